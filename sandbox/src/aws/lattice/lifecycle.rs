@@ -1,0 +1,106 @@
+//! Transitional states, and what happens when their time is up.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Lattice, errors, identifier};
+use crate::aws::ApiError;
+use crate::aws::clock::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    CreateInProgress,
+    #[default]
+    Active,
+    UpdateInProgress,
+    DeleteInProgress,
+}
+
+impl Status {
+    pub fn require_active(self, id: &str) -> Result<(), ApiError> {
+        match self {
+            Status::Active => Ok(()),
+            busy => Err(errors::conflict(id, format!("has the status {}", json!(busy).as_str().unwrap_or_default()))),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Activate(String),
+    Remove(String),
+    /// Targets of a group end their `INITIAL` or `DRAINING` state.
+    SettleTargets {
+        group: String,
+        targets: Vec<String>,
+    },
+}
+
+#[derive(Clone, Default)]
+pub struct Schedule(BTreeMap<Time, Vec<Step>>);
+
+impl Schedule {
+    pub fn add(&mut self, due: Time, step: Step) {
+        self.0.entry(due).or_default().push(step);
+    }
+
+    fn take_due(&mut self, now: Time) -> Option<(Time, Vec<Step>)> {
+        self.0.first_entry().filter(|first| *first.key() <= now).map(|first| first.remove_entry())
+    }
+}
+
+impl Lattice {
+    /// Finishes every transition that is due by `now`.
+    pub fn advance(&mut self, now: Time) {
+        while let Some((due, steps)) = self.schedule.take_due(now) {
+            for step in steps {
+                match step {
+                    Step::Activate(id) => self.activate(&id),
+                    Step::Remove(id) => self.remove(&id, due),
+                    Step::SettleTargets { group, targets } => {
+                        if let Some(group) = self.target_groups.get_mut(&group) {
+                            group.targets.settle(&targets, due);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn activate(&mut self, id: &str) {
+        let status = (self.services.get_mut(id).map(|it| &mut it.status))
+            .or(self.target_groups.get_mut(id).map(|it| &mut it.status))
+            .or(self.service_associations.get_mut(id).map(|it| &mut it.status))
+            .or(self.vpc_associations.get_mut(id).map(|it| &mut it.status));
+        if let Some(status) = status {
+            *status = Status::Active;
+        }
+    }
+
+    /// Removes anything but a listener or rule, with all that goes with it.
+    pub(super) fn remove(&mut self, id: &str, now: Time) {
+        if let Some(network) = self.networks.remove(id) {
+            self.index.release_name(id, &network.name);
+        } else if let Some(service) = self.services.remove(id) {
+            self.index.release_name(id, &service.name);
+            self.reindex_forwarding(id);
+        } else if let Some(group) = self.target_groups.remove(id) {
+            self.index.release_name(id, &group.name);
+        } else if let Some(association) = self.service_associations.remove(id) {
+            self.index.service_associations.remove(&[&association.service, &association.network], id);
+        } else if let Some(association) = self.vpc_associations.remove(id) {
+            self.index.vpc_associations.remove(&[&association.vpc, &association.network], id);
+        } else if let Some(subscription) = self.log_subscriptions.remove(id) {
+            self.index.log_subscriptions.remove(&[&subscription.resource], id);
+        }
+        for subscription in self.index.log_subscriptions.of(id).clone() {
+            self.remove(&subscription, now);
+        }
+        self.auth_policies.remove(id);
+        self.resource_policies.remove(id);
+        self.tags.forget(&identifier::arn(id), now);
+    }
+}

@@ -1,0 +1,197 @@
+//! The AWS services that undrift and the controllers call, emulated on one endpoint.
+//!
+//! The emulation is synchronous, over plain data, with the time passed in. A transition is a
+//! deadline that the next call looks at, so nothing runs in the background. `wire` puts it on HTTP.
+//! A comment that starts with "Unknown:" marks a choice made where AWS's behaviour is not known.
+
+mod acm;
+mod api;
+mod caller;
+mod clock;
+mod dynamodb;
+mod eks;
+mod error;
+mod ids;
+mod input;
+mod lattice;
+mod options;
+mod paging;
+mod ram;
+mod sts;
+mod tagging;
+mod trail;
+mod wire;
+mod world;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context as _;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+pub use self::caller::Caller;
+pub use self::error::ApiError;
+pub use self::options::{AwsOptions, Quotas};
+
+use self::api::{Api, Context, Reply};
+use self::clock::Clock;
+use self::input::Input;
+use self::world::World;
+use crate::faults::{Faults, Handling};
+
+pub const ACCOUNT: &str = "111122223333";
+pub const OTHER_ACCOUNT: &str = "444455556666";
+pub const REGION: &str = "us-west-2";
+pub const CLUSTER: &str = "sandbox";
+pub const VPC: &str = "vpc-0a1b2c3d4e5f60718";
+pub const TABLE: &str = "undrift";
+
+/// One entry of `/_sandbox/calls`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub service: String,
+    pub operation: String,
+    pub caller: String,
+    pub write: bool,
+    #[serde(skip)]
+    pub input: Value,
+    /// The status that the service gave, or 0 for a call that a fault left hanging.
+    #[serde(skip)]
+    pub status: u16,
+}
+
+/// Two accounts in one Region. Clones share them.
+#[derive(Clone)]
+pub struct Aws(Arc<Shared>);
+
+struct Shared {
+    options: AwsOptions,
+    faults: Faults,
+    clock: Clock,
+    state: Mutex<State>,
+}
+
+/// Behind one lock, so that calls and events are listed in the order in which they took effect.
+#[derive(Default)]
+struct State {
+    world: World,
+    calls: Vec<Call>,
+    subscribers: Vec<UnboundedSender<Value>>,
+}
+
+impl Aws {
+    pub fn new(options: AwsOptions, faults: Faults) -> Aws {
+        Aws(Arc::new(Shared { options, faults, clock: Clock::start(), state: Mutex::default() }))
+    }
+
+    /// Serves `GET /_sandbox/calls`, and every AWS API as the fallback.
+    pub fn router(&self) -> axum::Router {
+        wire::router(self.clone())
+    }
+
+    /// Checks the SigV4 signature in a request's `Authorization` header.
+    pub fn authenticate(&self, parts: &http::request::Parts, body: &[u8]) -> Result<Caller, ApiError> {
+        wire::verify(parts, body).map(|signer| signer.caller)
+    }
+
+    /// Adds a call that was answered elsewhere to the log.
+    pub fn log_call(&self, call: Call) {
+        self.state().calls.push(call);
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.state().calls.clone()
+    }
+
+    /// Makes a call in process, without faults or latency. It is logged and recorded like any other.
+    ///
+    /// Path and query labels are members of `input`, under their names in the API's model.
+    pub fn call(&self, caller: Caller, service: &str, operation: &str, mut input: Value) -> Result<Value, ApiError> {
+        let api = Api::named(service)?;
+        if let Some(route) = api.route(operation) {
+            route.decode_labels(&mut input);
+        }
+        self.perform(caller, api, operation, input, Handling::Normal)
+    }
+
+    pub fn lattice(&self, caller: Caller, operation: &str, input: Value) -> Result<Value, ApiError> {
+        self.call(caller, lattice::API.name, operation, input)
+    }
+
+    /// Finishes every pending transition and drain, and brings tag search up to date.
+    pub fn settle(&self) {
+        self.state().world.settle();
+    }
+
+    /// One EventBridge envelope for each Lattice mutation from now on, failed ones included.
+    pub fn subscribe(&self) -> UnboundedReceiver<Value> {
+        let (sender, receiver) = unbounded_channel();
+        self.state().subscribers.push(sender);
+        receiver
+    }
+
+    /// Sets what EKS `DescribeCluster` returns. Until then the cluster is `CREATING`.
+    pub fn set_cluster_endpoint(&self, url: &str, ca_pem: &str) {
+        self.state().world.cluster = Some(eks::Endpoint::new(url, ca_pem));
+    }
+
+    /// The Lattice, ACM and RAM state as it will be once settled. Equal histories give equal values,
+    /// apart from the time at which a certificate was issued.
+    pub fn snapshot(&self) -> Value {
+        let mut world = self.state().world.clone();
+        world.settle();
+        serde_json::json!(world)
+    }
+
+    /// Replaces the Lattice, ACM and RAM state with a snapshot's.
+    pub fn restore(&self, snapshot: Value) -> anyhow::Result<()> {
+        let saved = serde_json::from_value(snapshot).context("not a snapshot of the sandbox's AWS state")?;
+        self.state().world.restore(saved)
+    }
+
+    fn perform(&self, caller: Caller, api: &Api, operation: &str, input: Value, handling: Handling) -> Reply {
+        let mut state = self.state();
+        let State { world, calls, subscribers } = &mut *state;
+        let context = Context {
+            caller,
+            operation,
+            input: Input::new(&input, api.errors.invalid),
+            now: self.0.clock.now(),
+            options: &self.0.options,
+            fail_first_item: handling == Handling::FailFirstItem,
+        };
+        world.lattice.advance(context.now);
+
+        let mut scratch = (handling == Handling::DryRun).then(|| world.clone());
+        let world = scratch.as_mut().unwrap_or(world);
+        let reply = (api.perform)(world, &context);
+
+        for record in world.trail.drain(..) {
+            if !subscribers.is_empty() {
+                let event = record.into_event(caller, context.now);
+                subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
+            }
+        }
+        let status = reply.as_ref().map_or_else(|error| error.status, |_| api.success_status(operation));
+        calls.push(Call::new(caller, api, operation, input, status));
+        reply
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Call {
+    fn new(caller: Caller, api: &Api, operation: &str, input: Value, status: u16) -> Call {
+        Call {
+            service: api.name.to_owned(),
+            operation: operation.to_owned(),
+            caller: caller.name().to_owned(),
+            write: api::is_write(operation),
+            input,
+            status,
+        }
+    }
+}

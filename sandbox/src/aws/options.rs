@@ -1,0 +1,82 @@
+//! The timings and quotas that a sandbox is started with.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct AwsOptions {
+    /// Delay of each reply over HTTP.
+    pub latency: Duration,
+    /// How long a resource stays in a state such as `CREATE_IN_PROGRESS`.
+    pub transition: Duration,
+    /// How long a deregistered target stays listed as `DRAINING`.
+    pub draining: Duration,
+    /// Unknown: whether registering a draining target brings it back. If not, it is
+    /// `unsuccessful` until it has drained.
+    pub registering_revives_draining: bool,
+    /// How far the Resource Groups Tagging API trails behind Lattice.
+    pub tag_search_lag: Duration,
+    /// Unknown: the size of a page when the caller asks for none.
+    pub page_size: usize,
+    pub quotas: Quotas,
+}
+
+impl Default for AwsOptions {
+    fn default() -> AwsOptions {
+        AwsOptions {
+            latency: Duration::ZERO,
+            transition: Duration::from_millis(150),
+            draining: Duration::from_secs(1),
+            registering_revives_draining: true,
+            tag_search_lag: Duration::ZERO,
+            page_size: 50,
+            quotas: Quotas::default(),
+        }
+    }
+}
+
+/// VPC Lattice's adjustable quotas. The default is that of a new account.
+#[derive(Clone, Copy, Debug)]
+pub struct Quotas {
+    pub services: usize,
+    pub service_networks: usize,
+    pub target_groups: usize,
+    pub listeners_per_service: usize,
+    pub target_groups_per_service: usize,
+    pub rules_per_listener: usize,
+    pub targets_per_group: usize,
+    pub service_associations_per_network: usize,
+    pub vpc_associations_per_network: usize,
+}
+
+impl Default for Quotas {
+    fn default() -> Quotas {
+        Quotas {
+            services: 2_000,
+            service_networks: 50,
+            target_groups: 500,
+            listeners_per_service: 2,
+            target_groups_per_service: 10,
+            rules_per_listener: 10,
+            targets_per_group: 1_000,
+            service_associations_per_network: 500,
+            vpc_associations_per_network: 500,
+        }
+    }
+}
+
+impl Quotas {
+    /// Room for tens of thousands of routes, and for the 100 rules that the controller can place.
+    pub fn raised() -> Quotas {
+        Quotas {
+            services: 100_000,
+            service_networks: 1_000,
+            target_groups: 500_000,
+            listeners_per_service: 10,
+            target_groups_per_service: 200,
+            rules_per_listener: 100,
+            targets_per_group: 10_000,
+            service_associations_per_network: 100_000,
+            vpc_associations_per_network: 1_000,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! CloudTrail records, in the envelope that EventBridge delivers them in.
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::api::{Api, Reply};
+use super::clock::Time;
+use super::{ACCOUNT, Caller, REGION, wire};
+
+#[derive(Clone)]
+pub struct Record {
+    service: &'static str,
+    name: String,
+    body: Body,
+}
+
+#[derive(Clone)]
+enum Body {
+    ApiCall {
+        request: Value,
+        reply: Reply,
+    },
+    /// What a service writes to our trail when another account acts on a resource of ours.
+    ServiceEvent {
+        resource_type: &'static str,
+        resource_arn: String,
+    },
+}
+
+impl Record {
+    pub fn api_call(api: &Api, operation: &str, mut request: Value, reply: Reply) -> Record {
+        // Unknown for Lattice, but other REST services log path labels as they were sent.
+        if let Some(route) = api.route(operation) {
+            route.rewrite_labels(&mut request, wire::uri_encode);
+        }
+        Record { service: api.name, name: operation.to_owned(), body: Body::ApiCall { request, reply } }
+    }
+
+    pub fn service_event(api: &Api, name: String, resource_type: &'static str, resource_arn: String) -> Record {
+        Record { service: api.name, name, body: Body::ServiceEvent { resource_type, resource_arn } }
+    }
+
+    pub fn into_event(self, caller: Caller, now: Time) -> Value {
+        let time = now.whole_seconds().iso();
+        let source = format!("{}.amazonaws.com", self.service);
+        let (detail_type, account, mut detail) = match self.body {
+            Body::ApiCall { request, reply } => {
+                ("AWS API Call via CloudTrail", caller.account(), api_call(caller, request, reply))
+            }
+            Body::ServiceEvent { resource_type, resource_arn } => {
+                let detail = json!({
+                    "eventType": "AwsServiceEvent",
+                    "userIdentity": {"type": "Unknown"},
+                    "sourceIPAddress": source,
+                    "userAgent": source,
+                    "requestParameters": null,
+                    "responseElements": null,
+                    "additionalEventData": {"callerAccountId": caller.account()},
+                    "resources": [{
+                        "accountId": resource_arn.split(':').nth(4),
+                        "type": resource_type,
+                        "ARN": resource_arn,
+                    }],
+                });
+                ("AWS Service Event via CloudTrail", ACCOUNT, detail)
+            }
+        };
+        detail["eventVersion"] = "1.08".into();
+        detail["eventTime"] = time.as_str().into();
+        detail["eventSource"] = source.into();
+        detail["eventName"] = self.name.into();
+        detail["awsRegion"] = REGION.into();
+        detail["requestID"] = Uuid::new_v4().to_string().into();
+        detail["eventID"] = Uuid::new_v4().to_string().into();
+        detail["readOnly"] = false.into();
+        detail["managementEvent"] = true.into();
+        detail["recipientAccountId"] = account.into();
+        detail["eventCategory"] = "Management".into();
+        json!({
+            "version": "0",
+            "id": Uuid::new_v4().to_string(),
+            "detail-type": detail_type,
+            "source": format!("aws.{}", self.service),
+            "account": account,
+            "time": time,
+            "region": REGION,
+            "resources": [],
+            "detail": detail,
+        })
+    }
+}
+
+const CLOUDFORMATION: &str = "cloudformation.amazonaws.com";
+
+fn api_call(caller: Caller, request: Value, reply: Reply) -> Value {
+    let (address, agent) = match caller {
+        Caller::CloudFormation => (CLOUDFORMATION, CLOUDFORMATION),
+        Caller::Undrift => ("192.0.2.20", "aws-sdk-rust"),
+        Caller::Controller | Caller::OtherController => ("192.0.2.30", "aws-sdk-go-v2"),
+        _ => ("192.0.2.10", "aws-cli"),
+    };
+    let mut detail = json!({
+        "eventType": "AwsApiCall",
+        "userIdentity": user_identity(caller),
+        "sourceIPAddress": address,
+        "userAgent": agent,
+        "requestParameters": request,
+        "responseElements": null,
+    });
+    match reply {
+        Ok(reply) if reply == json!({}) => {}
+        Ok(reply) => detail["responseElements"] = reply,
+        Err(error) => {
+            detail["errorCode"] = error.code.into();
+            detail["errorMessage"] = error.message.into();
+        }
+    }
+    detail
+}
+
+fn user_identity(caller: Caller) -> Value {
+    let account = caller.account();
+    if caller == Caller::IdentityCenter {
+        return json!({
+            "type": "IdentityCenterUser",
+            "accountId": account,
+            "onBehalfOf": {
+                "userId": caller.principal_id(),
+                "identityStoreArn": format!("arn:aws:identitystore::{account}:identitystore/d-9067642ac7"),
+            },
+        });
+    }
+
+    let mut identity = json!({
+        "principalId": caller.principal_id(),
+        "arn": caller.arn(),
+        "accountId": account,
+        "accessKeyId": caller.access_key(),
+    });
+    if let Some(session) = caller.session() {
+        identity["type"] = "AssumedRole".into();
+        identity["sessionContext"] = json!({
+            "sessionIssuer": {
+                "type": "Role",
+                "principalId": caller.role_id(),
+                "arn": caller.role_arn(),
+                "accountId": account,
+                "userName": session.role,
+            },
+            "webIdFederationData": {},
+            "attributes": {"creationDate": Time::LONG_AGO.iso(), "mfaAuthenticated": "false"},
+        });
+    }
+    match caller {
+        Caller::Root => identity["type"] = "Root".into(),
+        Caller::IamUser => {
+            identity["type"] = "IAMUser".into();
+            identity["userName"] = Caller::IAM_USER_NAME.into();
+        }
+        Caller::CloudFormation => identity["invokedBy"] = CLOUDFORMATION.into(),
+        Caller::Controller => {
+            let provider = format!("arn:aws:iam::{account}:oidc-provider/oidc.eks.{REGION}.amazonaws.com/id/SANDBOX");
+            identity["sessionContext"]["webIdFederationData"] =
+                json!({"federatedProvider": provider, "attributes": {}});
+        }
+        _ => {}
+    }
+    identity
+}

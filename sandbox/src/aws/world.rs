@@ -1,0 +1,45 @@
+//! The state of every service. Its serde form is the snapshot.
+
+use serde::{Deserialize, Serialize};
+
+use super::acm::Acm;
+use super::clock::Time;
+use super::dynamodb::Table;
+use super::eks::Endpoint;
+use super::lattice::Lattice;
+use super::ram::Ram;
+use super::tagging::TagSearch;
+use super::trail::Record;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct World {
+    pub lattice: Lattice,
+    #[serde(default)]
+    pub acm: Acm,
+    #[serde(default)]
+    pub ram: Ram,
+    #[serde(skip)]
+    pub tag_search: TagSearch,
+    #[serde(skip)]
+    pub table: Table,
+    #[serde(skip)]
+    pub cluster: Option<Endpoint>,
+    /// What the call in progress leaves for CloudTrail.
+    #[serde(skip)]
+    pub trail: Vec<Record>,
+}
+
+impl World {
+    pub fn settle(&mut self) {
+        self.lattice.advance(Time::END);
+        self.lattice.tags.settle();
+        self.ram.settle();
+    }
+
+    pub fn restore(&mut self, mut saved: World) -> anyhow::Result<()> {
+        saved.lattice.rebuild_indexes()?;
+        *self = World { table: std::mem::take(&mut self.table), cluster: self.cluster.take(), ..saved };
+        Ok(())
+    }
+}
