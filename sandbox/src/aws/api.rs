@@ -86,7 +86,12 @@ impl Api {
         };
         // The JSON protocols send every error of the client's as a 400.
         let flattened = status < 500 && matches!(self.protocol, Protocol::Json { .. });
-        ApiError::new(if flattened { 400 } else { status }, code, message)
+        let error = ApiError::new(if flattened { 400 } else { status }, code, message);
+        if matches!(status, 402 | 429) {
+            error.with("serviceCode", self.name).with("quotaCode", "injected")
+        } else {
+            error
+        }
     }
 }
 

@@ -124,7 +124,15 @@ impl Aws {
         self.state().world.settle();
     }
 
-    /// One EventBridge envelope for each Lattice mutation from now on, failed ones included.
+    /// Puts a service, target group or association in the `_FAILED` state of its transition, or in
+    /// `CREATE_FAILED` if it is active. Snapshots do not keep it.
+    pub fn fail(&self, id: &str) -> Result<(), ApiError> {
+        let lattice = &mut self.state().world.lattice;
+        lattice.advance(self.0.clock.now());
+        lattice.fail(id)
+    }
+
+    /// One EventBridge envelope for each Lattice mutation that reaches our trail from now on, failed ones included.
     pub fn subscribe(&self) -> UnboundedReceiver<Value> {
         let (sender, receiver) = unbounded_channel();
         self.state().subscribers.push(sender);

@@ -43,10 +43,8 @@ impl Record {
     pub fn into_event(self, caller: Caller, now: Time) -> Value {
         let time = now.whole_seconds().iso();
         let source = format!("{}.amazonaws.com", self.service);
-        let (detail_type, account, mut detail) = match self.body {
-            Body::ApiCall { request, reply } => {
-                ("AWS API Call via CloudTrail", caller.account(), api_call(caller, request, reply))
-            }
+        let (detail_type, mut detail) = match self.body {
+            Body::ApiCall { request, reply } => ("AWS API Call via CloudTrail", api_call(caller, request, reply)),
             Body::ServiceEvent { resource_type, resource_arn } => {
                 let detail = json!({
                     "eventType": "AwsServiceEvent",
@@ -62,7 +60,7 @@ impl Record {
                         "ARN": resource_arn,
                     }],
                 });
-                ("AWS Service Event via CloudTrail", ACCOUNT, detail)
+                ("AWS Service Event via CloudTrail", detail)
             }
         };
         detail["eventVersion"] = "1.08".into();
@@ -74,14 +72,14 @@ impl Record {
         detail["eventID"] = Uuid::new_v4().to_string().into();
         detail["readOnly"] = false.into();
         detail["managementEvent"] = true.into();
-        detail["recipientAccountId"] = account.into();
+        detail["recipientAccountId"] = ACCOUNT.into();
         detail["eventCategory"] = "Management".into();
         json!({
             "version": "0",
             "id": Uuid::new_v4().to_string(),
             "detail-type": detail_type,
             "source": format!("aws.{}", self.service),
-            "account": account,
+            "account": ACCOUNT,
             "time": time,
             "region": REGION,
             "resources": [],

@@ -101,7 +101,7 @@ impl Lattice {
             let group = self.target_groups.get(id).filter(|_| request.owns(id)).ok_or_else(|| errors::not_found(id))?;
             check_passthrough(group.config.protocol == Some(GroupProtocol::Tcp))?;
             // Unknown: whether a group that is still being created can be forwarded to.
-            group.status.require_active(id)?;
+            group.status.require_usable(id)?;
             if let Some(other) = self.index.forwarding.of(id).iter().find(|user| *user != placement.service) {
                 return Err(errors::conflict(id, format!("is already used by {other}")));
             }

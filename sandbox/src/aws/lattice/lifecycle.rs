@@ -17,14 +17,22 @@ pub enum Status {
     Active,
     UpdateInProgress,
     DeleteInProgress,
+    CreateFailed,
+    UpdateFailed,
+    DeleteFailed,
 }
 
 impl Status {
-    pub fn require_active(self, id: &str) -> Result<(), ApiError> {
+    /// Fails unless the resource can be changed or built upon.
+    pub fn require_usable(self, id: &str) -> Result<(), ApiError> {
         match self {
-            Status::Active => Ok(()),
-            busy => Err(errors::conflict(id, format!("has the status {}", json!(busy).as_str().unwrap_or_default()))),
+            Status::Active | Status::UpdateFailed | Status::DeleteFailed => Ok(()),
+            _ => Err(errors::conflict(id, format!("has the status {}", json!(self).as_str().unwrap_or_default()))),
         }
+    }
+
+    pub fn require_deletable(self, id: &str) -> Result<(), ApiError> {
+        if self == Status::CreateFailed { Ok(()) } else { self.require_usable(id) }
     }
 }
 
@@ -58,8 +66,18 @@ impl Lattice {
         while let Some((due, steps)) = self.schedule.take_due(now) {
             for step in steps {
                 match step {
-                    Step::Activate(id) => self.activate(&id),
-                    Step::Remove(id) => self.remove(&id, due),
+                    Step::Activate(id) => {
+                        if let Some(status @ (Status::CreateInProgress | Status::UpdateInProgress)) =
+                            self.status_mut(&id)
+                        {
+                            *status = Status::Active;
+                        }
+                    }
+                    Step::Remove(id) => {
+                        if let Some(Status::DeleteInProgress) = self.status_mut(&id) {
+                            self.remove(&id, due);
+                        }
+                    }
                     Step::SettleTargets { group, targets } => {
                         if let Some(group) = self.target_groups.get_mut(&group) {
                             group.targets.settle(&targets, due);
@@ -70,14 +88,22 @@ impl Lattice {
         }
     }
 
-    fn activate(&mut self, id: &str) {
-        let status = (self.services.get_mut(id).map(|it| &mut it.status))
+    /// Ends the transition that `id` is in with a failure. An active resource fails as if in its creation.
+    pub fn fail(&mut self, id: &str) -> Result<(), ApiError> {
+        let status = self.status_mut(id).ok_or_else(|| errors::not_found(id))?;
+        *status = match *status {
+            Status::CreateInProgress | Status::Active | Status::CreateFailed => Status::CreateFailed,
+            Status::UpdateInProgress | Status::UpdateFailed => Status::UpdateFailed,
+            Status::DeleteInProgress | Status::DeleteFailed => Status::DeleteFailed,
+        };
+        Ok(())
+    }
+
+    fn status_mut(&mut self, id: &str) -> Option<&mut Status> {
+        (self.services.get_mut(id).map(|it| &mut it.status))
             .or(self.target_groups.get_mut(id).map(|it| &mut it.status))
             .or(self.service_associations.get_mut(id).map(|it| &mut it.status))
-            .or(self.vpc_associations.get_mut(id).map(|it| &mut it.status));
-        if let Some(status) = status {
-            *status = Status::Active;
-        }
+            .or(self.vpc_associations.get_mut(id).map(|it| &mut it.status))
     }
 
     /// Removes anything but a listener or rule, with all that goes with it.

@@ -12,6 +12,7 @@ mod networks;
 mod policies;
 mod request;
 mod routes;
+mod rule_batch;
 mod rule_match;
 mod rules;
 mod service_associations;
@@ -31,11 +32,11 @@ pub use self::tags::Tags;
 
 use self::identifier::Kind;
 use self::request::Request;
-use super::ApiError;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, is_write, without_nulls};
 use super::ids::Mint;
 use super::trail::Record;
 use super::world::World;
+use super::{ACCOUNT, ApiError};
 
 pub const API: Api = Api {
     name: "vpc-lattice",
@@ -75,9 +76,12 @@ fn perform(world: &mut World, context: &Context) -> Reply {
     let World { lattice, ram, trail, .. } = world;
     let reply = lattice.perform_once(&Request::new(context, ram));
     if is_write(context.operation) {
-        let notice = reply.as_ref().ok().and_then(|reply| lattice.notice_to_us(context, reply));
-        let call = || Record::api_call(&API, context.operation, context.input.value.clone(), reply.clone());
-        trail.push(notice.unwrap_or_else(call));
+        // The other account's calls go to a trail of its own.
+        if context.caller.account() == ACCOUNT {
+            trail.push(Record::api_call(&API, context.operation, context.input.value.clone(), reply.clone()));
+        } else if let Ok(reply) = &reply {
+            trail.extend(lattice.notice_to_us(context, reply));
+        }
     }
     reply
 }

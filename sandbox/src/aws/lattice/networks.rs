@@ -83,6 +83,8 @@ impl Lattice {
     }
 
     /// The network that a list is narrowed to, if any.
+    ///
+    /// Unknown: the answer when a list's filter names nothing. Here it is a 404, which the model does not declare.
     pub(super) fn network_filter<'a>(&self, request: &Request<'a>) -> Result<Option<&'a str>, ApiError> {
         request.input.has(MEMBER).then(|| self.visible_network(request)).transpose()
     }

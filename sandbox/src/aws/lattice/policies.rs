@@ -12,6 +12,9 @@ use crate::aws::clock::Stamps;
 
 pub const SERVICE_OR_NETWORK: &[Kind] = &[Kind::Service, Kind::Network];
 
+/// In bytes, once compact.
+const LARGEST_DOCUMENT: usize = 10 * 1024;
+
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum AuthType {
@@ -29,20 +32,20 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Unknown: the model forbids newlines, yet the controller sends them. Here they are accepted.
-    fn read(request: &Request, longest: usize) -> Result<Policy, ApiError> {
-        let text: &str = request.input.required("policy")?;
+    /// The model's prose forbids newlines, but the controller sends them and AWS accepts them.
+    fn read(request: &Request, longest_text: usize) -> Result<Policy, ApiError> {
+        let text = request.input.present("policy", request.input.text("policy", 1..=longest_text)?)?;
         let is_object = serde_json::from_str::<Map<String, Value>>(text).is_ok();
         request.input.ensure(is_object, "policy", "must be a JSON object")?;
         let document = compact(text);
-        request.input.check_length("policy", document.len(), 1..=longest)?;
+        request.input.check_length("policy", document.len(), 1..=LARGEST_DOCUMENT)?;
         Ok(Policy { document, stamps: Stamps::new(request.now) })
     }
 }
 
 impl Lattice {
     pub(super) fn put_auth_policy(&mut self, request: &Request) -> Reply {
-        let mut policy = Policy::read(request, 10 * 1024)?;
+        let mut policy = Policy::read(request, 102_400)?;
         let id = self.writable_holder(request, "resourceIdentifier")?;
         if let Some(old) = self.auth_policies.get(id) {
             policy.stamps.created = old.stamps.created;
@@ -65,7 +68,7 @@ impl Lattice {
         }))
     }
 
-    /// Unknown: whether this is refused under `AWS_IAM`. Here it is allowed, and denies all traffic.
+    /// Allowed under `AWS_IAM` too, where it denies all traffic.
     pub(super) fn delete_auth_policy(&mut self, request: &Request) -> Reply {
         let id = self.writable_holder(request, "resourceIdentifier")?;
         self.auth_policies.remove(id);
@@ -95,7 +98,7 @@ impl Lattice {
     pub(super) fn writable_holder<'a>(&self, request: &Request<'a>, member: &str) -> Result<&'a str, ApiError> {
         let id = self.owned(request, member, SERVICE_OR_NETWORK)?;
         if let Some(service) = self.services.get(id) {
-            service.status.require_active(id)?;
+            service.status.require_usable(id)?;
         }
         Ok(id)
     }

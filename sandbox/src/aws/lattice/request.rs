@@ -50,6 +50,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn cursor(&self) -> Result<Cursor, ApiError> {
+        self.input.text("nextToken", 1..=2048)?;
         Cursor::read(self, "nextToken", "maxResults", 100)
     }
 }

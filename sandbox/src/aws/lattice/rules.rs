@@ -10,7 +10,7 @@ use super::identifier::{Kind, child_arn};
 use super::listeners::{Listener, ListenerPath, ListenerProtocol};
 use super::request::{Request, listing, read_id};
 use super::rule_match::RuleMatch;
-use super::{API, Lattice, TIMES, errors, except, find, find_mut, tags};
+use super::{Lattice, TIMES, errors, except, find, find_mut, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
 use crate::aws::clock::Stamps;
@@ -22,7 +22,7 @@ const DEFAULT_RULE: (&str, u32) = ("default", 99_999);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rule {
     name: String,
-    priority: u16,
+    pub priority: u16,
     r#match: RuleMatch,
     pub action: Action,
     #[serde(skip)]
@@ -30,14 +30,14 @@ pub struct Rule {
 }
 
 /// The members of a rule that a call sets. Those it omits are kept.
-struct RuleUpdate {
-    priority: Option<u16>,
+pub struct RuleUpdate {
+    pub priority: Option<u16>,
     r#match: Option<RuleMatch>,
     action: Option<Action>,
 }
 
 impl RuleUpdate {
-    fn read(input: Input) -> Result<RuleUpdate, ApiError> {
+    pub fn read(input: Input) -> Result<RuleUpdate, ApiError> {
         Ok(RuleUpdate {
             priority: input.number("priority", 1..=2000)?,
             r#match: RuleMatch::read(input)?,
@@ -99,35 +99,14 @@ impl Lattice {
     pub(super) fn update_rule(&mut self, request: &Request) -> Reply {
         let update = RuleUpdate::read(request.input)?;
         let path = ListenerPath::read(request, self.writable_service(request)?)?;
-        self.apply_rule_update(request, path, read_rule_id(request.input, path)?, update)
-    }
-
-    /// Unknown: whether a batch is atomic. Here it goes item by item, so it cannot swap two priorities.
-    pub(super) fn batch_update_rule(&mut self, request: &Request) -> Reply {
-        let path = ListenerPath::read(request, self.writable_service(request)?)?;
-        self.listener(path)?;
-        let mut updates = Vec::new();
-        for item in request.input.items("rules", 1..=10)? {
-            updates.push((item, read_rule_id(item, path)?, RuleUpdate::read(item)?));
+        let id = read_rule_id(request.input, path)?;
+        let listener = self.listener(path)?;
+        require_editable(request, listener, id)?;
+        if let Some(priority) = update.priority {
+            check_priority(listener, priority, Some(id))?;
         }
-
-        let (mut successful, mut unsuccessful) = (Vec::new(), Vec::new());
-        for (position, (item, id, update)) in updates.into_iter().enumerate() {
-            let outcome = if request.fail_first_item && position == 0 {
-                Err(API.injected_error(500))
-            } else {
-                self.apply_rule_update(request, path, id, update)
-            };
-            match outcome {
-                Ok(rule) => successful.push(rule),
-                Err(error) => unsuccessful.push(json!({
-                    "ruleIdentifier": item.value["ruleIdentifier"],
-                    "failureCode": error.code,
-                    "failureMessage": error.message,
-                })),
-            }
-        }
-        Ok(json!({"successful": successful, "unsuccessful": unsuccessful}))
+        self.apply_rule_update(request, path, id, &update)?;
+        Ok(except(self.render_rule(path, id)?, TIMES))
     }
 
     pub(super) fn delete_rule(&mut self, request: &Request) -> Reply {
@@ -141,17 +120,16 @@ impl Lattice {
         Ok(json!({}))
     }
 
-    fn apply_rule_update(&mut self, request: &Request, path: ListenerPath, id: &str, update: RuleUpdate) -> Reply {
+    /// Checks everything but the priority, which depends on what else the call changes.
+    pub(super) fn apply_rule_update(
+        &mut self,
+        request: &Request,
+        path: ListenerPath,
+        id: &str,
+        update: &RuleUpdate,
+    ) -> Result<(), ApiError> {
         let listener = self.listener(path)?;
-        request.input.ensure(
-            id != listener.default_rule,
-            "ruleIdentifier",
-            "the default rule changes through UpdateListener",
-        )?;
-        find(&listener.rules, id)?;
-        if let Some(priority) = update.priority {
-            check_priority(listener, priority, Some(id))?;
-        }
+        require_editable(request, listener, id)?;
         if let Some(action) = &update.action {
             let placement = Placement { service: path.service, protocol: listener.protocol, replaces: Some(id) };
             self.check_action(request, action, placement)?;
@@ -160,17 +138,17 @@ impl Lattice {
         let rule = find_mut(&mut self.listener_mut(path)?.rules, id)?;
         rule.stamps.updated = request.now;
         rule.priority = update.priority.unwrap_or(rule.priority);
-        if let Some(r#match) = update.r#match {
-            rule.r#match = r#match;
+        if let Some(r#match) = &update.r#match {
+            rule.r#match = r#match.clone();
         }
-        if let Some(action) = update.action {
-            rule.action = action;
+        if let Some(action) = &update.action {
+            rule.action = action.clone();
             self.reindex_forwarding(path.service);
         }
-        Ok(except(self.render_rule(path, id)?, TIMES))
+        Ok(())
     }
 
-    fn render_rule(&self, path: ListenerPath, id: &str) -> Reply {
+    pub(super) fn render_rule(&self, path: ListenerPath, id: &str) -> Reply {
         let listener = self.listener(path)?;
         let rule = (id != listener.default_rule).then(|| find(&listener.rules, id)).transpose()?;
         let mut rendered = summary(path, listener, id, rule);
@@ -180,12 +158,21 @@ impl Lattice {
     }
 }
 
-fn read_rule_id<'a>(input: Input<'a>, path: ListenerPath) -> Result<&'a str, ApiError> {
+fn require_editable(request: &Request, listener: &Listener, id: &str) -> Result<(), ApiError> {
+    request.input.ensure(
+        id != listener.default_rule,
+        "ruleIdentifier",
+        "the default rule changes through UpdateListener",
+    )?;
+    find(&listener.rules, id).map(drop)
+}
+
+pub fn read_rule_id<'a>(input: Input<'a>, path: ListenerPath) -> Result<&'a str, ApiError> {
     read_id(input, "ruleIdentifier", &[Kind::Rule], |id| child_arn(&path.arn(), id))
 }
 
 /// Unknown: which error a duplicate priority gets.
-fn check_priority(listener: &Listener, priority: u16, for_rule: Option<&str>) -> Result<(), ApiError> {
+pub fn check_priority(listener: &Listener, priority: u16, for_rule: Option<&str>) -> Result<(), ApiError> {
     match listener.rules.iter().find(|(id, rule)| rule.priority == priority && Some(id.as_str()) != for_rule) {
         Some((rival, _)) => Err(errors::conflict(rival, format!("already has the priority {priority}"))),
         None => Ok(()),

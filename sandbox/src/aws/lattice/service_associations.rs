@@ -26,7 +26,10 @@ impl Lattice {
     pub(super) fn create_service_association(&mut self, request: &Request) -> Reply {
         let tags = tags::read(request)?;
         let (service, network) = (self.visible_service(request)?, self.visible_network(request)?);
-        find(&self.services, service)?.status.require_active(service)?;
+        if !request.owns(service) && !request.owns(network) {
+            return Err(errors::not_yours(service));
+        }
+        find(&self.services, service)?.status.require_usable(service)?;
         let links = &self.index.service_associations;
         if let Some(existing) = links.of(service).intersection(links.of(network)).next() {
             return Err(errors::conflict(existing, format!("already associates {service} with {network}")));
@@ -76,7 +79,7 @@ impl Lattice {
     pub(super) fn delete_service_association(&mut self, request: &Request) -> Reply {
         let id = self.visible(request, MEMBER, &[Kind::ServiceAssociation])?;
         let association = find_mut(&mut self.service_associations, id)?;
-        association.status.require_active(id)?;
+        association.status.require_deletable(id)?;
         association.status = Status::DeleteInProgress;
         self.schedule.add(request.transition_end(), Step::Remove(id.to_owned()));
         Ok(json!({"id": id, "arn": arn(id), "status": association.status}))

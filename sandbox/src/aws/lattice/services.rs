@@ -81,7 +81,8 @@ impl Lattice {
     }
 
     pub(super) fn delete_service(&mut self, request: &Request) -> Reply {
-        let id = self.writable_service(request)?;
+        let id = self.owned(request, MEMBER, &[Kind::Service])?;
+        find(&self.services, id)?.status.require_deletable(id)?;
         if !self.index.service_associations.of(id).is_empty() {
             return Err(errors::conflict(id, "is still associated with a service network"));
         }
@@ -98,7 +99,7 @@ impl Lattice {
     /// Unknown: which writes a service accepts while it is being created or deleted. Here, only tags.
     pub(super) fn writable_service<'a>(&self, request: &Request<'a>) -> Result<&'a str, ApiError> {
         let id = self.owned(request, MEMBER, &[Kind::Service])?;
-        find(&self.services, id)?.status.require_active(id)?;
+        find(&self.services, id)?.status.require_usable(id)?;
         Ok(id)
     }
 

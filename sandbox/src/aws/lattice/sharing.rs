@@ -38,7 +38,7 @@ impl Lattice {
     pub(super) fn notice_to_us(&self, context: &Context, reply: &Value) -> Option<Record> {
         let (id, account) = (reply["id"].as_str()?, context.caller.account());
         let touches_ours = self.ends(id).into_iter().any(|end| identifier::owner(end) == ACCOUNT);
-        if account == ACCOUNT || !touches_ours || context.operation.starts_with("Update") {
+        if !touches_ours || context.operation.starts_with("Update") {
             return None;
         }
         let role = if identifier::owner(id) == account { "Sharee" } else { "Owner" };

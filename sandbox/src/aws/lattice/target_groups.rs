@@ -188,7 +188,8 @@ impl Lattice {
     }
 
     pub(super) fn delete_target_group(&mut self, request: &Request) -> Reply {
-        let id = self.writable_group(request)?;
+        let id = self.owned_group(request)?;
+        find(&self.target_groups, id)?.status.require_deletable(id)?;
         if let Some(service) = self.index.forwarding.of(id).first() {
             return Err(errors::conflict(id, format!("is still used by {service}")));
         }
@@ -208,7 +209,7 @@ impl Lattice {
 
     pub(super) fn writable_group<'a>(&self, request: &Request<'a>) -> Result<&'a str, ApiError> {
         let id = self.owned_group(request)?;
-        find(&self.target_groups, id)?.status.require_active(id)?;
+        find(&self.target_groups, id)?.status.require_usable(id)?;
         Ok(id)
     }
 

@@ -84,12 +84,12 @@ impl<'a> Target<'a> {
         Target { id, port: port.parse().ok() }
     }
 
-    /// Every VPC has the subnets 10.0.0.0/8, 2001:db8::/32 and fd00::/8.
+    /// Every VPC's subnets cover the private IPv4 ranges, 100.64.0.0/10, 2001:db8::/32 and fd00::/8.
     fn suits(self, group: &TargetGroup) -> bool {
         match group.r#type {
             GroupType::Ip => match (self.id.parse(), group.config.ip_address_type) {
                 (Ok(IpAddr::V4(address)), Some(IpType::Ipv4)) => {
-                    matches!(address.octets(), [10, ..])
+                    address.is_private() || matches!(address.octets(), [100, 64..=127, ..])
                 }
                 (Ok(IpAddr::V6(address)), Some(IpType::Ipv6)) => {
                     matches!(address.octets(), [0x20, 0x01, 0x0d, 0xb8, ..] | [0xfd, ..])

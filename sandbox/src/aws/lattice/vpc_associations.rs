@@ -33,9 +33,18 @@ pub struct VpcAssociation {
 #[serde(rename_all = "camelCase")]
 struct DnsOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
-    private_dns_preference: Option<String>,
+    private_dns_preference: Option<DnsPreference>,
     #[serde(skip_serializing_if = "Option::is_none")]
     private_dns_specified_domains: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum DnsPreference {
+    VerifiedDomainsOnly,
+    AllDomains,
+    VerifiedDomainsAndSpecifiedDomains,
+    SpecifiedDomainsOnly,
 }
 
 impl VpcAssociation {
@@ -44,7 +53,10 @@ impl VpcAssociation {
         let groups: Option<Vec<String>> = input.list("securityGroupIds", fewest_groups..=5)?;
         let well_formed = groups.iter().flatten().all(|group| is_ec2_id(group, "sg-"));
         input.ensure(well_formed, "securityGroupIds", "must be security group ids")?;
-        let dns_options = input.optional("dnsOptions")?;
+        let dns_options: Option<DnsOptions> = input.optional("dnsOptions")?;
+        if let Some(domains) = dns_options.as_ref().and_then(|options| options.private_dns_specified_domains.as_ref()) {
+            input.check_length("privateDnsSpecifiedDomains", domains.len(), 1..=10)?;
+        }
         self.private_dns = input.optional("privateDnsEnabled")?.unwrap_or(self.private_dns);
         if let Some(groups) = groups {
             self.security_groups = groups;
@@ -105,7 +117,7 @@ impl Lattice {
     pub(super) fn update_vpc_association(&mut self, request: &Request) -> Reply {
         let id = self.owned(request, MEMBER, &[Kind::VpcAssociation])?;
         let association = find_mut(&mut self.vpc_associations, id)?;
-        association.status.require_active(id)?;
+        association.status.require_usable(id)?;
         // There is no way back to having no security group.
         association.configure(request.input, 1)?;
         association.status = Status::UpdateInProgress;
@@ -117,7 +129,7 @@ impl Lattice {
     pub(super) fn delete_vpc_association(&mut self, request: &Request) -> Reply {
         let id = self.visible(request, MEMBER, &[Kind::VpcAssociation])?;
         let association = find_mut(&mut self.vpc_associations, id)?;
-        association.status.require_active(id)?;
+        association.status.require_deletable(id)?;
         association.status = Status::DeleteInProgress;
         self.schedule.add(request.transition_end(), Step::Remove(id.to_owned()));
         Ok(json!({"id": id, "arn": arn(id), "status": association.status}))

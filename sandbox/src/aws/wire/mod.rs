@@ -32,12 +32,20 @@ async fn calls(State(aws): State<Aws>) -> Response {
 }
 
 async fn serve(State(aws): State<Aws>, parts: Parts, body: Bytes) -> Response {
-    let response = answer(&aws, &parts, &body).await;
+    let response = answer(&aws, &parts, &body).await.unwrap_or_else(|error| refusal(&parts, error));
     let latency = aws.0.options.latency;
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
     }
     ([("x-amzn-requestid", uuid::Uuid::new_v4().to_string())], response).into_response()
+}
+
+/// Words an error from before the call in the protocol of the service that the client meant, if it says.
+fn refusal(parts: &Parts, error: ApiError) -> Response {
+    match sigv4::claimed_service(parts).and_then(|name| Api::named(name).ok()) {
+        Some(api) => protocol::encode(api, "", Err(error)),
+        None => error.into_response(),
+    }
 }
 
 async fn answer(aws: &Aws, parts: &Parts, body: &[u8]) -> Result<Response, ApiError> {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
 use serde_json::{Map, Value, json};
 use url::form_urlencoded;
@@ -76,6 +76,9 @@ pub fn encode(api: &Api, operation: &str, reply: Reply) -> Response {
             StatusCode::NO_CONTENT => StatusCode::NO_CONTENT.into_response(),
             status => (status, Json(reply)).into_response(),
         },
+        (Protocol::RestJson(_), Err(error)) if matches!(error.status, 429 | 500) => {
+            ([(RETRY_AFTER, "1")], error).into_response()
+        }
         (Protocol::RestJson(_), Err(error)) => error.into_response(),
         (Protocol::Json { content_type }, reply) => ([(CONTENT_TYPE, *content_type)], reply.map(Json)).into_response(),
         (Protocol::Query { namespace }, Ok(reply)) => {

@@ -29,6 +29,9 @@ pub fn verify<'a>(parts: &'a Parts, body: &[u8]) -> Result<Signer<'a>, ApiError>
     let [date, region, service, "aws4_request"] = claim.scope.split('/').collect::<Vec<_>>()[..] else {
         return Err(incomplete());
     };
+    if !signed_at.starts_with(date) || !claim.signed_headers.split(';').any(|name| name == "host") {
+        return Err(incomplete());
+    }
     let caller = Caller::from_access_key(claim.access_key).ok_or_else(|| {
         let message = format!("The access key is not one of the sandbox's, such as {}", Caller::Operator.access_key());
         ApiError::new(403, "UnrecognizedClientException", message)
@@ -43,6 +46,11 @@ pub fn verify<'a>(parts: &'a Parts, body: &[u8]) -> Result<Signer<'a>, ApiError>
         return Err(ApiError::new(403, "InvalidSignatureException", "The signature does not match the request"));
     }
     Ok(Signer { caller, region, service })
+}
+
+/// The service in a signature's scope, whether or not the signature is valid.
+pub fn claimed_service(parts: &Parts) -> Option<&str> {
+    Authorization::parse(parts.headers.get("authorization")?.to_str().ok()?)?.scope.split('/').nth(2)
 }
 
 struct Authorization<'a> {
