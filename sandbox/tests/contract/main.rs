@@ -1,0 +1,17 @@
+//! The AWS emulation against the behaviour that AWS documents.
+
+mod associations;
+mod dynamodb;
+mod estate;
+mod faults;
+mod http_client;
+mod lifecycle;
+mod policies;
+mod rules;
+mod sharing;
+mod snapshots;
+mod tags;
+mod targets;
+mod trail;
+mod validation;
+mod wire;
