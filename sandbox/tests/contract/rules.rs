@@ -10,7 +10,10 @@ fn a_rule_reads_back_with_defaults_and_bare_group_ids() {
     let sent = json!({"httpMatch": {
         "method": "",
         "pathMatch": {"match": {"prefix": "/cart"}},
-        "headerMatches": [{"name": "Z", "match": {"exact": "1"}}, {"name": "a", "match": {"contains": "2"}, "caseSensitive": true}],
+        "headerMatches": [
+            {"name": "Z", "match": {"exact": "1"}},
+            {"name": "a", "match": {"contains": "2"}, "caseSensitive": true},
+        ],
     }});
     let created =
         estate.create("CreateRule", merged(rule(1), json!({"match": sent, "action": forward(&estate.group.arn)})));
@@ -90,8 +93,9 @@ fn a_refused_update_changes_no_part_of_its_rule() {
 fn a_target_group_serves_one_service() {
     let estate = Estate::new();
     let other = estate.create("CreateService", json!({"name": "other"}));
-    let listener = json!({"serviceIdentifier": other.id, "name": "http", "protocol": "HTTP", "defaultAction": forward(&estate.group.id)});
-    let rule = estate.create("CreateRule", merged(rule(1), json!({"action": forward(&estate.group.id)})));
+    let action = forward(&estate.group.id);
+    let listener = json!({"serviceIdentifier": other.id, "name": "http", "protocol": "HTTP", "defaultAction": action});
+    let rule = estate.create("CreateRule", merged(rule(1), json!({"action": action})));
     let users = || estate.ok("ListTargetGroups", json!({}))["items"][0]["serviceArns"].clone();
     assert_eq!(users(), json!([estate.service.arn]));
     estate.assert_refused(409, [("CreateListener", listener.clone())]);
@@ -106,7 +110,7 @@ fn tls_passthrough_needs_a_domain_and_a_tcp_group_and_takes_no_rules() {
     let estate = Estate::new();
     let named = estate.create("CreateService", json!({"name": "named", "customDomainName": "cart.example.com"})).id;
     let tcp = estate.create("CreateTargetGroup", group("tcp", json!({"protocol": "TCP"}))).id;
-    let listener = |service: &str, action| json!({"serviceIdentifier": service, "name": "tls", "protocol": "TLS_PASSTHROUGH", "defaultAction": action});
+    let listener = |id: &str, action| json!({"serviceIdentifier": id, "name": "tls", "protocol": "TLS_PASSTHROUGH", "defaultAction": action});
     estate.assert_refused(
         400,
         [

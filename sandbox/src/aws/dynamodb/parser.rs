@@ -133,7 +133,8 @@ impl<'a> Parser<'a, '_> {
             let low = self.next_operand()?;
             self.expect("AND")?;
             let high = self.next_operand()?;
-            if matches!((&low, &high), (Operand::Value(low), Operand::Value(high)) if low.order(high) == Some(Ordering::Greater))
+            if let (Operand::Value(low), Operand::Value(high)) = (&low, &high)
+                && low.order(high) == Some(Ordering::Greater)
             {
                 return Err("the bounds of BETWEEN are in the wrong order".to_owned());
             }

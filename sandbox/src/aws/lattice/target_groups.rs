@@ -238,6 +238,13 @@ impl Lattice {
 
 impl TargetGroup {
     fn render(&self, id: &str) -> Value {
-        json!({"id": id, "arn": arn(id), "name": self.name, "type": self.r#type, "config": self.config, "status": self.status})
+        json!({
+            "id": id,
+            "arn": arn(id),
+            "name": self.name,
+            "type": self.r#type,
+            "config": self.config,
+            "status": self.status,
+        })
     }
 }
