@@ -110,7 +110,10 @@ fn tls_passthrough_needs_a_domain_and_a_tcp_group_and_takes_no_rules() {
     let estate = Estate::new();
     let named = estate.create("CreateService", json!({"name": "named", "customDomainName": "cart.example.com"})).id;
     let tcp = estate.create("CreateTargetGroup", group("tcp", json!({"protocol": "TCP"}))).id;
-    let listener = |id: &str, action| json!({"serviceIdentifier": id, "name": "tls", "protocol": "TLS_PASSTHROUGH", "defaultAction": action});
+    let listener = |id: &str, action| {
+        let tls = json!({"name": "tls", "protocol": "TLS_PASSTHROUGH"});
+        merged(tls, json!({"serviceIdentifier": id, "defaultAction": action}))
+    };
     estate.assert_refused(
         400,
         [
