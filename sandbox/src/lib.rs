@@ -1,1 +1,17 @@
+//! A local stand-in for the AWS services and the cluster that undrift talks to.
 
+pub mod aws;
+pub mod cluster;
+pub mod events;
+pub mod faults;
+pub mod function;
+mod lock;
+pub mod manifests;
+mod process;
+mod sandbox;
+mod server;
+
+pub use self::cluster::{Backend, Cluster};
+pub use self::events::Events;
+pub use self::function::{Function, FunctionError};
+pub use self::sandbox::{Mode, Options, Sandbox};

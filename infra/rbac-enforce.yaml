@@ -1,0 +1,26 @@
+# What enforce mode needs on top of rbac.yaml. A rebuilt service has a new ARN and DNS name,
+# which its route's annotations and its DNSEndpoint have to follow.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: undrift-enforce
+rules:
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, grpcroutes, tlsroutes]
+    verbs: [patch]
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: undrift-enforce
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: undrift-enforce
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: undrift

@@ -1,0 +1,46 @@
+# What undrift may read. The EKS access entry puts the function's role in the group `undrift`.
+# This is all that audit mode needs. Secrets are left out on purpose.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: undrift
+rules:
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes]
+    verbs: [get, list]
+  - apiGroups: [application-networking.k8s.aws]
+    resources:
+      - accesslogpolicies
+      - iamauthpolicies
+      - serviceexports
+      - serviceimports
+      - servicenetworks
+      - targetgrouppolicies
+      - vpcassociationpolicies
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [namespaces, services]
+    verbs: [get, list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list]
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [get, list]
+  # The controller's Deployment holds settings that change what it builds.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: undrift
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: undrift
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: undrift

@@ -1,0 +1,57 @@
+//! What one cluster's servers and its admin prove themselves with. All of it is made anew at each start.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use serde_json::json;
+use uuid::Uuid;
+
+pub struct Credentials {
+    pub authority_pem: String,
+    /// For 127.0.0.1.
+    pub certificate: Certificate,
+    pub key: KeyPair,
+    pub admin_token: String,
+}
+
+impl Credentials {
+    pub fn generate() -> anyhow::Result<Credentials> {
+        let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "undrift-sandbox");
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+
+        let key = new_key()?;
+        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+        Ok(Credentials { authority_pem: authority.pem(), certificate, key, admin_token: Uuid::new_v4().to_string() })
+    }
+
+    pub fn tls(&self) -> anyhow::Result<Arc<ServerConfig>> {
+        let key = PrivateKeyDer::Pkcs8(self.key.serialize_der().into());
+        let config = ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![self.certificate.der().clone()], key)?;
+        Ok(Arc::new(config))
+    }
+
+    /// The admin's kubeconfig for a server that presents the certificate.
+    pub fn write_kubeconfig(&self, path: &Path, url: &str) -> anyhow::Result<()> {
+        let cluster = json!({"server": url, "certificate-authority-data": STANDARD.encode(&self.authority_pem)});
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "admin", "user": {"token": self.admin_token}}],
+        });
+        std::fs::write(path, format!("{kubeconfig:#}\n")).with_context(|| format!("cannot write {}", path.display()))
+    }
+}

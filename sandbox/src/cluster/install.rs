@@ -1,0 +1,76 @@
+//! Puts RBAC and CRDs in a real API server.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use http::Method;
+use serde_json::Value;
+
+use super::api::{APPLY_PATCH, Api, Request, found};
+use super::kinds::{KINDS, Kind};
+use super::rbac;
+use crate::{Mode, manifests};
+
+const CRD_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub async fn rbac(api: &Api, mode: Mode) -> anyhow::Result<()> {
+    for object in rbac::granted(mode)? {
+        apply(api, object).await?;
+    }
+    // An attached cluster may have been used in enforce mode before.
+    if mode == Mode::Audit {
+        for object in rbac::enforce_only()? {
+            let reply = api.send(Request::new(Method::DELETE, path(&object), Value::Null)).await;
+            found(reply).with_context(|| format!("cannot delete {}", path(&object)))?;
+        }
+    }
+    Ok(())
+}
+
+/// The CRDs in a folder, or else schemaless ones.
+pub fn crds_from(folder: Option<&Path>) -> anyhow::Result<Vec<Value>> {
+    let Some(folder) = folder else {
+        return Ok(KINDS.iter().filter(|kind| kind.custom).map(Kind::schemaless_crd).collect());
+    };
+    let mut crds = manifests::read(folder)?;
+    crds.retain(|object| object["kind"] == "CustomResourceDefinition");
+    ensure!(!crds.is_empty(), "{} holds no CustomResourceDefinition", folder.display());
+    Ok(crds)
+}
+
+/// Returns once the server serves them all.
+pub async fn crds(api: &Api, crds: Vec<Value>) -> anyhow::Result<()> {
+    let paths: Vec<_> = crds.iter().map(path).collect();
+    for crd in crds {
+        apply(api, crd).await?;
+    }
+    for path in paths {
+        let wait = tokio::time::timeout(CRD_TIMEOUT, established(api, &path));
+        wait.await.with_context(|| format!("{path} did not become established"))??;
+    }
+    Ok(())
+}
+
+async fn established(api: &Api, path: &str) -> anyhow::Result<()> {
+    loop {
+        let crd = api.send(Request::get(path)).await?;
+        let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+        if conditions.any(|it| it["type"] == "Established" && it["status"] == "True") {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn apply(api: &Api, object: Value) -> anyhow::Result<()> {
+    let path = path(&object);
+    let request = Request::patch(format!("{path}?fieldManager=undrift-sandbox&force=true"), APPLY_PATCH, object);
+    api.send(request).await.map(drop).with_context(|| format!("cannot apply {path}"))
+}
+
+/// Right for the kinds here, which have regular plurals and no namespace.
+fn path(object: &Value) -> String {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    format!("/apis/{}/{}s/{}", text("/apiVersion"), text("/kind").to_lowercase(), text("/metadata/name"))
+}

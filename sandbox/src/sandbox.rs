@@ -1,0 +1,183 @@
+//! One whole world: AWS, a cluster, the function, and the events between them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::aws::{self, Aws, AwsOptions, Caller};
+use crate::cluster::{self, Backend, Cluster};
+use crate::events::Events;
+use crate::faults::Faults;
+use crate::function::{self, Function};
+use crate::manifests;
+use crate::server::Server;
+
+/// The function's mode, which also picks the RBAC that the cluster grants it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    Audit,
+    Enforce,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Mode::Audit => "audit",
+            Mode::Enforce => "enforce",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub function_binary: PathBuf,
+    pub mode: Mode,
+    pub deliver_events: bool,
+    /// Its latency applies to the Kubernetes API as well.
+    pub aws: AwsOptions,
+    pub cluster: Backend,
+    /// Variables of the function, beside or instead of the sandbox's own.
+    pub settings: BTreeMap<String, String>,
+    pub function_timeout: Duration,
+}
+
+impl Options {
+    pub fn new(function_binary: impl Into<PathBuf>) -> Options {
+        Options {
+            function_binary: function_binary.into(),
+            mode: Mode::Enforce,
+            deliver_events: true,
+            aws: AwsOptions::default(),
+            cluster: Backend::Embedded,
+            settings: BTreeMap::new(),
+            function_timeout: Duration::from_secs(900),
+        }
+    }
+}
+
+/// Sandboxes share nothing, so any number can run in one process. Dropping one ends all that it started.
+pub struct Sandbox {
+    pub aws: Aws,
+    pub faults: Faults,
+    pub cluster: Cluster,
+    pub function: Function,
+    pub events: Events,
+    server: Server,
+    _cluster_parts: cluster::Running,
+    /// Last, so that it is removed after the processes that write to it have ended.
+    _directory: TempDir,
+}
+
+impl Sandbox {
+    pub async fn start(options: Options) -> anyhow::Result<Sandbox> {
+        let directory = TempDir::with_prefix("undrift-sandbox-").context("cannot create a temporary directory")?;
+        let faults = Faults::default();
+        let aws = Aws::new(options.aws.clone(), faults.clone());
+
+        let setup = cluster::Setup {
+            aws: &aws,
+            faults: &faults,
+            latency: options.aws.latency,
+            mode: options.mode,
+            directory: directory.path(),
+        };
+        let (cluster, cluster_parts) = Cluster::start(&options.cluster, &setup).await?;
+        cluster.create_if_absent(manifests::controller_deployment()).await?;
+
+        let log = directory.path().join("function.log");
+        let function = Function::new(options.function_binary, options.function_timeout, log);
+        let events = Events::start(aws.subscribe(), function.clone(), options.deliver_events);
+        let lambda = function::invoke_api(&aws, &function, &events, options.aws.latency);
+        let server = Server::http(lambda.merge(aws.router())).context("cannot listen on 127.0.0.1")?;
+
+        let variables = aws_variables(&server.url, Caller::Undrift).chain(default_settings(options.mode));
+        for (name, value) in variables.chain(options.settings) {
+            function.set(name, value);
+        }
+        let victim = function.clone();
+        faults.on_kill(move || victim.kill());
+
+        Ok(Sandbox {
+            aws,
+            faults,
+            cluster,
+            function,
+            events,
+            server,
+            _cluster_parts: cluster_parts,
+            _directory: directory,
+        })
+    }
+
+    /// The URL of every AWS API.
+    pub fn endpoint(&self) -> &str {
+        &self.server.url
+    }
+
+    /// What an operator's shell needs to reach the sandbox.
+    pub fn env(&self) -> BTreeMap<String, String> {
+        self.env_for(Caller::Operator)
+    }
+
+    pub fn env_for(&self, caller: Caller) -> BTreeMap<String, String> {
+        let settings = self.function.variables().into_iter().filter(|(name, _)| name.starts_with("UNDRIFT_"));
+        let kubeconfig = ("KUBECONFIG".to_owned(), self.cluster.kubeconfig().display().to_string());
+        aws_variables(self.endpoint(), caller).chain(settings).chain([kubeconfig]).collect()
+    }
+
+    /// Puts the objects in the cluster, along with what they lean on. The function hears nothing of it.
+    pub async fn load(&self, objects: Vec<Value>) -> anyhow::Result<()> {
+        let mut present = self.cluster.list("GatewayClass").await?;
+        present.extend(self.cluster.list("EndpointSlice").await?);
+        self.cluster.restore(manifests::complete_beside(objects, &present)).await?;
+
+        let _discarding = self.events.discard();
+        // Seeding goes here, while its events are discarded.
+        Ok(())
+    }
+
+    /// Like dropping the sandbox, but also waits until the invocations in flight have failed.
+    pub async fn stop(self) {
+        self.events.shut_down();
+        self.function.shut_down();
+        self.function.drained().await;
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.events.shut_down();
+        self.function.shut_down();
+    }
+}
+
+fn aws_variables(endpoint: &str, caller: Caller) -> impl Iterator<Item = (String, String)> {
+    let variables = [
+        ("AWS_ENDPOINT_URL", endpoint),
+        ("AWS_REGION", aws::REGION),
+        ("AWS_DEFAULT_REGION", aws::REGION),
+        ("AWS_ACCESS_KEY_ID", caller.access_key()),
+        ("AWS_SECRET_ACCESS_KEY", caller.secret_key()),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into_iter()
+}
+
+fn default_settings(mode: Mode) -> [(String, String); 7] {
+    let role = |caller: Caller| caller.role_arn().unwrap_or_default();
+    let settings = [
+        ("UNDRIFT_CLUSTER", aws::CLUSTER),
+        ("UNDRIFT_TABLE", aws::TABLE),
+        ("UNDRIFT_MODE", mode.name()),
+        ("UNDRIFT_ROLE_ARN", &role(Caller::Undrift)),
+        ("UNDRIFT_CONTROLLER_ROLE_ARNS", &role(Caller::Controller)),
+        // There is no account's quota to spare here, and nobody wants to wait for minutes.
+        ("UNDRIFT_CALL_RATE", "10000"),
+        ("UNDRIFT_SETTLING_SECONDS", "10"),
+    ];
+    settings.map(|(name, value)| (name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,172 @@
+//! `undrift-sandbox serve`: a sandbox for other programs to use.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+use tokio::signal::unix::{SignalKind, signal};
+use undrift_sandbox::aws::Quotas;
+use undrift_sandbox::{Backend, Mode, Options, Sandbox, manifests};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to write the variables that point a shell at the sandbox, once it is ready
+    #[arg(long, value_name = "FILE")]
+    env_file: PathBuf,
+    /// Kubernetes objects to load, from a YAML file or a folder of them; may be repeated
+    #[arg(long, value_name = "PATH")]
+    manifests: Vec<PathBuf>,
+    /// Generate this many HTTPRoutes, each with three rules and three backends of five targets
+    #[arg(long, value_name = "N")]
+    routes: Option<usize>,
+    /// The function's mode
+    #[arg(long, value_enum, default_value_t = Mode::Enforce)]
+    mode: Mode,
+    /// Deliver no CloudTrail events, so that only a sweep finds drift
+    #[arg(long)]
+    no_events: bool,
+    /// Delay each AWS and Kubernetes reply
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    latency_ms: u64,
+    /// Set one of the function's variables, such as UNDRIFT_SWEEP_MODE=audit; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
+    settings: Vec<(String, String)>,
+    /// Use this kubeconfig's cluster, which gets undrift's RBAC and the loaded objects, and keeps them
+    #[arg(long, value_name = "FILE", conflicts_with = "real_cluster")]
+    kubeconfig: Option<PathBuf>,
+    /// Run the etcd and kube-apiserver in this folder instead of the embedded Kubernetes API
+    #[arg(long, value_name = "DIR")]
+    real_cluster: Option<PathBuf>,
+    /// CRDs to install in the real cluster [default: schemaless ones]
+    #[arg(long, value_name = "DIR", requires = "real_cluster", conflicts_with = "kubeconfig")]
+    crds: Option<PathBuf>,
+}
+
+impl Arguments {
+    fn options(&self) -> anyhow::Result<Options> {
+        let mut options = Options::new(function_binary()?);
+        options.mode = self.mode;
+        options.deliver_events = !self.no_events;
+        options.settings.extend(self.settings.iter().cloned());
+        options.aws.latency = Duration::from_millis(self.latency_ms);
+        if self.routes.is_some() {
+            options.aws.quotas = Quotas::raised();
+        }
+        options.cluster = match (self.kubeconfig.clone(), self.real_cluster.clone()) {
+            (Some(kubeconfig), _) => Backend::Attached { kubeconfig },
+            (None, Some(assets)) => Backend::Real { assets, crds: self.crds.clone() },
+            (None, None) => Backend::Embedded,
+        };
+        Ok(options)
+    }
+
+    fn objects(&self) -> anyhow::Result<Vec<Value>> {
+        let mut objects = self.routes.map(manifests::generate).unwrap_or_default();
+        for path in &self.manifests {
+            objects.extend(manifests::read(path)?);
+        }
+        Ok(objects)
+    }
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    // Before anything is started, since a signal's default action would leave it behind.
+    let mut stop = Box::pin(stop_signal()?);
+    let env_file = EnvFile::prepare(&arguments.env_file)?;
+    let (objects, options) = (arguments.objects()?, arguments.options()?);
+
+    let sandbox = tokio::select! {
+        sandbox = Sandbox::start(options) => sandbox?,
+        () = &mut stop => return Ok(()),
+    };
+    let serve = async {
+        if !objects.is_empty() {
+            sandbox.load(objects).await?;
+            sandbox.function.sweep().await.with_context(|| {
+                format!("the first sweep failed, after logging:\n{}\n", sandbox.function.logs().join("\n"))
+            })?;
+            sandbox.events.idle().await;
+        }
+        env_file.write(&sandbox.env())?;
+        eprintln!("The sandbox is ready at {}", sandbox.endpoint());
+        eprintln!("  use it:         set -a; . {}; set +a", std::path::absolute(&arguments.env_file)?.display());
+        eprintln!("  function's log: {}", sandbox.function.log_file().display());
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        failure = serve => failure,
+        () = &mut stop => Ok(()),
+    };
+    sandbox.stop().await;
+    result
+}
+
+fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+pub fn function_binary() -> anyhow::Result<PathBuf> {
+    let binary = std::env::current_exe().context("cannot find this program's path")?.with_file_name("undrift-lambda");
+    ensure!(
+        binary.is_file(),
+        "{} does not exist; the sandbox runs the function from beside itself, so build both with `cargo build`",
+        binary.display()
+    );
+    Ok(binary)
+}
+
+/// Appears whole or not at all, because its readers take it as the sign that the sandbox is ready.
+struct EnvFile<'a> {
+    path: &'a Path,
+    draft: NamedTempFile,
+}
+
+impl EnvFile<'_> {
+    fn prepare(path: &Path) -> anyhow::Result<EnvFile<'_>> {
+        let cannot_write = || format!("cannot write {}", path.display());
+        if let Ok(earlier) = path.symlink_metadata() {
+            ensure!(earlier.is_file(), "{} is not a regular file; give --env-file another path", path.display());
+            std::fs::remove_file(path).with_context(cannot_write)?;
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        Ok(EnvFile { path, draft: NamedTempFile::new_in(folder).with_context(cannot_write)? })
+    }
+
+    fn write(mut self, variables: &BTreeMap<String, String>) -> anyhow::Result<()> {
+        for (name, value) in variables {
+            check_unquoted(name, value)?;
+            writeln!(self.draft, "{name}={value}")?;
+        }
+        self.draft.persist(self.path).with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(())
+    }
+}
+
+/// Quotes would suit a shell and confuse a program that splits at `=`, so values must need none.
+fn check_unquoted(name: &str, value: &str) -> anyhow::Result<()> {
+    const PUNCTUATION: &str = "_-+=:,./@%";
+    ensure!(
+        value.chars().all(|it| it.is_alphanumeric() || PUNCTUATION.contains(it)),
+        "{name} is {value:?}, but a value in the env file may hold only letters, digits and {PUNCTUATION}"
+    );
+    Ok(())
+}
+
+fn parse_setting(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected KEY=VALUE")?;
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    ensure!(is_name, "{name:?} is not the name of a variable");
+    check_unquoted(name, value)?;
+    Ok((name.to_owned(), value.to_owned()))
+}
