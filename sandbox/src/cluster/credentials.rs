@@ -35,7 +35,10 @@ impl Credentials {
 
     pub fn tls(&self) -> anyhow::Result<Arc<ServerConfig>> {
         let key = PrivateKeyDer::Pkcs8(self.key.serialize_der().into());
-        let config = ServerConfig::builder()
+        #[allow(deprecated, reason = "ring has no post-quantum algorithms, which loopback can do without")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![self.certificate.der().clone()], key)?;
         Ok(Arc::new(config))

@@ -62,8 +62,10 @@ impl Front {
         let body = match body {
             [] => Value::Null,
             body => serde_json::from_slice(body).map_err(|error| {
-                let code = if content_type.ends_with("json") { 400 } else { 415 };
-                Status::new(code, format!("the sandbox reads only JSON, and this {content_type} is not: {error}"))
+                if content_type.ends_with("json") {
+                    return Status::new(400, format!("the body is not JSON: {error}"));
+                }
+                Status::new(415, format!("the sandbox cannot read {content_type}; use `kubectl apply -f`"))
             })?,
         };
         Ok(Request { user, method: parts.method.clone(), uri: parts.uri.to_string(), content_type, body })
