@@ -1,0 +1,131 @@
+//! What all AWS clients share: timeouts, retries, the call-rate cap and readable failures.
+
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use aws_config::{BehaviorVersion, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_smithy_runtime_api::client::{
+    http::{
+        HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,
+    },
+    orchestrator::HttpRequest,
+    runtime_components::RuntimeComponents,
+};
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use leaky_bucket::RateLimiter;
+
+use crate::failure::{Failure, FailureKind, Result, with_causes};
+
+pub async fn load_config() -> SdkConfig {
+    let https = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+    let timeouts =
+        TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).read_timeout(Duration::from_secs(5));
+    let retries = RetryConfig::standard().with_max_attempts(5).with_max_backoff(Duration::from_secs(2));
+    aws_config::defaults(BehaviorVersion::latest())
+        .http_client(https)
+        .timeout_config(timeouts.build())
+        .retry_config(retries)
+        .load()
+        .await
+}
+
+/// The call-rate cap. It binds sweeps only: a repair on an event never waits for it.
+#[derive(Clone, Debug)]
+pub struct Pace {
+    limiter: Arc<RateLimiter>,
+    engaged: Arc<AtomicBool>,
+}
+
+impl Pace {
+    pub fn new(calls_a_second: NonZeroU32) -> Self {
+        // Timers are too coarse for one token at a time at high rates.
+        let batch = calls_a_second.get().div_ceil(100);
+        let limiter = RateLimiter::builder()
+            .interval(Duration::from_secs(1) * batch / calls_a_second.get())
+            .refill(batch as usize)
+            .max(batch as usize * 2)
+            .build();
+        Self { limiter: Arc::new(limiter), engaged: Arc::default() }
+    }
+
+    /// A configuration whose requests, retries included, count against the cap.
+    pub fn applied_to(&self, config: &SdkConfig) -> SdkConfig {
+        let inner = config.http_client().expect("load_config sets a client");
+        config.to_builder().http_client(Paced { inner, pace: self.clone() }).build()
+    }
+
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        self.engaged.store(true, Ordering::Relaxed);
+        let _until_done_or_dropped = Engaged(&self.engaged);
+        work.await
+    }
+}
+
+struct Engaged<'a>(&'a AtomicBool);
+
+impl Drop for Engaged<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Paced<T> {
+    inner: T,
+    pace: Pace,
+}
+
+impl HttpClient for Paced<SharedHttpClient> {
+    fn http_connector(&self, settings: &HttpConnectorSettings, components: &RuntimeComponents) -> SharedHttpConnector {
+        let inner = self.inner.http_connector(settings, components);
+        SharedHttpConnector::new(Paced { inner, pace: self.pace.clone() })
+    }
+}
+
+impl HttpConnector for Paced<SharedHttpConnector> {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let Self { inner, pace } = self.clone();
+        HttpConnectorFuture::new(async move {
+            if pace.engaged.load(Ordering::Relaxed) {
+                pace.limiter.acquire_one().await;
+            }
+            inner.call(request).await
+        })
+    }
+}
+
+pub trait During<T> {
+    /// Names the IAM action that a call was, should it have failed.
+    fn during(self, action: &str) -> Result<T>;
+}
+
+impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> {
+    fn during(self, action: &str) -> Result<T> {
+        self.map_err(|error| {
+            let (kind, remedy) = match error.code() {
+                Some("ResourceNotFoundException" | "UnknownResourceException") => (FailureKind::NotFound, ""),
+                Some("AccessDeniedException") => (FailureKind::Denied, "; allow that action to undrift's role"),
+                Some("ServiceQuotaExceededException") => (FailureKind::OverQuota, "; raise the quota"),
+                Some("ConditionalCheckFailedException") => (FailureKind::ConditionFailed, ""),
+                _ => (FailureKind::Other, ""),
+            };
+            let cause = match error.code() {
+                Some(code) => format!("{code}: {}", error.message().unwrap_or("no message")),
+                None => with_causes(&error),
+            };
+            Failure { kind, message: format!("{action} failed ({cause}){remedy}") }
+        })
+    }
+}
+
+/// The account in an ARN.
+pub fn account_of(arn: &str) -> Option<&str> {
+    arn.split(':').nth(4)
+}

@@ -1,0 +1,52 @@
+//! One CloudTrail mutation, and the test of whether it explains a difference.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// CloudTrail's event id, the same on every delivery.
+    pub id: String,
+    pub at: Timestamp,
+    pub actor: String,
+    pub operation: String,
+    /// The resources that the call named, parents included.
+    pub resources: BTreeSet<String>,
+    /// What it touched within them: request members, tag keys and targets.
+    pub details: BTreeSet<String>,
+}
+
+/// A kind of change that would account for a drift.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    operations: &'static [&'static str],
+    names: Vec<String>,
+    exceptions: Vec<String>,
+}
+
+impl Cause {
+    pub fn new(operations: &'static [&'static str], resource: &str) -> Self {
+        Self { operations, names: vec![resource.to_owned()], exceptions: Vec::new() }
+    }
+
+    /// Narrows the cause to changes that also name `detail`.
+    pub fn touching(mut self, detail: impl Into<String>) -> Self {
+        self.names.push(detail.into());
+        self
+    }
+
+    /// Rules out changes that name one of `resources`, since they were about those.
+    pub fn except(mut self, resources: Vec<String>) -> Self {
+        self.exceptions = resources;
+        self
+    }
+
+    pub fn fits(&self, change: &Change) -> bool {
+        let named = |name| change.resources.contains(name) || change.details.contains(name);
+        self.operations.contains(&change.operation.as_str())
+            && self.names.iter().all(named)
+            && !self.exceptions.iter().any(named)
+    }
+}

@@ -1,0 +1,50 @@
+//! The time of day and the time left, for one invocation.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::failure::{Failure, Result};
+
+/// Kept back from the deadline to save our place, let go of locks and report.
+const RESERVE: Duration = Duration::from_secs(5);
+
+/// Runs on Tokio's clock. Make one per invocation: Lambda freezes the process in between.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started_at: Timestamp,
+    started: Instant,
+    budget: Duration,
+}
+
+impl Clock {
+    pub fn until(deadline: SystemTime) -> Self {
+        let allowed = deadline.duration_since(SystemTime::now()).unwrap_or_default();
+        Self { started_at: Timestamp::now(), started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.started_at + self.started.elapsed()
+    }
+
+    pub fn budget(&self) -> Duration {
+        self.budget
+    }
+
+    pub fn remaining(&self) -> Duration {
+        self.budget.saturating_sub(self.started.elapsed())
+    }
+
+    /// Gives up on `work` when the time is spent.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.remaining(), work)
+            .await
+            .unwrap_or_else(|_| Err(Failure::new("the invocation ran out of time; the next sweep tries again")))
+    }
+}
+
+/// The time from `earlier` to `now`, or zero if clocks disagree about their order.
+pub fn elapsed(earlier: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(earlier).try_into().unwrap_or_default()
+}

@@ -1,0 +1,124 @@
+//! Typed reads from the cluster's Kubernetes API.
+
+mod login;
+mod object;
+
+use aws_config::SdkConfig;
+use kube::core::{
+    Request,
+    params::{GetParams, ListParams, Patch, PatchParams},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::failure::{Failure, FailureKind, Result, Tolerate, with_causes};
+pub use login::Facts;
+use login::Login;
+pub use object::{Condition, Ignored, Kind, Metadata, Object, Selector, is_name, null_as_default};
+
+const PAGE_SIZE: u32 = 250;
+
+pub struct Cluster {
+    login: Login,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Page<T> {
+    #[serde(default)]
+    metadata: PageMetadata,
+    /// Required, so that a reply which is not a list is never taken for an empty one.
+    #[serde(deserialize_with = "null_as_default")]
+    items: Vec<T>,
+}
+
+#[derive(Default, Deserialize)]
+struct PageMetadata {
+    #[serde(rename = "continue")]
+    next: Option<String>,
+}
+
+impl Cluster {
+    pub fn new(config: &SdkConfig, name: &str) -> Self {
+        Self { login: Login::new(config, name) }
+    }
+
+    pub async fn facts(&self) -> Result<Facts> {
+        Ok(self.login.session().await?.facts)
+    }
+
+    /// `None` if the object, or its CRD, does not exist.
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<T>> {
+        // A reference may hold any text, and must not be able to reach another path.
+        if !is_name(name) || !(namespace.is_empty() || is_name(namespace)) {
+            return Ok(None);
+        }
+        let request = Request::new(kind.path(namespace)).get(name, &GetParams::default());
+        self.send("get", kind, request).await.tolerate(FailureKind::NotFound)
+    }
+
+    /// Every page or nothing. An empty `namespace` means all; a CRD that is not installed has no objects.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: Option<&str>,
+    ) -> Result<Vec<T>> {
+        let mut params =
+            ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() }.limit(PAGE_SIZE);
+        let mut items = Vec::new();
+        loop {
+            let request = Request::new(kind.path(namespace)).list(&params);
+            let page: Page<T> = match self.send("list", kind, request).await {
+                Err(failure)
+                    if failure.kind == FailureKind::NotFound && kind.custom && params.continue_token.is_none() =>
+                {
+                    return Ok(items);
+                }
+                page => page?,
+            };
+            items.extend(page.items);
+            params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub async fn merge_patch(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<()> {
+        let params = PatchParams { field_manager: Some("undrift".to_owned()), ..PatchParams::default() };
+        let request = Request::new(kind.path(namespace)).patch(name, &params, &Patch::Merge(patch));
+        self.send::<serde::de::IgnoredAny>("patch", kind, request).await.map(drop)
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        kind: &Kind,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<T> {
+        let failure = |failure_kind, cause: &str, remedy: &str| Failure {
+            kind: failure_kind,
+            message: format!("cannot {verb} {} in the cluster ({cause}){remedy}", kind.plural),
+        };
+        let request = request.map_err(|error| failure(FailureKind::Other, &with_causes(&error), ""))?;
+        let client = self.login.session().await?.client;
+        client.request(request).await.map_err(|error| match &error {
+            kube::Error::Api(status) => {
+                let (kind, remedy) = match status.code {
+                    401 => (FailureKind::Denied, "; check the cluster's access entry for undrift's role"),
+                    403 => (FailureKind::Denied, "; apply the RBAC in infra/ to the cluster"),
+                    404 => (FailureKind::NotFound, ""),
+                    _ => (FailureKind::Other, ""),
+                };
+                failure(kind, &format!("{}: {}", status.code, status.message), remedy)
+            }
+            kube::Error::SerdeError(error) => failure(FailureKind::Other, &format!("unexpected reply: {error}"), ""),
+            _ => failure(
+                FailureKind::Other,
+                &with_causes(&error),
+                "; check that the function can reach the cluster's endpoint",
+            ),
+        })
+    }
+}

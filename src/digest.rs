@@ -1,0 +1,14 @@
+//! Digests that stay the same across processes and releases.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub fn bytes(value: &impl Serialize) -> [u8; 32] {
+    let json = serde_json::to_vec(value).expect("our own types serialize");
+    Sha256::digest(json).into()
+}
+
+pub fn text(value: &impl Serialize) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&bytes(value)[..18])
+}

@@ -1,0 +1,180 @@
+//! How a live resource differs from what the cluster declares, and what would remove the difference.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::change::{Cause, Change};
+
+/// A resource's place under its owner, such as `service cart-shop > listener HTTP:80`.
+/// Unlike an id, it survives deletion and rebuilding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Path(String);
+
+const SEPARATOR: &str = " > ";
+
+impl Path {
+    pub fn root(segment: impl fmt::Display) -> Self {
+        Self(segment.to_string())
+    }
+
+    pub fn child(&self, segment: impl fmt::Display) -> Self {
+        Self(format!("{self}{SEPARATOR}{segment}"))
+    }
+
+    /// Whether `other` is this path or lies under it.
+    pub fn contains(&self, other: &Path) -> bool {
+        let rest = other.0.strip_prefix(&self.0);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATOR))
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub path: Path,
+    /// For a missing resource, the id that it last had.
+    pub id: Option<String>,
+}
+
+impl Resource {
+    pub fn new(path: &Path, id: &str) -> Self {
+        Self { path: path.clone(), id: Some(id.to_owned()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Modified,
+    Missing,
+    Extra,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Access,
+    Routing,
+    Traffic,
+    Targets,
+    Logging,
+    Tags,
+}
+
+/// `null` on either side means that the field is absent there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub field: String,
+    pub desired: Value,
+    pub live: Value,
+}
+
+impl Difference {
+    pub fn new(field: impl Into<String>, desired: impl Into<Value>, live: impl Into<Value>) -> Self {
+        Self { field: field.into(), desired: desired.into(), live: live.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remedy<Step> {
+    /// This write removes the drift, or is the next one towards that.
+    Step(Step),
+    /// AWS is at work on it; look again shortly.
+    Await(String),
+    /// Other drift of this owner has to go first.
+    Needs(String),
+    /// Nothing can be written until someone acts, and the owner is not in sync.
+    Blocked(String),
+    /// Not ours to change. The rest of the owner can still count as in sync.
+    Report(String),
+    /// The cluster says nothing about it, so it is worth a finding only when a change names it.
+    Notice(String),
+}
+
+/// The smallest difference that is explained, decided and repaired on its own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drift<Step> {
+    pub resource: Resource,
+    /// The resource's path, with the field if only one field is concerned.
+    pub scope: Path,
+    pub state: State,
+    pub class: Class,
+    pub differences: Vec<Difference>,
+    pub causes: Vec<Cause>,
+    pub remedy: Remedy<Step>,
+    /// Comes and goes with pods, so one sighting may only be the controller's lag.
+    pub churns: bool,
+    /// The user asked for this repair even where the drift predates us.
+    pub opted_in: bool,
+}
+
+impl<Step> Drift<Step> {
+    /// A whole resource that is missing or extra.
+    pub fn whole(
+        resource: &Resource,
+        state: State,
+        class: Class,
+        differences: Vec<Difference>,
+        remedy: Remedy<Step>,
+    ) -> Self {
+        Self {
+            resource: resource.clone(),
+            scope: resource.path.clone(),
+            state,
+            class,
+            differences,
+            causes: Vec::new(),
+            remedy,
+            churns: false,
+            opted_in: false,
+        }
+    }
+
+    /// One field of a resource.
+    pub fn field(resource: &Resource, class: Class, difference: Difference, remedy: Remedy<Step>) -> Self {
+        Self {
+            scope: resource.path.child(&difference.field),
+            ..Self::whole(resource, State::Modified, class, vec![difference], remedy)
+        }
+    }
+
+    pub fn caused_by(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {
+        self.causes.extend(causes);
+        self
+    }
+
+    pub fn is_explained_by(&self, change: &Change) -> bool {
+        self.causes.iter().any(|cause| cause.fits(change))
+    }
+
+    /// The latest of `changes` that accounts for this drift.
+    pub fn explanation<'c>(&self, changes: &'c [Change]) -> Option<&'c Change> {
+        let fitting = changes.iter().filter(|change| self.is_explained_by(change));
+        fitting.max_by_key(|change| change.at)
+    }
+
+    pub fn breaks_sync(&self) -> bool {
+        !matches!(self.remedy, Remedy::Report(_) | Remedy::Notice(_))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Path;
+
+    #[test]
+    fn a_path_contains_its_children_but_not_its_namesakes() {
+        let listener = Path::root("service cart").child("listener HTTP:80");
+        assert!(listener.contains(&listener));
+        assert!(listener.contains(&listener.child("rule prefix /")));
+        assert!(!listener.contains(&Path::root("service cart").child("listener HTTP:8080")));
+        assert!(!listener.contains(&Path::root("service cart")));
+    }
+}

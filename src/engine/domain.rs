@@ -1,0 +1,160 @@
+//! What the engine needs from a kind of AWS resource. It knows nothing else about them.
+
+use std::{collections::BTreeSet, fmt::Display, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    change::Change,
+    drift::{Drift, Path},
+    failure::Result,
+    owner::Owner,
+    report::{Finding, Outcome, Replacement},
+};
+
+pub trait Domain: Sized {
+    type Desired;
+    type Live;
+    type Memory: Remembered;
+    type Step: Clone + Display;
+    /// Account-wide listings, each made on first use. A sweep shares one among its owners.
+    type Directory: Default;
+
+    async fn desired(&self, owner: &Owner) -> Result<Declared<Self::Desired>>;
+
+    /// Reads everything that `assess` looks at, or fails.
+    async fn observe(&self, subject: &Subject<'_, Self>, directory: &Self::Directory) -> Result<Self::Live>;
+
+    fn assess(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Assessment<Self>;
+
+    /// The permitted steps that can be taken now, in order. Each relies on the success of those before it.
+    fn plan(
+        live: &Self::Live,
+        rulings: &[Ruling<Self::Step>],
+        attempts: &[Attempt<Self::Step>],
+    ) -> Vec<Planned<Self::Step>>;
+
+    /// Returns the id of what the step created, if anything.
+    async fn apply(&self, step: &Self::Step) -> Result<Option<String>>;
+
+    /// The ids in a change that can lead to its owners, the most telling first.
+    fn leads(change: &Change) -> Vec<String>;
+
+    /// Asks AWS and the cluster whose resource this is.
+    async fn trace(&self, id: &str) -> Result<Trace>;
+
+    /// Lists every owner, and the resources that have none. It leaves its listings in `directory`.
+    async fn survey(&self, directory: &Self::Directory) -> Result<Survey<Self>>;
+}
+
+/// What a domain keeps about an owner between looks.
+pub trait Remembered: Clone + Default + PartialEq + Serialize + DeserializeOwned {
+    /// The resources whose changes concern this owner.
+    fn ids(&self) -> BTreeSet<String>;
+}
+
+/// What the cluster says about an owner.
+#[derive(Debug)]
+pub enum Declared<Desired> {
+    /// There is no such object, or the controller has nothing to do with it.
+    Absent,
+    /// There is no desired state that we can trust.
+    SetAside {
+        outcome: Outcome,
+        reason: String,
+    },
+    Wants(Wants<Desired>),
+}
+
+#[derive(Debug)]
+pub struct Wants<Desired> {
+    pub uid: String,
+    pub desired: Desired,
+    /// Equal for equal desired states, targets aside.
+    pub fingerprint: String,
+    /// Why nothing may be written for this owner.
+    pub report_only: Option<String>,
+    /// When the controller last started a pass on the owner.
+    pub controller_active_at: Option<Timestamp>,
+}
+
+/// One owner, as a domain sees it.
+pub struct Subject<'a, D: Domain> {
+    pub owner: &'a Owner,
+    pub desired: &'a D::Desired,
+    pub memory: &'a D::Memory,
+    /// Resources that may concern the owner. They prove nothing until they are read.
+    pub hints: &'a BTreeSet<String>,
+    /// The writes of this pass so far.
+    pub attempts: &'a [Attempt<D::Step>],
+}
+
+pub struct Attempt<Step> {
+    pub step: Step,
+    pub result: Result<Option<String>>,
+}
+
+pub struct Assessment<D: Domain> {
+    pub drifts: Vec<Drift<D::Step>>,
+    pub memory: D::Memory,
+    pub succession: Option<Succession>,
+    /// The owner's resources turned out not to be ours, so the look went no further.
+    pub cut_short: bool,
+    /// Something that other owners lean on is back under a new id.
+    pub concerns_others: bool,
+}
+
+/// A resource that stands in for a deleted one.
+pub struct Succession {
+    pub path: Path,
+    pub id: String,
+    pub replacement: Replacement,
+    /// No earlier look has seen the successor.
+    pub is_news: bool,
+}
+
+/// A drift, and what may be done about it.
+pub struct Ruling<Step> {
+    pub drift: Drift<Step>,
+    pub permit: Permit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Permit {
+    Go,
+    /// It takes another look, after this long, to tell.
+    Later(Duration),
+    /// We have tried often enough.
+    Stuck(String),
+    No(String),
+}
+
+#[derive(Debug)]
+pub struct Planned<Step> {
+    pub step: Step,
+    /// The drifts that it serves.
+    pub scopes: Vec<Path>,
+}
+
+pub enum Trace {
+    Owners(Vec<Owner>),
+    /// Someone else's resource.
+    Foreign,
+    /// It is gone, or is ours and names no owner.
+    Lost,
+}
+
+pub struct Survey<D: Domain> {
+    pub owners: Vec<Listed<D::Desired>>,
+    /// Resources of this cluster that no object wants, under the owner that their tags name.
+    pub orphans: Vec<(Owner, Drift<D::Step>)>,
+    /// Resources that might be orphans but could not be read.
+    pub unread: Vec<Finding>,
+}
+
+pub struct Listed<Desired> {
+    pub owner: Owner,
+    pub declared: Declared<Desired>,
+    pub hints: BTreeSet<String>,
+}

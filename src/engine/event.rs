@@ -1,0 +1,80 @@
+//! From one change to the checks of the owners that it concerns.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+
+use super::{Domain, Engine, Trace, pass::Prior};
+use crate::{
+    change::Change,
+    clock::Clock,
+    failure::Result,
+    owner::Owner,
+    report::{Finding, Outcome, Report},
+    state::{Binding, Claim, Entry},
+    trigger::SweepStart,
+};
+
+impl<D: Domain> Engine<D> {
+    pub async fn on_change(&self, change: Change, clock: Clock) -> Result<Report> {
+        let mut report = Report::default();
+        let owners = match self.owners_of(&change, clock).await? {
+            Trace::Foreign => return Ok(report),
+            Trace::Lost => Vec::new(),
+            Trace::Owners(owners) => owners,
+        };
+
+        let entry = Entry::Change(&change);
+        let mut concerns_others = owners.is_empty();
+        for owner in &owners {
+            let (dossier, ()) = futures::try_join!(
+                self.store.dossier::<D::Memory>(owner),
+                self.store.journal(owner, change.at, &entry),
+            )?;
+            if dossier.record.has_seen_past(&change) {
+                continue;
+            }
+            self.store.open_change(owner, &change, clock.now()).await?;
+            let Some(lock) = self.store.lock(owner, Claim::Mark, clock).await? else {
+                let reason = "another invocation is checking this owner, and will look again for this change";
+                report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
+                continue;
+            };
+            let checked = self.check(owner, lock, Prior::default(), clock).await?;
+            report.checked += 1;
+            report.add(checked.findings);
+            concerns_others |= checked.concerns_others;
+        }
+
+        if concerns_others {
+            let cluster = Owner::cluster(&self.settings.cluster);
+            self.store.journal(&cluster, change.at, &entry).await?;
+            self.store.open_change(&cluster, &change, clock.now()).await?;
+            report.absorb(Box::pin(self.sweep(SweepStart::SharedCheck, clock)).await?);
+        }
+        Ok(report)
+    }
+
+    async fn owners_of(&self, change: &Change, clock: Clock) -> Result<Trace> {
+        let leads = D::leads(change);
+        let bindings = try_join_all(leads.iter().map(|id| self.store.binding(id, clock.now()))).await?;
+        let bound: BTreeSet<&Owner> = bindings.iter().flat_map(Binding::owners).collect();
+        if !bound.is_empty() {
+            return Ok(Trace::Owners(bound.into_iter().cloned().collect()));
+        }
+        // Tags are what makes a resource ours, so a change to them voids an earlier answer.
+        if matches!(bindings.first(), Some(Binding::Foreign)) && change.operation != "TagResource" {
+            return Ok(Trace::Foreign);
+        }
+
+        let Some(id) = leads.first() else { return Ok(Trace::Lost) };
+        match clock.in_time(self.domain.trace(id)).await {
+            Ok(Trace::Foreign) => self.store.note_foreign(id, clock.now()).await.map(|()| Trace::Foreign),
+            Ok(trace) => Ok(trace),
+            Err(failure) => {
+                tracing::warn!(id, error = failure.message, "cannot tell whose resource this is");
+                Ok(Trace::Lost)
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! What one pass has seen and tried, and the rulings and findings that follow from it. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Permit, Ruling, Succession};
+use crate::{
+    change::Change,
+    clock::elapsed,
+    drift::{Difference, Drift, Path, Remedy, State},
+    owner::Owner,
+    policy::{self, Evidence, Mode, Verdict},
+    report::{self, Blame, Finding, Outcome},
+    state::Mandate,
+};
+
+const MAX_TRIES: u32 = 3;
+
+/// The drifts of the last look, each with the time since which every look has seen it unchanged.
+pub type Sightings = BTreeMap<Path, (Vec<Difference>, Timestamp)>;
+
+pub struct Ledger<Step> {
+    pub sightings: Sightings,
+    /// Rebuilds under way, from this pass or from one that died.
+    pub mandates: Vec<Mandate>,
+    succession: Option<Succession>,
+    repairs: Vec<Repair<Step>>,
+}
+
+struct Repair<Step> {
+    /// As it was before our first write.
+    drift: Drift<Step>,
+    /// A rebuild's own finding speaks for its parts.
+    part_of_rebuild: bool,
+    tries: u32,
+    last_failure: Option<String>,
+}
+
+/// All but the drift itself that a ruling depends on.
+pub struct Circumstances<'a> {
+    pub changes: &'a [Change],
+    pub baseline: bool,
+    pub report_only: Option<&'a str>,
+    pub controller_active_at: Option<Timestamp>,
+    pub mode: Mode,
+    pub now: Timestamp,
+}
+
+impl<Step: Clone> Ledger<Step> {
+    pub fn new(mandates: Vec<Mandate>, sightings: Sightings) -> Self {
+        Self { sightings, mandates, succession: None, repairs: Vec::new() }
+    }
+
+    pub fn rule(&mut self, drifts: Vec<Drift<Step>>, circumstances: &Circumstances) -> Vec<Ruling<Step>> {
+        let earlier = std::mem::take(&mut self.sightings);
+        let rule_on = |drift: Drift<Step>| {
+            let sighting = earlier.get(&drift.scope).filter(|(differences, _)| *differences == drift.differences);
+            let since = sighting.map(|(_, since)| *since);
+            self.sightings.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(circumstances.now)));
+            Ruling { permit: self.permit(&drift, since, circumstances), drift }
+        };
+        drifts.into_iter().map(rule_on).collect()
+    }
+
+    fn permit(&self, drift: &Drift<Step>, seen_since: Option<Timestamp>, circumstances: &Circumstances) -> Permit {
+        if let Remedy::Blocked(reason) | Remedy::Report(reason) | Remedy::Notice(reason) = &drift.remedy {
+            return Permit::No(reason.clone());
+        }
+        let Circumstances { changes, baseline, report_only, controller_active_at, mode, now } = *circumstances;
+        let repair = self.repair(&drift.scope);
+        let evidence = Evidence {
+            explained: drift.explanation(changes).is_some(),
+            under_way: repair.is_some() || self.mandate_over(&drift.scope).is_some(),
+            baseline,
+            opted_in: drift.opted_in,
+            churns: drift.churns,
+            seen_for: seen_since.map(|since| elapsed(since, now)),
+            controller_idle_for: controller_active_at.map(|at| elapsed(at, now)),
+            report_only,
+        };
+        let exhausted = repair.filter(|repair| repair.tries >= MAX_TRIES && matches!(drift.remedy, Remedy::Step(_)));
+        match (policy::decide(&evidence, mode), exhausted) {
+            (Verdict::Report(reason), _) => Permit::No(reason),
+            (Verdict::LookAgain { after }, _) => Permit::Later(after),
+            (Verdict::Repair, None) => Permit::Go,
+            (Verdict::Repair, Some(repair)) => Permit::Stuck(repair.last_failure.clone().unwrap_or_else(|| {
+                format!("AWS accepted {MAX_TRIES} writes, and it still differs; something else may be writing to it")
+            })),
+        }
+    }
+
+    /// Notes that we are about to write for `drift`, and returns what the journal should say of it.
+    pub fn begin(&mut self, owner: &Owner, drift: &Drift<Step>, changes: &[Change]) -> Finding {
+        let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun");
+        if self.repair(&drift.scope).is_none() {
+            let part_of_rebuild = self.mandate_over(&drift.scope).is_some();
+            if !part_of_rebuild && drift.state == State::Missing && drift.scope == drift.resource.path {
+                self.mandates.push(Mandate { scope: drift.scope.clone(), finding: finding.clone(), told: false });
+            }
+            self.repairs.push(Repair { drift: drift.clone(), part_of_rebuild, tries: 0, last_failure: None });
+        }
+        finding
+    }
+
+    /// Counts one round of writes for `scopes`.
+    pub fn tried(&mut self, scopes: &BTreeSet<&Path>) {
+        for repair in self.repairs.iter_mut().filter(|repair| scopes.contains(&repair.drift.scope)) {
+            repair.tries += 1;
+            repair.last_failure = None;
+        }
+    }
+
+    pub fn failed(&mut self, scopes: &[Path], failure: &str) {
+        for repair in self.repairs.iter_mut().filter(|repair| scopes.contains(&repair.drift.scope)) {
+            repair.last_failure = Some(failure.to_owned());
+        }
+    }
+
+    pub fn has_tried(&self, scope: &Path) -> bool {
+        self.repair(scope).is_some_and(|repair| repair.tries > 0)
+    }
+
+    pub fn saw(&mut self, succession: Option<Succession>) {
+        if let Some(mut succession) = succession {
+            succession.is_news |= self.succession.as_ref().is_some_and(|earlier| earlier.is_news);
+            self.succession = Some(succession);
+        }
+    }
+
+    /// The findings of a pass that ended in a full look. Finished rebuilds lose their mandate.
+    pub fn account(&mut self, owner: &Owner, rulings: &[Ruling<Step>], changes: &[Change]) -> Vec<Finding> {
+        let standing = || rulings.iter().map(|ruling| &ruling.drift).filter(|drift| drift.breaks_sync());
+        let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
+            .filter(|(scope, _)| !standing().any(|drift| drift.scope.contains(scope)))
+            .map(|(_, finding)| finding.ending_in(Outcome::Repaired, "read back and found as declared"))
+            .collect();
+        self.tell_succession(owner, &mut findings);
+        findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, changes)));
+
+        self.mandates.retain(|mandate| standing().any(|drift| mandate.scope.contains(&drift.scope)));
+        for mandate in &mut self.mandates {
+            mandate.told = !standing().any(|drift| drift.scope == mandate.scope);
+        }
+        report::merge(findings)
+    }
+
+    /// The findings for our writes when no look could confirm them.
+    pub fn unconfirmed(&self, owner: &Owner, changes: &[Change], outcome: Outcome, cause: &str) -> Vec<Finding> {
+        let reason = format!("a repair was begun and not read back: {cause}");
+        let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
+        report::merge(begun.map(|(_, finding)| finding.ending_in(outcome, &reason)).collect())
+    }
+
+    /// Each repair that is owed a finding of its own.
+    fn begun(&self, owner: &Owner, changes: &[Change]) -> Vec<(Path, Finding)> {
+        let own = || self.repairs.iter().filter(|repair| !repair.part_of_rebuild).map(|repair| &repair.drift);
+        let inherited = (self.mandates.iter())
+            .filter(|mandate| !mandate.told && !own().any(|drift| drift.scope == mandate.scope))
+            .map(|mandate| (mandate.scope.clone(), mandate.finding.clone()));
+        // Blamed only now, since the change may have arrived after the repair began.
+        let finding = |drift| Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
+        inherited.chain(own().map(|drift| (drift.scope.clone(), finding(drift)))).collect()
+    }
+
+    fn tell_succession(&self, owner: &Owner, findings: &mut Vec<Finding>) {
+        let Some(Succession { path, id, replacement, is_news }) = &self.succession else { return };
+        let is_rebuild =
+            |finding: &Finding| finding.resource.as_ref() == Some(path) && finding.drift == Some(State::Missing);
+        let (mut finding, reason) = match findings.iter().position(is_rebuild) {
+            Some(position) => (findings.remove(position), "rebuilt under a new ARN"),
+            None if *is_news => {
+                (Finding::about_owner(owner, Outcome::Replaced, ""), "someone else rebuilt it under a new ARN")
+            }
+            None => return,
+        };
+        finding.resource = Some(path.clone());
+        finding.id = Some(id.clone());
+        finding.replacement = Some(replacement.clone());
+        findings.insert(0, finding.ending_in(Outcome::Replaced, reason));
+    }
+
+    fn finding_on(
+        &self,
+        owner: &Owner,
+        Ruling { drift, permit }: &Ruling<Step>,
+        changes: &[Change],
+    ) -> Option<Finding> {
+        let (outcome, reason) = match (permit, &drift.remedy) {
+            (_, Remedy::Notice(_)) if drift.explanation(changes).is_none() => return None,
+            (Permit::No(reason), _) => (Outcome::Reported, reason.as_str()),
+            (Permit::Stuck(reason), _) => (Outcome::Failed, reason.as_str()),
+            (Permit::Later(_), _) => (Outcome::Deferred, "no second look has confirmed it yet"),
+            (Permit::Go, Remedy::Await(reason) | Remedy::Needs(reason)) => (Outcome::Deferred, reason.as_str()),
+            (Permit::Go, _) => (Outcome::Deferred, "other drift of this owner has to be repaired first"),
+        };
+        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason))
+    }
+
+    fn blame(&self, drift: &Drift<Step>, changes: &[Change]) -> Blame {
+        match (drift.explanation(changes), self.mandate_over(&drift.scope)) {
+            (None, Some(mandate)) => mandate.finding.blame.clone(),
+            (change, _) => Blame::of(change),
+        }
+    }
+
+    fn repair(&self, scope: &Path) -> Option<&Repair<Step>> {
+        self.repairs.iter().find(|repair| repair.drift.scope == *scope)
+    }
+
+    fn mandate_over(&self, scope: &Path) -> Option<&Mandate> {
+        self.mandates.iter().find(|mandate| mandate.scope.contains(scope))
+    }
+}

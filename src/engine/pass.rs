@@ -1,0 +1,293 @@
+//! One pass over one owner: its looks, its writes, and what it leaves in the table.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+
+use super::{
+    Assessment, Attempt, Declared, Domain, Engine, Planned, Remembered, Ruling, Subject, Wants,
+    ledger::{Circumstances, Ledger, Sightings},
+};
+use crate::{
+    change::Change,
+    clock::{Clock, elapsed},
+    digest,
+    drift::Remedy,
+    failure::{Failure, Result},
+    owner::Owner,
+    policy::Mode,
+    report::{Finding, Outcome},
+    state::{Dossier, Entry, Lock, Record, WRITE_TIMEOUT},
+};
+
+/// A third of the time to live, so that an owner which never changes is never forgotten.
+const RENEW_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub struct Pass<'a, D: Domain> {
+    pub engine: &'a Engine<D>,
+    pub owner: &'a Owner,
+    pub clock: Clock,
+    pub ledger: Ledger<D::Step>,
+    pub attempts: Vec<Attempt<D::Step>>,
+    pub concerns_others: bool,
+    /// As the table has it.
+    pub stored: Dossier<D::Memory>,
+    record: Record<D::Memory>,
+    hints: BTreeSet<String>,
+    mode: Mode,
+}
+
+/// What a look without the lock hands to the pass that confirms it.
+#[derive(Default)]
+pub struct Prior {
+    pub hints: BTreeSet<String>,
+    pub sightings: Sightings,
+}
+
+pub enum Ending<Step> {
+    Absent,
+    /// There is no full look to go by.
+    Inconclusive {
+        outcome: Outcome,
+        reason: String,
+    },
+    Looked {
+        rulings: Vec<Ruling<Step>>,
+        began: Timestamp,
+        cut_short: bool,
+    },
+}
+
+impl<Step> Ending<Step> {
+    pub fn unknown(failure: Failure) -> Self {
+        Self::Inconclusive { outcome: Outcome::Unknown, reason: failure.message }
+    }
+
+    /// The desired state, or the way that a pass ends without one.
+    pub fn unless_wanted<Desired>(declared: Result<Declared<Desired>>) -> Result<Wants<Desired>, Self> {
+        match declared.map_err(Self::unknown)? {
+            Declared::Absent => Err(Self::Absent),
+            Declared::SetAside { outcome, reason } => Err(Self::Inconclusive { outcome, reason }),
+            Declared::Wants(wants) => Ok(wants),
+        }
+    }
+}
+
+pub struct Conclusion {
+    pub findings: Vec<Finding>,
+    /// The changes that need no further look.
+    closed: Vec<Change>,
+}
+
+impl<'a, D: Domain> Pass<'a, D> {
+    pub fn new(
+        engine: &'a Engine<D>,
+        owner: &'a Owner,
+        stored: Dossier<D::Memory>,
+        prior: Prior,
+        mode: Mode,
+        clock: Clock,
+    ) -> Self {
+        let record = stored.record.clone();
+        let ledger = Ledger::new(record.rebuilding.clone(), prior.sightings);
+        Self {
+            engine,
+            owner,
+            clock,
+            ledger,
+            attempts: Vec::new(),
+            concerns_others: false,
+            stored,
+            record,
+            hints: prior.hints,
+            mode,
+        }
+    }
+
+    /// Drops what we knew under another object or another desired state.
+    pub fn take_up(&mut self, wants: &Wants<D::Desired>) {
+        if self.record.uid != wants.uid {
+            self.record = Record { uid: wants.uid.clone(), ..Record::default() };
+        }
+        if self.record.fingerprint != wants.fingerprint {
+            self.record.fingerprint.clone_from(&wants.fingerprint);
+            self.record.baseline = false;
+            self.record.in_sync_at = None;
+            self.ledger.mandates.clear();
+        }
+    }
+
+    pub async fn observe(&mut self, wants: &Wants<D::Desired>, directory: &D::Directory) -> Result<D::Live> {
+        self.hints.extend(self.stored.open.iter().flat_map(D::leads));
+        self.clock.in_time(self.engine.domain.observe(&self.subject(wants), directory)).await
+    }
+
+    pub fn assess(&self, wants: &Wants<D::Desired>, live: &D::Live) -> Assessment<D> {
+        self.engine.domain.assess(&self.subject(wants), live, self.clock.now())
+    }
+
+    pub fn rule(&mut self, wants: &Wants<D::Desired>, assessment: Assessment<D>) -> Vec<Ruling<D::Step>> {
+        self.record.memory = assessment.memory;
+        self.concerns_others |= assessment.concerns_others;
+        self.ledger.saw(assessment.succession);
+        // An older change keeps its place only to name the actor of drift that still stands.
+        let recent: Vec<Change> =
+            self.stored.open.iter().filter(|change| !self.record.has_seen_past(change)).cloned().collect();
+        let circumstances = Circumstances {
+            changes: &recent,
+            baseline: self.record.baseline,
+            report_only: wants.report_only.as_deref(),
+            controller_active_at: wants.controller_active_at,
+            mode: self.mode,
+            now: self.clock.now(),
+        };
+        self.ledger.rule(assessment.drifts, &circumstances)
+    }
+
+    /// Journals the plan, then takes its steps up to the first that fails.
+    pub async fn write(
+        &mut self,
+        plan: &[Planned<D::Step>],
+        rulings: &[Ruling<D::Step>],
+        lock: &mut Lock<'_>,
+    ) -> Result<()> {
+        let scopes: BTreeSet<_> = plan.iter().flat_map(|planned| &planned.scopes).collect();
+        let served = rulings.iter().filter(|ruling| scopes.contains(&ruling.drift.scope));
+        let overwrites = served.map(|ruling| self.ledger.begin(self.owner, &ruling.drift, &self.stored.open)).collect();
+        let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
+        let (engine, owner, now) = (self.engine, self.owner, self.clock.now());
+        lock.extend().await?;
+        futures::try_join!(engine.store.journal_plan(owner, now, steps, overwrites), self.save())?;
+
+        let mut tried = BTreeSet::new();
+        let mut failed = None;
+        for Planned { step, scopes } in plan {
+            if self.clock.remaining().is_zero() {
+                break;
+            }
+            lock.extend().await?;
+            tracing::info!(owner = %self.owner, %step, "writing");
+            let result =
+                tokio::time::timeout(WRITE_TIMEOUT.min(self.clock.remaining()), engine.domain.apply(step)).await;
+            let result = result.unwrap_or_else(|_| Err(Failure::new(format!("AWS did not answer in time to: {step}"))));
+            tried.extend(scopes);
+            failed = result.as_ref().err().map(|failure| (scopes, failure.message.clone()));
+            self.hints.extend(result.clone().ok().flatten());
+            self.attempts.push(Attempt { step: step.clone(), result });
+            if failed.is_some() {
+                break;
+            }
+        }
+        self.ledger.tried(&tried);
+        if let Some((scopes, message)) = failed {
+            self.ledger.failed(scopes, &message);
+        }
+        Ok(())
+    }
+
+    /// Reads the open changes again, and says whether there is a new one.
+    pub async fn refresh_changes(&mut self) -> Result<bool> {
+        let open = self.engine.store.dossier::<D::Memory>(self.owner).await?.open;
+        let earlier = std::mem::replace(&mut self.stored.open, open);
+        Ok(earlier != self.stored.open)
+    }
+
+    pub fn conclude(&mut self, ending: Ending<D::Step>) -> Conclusion {
+        let (owner, changes) = (self.owner, self.stored.open.clone());
+        let unconfirmed = |outcome, cause| self.ledger.unconfirmed(owner, &changes, outcome, cause);
+        let mut closed = changes.clone();
+        let findings = match &ending {
+            Ending::Absent => unconfirmed(Outcome::Deferred, "the object is gone"),
+            Ending::Inconclusive { outcome, reason } => {
+                if *outcome != Outcome::Reported {
+                    closed.clear();
+                }
+                let begun =
+                    unconfirmed(if *outcome == Outcome::Unknown { *outcome } else { Outcome::Deferred }, reason);
+                begun.into_iter().chain([Finding::about_owner(owner, *outcome, reason)]).collect()
+            }
+            Ending::Looked { rulings, began, cut_short } => {
+                let mut findings = Vec::new();
+                if *cut_short {
+                    findings = unconfirmed(Outcome::Deferred, "the resources are no longer ours");
+                    self.ledger = Ledger::new(Vec::new(), Sightings::new());
+                }
+                findings.extend(self.ledger.account(owner, rulings, &changes));
+
+                // A notice is told once; other drift keeps its change, and so its actor, while it stands.
+                let drifts = || rulings.iter().map(|ruling| &ruling.drift);
+                let standing = || drifts().filter(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
+                closed.retain(|change| !standing().any(|drift| drift.explanation(&changes) == Some(change)));
+                if !drifts().any(|drift| drift.breaks_sync()) {
+                    self.record.baseline = true;
+                    self.record.in_sync_at = Some(*began);
+                }
+                findings
+            }
+        };
+        if findings.iter().all(|finding| finding.outcome != Outcome::Unknown) {
+            let standing = findings.iter().filter(|finding| finding.outcome.stands());
+            self.record.journalled = standing.map(digest::text).collect();
+        }
+        self.record.rebuilding.clone_from(&self.ledger.mandates);
+        Conclusion { findings, closed }
+    }
+
+    /// Whether `commit` has anything to record, besides the time of this look.
+    pub fn has_news(&self, conclusion: &Conclusion) -> bool {
+        let record = Record { in_sync_at: self.stored.record.in_sync_at, ..self.record.clone() };
+        record != self.stored.record || !conclusion.closed.is_empty() || self.is_due_for_renewal()
+    }
+
+    pub async fn commit(
+        &mut self,
+        conclusion: &Conclusion,
+        already_journalled: &BTreeSet<String>,
+        lock: &mut Lock<'_>,
+    ) -> Result<()> {
+        let (store, now) = (&self.engine.store, self.clock.now());
+        let entries: Vec<Entry> = (conclusion.findings.iter())
+            .filter(|finding| {
+                finding.outcome != Outcome::Deferred && !already_journalled.contains(&digest::text(finding))
+            })
+            .map(Entry::Finding)
+            .collect();
+        lock.extend().await?;
+        try_join_all(entries.iter().map(|entry| store.journal(self.owner, now, entry))).await?;
+        self.save().await?;
+        store.close_changes(self.owner, &conclusion.closed).await
+    }
+
+    pub fn into_prior(self) -> Prior {
+        let mut hints = self.hints;
+        hints.extend(self.record.memory.ids());
+        Prior { hints, sightings: self.ledger.sightings }
+    }
+
+    async fn save(&mut self) -> Result<()> {
+        let (store, now) = (&self.engine.store, self.clock.now());
+        let mut bound = self.stored.record.memory.ids();
+        self.record.rebuilding.clone_from(&self.ledger.mandates);
+        if self.is_due_for_renewal() {
+            self.record.renewed_at = Some(now);
+            bound.clear();
+        }
+        if self.record != self.stored.record {
+            store.bind(self.record.memory.ids().difference(&bound), self.owner, now).await?;
+            store.save(self.owner, &self.record, now).await?;
+            self.stored.record = self.record.clone();
+        }
+        Ok(())
+    }
+
+    fn is_due_for_renewal(&self) -> bool {
+        let age = self.record.renewed_at.map(|at| elapsed(at, self.clock.now()));
+        !self.record.uid.is_empty() && age.is_none_or(|age| age > RENEW_AFTER)
+    }
+
+    fn subject<'s>(&'s self, wants: &'s Wants<D::Desired>) -> Subject<'s, D> {
+        let Self { owner, record, hints, attempts, .. } = self;
+        Subject { owner, desired: &wants.desired, memory: &record.memory, hints, attempts }
+    }
+}

@@ -1,0 +1,171 @@
+//! The one path: lock, read desired, observe, diff, decide, apply, read back, report.
+
+use std::time::Duration;
+
+use super::{
+    Domain, Engine, Permit, Ruling, Wants,
+    pass::{Ending, Pass, Prior},
+};
+use crate::{
+    clock::Clock,
+    drift::Remedy,
+    failure::Result,
+    owner::Owner,
+    report::{self, Finding, Outcome},
+    state::Lock,
+};
+
+/// How often a wait checks whether a new change has come in.
+const POLL: Duration = Duration::from_millis(500);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
+/// Twice the time for which a deregistered target drains.
+const MAX_WAIT_FOR_AWS: Duration = Duration::from_secs(120);
+/// Under steady pod churn every look finds something new to confirm.
+const MAX_SECOND_LOOKS: u32 = 4;
+const MAX_SPEC_CHANGES: u32 = 3;
+
+#[derive(Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// The owner does not exist, or other owners may now be repairable.
+    pub concerns_others: bool,
+}
+
+impl<D: Domain> Engine<D> {
+    /// Makes passes until the lock can be let go with no mark on it.
+    pub(super) async fn check(
+        &self,
+        owner: &Owner,
+        mut lock: Lock<'_>,
+        mut prior: Prior,
+        clock: Clock,
+    ) -> Result<Checked> {
+        let mut checked = Checked::default();
+        loop {
+            let passed = Box::pin(self.pass(owner, &mut lock, std::mem::take(&mut prior), clock)).await;
+            let released = lock.release().await;
+            let latest = passed?;
+            report::supersede(&mut checked.findings, latest.findings);
+            checked.concerns_others |= latest.concerns_others;
+            // A lock that we leave behind keeps its marks for the next sweep.
+            if released? || clock.remaining().is_zero() {
+                return Ok(checked);
+            }
+        }
+    }
+
+    async fn pass(&self, owner: &Owner, lock: &mut Lock<'_>, prior: Prior, clock: Clock) -> Result<Checked> {
+        let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
+        let (dossier, declared) = futures::join!(self.store.dossier(owner), clock.in_time(self.domain.desired(owner)));
+        let mut pass = Pass::new(self, owner, dossier?, prior, mode, clock);
+        let journalled = pass.stored.record.journalled.clone();
+        let ending = match Ending::unless_wanted(declared) {
+            Ok(wants) => converge(&mut pass, wants, lock).await?,
+            Err(ending) => ending,
+        };
+        let is_absent = matches!(ending, Ending::Absent);
+        let conclusion = pass.conclude(ending);
+        pass.commit(&conclusion, &journalled, lock).await?;
+        Ok(Checked { findings: conclusion.findings, concerns_others: is_absent || pass.concerns_others })
+    }
+}
+
+/// Looks and writes in rounds, until a look leaves nothing to write or to wait for.
+async fn converge<D: Domain>(
+    pass: &mut Pass<'_, D>,
+    mut wants: Wants<D::Desired>,
+    lock: &mut Lock<'_>,
+) -> Result<Ending<D::Step>> {
+    let clock = pass.clock;
+    let mut patience = Patience::default();
+    let mut is_first_round = true;
+    loop {
+        pass.take_up(&wants);
+        let began = clock.now();
+        let live = match pass.observe(&wants, &D::Directory::default()).await {
+            Ok(live) => live,
+            Err(failure) => return Ok(Ending::unknown(failure)),
+        };
+
+        let mut assessment = pass.assess(&wants, &live);
+        if !std::mem::take(&mut is_first_round) || assessment.drifts.iter().any(|drift| drift.breaks_sync()) {
+            // What we compare must be younger than what we saw, or we could undo the controller's work.
+            let fresh = match Ending::unless_wanted(clock.in_time(pass.engine.domain.desired(pass.owner)).await) {
+                Ok(fresh) => fresh,
+                Err(ending) => return Ok(ending),
+            };
+            let has_moved = (&fresh.uid, &fresh.fingerprint) != (&wants.uid, &wants.fingerprint);
+            wants = fresh;
+            if has_moved {
+                patience.spec_changes += 1;
+                if patience.spec_changes > MAX_SPEC_CHANGES {
+                    let reason = "the spec keeps changing; the next sweep tries again".to_owned();
+                    return Ok(Ending::Inconclusive { outcome: Outcome::Deferred, reason });
+                }
+                continue;
+            }
+            assessment = pass.assess(&wants, &live);
+        }
+
+        let cut_short = assessment.cut_short;
+        let rulings = pass.rule(&wants, assessment);
+        let plan = D::plan(&live, &rulings, &pass.attempts);
+        let pause = if plan.is_empty() {
+            match patience.wait_for(&rulings).filter(|wait| *wait + POLL < clock.remaining()) {
+                Some(wait) => wait,
+                None => return Ok(Ending::Looked { rulings, began, cut_short }),
+            }
+        } else {
+            let is_retry = plan.iter().flat_map(|planned| &planned.scopes).any(|scope| pass.ledger.has_tried(scope));
+            pass.write(&plan, &rulings, lock).await?;
+            let has_failed = pass.attempts.last().is_some_and(|attempt| attempt.result.is_err());
+            if is_retry || has_failed { patience.backoff() } else { Duration::ZERO }
+        };
+        rest(pass, pause, lock).await?;
+    }
+}
+
+/// Waits, but no longer than until a new change comes in: its invocation has left the repair to us.
+async fn rest<D: Domain>(pass: &mut Pass<'_, D>, mut left: Duration, lock: &mut Lock<'_>) -> Result<()> {
+    loop {
+        let nap = left.min(POLL);
+        tokio::time::sleep(nap).await;
+        left -= nap;
+        lock.extend().await?;
+        if pass.refresh_changes().await? || left.is_zero() {
+            return Ok(());
+        }
+    }
+}
+
+#[derive(Default)]
+struct Patience {
+    second_looks: u32,
+    spec_changes: u32,
+    waited_for_aws: Duration,
+}
+
+impl Patience {
+    /// How long until another look could tell more, if it is worth taking.
+    fn wait_for<Step>(&mut self, rulings: &[Ruling<Step>]) -> Option<Duration> {
+        let waits = rulings.iter().filter_map(|ruling| match ruling.permit {
+            Permit::Later(wait) => Some(wait),
+            _ => None,
+        });
+        let soonest = waits.min();
+        let is_awaited =
+            |ruling: &Ruling<Step>| ruling.permit == Permit::Go && matches!(ruling.drift.remedy, Remedy::Await(_));
+        if rulings.iter().any(is_awaited) && self.waited_for_aws < MAX_WAIT_FOR_AWS {
+            return Some(self.backoff());
+        }
+        self.second_looks += 1;
+        soonest.filter(|_| self.second_looks <= MAX_SECOND_LOOKS)
+    }
+
+    fn backoff(&mut self) -> Duration {
+        let wait = (self.waited_for_aws / 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        self.waited_for_aws += wait;
+        wait
+    }
+}

@@ -1,0 +1,29 @@
+//! Desired state as JSON, from which the sandbox builds its worlds. It is not a stable interface.
+
+use serde_json::{Value, json};
+
+use super::{controller::Controller, desired, objects::Objects};
+use crate::{cluster::Facts, engine::Declared};
+
+/// For each owner among `documents`, its `desired` state or the reason why it is `setAside`.
+pub fn describe_desired(documents: &[Value], cluster: &str, account: &str, vpc: &str) -> Result<Vec<Value>, String> {
+    let objects =
+        Objects::from_documents(documents).map_err(|error| format!("an object does not fit its schema: {error}"))?;
+    let facts = Facts { name: cluster.to_owned(), account: account.to_owned(), vpc: vpc.to_owned() };
+    let controller = Controller::read(&objects.deployments, &facts, None).map_err(|failure| failure.message)?;
+    let describe = |owner: crate::owner::Owner| {
+        let mut described = json!({"kind": owner.kind.name(), "namespace": owner.namespace, "name": owner.name});
+        match desired::declared(&owner, &objects, &controller) {
+            Declared::Absent => return None,
+            Declared::SetAside { reason, .. } => described["setAside"] = reason.into(),
+            Declared::Wants(wants) => {
+                described["desired"] = json!(wants.desired);
+                for (index, group) in wants.desired.groups.iter().enumerate() {
+                    described["desired"]["groups"][index]["targets"] = json!(group.targets);
+                }
+            }
+        }
+        Some(described)
+    };
+    Ok(objects.owners().into_iter().filter_map(describe).collect())
+}

@@ -1,0 +1,283 @@
+//! What the AWS Gateway API Controller v2.1.3 would build from a set of objects, quirks included. Pure.
+
+mod attachment;
+mod export;
+mod group;
+mod names;
+mod network;
+mod policies;
+mod route;
+mod rules;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    controller::{Controller, Identity},
+    model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
+    objects::Objects,
+};
+use crate::{
+    cluster::Metadata,
+    digest,
+    engine::{Declared, Wants},
+    owner::{Owner, OwnerKind},
+    report::Outcome,
+};
+pub use names::owner_named_by;
+pub use network::owners_of_network;
+
+#[derive(Debug, Serialize)]
+pub struct Desired {
+    pub identity: Identity,
+    pub service: Option<Service>,
+    pub groups: Vec<Group>,
+    pub network: Option<Network>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Service {
+    pub name: String,
+    pub route_tags: Tags,
+    /// They go on the listeners, rules and associations too.
+    pub extra_tags: Tags,
+    pub custom_domain: Option<String>,
+    pub certificate: Certificate,
+    pub takeover_from: Option<String>,
+    pub listeners: Vec<Listener>,
+    /// Each by name or by id.
+    pub networks: BTreeSet<String>,
+    pub standalone: bool,
+    pub policies: Policies,
+    #[serde(skip)]
+    pub pointers: Pointers,
+}
+
+impl Service {
+    pub fn backends(&self) -> impl Iterator<Item = &Backend> {
+        let actions = self
+            .listeners
+            .iter()
+            .flat_map(|listener| listener.rules.iter().map(|rule| &rule.action).chain([&listener.default_action]));
+        actions.flat_map(Action::groups)
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Certificate {
+    None,
+    Arn(String),
+    /// The best one in ACM for this host name.
+    Discover(String),
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listener {
+    pub name: String,
+    pub port: i32,
+    pub protocol: &'static str,
+    pub default_action: Action<Backend>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rule {
+    pub priority: i32,
+    #[serde(rename = "match")]
+    pub matcher: Match,
+    pub action: Action<Backend>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Backend {
+    /// The label of one of the owner's groups.
+    Own(String),
+    Import(Import),
+    /// The id of a target group that a ServiceImport names. It is never written to.
+    External(String),
+}
+
+/// The exported target group that a ServiceImport stands for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Import {
+    pub label: String,
+    pub name_prefix: String,
+    pub tags: Tags,
+    pub vpc: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    /// Unique within the owner.
+    pub label: String,
+    pub name_prefix: String,
+    pub config: GroupConfig,
+    pub protocol_version: Option<String>,
+    pub identity_tags: Tags,
+    pub extra_tags: Tags,
+    /// The fields that a policy sets.
+    pub declared_check: HealthCheck,
+    /// The same, with the controller's defaults filled in.
+    pub health_check: HealthCheck,
+    /// `None` while the controller leaves them alone.
+    #[serde(skip)]
+    pub targets: Option<BTreeSet<Target>>,
+    /// The controller's own collector deletes it whenever no service uses it.
+    pub collected_when_unused: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Network {
+    /// A name or an id.
+    pub name: String,
+    pub role: NetworkRole,
+    pub policies: Policies,
+    pub vpc_association: VpcAssociation,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum NetworkRole {
+    /// A ServiceNetwork object: the network is to exist, with these tags.
+    Declares { extra_tags: Tags },
+    /// A Gateway, which only attaches things to it.
+    Uses {
+        #[serde(skip)]
+        has_object: bool,
+        /// A Gateway of the same network declares what this one does not.
+        #[serde(skip)]
+        has_sibling_policies: bool,
+    },
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VpcAssociation {
+    #[default]
+    Undeclared,
+    Unwanted,
+    #[serde(rename_all = "camelCase")]
+    Wanted {
+        security_groups: BTreeSet<String>,
+        extra_tags: Tags,
+    },
+}
+
+/// What IAMAuthPolicies and AccessLogPolicies declare for a service or a network.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Policies {
+    /// `None` says nothing about auth. It does not mean `NONE`.
+    pub auth: Option<String>,
+    pub logs: Vec<AccessLog>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessLog {
+    /// `namespace/name`.
+    pub policy: String,
+    pub destination: String,
+    pub extra_tags: Tags,
+}
+
+/// Where the cluster says that a route's service is. We keep these current and never go by them.
+#[derive(Debug, Default)]
+pub struct Pointers {
+    pub route_uid: String,
+    pub arn: Option<String>,
+    pub dns_name: Option<String>,
+    pub dns_endpoint: Option<DnsRecords>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DnsRecords {
+    pub name: String,
+    pub uid: String,
+    pub endpoints: Vec<Value>,
+}
+
+/// Why an object has no desired state.
+enum Refusal {
+    NotOurs,
+    /// The controller has yet to act.
+    Pending(String),
+    /// The controller fails on it.
+    Rejected(String),
+    /// The controller never comes to rest on it.
+    Unstable(String),
+}
+
+type Built<T> = Result<T, Refusal>;
+
+fn rejected<T>(reason: impl Into<String>) -> Built<T> {
+    Err(Refusal::Rejected(reason.into()))
+}
+
+/// What each kind's builder works from.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    owner: &'a Owner,
+    objects: &'a Objects,
+    controller: &'a Controller,
+}
+
+struct Blueprint<'a> {
+    object: &'a Metadata,
+    desired: Desired,
+    controller_active_at: Option<Timestamp>,
+}
+
+impl Context<'_> {
+    fn nothing(&self) -> Desired {
+        Desired { identity: self.controller.identity.clone(), service: None, groups: Vec::new(), network: None }
+    }
+}
+
+fn not_deleting(object: &Metadata) -> Built<()> {
+    match object.is_deleting() {
+        true => Err(Refusal::Pending("it is being deleted".to_owned())),
+        false => Ok(()),
+    }
+}
+
+fn not_taken_up<T>(object: &Metadata) -> Built<T> {
+    Err(Refusal::Pending(format!("the controller has not taken up generation {} yet", object.generation)))
+}
+
+pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> Declared<Desired> {
+    let context = Context { owner, objects, controller };
+    let built = match owner.kind {
+        OwnerKind::Cluster => Err(Refusal::NotOurs),
+        OwnerKind::ServiceNetwork => network::of_object(context),
+        OwnerKind::Gateway => network::of_gateway(context),
+        OwnerKind::ServiceExport => export::build(context),
+        OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => route::build(context),
+    };
+    let set_aside = |outcome, reason| Declared::SetAside { outcome, reason };
+    match built {
+        Ok(Blueprint { object, desired, controller_active_at }) => Declared::Wants(Wants {
+            uid: object.uid.clone(),
+            fingerprint: digest::text(&desired),
+            desired,
+            report_only: controller.stopped.map(str::to_owned),
+            controller_active_at,
+        }),
+        Err(Refusal::NotOurs) => Declared::Absent,
+        Err(Refusal::Pending(why)) => set_aside(Outcome::Deferred, format!("left to the controller: {why}")),
+        Err(Refusal::Rejected(why)) => set_aside(Outcome::Reported, format!("the controller rejects this spec: {why}")),
+        Err(Refusal::Unstable(why)) => set_aside(Outcome::Reported, format!("this spec has no stable state: {why}")),
+    }
+}

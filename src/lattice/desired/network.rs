@@ -1,0 +1,85 @@
+//! What a ServiceNetwork object and a Gateway each declare about a service network.
+
+use super::{
+    Blueprint, Built, Context, Desired, Network, NetworkRole, Policies, Refusal, VpcAssociation,
+    attachment::is_controlled, not_deleting, not_taken_up, policies, tags::extra_tags,
+};
+use crate::{
+    lattice::{auth_policy, controller::Controller, objects::Objects},
+    owner::{Owner, OwnerKind},
+};
+
+pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
+    let Context { owner, objects, controller } = context;
+    let object = objects.networks.get("", &owner.name).ok_or(Refusal::NotOurs)?;
+    not_deleting(&object.metadata)?;
+    if !object.status.conditions.iter().any(|condition| condition.is_current(&object.metadata)) {
+        return not_taken_up(&object.metadata);
+    }
+    if let Some(default) = controller.network_override.as_ref().filter(|default| **default != owner.name) {
+        return Err(Refusal::Unstable(format!("override mode makes the controller apply it to the network {default}")));
+    }
+    let network = Network {
+        name: owner.name.clone(),
+        role: NetworkRole::Declares { extra_tags: extra_tags(&object.metadata) },
+        policies: Policies::default(),
+        vpc_association: VpcAssociation::Undeclared,
+    };
+    Ok(Blueprint {
+        object: &object.metadata,
+        desired: Desired { network: Some(network), ..context.nothing() },
+        controller_active_at: None,
+    })
+}
+
+pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
+    let Context { owner, objects, controller } = context;
+    let gateway = objects.gateways.get(&owner.namespace, &owner.name).filter(|gateway| is_controlled(gateway, objects));
+    let gateway = gateway.ok_or(Refusal::NotOurs)?;
+    not_deleting(&gateway.metadata)?;
+
+    let name = controller.network_override.as_ref().unwrap_or(&owner.name);
+    let policies = policies::of_service_or_network(objects, owner);
+    let vpc_association = policies::vpc_associations(objects, owner).into_iter().next().unwrap_or_default();
+    let mut has_sibling_policies = false;
+    // Policies apply whatever a Gateway's class, so one that is not the controller's can be a rival too.
+    for rival in gateways_of(name, objects, controller) {
+        let theirs = policies::of_service_or_network(objects, &rival);
+        let their_associations = policies::vpc_associations(objects, &rival);
+        let auth_differs =
+            policies.auth.as_ref().zip(theirs.auth.as_ref()).is_some_and(|(a, b)| !auth_policy::is_same(a, b));
+        let association_differs = vpc_association != VpcAssociation::Undeclared
+            && their_associations.iter().any(|theirs| *theirs != vpc_association);
+        if auth_differs || association_differs {
+            let what = if auth_differs { "auth" } else { "VPC association" };
+            return Err(Refusal::Unstable(format!(
+                "a policy on {rival} declares a different {what} for the service network {name}"
+            )));
+        }
+        has_sibling_policies |= rival != *owner && (theirs != Policies::default() || !their_associations.is_empty());
+    }
+
+    let role = NetworkRole::Uses { has_object: objects.networks.get("", name).is_some(), has_sibling_policies };
+    let network = Network { name: name.clone(), role, policies, vpc_association };
+    Ok(Blueprint {
+        object: &gateway.metadata,
+        desired: Desired { network: Some(network), ..context.nothing() },
+        controller_active_at: None,
+    })
+}
+
+/// The objects that have a say in the network with this name or id.
+pub fn owners_of_network(name: &str, objects: &Objects, controller: &Controller) -> Vec<Owner> {
+    let object = objects.networks.get("", name).map(|_| Owner::new(OwnerKind::ServiceNetwork, "", name));
+    let is_ours = |owner: &Owner| {
+        objects.gateways.get(&owner.namespace, &owner.name).is_some_and(|gateway| is_controlled(gateway, objects))
+    };
+    object.into_iter().chain(gateways_of(name, objects, controller).filter(is_ours)).collect()
+}
+
+fn gateways_of(network: &str, objects: &Objects, controller: &Controller) -> impl Iterator<Item = Owner> {
+    let gateways = objects.gateways.all().map(|gateway| &gateway.metadata);
+    let joining =
+        gateways.filter(move |gateway| controller.network_override.as_ref().unwrap_or(&gateway.name) == network);
+    joining.map(|gateway| Owner::new(OwnerKind::Gateway, &gateway.namespace, &gateway.name))
+}

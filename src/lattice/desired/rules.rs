@@ -1,0 +1,143 @@
+//! A route's rules: their matches, actions and priorities.
+
+use std::{borrow::Cow, collections::BTreeSet, ops::RangeInclusive};
+
+use super::{Backend, Built, Refusal, Rule, group::Backends, rejected};
+use crate::{
+    lattice::{
+        model::{Action, HeaderMatch, Match, Pattern, Text, Weighted, key},
+        objects::types::{GrpcMethod, Method, Route, RouteMatch, RouteRule, ValueMatch},
+    },
+    owner::OwnerKind,
+};
+
+const MAX_HEADERS: usize = 5;
+const MAX_BACKENDS: usize = 10;
+const MAX_WEIGHT: i32 = 999;
+const PRIORITIES: RangeInclusive<i64> = 1..=2000;
+
+pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {
+    // The CRD gives an HTTPRoute without rules one that matches everything.
+    let implied = [RouteRule::default()];
+    let declared = route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &implied } else { &[] });
+    if declared.is_empty() {
+        return Err(Refusal::Unstable("it has no rules, so the controller keeps whichever rules it finds".to_owned()));
+    }
+
+    let mut rules: Vec<Rule> = Vec::new();
+    for (index, priority) in priorities(route, declared.len()) {
+        if !PRIORITIES.contains(&priority) {
+            return rejected(format!("rule {index} would have priority {priority}, and Lattice takes 1 to 2000"));
+        }
+        let matcher = matcher(&declared[index], kind).or_else(|why| rejected(format!("rule {index} {why}")))?;
+        let rule = Rule { priority: priority as i32, matcher, action: action(&declared[index], backends)? };
+        match rules.iter_mut().find(|earlier| earlier.matcher == rule.matcher) {
+            Some(earlier) if earlier.action == rule.action => *earlier = rule,
+            Some(_) => {
+                return Err(Refusal::Unstable(format!(
+                    "two rules with different backends both match {}",
+                    rule.matcher
+                )));
+            }
+            None => rules.push(rule),
+        }
+    }
+    let mut taken = BTreeSet::new();
+    if let Some(clash) = rules.iter().find(|rule| !taken.insert(rule.priority)) {
+        return Err(Refusal::Unstable(format!("two rules would have priority {}", clash.priority)));
+    }
+    rules.sort_by_key(|rule| rule.priority);
+    Ok(rules)
+}
+
+pub fn passthrough(route: &Route, backends: &mut Backends) -> Built<Action<Backend>> {
+    let Some([rule]) = route.spec.rules.as_deref() else {
+        return rejected("TLS passthrough needs exactly one rule");
+    };
+    match action(rule, backends)? {
+        Action::FixedResponse(_) => rejected("TLS passthrough needs a backend that exists"),
+        forward => Ok(forward),
+    }
+}
+
+/// Annotated rules go first. The others follow the last of them, which need not be the highest.
+fn priorities(route: &Route, count: usize) -> Vec<(usize, i64)> {
+    let annotated = |index: usize| {
+        let text = route.metadata.annotation(&format!("{}rule-{index}-priority", key::PREFIX))?;
+        Some(text.parse().unwrap_or(index as i64 + 1))
+    };
+    let mut placed: Vec<(usize, i64)> = (0..count).filter_map(|index| Some((index, annotated(index)?))).collect();
+    for index in (0..count).filter(|index| annotated(*index).is_none()) {
+        placed.push((index, placed.last().map_or(1, |(_, priority)| priority.saturating_add(1))));
+    }
+    placed
+}
+
+fn action(rule: &RouteRule, backends: &mut Backends) -> Built<Action<Backend>> {
+    let mut shares = Vec::new();
+    for reference in &rule.backend_refs {
+        let weight = reference.weight.unwrap_or(1);
+        shares.extend(backends.resolve(reference)?.map(|target_group| Weighted { target_group, weight }));
+    }
+    if shares.len() > MAX_BACKENDS || shares.iter().any(|share| share.weight > MAX_WEIGHT) {
+        return rejected(format!(
+            "Lattice takes at most {MAX_BACKENDS} backends in a rule, with weights up to {MAX_WEIGHT}"
+        ));
+    }
+    Ok(if shares.is_empty() { Action::FixedResponse(500) } else { Action::Forward(shares) })
+}
+
+type Unsupported = Cow<'static, str>;
+
+fn matcher(rule: &RouteRule, kind: OwnerKind) -> Result<Match, Unsupported> {
+    let is_grpc = kind == OwnerKind::GrpcRoute;
+    let everything = || Text::Prefix("/".to_owned());
+    let (method, path, headers) = match &rule.matches[..] {
+        [] => (None, everything(), &[][..]),
+        [RouteMatch { query_params: Some(_), .. }] => return Err("matches on query parameters".into()),
+        [RouteMatch { method: Some(Method::Grpc(method)), headers, .. }] => (None, grpc_path(method)?, &headers[..]),
+        [_] if is_grpc => return Err("has a match without a method, on which the controller panics".into()),
+        [RouteMatch { path, method, headers, .. }] => {
+            let method = if let Some(Method::Http(method)) = method { Some(method.clone()) } else { None };
+            (method, path.as_ref().map_or_else(|| Ok(everything()), http_path)?, &headers[..])
+        }
+        _ => return Err("has more than one match".into()),
+    };
+    if headers.len() > MAX_HEADERS {
+        return Err(format!("matches on more than {MAX_HEADERS} headers").into());
+    }
+    Ok(Match {
+        method: if is_grpc { Some("POST".to_owned()) } else { method },
+        path: Some(Pattern { text: path, case_sensitive: true }),
+        headers: headers.iter().map(header).collect::<Result<_, _>>()?,
+    })
+}
+
+fn http_path(path: &ValueMatch) -> Result<Text, Unsupported> {
+    let value = path.value.clone().unwrap_or_else(|| "/".to_owned());
+    match path.r#type.as_deref() {
+        None | Some("PathPrefix") => Ok(Text::Prefix(value)),
+        Some("Exact") => Ok(Text::Exact(value)),
+        Some(other) => Err(format!("matches its path by {other}").into()),
+    }
+}
+
+fn grpc_path(method: &GrpcMethod) -> Result<Text, Unsupported> {
+    match (method.r#type.as_deref().unwrap_or("Exact"), &method.service, &method.method) {
+        ("Exact", Some(service), Some(method)) => Ok(Text::Exact(format!("/{service}/{method}"))),
+        ("Exact", Some(service), None) => Ok(Text::Prefix(format!("/{service}/"))),
+        ("Exact", None, None) => Ok(Text::Prefix("/".to_owned())),
+        ("Exact", None, Some(_)) => Err("names a method without its service".into()),
+        (other, ..) => Err(format!("matches its method by {other}").into()),
+    }
+}
+
+fn header(header: &ValueMatch) -> Result<HeaderMatch, Unsupported> {
+    match header.r#type.as_deref() {
+        None | Some("Exact") => {
+            let text = Text::Exact(header.value.clone().unwrap_or_default());
+            Ok(HeaderMatch { name: header.name.clone(), pattern: Pattern { text, case_sensitive: false } })
+        }
+        Some(other) => Err(format!("matches the header {} by {other}", header.name).into()),
+    }
+}

@@ -1,0 +1,189 @@
+//! A service's associations with service networks.
+
+use super::{
+    Diff, Drift, Remedy, absent,
+    succession::{AUTH_FIRST, loss_of},
+    tags::creation_of,
+    unwanted,
+};
+use crate::{
+    change::Cause,
+    drift::{Class, Difference, Path, Resource, State},
+    lattice::{
+        desired,
+        live::{self, Association, Status},
+        memory::{Anchor, Standing},
+        model::Tags,
+        step::Step,
+    },
+};
+
+const DELETIONS: &[&str] = &[
+    "DeleteServiceNetworkServiceAssociation",
+    "DeleteServiceNetworkServiceAssociationByOwner",
+    "DeleteServiceNetworkServiceAssociationBySharee",
+];
+
+fn path_of(service: &Path, network: &str) -> Path {
+    service.child(format!("association {network}"))
+}
+
+impl<'a> Diff<'a> {
+    /// The associations that others made and that may stay. On a standalone service no new one of our account may.
+    pub(super) fn visitors(
+        &self,
+        wanted: &desired::Service,
+        live: &'a live::Service,
+        earlier: Option<&Anchor>,
+    ) -> Vec<&'a Association> {
+        let predates = |association: &Association| {
+            let id = &association.head.id;
+            earlier.is_none_or(|earlier| earlier.visitors.values().any(|visitor| visitor.id == *id))
+                || self.before.known.values().any(|known| known.id == *id)
+        };
+        let others = live
+            .associations
+            .iter()
+            .filter(|association| !is_wanted(association, wanted) && !self.is_marked_ours(&association.head));
+        others
+            .filter(|association| !wanted.standalone || association.made_by.is_some() || predates(association))
+            .collect()
+    }
+
+    pub(super) fn associations(
+        &mut self,
+        service: &Path,
+        wanted: &desired::Service,
+        live: &live::Service,
+        anchor: &mut Anchor,
+        has_its_auth: bool,
+    ) {
+        let tags = self.full_tags(&Tags::new(), &wanted.extra_tags);
+        for network in &wanted.networks {
+            let path = path_of(service, network);
+            match live.associations.iter().find(|association| association.joins(network)) {
+                Some(found) if found.status == Status::Active => {
+                    // One made by hand in place of the controller's is not the controller's to remove, so it stays unmarked.
+                    let was_replaced = self.former_id(&path) != Some(&found.head.id);
+                    let was_tagged =
+                        self.remember(&path, &found.head) && (!was_replaced || self.is_marked_ours(&found.head));
+                    self.memory.known.entry(path.clone()).and_modify(|known| known.tagged = was_tagged);
+                    if found.made_by.is_none() {
+                        self.part_tags(&Resource::new(&path, &found.head.id), &found.head, was_tagged, tags.clone());
+                    }
+                }
+                found => {
+                    let resource = self.vacant(&path);
+                    let causes = resource.id.iter().map(|id| Cause::new(DELETIONS, id)).chain(loss_of(anchor));
+                    let drift = self.missing_association(&resource, network, found, live, &tags, has_its_auth);
+                    self.drifts.push(drift.caused_by(causes));
+                }
+            }
+        }
+
+        self.drop_debts_that_cannot_be_paid(wanted, anchor);
+        for (network, visitor) in anchor.visitors.iter().filter(|(_, visitor)| visitor.standing == Standing::Owed) {
+            let resource = Resource::new(&path_of(service, &visitor.network_name), &visitor.id);
+            let found = live.associations.iter().find(|association| association.joins(network));
+            let drift = self.missing_association(&resource, network, found, live, &visitor.tags, has_its_auth);
+            self.drifts.push(drift.caused_by(loss_of(anchor)));
+        }
+
+        for association in live.associations.iter().filter(|association| !is_wanted(association, wanted)) {
+            let is_visitor = anchor.visitors.values().any(|visitor| visitor.id == association.head.id);
+            if wanted.standalone || self.is_marked_ours(&association.head) {
+                self.extra_association(service, association, is_visitor);
+            }
+        }
+    }
+
+    fn missing_association(
+        &self,
+        resource: &Resource,
+        network: &str,
+        found: Option<&Association>,
+        service: &live::Service,
+        tags: &Tags,
+        has_its_auth: bool,
+    ) -> Drift {
+        let remedy = match (found, self.live.lookups.get(network).map_or(&[][..], Vec::as_slice)) {
+            (Some(found), _) => match (found.status, &found.made_by) {
+                (Status::Creating | Status::Deleting, _) => {
+                    Remedy::Await("Lattice is at work on the association".to_owned())
+                }
+                (_, Some(account)) => {
+                    Remedy::Blocked(format!("the association has failed, and is account {account}'s to make again"))
+                }
+                (_, None) => {
+                    let step = Step::Dissociate { association: found.head.id.clone(), in_the_way: true };
+                    let difference = Difference::new("status", "active", "failed");
+                    let drift =
+                        Drift::whole(resource, State::Missing, Class::Access, vec![difference], Remedy::Step(step));
+                    return drift.caused_by([creation_of(&found.head.id)]);
+                }
+            },
+            (None, []) => Remedy::Blocked(format!("the service network {network} does not exist")),
+            (None, [_, _, ..]) => Remedy::Blocked(format!("several service networks are called {network}")),
+            (None, [_]) if !has_its_auth => Remedy::Needs(AUTH_FIRST.to_owned()),
+            (None, [id]) => Remedy::Step(Step::Associate {
+                service: service.head.id.clone(),
+                network: id.clone(),
+                tags: tags.clone(),
+            }),
+        };
+        Drift::whole(resource, State::Missing, Class::Access, vec![absent("serviceNetwork", network)], remedy)
+    }
+
+    fn drop_debts_that_cannot_be_paid(&self, wanted: &desired::Service, anchor: &mut Anchor) {
+        let Anchor { visitors, loss, .. } = anchor;
+        visitors.retain(|network, visitor| {
+            let name = &visitor.network_name;
+            let why_not = match visitor.standing {
+                Standing::Owed if wanted.networks.contains(name) || wanted.networks.contains(network) => return false,
+                Standing::Owed if wanted.standalone => "the service is standalone",
+                Standing::Owed if self.live.lookups.get(network).is_some_and(Vec::is_empty) => "that network is gone",
+                _ => return true,
+            };
+            if let Some(loss) = loss {
+                loss.left_to_do
+                    .push(format!("the association with the service network {name} was not restored: {why_not}"));
+            }
+            false
+        });
+    }
+
+    fn extra_association(&mut self, service: &Path, association: &Association, is_visitor: bool) {
+        let id = &association.head.id;
+        let step = Step::Dissociate { association: id.clone(), in_the_way: false };
+        let remedy = match association.status {
+            Status::Deleting if self.attempts.iter().any(|attempt| attempt.step == step) => {
+                Remedy::Await("the association is being deleted".to_owned())
+            }
+            Status::Deleting => return,
+            _ if is_visitor && !self.clear_standalone => {
+                let origin = association
+                    .made_by
+                    .as_ref()
+                    .map_or("was there before".to_owned(), |account| format!("was made by account {account}"));
+                Remedy::Report(format!(
+                    "the service is standalone, but this association {origin}; set UNDRIFT_CLEAR_STANDALONE to have it removed"
+                ))
+            }
+            Status::Creating => Remedy::Await("the association cannot be deleted while it is being created".to_owned()),
+            _ => Remedy::Step(step),
+        };
+        let resource = Resource::new(&path_of(service, &association.head.name), id);
+        let drift = Drift::whole(
+            &resource,
+            State::Extra,
+            Class::Access,
+            vec![unwanted("serviceNetwork", &association.head.name)],
+            remedy,
+        );
+        self.drifts.push(Drift { opted_in: is_visitor && self.clear_standalone, ..drift }.caused_by([creation_of(id)]));
+    }
+}
+
+fn is_wanted(association: &Association, service: &desired::Service) -> bool {
+    service.networks.iter().any(|network| association.joins(network))
+}

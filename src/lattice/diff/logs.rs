@@ -1,0 +1,106 @@
+//! The access log subscriptions of a service or a network.
+
+use super::{Diff, Drift, Remedy, absent, tags::creation_of, unwanted};
+use crate::{
+    change::Cause,
+    drift::{Class, Difference, Path, Resource, State},
+    lattice::{
+        desired::AccessLog,
+        live::{Log, Tagged},
+        model::{key, tag, tags_of},
+        step::Step,
+    },
+};
+
+/// Lattice allows one subscription for each service that can be a destination.
+fn destination_type(arn: &str) -> &str {
+    arn.split(':').nth(2).unwrap_or(arn)
+}
+
+fn path_of(parent: &Path, destination: &str) -> Path {
+    parent.child(format!("access log {}", destination_type(destination)))
+}
+
+/// A log group's ARN means the same with and without `:*`.
+fn is_same_destination(a: &str, b: &str) -> bool {
+    a.trim_end_matches(":*") == b.trim_end_matches(":*")
+}
+
+impl Diff<'_> {
+    /// `tell` is how a subscription that no policy declares is made known.
+    pub(super) fn logs(
+        &mut self,
+        parent: &Path,
+        head: &Tagged,
+        live: &[Log],
+        wanted: &[AccessLog],
+        tell: fn(String) -> Remedy,
+    ) {
+        let pairs = |wanted: &AccessLog, live: &Log| {
+            destination_type(&wanted.destination) == destination_type(&live.destination)
+        };
+        for log in wanted {
+            let path = path_of(parent, &log.destination);
+            match live.iter().find(|found| pairs(log, found)) {
+                Some(found) => self.log(&path, log, found),
+                None => self.missing_log(&path, head, log),
+            }
+        }
+        for extra in live.iter().filter(|found| !wanted.iter().any(|log| pairs(log, found))) {
+            let id = &extra.head.id;
+            let remedy =
+                tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
+            let resource = Resource::new(&path_of(parent, &extra.destination), id);
+            let drift = Drift::whole(
+                &resource,
+                State::Extra,
+                Class::Logging,
+                vec![unwanted("destinationArn", &extra.destination)],
+                remedy,
+            );
+            self.drifts.push(drift.caused_by([creation_of(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
+        }
+    }
+
+    fn log(&mut self, path: &Path, wanted: &AccessLog, live: &Log) {
+        let id = &live.head.id;
+        let resource = Resource::new(path, id);
+        let is_the_policys =
+            self.former_id(path).is_some() || tag(&live.head.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
+        let was_tagged = is_the_policys && self.remember(path, &live.head);
+        let barred = (!is_the_policys)
+            .then(|| format!("this subscription was not made for the AccessLogPolicy {}", wanted.policy));
+        self.unless_barred(barred, |diff| {
+            if !is_same_destination(&wanted.destination, &live.destination) {
+                let difference =
+                    Difference::new("destinationArn", wanted.destination.clone(), live.destination.clone());
+                let remedy =
+                    Remedy::Step(Step::SetLogDestination { log: id.clone(), destination: wanted.destination.clone() });
+                let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_of(id)];
+                diff.drifts.push(Drift::field(&resource, Class::Logging, difference, remedy).caused_by(causes));
+            }
+            let tags = diff.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+            diff.part_tags(&resource, &live.head, was_tagged, tags);
+        });
+    }
+
+    fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {
+        let resource = self.vacant(path);
+        let tags = self.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+        let remedy =
+            Remedy::Step(Step::CreateLog { id: parent.id.clone(), destination: wanted.destination.clone(), tags });
+        let causes = resource
+            .id
+            .iter()
+            .map(|id| Cause::new(&["DeleteAccessLogSubscription"], id))
+            .chain([creation_of(&parent.id)]);
+        let drift = Drift::whole(
+            &resource,
+            State::Missing,
+            Class::Logging,
+            vec![absent("destinationArn", &wanted.destination)],
+            remedy,
+        );
+        self.drifts.push(drift.caused_by(causes));
+    }
+}

@@ -1,0 +1,142 @@
+//! Compares desired with live. Each drift comes with the changes that would explain it and with its remedy. Pure.
+
+mod access;
+mod associations;
+mod groups;
+mod listeners;
+mod logs;
+mod network;
+mod rules;
+mod service;
+mod succession;
+mod tags;
+mod targets;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Lattice,
+    desired::Desired,
+    live::{Live, Tagged},
+    memory::{Known, Memory, Moment},
+    model::{key, tag},
+    step::Step,
+};
+use crate::{
+    drift::{self, Difference, Path, Resource},
+    engine::{Assessment, Attempt, Subject, Succession},
+    owner::Owner,
+};
+pub use groups::{Chooser, group_path};
+pub use tags::retagging_of;
+
+type Drift = drift::Drift<Step>;
+type Remedy = drift::Remedy<Step>;
+
+struct Diff<'a> {
+    owner: &'a Owner,
+    desired: &'a Desired,
+    live: &'a Live,
+    before: &'a Memory,
+    attempts: &'a [Attempt<Step>],
+    moment: Moment,
+    clear_standalone: bool,
+    managed_by: String,
+    /// The id of each of the owner's groups that is ready for use, by label.
+    ready_groups: BTreeMap<&'a str, &'a str>,
+
+    drifts: Vec<Drift>,
+    memory: Memory,
+    succession: Option<Succession>,
+    cut_short: bool,
+    concerns_others: bool,
+}
+
+pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_standalone: bool) -> Assessment<Lattice> {
+    let &Subject { owner, desired, memory: before, attempts, .. } = subject;
+    let mut diff = Diff {
+        owner,
+        desired,
+        live,
+        before,
+        attempts,
+        moment,
+        clear_standalone,
+        managed_by: desired.identity.managed_by(),
+        ready_groups: BTreeMap::new(),
+        drifts: Vec::new(),
+        memory: Memory::default(),
+        succession: None,
+        cut_short: false,
+        concerns_others: false,
+    };
+    match (&desired.service, &desired.network) {
+        (Some(service), _) => diff.route(service),
+        (None, Some(network)) => diff.network(network),
+        (None, None) => diff.groups(),
+    }
+    let Diff { drifts, memory, succession, cut_short, concerns_others, .. } = diff;
+    Assessment { drifts, memory, succession, cut_short, concerns_others }
+}
+
+impl<'a> Diff<'a> {
+    /// Notes what fills a place, and says whether that place has ever borne our `ManagedBy`.
+    fn remember(&mut self, path: &Path, live: &Tagged) -> bool {
+        let tagged = self.is_marked_ours(live) || self.before.known.get(path).is_some_and(|known| known.tagged);
+        self.memory.known.insert(path.clone(), Known { id: live.id.clone(), tagged });
+        tagged
+    }
+
+    /// Keeps what we knew of a place that is empty now, and of all under it.
+    fn vacant(&mut self, path: &Path) -> Resource {
+        let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
+        self.memory.known.extend(beneath.map(|(path, known)| (path.clone(), known.clone())));
+        Resource { path: path.clone(), id: self.former_id(path).map(str::to_owned) }
+    }
+
+    fn former_id(&self, path: &Path) -> Option<&'a str> {
+        self.before.known.get(path).map(|known| known.id.as_str())
+    }
+
+    /// The ids with this prefix that we know to belong in another place than `path`.
+    fn known_elsewhere(&self, prefix: &str, path: &Path) -> Vec<String> {
+        let others = self.before.known.iter().filter(|(other, known)| *other != path && known.id.starts_with(prefix));
+        others.map(|(_, known)| known.id.clone()).collect()
+    }
+
+    fn is_marked_ours(&self, live: &Tagged) -> bool {
+        tag(&live.tags, key::MANAGED_BY) == self.managed_by
+    }
+
+    /// The cluster that `ManagedBy` names, if that is another one.
+    fn other_manager<'t>(&self, live: &'t Tagged) -> Option<&'t str> {
+        Some(tag(&live.tags, key::MANAGED_BY)).filter(|manager| !manager.is_empty() && *manager != self.managed_by)
+    }
+
+    /// Runs `compare`. If there is a `reason` not to write, the drift that it finds is only reported.
+    fn unless_barred(&mut self, reason: Option<String>, compare: impl FnOnce(&mut Self)) {
+        let first = self.drifts.len();
+        compare(self);
+        let Some(reason) = reason else { return };
+        for drift in self.drifts[first..].iter_mut().filter(|drift| drift.breaks_sync()) {
+            drift.remedy = Remedy::Blocked(reason.clone());
+        }
+    }
+}
+
+fn json(value: impl Serialize) -> Value {
+    serde_json::to_value(value).expect("our own types serialize")
+}
+
+/// A field of a resource that is missing.
+fn absent(field: &str, desired: impl Serialize) -> Difference {
+    Difference::new(field, json(desired), Value::Null)
+}
+
+/// A field that nothing declares.
+fn unwanted(field: &str, live: impl Serialize) -> Difference {
+    Difference::new(field, Value::Null, json(live))
+}

@@ -1,0 +1,122 @@
+//! Amazon VPC Lattice, as the AWS Gateway API Controller manages it.
+
+mod api;
+mod auth_policy;
+mod certificate;
+mod controller;
+mod describe;
+mod desired;
+mod diff;
+mod directory;
+mod ids;
+mod live;
+mod memory;
+mod model;
+mod objects;
+mod observe;
+mod plan;
+mod step;
+mod survey;
+mod trace;
+
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use jiff::Timestamp;
+
+use self::{
+    api::Api,
+    controller::Controller,
+    desired::Desired,
+    directory::Directory,
+    live::Live,
+    memory::{Memory, Moment},
+    objects::Objects,
+    observe::Observer,
+    step::Step,
+};
+pub use self::{
+    describe::describe_desired,
+    ids::{detail, ids_in},
+};
+use crate::{
+    change::Change,
+    cluster::Cluster,
+    engine::{Assessment, Attempt, Declared, Domain, Planned, Ruling, Subject, Survey, Trace},
+    failure::Result,
+    owner::Owner,
+    settings::Settings,
+};
+
+pub struct Lattice {
+    api: Api,
+    cluster: Cluster,
+    controller_cluster_name: Option<String>,
+    /// Empty for all namespaces.
+    controller_namespace: String,
+    settling_time: Duration,
+    clear_standalone: bool,
+}
+
+impl Lattice {
+    pub fn new(config: &SdkConfig, cluster: Cluster, settings: &Settings) -> Self {
+        Self {
+            api: Api::new(config),
+            cluster,
+            controller_cluster_name: settings.controller_cluster_name.clone(),
+            controller_namespace: settings.controller_namespace.clone().unwrap_or_default(),
+            settling_time: settings.settling_time,
+            clear_standalone: settings.clear_standalone,
+        }
+    }
+
+    async fn read(&self, gathering: impl Future<Output = Result<Objects>>) -> Result<(Objects, Controller)> {
+        let facts = self.cluster.facts().await?;
+        let objects = Box::pin(gathering).await?;
+        let controller = Controller::read(&objects.deployments, &facts, self.controller_cluster_name.as_deref())?;
+        Ok((objects, controller))
+    }
+}
+
+// The futures are boxed because each holds the SDK's state for dozens of calls.
+impl Domain for Lattice {
+    type Desired = Desired;
+    type Live = Live;
+    type Memory = Memory;
+    type Step = Step;
+    type Directory = Directory;
+
+    async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
+        let (objects, controller) =
+            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, owner)).await?;
+        Ok(desired::declared(owner, &objects, &controller))
+    }
+
+    async fn observe(&self, subject: &Subject<'_, Self>, directory: &Directory) -> Result<Live> {
+        Box::pin(Observer { api: &self.api, cluster: &self.cluster, directory, subject }.observe()).await
+    }
+
+    fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
+        diff::assess(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
+    }
+
+    fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
+        plan::plan(live, rulings, attempts)
+    }
+
+    async fn apply(&self, step: &Step) -> Result<Option<String>> {
+        Box::pin(self.api.apply(&self.cluster, step)).await
+    }
+
+    fn leads(change: &Change) -> Vec<String> {
+        trace::leads(change)
+    }
+
+    async fn trace(&self, id: &str) -> Result<Trace> {
+        Box::pin(self.trace_id(id)).await
+    }
+
+    async fn survey(&self, directory: &Directory) -> Result<Survey<Self>> {
+        Box::pin(self.take_survey(directory)).await
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads what Lattice holds for one owner. For a known owner with nothing missing, nothing is listed account-wide.
+
+mod groups;
+mod network;
+mod service;
+
+use std::collections::BTreeSet;
+
+use futures::{future::try_join_all, try_join};
+
+use super::{
+    Lattice,
+    api::Api,
+    directory::Directory,
+    live::{Access, Live, Tagged},
+};
+use crate::{
+    cluster::Cluster,
+    engine::Subject,
+    failure::{FailureKind, Result},
+};
+
+/// How often to start over when something that was listed is gone before it is read.
+const TRIES: usize = 5;
+
+pub struct Observer<'a> {
+    pub api: &'a Api,
+    pub cluster: &'a Cluster,
+    pub directory: &'a Directory,
+    pub subject: &'a Subject<'a, Lattice>,
+}
+
+impl Observer<'_> {
+    pub async fn observe(&self) -> Result<Live> {
+        for _ in 1..TRIES {
+            match self.look().await {
+                Err(failure) if failure.kind == FailureKind::NotFound => {}
+                live => return live,
+            }
+        }
+        self.look().await
+    }
+
+    async fn look(&self) -> Result<Live> {
+        let desired = self.subject.desired;
+        let mut live = Live::default();
+        if let Some(wanted) = &desired.network {
+            self.network(wanted, &mut live).await?;
+            return Ok(live);
+        }
+        let reading_service = async {
+            match &desired.service {
+                Some(wanted) => self.service(wanted, &mut live).await,
+                None => Ok(()),
+            }
+        };
+        (live.groups, ()) = try_join!(self.known_groups(), reading_service)?;
+        self.other_groups(&mut live).await?;
+        Ok(live)
+    }
+
+    /// The ids with this prefix that we remember or were pointed to.
+    fn leads(&self, prefix: &str) -> BTreeSet<&String> {
+        let Subject { memory, hints, .. } = self.subject;
+        let known =
+            memory.known.values().map(|known| &known.id).chain(memory.anchor.iter().map(|anchor| &anchor.it.id));
+        known.chain(*hints).filter(|id| id.starts_with(prefix)).collect()
+    }
+
+    async fn read_tags(&self, head: &mut Tagged) -> Result<()> {
+        head.tags = self.api.tags(&head.arn).await?;
+        Ok(())
+    }
+
+    /// Completes what the read of a service or a network began.
+    async fn read_access(&self, id: &str, arn: &str, access: &mut Access) -> Result<()> {
+        let logs = async {
+            let mut logs = self.api.logs(id).await?;
+            try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.head))).await?;
+            Ok(logs)
+        };
+        let shares = async { Ok(self.api.shares(arn).await) };
+        (access.auth.policy, access.logs, access.shares) = try_join!(self.api.auth_policy(id), logs, shares)?;
+        Ok(())
+    }
+}

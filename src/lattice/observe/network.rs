@@ -1,0 +1,72 @@
+//! A service network, with its access and its VPCs.
+
+use futures::try_join;
+
+use super::Observer;
+use crate::{
+    aws::account_of,
+    failure::{FailureKind, Result, Tolerate},
+    lattice::{
+        desired, ids,
+        live::{Access, Live, Network, VpcAssociation},
+    },
+};
+
+impl Observer<'_> {
+    pub(super) async fn network(&self, wanted: &desired::Network, live: &mut Live) -> Result<()> {
+        let Some(mut network) = self.find_network(&wanted.name, live).await? else { return Ok(()) };
+        let identity = &self.subject.desired.identity;
+        let (id, arn) = (network.head.id.clone(), network.head.arn.clone());
+        network.shared_by = account_of(&arn).filter(|account| *account != identity.account).map(str::to_owned);
+        network.vpc_associations = match network.shared_by {
+            Some(_) => self.vpc_associations(&id, Some(&identity.vpc)).await?,
+            None => {
+                try_join!(
+                    self.vpc_associations(&id, None),
+                    self.read_tags(&mut network.head),
+                    self.read_access(&id, &arn, &mut network.access)
+                )?
+                .0
+            }
+        };
+        live.network = Some(network);
+        Ok(())
+    }
+
+    async fn find_network(&self, name: &str, live: &mut Live) -> Result<Option<Network>> {
+        for id in self.leads(ids::NETWORK) {
+            // A network that is shared with us may refuse to be read, and is then found by listing.
+            let found =
+                self.api.network(id).await.tolerate(FailureKind::NotFound).tolerate(FailureKind::Denied)?.flatten();
+            if let Some(network) = found.filter(|network| network.head.name == name || network.head.id == name) {
+                return Ok(Some(network));
+            }
+        }
+        let identity = &self.subject.desired.identity;
+        let found = self.directory.networks_called(self.api, name, &identity.vpc).await?;
+        live.lookups.insert(name.to_owned(), found.iter().map(|head| head.id.clone()).collect());
+        match &found[..] {
+            [own] if account_of(&own.arn) == Some(&identity.account) => {
+                self.api.network(&own.id).await.tolerate(FailureKind::NotFound)
+            }
+            [shared] => Ok(Some(Network {
+                head: shared.clone(),
+                shared_by: None,
+                access: Access::default(),
+                vpc_associations: Vec::new(),
+            })),
+            _ => Ok(None),
+        }
+    }
+
+    async fn vpc_associations(&self, network: &str, only_vpc: Option<&str>) -> Result<Vec<VpcAssociation>> {
+        let mut associations = self.api.vpc_associations(network, only_vpc).await?;
+        if let Some(own) =
+            associations.iter_mut().find(|association| association.vpc == self.subject.desired.identity.vpc)
+        {
+            let id = own.head.id.clone();
+            ((_, own.security_groups), ()) = try_join!(self.api.vpc_association(&id), self.read_tags(&mut own.head))?;
+        }
+        Ok(associations)
+    }
+}

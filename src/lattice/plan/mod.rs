@@ -1,0 +1,129 @@
+//! Chooses the steps that can be taken now, joins those that one call can serve, and orders them. Pure.
+
+mod priorities;
+
+use super::{live::Live, step::Step};
+use crate::{
+    drift::{Drift, Remedy, State},
+    engine::{Attempt, Permit, Planned, Ruling},
+    failure::FailureKind,
+};
+
+const TARGETS_PER_CALL: usize = 100;
+
+/// The order of a round. Access is tightened before anything is exposed, and additions precede removals.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Reclaim,
+    AuthPolicy,
+    Access,
+    MakeRoom,
+    Create,
+    Targets,
+    Routing,
+    Expose,
+    Remove,
+    Reorder,
+    Tidy,
+}
+
+pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
+    // At a quota, AWS does not let the old and the new exist together.
+    let is_full = attempts
+        .iter()
+        .any(|attempt| attempt.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::OverQuota));
+    let unclaimed: Vec<&Drift<Step>> = (rulings.iter().map(|ruling| &ruling.drift))
+        .filter(|drift| matches!(drift.remedy, Remedy::Step(Step::Tag { reclaims: true, .. })))
+        .collect();
+
+    let mut steps: Vec<(Stage, Planned<Step>)> = Vec::new();
+    for Ruling { drift, permit } in rulings {
+        let (Permit::Go, Remedy::Step(step)) = (permit, &drift.remedy) else { continue };
+        let stage = match stage(step) {
+            Stage::Reclaim => Stage::Reclaim,
+            _ if unclaimed.iter().any(|unclaimed| unclaimed.resource.path.contains(&drift.scope)) => continue,
+            Stage::Remove if is_full => Stage::MakeRoom,
+            Stage::Remove if rulings.iter().any(|other| must_precede(other, drift)) => continue,
+            stage => stage,
+        };
+        match steps.iter_mut().find_map(|(_, earlier)| absorb(&mut earlier.step, step).then_some(earlier)) {
+            Some(earlier) => earlier.scopes.push(drift.scope.clone()),
+            None => steps.push((stage, Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })),
+        }
+    }
+    steps.sort_by_key(|(stage, _)| *stage);
+    priorities::without_collisions(steps.into_iter().map(|(_, planned)| planned), live)
+}
+
+fn stage(step: &Step) -> Stage {
+    match step {
+        Step::Tag { reclaims: true, .. } => Stage::Reclaim,
+        // `AWS_IAM` without a policy denies everything.
+        Step::PutAuthPolicy { .. } => Stage::AuthPolicy,
+        Step::RequireIam { .. }
+        | Step::SetSecurityGroups { .. }
+        | Step::SetCertificate { .. }
+        | Step::DissociateVpc { .. } => Stage::Access,
+        Step::DeleteListener { in_the_way: true, .. }
+        | Step::Dissociate { in_the_way: true, .. }
+        | Step::Untag { .. } => Stage::MakeRoom,
+        Step::CreateNetwork { .. } | Step::CreateService { .. } | Step::CreateGroup { .. } => Stage::Create,
+        Step::SetHealthCheck { .. } | Step::Register { .. } => Stage::Targets,
+        Step::CreateListener { .. }
+        | Step::SetDefaultAction { .. }
+        | Step::CreateRule { .. }
+        | Step::UpdateRule { .. } => Stage::Routing,
+        Step::Associate { .. } | Step::AssociateVpc { .. } | Step::Share { .. } => Stage::Expose,
+        Step::DeleteListener { .. } | Step::DeleteRule { .. } | Step::Dissociate { .. } => Stage::Remove,
+        Step::MoveRules { .. } => Stage::Reorder,
+        Step::Deregister { .. }
+        | Step::DeleteDuplicateGroup { .. }
+        | Step::Tag { .. }
+        | Step::CreateLog { .. }
+        | Step::SetLogDestination { .. }
+        | Step::AnnotateRoute { .. }
+        | Step::PointDns { .. } => Stage::Tidy,
+    }
+}
+
+/// Whether `addition` may be what `removal` stands in for, and will not be back by the end of this round.
+fn must_precede(addition: &Ruling<Step>, removal: &Drift<Step>) -> bool {
+    let is_back_by_then =
+        addition.permit == Permit::Go && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
+    addition.drift.state == State::Missing
+        && addition.drift.class == removal.class
+        && !matches!(addition.permit, Permit::No(_))
+        && !is_back_by_then
+}
+
+/// Makes `earlier` do the work of `step` too, if one call can.
+fn absorb(earlier: &mut Step, step: &Step) -> bool {
+    match (earlier, step) {
+        (Step::Tag { arn, tags, reclaims }, Step::Tag { arn: other, tags: more, reclaims: too })
+            if arn == other && reclaims == too =>
+        {
+            tags.extend(more.clone());
+        }
+        (Step::Untag { arn, keys }, Step::Untag { arn: other, keys: more }) if arn == other => {
+            keys.extend_from_slice(more)
+        }
+        (Step::Register { group, targets }, Step::Register { group: other, targets: more })
+        | (Step::Deregister { group, targets }, Step::Deregister { group: other, targets: more })
+            if group == other && targets.len() + more.len() <= TARGETS_PER_CALL =>
+        {
+            targets.extend_from_slice(more);
+        }
+        (
+            Step::UpdateRule { rule, matcher, action, .. },
+            Step::UpdateRule { rule: other, matcher: new_matcher, action: new_action, .. },
+        ) if rule == other => {
+            *matcher = matcher.take().or_else(|| new_matcher.clone());
+            *action = action.take().or_else(|| new_action.clone());
+        }
+        (Step::AnnotateRoute { annotations, .. }, Step::AnnotateRoute { annotations: more, .. }) => {
+            annotations.extend(more.clone())
+        }
+        _ => return false,
+    }
+    true
+}

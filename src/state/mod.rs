@@ -1,0 +1,227 @@
+//! What undrift keeps in DynamoDB. `docs/state.md` lists the items.
+
+mod lock;
+mod table;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use aws_config::SdkConfig;
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{change::Change, clock::Clock, digest, drift::Path, failure::Result, owner::Owner, report::Finding};
+pub use lock::{Claim, Lock, WRITE_TIMEOUT};
+use table::{Item, Key, Retention, Table};
+
+/// A resource can become ours without an event, when the controller adopts it.
+const FOREIGN_FOR: Duration = Duration::from_secs(3600);
+/// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(10);
+/// Keeps a journalled plan far below DynamoDB's limit on an item's size.
+const DRIFTS_PER_ENTRY: usize = 100;
+const RECORD: &str = "record";
+const FOREIGN: &str = "foreign";
+
+pub struct Store {
+    table: Table,
+}
+
+/// What we know of one owner from earlier looks. Only the holder of its lock writes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record<Memory: Default> {
+    pub uid: String,
+    /// The fingerprint of the desired state that the fields below were written under.
+    pub fingerprint: String,
+    /// The owner has been in sync with that desired state.
+    pub baseline: bool,
+    /// Rebuilds that were begun, so that whoever comes next can finish them.
+    pub rebuilding: Vec<Mandate>,
+    /// When the last look began, if it found nothing to repair.
+    pub in_sync_at: Option<Timestamp>,
+    /// Digests of the standing findings, which are journalled only once.
+    pub journalled: BTreeSet<String>,
+    /// When the record and its bindings were last given a new time to live.
+    pub renewed_at: Option<Timestamp>,
+    pub memory: Memory,
+}
+
+impl<Memory: Default> Record<Memory> {
+    /// Whether a look that clearly came after `change` found the owner in sync.
+    pub fn has_seen_past(&self, change: &Change) -> bool {
+        self.in_sync_at.is_some_and(|looked_at| change.at + CLOCK_SKEW < looked_at)
+    }
+}
+
+/// Leave to repair whatever drifts within a scope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mandate {
+    pub scope: Path,
+    /// The resource as it was found missing.
+    pub finding: Finding,
+    /// Its return has been reported, and only parts of it are left to do.
+    pub told: bool,
+}
+
+#[derive(PartialEq)]
+pub struct Dossier<Memory: Default> {
+    pub record: Record<Memory>,
+    /// Changes that no look has dealt with yet, or whose drift still stands.
+    pub open: Vec<Change>,
+}
+
+pub enum Binding {
+    Owners(Vec<Owner>),
+    Foreign,
+    Unknown,
+}
+
+impl Binding {
+    pub fn owners(&self) -> &[Owner] {
+        match self {
+            Self::Owners(owners) => owners,
+            Self::Foreign | Self::Unknown => &[],
+        }
+    }
+}
+
+/// Where a sweep that ran out of time goes on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SweepPosition {
+    pub after: Owner,
+    pub started_at: Timestamp,
+    pub complete_so_far: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "entry", rename_all = "lowercase")]
+pub enum Entry<'a> {
+    Change(&'a Change),
+    /// Written before the writes that it announces, with the live values that they overwrite.
+    Plan {
+        steps: &'a [String],
+        overwrites: &'a [Finding],
+    },
+    Finding(&'a Finding),
+}
+
+impl Store {
+    pub fn new(config: &SdkConfig, table: &str) -> Self {
+        Self { table: Table::new(config, table) }
+    }
+
+    pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
+        Lock::acquire(&self.table, owner, claim, clock).await
+    }
+
+    pub async fn abandoned_locks(&self, now: Timestamp) -> Result<Vec<Owner>> {
+        lock::abandoned(&self.table, now).await
+    }
+
+    pub async fn dossier<Memory: Default + DeserializeOwned>(&self, owner: &Owner) -> Result<Dossier<Memory>> {
+        let mut dossier = Dossier { record: Record::default(), open: Vec::new() };
+        for item in self.table.query(&owner_partition(owner)).await? {
+            match item.key.sort.as_str() {
+                RECORD => dossier.record = item.content()?,
+                _ => dossier.open.push(item.content()?),
+            }
+        }
+        Ok(dossier)
+    }
+
+    pub async fn save<Memory: Default + Serialize>(
+        &self,
+        owner: &Owner,
+        record: &Record<Memory>,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.put(Key::new(owner_partition(owner), RECORD), record, now).await
+    }
+
+    /// Leaves a change for the owner's next look. Doing so twice does no harm.
+    pub async fn open_change(&self, owner: &Owner, change: &Change, now: Timestamp) -> Result<()> {
+        self.put(open_key(owner, change), change, now).await
+    }
+
+    pub async fn journal_plan(
+        &self,
+        owner: &Owner,
+        at: Timestamp,
+        steps: Vec<String>,
+        overwrites: Vec<Finding>,
+    ) -> Result<()> {
+        let entries: Vec<Entry> =
+            overwrites.chunks(DRIFTS_PER_ENTRY).map(|overwrites| Entry::Plan { steps: &steps, overwrites }).collect();
+        try_join_all(entries.iter().map(|entry| self.journal(owner, at, entry))).await.map(drop)
+    }
+
+    pub async fn close_changes(&self, owner: &Owner, changes: impl IntoIterator<Item = &Change>) -> Result<()> {
+        let keys: Vec<Key> = changes.into_iter().map(|change| open_key(owner, change)).collect();
+        try_join_all(keys.iter().map(|key| self.table.delete(key))).await.map(drop)
+    }
+
+    pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: &Entry<'_>) -> Result<()> {
+        let key = Key::new(format!("journal#{owner}"), format!("{at:.3}#{}", digest::text(entry)));
+        // CloudTrail's clock must not shorten the time to live.
+        self.put(key, entry, Timestamp::now()).await
+    }
+
+    pub async fn binding(&self, id: &str, now: Timestamp) -> Result<Binding> {
+        let mut owners = Vec::new();
+        let mut foreign = false;
+        for item in self.table.query(&id_partition(id)).await? {
+            match item.key.sort.as_str() {
+                // The TTL removes an item only some time after it is due.
+                FOREIGN => foreign = item.content::<Timestamp>()? > now,
+                _ => owners.push(item.content()?),
+            }
+        }
+        Ok(match (owners.is_empty(), foreign) {
+            (false, _) => Binding::Owners(owners),
+            (true, true) => Binding::Foreign,
+            (true, false) => Binding::Unknown,
+        })
+    }
+
+    pub async fn bind(&self, ids: impl IntoIterator<Item = &String>, owner: &Owner, now: Timestamp) -> Result<()> {
+        let puts = ids.into_iter().map(|id| self.put(Key::new(id_partition(id), owner), owner, now));
+        try_join_all(puts).await.map(drop)
+    }
+
+    pub async fn note_foreign(&self, id: &str, now: Timestamp) -> Result<()> {
+        let until = now + FOREIGN_FOR;
+        self.table.put(&Item::new(Key::new(id_partition(id), FOREIGN), &until), Retention::until(until)).await
+    }
+
+    pub async fn sweep_position(&self) -> Result<Option<SweepPosition>> {
+        self.table.get(&position_key()).await?.map(|item| item.content()).transpose()
+    }
+
+    pub async fn set_sweep_position(&self, position: Option<&SweepPosition>, now: Timestamp) -> Result<()> {
+        match position {
+            Some(position) => self.put(position_key(), position, now).await,
+            None => self.table.delete(&position_key()).await,
+        }
+    }
+
+    async fn put(&self, key: Key, content: &impl Serialize, now: Timestamp) -> Result<()> {
+        self.table.put(&Item::new(key, content), Retention::standard(now)).await
+    }
+}
+
+fn owner_partition(owner: &Owner) -> String {
+    format!("owner#{owner}")
+}
+
+fn id_partition(id: &str) -> String {
+    format!("id#{id}")
+}
+
+fn open_key(owner: &Owner, change: &Change) -> Key {
+    Key::new(owner_partition(owner), format!("open#{}", change.id))
+}
+
+fn position_key() -> Key {
+    Key::new("sweep", "position")
+}

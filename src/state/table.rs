@@ -1,0 +1,155 @@
+//! The table's item format, and the four calls that we make on it.
+
+use std::{collections::HashMap, time::Duration};
+
+use aws_config::SdkConfig;
+use aws_sdk_dynamodb::types::AttributeValue;
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    aws::During,
+    failure::{Failure, FailureKind, Result, Tolerate},
+};
+
+const FORMAT_VERSION: &str = "1";
+
+type Attributes = HashMap<String, AttributeValue>;
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub partition: String,
+    pub sort: String,
+}
+
+impl Key {
+    pub fn new(partition: impl ToString, sort: impl ToString) -> Self {
+        Self { partition: partition.to_string(), sort: sort.to_string() }
+    }
+
+    fn attributes(&self) -> Attributes {
+        [("pk", &self.partition), ("sk", &self.sort)]
+            .map(|(name, value)| (name.to_owned(), AttributeValue::S(value.clone())))
+            .into()
+    }
+}
+
+/// An item's content is one JSON document, so that a condition can cover all of it.
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub key: Key,
+    body: String,
+}
+
+impl Item {
+    pub fn new(key: Key, content: &impl Serialize) -> Self {
+        Self { key, body: serde_json::to_string(content).expect("our own types serialize") }
+    }
+
+    pub fn content<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.body).map_err(|error| unreadable(&self.key, &error.to_string()))
+    }
+
+    fn from_attributes(attributes: &Attributes) -> Result<Self> {
+        let text = |name: &str| attributes.get(name).and_then(|value| value.as_s().ok()).cloned().unwrap_or_default();
+        let key = Key::new(text("pk"), text("sk"));
+        match attributes.get("format").and_then(|value| value.as_n().ok()) {
+            Some(version) if version == FORMAT_VERSION => Ok(Self { key, body: text("body") }),
+            Some(version) => Err(unreadable(&key, &format!("its format is version {version}"))),
+            None => Err(unreadable(&key, "it has no format version")),
+        }
+    }
+}
+
+fn unreadable(key: &Key, cause: &str) -> Failure {
+    Failure::new(format!(
+        "cannot read the table's item {} / {} ({cause}); if a later release of undrift wrote it, deploy that release",
+        key.partition, key.sort
+    ))
+}
+
+pub struct Table {
+    client: aws_sdk_dynamodb::Client,
+    name: String,
+}
+
+impl Table {
+    pub fn new(config: &SdkConfig, name: &str) -> Self {
+        Self { client: aws_sdk_dynamodb::Client::new(config), name: name.to_owned() }
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Item>> {
+        let request = self.client.get_item().table_name(&self.name).set_key(Some(key.attributes()));
+        let reply = request.consistent_read(true).send().await.during("dynamodb:GetItem")?;
+        reply.item().map(Item::from_attributes).transpose()
+    }
+
+    pub async fn query(&self, partition: &str) -> Result<Vec<Item>> {
+        let request = (self.client.query().table_name(&self.name).consistent_read(true))
+            .key_condition_expression("pk = :pk")
+            .expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()));
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
+    }
+
+    pub async fn put(&self, item: &Item, keep: Retention) -> Result<()> {
+        self.put_request(item, keep).send().await.during("dynamodb:PutItem").map(drop)
+    }
+
+    /// Writes `item` only in place of exactly `expected`, and says whether it did.
+    pub async fn swap(&self, expected: Option<&Item>, item: &Item, keep: Retention) -> Result<bool> {
+        // `:new` lets the retry of a write whose reply was lost succeed.
+        let request = (self.put_request(item, keep).expression_attribute_names("#body", "body"))
+            .expression_attribute_values(":new", AttributeValue::S(item.body.clone()));
+        let request = match expected {
+            None => request.condition_expression("attribute_not_exists(pk) OR #body = :new"),
+            Some(expected) => request
+                .condition_expression("#body = :old OR #body = :new")
+                .expression_attribute_values(":old", AttributeValue::S(expected.body.clone())),
+        };
+        let reply = request.send().await.during("dynamodb:PutItem");
+        Ok(reply.tolerate(FailureKind::ConditionFailed)?.is_some())
+    }
+
+    pub async fn delete(&self, key: &Key) -> Result<()> {
+        let request = self.client.delete_item().table_name(&self.name).set_key(Some(key.attributes()));
+        request.send().await.during("dynamodb:DeleteItem").map(drop)
+    }
+
+    /// Deletes the item only if it is still exactly `expected`, and says whether it did.
+    pub async fn delete_unchanged(&self, expected: &Item) -> Result<bool> {
+        let request = (self.client.delete_item().table_name(&self.name))
+            .set_key(Some(expected.key.attributes()))
+            .condition_expression("#body = :old")
+            .expression_attribute_names("#body", "body")
+            .expression_attribute_values(":old", AttributeValue::S(expected.body.clone()));
+        let reply = request.send().await.during("dynamodb:DeleteItem");
+        Ok(reply.tolerate(FailureKind::ConditionFailed)?.is_some())
+    }
+
+    fn put_request(
+        &self,
+        item: &Item,
+        keep: Retention,
+    ) -> aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder {
+        (self.client.put_item().table_name(&self.name))
+            .set_item(Some(item.key.attributes()))
+            .item("format", AttributeValue::N(FORMAT_VERSION.to_owned()))
+            .item("body", AttributeValue::S(item.body.clone()))
+            .item("expires_at", AttributeValue::N(keep.0.as_second().to_string()))
+    }
+}
+
+/// When the table's TTL may remove an item.
+#[derive(Clone, Copy)]
+pub struct Retention(Timestamp);
+
+impl Retention {
+    pub fn standard(now: Timestamp) -> Self {
+        Self(now + Duration::from_secs(90 * 24 * 3600))
+    }
+
+    pub fn until(time: Timestamp) -> Self {
+        Self(time)
+    }
+}

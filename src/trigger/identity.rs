@@ -1,0 +1,57 @@
+//! Who made a call, from any shape of CloudTrail's `userIdentity`.
+
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// An IAM role. Its path is left out: names are unique in an account, and people omit paths.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Role {
+    account: String,
+    name: String,
+}
+
+impl FromStr for Role {
+    type Err = ();
+
+    fn from_str(arn: &str) -> Result<Self, ()> {
+        let ["arn", _, "iam", "", account, resource] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
+            return Err(());
+        };
+        let name = resource.strip_prefix("role/").and_then(|path| path.rsplit('/').next());
+        Ok(Self { account: account.to_owned(), name: name.ok_or(())?.to_owned() })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    arn: Option<String>,
+    account_id: Option<String>,
+    invoked_by: Option<String>,
+    session_context: Value,
+    on_behalf_of: Value,
+}
+
+impl Identity {
+    /// The stable role behind a session. A session's name and a User-Agent are the caller's to choose.
+    pub fn role(&self) -> Option<Role> {
+        self.session_context["sessionIssuer"]["arn"].as_str()?.parse().ok()
+    }
+
+    /// `caller_account` is all that a cross-account service event says of its caller.
+    pub fn describe(&self, caller_account: Option<&str>) -> String {
+        let user = self.on_behalf_of["userId"].as_str();
+        let account = caller_account.or(self.account_id.as_deref().filter(|_| self.invoked_by.is_none()));
+        let principal = (self.arn.clone().filter(|arn| !arn.is_empty()))
+            .or_else(|| user.map(|user| format!("Identity Center user {user}")))
+            .or_else(|| account.map(|account| format!("account {account}")));
+        match (principal, &self.invoked_by) {
+            (Some(principal), Some(service)) => format!("{principal} through {service}"),
+            (Some(principal), None) => principal,
+            (None, Some(service)) => service.clone(),
+            (None, None) => "unknown".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a VPC Lattice CloudTrail record names.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::lattice::{detail, ids_in};
+
+pub const EVENT_SOURCE: &str = "vpc-lattice.amazonaws.com";
+
+/// An operation that is new to us counts as watched: its ids tell whether it matters.
+pub fn is_watched(operation: &str) -> bool {
+    let unwatched = [
+        "ResourceGateway",
+        "ResourceConfiguration",
+        "ResourceAssociation",
+        "ResourceEndpointAssociation",
+        "DomainVerification",
+    ];
+    !unwatched.iter().any(|noun| operation.contains(noun))
+}
+
+#[derive(Default)]
+pub struct Named {
+    pub resources: BTreeSet<String>,
+    pub details: BTreeSet<String>,
+}
+
+pub fn named_in(request: &Value, response: &Value, resources: &Value) -> Named {
+    let mut named = Named::default();
+    for part in [request, response, resources] {
+        collect_ids(part, &mut named.resources);
+    }
+
+    let items = |key: &str| request[key].as_array().into_iter().flatten();
+    let members = items("rules").chain([request]).flat_map(keys);
+    named.details.extend(members.map(detail::member));
+
+    let addresses = items("targets").filter_map(|target| target["id"].as_str());
+    named.details.extend(addresses.map(detail::target));
+
+    // A child's ARN names its parents too, but only the last id in it was tagged.
+    if let Some(tagged) = request["resourceArn"].as_str().and_then(|arn| ids_in(arn).pop()) {
+        // `tagKeys` travels in the query string, so a lone key may be logged without its list.
+        let removed = items("tagKeys").chain([&request["tagKeys"]]).filter_map(Value::as_str);
+        named.details.extend(keys(&request["tags"]).chain(removed).map(|key| detail::tag(&tagged, key)));
+    }
+
+    named
+}
+
+fn keys(object: &Value) -> impl Iterator<Item = &str> {
+    object.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str)
+}
+
+/// Takes ids only from members that identify something: a tag or a path may merely look like one.
+fn collect_ids(value: &Value, ids: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect_ids(item, ids)),
+        Value::Object(members) => {
+            for (key, member) in members.iter().filter(|(key, _)| *key != "tags") {
+                let key = key.to_lowercase();
+                let identifies = ["identifier", "id", "arn"].iter().any(|suffix| key.ends_with(suffix));
+                match member {
+                    Value::String(text) if identifies => ids.extend(ids_in(text)),
+                    nested => collect_ids(nested, ids),
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns the function's payload into a change, a sweep, or nothing to do.
+
+mod identity;
+mod lattice;
+
+use aws_lambda_events::eventbridge::EventBridgeEvent;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::change::Change;
+use identity::Identity;
+pub use identity::Role;
+
+#[derive(Debug, PartialEq)]
+pub enum Trigger {
+    Change(Change),
+    Sweep(SweepStart),
+    Ignored(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SweepStart {
+    Scheduled,
+    Requested,
+    /// A change led to no single owner, so all are checked.
+    SharedCheck,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0}; send an EventBridge event that holds a VPC Lattice CloudTrail record, a scheduled event, \
+     or {{\"action\": \"sweep\"}}"
+)]
+pub struct UnknownPayload(String);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    #[serde(rename = "eventID")]
+    event_id: String,
+    event_time: Timestamp,
+    event_source: String,
+    event_name: String,
+    user_identity: Option<Identity>,
+    read_only: Option<bool>,
+    error_code: Option<String>,
+    #[serde(default)]
+    request_parameters: Value,
+    #[serde(default)]
+    response_elements: Value,
+    #[serde(default)]
+    resources: Value,
+    #[serde(default)]
+    additional_event_data: Value,
+}
+
+pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownPayload> {
+    match payload.get("action") {
+        Some(action) if action == "sweep" => return Ok(Trigger::Sweep(SweepStart::Requested)),
+        Some(action) => return Err(UnknownPayload(format!("the action {action} is not known"))),
+        None => {}
+    }
+    let event: EventBridgeEvent = serde_json::from_value(payload)
+        .map_err(|error| UnknownPayload(format!("the payload is not an EventBridge event ({error})")))?;
+    match event.detail_type.as_str() {
+        "Scheduled Event" => Ok(Trigger::Sweep(SweepStart::Scheduled)),
+        "AWS API Call via CloudTrail" | "AWS Service Event via CloudTrail" => {
+            let record = serde_json::from_value(event.detail)
+                .map_err(|error| UnknownPayload(format!("the event's detail is not a CloudTrail record ({error})")))?;
+            classify(record, trusted_roles)
+        }
+        other => Err(UnknownPayload(format!("the detail-type {other:?} is not known"))),
+    }
+}
+
+fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPayload> {
+    let identity = record.user_identity.unwrap_or_default();
+    let operation = record.event_name;
+    // Older records have no `readOnly`.
+    let reads = ["Get", "List", "Describe"].iter().any(|verb| operation.starts_with(verb));
+
+    if record.error_code.is_some() || record.response_elements.get("errorCode").is_some() {
+        return Ok(Trigger::Ignored("the call failed"));
+    }
+    if reads || record.read_only == Some(true) {
+        return Ok(Trigger::Ignored("the call only read"));
+    }
+    if identity.role().is_some_and(|role| trusted_roles.contains(&role)) {
+        return Ok(Trigger::Ignored("undrift or a controller made the call"));
+    }
+    if record.event_source != lattice::EVENT_SOURCE {
+        return Err(UnknownPayload(format!("events from {:?} are not watched", record.event_source)));
+    }
+    if !lattice::is_watched(&operation) {
+        return Ok(Trigger::Ignored("the controller builds no such resource"));
+    }
+
+    let named = lattice::named_in(&record.request_parameters, &record.response_elements, &record.resources);
+    Ok(Trigger::Change(Change {
+        id: record.event_id,
+        at: record.event_time,
+        actor: identity.describe(record.additional_event_data["callerAccountId"].as_str()),
+        operation,
+        resources: named.resources,
+        details: named.details,
+    }))
+}
+
+#[cfg(test)]
+mod tests;
