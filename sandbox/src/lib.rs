@@ -2,6 +2,7 @@
 
 pub mod aws;
 pub mod cluster;
+pub mod console;
 pub mod events;
 pub mod faults;
 pub mod function;
@@ -9,9 +10,11 @@ mod lock;
 pub mod manifests;
 mod process;
 mod sandbox;
+mod seed;
 mod server;
 
 pub use self::cluster::{Backend, Cluster};
+pub use self::console::Console;
 pub use self::events::Events;
 pub use self::function::{Function, FunctionError};
 pub use self::sandbox::{Mode, Options, Sandbox};

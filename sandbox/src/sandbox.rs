@@ -10,10 +10,12 @@ use tempfile::TempDir;
 
 use crate::aws::{self, Aws, AwsOptions, Caller};
 use crate::cluster::{self, Backend, Cluster};
+use crate::console::Console;
 use crate::events::Events;
 use crate::faults::Faults;
 use crate::function::{self, Function};
 use crate::manifests;
+use crate::seed;
 use crate::server::Server;
 
 /// The function's mode, which also picks the RBAC that the cluster grants it.
@@ -118,6 +120,10 @@ impl Sandbox {
         &self.server.url
     }
 
+    pub fn console(&self, caller: Caller) -> Console {
+        Console::new(&self.aws, caller)
+    }
+
     /// What an operator's shell needs to reach the sandbox.
     pub fn env(&self) -> BTreeMap<String, String> {
         self.env_for(Caller::Operator)
@@ -129,15 +135,18 @@ impl Sandbox {
         aws_variables(self.endpoint(), caller).chain(settings).chain([kubeconfig]).collect()
     }
 
-    /// Puts the objects in the cluster, along with what they lean on. The function hears nothing of it.
+    /// Puts the objects in the cluster, and builds for them what the controller would. The function hears nothing of it.
     pub async fn load(&self, objects: Vec<Value>) -> anyhow::Result<()> {
+        self.add(objects).await?;
+        let _discarding = self.events.discard();
+        seed::seed(&self.aws, &self.cluster).await
+    }
+
+    /// Puts the objects in the cluster, along with what they lean on, and builds nothing.
+    pub async fn add(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         let mut present = self.cluster.list("GatewayClass").await?;
         present.extend(self.cluster.list("EndpointSlice").await?);
-        self.cluster.restore(manifests::complete_beside(objects, &present)).await?;
-
-        let _discarding = self.events.discard();
-        // Seeding goes here, while its events are discarded.
-        Ok(())
+        self.cluster.restore(manifests::complete_beside(objects, &present)).await
     }
 
     /// Like dropping the sandbox, but also waits until the invocations in flight have failed.

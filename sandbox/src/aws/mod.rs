@@ -30,6 +30,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};

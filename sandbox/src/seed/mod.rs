@@ -1,0 +1,60 @@
+//! Stands in for the controller's first pass: builds the AWS resources and writes the statuses.
+//!
+//! It works from undrift's own idea of desired state, so a seeded world says nothing about whether that is right.
+
+mod builder;
+mod shapes;
+mod status;
+
+use anyhow::anyhow;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use self::builder::Builder;
+use crate::aws::{ACCOUNT, Aws, CLUSTER, VPC};
+use crate::cluster::Cluster;
+
+const PREFIX: &str = "application-networking.k8s.aws/";
+const CONCURRENT_WRITES: usize = 16;
+
+/// Builds only what is not there yet, so it can follow each batch of objects.
+pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {
+    let objects = cluster.objects().await?;
+    let taking_up = status::take_up(&objects, &describe(&objects)?);
+    apply(cluster, taking_up).await?;
+
+    let objects = cluster.objects().await?;
+    let owners = describe(&objects)?;
+    let built = Builder::new(aws).build(&owners);
+    apply(cluster, status::after_building(&objects, &built)).await
+}
+
+fn describe(objects: &[Value]) -> anyhow::Result<Vec<Value>> {
+    undrift::describe_desired(objects, CLUSTER, ACCOUNT, VPC).map_err(|error| anyhow!(error))
+}
+
+async fn apply(cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {
+    let writes = stream::iter(objects).map(async |object| cluster.apply(object).await.map(drop));
+    writes.buffer_unordered(CONCURRENT_WRITES).try_collect().await
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// An owner's kind, namespace and name.
+type Key = (String, String, String);
+
+fn key_of_owner(owner: &Value) -> Key {
+    ["kind", "namespace", "name"].map(|field| text(&owner[field]).to_owned()).into()
+}
+
+fn key_of_object(object: &Value) -> Key {
+    [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]]
+        .map(|field| text(field).to_owned())
+        .into()
+}

@@ -1,0 +1,81 @@
+//! What the controller writes back to the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Key, PREFIX, items, key_of_object, key_of_owner, text};
+
+/// Long ago: a seeded world is one in which the controller has come to rest.
+const TRANSITION_TIME: &str = "2020-01-01T00:00:00Z";
+
+fn condition(object: &Value, name: &str) -> Value {
+    json!({
+        "type": name,
+        "status": "True",
+        "reason": name,
+        "message": "",
+        "observedGeneration": object["metadata"]["generation"],
+        "lastTransitionTime": TRANSITION_TIME,
+    })
+}
+
+/// The objects that the controller would mark as seen, so marked.
+pub fn take_up(objects: &[Value], owners: &[Value]) -> Vec<Value> {
+    let owners: BTreeSet<Key> = owners.iter().map(key_of_owner).collect();
+    let mark = |object: &Value| {
+        let mut marked = object.clone();
+        let conditions = |names: &[&str]| Vec::from_iter(names.iter().map(|name| condition(object, name)));
+        match text(&object["kind"]) {
+            "TargetGroupPolicy" | "IAMAuthPolicy" | "AccessLogPolicy" | "VpcAssociationPolicy" => {
+                marked["status"] = json!({"conditions": conditions(&["Accepted"])});
+            }
+            _ if !owners.contains(&key_of_object(object)) => {}
+            "Gateway" | "ServiceNetwork" => {
+                marked["status"] = json!({"conditions": conditions(&["Accepted", "Programmed"])})
+            }
+            "ServiceExport" => marked["metadata"]["finalizers"] = json!(["serviceexport.k8s.aws/resources"]),
+            _ => {
+                let parent = |reference: &Value| {
+                    json!({
+                        "parentRef": reference,
+                        "controllerName": format!("{PREFIX}gateway-api-controller"),
+                        "conditions": conditions(&["Accepted", "ResolvedRefs"]),
+                    })
+                };
+                marked["status"] =
+                    json!({"parents": Vec::from_iter(items(&object["spec"]["parentRefs"]).iter().map(parent))});
+            }
+        }
+        (marked != *object).then_some(marked)
+    };
+    objects.iter().filter_map(mark).collect()
+}
+
+/// Each route's annotations and DNSEndpoint, from the service that was built for it.
+pub fn after_building(objects: &[Value], services: &BTreeMap<Key, Value>) -> Vec<Value> {
+    let mut updates = Vec::new();
+    for (route, service) in objects.iter().filter_map(|object| Some((object, services.get(&key_of_object(object))?))) {
+        let dns_name = &service["dnsEntry"]["domainName"];
+        let mut annotated = route.clone();
+        annotated["metadata"]["annotations"][format!("{PREFIX}lattice-service-arn")] = service["arn"].clone();
+        annotated["metadata"]["annotations"][format!("{PREFIX}lattice-assigned-domain-name")] = dns_name.clone();
+        updates.push(annotated);
+
+        if let Some(host) = service["customDomainName"].as_str() {
+            let metadata = &route["metadata"];
+            let owner = json!({"apiVersion": route["apiVersion"], "kind": route["kind"], "name": metadata["name"], "uid": metadata["uid"]});
+            updates.push(json!({
+                "apiVersion": "externaldns.k8s.io/v1alpha1",
+                "kind": "DNSEndpoint",
+                "metadata": {
+                    "namespace": metadata["namespace"],
+                    "name": format!("{}-dns", text(&metadata["name"])),
+                    "ownerReferences": [owner],
+                },
+                "spec": {"endpoints": [{"dnsName": host, "recordType": "CNAME", "recordTTL": 300, "targets": [dns_name]}]},
+            }));
+        }
+    }
+    updates
+}
