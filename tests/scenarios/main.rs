@@ -1,1 +1,6 @@
+//! The real function binary against the sandbox.
 
+#[path = "../support/mod.rs"]
+mod support;
+
+mod every_drift;

@@ -1,0 +1,110 @@
+//! Each kind of drift is undone by its events alone and by a sweep alone, and audit mode only tells of it.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use undrift_sandbox::aws::Caller;
+
+use crate::support::{
+    Report, World,
+    hand_changes::{self, HandChange},
+};
+
+fn is_mended(finding: &Value) -> bool {
+    finding["outcome"] == "repaired" || finding["outcome"] == "replaced"
+}
+
+async fn undone_by_events(changes: &[HandChange]) {
+    let world = World::shop().await;
+    let declared = world.hand.picture();
+    for HandChange { name, make } in changes {
+        make(&world.hand);
+        let report = world.deliver().await;
+        world.assert_looks_like(&declared, &format!("{name}: {report:?}"));
+        let blamed = |finding: &Value| is_mended(finding) && finding["actor"] == Caller::Operator.arn();
+        assert!(report.findings.iter().any(blamed), "{name}: {report:?}");
+        assert!(report.findings.iter().all(|finding| finding["outcome"] != "failed"), "{name}: {report:?}");
+        world.assert_at_rest().await;
+    }
+}
+
+async fn undone_by_a_sweep(changes: &[HandChange]) {
+    let world = World::shop().await;
+    let declared = world.hand.picture();
+    for HandChange { name, make } in changes {
+        make(&world.hand);
+        let report = world.sweep().await;
+        world.assert_looks_like(&declared, &format!("{name}: {report:?}"));
+        let is_anonymous_repair = |finding: &Value| is_mended(finding) && finding["actor"] == "unknown";
+        assert!(report.complete && !report.findings.is_empty(), "{name}");
+        assert!(report.findings.iter().all(is_anonymous_repair), "{name}: {report:?}");
+        world.assert_at_rest().await;
+    }
+}
+
+/// What has drifted, as far as the first look can tell.
+fn drifted(report: &Report) -> BTreeSet<String> {
+    let about_resources = report.findings.iter().filter(|finding| !finding["resource"].is_null());
+    about_resources
+        .map(|finding| ["resource", "drift", "class"].map(|key| finding[key].to_string()).join(" "))
+        .collect()
+}
+
+async fn only_reported_in_audit_mode(changes: &[HandChange]) {
+    let world = World::shop().await;
+    for HandChange { name, make } in changes {
+        world.function.set("UNDRIFT_MODE", "audit");
+        make(&world.hand);
+        let (changed, mark, requests) = (world.hand.picture(), world.mark(), world.cluster.requests().len());
+        let (on_events, on_sweep) = (world.deliver().await, world.sweep().await);
+        assert_eq!(world.writes_since(mark), [""; 0], "{name}");
+        assert!(
+            world.cluster.requests()[requests..].iter().all(|request| request.verb == "get" || request.verb == "list")
+        );
+        world.assert_looks_like(&changed, name);
+        assert!(on_sweep.outcomes().iter().all(|(_, outcome)| *outcome == "reported"), "{name}: {on_sweep:?}");
+        assert!(
+            on_sweep.findings.iter().any(|finding| finding["actor"] == Caller::Operator.arn()),
+            "{name}: {on_sweep:?}"
+        );
+        assert_eq!(drifted(&on_events), drifted(&on_sweep), "{name}");
+
+        world.function.set("UNDRIFT_MODE", "enforce");
+        let enforced = drifted(&world.sweep().await);
+        assert!(
+            drifted(&on_sweep).is_subset(&enforced),
+            "{name}: audit told of {on_sweep:?}, enforce of {enforced:#?}"
+        );
+    }
+}
+
+macro_rules! for_each_family {
+    ($($family:ident: $changes:expr,)*) => {$(
+        mod $family {
+            use super::*;
+
+            #[tokio::test]
+            async fn by_events() {
+                undone_by_events($changes).await;
+            }
+
+            #[tokio::test]
+            async fn by_a_sweep() {
+                undone_by_a_sweep($changes).await;
+            }
+
+            #[tokio::test]
+            async fn in_audit_mode() {
+                only_reported_in_audit_mode($changes).await;
+            }
+        }
+    )*};
+}
+
+for_each_family! {
+    routing: hand_changes::ROUTING,
+    targets: hand_changes::TARGETS,
+    tags: hand_changes::TAGS,
+    access: hand_changes::ACCESS,
+    deletions: hand_changes::DELETIONS,
+}

@@ -1,0 +1,183 @@
+//! A sandbox that runs the real function, with the questions that scenarios ask of it.
+
+use std::{collections::BTreeSet, fmt, ops::Deref};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use undrift_sandbox::{
+    Console, Options, Sandbox,
+    aws::{Call, Caller, TABLE},
+    console::Picture,
+};
+
+#[derive(Default, Deserialize)]
+pub struct Report {
+    pub complete: bool,
+    pub checked: usize,
+    pub findings: Vec<Value>,
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "complete: {}, checked: {}", self.complete, self.checked)?;
+        self.findings.iter().try_for_each(|finding| write!(f, "\n  {finding}"))
+    }
+}
+
+impl Report {
+    /// Each finding's owner and outcome.
+    pub fn outcomes(&self) -> Vec<(&str, &str)> {
+        self.findings
+            .iter()
+            .map(|finding| (finding["owner"].as_str().unwrap(), finding["outcome"].as_str().unwrap()))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn only(&self, owner: &str, outcome: &str) -> &Value {
+        assert_eq!(self.outcomes(), [(owner, outcome)], "{self:?}");
+        &self.findings[0]
+    }
+
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(self.complete && self.findings.is_empty(), "{self:?}");
+    }
+
+    fn joined(replies: impl IntoIterator<Item = Value>) -> Self {
+        let mut all = Self { complete: true, ..Self::default() };
+        for reply in replies {
+            assert_eq!(reply["version"], 1);
+            let report: Self = serde_json::from_value(reply).unwrap();
+            all.complete &= report.complete;
+            all.checked += report.checked;
+            all.findings.extend(report.findings);
+        }
+        all
+    }
+}
+
+/// Events are held until a test delivers or loses them.
+pub struct World {
+    pub sandbox: Sandbox,
+    /// An operator.
+    pub hand: Console,
+}
+
+impl Deref for World {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl World {
+    pub fn options() -> Options {
+        Options::new(env!("CARGO_BIN_EXE_undrift-lambda"))
+    }
+
+    pub async fn start(options: Options) -> Self {
+        let sandbox = Sandbox::start(options).await.unwrap();
+        sandbox.events.hold();
+        Self { hand: sandbox.console(Caller::Operator), sandbox }
+    }
+
+    /// Built, and never looked at.
+    pub async fn unseen(objects: Vec<Value>) -> Self {
+        let world = Self::start(Self::options()).await;
+        world.load(objects).await.unwrap();
+        world
+    }
+
+    /// Built, and seen in sync.
+    pub async fn converged(objects: Vec<Value>) -> Self {
+        Self::converged_with(Self::options(), objects).await
+    }
+
+    pub async fn converged_with(options: Options, objects: Vec<Value>) -> Self {
+        let world = Self::start(options).await;
+        world.load(objects).await.unwrap();
+        world.assert_at_rest().await;
+        world
+    }
+
+    pub async fn shop() -> Self {
+        Self::converged(super::fixture("shop")).await
+    }
+
+    /// Loses the events so far, so that the sweep is on its own.
+    pub async fn sweep(&self) -> Report {
+        self.events.take();
+        Report::joined([self.function.sweep().await.unwrap()])
+    }
+
+    /// Delivers the events so far, all at once.
+    pub async fn deliver(&self) -> Report {
+        self.deliver_these(self.events.take()).await
+    }
+
+    pub async fn deliver_these(&self, events: Vec<Value>) -> Report {
+        Report::joined(self.events.deliver(events).await.into_iter().map(Result::unwrap))
+    }
+
+    /// A sweep finds nothing and writes nothing.
+    pub async fn assert_at_rest(&self) {
+        let mark = self.mark();
+        self.sweep().await.assert_clean();
+        assert_eq!(self.writes_since(mark), [""; 0]);
+    }
+
+    #[track_caller]
+    pub fn assert_looks_like(&self, expected: &Picture, context: &str) {
+        let actual = self.hand.picture();
+        let places: BTreeSet<&String> = expected.keys().chain(actual.keys()).collect();
+        let differing = places.into_iter().filter(|place| expected.get(*place) != actual.get(*place));
+        let lines: Vec<String> = differing
+            .map(|place| {
+                format!("{place}\n  expected {}\n  actual   {}", json!(expected.get(place)), json!(actual.get(place)))
+            })
+            .collect();
+        assert!(lines.is_empty(), "{context}:\n{}", lines.join("\n"));
+    }
+
+    /// A place in the log of calls.
+    pub fn mark(&self) -> usize {
+        self.aws.calls().len()
+    }
+
+    pub fn calls_since(&self, mark: usize) -> Vec<Call> {
+        self.aws.calls().split_off(mark).into_iter().filter(|call| call.caller == Caller::Undrift.name()).collect()
+    }
+
+    /// The function's writes to anything in AWS but its own table, whether they succeeded or not.
+    pub fn writes_since(&self, mark: usize) -> Vec<String> {
+        let writes = self.calls_since(mark).into_iter().filter(|call| call.write && call.service != "dynamodb");
+        writes.map(|call| call.operation).collect()
+    }
+
+    /// The content of each item in a partition of the function's table.
+    pub fn stored(&self, partition: &str) -> Vec<Value> {
+        self.items(partition)
+            .iter()
+            .map(|item| serde_json::from_str(item["body"]["S"].as_str().unwrap()).unwrap())
+            .collect()
+    }
+
+    /// Stands in for the wait until the locks of a killed invocation run out.
+    pub fn expire_locks(&self) {
+        for (mut item, mut lease) in self.items("lock").into_iter().zip(self.stored("lock")) {
+            lease["expires"] = "2020-01-01T00:00:00Z".into();
+            let Value::String(holder) = &lease["holder"] else { panic!("a lease has a holder") };
+            item["body"]["S"] =
+                format!(r#"{{"holder":"{holder}","expires":{},"marks":{}}}"#, lease["expires"], lease["marks"]).into();
+            self.aws.call(Caller::Operator, "dynamodb", "PutItem", json!({"TableName": TABLE, "Item": item})).unwrap();
+        }
+    }
+
+    fn items(&self, partition: &str) -> Vec<Value> {
+        let query = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": partition}}});
+        serde_json::from_value(self.aws.call(Caller::Operator, "dynamodb", "Query", query).unwrap()["Items"].take())
+            .unwrap()
+    }
+}
