@@ -1,5 +1,6 @@
 //! The sandbox's command line.
 
+mod demo;
 mod serve;
 
 use std::process::ExitCode;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Make several hand changes in a sandbox, and show the function putting each one back
+    Demo,
     /// Run emulated AWS APIs, a Kubernetes API and the undrift function on 127.0.0.1, until stopped
     Serve(serve::Arguments),
 }
@@ -17,6 +20,7 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo => demo::run().await,
         Command::Serve(arguments) => serve::run(arguments).await,
     };
     match result {

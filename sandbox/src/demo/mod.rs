@@ -1,0 +1,88 @@
+//! `undrift-sandbox demo`: hand changes, and what the real function reports as it puts them back.
+
+mod report;
+mod scenes;
+mod screen;
+
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use futures::{FutureExt, StreamExt};
+use undrift_sandbox::aws::Caller;
+use undrift_sandbox::{Options, Sandbox, manifests};
+
+use self::report::Report;
+use self::scenes::{SCENES, Scene};
+use self::screen::Screen;
+use crate::serve::{function_binary, stop_signal};
+
+const MANIFESTS: &str = include_str!("../../../examples/shop.yaml");
+
+pub async fn run() -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let sandbox = Sandbox::start(Options::new(function_binary()?)).await?;
+    let result = tokio::select! {
+        result = play(&sandbox) => result,
+        () = stop => Err(anyhow::anyhow!("interrupted")),
+    };
+    sandbox.stop().await;
+    result
+}
+
+async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
+    sandbox.load(manifests::parse(MANIFESTS)?).await?;
+    sweep_in_vain(sandbox).await.context("the first sweep")?;
+    let onlooker = sandbox.console(Caller::Operator);
+    let declared = onlooker.picture();
+
+    let mut screen = Screen::open();
+    for scene in SCENES {
+        screen.learn_names(&onlooker);
+        screen.scene(scene.title);
+        let is_mended = play_scene(sandbox, scene, &screen).await?;
+        ensure!(is_mended, "the function reported no repair after this change");
+        // The function's word is not enough.
+        ensure!(onlooker.picture() == declared, "Lattice still differs from the cluster after this change");
+    }
+
+    let started = Instant::now();
+    let checked = sweep_in_vain(sandbox).await.context("the last sweep")?;
+    screen.close(checked, started.elapsed());
+    Ok(())
+}
+
+/// Shows each report as it comes in, and says whether one of them told of a repair.
+async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow::Result<bool> {
+    let mut deliveries = sandbox.events.watch();
+    // A change of several calls would race its own repair.
+    sandbox.events.hold();
+    (scene.make)(&sandbox.console(scene.caller));
+    let started = Instant::now();
+    sandbox.events.resume();
+
+    let mut is_mended = false;
+    loop {
+        let reply = tokio::select! {
+            biased;
+            Some((_event, reply)) = deliveries.next() => reply,
+            () = sandbox.events.idle() => match deliveries.next().now_or_never().flatten() {
+                // It ended between the two polls.
+                Some((_event, reply)) => reply,
+                None => return Ok(is_mended),
+            },
+        };
+        let report = Report::read(reply)?;
+        is_mended |= report.findings.iter().any(|finding| finding.is_mended());
+        screen.report(&report, started.elapsed());
+    }
+}
+
+/// Fails unless a sweep finds nothing and writes nothing. Returns how many owners it checked.
+async fn sweep_in_vain(sandbox: &Sandbox) -> anyhow::Result<usize> {
+    let earlier = sandbox.aws.calls().len();
+    let report = Report::read(sandbox.function.sweep().await)?;
+    ensure!(report.complete && report.findings.is_empty(), "it should have found nothing, but gave {report:?}");
+    let calls = sandbox.aws.calls().split_off(earlier);
+    ensure!(!calls.iter().any(|call| call.write && call.service != "dynamodb"), "it should have written nothing");
+    Ok(report.checked)
+}
