@@ -31,8 +31,8 @@ pub struct Ledger<Step> {
 struct Repair<Step> {
     /// As it was before our first write.
     drift: Drift<Step>,
-    /// A rebuild's own finding speaks for its parts.
-    part_of_rebuild: bool,
+    /// Otherwise a mandate's finding speaks for it.
+    has_own_finding: bool,
     tries: u32,
     last_failure: Option<String>,
 }
@@ -93,14 +93,27 @@ impl<Step: Clone> Ledger<Step> {
     /// Notes that we are about to write for `drift`, and returns what the journal should say of it.
     pub fn begin(&mut self, owner: &Owner, drift: &Drift<Step>, changes: &[Change]) -> Finding {
         let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun");
+        let is_rebuild = drift.state == State::Missing && drift.scope == drift.resource.path;
+        // What was told of and has gone missing again is a new rebuild.
+        self.mandates.retain(|mandate| !(is_rebuild && mandate.told && mandate.scope == drift.scope));
         if self.repair(&drift.scope).is_none() {
-            let part_of_rebuild = self.mandate_over(&drift.scope).is_some();
-            if !part_of_rebuild && drift.state == State::Missing && drift.scope == drift.resource.path {
+            let is_spoken_for =
+                self.mandates.iter().any(|mandate| !mandate.told && mandate.scope.contains(&drift.scope));
+            if is_rebuild && !is_spoken_for {
                 self.mandates.push(Mandate { scope: drift.scope.clone(), finding: finding.clone(), told: false });
             }
-            self.repairs.push(Repair { drift: drift.clone(), part_of_rebuild, tries: 0, last_failure: None });
+            let has_own_finding = !is_rebuild && !is_spoken_for;
+            self.repairs.push(Repair { drift: drift.clone(), has_own_finding, tries: 0, last_failure: None });
         }
         finding
+    }
+
+    /// The spec has moved, so a rebuild no longer covers what lies under it. Our writes are still told of.
+    pub fn revoke_mandates(&mut self) {
+        for mandate in std::mem::take(&mut self.mandates) {
+            let ours = self.repairs.iter_mut().find(|repair| repair.drift.scope == mandate.scope);
+            ours.into_iter().for_each(|repair| repair.has_own_finding = true);
+        }
     }
 
     /// Counts one round of writes for `scopes`.
@@ -121,11 +134,15 @@ impl<Step: Clone> Ledger<Step> {
         self.repair(scope).is_some_and(|repair| repair.tries > 0)
     }
 
+    /// A mandate takes a copy, so that whoever finishes the rebuild can tell of it.
     pub fn saw(&mut self, succession: Option<Succession>) {
-        if let Some(mut succession) = succession {
-            succession.is_news |= self.succession.as_ref().is_some_and(|earlier| earlier.is_news);
-            self.succession = Some(succession);
+        let Some(mut succession) = succession else { return };
+        succession.is_news |= self.succession.as_ref().is_some_and(|earlier| earlier.is_news);
+        for mandate in self.mandates.iter_mut().filter(|mandate| mandate.scope == succession.path) {
+            mandate.finding.id = Some(succession.id.clone());
+            mandate.finding.replacement = Some(succession.replacement.clone());
         }
+        self.succession = Some(succession);
     }
 
     /// The findings of a pass that ended in a full look. Finished rebuilds lose their mandate.
@@ -133,9 +150,12 @@ impl<Step: Clone> Ledger<Step> {
         let standing = || rulings.iter().map(|ruling| &ruling.drift).filter(|drift| drift.breaks_sync());
         let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
             .filter(|(scope, _)| !standing().any(|drift| drift.scope.contains(scope)))
-            .map(|(_, finding)| finding.ending_in(Outcome::Repaired, "read back and found as declared"))
+            .map(|(_, finding)| match finding.replacement {
+                Some(_) => finding.ending_in(Outcome::Replaced, "rebuilt under a new ARN"),
+                None => finding.ending_in(Outcome::Repaired, "read back and found as declared"),
+            })
             .collect();
-        self.tell_succession(owner, &mut findings);
+        findings.extend(self.rebuild_by_another(owner));
         findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, changes)));
 
         self.mandates.retain(|mandate| standing().any(|drift| mandate.scope.contains(&drift.scope)));
@@ -154,30 +174,29 @@ impl<Step: Clone> Ledger<Step> {
 
     /// Each repair that is owed a finding of its own.
     fn begun(&self, owner: &Owner, changes: &[Change]) -> Vec<(Path, Finding)> {
-        let own = || self.repairs.iter().filter(|repair| !repair.part_of_rebuild).map(|repair| &repair.drift);
-        let inherited = (self.mandates.iter())
-            .filter(|mandate| !mandate.told && !own().any(|drift| drift.scope == mandate.scope))
-            .map(|mandate| (mandate.scope.clone(), mandate.finding.clone()));
-        // Blamed only now, since the change may have arrived after the repair began.
-        let finding = |drift| Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
-        inherited.chain(own().map(|drift| (drift.scope.clone(), finding(drift)))).collect()
+        // Blamed again now, since the change may have arrived after the repair began.
+        let blame = |scope| self.repair(scope).map(|repair| self.blame(&repair.drift, changes));
+        let rebuilds =
+            self.mandates.iter().filter(|mandate| !mandate.told).map(|Mandate { scope, finding, .. }| {
+                (
+                    scope.clone(),
+                    Finding { blame: blame(scope).unwrap_or_else(|| finding.blame.clone()), ..finding.clone() },
+                )
+            });
+        let others = self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, .. }| {
+            (drift.scope.clone(), Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, ""))
+        });
+        rebuilds.chain(others).collect()
     }
 
-    fn tell_succession(&self, owner: &Owner, findings: &mut Vec<Finding>) {
-        let Some(Succession { path, id, replacement, is_news }) = &self.succession else { return };
-        let is_rebuild =
-            |finding: &Finding| finding.resource.as_ref() == Some(path) && finding.drift == Some(State::Missing);
-        let (mut finding, reason) = match findings.iter().position(is_rebuild) {
-            Some(position) => (findings.remove(position), "rebuilt under a new ARN"),
-            None if *is_news => {
-                (Finding::about_owner(owner, Outcome::Replaced, ""), "someone else rebuilt it under a new ARN")
-            }
-            None => return,
-        };
-        finding.resource = Some(path.clone());
-        finding.id = Some(id.clone());
-        finding.replacement = Some(replacement.clone());
-        findings.insert(0, finding.ending_in(Outcome::Replaced, reason));
+    fn rebuild_by_another(&self, owner: &Owner) -> Option<Finding> {
+        let Succession { path, id, replacement, is_news } = self.succession.as_ref()?;
+        (*is_news && !self.mandates.iter().any(|mandate| mandate.scope == *path)).then(|| Finding {
+            resource: Some(path.clone()),
+            id: Some(id.clone()),
+            replacement: Some(replacement.clone()),
+            ..Finding::about_owner(owner, Outcome::Replaced, "someone else rebuilt it under a new ARN")
+        })
     }
 
     fn finding_on(

@@ -114,7 +114,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             self.record.fingerprint.clone_from(&wants.fingerprint);
             self.record.baseline = false;
             self.record.in_sync_at = None;
-            self.ledger.mandates.clear();
+            self.ledger.revoke_mandates();
         }
     }
 

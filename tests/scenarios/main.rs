@@ -3,4 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod associations;
+mod crashes;
 mod every_drift;
+mod evidence;
+mod orders;
+mod ownership;
+mod races;
+mod random;
+mod rebuilds;
+mod reported;
+mod sweeps;
+mod unknowns;
+mod writes;

@@ -117,6 +117,15 @@ impl World {
         self.deliver_these(self.events.take()).await
     }
 
+    /// So that none finds its owner's lock taken.
+    pub async fn deliver_in_turn(&self) -> Report {
+        let mut replies = Vec::new();
+        for event in self.events.take() {
+            replies.push(self.function.invoke(event).await.unwrap());
+        }
+        Report::joined(replies)
+    }
+
     pub async fn deliver_these(&self, events: Vec<Value>) -> Report {
         Report::joined(self.events.deliver(events).await.into_iter().map(Result::unwrap))
     }

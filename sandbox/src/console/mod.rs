@@ -32,7 +32,11 @@ impl Console {
     /// Changes `resource`, which is a reply that has its ARN. The call's identifiers are filled in from that.
     #[track_caller]
     pub fn edit(&self, operation: &str, resource: &Value, input: Value) -> Value {
-        self.change(operation, about(resource, operation, input))
+        expect(operation, self.try_edit(operation, resource, input))
+    }
+
+    pub fn try_edit(&self, operation: &str, resource: &Value, input: Value) -> Result<Value, ApiError> {
+        self.try_change(operation, about(resource, operation, input))
     }
 
     #[track_caller]
@@ -119,6 +123,7 @@ impl Console {
 
     /// Removes the associations first, as Lattice demands.
     pub fn delete_service(&self, name: &str) {
+        self.aws.settle();
         let service = self.service(name);
         for association in self.list_under("ListServiceNetworkServiceAssociations", &service) {
             self.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));

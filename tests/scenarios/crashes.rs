@@ -1,0 +1,120 @@
+//! Any call may be the last.
+
+use std::time::Duration;
+
+use serde_json::json;
+use undrift_sandbox::{
+    aws::Caller,
+    faults::{Effect, Fault},
+};
+
+use crate::{
+    orders::{NO_WRITES, ORDERS, SERVICE},
+    support::{World, fixture, hand_changes::tear_down_orders},
+};
+
+const REBUILD: [&str; 6] = [
+    "CreateTargetGroup",
+    "CreateService",
+    "RegisterTargets",
+    "CreateListener",
+    "CreateServiceNetworkServiceAssociation",
+    "CreateRule",
+];
+
+async fn die_on_last_event(world: &World) {
+    let last = world.events.take().pop().unwrap();
+    assert_eq!(world.function.invoke(last).await.unwrap_err().error_type, "Runtime.ExitError");
+    world.expire_locks();
+}
+
+#[tokio::test]
+async fn a_rebuild_that_is_killed_after_any_kind_of_write_is_finished_without_duplicates() {
+    let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_secs(3600)).await;
+    let declared = world.hand.picture();
+    for operation in REBUILD {
+        tear_down_orders(&world.hand);
+        world.on(operation, Effect::KillAfter);
+        die_on_last_event(&world).await;
+
+        let report = world.sweep().await;
+        world.assert_looks_like(&declared, &format!("killed after {operation}: {report:?}"));
+        assert_eq!(
+            report.outcomes().iter().filter(|(_, outcome)| *outcome == "replaced").count(),
+            1,
+            "{operation}: {report:?}"
+        );
+        world.assert_at_rest().await;
+    }
+}
+
+#[tokio::test]
+async fn a_create_whose_reply_is_lost_is_not_made_twice() {
+    let world = World::orders().await;
+    let declared = world.hand.picture();
+    tear_down_orders(&world.hand);
+    let losses = REBUILD.map(|operation| world.on(operation, Effect::LoseReply));
+    world.sweep().await;
+    assert!(losses.iter().all(|loss| loss.hits() == 1));
+    world.assert_looks_like(&declared, "with lost replies");
+}
+
+#[tokio::test]
+async fn a_second_create_of_a_target_group_collides_with_the_first() {
+    let world = World::orders().await;
+    world.break_rule(1);
+    world.hand.delete_group(&world.hand.group("shop-orders-next"));
+    world.on("CreateTargetGroup", Effect::KillAfter);
+    die_on_last_event(&world).await;
+
+    // Without its tags the first is as invisible to us as one that no listing shows yet.
+    let first = world.hand.group("shop-orders-next");
+    let keys: Vec<String> = world.hand.tags(&first).as_object().unwrap().keys().cloned().collect();
+    world.hand.edit("UntagResource", &first, json!({"tagKeys": keys}));
+    assert!(world.sweep().await.outcomes().contains(&(ORDERS, "failed")));
+    assert_eq!(world.hand.groups("shop-orders-next").len(), 1);
+}
+
+#[tokio::test]
+async fn a_rebuild_begun_on_an_event_alone_is_finished_with_no_baseline_and_keeps_its_actor() {
+    let world = World::unseen(fixture("orders")).await;
+    let declared = world.hand.picture();
+    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    world.on("CreateListener", Effect::KillAfter);
+    die_on_last_event(&world).await;
+
+    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
+    world.assert_looks_like(&declared, "after the sweep");
+}
+
+#[tokio::test]
+async fn a_mark_outlives_a_holder_that_dies() {
+    // Not even sweeps that only report may lose it.
+    let world =
+        World::orders_with(|options| _ = options.settings.insert("UNDRIFT_SWEEP_MODE".into(), "audit".into())).await;
+    world.break_rule(1);
+    let first = world.events.take().remove(0);
+    let pause = world.on("UpdateRule", Effect::PauseAfter);
+    let meanwhile = async {
+        pause.reached().await;
+        world.break_rule(2);
+        world.deliver().await.only(ORDERS, "deferred");
+        world.function.kill();
+    };
+    assert!(tokio::join!(world.function.invoke(first), meanwhile).0.is_err());
+
+    world.expire_locks();
+    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
+    assert!(!world.is_broken(1) && !world.is_broken(2));
+    assert_eq!(world.stored("lock").len(), 0);
+}
+
+#[tokio::test]
+async fn nothing_is_written_before_the_journal_has_the_values_that_it_overwrites() {
+    let world = World::orders().await;
+    world.break_rule(1);
+    world.faults.add(Fault::new(Effect::Error(403)).operation("PutItem").containing("overwrites"));
+    assert!(world.function.invoke(world.events.take().remove(0)).await.is_err());
+    assert_eq!(world.writes_since(0), NO_WRITES);
+    assert_eq!(world.stored("lock").len(), 0);
+}

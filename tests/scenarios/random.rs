@@ -1,0 +1,257 @@
+//! For random routes and random sequences of hand changes, one repair converges and the next plan is empty.
+
+use proptest::{
+    collection::vec,
+    option,
+    prelude::*,
+    sample::{Index, select},
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use serde_json::{Value, json};
+use undrift_sandbox::{Console, aws::Quotas};
+
+use crate::{
+    orders::SERVICE,
+    support::{World, fixture, forward, respond, rule_for, tag_key},
+};
+
+const BACKENDS: [&str; 4] = ["orders", "orders-next", "third", "absent"];
+
+#[derive(Clone, Debug)]
+struct Route {
+    is_grpc: bool,
+    has_two_listeners: bool,
+    rules: Vec<Rule>,
+    first_priority: Option<u8>,
+}
+
+#[derive(Clone, Debug)]
+struct Rule {
+    is_exact: bool,
+    headers: usize,
+    /// One for each backend that it uses.
+    weights: [Option<u16>; 4],
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Move {
+    Reweigh,
+    Rematch,
+    Reprioritise,
+    SwapPriorities,
+    DeleteRule,
+    AddRule,
+    CopyRule,
+    SetDefaultAction,
+    DeleteListener,
+    AddListener,
+    SetHealthCheck,
+    Deregister,
+    Register,
+    DeleteGroup,
+    Tag,
+    Untag,
+    Dissociate,
+    DeleteService,
+}
+
+/// A move, what it picks on, and a number for whatever it has to choose.
+type HandChange = (Move, Index, u16);
+
+fn routes() -> impl Strategy<Value = Route> {
+    let weights = proptest::array::uniform4(option::weighted(0.45, select(&[0, 1, 10, 999][..])));
+    let rule = (any::<bool>(), 0..3usize, weights).prop_map(|(is_exact, headers, weights)| Rule {
+        is_exact,
+        headers,
+        weights,
+    });
+    (any::<bool>(), any::<bool>(), vec(rule, 1..7), option::of(1..90u8)).prop_map(
+        |(is_grpc, has_two_listeners, rules, first_priority)| Route {
+            is_grpc,
+            has_two_listeners,
+            rules,
+            first_priority,
+        },
+    )
+}
+
+fn hand_changes() -> impl Strategy<Value = Vec<HandChange>> {
+    use Move::*;
+    const MOVES: &[Move] = &[
+        Reweigh,
+        Rematch,
+        Reprioritise,
+        SwapPriorities,
+        DeleteRule,
+        AddRule,
+        CopyRule,
+        SetDefaultAction,
+        DeleteListener,
+        AddListener,
+        SetHealthCheck,
+        Deregister,
+        Register,
+        DeleteGroup,
+        Tag,
+        Untag,
+        Dissociate,
+        DeleteService,
+    ];
+    vec((select(MOVES), any::<Index>(), 1..12u16), 1..9)
+}
+
+fn manifests(route: &Route) -> Vec<Value> {
+    let mut objects = fixture("orders");
+    let listener = |port| json!({"name": format!("l{port}"), "protocol": "HTTPS", "port": port});
+    objects[0]["spec"]["listeners"] =
+        [443, 8443][..=usize::from(route.has_two_listeners)].iter().map(listener).collect();
+    let mut third = objects[3].clone();
+    third["metadata"]["name"] = "third".into();
+    objects.push(third);
+
+    let rule = |(index, rule): (usize, &Rule)| {
+        let headers: Value =
+            (0..rule.headers).map(|header| json!({"name": format!("x-{header}"), "value": "on"})).collect();
+        let matcher = match route.is_grpc {
+            true => {
+                json!({"headers": headers, "method": {"service": format!("s{index}"), "method": rule.is_exact.then_some("Get")}})
+            }
+            false => {
+                json!({"headers": headers, "path": {"type": if rule.is_exact { "Exact" } else { "PathPrefix" }, "value": format!("/{index}")}})
+            }
+        };
+        let backends = BACKENDS
+            .iter()
+            .zip(rule.weights)
+            .filter_map(|(name, weight)| Some(json!({"name": name, "port": 80, "weight": weight?})));
+        json!({"matches": [matcher], "backendRefs": Value::from_iter(backends)})
+    };
+    objects[1]["kind"] = if route.is_grpc { "GRPCRoute" } else { "HTTPRoute" }.into();
+    objects[1]["spec"]["rules"] = route.rules.iter().enumerate().map(rule).collect();
+    objects[1]["metadata"]["annotations"] = json!({tag_key("tags"): "team=shop"});
+    if let Some(priority) = route.first_priority {
+        objects[1]["metadata"]["annotations"][tag_key(&format!("rule-{}-priority", route.rules.len() - 1))] =
+            priority.to_string().into();
+    }
+    objects
+}
+
+/// Does nothing where there is nothing to pick on, or Lattice refuses.
+fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
+    let pick = |items: Vec<Value>| (!items.is_empty()).then(|| index.get(&items).clone());
+    let service = || pick(aws.list("ListServices", json!({})));
+    let group = || pick(aws.list("ListTargetGroups", json!({})));
+    let listener = || pick(aws.list_under("ListListeners", &service()?));
+    let rule = || pick(aws.rules(&listener()?));
+    let association = || pick(aws.list_under("ListServiceNetworkServiceAssociations", &service()?));
+    let anything = || [service(), listener(), rule(), group(), association()][usize::from(number) % 5].clone();
+    let edit = |operation, resource: Value, input| aws.try_edit(operation, &resource, input).ok().map(drop);
+    match kind {
+        Move::Reweigh => edit("UpdateRule", rule()?, json!({"action": forward(&[(&group()?, number)])})),
+        Move::Rematch => edit("UpdateRule", rule()?, json!({"match": aws.rules(&listener()?)[0]["match"]})),
+        Move::Reprioritise => edit("UpdateRule", rule()?, json!({"priority": number * number})),
+        Move::SwapPriorities => {
+            let (a, b) = (rule()?, aws.rules(&listener()?).pop()?);
+            let moves = [(&a, &b), (&b, &a)]
+                .map(|(rule, other)| json!({"ruleIdentifier": rule["id"], "priority": other["priority"]}));
+            edit("BatchUpdateRule", listener()?, json!({"rules": moves}))
+        }
+        Move::DeleteRule => edit("DeleteRule", rule()?, json!({})),
+        Move::AddRule => edit("CreateRule", listener()?, rule_for("/added", number)),
+        Move::CopyRule => {
+            let mut copy = rule_for("/", number);
+            copy["match"] = rule()?["match"].take();
+            edit("CreateRule", listener()?, copy)
+        }
+        Move::SetDefaultAction => {
+            edit("UpdateListener", listener()?, json!({"defaultAction": forward(&[(&group()?, 1)])}))
+        }
+        Move::DeleteListener => edit("DeleteListener", listener()?, json!({})),
+        Move::AddListener => {
+            let port = [443, 8443, 9000][usize::from(number) % 3];
+            edit(
+                "CreateListener",
+                service()?,
+                json!({"name": format!("by-hand-{port}"), "protocol": "HTTP", "port": port, "defaultAction": respond(500)}),
+            )
+        }
+        Move::SetHealthCheck => {
+            edit("UpdateTargetGroup", group()?, json!({"healthCheck": {"enabled": number % 3 != 0, "port": number}}))
+        }
+        Move::Deregister => edit("DeregisterTargets", group()?, json!({"targets": [pick(aws.targets(&group()?))?]})),
+        Move::Register => edit("RegisterTargets", group()?, json!({"targets": [{"id": format!("10.99.0.{number}")}]})),
+        Move::DeleteGroup => {
+            let group = group()?;
+            let forwards = |action: &Value| action.to_string().contains(group["id"].as_str().unwrap());
+            for listener in service().map(|service| aws.list_under("ListListeners", &service)).unwrap_or_default() {
+                edit("UpdateListener", listener.clone(), json!({"defaultAction": respond(404)}));
+                aws.rules(&listener)
+                    .into_iter()
+                    .filter(|rule| forwards(&rule["action"]))
+                    .for_each(|rule| _ = edit("DeleteRule", rule, json!({})));
+            }
+            aws.delete_group(&group);
+            Some(())
+        }
+        Move::Tag => {
+            edit("TagResource", anything()?, json!({"tags": {(["team", "stray"][usize::from(number) % 2]): "by hand"}}))
+        }
+        Move::Untag => {
+            edit("UntagResource", anything()?, json!({"tagKeys": ["team", tag_key("ManagedBy"), tag_key("RouteName")]}))
+        }
+        Move::Dissociate => edit("DeleteServiceNetworkServiceAssociation", association()?, json!({})),
+        Move::DeleteService => service().map(|_| aws.delete_service(SERVICE)),
+    }
+}
+
+async fn converges(route: &Route, changes: &[HandChange], events_arrive: bool) {
+    let mut options = World::options();
+    options.aws.quotas = Quotas::raised();
+    let world = World::converged_with(options, manifests(route)).await;
+    let declared = world.hand.picture();
+    for change in changes {
+        make(&world.hand, *change);
+        world.aws.settle();
+    }
+    let is_changed = world.hand.picture() != declared;
+
+    let mark = world.mark();
+    let report = if events_arrive { world.deliver().await } else { world.sweep().await };
+    world.assert_looks_like(&declared, &format!("{report:?}"));
+    assert!(
+        !is_changed || report.outcomes().iter().any(|(_, outcome)| ["repaired", "replaced"].contains(outcome)),
+        "{report:?}"
+    );
+    let refused: Vec<_> = world
+        .calls_since(mark)
+        .into_iter()
+        .filter(|call| call.write && call.service != "dynamodb" && call.status >= 300)
+        .collect();
+    assert_eq!(refused, []);
+    world.assert_at_rest().await;
+}
+
+fn check(events_arrive: bool, cases: u32) {
+    let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u32>().unwrap());
+    let rng_seed = RngSeed::Fixed(u64::from(variable("SEED").unwrap_or(1)) * 2 + u64::from(events_arrive));
+    let cases = variable("CASES").unwrap_or(cases);
+    let config = Config { cases, rng_seed, max_shrink_iters: 40, failure_persistence: None, ..Config::default() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let result = TestRunner::new(config).run(&(routes(), hand_changes()), |(route, changes)| {
+        runtime.block_on(converges(&route, &changes, events_arrive));
+        Ok(())
+    });
+    if let Err(failure) = result {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn the_events_alone_converge() {
+    check(true, 24);
+}
+
+#[test]
+fn one_sweep_converges() {
+    check(false, 12);
+}
