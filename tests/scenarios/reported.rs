@@ -53,25 +53,27 @@ async fn a_service_on_two_ports_has_no_stable_state_and_is_not_fought_over() {
 #[tokio::test]
 async fn a_change_to_what_the_cluster_says_nothing_about_is_told_once() {
     let gateway = "gateway/shop/mesh";
-    let own_vpc: Change = |aws| aws.list_under("ListServiceNetworkVpcAssociations", &aws.network("mesh")).remove(0);
-    let changes: [(&str, &dyn Fn(&Console) -> Value); 9] = [
-        (ORDERS, &|aws| aws.edit("UpdateService", &aws.service(SERVICE), json!({"authType": "AWS_IAM"}))),
-        (ORDERS, &|aws| aws.edit("PutAuthPolicy", &aws.service(SERVICE), json!({"policy": policy_for("*")}))),
-        (ORDERS, &|aws| aws.edit("UpdateService", &aws.service(SERVICE), json!({"idleTimeoutSeconds": 120}))),
-        (ORDERS, &|aws| aws.edit("PutResourcePolicy", &aws.service(SERVICE), json!({"policy": policy_for("*")}))),
-        (gateway, &|aws| aws.edit("UpdateServiceNetwork", &aws.network("mesh"), json!({"authType": "AWS_IAM"}))),
-        (gateway, &|aws| {
+    fn own_vpc(aws: &Console) -> Value {
+        aws.list_under("ListServiceNetworkVpcAssociations", &aws.network("mesh")).remove(0)
+    }
+    let changes: [(&str, Change); 9] = [
+        (ORDERS, |aws| aws.edit("UpdateService", &aws.service(SERVICE), json!({"authType": "AWS_IAM"}))),
+        (ORDERS, |aws| aws.edit("PutAuthPolicy", &aws.service(SERVICE), json!({"policy": policy_for("*")}))),
+        (ORDERS, |aws| aws.edit("UpdateService", &aws.service(SERVICE), json!({"idleTimeoutSeconds": 120}))),
+        (ORDERS, |aws| aws.edit("PutResourcePolicy", &aws.service(SERVICE), json!({"policy": policy_for("*")}))),
+        (gateway, |aws| aws.edit("UpdateServiceNetwork", &aws.network("mesh"), json!({"authType": "AWS_IAM"}))),
+        (gateway, |aws| {
             aws.edit("CreateServiceNetworkVpcAssociation", &aws.network("mesh"), json!({"vpcIdentifier": VPC}))
         }),
-        (gateway, &|aws| {
+        (gateway, |aws| {
             aws.edit(
                 "UpdateServiceNetworkVpcAssociation",
                 &own_vpc(aws),
                 json!({"securityGroupIds": ["sg-0fffffffffffffff0"]}),
             )
         }),
-        (gateway, &|aws| aws.edit("DeleteServiceNetworkVpcAssociation", &own_vpc(aws), json!({}))),
-        (gateway, &|aws| {
+        (gateway, |aws| aws.edit("DeleteServiceNetworkVpcAssociation", &own_vpc(aws), json!({}))),
+        (gateway, |aws| {
             aws.edit(
                 "CreateServiceNetworkVpcAssociation",
                 &aws.network("mesh"),
