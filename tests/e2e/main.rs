@@ -1,0 +1,13 @@
+//! The real function beside other people's programs: kube-apiserver, etcd, boto3 and moto.
+//!
+//! `cargo test` leaves this target out. `make test` installs those programs and runs it, and `scripts/test.sh`
+//! knows which module needs which.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cluster;
+mod drift;
+mod serve;
+mod state;
+mod tools;

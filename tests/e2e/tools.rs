@@ -1,0 +1,130 @@
+//! The programs and the data that these tests take from outside.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    path::PathBuf,
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    process::{Child, ChildStdin, ChildStdout, Command},
+};
+use undrift_sandbox::{Backend, Options, manifests};
+
+use crate::support::{World, in_repository};
+
+/// Examples of the controller's that load together.
+const EXAMPLES: [&str; 11] = [
+    "my-hotel-gateway-multi-listeners",
+    "rate-route-path",
+    "parking",
+    "review",
+    "inventory-route",
+    "inventory-ver1",
+    "greeter-grpc-route",
+    "greeter-grpc-server",
+    "my-gateway-tls-passthrough",
+    "tlsroute-nginx",
+    "nginx-server-tls-passthrough",
+];
+
+fn required(name: &str) -> PathBuf {
+    env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make test` sets it")).into()
+}
+
+fn shared(path: &str) -> Option<PathBuf> {
+    env::var_os("UNDRIFT_SHARED").map(|folder| PathBuf::from(folder).join(path))
+}
+
+pub fn assets() -> PathBuf {
+    required("KUBEBUILDER_ASSETS")
+}
+
+pub fn real_crds() -> Option<PathBuf> {
+    shared("crds")
+}
+
+pub fn on_a_real_cluster() -> Options {
+    Options { cluster: Backend::Real { assets: assets(), crds: real_crds() }, ..World::options() }
+}
+
+/// Manifests, and the route among them that `hand.py` works on.
+pub struct Estate {
+    pub files: Vec<PathBuf>,
+    pub owner: &'static str,
+    service: &'static str,
+}
+
+impl Estate {
+    /// The controller's examples if we have them, and otherwise our own.
+    pub fn of_examples() -> Self {
+        match shared("manifests/gateway-api-controller") {
+            Some(folder) => Self {
+                files: EXAMPLES.map(|name| folder.join(format!("{name}.yaml"))).into(),
+                owner: "httproute/default/rates",
+                service: "rates-default",
+            },
+            None => Self::our_own(),
+        }
+    }
+
+    pub fn our_own() -> Self {
+        Self { files: vec![in_repository("examples/shop.yaml")], owner: "httproute/shop/cart", service: "cart-shop" }
+    }
+
+    pub fn objects(&self) -> Vec<Value> {
+        self.files.iter().flat_map(|file| manifests::read(file).unwrap()).collect()
+    }
+
+    pub fn boto3(&self, variables: BTreeMap<String, String>) -> Script {
+        Script::start("hand.py", self.service, variables)
+    }
+}
+
+/// A Python script of this folder. It stays running, because importing boto3 takes longer than a repair.
+pub struct Script {
+    questions: ChildStdin,
+    answers: Lines<BufReader<ChildStdout>>,
+    _process: Child,
+}
+
+impl Script {
+    /// It sees only `variables`, and none of the user's profiles, credentials or proxies.
+    pub fn start(name: &str, argument: &str, variables: BTreeMap<String, String>) -> Self {
+        let mut process = Command::new(required("UNDRIFT_PYTHON"))
+            .arg(in_repository("tests/e2e").join(name))
+            .arg(argument)
+            .env_clear()
+            .envs(variables)
+            .envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .expect("UNDRIFT_PYTHON can be run");
+        let (questions, answers) = (process.stdin.take().unwrap(), process.stdout.take().unwrap());
+        Self { questions, answers: BufReader::new(answers).lines(), _process: process }
+    }
+
+    pub async fn ask(&mut self, line: &str) -> Value {
+        self.questions.write_all(format!("{line}\n").as_bytes()).await.unwrap();
+        let answer = self.answers.next_line().await.unwrap();
+        serde_json::from_str(&answer.unwrap_or_else(|| panic!("{line}: the script ended; see its traceback"))).unwrap()
+    }
+}
+
+/// Asks until there is an answer.
+pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(150);
+    loop {
+        if let Some(answer) = attempt().await {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
