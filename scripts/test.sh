@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs every test whose tools can be had, and names those that it could not run.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/common.sh
+
+resolve_shared
+skips=()
+excuses=()
+
+# Takes why, and then the modules of tests/e2e that cannot run.
+skip() {
+  local module
+  excuses+=("tests/e2e (${*:2}): $1")
+  for module in "${@:2}"; do
+    skips+=(--skip "$module::")
+  done
+}
+
+provide_kubernetes || skip "no kube-apiserver and etcd.
+    Install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder that holds both." cluster drift serve
+
+if provide_python test-python tests/e2e/requirements.txt; then
+  export UNDRIFT_PYTHON=$cache/test-python/bin/python
+else
+  skip "no boto3 and moto.
+    Install Python 3.10 or later with its venv module, and let pip reach PyPI." drift serve state
+fi
+
+# One test runs the sandbox's binary, which `cargo test --test e2e` does not build.
+cargo build --locked --workspace
+status=0
+cargo test --locked --workspace --no-fail-fast || status=$?
+# Each of these may start an API server, so more at once would only starve one another.
+cargo test --locked --workspace --test e2e -- --test-threads 2 ${skips[@]+"${skips[@]}"} || status=$?
+
+if [[ -z ${UNDRIFT_SHARED:-} ]]; then
+  echo "UNDRIFT_SHARED is not set, so no test used the real CRDs, the controller's examples or AWS's sample records."
+fi
+if ((${#excuses[@]} > 0)); then
+  {
+    echo
+    echo "=========================== SOME TESTS DID NOT RUN ==========================="
+    printf '  SKIPPED %s\n' "${excuses[@]}"
+    echo "=============================================================================="
+  } >&2
+  [[ -z ${CI:-} ]] || fail "CI is set, so skipped tests are a failure"
+fi
+exit "$status"
