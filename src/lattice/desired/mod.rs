@@ -86,6 +86,7 @@ pub struct Listener {
     pub port: i32,
     pub protocol: &'static str,
     pub default_action: Action<Backend>,
+    /// With none, the controller keeps whichever rules it finds.
     pub rules: Vec<Rule>,
 }
 

@@ -5,6 +5,7 @@ use super::{
     attachment::is_controlled, not_deleting, not_taken_up, policies, tags::extra_tags,
 };
 use crate::{
+    cluster::Metadata,
     lattice::{auth_policy, controller::Controller, objects::Objects},
     owner::{Owner, OwnerKind},
 };
@@ -16,12 +17,17 @@ pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
     if !object.status.conditions.iter().any(|condition| condition.is_current(&object.metadata)) {
         return not_taken_up(&object.metadata);
     }
-    if let Some(default) = controller.network_override.as_ref().filter(|default| **default != owner.name) {
-        return Err(Refusal::Unstable(format!("override mode makes the controller apply it to the network {default}")));
+    let name = controller.network_override.as_ref().unwrap_or(&owner.name);
+    let tags = extra_tags(&object.metadata);
+    if let Some(rival) = objects_of(name, objects, controller).find(|rival| extra_tags(rival) != tags) {
+        return Err(Refusal::Unstable(format!(
+            "override mode applies both it and servicenetwork/{} to the network {name}, with different tags",
+            rival.name
+        )));
     }
     let network = Network {
-        name: owner.name.clone(),
-        role: NetworkRole::Declares { extra_tags: extra_tags(&object.metadata) },
+        name: name.clone(),
+        role: NetworkRole::Declares { extra_tags: tags },
         policies: Policies::default(),
         vpc_association: VpcAssociation::Undeclared,
     };
@@ -59,7 +65,8 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
         has_sibling_policies |= rival != *owner && (theirs != Policies::default() || !their_associations.is_empty());
     }
 
-    let role = NetworkRole::Uses { has_object: objects.networks.get("", name).is_some(), has_sibling_policies };
+    let has_object = objects_of(name, objects, controller).next().is_some();
+    let role = NetworkRole::Uses { has_object, has_sibling_policies };
     let network = Network { name: name.clone(), role, policies, vpc_association };
     Ok(Blueprint {
         object: &gateway.metadata,
@@ -70,11 +77,17 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
 
 /// The objects that have a say in the network with this name or id.
 pub fn owners_of_network(name: &str, objects: &Objects, controller: &Controller) -> Vec<Owner> {
-    let object = objects.networks.get("", name).map(|_| Owner::new(OwnerKind::ServiceNetwork, "", name));
+    let declaring = objects_of(name, objects, controller).map(|it| Owner::new(OwnerKind::ServiceNetwork, "", &it.name));
     let is_ours = |owner: &Owner| {
         objects.gateways.get(&owner.namespace, &owner.name).is_some_and(|gateway| is_controlled(gateway, objects))
     };
-    object.into_iter().chain(gateways_of(name, objects, controller).filter(is_ours)).collect()
+    declaring.chain(gateways_of(name, objects, controller).filter(is_ours)).collect()
+}
+
+/// In override mode the controller finds the default network under any name, so every object declares that one.
+fn objects_of<'a>(network: &str, objects: &'a Objects, controller: &Controller) -> impl Iterator<Item = &'a Metadata> {
+    let all = objects.networks.all().map(|object| &object.metadata);
+    all.filter(move |object| controller.network_override.as_ref().unwrap_or(&object.name) == network)
 }
 
 fn gateways_of(network: &str, objects: &Objects, controller: &Controller) -> impl Iterator<Item = Owner> {

@@ -99,11 +99,10 @@ fn listeners(attachment: &Attachment, route: &Route, kind: OwnerKind, backends: 
                 ));
             }
         };
-        if protocols.insert(listener.port, protocol).is_some_and(|other| other != protocol) {
-            return Err(Refusal::Unstable(format!(
-                "two listeners want port {} for different protocols",
-                listener.port
-            )));
+        // The controller finds a listener by its port, so the first protocol keeps it.
+        let first = *protocols.entry(listener.port).or_insert(protocol);
+        if (first == PASSTHROUGH) != (protocol == PASSTHROUGH) {
+            return rejected(format!("port {} is wanted both with and without TLS passthrough", listener.port));
         }
     }
 

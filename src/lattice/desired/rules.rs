@@ -20,9 +20,6 @@ pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<V
     // The CRD gives an HTTPRoute without rules one that matches everything.
     let implied = [RouteRule::default()];
     let declared = route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &implied } else { &[] });
-    if declared.is_empty() {
-        return Err(Refusal::Unstable("it has no rules, so the controller keeps whichever rules it finds".to_owned()));
-    }
 
     let mut rules: Vec<Rule> = Vec::new();
     for (index, priority) in priorities(route, declared.len()) {
