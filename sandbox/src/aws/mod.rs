@@ -105,6 +105,15 @@ impl Aws {
         self.state().calls.clone()
     }
 
+    pub fn call_count(&self) -> usize {
+        self.state().calls.len()
+    }
+
+    /// The calls after the first `count`.
+    pub fn calls_after(&self, count: usize) -> Vec<Call> {
+        self.state().calls[count..].to_vec()
+    }
+
     /// Makes a call in process, without faults or latency. It is logged and recorded like any other.
     ///
     /// Path and query labels are members of `input`, under their names in the API's model.

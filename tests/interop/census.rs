@@ -1,0 +1,148 @@
+//! Sweeps a world that the controller has built, and holds each finding against what the controller is seen to do.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde_json::{Value, json};
+use undrift_sandbox::{aws::Caller, console::Picture};
+
+use crate::{
+    controller::subject,
+    replica::Replica,
+    rig::{Rig, is_route},
+    worlds::{self, Verdict, items, owner_name, text},
+};
+
+/// How the controller showed that it cannot build a spec, and in what words.
+type Evidence = (&'static str, String);
+
+#[derive(Default)]
+pub struct Census {
+    pub in_sync: usize,
+    /// Each owner that has findings, with undrift's reason.
+    pub others: Vec<(String, Verdict, String, Evidence)>,
+}
+
+impl Census {
+    /// Fails if the sweep writes, or has a finding for an owner that the controller builds without trouble.
+    /// Leaves the controller stopped.
+    pub async fn take(rig: &mut Rig) -> Self {
+        let mut evidence = watch_a_pass(rig).await;
+        let mark = rig.mark();
+        let report = rig.sweep().await;
+        assert!(report.complete, "{report:?}");
+        assert_eq!(rig.writes_since(mark), [""; 0], "{report:?}");
+
+        let verdicts = worlds::verdicts(&report);
+        let mut census = Self { in_sync: report.checked - verdicts.len(), others: Vec::new() };
+        let mut disagreements = Vec::new();
+        for (owner, verdict) in verdicts {
+            let finding = report.findings.iter().find(|finding| finding["owner"] == owner).unwrap();
+            match evidence.remove(&owner) {
+                Some(seen) => census.others.push((owner, verdict, text(&finding["reason"]).to_owned(), seen)),
+                None => disagreements.push(format!("the controller builds {owner}, but undrift finds {finding}")),
+            }
+        }
+        let unnoticed = evidence.iter().map(|(owner, seen)| format!("undrift finds {owner} in sync, but {seen:?}"));
+        disagreements.extend(unnoticed);
+        assert!(disagreements.is_empty(), "{}\n{census}", disagreements.join("\n"));
+        census
+    }
+
+    pub fn verdicts(&self) -> BTreeMap<String, Verdict> {
+        self.others.iter().map(|(owner, verdict, ..)| (owner.clone(), *verdict)).collect()
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.in_sync += other.in_sync;
+        self.others.extend(other.others);
+    }
+}
+
+impl fmt::Display for Census {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for (_, verdict, _, (how, _)) in &self.others {
+            *counts.entry((verdict, how)).or_default() += 1;
+        }
+        write!(f, "{} owners in sync", self.in_sync)?;
+        counts.iter().try_for_each(|((verdict, how), count)| write!(f, ", {count} {verdict:?} ({how})"))?;
+        self.others.iter().try_for_each(|(owner, _, reason, (how, words))| {
+            write!(f, "\n  {owner}\n    undrift: {reason}\n    controller: {how}: {words:.220}")
+        })
+    }
+}
+
+/// The owners on which a forced pass fails or flaps. What went wrong while the world was being built does not count.
+async fn watch_a_pass(rig: &mut Rig) -> BTreeMap<String, Evidence> {
+    let uid = |event: &Value| text(&event["metadata"]["uid"]).to_owned();
+    let earlier: BTreeSet<String> = rig.cluster.list("Event").await.unwrap().iter().map(uid).collect();
+    let mut evidence = flapping(rig).await;
+    if !evidence.is_empty() {
+        let again = flapping(rig).await;
+        evidence.retain(|owner, _| again.contains_key(owner));
+    }
+    // Each retry sets a route's status back to accepted for a moment, so it is stopped between two.
+    rig.controller().quiet().await;
+    let passes = std::mem::take(&mut rig.controller().passes);
+    rig.stop_controller();
+
+    for event in rig.cluster.list("Event").await.unwrap().iter().filter(|event| !earlier.contains(&uid(event))) {
+        let object = &event["involvedObject"];
+        if let Some(how) = ["FailedBuildModel", "FailedDeployModel"].into_iter().find(|it| event["reason"] == *it) {
+            evidence.insert(owner_name(&object["kind"], object), (how, text(&event["message"]).to_owned()));
+        }
+    }
+    for route in rig.cluster.objects().await.unwrap().iter().filter(|object| is_route(object)) {
+        let owner = owner_name(&route["kind"], &route["metadata"]);
+        if let Some(reason) = refusal(route) {
+            evidence.insert(owner, ("Accepted=False", reason));
+        } else if passes.get(&subject(route)).is_some_and(|passes| passes.panicked) {
+            evidence.insert(owner, ("panic", "in its log".to_owned()));
+        }
+    }
+    evidence
+}
+
+/// The reason, if no parent accepts the route. `ResolvedRefs=False` alone does not stop the controller.
+fn refusal(route: &Value) -> Option<String> {
+    let conditions = items(&route["status"]["parents"]).iter().flat_map(|parent| items(&parent["conditions"]));
+    let accepted: Vec<&Value> = conditions.filter(|condition| condition["type"] == "Accepted").collect();
+    let first = accepted.first().filter(|_| accepted.iter().all(|condition| condition["status"] == "False"))?;
+    Some(text(&first["reason"]).to_owned())
+}
+
+/// The owners for which a forced pass changes AWS, even if it then changes it back, or tries in vain to.
+async fn flapping(rig: &mut Rig) -> BTreeMap<String, Evidence> {
+    let (mut replica, mark) = (Replica::of(&rig.aws), rig.aws.call_count());
+    rig.force_pass().await;
+    let gateways = rig.cluster.list("Gateway").await.unwrap();
+    let mut evidence = BTreeMap::new();
+    // The controller sends this only while a priority is wrong, and does not look at the items that Lattice refuses.
+    for call in rig.aws.calls_after(mark).iter().filter(|call| call.operation == "BatchUpdateRule") {
+        let service = rig.hand.change("GetService", json!({"serviceIdentifier": call.input["serviceIdentifier"]}));
+        let seen = ("priorities refused", "BatchUpdateRule on every pass".to_owned());
+        evidence.extend(worlds::owner_tagged(&rig.hand.tags(&service)).map(|owner| (owner, seen)));
+    }
+    for effect in replica.catch_up(&rig.aws) {
+        assert_eq!(effect.call.caller, Caller::Controller.name());
+        for difference in effect.differences() {
+            for owner in owners_of(&difference.place, &replica.picture, &gateways) {
+                evidence.insert(owner, ("flaps", format!("{} on {}", effect.call.operation, difference.place)));
+            }
+        }
+    }
+    evidence
+}
+
+fn owners_of(place: &str, picture: &Picture, gateways: &[Value]) -> Vec<String> {
+    let is_about = |root: &str| place == root || place.starts_with(&format!("{root} "));
+    let Some((_, root)) = picture.iter().find(|(root, _)| is_about(root)) else { return Vec::new() };
+    if !place.starts_with("network ") {
+        return worlds::owner_tagged(&root["tags"]).into_iter().collect();
+    }
+    let sharing = gateways.iter().filter(|gateway| is_about(&format!("network {}", gateway["metadata"]["name"])));
+    sharing.map(|gateway| owner_name(&gateway["kind"], &gateway["metadata"])).collect()
+}

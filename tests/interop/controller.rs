@@ -1,0 +1,192 @@
+//! The controller's process, and the passes that its log tells of.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+use undrift_sandbox::{
+    Sandbox,
+    aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC},
+};
+
+use crate::worlds::text;
+
+/// What a world's Deployment may set. Anything else could send the controller's calls elsewhere.
+const SETTINGS: [&str; 4] =
+    ["CLUSTER_NAME", "DEFAULT_SERVICE_NETWORK", "ENABLE_SERVICE_NETWORK_OVERRIDE", "DISABLE_TAGGING_SERVICE_API"];
+const PATIENCE: Duration = Duration::from_secs(90);
+const POLL: Duration = Duration::from_millis(20);
+/// Longer than a watch takes to tell the controller of a change.
+const SILENCE: Duration = Duration::from_millis(200);
+
+/// An object as the log names it, such as `route/shop/cart`. It does not tell the kinds of route apart.
+pub fn subject(object: &Value) -> String {
+    let kind = text(&object["kind"]).to_lowercase();
+    subject_of(if kind.ends_with("route") { "route" } else { &kind }, &object["metadata"])
+}
+
+fn subject_of(kind: &str, names: &Value) -> String {
+    format!("{kind}/{}/{}", text(&names["namespace"]), text(&names["name"]))
+}
+
+#[derive(Debug, Default)]
+pub struct Passes {
+    pub ended: usize,
+    /// Why the last one stopped short, if it did.
+    pub error: Option<String>,
+    pub panicked: bool,
+}
+
+pub struct Controller {
+    process: Child,
+    file: NamedTempFile,
+    log: BufReader<File>,
+    line: String,
+    /// The error so far of each pass that is under way, by trace id.
+    running: BTreeMap<String, Option<String>>,
+    last_active: Instant,
+    pub passes: BTreeMap<String, Passes>,
+}
+
+impl Controller {
+    /// `deployment` gives the settings, so that undrift reads the ones that are in force.
+    pub fn start(binary: &Path, sandbox: &Sandbox, deployment: &Value) -> Self {
+        let stated = deployment["spec"]["template"]["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+        let settings = stated.map(|variable| {
+            let (name, value) = (text(&variable["name"]), text(&variable["value"]));
+            assert!(SETTINGS.contains(&name) && !value.is_empty(), "a world may not set {name} to {value:?}");
+            (name, value)
+        });
+        let file = NamedTempFile::with_prefix("undrift-controller-").unwrap();
+        let output = File::options().append(true).open(file.path()).unwrap();
+        let process = Command::new(binary)
+            // The defaults listen on every interface.
+            .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
+            .env_clear()
+            .env("KUBECONFIG", sandbox.cluster.kubeconfig())
+            .envs([
+                // For each of these four that is empty, it would ask the instance metadata service.
+                ("REGION", REGION),
+                ("AWS_ACCOUNT_ID", ACCOUNT),
+                ("CLUSTER_VPC_ID", VPC),
+                ("CLUSTER_NAME", CLUSTER),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+                // Its Lattice client ignores the SDK's variable.
+                ("LATTICE_ENDPOINT", sandbox.endpoint()),
+                ("AWS_ENDPOINT_URL", sandbox.endpoint()),
+                ("AWS_REGION", REGION),
+                ("AWS_ACCESS_KEY_ID", Caller::Controller.access_key()),
+                ("AWS_SECRET_ACCESS_KEY", Caller::Controller.secret_key()),
+                ("AWS_CONFIG_FILE", "/dev/null"),
+                ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+                ("WEBHOOK_ENABLED", "false"),
+                // Its production logger drops lines under load.
+                ("DEV_MODE", "true"),
+            ])
+            .envs(settings)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {}: {error}", binary.display()));
+        Self {
+            process,
+            log: BufReader::new(file.reopen().unwrap()),
+            file,
+            line: String::new(),
+            running: BTreeMap::new(),
+            last_active: Instant::now(),
+            passes: BTreeMap::new(),
+        }
+    }
+
+    pub fn passes_of(&mut self, subject: &str) -> usize {
+        self.read_log();
+        self.passes.get(subject).map_or(0, |passes| passes.ended)
+    }
+
+    /// Waits until more than `count` passes of `subject` have ended.
+    pub async fn passed(&mut self, subject: &str, count: usize) {
+        self.wait(&format!("a pass of {subject}"), |controller| controller.passes_of(subject) > count).await;
+    }
+
+    /// Waits for a while without a pass, other than retries that fail again. A requeue may still be pending.
+    pub async fn quiet(&mut self) {
+        self.last_active = Instant::now();
+        self.wait("it to come to rest", |it| it.running.is_empty() && it.last_active.elapsed() > SILENCE).await;
+    }
+
+    /// The objects whose last pass stopped short, and why.
+    pub fn errors(&self) -> BTreeMap<&str, &str> {
+        let errors = self.passes.iter().map(|(subject, passes)| Some((subject.as_str(), passes.error.as_deref()?)));
+        errors.flatten().collect()
+    }
+
+    async fn wait(&mut self, what: &str, mut is_done: impl FnMut(&mut Self) -> bool) {
+        let began = Instant::now();
+        loop {
+            self.read_log();
+            if is_done(self) {
+                return;
+            }
+            let exit = self.process.try_wait().unwrap();
+            assert!(exit.is_none(), "the controller exited; its log ends with:\n{}", self.end_of_log());
+            assert!(began.elapsed() < PATIENCE, "waited in vain for {what}; its log ends with:\n{}", self.end_of_log());
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn read_log(&mut self) {
+        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
+            let line = std::mem::take(&mut self.line);
+            let mut columns = line.rsplit('\t');
+            if let (Some(Ok(fields)), Some(message)) = (columns.next().map(serde_json::from_str), columns.next()) {
+                self.note(message, &fields);
+            }
+        }
+    }
+
+    fn note(&mut self, message: &str, fields: &Value) {
+        let trace = text(&fields["trace_id"]).to_owned();
+        match message {
+            "reconcile_start" => drop(self.running.insert(trace, None)),
+            "reconcile error" => drop(self.running.insert(trace, Some(text(&fields["message"]).to_owned()))),
+            "reconcile_end" => {
+                let passes = self.passes.entry(subject_of(text(&fields["type"]), fields)).or_default();
+                passes.ended += 1;
+                let error = self.running.remove(&trace).flatten();
+                let is_retry = passes.ended > 1 && (passes.panicked || (passes.error.is_some() && error.is_some()));
+                passes.error = error;
+                if !is_retry {
+                    self.last_active = Instant::now();
+                }
+            }
+            "Observed a panic" => {
+                let object = serde_json::json!({"kind": fields["controllerKind"], "metadata": fields});
+                self.passes.entry(subject(&object)).or_default().panicked = true;
+            }
+            _ => {}
+        }
+    }
+
+    fn end_of_log(&self) -> String {
+        let log = std::fs::read_to_string(self.file.path()).unwrap_or_default();
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.len().saturating_sub(30)..].join("\n")
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        // Both fail only for a process that has already ended.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

@@ -1,0 +1,239 @@
+//! Rounds of spec edits, pod churn and hand changes, with the controller and undrift both at work.
+
+mod dice;
+mod hand;
+mod referee;
+mod spec;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use undrift_sandbox::{
+    aws::{Call, Caller},
+    console::backend_of,
+};
+
+use self::{
+    dice::Dice,
+    referee::Referee,
+    spec::{Facts, NAMESPACE, Spec, facts_in},
+};
+use crate::{repairs::assert_controller_agrees, replica::Replica, rig::Rig, worlds::text};
+
+const ROUTES: usize = 3;
+/// The pauses between a round's actions are of the order of a pass of either side, so that the two overlap.
+const LONGEST_PAUSE_MS: usize = 80;
+const MOST_NUDGES: usize = 8;
+/// The collector runs every 30 seconds, and needs two runs for a group that has targets.
+const COLLECTION: Duration = Duration::from_secs(100);
+
+fn number_in(variable: &str, default: u64) -> u64 {
+    std::env::var(variable)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
+}
+
+fn routes_of<'a>(findings: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
+    findings.into_iter().map(|finding| text(&finding["owner"]).rsplit('/').next().unwrap().to_owned()).collect()
+}
+
+struct Soak {
+    rig: Rig,
+    seed: u64,
+    specs: Vec<Spec>,
+    replica: Replica,
+    /// Where in the log of calls the round began.
+    began: usize,
+    /// What has happened in the round, for when it fails.
+    story: Vec<String>,
+    counts: BTreeMap<&'static str, usize>,
+}
+
+impl Drop for Soak {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("failed with SOAK_SEED={}:\n{}", self.seed, self.story.join("\n"));
+        }
+    }
+}
+
+impl Soak {
+    async fn start(seed: u64) -> Self {
+        let mut rig = Rig::start().await;
+        let specs: Vec<Spec> = (0..ROUTES).map(Spec::new).collect();
+        rig.build(specs.iter().flat_map(Spec::objects).chain([spec::gateway()]).collect()).await;
+        rig.assert_at_rest().await;
+        rig.events.resume();
+        Self { replica: Replica::of(&rig.aws), rig, seed, specs, began: 0, story: Vec::new(), counts: BTreeMap::new() }
+    }
+
+    fn count(&mut self, what: &'static str, more: usize) {
+        *self.counts.entry(what).or_default() += more;
+    }
+
+    fn declared(&self) -> Facts {
+        self.specs.iter().flat_map(Spec::facts).collect()
+    }
+
+    async fn round(&mut self, round: usize, dice: &mut Dice) {
+        (self.replica, self.began) = (Replica::of(&self.rig.aws), self.rig.aws.call_count());
+        self.story = vec![format!("round {round}")];
+        let mut referee = Referee::new(self.declared(), self.began);
+        self.act(round, dice, &mut referee).await;
+        self.converge(&mut referee).await;
+        self.assert_no_duplicate_of_ours();
+        self.count("writes by undrift", referee.judged);
+        self.count("facts that an overtaken write turned back for a moment", referee.crossings());
+    }
+
+    /// Two to four actions, most of them on one route.
+    async fn act(&mut self, round: usize, dice: &mut Dice, referee: &mut Referee) {
+        let focus = dice.below(ROUTES);
+        let mut changed_by_hand = BTreeSet::new();
+        for step in 0..2 + dice.below(3) {
+            let (route, serial) = (if dice.one_in(3) { dice.below(ROUTES) } else { focus }, round * 4 + step);
+            let spec = &mut self.specs[route];
+            let (kind, what, object) = match dice.below(5) {
+                0 | 1 if changed_by_hand.insert(route) => {
+                    let is_lost = dice.one_in(10);
+                    let _losing = is_lost.then(|| self.rig.events.discard());
+                    let what = hand::change(&self.rig.hand, spec, dice, is_lost);
+                    (if is_lost { "hand changes whose events were lost" } else { "hand changes" }, what, None)
+                }
+                2 | 3 => {
+                    let (what, object) = spec.edit(dice, serial);
+                    ("spec edits", what, Some(object))
+                }
+                _ => ("pod changes", "churn", Some(spec.churn(dice, serial))),
+            };
+            let sent = self.rig.aws.call_count();
+            self.story.push(format!("#{sent} {kind}: {what} on r{route}"));
+            self.count(kind, 1);
+            if let Some(object) = object {
+                self.rig.cluster.apply(object).await.unwrap();
+                referee.declare(self.declared(), sent, self.rig.aws.call_count());
+            }
+            tokio::time::sleep(Duration::from_millis(dice.below(LONGEST_PAUSE_MS) as u64)).await;
+        }
+    }
+
+    /// Ends with AWS at the latest specs and a sweep that agrees. Whatever help that takes is counted.
+    async fn converge(&mut self, referee: &mut Referee) {
+        for _ in 0..MOST_NUDGES {
+            let gaps = self.rest(referee).await;
+            let errors = self.rig.controller().errors();
+            let waiting =
+                Vec::from_iter(errors.keys().filter_map(|it| it.strip_prefix("route/soak/")).map(str::to_owned));
+            if !waiting.is_empty() {
+                self.nudge(waiting, "requeues of the controller that were cut short").await;
+                continue;
+            }
+
+            let mark = self.rig.aws.call_count();
+            let findings = self.sweep().await;
+            self.story.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
+            if findings.is_empty() {
+                assert_eq!(gaps, Facts::new(), "a sweep is blind to these");
+                let is_repair = |it: &Call| it.write && it.service != "dynamodb" && it.caller == Caller::Undrift.name();
+                return assert_eq!(self.rig.aws.calls_after(mark).into_iter().find(is_repair), None);
+            }
+            assert!(!gaps.is_empty(), "a sweep finds drift where there is none");
+            let (mended, others): (Vec<&Value>, Vec<&Value>) =
+                findings.iter().partition(|it| it["outcome"] == "repaired" || it["outcome"] == "replaced");
+            self.count("routes repaired by a sweep", routes_of(mended).len());
+            let lack_evidence =
+                routes_of(others.iter().copied().filter(|it| text(&it["reason"]).contains("never seen")));
+            assert!(others.iter().all(|finding| finding["outcome"] == "reported"));
+            assert_eq!(routes_of(others), lack_evidence, "a route is left as it is for another reason");
+            self.nudge(lack_evidence, "routes only reported, then settled by a forced pass").await;
+        }
+        panic!("the round does not converge");
+    }
+
+    async fn nudge(&mut self, routes: impl IntoIterator<Item = String>, why: &'static str) {
+        for route in routes {
+            let errors = format!("{:?}", self.rig.controller().errors());
+            self.story.push(format!("#{} {why}: {route} {errors}", self.rig.aws.call_count()));
+            self.count(why, 1);
+            self.rig.nudge("HTTPRoute", NAMESPACE, &route).await;
+        }
+    }
+
+    /// Waits for both sides, and judges what they did. Returns the facts on which AWS and the specs differ.
+    async fn rest(&mut self, referee: &mut Referee) -> Facts {
+        loop {
+            self.rig.events.idle().await;
+            let mark = self.rig.aws.call_count();
+            self.rig.controller().quiet().await;
+            if self.rig.aws.call_count() == mark {
+                break;
+            }
+        }
+        let calls = self.rig.aws.calls_after(self.began);
+        for effect in self.replica.catch_up(&self.rig.aws) {
+            let (before, after) = (facts_in(&effect.before), facts_in(&effect.after));
+            let (gone, new) = (Vec::from_iter(before.difference(&after)), Vec::from_iter(after.difference(&before)));
+            self.story.push(format!(
+                "#{} {} {}: -{gone:?} +{new:?}",
+                effect.index, effect.call.caller, effect.call.operation
+            ));
+            referee.judge(&effect, &calls).unwrap_or_else(|why| panic!("{why}"));
+        }
+        let (actual, declared) = (facts_in(&self.replica.picture), self.declared());
+        let is_collectable = |fact: &&String| self.specs.iter().any(|spec| spec.has_dropped(fact));
+        let gaps: Facts =
+            actual.symmetric_difference(&declared).filter(|fact| !is_collectable(fact)).cloned().collect();
+        assert_eq!(referee.undone(&gaps), [""; 0], "undrift undid the controller's change");
+        gaps
+    }
+
+    /// The findings, except groups that await the collector and word of a service that the controller has rebuilt.
+    async fn sweep(&self) -> Vec<Value> {
+        let report = self.rig.sweep().await;
+        assert!(report.complete, "{report:?}");
+        let needed: Vec<String> = self.specs.iter().flat_map(Spec::groups).collect();
+        let is_collectable = |finding: &Value| {
+            let name = text(&finding["resource"]).strip_prefix("target group ").filter(|_| finding["drift"] == "extra");
+            name.is_some_and(|name| !needed.iter().any(|it| it == backend_of(&json!({"name": name}))))
+        };
+        let is_news = |finding: &Value| finding["outcome"] == "replaced" && finding["drift"].is_null();
+        report.findings.into_iter().filter(|finding| !is_collectable(finding) && !is_news(finding)).collect()
+    }
+
+    fn assert_no_duplicate_of_ours(&self) {
+        let calls = self.rig.aws.calls_after(self.began);
+        let creates =
+            calls.iter().filter(|it| it.operation == "CreateTargetGroup" && it.caller == Caller::Undrift.name());
+        for create in creates {
+            let twins = self.rig.hand.groups(backend_of(&create.input));
+            assert!(twins.len() <= 1, "undrift's {} has a twin: {}", create.input["name"], json!(twins));
+        }
+    }
+
+    /// With the collector's work done, nothing at all is left over.
+    async fn finish(&mut self) {
+        self.story = vec!["after the last round".to_owned()];
+        let began = Instant::now();
+        while facts_in(&Replica::of(&self.rig.aws).picture) != self.declared() {
+            assert!(began.elapsed() < COLLECTION, "the collector leaves groups that no route uses");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        self.rig.assert_at_rest().await;
+        assert_controller_agrees(&mut self.rig, "after the last round").await;
+        let failed = self.rig.events.completed().into_iter().filter_map(|(_, result)| result.err());
+        assert_eq!(Vec::from_iter(failed), []);
+    }
+}
+
+#[tokio::test]
+async fn every_round_converges_and_nothing_is_undone() {
+    let (seed, rounds) = (number_in("SOAK_SEED", 1), number_in("SOAK_ROUNDS", 200) as usize);
+    let (mut soak, mut dice, began) = (Soak::start(seed).await, Dice(seed), Instant::now());
+    for round in 0..rounds {
+        soak.round(round, &mut dice).await;
+    }
+    println!("seed {seed}: {rounds} rounds in {:.0?}: {:#?}", began.elapsed(), soak.counts);
+    soak.finish().await;
+}
