@@ -1,4 +1,4 @@
-//! Delivers CloudTrail events to the function, as an EventBridge rule on all Lattice records would.
+//! Delivers CloudTrail events to the function, as an EventBridge rule on all their records would.
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};

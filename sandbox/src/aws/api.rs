@@ -6,15 +6,26 @@ use serde_json::Value;
 use super::clock::Time;
 use super::input::Input;
 use super::world::World;
-use super::{ApiError, AwsOptions, Caller, acm, dynamodb, eks, lattice, ram, sts, tagging};
+use super::{ApiError, AwsOptions, Caller, REGION, accelerator, acm, dynamodb, eks, elb, lattice, ram, sts, tagging};
 
-const APIS: &[&Api] = &[&lattice::API, &dynamodb::API, &eks::API, &sts::API, &tagging::API, &acm::API, &ram::API];
+const APIS: &[&Api] = &[
+    &lattice::API,
+    &dynamodb::API,
+    &eks::API,
+    &sts::API,
+    &tagging::API,
+    &acm::API,
+    &ram::API,
+    &accelerator::API,
+    &elb::API,
+];
 
 pub type Reply = Result<Value, ApiError>;
 
 /// One call, as a service sees it.
 pub struct Context<'a> {
     pub caller: Caller,
+    pub region: &'a str,
     pub operation: &'a str,
     pub input: Input<'a>,
     pub now: Time,
@@ -57,6 +68,14 @@ impl Api {
         api.copied().ok_or_else(|| ApiError::not_emulated(format!("the service {name}")))
     }
 
+    /// A client may sign for STS's global endpoint, in us-east-1, and an accelerator's load balancers can be anywhere.
+    pub fn check_region(&self, region: &str) -> Result<(), ApiError> {
+        if region == REGION || [sts::API.name, elb::API.name].contains(&self.name) {
+            return Ok(());
+        }
+        Err(ApiError::not_emulated(format!("the Region {region}, only {REGION}")))
+    }
+
     pub fn route(&self, operation: &str) -> Option<&'static Route> {
         match self.protocol {
             Protocol::RestJson(routes) => routes.iter().find(|route| route.operation == operation),
@@ -84,8 +103,18 @@ impl Api {
             503 => ("ServiceUnavailableException", "The service is unavailable"),
             _ => (self.errors.internal, "An internal error occurred"),
         };
-        // The JSON protocols send every error of the client's as a 400.
-        let flattened = status < 500 && matches!(self.protocol, Protocol::Json { .. });
+        let own_code = match self.name {
+            name if name == accelerator::API.name => accelerator::injected_code(status),
+            name if name == elb::API.name => elb::injected_code(status),
+            _ => None,
+        };
+        let code = own_code.unwrap_or(code);
+        // The JSON protocols send every error of the client's as a 400, and the query protocol all but a denial.
+        let flattened = match self.protocol {
+            Protocol::RestJson(_) => false,
+            Protocol::Json { .. } => status < 500,
+            Protocol::Query { .. } => status < 500 && status != 403,
+        };
         let error = ApiError::new(if flattened { 400 } else { status }, code, message);
         if matches!(status, 402 | 429) {
             error.with("serviceCode", self.name).with("quotaCode", "injected")

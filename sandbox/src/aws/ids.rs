@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Counts the ids handed out so far.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mint(u64);
 
 impl Mint {

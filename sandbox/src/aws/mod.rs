@@ -4,12 +4,14 @@
 //! deadline that the next call looks at, so nothing runs in the background. `wire` puts it on HTTP.
 //! A comment that starts with "Unknown:" marks a choice made where AWS's behaviour is not known.
 
+mod accelerator;
 mod acm;
 mod api;
 mod caller;
 mod clock;
 mod dynamodb;
 mod eks;
+mod elb;
 mod error;
 mod ids;
 mod input;
@@ -32,6 +34,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
+pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};
 
@@ -62,7 +65,7 @@ pub struct Call {
     pub status: u16,
 }
 
-/// Two accounts in one Region. Clones share them.
+/// Two accounts in one Region, with load balancers in any. Clones share them.
 #[derive(Clone)]
 pub struct Aws(Arc<Shared>);
 
@@ -117,16 +120,39 @@ impl Aws {
     /// Makes a call in process, without faults or latency. It is logged and recorded like any other.
     ///
     /// Path and query labels are members of `input`, under their names in the API's model.
-    pub fn call(&self, caller: Caller, service: &str, operation: &str, mut input: Value) -> Result<Value, ApiError> {
+    pub fn call(&self, caller: Caller, service: &str, operation: &str, input: Value) -> Result<Value, ApiError> {
+        self.call_in(REGION, caller, service, operation, input)
+    }
+
+    /// As [`Aws::call`], in a Region of the caller's choice.
+    pub fn call_in(
+        &self,
+        region: &str,
+        caller: Caller,
+        service: &str,
+        operation: &str,
+        mut input: Value,
+    ) -> Result<Value, ApiError> {
         let api = Api::named(service)?;
+        api.check_region(region)?;
         if let Some(route) = api.route(operation) {
             route.decode_labels(&mut input);
         }
-        self.perform(caller, api, operation, input, Handling::Normal)
+        self.perform(region, caller, api, operation, input, Handling::Normal)
     }
 
     pub fn lattice(&self, caller: Caller, operation: &str, input: Value) -> Result<Value, ApiError> {
         self.call(caller, lattice::API.name, operation, input)
+    }
+
+    /// Puts in a load balancer, or replaces the one with its ARN. No call is logged.
+    pub fn put_load_balancer(&self, balancer: LoadBalancer) {
+        self.state().world.elb.put(balancer);
+    }
+
+    /// Those of all Regions and accounts, fit to be changed and put back.
+    pub fn load_balancers(&self) -> Vec<LoadBalancer> {
+        self.state().world.elb.all().cloned().collect()
     }
 
     /// Finishes every pending transition and drain, and brings tag search up to date.
@@ -142,7 +168,8 @@ impl Aws {
         lattice.fail(id)
     }
 
-    /// One EventBridge envelope for each Lattice mutation that reaches our trail from now on, failed ones included.
+    /// One EventBridge envelope for each mutation of Lattice or Global Accelerator that reaches our trail
+    /// from now on, failed ones included.
     pub fn subscribe(&self) -> UnboundedReceiver<Value> {
         let (sender, receiver) = unbounded_channel();
         self.state().subscribers.push(sender);
@@ -154,7 +181,7 @@ impl Aws {
         self.state().world.cluster = Some(eks::Endpoint::new(url, ca_pem));
     }
 
-    /// The Lattice, ACM and RAM state as it will be once settled. Equal histories give equal values,
+    /// All but the table and the cluster, as it will be once settled. Equal histories give equal values,
     /// apart from the time at which a certificate was issued.
     pub fn snapshot(&self) -> Value {
         let mut world = self.state().world.clone();
@@ -162,17 +189,26 @@ impl Aws {
         serde_json::json!(world)
     }
 
-    /// Replaces the Lattice, ACM and RAM state with a snapshot's.
+    /// Replaces all but the table and the cluster with a snapshot's.
     pub fn restore(&self, snapshot: Value) -> anyhow::Result<()> {
         let saved = serde_json::from_value(snapshot).context("not a snapshot of the sandbox's AWS state")?;
         self.state().world.restore(saved)
     }
 
-    fn perform(&self, caller: Caller, api: &Api, operation: &str, input: Value, handling: Handling) -> Reply {
+    fn perform(
+        &self,
+        region: &str,
+        caller: Caller,
+        api: &Api,
+        operation: &str,
+        input: Value,
+        handling: Handling,
+    ) -> Reply {
         let mut state = self.state();
         let State { world, calls, subscribers } = &mut *state;
         let context = Context {
             caller,
+            region,
             operation,
             input: Input::new(&input, api.errors.invalid),
             now: self.0.clock.now(),

@@ -34,7 +34,7 @@ impl Default for AwsOptions {
     }
 }
 
-/// VPC Lattice's adjustable quotas. The default is that of a new account.
+/// The adjustable quotas of VPC Lattice and Global Accelerator. The default is that of a new account.
 #[derive(Clone, Copy, Debug)]
 pub struct Quotas {
     pub services: usize,
@@ -46,6 +46,8 @@ pub struct Quotas {
     pub targets_per_group: usize,
     pub service_associations_per_network: usize,
     pub vpc_associations_per_network: usize,
+    pub accelerators: usize,
+    pub listeners_per_accelerator: usize,
 }
 
 impl Default for Quotas {
@@ -60,6 +62,8 @@ impl Default for Quotas {
             targets_per_group: 1_000,
             service_associations_per_network: 500,
             vpc_associations_per_network: 500,
+            accelerators: 20,
+            listeners_per_accelerator: 10,
         }
     }
 }
@@ -77,6 +81,8 @@ impl Quotas {
             targets_per_group: 10_000,
             service_associations_per_network: 100_000,
             vpc_associations_per_network: 1_000,
+            accelerators: 1_000,
+            listeners_per_accelerator: 100,
         }
     }
 }

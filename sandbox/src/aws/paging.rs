@@ -39,6 +39,11 @@ impl Cursor {
         Ok(Cursor { after, size, prefix })
     }
 
+    /// For a service that documents a page size of its own.
+    pub fn with_size(self, size: usize) -> Cursor {
+        Cursor { size, ..self }
+    }
+
     /// The entries that earlier pages have not covered.
     pub fn entries<'a, T>(&self, map: &'a BTreeMap<String, T>) -> impl Iterator<Item = (&'a String, &'a T)> {
         map.range::<str, _>(self.remainder())

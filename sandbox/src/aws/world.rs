@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::accelerator::GlobalAccelerator;
 use super::acm::Acm;
 use super::clock::Time;
 use super::dynamodb::Table;
 use super::eks::Endpoint;
+use super::elb::Elb;
 use super::lattice::Lattice;
 use super::ram::Ram;
 use super::tagging::TagSearch;
@@ -19,6 +21,10 @@ pub struct World {
     pub acm: Acm,
     #[serde(default)]
     pub ram: Ram,
+    #[serde(default, skip_serializing_if = "GlobalAccelerator::is_unused")]
+    pub global_accelerator: GlobalAccelerator,
+    #[serde(default, skip_serializing_if = "Elb::is_unused")]
+    pub elb: Elb,
     #[serde(skip)]
     pub tag_search: TagSearch,
     #[serde(skip)]
@@ -35,6 +41,8 @@ impl World {
         self.lattice.advance(Time::END);
         self.lattice.tags.settle();
         self.ram.settle();
+        self.global_accelerator.settle();
+        self.elb.settle();
     }
 
     pub fn restore(&mut self, mut saved: World) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
-//! Lattice as a person at a terminal uses it: things are found by name, and a call that fails is a panic.
+//! AWS as a person at a terminal uses it: things are found by name, and a call that fails is a panic.
 
+mod accelerator;
 mod picture;
 
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! All of Lattice in a form that leaves out ids and generated names, so that a rebuilt estate equals the original.
+//! All of Lattice and Global Accelerator without ids and generated names, so that a rebuilt estate equals the original.
 
 use std::collections::BTreeMap;
 
@@ -44,6 +44,7 @@ impl Console {
                 add(&mut picture, format!("{place} vpc {}", full["vpcId"]), content);
             }
         }
+        self.draw_accelerators(&mut picture);
         picture
     }
 
@@ -91,7 +92,7 @@ impl Console {
 }
 
 /// A twin gets a line of its own.
-fn add(picture: &mut Picture, mut place: String, content: Value) {
+pub(super) fn add(picture: &mut Picture, mut place: String, content: Value) {
     while picture.contains_key(&place) {
         place.push_str(" (again)");
     }

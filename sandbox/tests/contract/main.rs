@@ -1,11 +1,13 @@
 //! The AWS emulation against the behaviour that AWS documents.
 
+mod accelerator;
 mod associations;
 mod dynamodb;
 mod estate;
 mod faults;
 mod http_client;
 mod lifecycle;
+mod load_balancers;
 mod policies;
 mod rules;
 mod sharing;

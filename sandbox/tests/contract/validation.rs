@@ -115,6 +115,7 @@ fn a_full_quota_is_a_402() {
             targets_per_group: 1,
             service_associations_per_network: 0,
             vpc_associations_per_network: 0,
+            ..Quotas::default()
         };
     });
     estate.assert_refused(

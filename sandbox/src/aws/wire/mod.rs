@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 pub use self::sigv4::{uri_encode, verify};
 
 use super::api::Api;
-use super::{ApiError, Aws, Call, REGION, sts};
+use super::{ApiError, Aws, Call};
 use crate::faults::{self, Effect};
 
 const LARGEST_BODY: usize = 16 * 1024 * 1024;
@@ -51,10 +51,7 @@ fn refusal(parts: &Parts, error: ApiError) -> Response {
 async fn answer(aws: &Aws, parts: &Parts, body: &[u8]) -> Result<Response, ApiError> {
     let signer = verify(parts, body)?;
     let (caller, api) = (signer.caller, Api::named(signer.service)?);
-    // A client may sign for STS's global endpoint, which is in us-east-1.
-    if signer.region != REGION && api.name != sts::API.name {
-        return Err(ApiError::not_emulated(format!("the Region {}, only {REGION}", signer.region)));
-    }
+    api.check_region(signer.region)?;
     let (operation, input) = protocol::decode(api, parts, body)?;
 
     let target = parts.uri.to_string();
@@ -72,7 +69,7 @@ async fn answer(aws: &Aws, parts: &Parts, body: &[u8]) -> Result<Response, ApiEr
         aws.log_call(Call::new(caller, api, &operation, input.clone(), status));
     }
 
-    let perform = |handling| std::future::ready(aws.perform(caller, api, &operation, input, handling));
+    let perform = |handling| std::future::ready(aws.perform(signer.region, caller, api, &operation, input, handling));
     let reply = faults::run(triggered, perform).await.unwrap_or_else(|status| Err(api.injected_error(status)));
     Ok(protocol::encode(api, &operation, reply))
 }

@@ -8,8 +8,8 @@ use http::request::Parts;
 use serde_json::{Map, Value, json};
 use url::form_urlencoded;
 
-use crate::aws::ApiError;
 use crate::aws::api::{Api, Protocol, Reply, Route};
+use crate::aws::{ApiError, accelerator};
 
 pub fn decode(api: &Api, parts: &Parts, body: &[u8]) -> Result<(String, Value), ApiError> {
     match api.protocol {
@@ -80,6 +80,11 @@ pub fn encode(api: &Api, operation: &str, reply: Reply) -> Response {
             ([(RETRY_AFTER, "1")], error).into_response()
         }
         (Protocol::RestJson(_), Err(error)) => error.into_response(),
+        // Its errors have one member, which it spells with a capital.
+        (Protocol::Json { content_type }, Err(error)) if api.name == accelerator::API.name => {
+            let body = Json(json!({"__type": error.code, "Message": error.message}));
+            (status_code(error.status), [(CONTENT_TYPE, *content_type)], body).into_response()
+        }
         (Protocol::Json { content_type }, reply) => ([(CONTENT_TYPE, *content_type)], reply.map(Json)).into_response(),
         (Protocol::Query { namespace }, Ok(reply)) => {
             let result = json!({format!("{operation}Result"): reply});
