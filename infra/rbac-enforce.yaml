@@ -11,6 +11,10 @@ rules:
   - apiGroups: [externaldns.k8s.io]
     resources: [dnsendpoints]
     verbs: [patch]
+  # Only the controller may replace a deleted accelerator. A changed annotation makes it look at once.
+  - apiGroups: [aga.k8s.aws]
+    resources: [globalaccelerators]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,7 +6,7 @@ metadata:
   name: undrift
 rules:
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes]
+    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes, referencegrants]
     verbs: [get, list]
   - apiGroups: [application-networking.k8s.aws]
     resources:
@@ -18,6 +18,12 @@ rules:
       - targetgrouppolicies
       - vpcassociationpolicies
     verbs: [get, list]
+  - apiGroups: [aga.k8s.aws]
+    resources: [globalaccelerators]
+    verbs: [get, list]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [namespaces, services]
     verbs: [get, list]
@@ -27,7 +33,7 @@ rules:
   - apiGroups: [externaldns.k8s.io]
     resources: [dnsendpoints]
     verbs: [get, list]
-  # The controller's Deployment holds settings that change what it builds.
+  # Each controller's Deployment holds settings that change what it builds.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]

@@ -89,6 +89,7 @@ impl Sandbox {
         };
         let (cluster, cluster_parts) = Cluster::start(&options.cluster, &setup).await?;
         cluster.create_if_absent(manifests::controller_deployment()).await?;
+        cluster.create_if_absent(manifests::load_balancer_controller_deployment()).await?;
 
         let log = directory.path().join("function.log");
         let function = Function::new(options.function_binary, options.function_timeout, log);
@@ -144,6 +145,7 @@ impl Sandbox {
 
     /// Puts the objects in the cluster, along with what they lean on, and builds nothing.
     pub async fn add(&self, objects: Vec<Value>) -> anyhow::Result<()> {
+        let objects = seed::load_balancers::complete(&self.aws, &self.cluster, objects).await?;
         let mut present = self.cluster.list("GatewayClass").await?;
         present.extend(self.cluster.list("EndpointSlice").await?);
         self.cluster.restore(manifests::complete_beside(objects, &present)).await
@@ -176,7 +178,7 @@ fn aws_variables(endpoint: &str, caller: Caller) -> impl Iterator<Item = (String
     variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into_iter()
 }
 
-fn default_settings(mode: Mode) -> [(String, String); 7] {
+fn default_settings(mode: Mode) -> [(String, String); 8] {
     let role = |caller: Caller| caller.role_arn().unwrap_or_default();
     let settings = [
         ("UNDRIFT_CLUSTER", aws::CLUSTER),
@@ -187,6 +189,7 @@ fn default_settings(mode: Mode) -> [(String, String); 7] {
         // There is no account's quota to spare here, and nobody wants to wait for minutes.
         ("UNDRIFT_CALL_RATE", "10000"),
         ("UNDRIFT_SETTLING_SECONDS", "10"),
+        ("UNDRIFT_CONTROLLER_WAIT_SECONDS", "10"),
     ];
     settings.map(|(name, value)| (name.to_owned(), value.to_owned()))
 }

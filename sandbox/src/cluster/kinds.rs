@@ -23,7 +23,7 @@ pub struct Kind {
 }
 
 /// In an order in which they can be created: what is referred to comes before what refers to it.
-pub static KINDS: [Kind; 21] = [
+pub static KINDS: [Kind; 23] = [
     Kind::built_in("Namespace", "namespaces", "").short(&["ns"]).cluster_scoped(),
     Kind::built_in("ConfigMap", "configmaps", "").short(&["cm"]).without_status(),
     Kind::built_in("Secret", "secrets", "").without_status(),
@@ -31,9 +31,11 @@ pub static KINDS: [Kind; 21] = [
     Kind::built_in("Deployment", "deployments", "apps").short(&["deploy"]),
     Kind::built_in("Service", "services", "").short(&["svc"]),
     Kind::built_in("EndpointSlice", "endpointslices", "discovery.k8s.io").without_status(),
+    Kind::built_in("Ingress", "ingresses", "networking.k8s.io").short(&["ing"]),
     Kind::custom("GatewayClass", "gatewayclasses", GATEWAY_API, &["v1", "v1beta1"]).short(&["gc"]).cluster_scoped(),
     Kind::custom("Gateway", "gateways", GATEWAY_API, &["v1", "v1beta1"]).short(&["gtw"]),
-    Kind::custom("ReferenceGrant", "referencegrants", GATEWAY_API, &["v1", "v1beta1"]).without_status(),
+    // Older releases of the Gateway API have no `v1` of this kind.
+    Kind::custom("ReferenceGrant", "referencegrants", GATEWAY_API, &["v1beta1", "v1"]).without_status(),
     Kind::custom("ServiceNetwork", "servicenetworks", LATTICE, &["v1alpha1"]).cluster_scoped(),
     Kind::custom("ServiceExport", "serviceexports", LATTICE, &["v1alpha1"]).without_status(),
     Kind::custom("ServiceImport", "serviceimports", LATTICE, &["v1alpha1"]).without_status(),
@@ -45,6 +47,7 @@ pub static KINDS: [Kind; 21] = [
     Kind::custom("TargetGroupPolicy", "targetgrouppolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("VpcAssociationPolicy", "vpcassociationpolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("DNSEndpoint", "dnsendpoints", "externaldns.k8s.io", &["v1alpha1"]),
+    Kind::custom("GlobalAccelerator", "globalaccelerators", "aga.k8s.aws", &["v1beta1"]),
 ];
 
 impl Kind {

@@ -1,8 +1,12 @@
-//! Objects that come from no file: an estate of any size, and the controller's Deployment.
+//! Objects that come from no file: an estate of any size, and the controllers' Deployments.
 
 use serde_json::{Value, json};
 
 use super::complete::{Addresses, complete, endpoint_slice};
+use crate::aws::CLUSTER;
+
+/// The name of its Deployment and container, and the value of its `app.kubernetes.io/name` label.
+pub const LOAD_BALANCER_CONTROLLER: &str = "aws-load-balancer-controller";
 
 const GATEWAY: &str = "generated";
 const BACKENDS: [&str; 3] = ["a", "b", "c"];
@@ -88,6 +92,27 @@ pub fn controller_deployment() -> Value {
             "replicas": 2,
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": {"containers": [manager]}},
+        },
+    })
+}
+
+/// Like the other controller's, it is only there to be read.
+pub fn load_balancer_controller_deployment() -> Value {
+    let labels = json!({"app.kubernetes.io/name": LOAD_BALANCER_CONTROLLER});
+    let container = json!({
+        "name": LOAD_BALANCER_CONTROLLER,
+        "image": format!("sandbox.invalid/{LOAD_BALANCER_CONTROLLER}:v3.5.0"),
+        "imagePullPolicy": "Never",
+        "args": [format!("--cluster-name={CLUSTER}"), "--feature-gates=GlobalAcceleratorController=true"],
+    });
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": "kube-system", "name": LOAD_BALANCER_CONTROLLER, "labels": labels},
+        "spec": {
+            "replicas": 2,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
         },
     })
 }

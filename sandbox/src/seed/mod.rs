@@ -3,6 +3,7 @@
 //! It works from undrift's own idea of desired state, so a seeded world says nothing about whether that is right.
 
 mod builder;
+pub mod load_balancers;
 mod shapes;
 mod status;
 

@@ -1,6 +1,7 @@
 //! The sandbox's cluster and manifests, seen from outside. The end-to-end tests cover the function's host.
 
 mod embedded;
+mod load_balancers;
 mod login;
 mod manifests;
 
