@@ -12,14 +12,27 @@ use crate::{
     worlds::{self, Snapshot, text},
 };
 
+/// On an object in a manifest, `add` or `delete`: what to do with it once the rest has been built.
+const AFTERWARDS: &str = "undrift.test/afterwards";
 const OTHER_VPC: &str = "vpc-0ffffffffffffffff";
 const COLLECTOR_PERIOD: Duration = Duration::from_secs(30);
 
-/// `placeholders` are the names in the manifest that stand for something in AWS.
+/// `placeholders` are the names in the manifest that stand for something in AWS, or for a long list.
 async fn agree_on(world: &str, rig: &mut Rig, placeholders: &[(&str, &Value)]) {
     let fill = |manifest: String, (name, value): &(&str, &Value)| manifest.replace(name, text(value));
     let objects = objects(&placeholders.iter().fold(worlds::manifest(world), fill));
-    rig.build(objects.clone()).await;
+    let marked = |object: &Value, mark: &str| object["metadata"]["annotations"][AFTERWARDS] == mark;
+    let (late, early): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(|object| marked(object, "add"));
+    rig.build(early).await;
+    for object in objects.iter().filter(|object| marked(object, "delete")) {
+        let metadata = &object["metadata"];
+        rig.cluster.delete(text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"])).await.unwrap();
+    }
+    if !late.is_empty() {
+        rig.controller().quiet().await;
+        rig.add(late).await.unwrap();
+        rig.converge().await;
+    }
     let census = Census::take(rig).await;
     println!("{world}: {census}");
     assert_eq!(census.verdicts(), worlds::expected_verdicts(&objects));
@@ -84,7 +97,8 @@ async fn routing() {
     request_certificate(&rig, &["*.example.com", "exact.example.com"]);
     let manager = service_of_another_cluster(&rig, "edge", "taken-over");
     rig.hand.change("CreateService", json!({"name": "adopted-edge"}));
-    agree_on("routing", &mut rig, &[("OLD_CLUSTER", &manager)]).await;
+    let tags = Vec::from_iter((0..55).map(|index| format!("tag-{index}=yes"))).join(",");
+    agree_on("routing", &mut rig, &[("OLD_CLUSTER", &manager), ("MANY_TAGS", &tags.into())]).await;
 }
 
 #[tokio::test]
@@ -94,7 +108,8 @@ async fn backends() {
     export_from(&rig, "east", OTHER_VPC, "apps", "remote");
     export_from(&rig, "west", "vpc-0eeeeeeeeeeeeeeee", "apps", "remote");
     export_from(&rig, "east", OTHER_VPC, "apps", "undeclared");
-    agree_on("backends", &mut rig, &[("EXTERNAL_GROUP", &external["arn"])]).await;
+    let pods = Vec::from_iter((10..130).map(|index| format!("{{addresses: [10.3.0.{index}]}}"))).join(", ");
+    agree_on("backends", &mut rig, &[("EXTERNAL_GROUP", &external["arn"]), ("MANY_PODS", &pods.into())]).await;
 
     // The collector now removes an exported group that is wanted. Putting it back would start a fight.
     rig.force_pass().await;
@@ -131,6 +146,9 @@ async fn override_mode() {
 async fn refused() {
     let mut rig = Rig::start().await;
     service_of_another_cluster(&rig, "bad", "foreign");
+    for cluster in ["east", "west"] {
+        export_from(&rig, cluster, OTHER_VPC, "bad", "either");
+    }
     let network = rig.hand.change("CreateServiceNetwork", json!({"name": "known-by-id"}));
     agree_on("refused", &mut rig, &[("NETWORK_ID", &network["id"])]).await;
 }

@@ -48,6 +48,12 @@ items:
   - {<<: *service, metadata: {name: six, namespace: apps}, spec: {ipFamilies: [IPv6], ports: [{name: web, port: 80}]}}
   - {<<: *service, metadata: {name: headless, namespace: apps}, spec: {clusterIP: None, selector: {app: headless}, ports: [{port: 80}]}}
   - {<<: *service, metadata: {name: afar, namespace: shared}, spec: *one-port}
+  - {<<: *service, metadata: {name: large, namespace: apps}, spec: *one-port}
+  - <<: *slice
+    # More than one call can register.
+    metadata: {name: large-1, namespace: apps, labels: {kubernetes.io/service-name: large}}
+    ports: [{name: "", port: 8080}]
+    endpoints: [MANY_PODS]
   - &route
     apiVersion: gateway.networking.k8s.io/v1
     kind: HTTPRoute
@@ -61,6 +67,7 @@ items:
             - {name: no-pods, port: 80}
             - {name: other-port, port: 1234}
             - {name: headless, port: 80}
+            - {name: large, port: 80}
             - {name: afar, namespace: shared, port: 80}
   - <<: *route
     metadata: {name: ipv6, namespace: apps}
@@ -110,6 +117,10 @@ items:
     metadata: {name: rival-b, namespace: apps}
     spec: {targetRef: *rivals, healthCheck: {path: /b, intervalSeconds: 60}}
   - <<: *policy
+    # Age counts before the name.
+    metadata: {name: a-latecomer, namespace: apps, annotations: &late {undrift.test/afterwards: add}}
+    spec: {targetRef: *rivals, healthCheck: {path: /late}}
+  - <<: *policy
     metadata: {name: wrong-group, namespace: apps}
     spec: {targetRef: {group: core, kind: Service, name: unnamed}, protocol: HTTPS}
   - <<: *policy
@@ -123,6 +134,7 @@ items:
         - {matches: [{path: {value: /https}}], backendRefs: [{name: https, port: 80}]}
         - {matches: [{path: {value: /http2}}], backendRefs: [{name: http2, port: 80}]}
         - {matches: [{path: {value: /http2-checked}}], backendRefs: [{name: http2-checked, port: 80}]}
+        - {matches: [{path: {value: /tcp}}], backendRefs: [{name: tcp, port: 80}]}
         - backendRefs: [{name: every-field, port: 80}, {name: unchecked, port: 80}, {name: rivals, port: 80}]
   - <<: *route
     kind: GRPCRoute
@@ -187,6 +199,19 @@ items:
       targetRef: {group: application-networking.k8s.aws, kind: ServiceExport, name: alias}
       protocolVersion: HTTP2
       healthCheck: {enabled: true, path: /alias}
+  - {<<: *service, metadata: {name: all-tcp, namespace: apps}, spec: *three-ports}
+  - <<: *export
+    metadata: {name: all-tcp, namespace: apps, annotations: *federated}
+    spec: {exportedPorts: [{port: 9000, routeType: GRPC}]}
+  - <<: *policy
+    metadata: {name: all-tcp, namespace: apps}
+    spec: {targetRef: {group: application-networking.k8s.aws, kind: ServiceExport, name: all-tcp}, protocol: TCP}
+  # The targets of a Service that is being deleted stay as they are, whatever its slices say.
+  - <<: *service
+    metadata: {name: leaving, namespace: apps, finalizers: [example.com/held], annotations: {undrift.test/afterwards: delete}}
+    spec: *one-port
+  - {<<: *slice, metadata: {name: leaving-2, namespace: apps, labels: {kubernetes.io/service-name: leaving}, annotations: *late}}
+  - {<<: *export, metadata: {name: leaving, namespace: apps, annotations: *federated}, spec: {}}
   # The protocol comes from the export's policy, and the health check from the Service's.
   - {<<: *export, metadata: {name: both-policies, namespace: apps, annotations: *federated}, spec: {}}
   - <<: *policy

@@ -36,3 +36,8 @@ items:
   - apiVersion: application-networking.k8s.aws/v1alpha1
     kind: ServiceExport
     metadata: {name: web, namespace: apps, annotations: {application-networking.k8s.aws/federation: amazon-vpc-lattice}}
+  # The controller has already associated the VPC, at start-up.
+  - apiVersion: application-networking.k8s.aws/v1alpha1
+    kind: VpcAssociationPolicy
+    metadata: {name: no-groups, namespace: apps}
+    spec: {targetRef: {group: gateway.networking.k8s.io, kind: Gateway, name: fallback}, associateWithVpc: true}

@@ -49,6 +49,10 @@ items:
     metadata: {name: rival-b, namespace: team}
     spec: {targetRef: *shared, policy: &deny '{"Statement":[{"Effect":"Deny","Principal":"*","Action":"*","Resource":"*"}]}'}
   - <<: *auth
+    # Age counts before the name.
+    metadata: {name: a-latecomer, namespace: team, annotations: {undrift.test/afterwards: add}}
+    spec: {targetRef: *shared, policy: *deny}
+  - <<: *auth
     metadata: {name: grpc, namespace: team}
     spec: {targetRef: &grpc {group: gateway.networking.k8s.io, kind: GRPCRoute, name: grpc, namespace: team}, policy: *deny}
   - <<: *auth

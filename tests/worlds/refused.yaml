@@ -196,3 +196,8 @@ items:
   - <<: *route
     metadata: {name: network-by-id, namespace: bad, annotations: *unbuilt}
     spec: {parentRefs: [{name: NETWORK_ID, sectionName: http}], rules: *to-web}
+
+  # In sync, though undrift would not rebuild it: two clusters export this, and the controller takes the first listed.
+  - <<: *route
+    metadata: {name: ambiguous, namespace: bad}
+    spec: {parentRefs: *http, rules: [{backendRefs: [{kind: ServiceImport, name: either}]}]}

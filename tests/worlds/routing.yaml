@@ -131,6 +131,8 @@ items:
                 - {name: d, value: "4"}
                 - {name: c, value: "3"}
           backendRefs: [{name: a-backend-with-a-name-that-is-longer-than-lattice-will-accept, port: 80}]
+        - matches: [{path: {value: /twice}}]
+          backendRefs: [{name: web, port: 80}, {name: web, port: 80, weight: 2}]
         - matches: [{path: {value: /missing}}]
           backendRefs: [{name: gone, port: 80}, {group: example.com, kind: Bucket, name: web}]
         - matches: [{path: {value: /redirect}}]
@@ -227,6 +229,10 @@ items:
           team = pay , team=second,formula=a=b,bare,empty=,=nameless,bad=semi;colon,Größe=sehr groß,
           AWS:reserved=1,application-networking.k8s.aws/ManagedBy=me,Application-networking.k8s.aws/Case=kept
     spec: &plain {parentRefs: *http, rules: *to-web}
+  - <<: *route
+    # A reserved key counts against the cap of 50.
+    metadata: {name: many-tags, namespace: edge, annotations: {application-networking.k8s.aws/tags: "aws:a=b,MANY_TAGS"}}
+    spec: *plain
   - <<: *route
     metadata: {name: blank-override, namespace: edge, annotations: {application-networking.k8s.aws/service-name-override: ""}}
     spec: *plain
