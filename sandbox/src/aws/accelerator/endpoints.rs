@@ -100,11 +100,12 @@ pub fn read(request: &Request, region: &str, address_type: AddressType) -> Resul
 /// An endpoint outlives its load balancer.
 pub fn render(endpoints: &[Endpoint], request: &Request, region: &str) -> Vec<Value> {
     let describe = |endpoint: &Endpoint| {
+        let exists = Resource::find(request, &endpoint.id, region).is_some();
         json!({
             "EndpointId": endpoint.id,
             "Weight": endpoint.weight,
             "ClientIPPreservationEnabled": endpoint.preserves_client_ip,
-            "HealthState": if Resource::find(request, &endpoint.id, region).is_some() { "HEALTHY" } else { "UNHEALTHY" },
+            "HealthState": if exists { "HEALTHY" } else { "UNHEALTHY" },
         })
     };
     endpoints.iter().map(describe).collect()

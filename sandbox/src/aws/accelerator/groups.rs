@@ -125,7 +125,7 @@ impl Accelerator {
 }
 
 impl Group {
-    /// Unknown, but the controller and Terraform rely on it: an omitted member is kept, and a list replaces the old one.
+    /// Unknown, but the controller and Terraform rely on it: what is omitted is kept, and a list replaces the old.
     fn update(&mut self, request: &Request, address_type: AddressType) -> Result<(), ApiError> {
         let input = request.input;
         replace_if_sent(&mut self.dial, input.optional("TrafficDialPercentage")?);

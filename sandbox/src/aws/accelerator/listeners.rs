@@ -120,6 +120,11 @@ impl Listener {
     }
 
     fn render(&self, arn: &str) -> Value {
-        json!({"ListenerArn": arn, "PortRanges": self.ranges, "Protocol": self.protocol, "ClientAffinity": self.affinity})
+        json!({
+            "ListenerArn": arn,
+            "PortRanges": self.ranges,
+            "Protocol": self.protocol,
+            "ClientAffinity": self.affinity,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Global Accelerator's standard accelerators. Each kind of resource has a file; this one holds the state and dispatches.
+//! Global Accelerator, without custom routing. Each kind of resource has a file; this one has the state and dispatch.
 
 mod accelerators;
 mod addresses;

@@ -9,7 +9,14 @@ use crate::estate::{Estate, column, merged};
 #[test]
 fn an_update_keeps_what_it_omits_and_replaces_what_it_sends() {
     let edge = Edge::new();
-    let described = |name, weight, preserving, health| json!([{"EndpointId": balancer(name), "Weight": weight, "ClientIPPreservationEnabled": preserving, "HealthState": health}]);
+    let described = |name, weight, preserving, health| {
+        json!([{
+            "EndpointId": balancer(name),
+            "Weight": weight,
+            "ClientIPPreservationEnabled": preserving,
+            "HealthState": health,
+        }])
+    };
     let mut expected = json!({
         "EndpointGroupArn": edge.group,
         "EndpointGroupRegion": REGION,

@@ -6,6 +6,9 @@ use undrift_sandbox::aws::{Caller, REGION};
 use super::{Edge, balancer, endpoint, overrides, tcp};
 use crate::estate::merged;
 
+/// Makes the input of the nth call.
+type Numbered<'a> = &'a dyn Fn(usize) -> Value;
+
 fn preserving(enabled: bool) -> Value {
     json!({"ClientIPPreservationEnabled": enabled})
 }
@@ -144,7 +147,7 @@ fn quotas_hold_and_pages_are_of_ten() {
     let edge = Edge::new();
     let region =
         |n| json!({"EndpointGroupRegion": format!("{}-east-{}", ["af", "ap", "ca", "eu", "me"][n / 9], n % 9 + 1)});
-    let cases: [(&'static str, usize, &dyn Fn(usize) -> Value); 4] = [
+    let cases: [(_, _, Numbered); 4] = [
         ("CreateAccelerator", 19, &|_| json!({"Name": "more"})),
         ("CreateListener", 8, &|n| tcp(&[(n as u32 + 1, n as u32 + 1)])),
         ("CreateEndpointGroup", 41, &region),

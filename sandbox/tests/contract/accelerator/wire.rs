@@ -16,6 +16,7 @@ fn mutations_are_recorded_in_lower_camel_case() {
     edge.call("DeleteListener", json!({})).unwrap_err();
     edge.ok("DeleteEndpointGroup", json!({}));
 
+    let us_style = regex::Regex::new(r"^[A-Z][a-z]{2} [1-9]\d?, \d{4} [1-9]\d?:\d\d:\d\d [AP]M$").unwrap();
     for (name, pointer, expected) in [
         ("AddEndpoints", "/requestParameters/endpointConfigurations/0/clientIPPreservationEnabled", json!(true)),
         ("UpdateAccelerator", "/responseElements/accelerator/acceleratorArn", json!(edge.accelerator)),
@@ -30,7 +31,6 @@ fn mutations_are_recorded_in_lower_camel_case() {
         );
         assert_eq!(detail.pointer(pointer), Some(&expected));
         if let Some(time) = detail.pointer("/responseElements/accelerator/createdTime") {
-            let us_style = regex::Regex::new(r"^[A-Z][a-z]{2} [1-9]\d?, \d{4} [1-9]\d?:\d\d:\d\d [AP]M$").unwrap();
             assert!(us_style.is_match(time.as_str().unwrap()), "{time}");
         }
     }
