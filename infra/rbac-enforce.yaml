@@ -11,6 +11,10 @@ rules:
   - apiGroups: [externaldns.k8s.io]
     resources: [dnsendpoints]
     verbs: [patch]
+  # The controller finds an access log subscription by the ARN in its policy's annotation.
+  - apiGroups: [application-networking.k8s.aws]
+    resources: [accesslogpolicies]
+    verbs: [patch]
   # Only the controller may replace a deleted accelerator. A changed annotation makes it look at once.
   - apiGroups: [aga.k8s.aws]
     resources: [globalaccelerators]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+#[derive(Debug, PartialEq)]
 pub struct Kind {
     pub api_version: &'static str,
     pub plural: &'static str,

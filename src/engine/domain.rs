@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     change::Change,
     drift::{Drift, Path},
-    failure::Result,
+    failure::{FailureKind, Result},
     owner::Owner,
     report::{Finding, Outcome, Replacement},
 };
@@ -93,6 +93,12 @@ pub struct Subject<'a, D: Domain> {
 pub struct Attempt<Step> {
     pub step: Step,
     pub result: Result<Option<String>>,
+}
+
+impl<Step> Attempt<Step> {
+    pub fn hit_a_quota(&self) -> bool {
+        self.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::OverQuota)
+    }
 }
 
 pub struct Assessment<D: Domain> {

@@ -43,7 +43,11 @@ impl<D: Domain> Engine<D> {
             let checked = self.check(owner, lock, Prior::default(), clock).await?;
             report.checked += 1;
             report.add(checked.findings);
-            concerns_others |= checked.concerns_others;
+            concerns_others |= checked.concerns_others || checked.is_absent;
+            if checked.is_absent {
+                // The resource may have found another keeper, whose every change would otherwise cost a sweep.
+                self.store.unbind(&D::leads(&change), owner).await?;
+            }
         }
 
         if concerns_others {

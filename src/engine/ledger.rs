@@ -94,7 +94,7 @@ impl<Step: Clone> Ledger<Step> {
     pub fn begin(&mut self, owner: &Owner, drift: &Drift<Step>, changes: &[Change]) -> Finding {
         let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun");
         let is_rebuild = drift.state == State::Missing && drift.scope == drift.resource.path;
-        // What was told of and has gone missing again is a new rebuild.
+        // A part that was left over from a rebuild gets a finding of its own.
         self.mandates.retain(|mandate| !(is_rebuild && mandate.told && mandate.scope == drift.scope));
         if self.repair(&drift.scope).is_none() {
             let is_spoken_for =
@@ -158,9 +158,18 @@ impl<Step: Clone> Ledger<Step> {
         findings.extend(self.rebuild_by_another(owner));
         findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, changes)));
 
-        self.mandates.retain(|mandate| standing().any(|drift| mandate.scope.contains(&drift.scope)));
-        for mandate in &mut self.mandates {
-            mandate.told = !standing().any(|drift| drift.scope == mandate.scope);
+        // Once a resource is back, its mandate shrinks to the parts that are not.
+        for mandate in std::mem::take(&mut self.mandates) {
+            let left: Vec<&Path> =
+                standing().map(|drift| &drift.scope).filter(|scope| mandate.scope.contains(scope)).collect();
+            match left.contains(&&mandate.scope) {
+                true => self.mandates.push(mandate),
+                false => self.mandates.extend(left.into_iter().map(|scope| Mandate {
+                    scope: scope.clone(),
+                    told: true,
+                    ..mandate.clone()
+                })),
+            }
         }
         report::merge(findings)
     }

@@ -128,6 +128,8 @@ impl<'a, D: Domain> Pass<'a, D> {
     }
 
     pub fn rule(&mut self, wants: &Wants<D::Desired>, assessment: Assessment<D>) -> Vec<Ruling<D::Step>> {
+        // A baseline is about resources that we remember.
+        self.record.baseline &= !assessment.cut_short || assessment.memory != D::Memory::default();
         self.record.memory = assessment.memory;
         self.concerns_others |= assessment.concerns_others;
         self.ledger.saw(assessment.succession);
@@ -232,6 +234,12 @@ impl<'a, D: Domain> Pass<'a, D> {
         }
         self.record.rebuilding.clone_from(&self.ledger.mandates);
         Conclusion { findings, closed }
+    }
+
+    pub fn is_of_stored_spec(&self, ending: &Ending<D::Step>) -> bool {
+        let (stored, own) = (&self.stored.record, &self.record);
+        let is_same = (&stored.uid, &stored.fingerprint) == (&own.uid, &own.fingerprint);
+        stored.uid.is_empty() || (is_same && matches!(ending, Ending::Looked { .. }))
     }
 
     /// Whether `commit` has anything to record, besides the time of this look.

@@ -28,7 +28,8 @@ const MAX_SPEC_CHANGES: u32 = 3;
 #[derive(Default)]
 pub struct Checked {
     pub findings: Vec<Finding>,
-    /// The owner does not exist, or other owners may now be repairable.
+    pub is_absent: bool,
+    /// Other owners may now be repairable.
     pub concerns_others: bool,
 }
 
@@ -47,6 +48,7 @@ impl<D: Domain> Engine<D> {
             let released = lock.release().await;
             let latest = passed?;
             report::supersede(&mut checked.findings, latest.findings);
+            checked.is_absent = latest.is_absent;
             checked.concerns_others |= latest.concerns_others;
             // A lock that we leave behind keeps its marks for the next sweep.
             if released? || clock.remaining().is_zero() {
@@ -67,7 +69,7 @@ impl<D: Domain> Engine<D> {
         let is_absent = matches!(ending, Ending::Absent);
         let conclusion = pass.conclude(ending);
         pass.commit(&conclusion, &journalled, lock).await?;
-        Ok(Checked { findings: conclusion.findings, concerns_others: is_absent || pass.concerns_others })
+        Ok(Checked { findings: conclusion.findings, is_absent, concerns_others: pass.concerns_others })
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     change::Change,
-    clock::Clock,
+    clock::{Clock, elapsed},
     drift::Remedy,
     failure::Result,
     owner::Owner,
@@ -25,6 +25,8 @@ const LOCK_POLL: Duration = Duration::from_millis(200);
 const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// No owner is started with less time left than this, or than a third of the whole.
 const TIME_FOR_AN_OWNER: Duration = Duration::from_secs(60);
+/// How long a change that led to no owner waits for a sweep that could read them all.
+const UNCLAIMED_CHANGE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// What all of one sweep's owners share.
 struct Shared<D: Domain> {
@@ -103,8 +105,11 @@ impl<D: Domain> Engine<D> {
         if resumed.is_some() {
             self.store.set_sweep_position(None, clock.now()).await?;
         }
+        let were_all_read =
+            report.complete && report.findings.iter().all(|finding| finding.outcome != Outcome::Deferred);
         let dealt_with = shared.changes.iter().filter(|change| {
-            cycle_started_at.is_none_or(|started_at| change.at < started_at)
+            (were_all_read || elapsed(change.at, started_at) > UNCLAIMED_CHANGE_LIFETIME)
+                && cycle_started_at.is_none_or(|started_at| change.at < started_at)
                 && !orphans.iter().any(|(_, drift)| drift.is_explained_by(change))
         });
         self.store.close_changes(cluster, dealt_with).await?;
@@ -192,11 +197,13 @@ impl<D: Domain> Engine<D> {
     async fn record_glance(&self, mut pass: Pass<'_, D>, ending: Ending<D::Step>) -> Result<Vec<Finding>> {
         let (owner, clock) = (pass.owner, pass.clock);
         let journalled = pass.stored.record.journalled.clone();
+        // The survey's spec may be minutes old, so it does not get to replace the one in the record.
+        let is_of_stored_spec = pass.is_of_stored_spec(&ending);
         let mut conclusion = pass.conclude(ending);
         if pass.has_news(&conclusion)
             && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
-            let is_current = !lock.is_marked() && self.store.dossier(owner).await? == pass.stored;
+            let is_current = is_of_stored_spec && !lock.is_marked() && self.store.dossier(owner).await? == pass.stored;
             if is_current {
                 pass.commit(&conclusion, &journalled, &mut lock).await?;
             }

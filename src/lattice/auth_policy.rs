@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+/// Comparing takes the square of this. A policy that multiplies out to more proves nothing.
+const MAX_GRANTS: usize = 1000;
+
 /// The policy on one line, as Lattice wants it. `None` if it is not JSON.
 pub fn compact(policy: &str) -> Option<String> {
     serde_json::from_str::<Value>(policy).ok().map(|policy| policy.to_string())
@@ -11,17 +14,17 @@ pub fn is_same(a: &str, b: &str) -> bool {
     parse(a) == parse(b)
 }
 
-/// Whether `new` provably lets in everyone that `old` does, and someone else too.
-pub fn is_looser(new: &str, old: &str) -> bool {
-    let (new, old) = (grants(&parse(new)), grants(&parse(old)));
-    admits_all_of(&new, &old) && !admits_all_of(&old, &new)
+/// Whether `new` provably lets in nobody that `old` keeps out.
+pub fn is_as_tight(new: &str, old: &str) -> bool {
+    let (new, old) = (parse(new), parse(old));
+    new == old || grants(&old).zip(grants(&new)).is_some_and(|(old, new)| admits_all_of(&old, &new))
 }
 
 pub fn parse(policy: &str) -> Value {
     serde_json::from_str(policy).map_or_else(|_| policy.into(), canonical)
 }
 
-/// A list's order means nothing in a policy, and a list of one is the same as its item.
+/// A list's order means nothing, a list of one is its item, and an account's id is its root's ARN.
 fn canonical(value: Value) -> Value {
     match value {
         Value::Array(items) => {
@@ -34,7 +37,12 @@ fn canonical(value: Value) -> Value {
             members.sort_keys();
             Value::Object(members.into_iter().map(|(key, member)| (key, canonical(member))).collect())
         }
-        scalar => scalar,
+        Value::String(text) => {
+            let root = text.strip_suffix(":root").and_then(|arn| arn.split_once(":iam::"));
+            root.map_or(text.as_str(), |(_, account)| account).into()
+        }
+        Value::Null => Value::Null,
+        scalar => scalar.to_string().into(),
     }
 }
 
@@ -50,12 +58,17 @@ impl Grant {
     fn covers(&self, other: &Self) -> bool {
         let is_unqualified = self.qualifiers.iter().all(Value::is_null);
         self.allows == other.allows
-            && self.scope.iter().zip(&other.scope).all(|(own, other)| own == "*" || own == other)
+            && self.scope.iter().zip(&other.scope).all(|(own, other)| own == other || is_under_wildcard(own, other))
             && (is_unqualified || self.qualifiers == other.qualifiers)
     }
 }
 
-fn grants(policy: &Value) -> Vec<Grant> {
+fn is_under_wildcard(pattern: &Value, value: &Value) -> bool {
+    let stem = pattern.as_str().and_then(|pattern| pattern.strip_suffix('*'));
+    stem.is_some_and(|stem| value.as_str().unwrap_or_default().starts_with(stem))
+}
+
+fn grants(policy: &Value) -> Option<Vec<Grant>> {
     let mut grants = Vec::new();
     for statement in each(&policy["Statement"]) {
         let principals = match &statement["Principal"] {
@@ -63,6 +76,11 @@ fn grants(policy: &Value) -> Vec<Grant> {
             anyone => vec![anyone],
         };
         let qualifiers = ["Condition", "NotPrincipal", "NotAction", "NotResource"].map(|key| statement[key].clone());
+        if grants.len() + principals.len() * each(&statement["Action"]).len() * each(&statement["Resource"]).len()
+            > MAX_GRANTS
+        {
+            return None;
+        }
         for principal in principals {
             for action in each(&statement["Action"]) {
                 grants.extend(each(&statement["Resource"]).iter().map(|resource| Grant {
@@ -73,7 +91,7 @@ fn grants(policy: &Value) -> Vec<Grant> {
             }
         }
     }
-    grants
+    Some(grants)
 }
 
 fn each(value: &Value) -> &[Value] {
@@ -106,16 +124,37 @@ mod tests {
     }
 
     #[test]
-    fn a_policy_is_looser_only_if_it_admits_strictly_more() {
+    fn a_policy_is_as_tight_only_if_it_provably_admits_nobody_new() {
         let allow = |principals: Value| ("Allow", json!({"AWS": principals}));
         let one = policy(&[allow(json!("a"))]);
         let two = policy(&[allow(json!(["a", "b"]))]);
         let anyone = policy(&[("Allow", json!("*"))]);
         let anyone_but_one = policy(&[("Allow", json!("*")), ("Deny", json!({"AWS": "b"}))]);
-        for (wide, narrow) in [(&two, &one), (&anyone, &two), (&anyone, &anyone_but_one)] {
-            assert!(is_looser(wide, narrow) && !is_looser(narrow, wide), "{wide} {narrow}");
+        let any_action = one.replace("Invoke", "*");
+        for (wide, narrow) in [(&two, &one), (&anyone, &two), (&anyone, &anyone_but_one), (&any_action, &one)] {
+            assert!(is_as_tight(narrow, wide) && !is_as_tight(wide, narrow), "{wide} {narrow}");
         }
-        assert!(!is_looser(&one, &one));
-        assert!(!is_looser(&one, &policy(&[allow(json!("b"))])));
+        assert!(is_as_tight(&one, &one));
+        assert!(!is_as_tight(&one, &policy(&[allow(json!("b"))])));
+    }
+
+    #[test]
+    fn an_account_is_its_root_and_a_flag_is_its_text() {
+        let with = |principal: &str, flag: Value| {
+            json!({"Principal": {"AWS": principal}, "Condition": {"Bool": {"a": flag}}}).to_string()
+        };
+        assert!(is_same(&with("111122223333", true.into()), &with("arn:aws:iam::111122223333:root", "true".into())));
+    }
+
+    #[test]
+    fn a_policy_that_multiplies_out_to_millions_is_not_compared() {
+        let many: Vec<String> = (0..200).map(|index| index.to_string()).collect();
+        let huge =
+            json!({"Statement": {"Effect": "Allow", "Principal": {"AWS": many}, "Action": many, "Resource": many}})
+                .to_string();
+        assert!(
+            is_as_tight(&huge, &huge)
+                && !is_as_tight(&huge, &policy(&[("Allow", json!("*"))]).replace("vpc-lattice-svcs:Invoke", "*"))
+        );
     }
 }

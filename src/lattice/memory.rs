@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{clock::elapsed, drift::Path, engine::Remembered};
 
-/// After this long, what a deleted resource had is too old to hand to its successor.
+/// After this long, a deleted resource's shares and manual associations are too old to hand to its successor.
 const OWED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,8 +59,10 @@ pub struct Anchor {
     pub auth: Auth,
     /// A successor does not have `auth` yet.
     pub auth_is_owed: bool,
-    /// Auth that falls short of `auth`, and since when we have seen it.
+    /// Auth that may be looser than `auth` or has lost its policy, and since when we have seen it.
     weaker_auth: Option<(Auth, Timestamp)>,
+    /// When we saw IAM auth being turned on. A policy that follows soon is the second half of that.
+    tightened_at: Option<Timestamp>,
     /// RAM shares by ARN. `None` until they could be read.
     pub shares: Option<BTreeMap<String, Standing>>,
     /// Associations that the controller did not make, by the id of their network.
@@ -120,7 +122,7 @@ impl Moment {
 impl Standing {
     fn after(earlier: Option<Self>, status: Option<Status>, moment: Moment) -> Option<Self> {
         let is_there = matches!(status, Some(Status::Active | Status::Creating));
-        let standing = match (earlier, is_there) {
+        let standing = match (earlier.map(|earlier| earlier.aged(moment)), is_there) {
             (Some(Self::Owed), _) if status != Some(Status::Active) => Self::Owed,
             (None | Some(Self::New(_)), false) => return None,
             (None, true) => Self::New(moment.now),
@@ -128,16 +130,22 @@ impl Standing {
             (Some(waiting @ Self::New(_)), true) | (Some(waiting @ (Self::Gone(_) | Self::Owed)), false) => waiting,
             (Some(Self::Settled | Self::Gone(_) | Self::Owed), true) => Self::Settled,
         };
-        match standing {
-            Self::New(since) if moment.has_settled(since) => Some(Self::Settled),
+        match standing.aged(moment) {
             Self::Gone(since) if moment.has_settled(since) => None,
-            _ => Some(standing),
+            standing => Some(standing),
+        }
+    }
+
+    fn aged(self, moment: Moment) -> Self {
+        match self {
+            Self::New(since) if moment.has_settled(since) => Self::Settled,
+            _ => self,
         }
     }
 
     /// Turns into a debt, and says whether it did.
     fn owe(&mut self, moment: Moment, left_to_do: &mut Vec<String>, what: &str) -> bool {
-        match std::mem::replace(self, Self::Owed) {
+        match std::mem::replace(self, Self::Owed).aged(moment) {
             Self::New(_) => {
                 left_to_do.push(format!("{what} was too new to trust, and was not restored"));
                 false
@@ -171,18 +179,28 @@ impl Anchor {
                 auth: seen.access.auth.clone(),
                 auth_is_owed: false,
                 weaker_auth: None,
+                tightened_at: None,
                 shares: None,
                 visitors: BTreeMap::new(),
                 loss: None,
             },
         };
-        // A resource that is back under the same id was never lost.
-        if anchor
-            .loss
-            .as_ref()
-            .is_some_and(|loss| loss.of.id == anchor.it.id || elapsed(loss.at, moment.now) > OWED_FOR)
-        {
-            anchor.forgive();
+        match &mut anchor.loss {
+            // A resource that is back under the same id was never lost.
+            Some(loss) if loss.of.id == anchor.it.id => {
+                (anchor.loss, anchor.auth_is_owed) = (None, false);
+                anchor.drop_owed_access();
+            }
+            Some(loss) if elapsed(loss.at, moment.now) > OWED_FOR => {
+                let lapsed =
+                    "shares and manual associations lapse 7 days after a deletion; make them again if it had any"
+                        .to_owned();
+                if !loss.left_to_do.contains(&lapsed) {
+                    loss.left_to_do.push(lapsed);
+                }
+                anchor.drop_owed_access();
+            }
+            _ => {}
         }
         anchor.follow_auth(&seen.access.auth, moment);
         anchor.follow_visitors(&seen.visitors, visitors_moment);
@@ -201,7 +219,8 @@ impl Anchor {
         self.auth_is_owed = true;
         if self.weaker_auth.take().is_some() {
             left_to_do.push(
-                "its auth had just been loosened or removed, so the auth from before that was restored".to_owned(),
+                "its auth had just been changed and may have been loosened, so the auth from before that was restored"
+                    .to_owned(),
             );
         }
         match &mut self.shares {
@@ -231,26 +250,39 @@ impl Anchor {
         self.auth_is_owed || standings.any(|standing| *standing == Standing::Owed)
     }
 
-    fn forgive(&mut self) {
-        self.loss = None;
-        self.auth_is_owed = false;
+    fn drop_owed_access(&mut self) {
         self.shares.iter_mut().for_each(|shares| shares.retain(|_, standing| *standing != Standing::Owed));
         self.visitors.retain(|_, visitor| visitor.standing != Standing::Owed);
     }
 
     fn follow_auth(&mut self, live: &Auth, moment: Moment) {
-        if falls_short(live, &self.auth) {
-            if self.auth_is_owed {
-                return;
-            }
-            let since =
-                self.weaker_auth.take().filter(|(weaker, _)| weaker == live).map_or(moment.now, |(_, since)| since);
-            if !moment.has_settled(since) {
-                self.weaker_auth = Some((live.clone(), since));
-                return;
-            }
+        let remembered = &self.auth;
+        let is_lacking = match (live.iam, remembered.iam) {
+            (true, false) => false,
+            (false, true) => true,
+            _ => live.policy.is_none() && remembered.policy.is_some(),
+        };
+        // A successor is given what it lacks. A policy that someone has chosen for it is not overwritten.
+        self.auth_is_owed &= is_lacking;
+        if self.auth_is_owed {
+            return;
         }
-        (self.auth, self.auth_is_owed, self.weaker_auth) = (live.clone(), false, None);
+        let may_be_looser = live.iam
+            && remembered.iam
+            && match (&live.policy, &remembered.policy) {
+                (Some(new), Some(old)) => !auth_policy::is_as_tight(new, old),
+                (Some(_), None) => self.tightened_at.is_none_or(|at| moment.has_settled(at)),
+                (None, _) => false,
+            };
+        let since = self.weaker_auth.take().filter(|(weaker, _)| weaker == live).map_or(moment.now, |(_, since)| since);
+        if (is_lacking || may_be_looser) && !moment.has_settled(since) {
+            self.weaker_auth = Some((live.clone(), since));
+            return;
+        }
+        if live.iam && !remembered.iam {
+            self.tightened_at = Some(moment.now);
+        }
+        self.auth = live.clone();
     }
 
     fn follow_shares(&mut self, live: &BTreeMap<String, Status>, moment: Moment) {
@@ -281,17 +313,5 @@ impl Anchor {
             let standing = Standing::after(Some(visitor.standing), None, moment);
             self.visitors.extend(standing.map(|standing| (network_id, Visitor { standing, ..visitor })));
         }
-    }
-}
-
-/// Whether `live` is looser than `remembered`, or has lost its policy.
-fn falls_short(live: &Auth, remembered: &Auth) -> bool {
-    if live.iam != remembered.iam {
-        return remembered.iam;
-    }
-    match (&live.policy, &remembered.policy) {
-        (None, Some(_)) => true,
-        (Some(new), Some(old)) => live.iam && auth_policy::is_looser(new, old),
-        (_, None) => false,
     }
 }

@@ -36,6 +36,7 @@ pub mod key {
         CERTIFICATE = "certificate-arn",
         SERVICE_ARN = "lattice-service-arn",
         DOMAIN_NAME = "lattice-assigned-domain-name",
+        SUBSCRIPTION = "accessLogSubscription",
         FEDERATION = "federation",
         EXPORTED_SERVICE = "service-name",
         EXPORTED_PORTS = "port",

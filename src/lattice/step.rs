@@ -6,7 +6,7 @@ use super::{
     desired::DnsRecords,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
 };
-use crate::owner::Owner;
+use crate::cluster::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ListenerId {
@@ -152,8 +152,10 @@ pub enum Step {
         arn: String,
     },
 
-    AnnotateRoute {
-        route: Owner,
+    Annotate {
+        kind: &'static Kind,
+        namespace: String,
+        name: String,
         uid: String,
         annotations: Tags,
     },
@@ -215,7 +217,9 @@ impl fmt::Display for Step {
                 write!(f, "set the security groups of {association} to {}", list(security_groups))
             }
             Self::Share { share, arn } => write!(f, "add {arn} to {share}"),
-            Self::AnnotateRoute { route, annotations, .. } => write!(f, "set {} on {route}", list(annotations.keys())),
+            Self::Annotate { kind, namespace, name, annotations, .. } => {
+                write!(f, "set {} on {}/{namespace}/{name}", list(annotations.keys()), kind.plural)
+            }
             Self::PointDns { namespace, records } => write!(f, "update the DNSEndpoint {namespace}/{}", records.name),
         }
     }

@@ -60,7 +60,7 @@ pub struct Mandate {
     pub scope: Path,
     /// The resource as it was found missing.
     pub finding: Finding,
-    /// Its return has been reported, and only parts of it are left to do.
+    /// That resource is back and has been reported. The scope is a part of it that is left to do.
     pub told: bool,
 }
 
@@ -187,6 +187,12 @@ impl Store {
     pub async fn bind(&self, ids: impl IntoIterator<Item = &String>, owner: &Owner, now: Timestamp) -> Result<()> {
         let puts = ids.into_iter().map(|id| self.put(Key::new(id_partition(id), owner), owner, now));
         try_join_all(puts).await.map(drop)
+    }
+
+    pub async fn unbind(&self, ids: &[String], owner: &Owner) -> Result<()> {
+        try_join_all(ids.iter().map(async |id| self.table.delete(&Key::new(id_partition(id), owner)).await))
+            .await
+            .map(drop)
     }
 
     pub async fn note_foreign(&self, id: &str, now: Timestamp) -> Result<()> {

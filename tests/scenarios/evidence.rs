@@ -6,7 +6,7 @@ use undrift_sandbox::aws::Caller;
 
 use crate::{
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
-    support::{World, fixture, forward, respond, rule_for},
+    support::{World, fixture, forward, policy_for, respond, rule_for},
 };
 
 #[tokio::test]
@@ -206,4 +206,15 @@ async fn with_the_controller_stopped_on_purpose_drift_is_only_reported() {
     world.cluster.delete("Deployment", namespace, name).await.unwrap();
     assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("not found"));
     assert_eq!(world.hand.rule(SERVICE, 80, 1)["action"], respond(500));
+}
+
+#[tokio::test]
+async fn an_auth_policy_that_the_controller_has_yet_to_take_up_is_not_the_same_as_none() {
+    let world = World::shop().await;
+    world.cluster.patch("IAMAuthPolicy", "shop", "cart", json!({"spec": {"policy": policy_for("*")}})).await.unwrap();
+    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
+    world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association("cart-shop", "mesh"), json!({}));
+    world.deliver().await;
+    assert!(reason(world.sweep().await.only("httproute/shop/cart", "deferred")).contains("IAMAuthPolicy cart"));
+    assert_eq!(world.writes_since(0), NO_WRITES);
 }

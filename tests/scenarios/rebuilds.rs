@@ -8,7 +8,7 @@ use undrift_sandbox::{
 
 use crate::{
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
-    support::{World, fixture, policy_for, tag_key},
+    support::{World, fixture, hand_changes::DELETIONS, policy_for, tag_key},
 };
 
 const WEB: &str = "arn:aws:iam::111122223333:role/web";
@@ -169,7 +169,11 @@ async fn what_we_remembered_is_given_to_a_service_that_the_controller_rebuilt_fi
 
 #[tokio::test]
 async fn loosenings_made_just_before_the_delete_do_not_come_back() {
-    let loosenings: [fn(&World); 3] = [
+    let loosenings: [fn(&World); 4] = [
+        |world| {
+            let incomparable = policy_for("arn:aws:iam::444455556666:root").replace("Invoke", "Inv*ke");
+            world.hand.edit("PutAuthPolicy", &world.hand.service(SERVICE), json!({"policy": incomparable}));
+        },
         |world| _ = world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"authType": "NONE"})),
         |world| require_iam(world, "*"),
         |world| _ = world.hand.edit("DeleteAuthPolicy", &world.hand.service(SERVICE), json!({})),
@@ -233,4 +237,104 @@ async fn without_leave_to_read_ram_the_rest_still_works_and_the_gap_is_named() {
     world.faults.add(Fault::new(Effect::Error(403)).service("ram"));
     world.assert_at_rest().await;
     assert!(delete_and_rebuild(&world).await["left_to_do"].to_string().contains("RAM shares could never be read"));
+}
+
+#[tokio::test]
+async fn what_we_remembered_survives_an_untagged_namesake_that_the_controller_then_adopts() {
+    let world = unseen_orders().await;
+    require_iam(&world, WEB);
+    world.assert_at_rest().await;
+    let (declared, tags) = (world.hand.picture(), world.hand.tags(&world.hand.service(SERVICE)));
+    world.hand.delete_service(SERVICE);
+    let namesake = world.hand.change("CreateService", json!({"name": SERVICE}));
+    world.sweep().await.only(ORDERS, "reported");
+
+    world.console(Caller::Controller).edit("TagResource", &namesake, json!({"tags": tags}));
+    assert!(world.sweep().await.outcomes().contains(&(ORDERS, "replaced")));
+    world.assert_looks_like(&declared, "after the adoption");
+}
+
+#[tokio::test]
+async fn a_first_policy_is_remembered_at_once_only_as_the_second_half_of_turning_iam_on() {
+    for (was_seen_open, expected) in [(true, json!(WEB)), (false, Value::Null)] {
+        let world = unseen_orders().await;
+        if was_seen_open {
+            world.assert_at_rest().await;
+        }
+        world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"authType": "AWS_IAM"}));
+        world.assert_at_rest().await;
+        require_iam(&world, WEB);
+        world.assert_at_rest().await;
+        delete_and_rebuild(&world).await;
+        assert_eq!(auth(&world), (json!("AWS_IAM"), expected));
+    }
+}
+
+#[tokio::test]
+async fn an_association_that_has_outlived_the_settling_time_needs_no_look_to_prove_it() {
+    let world = unseen_orders().await;
+    world.assert_at_rest().await;
+    world.associate(Caller::Operator, "manual");
+    world.deliver_in_turn().await.assert_clean();
+    world.function.set("UNDRIFT_SETTLING_SECONDS", "0");
+    delete_and_rebuild(&world).await;
+    assert_eq!(world.networks_joined(), ["manual", "mesh"]);
+}
+
+#[tokio::test]
+async fn a_service_that_was_gone_for_weeks_still_gets_its_auth_but_not_its_shares() {
+    let world = unseen_orders().await;
+    require_iam(&world, WEB);
+    world.share_service();
+    world.assert_at_rest().await;
+    world.function.set("UNDRIFT_MODE", "audit");
+    world.hand.delete_service(SERVICE);
+    world.sweep().await.only(ORDERS, "reported");
+    world.edit_stored(&format!("owner#{ORDERS}"), |record| {
+        record["memory"]["anchor"]["loss"]["at"] = "2020-01-01T00:00:00Z".into()
+    });
+
+    world.function.set("UNDRIFT_MODE", "enforce");
+    assert!(world.sweep().await.only(ORDERS, "replaced")["replacement"]["left_to_do"].to_string().contains("lapse"));
+    assert_eq!(auth(&world), (json!("AWS_IAM"), json!(WEB)));
+    assert!(!world.is_service_shared());
+}
+
+#[tokio::test]
+async fn a_rebuilt_network_gets_the_policy_that_is_declared_now_and_not_the_one_we_last_saw() {
+    let world = World::shop().await;
+    world.cluster.patch("IAMAuthPolicy", "shop", "mesh", json!({"spec": {"policy": policy_for(WEB)}})).await.unwrap();
+    world.take_up_specs().await;
+    let declared = world.hand.picture()["network \"mesh\""].clone();
+    (DELETIONS.iter().find(|change| change.name == "service_network_deleted").unwrap().make)(&world.hand);
+    world.sweep().await;
+    assert_eq!(world.hand.picture()["network \"mesh\""], declared);
+    assert_eq!(declared["authPolicy"]["Statement"][0]["Principal"]["AWS"], WEB);
+}
+
+#[tokio::test]
+async fn an_access_log_policys_annotation_follows_its_new_subscription() {
+    let world = World::shop().await;
+    let subscription =
+        || world.hand.list_under("ListAccessLogSubscriptions", &world.hand.service("cart-shop")).remove(0);
+    world.hand.edit("DeleteAccessLogSubscription", &subscription(), json!({}));
+    world.deliver().await.only("httproute/shop/cart", "repaired");
+    let policy = world.cluster.get("AccessLogPolicy", "shop", "cart").await.unwrap().unwrap();
+    assert_eq!(policy["metadata"]["annotations"][tag_key("accessLogSubscription")], subscription()["arn"]);
+}
+
+#[tokio::test]
+async fn a_rebuild_that_is_left_unfinished_is_no_licence_for_later_drift() {
+    let world = unseen_orders().await;
+    world.share_service();
+    world.assert_at_rest().await;
+    world.faults.add(Fault::new(Effect::Error(403)).operation("AssociateResourceShare"));
+    world.hand.delete_service(SERVICE);
+    world.aws.settle();
+    world.deliver().await;
+
+    world.break_rule(1);
+    let report = world.sweep().await;
+    assert_eq!(report.outcomes(), [(ORDERS, "repaired"), (ORDERS, "failed")]);
+    assert_eq!([&report.findings[0]["actor"], &report.findings[1]["actor"]], ["unknown", &Caller::Operator.arn()]);
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 use undrift_sandbox::{
     aws::{Caller, VPC},
-    faults::Effect,
+    faults::{Effect, Fault},
     manifests,
 };
 
 use crate::{
     orders::{ORDERS, SERVICE},
-    support::World,
+    support::{World, fixture, tag_key},
 };
 
 #[tokio::test]
@@ -115,4 +115,49 @@ async fn a_sweep_of_an_estate_at_rest_takes_no_owners_lock_and_stores_nothing() 
     world.assert_at_rest().await;
     let stores = world.calls_since(mark).into_iter().filter(|call| call.write);
     assert!(stores.map(|call| call.input.to_string()).all(|input| input.contains("cluster/sandbox")));
+}
+
+#[tokio::test]
+async fn a_sweep_that_began_under_an_older_spec_does_not_take_the_newer_baseline_away() {
+    let world = World::orders().await;
+    let dossier = Fault::new(Effect::Pause).operation("Query").containing(format!("owner#{ORDERS}"));
+    let pause = world.faults.add(dossier.times(1));
+    let meanwhile = async {
+        pause.reached().await;
+        // A change of spec that needs none in AWS, and an event that brings a look.
+        world.annotate_route("allow-takeover-from", "1/green/vpc").await;
+        let rule = world.hand.rule(SERVICE, 80, 1);
+        world.hand.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
+        world.deliver().await.assert_clean();
+        pause.resume();
+    };
+    tokio::join!(world.sweep(), meanwhile).0.assert_clean();
+
+    world.break_rule(1);
+    world.sweep().await.only(ORDERS, "repaired");
+}
+
+#[tokio::test]
+async fn a_change_that_could_not_be_traced_waits_for_a_sweep_that_can_read_its_owner() {
+    let world = World::unseen(fixture("orders")).await;
+    world.break_rule(1);
+    world.faults.add(Fault::new(Effect::Error(403)).operation("GetService"));
+    world.deliver().await.only(ORDERS, "unknown");
+    world.faults.clear();
+    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
+}
+
+#[tokio::test]
+async fn a_service_that_has_been_handed_over_stops_costing_us_calls() {
+    let world = World::orders().await;
+    world.cluster.delete("HTTPRoute", "shop", "orders").await.unwrap();
+    let green = world.console(Caller::OtherController);
+    green.edit("TagResource", &world.hand.service(SERVICE), json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}));
+    world.break_rule(1);
+    world.deliver_in_turn().await;
+
+    world.break_rule(2);
+    let mark = world.mark();
+    world.deliver().await.assert_clean();
+    assert!(world.calls_since(mark).iter().all(|call| call.service == "dynamodb"));
 }

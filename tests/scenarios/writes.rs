@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use undrift_sandbox::{
-    aws::{Call, Quotas},
+    aws::{Call, Caller, Quotas},
     faults::{Effect, Fault},
 };
 
 use crate::{
-    orders::{ORDERS, SERVICE, reason},
-    support::{World, fixture, rule_for},
+    orders::{NO_WRITES, ORDERS, SERVICE, reason},
+    support::{World, fixture, rule_for, tag_key},
 };
 
 fn writes(world: &World, mark: usize) -> Vec<Call> {
@@ -186,4 +186,25 @@ async fn slow_transitions_are_waited_out_and_no_write_is_refused() {
     assert_eq!(world.hand.association(SERVICE, "mesh")["status"], "ACTIVE");
     assert!(writes(&world, mark).iter().all(|call| call.status < 300));
     world.assert_looks_like(&declared, "after the wait");
+}
+
+#[tokio::test]
+async fn a_stand_in_is_kept_while_the_declared_rules_backend_cannot_be_told() {
+    let world = World::shop().await;
+    let twin =
+        world.clone_group(Caller::OtherController, &world.hand.group("shop-catalog"), "k8s-shop-catalog-othertwins");
+    world.hand.edit(
+        "TagResource",
+        &twin,
+        json!({"tags": {tag_key("ClusterName"): "green", tag_key("ManagedBy"): "green"}}),
+    );
+    for port in [80, 443] {
+        world.hand.edit("DeleteRule", &world.hand.rule("cart-shop", port, 2), json!({}));
+        world.hand.edit("CreateRule", &world.hand.listener("cart-shop", port), rule_for("/catalo", 2));
+    }
+    world.deliver().await;
+    assert!(
+        world.sweep().await.findings.iter().any(|finding| reason(finding).contains("several exported target groups"))
+    );
+    assert_eq!(world.writes_since(0), NO_WRITES);
 }

@@ -175,11 +175,25 @@ impl World {
 
     /// Stands in for the wait until the locks of a killed invocation run out.
     pub fn expire_locks(&self) {
-        for (mut item, mut lease) in self.items("lock").into_iter().zip(self.stored("lock")) {
-            lease["expires"] = "2020-01-01T00:00:00Z".into();
-            let Value::String(holder) = &lease["holder"] else { panic!("a lease has a holder") };
-            item["body"]["S"] =
-                format!(r#"{{"holder":"{holder}","expires":{},"marks":{}}}"#, lease["expires"], lease["marks"]).into();
+        self.rewrite("lock", |body| {
+            let lease: Value = serde_json::from_str(body).unwrap();
+            // The lock's conditions compare text, so the order of the members has to stay.
+            body.replace(lease["expires"].as_str().unwrap(), "2020-01-01T00:00:00Z")
+        });
+    }
+
+    /// Stands in for the passing of time, by moving what an owner's record says about it.
+    pub fn edit_stored(&self, partition: &str, edit: impl Fn(&mut Value)) {
+        self.rewrite(partition, |body| {
+            let mut content: Value = serde_json::from_str(body).unwrap();
+            edit(&mut content);
+            content.to_string()
+        });
+    }
+
+    fn rewrite(&self, partition: &str, rewrite: impl Fn(&str) -> String) {
+        for mut item in self.items(partition) {
+            item["body"]["S"] = rewrite(item["body"]["S"].as_str().unwrap()).into();
             self.aws.call(Caller::Operator, "dynamodb", "PutItem", json!({"TableName": TABLE, "Item": item})).unwrap();
         }
     }

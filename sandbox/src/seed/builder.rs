@@ -17,6 +17,8 @@ pub struct Builder<'a> {
     service_names: BTreeSet<String>,
     /// Every target group, with its tags.
     groups: Vec<Value>,
+    /// The service of each route, and the subscription of each AccessLogPolicy.
+    built: BTreeMap<Key, Value>,
 }
 
 impl<'a> Builder<'a> {
@@ -33,12 +35,12 @@ impl<'a> Builder<'a> {
             networks: all("ListServiceNetworks").map(|item| (name(&item), text(&item["id"]).to_owned())).collect(),
             service_names: all("ListServices").map(|item| name(&item)).collect(),
             groups: all("ListTargetGroups").map(with_tags).collect(),
+            built: BTreeMap::new(),
         }
     }
 
-    /// Returns the service of each route that got one. What Lattice refuses is left unbuilt, as the controller would leave it.
+    /// What Lattice refuses is left unbuilt, as the controller would leave it.
     pub fn build(mut self, owners: &[Value]) -> BTreeMap<Key, Value> {
-        let mut services = BTreeMap::new();
         for owner in owners {
             let desired = &owner["desired"];
             let built = match text(&owner["kind"]) {
@@ -47,14 +49,14 @@ impl<'a> Builder<'a> {
                 "ServiceExport" => self.export(desired),
                 _ => self
                     .route(desired)
-                    .map(|service| services.extend(service.map(|service| (key_of_owner(owner), service)))),
+                    .map(|service| self.built.extend(service.map(|service| (key_of_owner(owner), service)))),
             };
             if let Err(error) = built {
                 let (kind, namespace, name) = key_of_owner(owner);
                 eprintln!("note: Lattice refused part of the {kind} {namespace}/{name}: {error}");
             }
         }
-        services
+        self.built
     }
 
     fn network(&mut self, desired: &Value) -> Result<()> {
@@ -70,7 +72,7 @@ impl<'a> Builder<'a> {
             "securityGroupIds": wanted.get("securityGroups").filter(|groups| !items(groups).is_empty()),
             "tags": shapes::tags(identity, &[&wanted["extraTags"]]),
         });
-        unless_there(self.call("CreateServiceNetworkVpcAssociation", input))
+        unless_there(self.call("CreateServiceNetworkVpcAssociation", input)).map(drop)
     }
 
     /// Without `tags` it is the network that a platform team makes before it installs anything.
@@ -83,7 +85,7 @@ impl<'a> Builder<'a> {
         Ok(self.networks[name].clone())
     }
 
-    fn policies(&self, identity: &Value, id: &str, policies: &Value, update: &str, identifier: &str) -> Result<()> {
+    fn policies(&mut self, identity: &Value, id: &str, policies: &Value, update: &str, identifier: &str) -> Result<()> {
         if let Some(policy) = policies["auth"].as_str() {
             self.call("PutAuthPolicy", json!({"resourceIdentifier": id, "policy": policy}))?;
             self.call(update, json!({identifier: id, "authType": "AWS_IAM"}))?;
@@ -94,7 +96,10 @@ impl<'a> Builder<'a> {
                 &[&json!({format!("{PREFIX}AccessLogPolicy"): log["policy"]}), &log["extraTags"]],
             );
             let input = json!({"resourceIdentifier": id, "destinationArn": log["destination"], "tags": tags});
-            unless_there(self.call("CreateAccessLogSubscription", input))?;
+            let (namespace, name) = text(&log["policy"]).split_once('/').unwrap_or_default();
+            let key = ("AccessLogPolicy".to_owned(), namespace.to_owned(), name.to_owned());
+            self.built
+                .extend(unless_there(self.call("CreateAccessLogSubscription", input))?.map(|created| (key, created)));
         }
         Ok(())
     }
@@ -241,6 +246,6 @@ fn has_tags(group: &Value, wanted: &Value) -> bool {
 }
 
 /// An earlier batch of objects may have had it built.
-fn unless_there(reply: Result<Value>) -> Result<()> {
-    reply.map(drop).or_else(|error| if error.status == 409 { Ok(()) } else { Err(error) })
+fn unless_there(reply: Result<Value>) -> Result<Option<Value>> {
+    reply.map(Some).or_else(|error| if error.status == 409 { Ok(None) } else { Err(error) })
 }

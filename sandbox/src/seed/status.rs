@@ -52,19 +52,24 @@ pub fn take_up(objects: &[Value], owners: &[Value]) -> Vec<Value> {
     objects.iter().filter_map(mark).collect()
 }
 
-/// Each route's annotations and DNSEndpoint, from the service that was built for it.
-pub fn after_building(objects: &[Value], services: &BTreeMap<Key, Value>) -> Vec<Value> {
+/// The annotations and DNSEndpoints that point at what was built for each route and AccessLogPolicy.
+pub fn after_building(objects: &[Value], built: &BTreeMap<Key, Value>) -> Vec<Value> {
     let mut updates = Vec::new();
-    for (route, service) in objects.iter().filter_map(|object| Some((object, services.get(&key_of_object(object))?))) {
-        let dns_name = &service["dnsEntry"]["domainName"];
-        let mut annotated = route.clone();
-        annotated["metadata"]["annotations"][format!("{PREFIX}lattice-service-arn")] = service["arn"].clone();
+    for (object, resource) in objects.iter().filter_map(|object| Some((object, built.get(&key_of_object(object))?))) {
+        let dns_name = &resource["dnsEntry"]["domainName"];
+        let mut annotated = object.clone();
+        if object["kind"] == "AccessLogPolicy" {
+            annotated["metadata"]["annotations"][format!("{PREFIX}accessLogSubscription")] = resource["arn"].clone();
+            updates.push(annotated);
+            continue;
+        }
+        annotated["metadata"]["annotations"][format!("{PREFIX}lattice-service-arn")] = resource["arn"].clone();
         annotated["metadata"]["annotations"][format!("{PREFIX}lattice-assigned-domain-name")] = dns_name.clone();
         updates.push(annotated);
 
-        if let Some(host) = service["customDomainName"].as_str() {
-            let metadata = &route["metadata"];
-            let owner = json!({"apiVersion": route["apiVersion"], "kind": route["kind"], "name": metadata["name"], "uid": metadata["uid"]});
+        if let Some(host) = resource["customDomainName"].as_str() {
+            let metadata = &object["metadata"];
+            let owner = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": metadata["name"], "uid": metadata["uid"]});
             updates.push(json!({
                 "apiVersion": "externaldns.k8s.io/v1alpha1",
                 "kind": "DNSEndpoint",

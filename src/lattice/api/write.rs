@@ -292,9 +292,9 @@ impl Api {
             }
 
             // The uid makes the patch fail on an object that has been replaced since we read it.
-            Step::AnnotateRoute { route, uid, annotations } => {
+            Step::Annotate { kind, namespace, name, uid, annotations } => {
                 let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
-                cluster.merge_patch(kinds::of_route(route.kind), &route.namespace, &route.name, &patch).await?;
+                cluster.merge_patch(kind, namespace, name, &patch).await?;
             }
             Step::PointDns { namespace, records } => {
                 let patch = json!({"metadata": {"uid": records.uid}, "spec": {"endpoints": records.endpoints}});

@@ -20,6 +20,7 @@ use serde_json::Value;
 
 use super::{
     controller::{Controller, Identity},
+    live::Auth,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
     objects::Objects,
 };
@@ -153,7 +154,12 @@ pub struct Network {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum NetworkRole {
     /// A ServiceNetwork object: the network is to exist, with these tags.
-    Declares { extra_tags: Tags },
+    Declares {
+        extra_tags: Tags,
+        /// What the policies on its Gateways ask for, which a rebuild prefers to what we remember.
+        #[serde(skip)]
+        auth: Option<Auth>,
+    },
     /// A Gateway, which only attaches things to it.
     Uses {
         #[serde(skip)]
@@ -191,6 +197,9 @@ pub struct AccessLog {
     /// `namespace/name`.
     pub policy: String,
     pub destination: String,
+    /// The policy's UID and the subscription that its annotation names, which is how the controller finds it.
+    #[serde(skip)]
+    pub pointer: Option<(String, String)>,
     pub extra_tags: Tags,
 }
 

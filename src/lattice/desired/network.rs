@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::Metadata,
-    lattice::{auth_policy, controller::Controller, objects::Objects},
+    lattice::{auth_policy, controller::Controller, live::Auth, objects::Objects},
     owner::{Owner, OwnerKind},
 };
 
@@ -27,7 +27,7 @@ pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
     }
     let network = Network {
         name: name.clone(),
-        role: NetworkRole::Declares { extra_tags: tags },
+        role: NetworkRole::Declares { extra_tags: tags, auth: auth_of_gateways(name, objects, controller) },
         policies: Policies::default(),
         vpc_association: VpcAssociation::Undeclared,
     };
@@ -43,6 +43,7 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
     let gateway = objects.gateways.get(&owner.namespace, &owner.name).filter(|gateway| is_controlled(gateway, objects));
     let gateway = gateway.ok_or(Refusal::NotOurs)?;
     not_deleting(&gateway.metadata)?;
+    policies::taken_up(objects, owner)?;
 
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);
     let policies = policies::of_service_or_network(objects, owner);
@@ -73,6 +74,19 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
         desired: Desired { network: Some(network), ..context.nothing() },
         controller_active_at: None,
     })
+}
+
+/// While their policies are pending or disagree, that is to deny all.
+fn auth_of_gateways(network: &str, objects: &Objects, controller: &Controller) -> Option<Auth> {
+    let declared = |gateway: Owner| match policies::taken_up(objects, &gateway) {
+        Ok(()) => policies::of_service_or_network(objects, &gateway).auth.map(|policy| auth_policy::compact(&policy)),
+        Err(_) => Some(None),
+    };
+    let agreed = |a: Option<String>, b: Option<String>| a.filter(|a| b.is_some_and(|b| auth_policy::is_same(a, &b)));
+    gateways_of(network, objects, controller)
+        .filter_map(declared)
+        .reduce(agreed)
+        .map(|policy| Auth { iam: true, policy })
 }
 
 /// The objects that have a say in the network with this name or id.

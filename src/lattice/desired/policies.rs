@@ -1,10 +1,13 @@
 //! Which policy objects are in force for a target.
 
-use super::{AccessLog, Policies, VpcAssociation, tags::extra_tags};
+use super::{AccessLog, Built, Policies, Refusal, VpcAssociation, tags::extra_tags};
 use crate::{
-    lattice::objects::{
-        Objects, Table,
-        types::{GroupSettings, Policy},
+    lattice::{
+        model::key,
+        objects::{
+            Objects, Table,
+            types::{GroupSettings, Policy, VpcSettings},
+        },
     },
     owner::{Owner, OwnerKind},
 };
@@ -29,11 +32,27 @@ fn aimed_at<'a, Body: Default>(
     aimed
 }
 
-/// The controller has accepted the policy as it now stands. Until then it declares nothing to us.
+/// The controller has accepted the policy as it now stands.
 fn is_in_force<Body: Default>(policy: &Policy<Body>) -> bool {
     let accepted = policy.status.get("Accepted");
     !policy.metadata.is_deleting()
         && accepted.is_some_and(|accepted| accepted.status == "True" && accepted.is_current(&policy.metadata))
+}
+
+/// An access policy that the controller has yet to judge is not the same as none.
+pub fn taken_up(objects: &Objects, target: &Owner) -> Built<()> {
+    fn awaited<Body: Default>(policy: &Policy<Body>, kind: &str) -> Option<String> {
+        let is_judged = policy.status.get("Accepted").is_some_and(|accepted| accepted.is_current(&policy.metadata));
+        (!is_judged && !policy.metadata.is_deleting())
+            .then(|| format!("the controller has not taken up the {kind} {} yet", policy.metadata.name))
+    }
+    let reference = (GATEWAY_GROUP, target.kind.name(), target.name.as_str());
+    let auth = aimed_at(&objects.auth_policies, &target.namespace, reference);
+    let mut vpc = aimed_at(&objects.vpc_policies, &target.namespace, reference);
+    vpc.retain(|policy| policy.spec.body.associate_with_vpc != Some(false));
+    let pending = (auth.first().and_then(|policy| awaited(policy, "IAMAuthPolicy")))
+        .or_else(|| vpc.first().and_then(|policy| awaited(policy, "VpcAssociationPolicy")));
+    pending.map_or(Ok(()), |why| Err(Refusal::Pending(why)))
 }
 
 /// Only the oldest is considered, and if that one is not accepted none applies.
@@ -58,6 +77,7 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner) -> Policies {
     let logs = logs.map(|policy| AccessLog {
         policy: format!("{}/{}", policy.metadata.namespace, policy.metadata.name),
         destination: policy.spec.body.destination_arn.clone(),
+        pointer: policy.metadata.annotation(key::SUBSCRIPTION).map(|arn| (policy.metadata.uid.clone(), arn.to_owned())),
         extra_tags: extra_tags(&policy.metadata),
     });
     Policies { auth: auth.map(|policy| policy.spec.body.policy.clone()), logs: logs.collect() }
@@ -66,8 +86,7 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner) -> Policies {
 /// Each thing that the VpcAssociationPolicies of a Gateway ask for.
 pub fn vpc_associations(objects: &Objects, gateway: &Owner) -> Vec<VpcAssociation> {
     let policies = aimed_at(&objects.vpc_policies, &gateway.namespace, (GATEWAY_GROUP, "Gateway", &gateway.name));
-    let wish = |policy: &Policy<crate::lattice::objects::types::VpcSettings>| match policy.spec.body.associate_with_vpc
-    {
+    let wish = |policy: &Policy<VpcSettings>| match policy.spec.body.associate_with_vpc {
         // The controller acts on this without validating the policy or giving it a status.
         Some(false) => (!policy.metadata.is_deleting()).then_some(VpcAssociation::Unwanted),
         _ => is_in_force(policy).then(|| VpcAssociation::Wanted {

@@ -33,6 +33,7 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
     let attachment = Attachment::of(context, route)?;
     not_deleting(&route.metadata)?;
     let controller_active_at = last_pass(route)?;
+    policies::taken_up(context.objects, context.owner)?;
     if !attachment.is_accepted() {
         return rejected("no listener of its Gateway admits it");
     }

@@ -80,7 +80,10 @@ impl Diff<'_> {
                 .extend(drift.map(|drift| drift.caused_by([Cause::new(&["UpdateListener"], id), creation_of(id)])));
             let was_tagged = self.remember(&path, &found.head);
             self.part_tags(&resource, &found.head, was_tagged, tags.clone());
-            self.rules(&path, &id_of(found), &listener.rules, &found.rules, &tags);
+            // For a route without rules, the controller leaves alone whichever it finds.
+            if !listener.rules.is_empty() {
+                self.rules(&path, &id_of(found), &listener.rules, &found.rules, &tags);
+            }
         }
 
         for extra in &live.listeners {
@@ -113,7 +116,10 @@ impl Diff<'_> {
     ) {
         let resolved = self.resolve(&wanted.default_action);
         let remedy = match is_port_taken {
-            true => Remedy::Needs("a listener of another protocol holds its port".to_owned()),
+            true => resolved
+                .obstacle
+                .clone()
+                .unwrap_or_else(|| Remedy::Needs("a listener of another protocol holds its port".to_owned())),
             false => resolved.remedy(|default_action| Step::CreateListener {
                 service: service.head.id.clone(),
                 name: free_name(&wanted.name, service),

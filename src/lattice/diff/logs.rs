@@ -8,6 +8,7 @@ use crate::{
         desired::AccessLog,
         live::{Log, Tagged},
         model::{key, tag, tags_of},
+        objects::kinds,
         step::Step,
     },
 };
@@ -81,7 +82,26 @@ impl Diff<'_> {
             }
             let tags = diff.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
             diff.part_tags(&resource, &live.head, was_tagged, tags);
+            diff.log_pointer(&resource, wanted, &live.head);
         });
+    }
+
+    /// With a dead ARN in its annotation, the controller would conflict with the new subscription for good.
+    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &Tagged) {
+        let Some((uid, stale)) = wanted.pointer.clone().filter(|(_, arn)| *arn != live.arn) else { return };
+        let (namespace, name) = wanted.policy.split_once('/').unwrap_or_default();
+        let annotations = tags_of([(key::SUBSCRIPTION, &live.arn)]);
+        let step = Step::Annotate {
+            kind: &kinds::LOG_POLICY,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            uid,
+            annotations,
+        };
+        let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
+        self.drifts.push(
+            Drift::field(resource, Class::Logging, difference, Remedy::Step(step)).caused_by([creation_of(&live.id)]),
+        );
     }
 
     fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {

@@ -29,7 +29,7 @@ impl Diff<'_> {
         let resource = Resource::new(&path, &live.head.id);
         self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.head.id);
         match &wanted.role {
-            NetworkRole::Declares { extra_tags } => self.declared_network(&resource, extra_tags, live),
+            NetworkRole::Declares { extra_tags, .. } => self.declared_network(&resource, wanted, extra_tags, live),
             NetworkRole::Uses { has_sibling_policies, .. } => {
                 self.used_network(&resource, wanted, live, *has_sibling_policies)
             }
@@ -39,14 +39,14 @@ impl Diff<'_> {
     fn missing_network(&mut self, path: &Path, wanted: &desired::Network) {
         let resource = self.vacant(path);
         let name = &wanted.name;
-        let anchor = self.before.anchor.clone().map(|anchor| anchor.lost(self.moment));
+        let anchor = self.network_anchor(wanted, None);
         let declares_nothing =
             wanted.policies == Policies::default() && !matches!(wanted.vpc_association, VpcAssociation::Wanted { .. });
         let remedy = match (&wanted.role, &anchor) {
             _ if self.live.lookups.get(name).is_some_and(|ids| ids.len() > 1) => {
                 Remedy::Blocked(format!("several service networks are called {name}"))
             }
-            (NetworkRole::Declares { extra_tags }, Some(anchor)) => Remedy::Step(Step::CreateNetwork {
+            (NetworkRole::Declares { extra_tags, .. }, Some(anchor)) => Remedy::Step(Step::CreateNetwork {
                 name: name.clone(),
                 iam: anchor.auth.iam,
                 tags: self.full_tags(&Tags::new(), extra_tags),
@@ -58,7 +58,7 @@ impl Diff<'_> {
                 return;
             }
             (NetworkRole::Uses { has_object: true, .. }, _) => {
-                Remedy::Blocked(format!("it has to be restored first, for servicenetwork/{name}"))
+                Remedy::Blocked("it has to be restored first, for its ServiceNetwork object".to_owned())
             }
             (NetworkRole::Uses { .. }, _) => Remedy::Blocked(
                 "no ServiceNetwork object declares it; create it again with whatever made it, or declare one"
@@ -73,7 +73,23 @@ impl Diff<'_> {
         self.memory.anchor = anchor;
     }
 
-    fn declared_network(&mut self, resource: &Resource, extra_tags: &Tags, live: &live::Network) {
+    /// What we remember. If that network is gone, its successor is owed the auth that is declared by now.
+    fn network_anchor(&self, wanted: &desired::Network, live_id: Option<&String>) -> Option<Anchor> {
+        let anchor = self.before.anchor.clone()?;
+        let mut anchor = if live_id == Some(&anchor.it.id) { anchor } else { anchor.lost(self.moment) };
+        if let (NetworkRole::Declares { auth: Some(auth), .. }, true) = (&wanted.role, anchor.auth_is_owed) {
+            anchor.auth = auth.clone();
+        }
+        Some(anchor)
+    }
+
+    fn declared_network(
+        &mut self,
+        resource: &Resource,
+        wanted: &desired::Network,
+        extra_tags: &Tags,
+        live: &live::Network,
+    ) {
         let head = &live.head;
         let is_bound = self.before.anchor.as_ref().is_some_and(|anchor| anchor.it.id == head.id);
         let unmarked = || "it has no ManagedBy tag, and undrift has never seen that it had one".to_owned();
@@ -86,13 +102,11 @@ impl Diff<'_> {
                 head.tags.get(key::MANAGED_BY).cloned(),
             );
             let drift = Drift::whole(resource, State::Modified, Class::Tags, vec![difference], Remedy::Blocked(reason));
-            self.drifts.push(drift.caused_by(retagging_of(&head.id)));
-            self.cut_short = true;
-            return;
+            return self.stand_back(drift.caused_by(retagging_of(&head.id)), self.before.anchor.clone());
         }
         self.remember(&resource.path, head);
         let sighting = Sighting { head, dns_name: None, access: &live.access, visitors: Vec::new() };
-        let mut anchor = Anchor::after(self.before.anchor.clone(), &sighting, self.moment);
+        let mut anchor = Anchor::after(self.network_anchor(wanted, Some(&head.id)), &sighting, self.moment);
         self.owning_tags(resource, head, &self.full_tags(&Tags::new(), extra_tags));
         let has_its_auth = self.auth(resource, head, &live.access.auth, None, Some(&mut anchor));
         self.owed_shares(&resource.path, &live.access, &anchor, has_its_auth);
@@ -262,13 +276,16 @@ impl Diff<'_> {
 
     fn unwanted_vpc_association(&mut self, path: &Path, live: &live::VpcAssociation) {
         let id = &live.head.id;
+        let step = Step::DissociateVpc { association: id.clone() };
         let remedy = match live.status {
-            Status::Deleting => return,
+            Status::Deleting if !self.attempts.iter().any(|attempt| attempt.step == step) => return,
             _ if !self.is_marked_ours(&live.head) => {
                 Remedy::Report("its policy says associateWithVpc: false, but this cluster did not make it".to_owned())
             }
-            Status::Creating | Status::Updating => Remedy::Await("Lattice is at work on the association".to_owned()),
-            _ => Remedy::Step(Step::DissociateVpc { association: id.clone() }),
+            Status::Creating | Status::Updating | Status::Deleting => {
+                Remedy::Await("Lattice is at work on the association".to_owned())
+            }
+            _ => Remedy::Step(step),
         };
         let drift = Drift::whole(
             &Resource::new(path, id),

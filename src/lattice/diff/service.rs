@@ -27,10 +27,7 @@ impl<'a> Diff<'a> {
         let anchor = self.before.anchor.clone().filter(|anchor| anchor.name == wanted.name);
         let live = self.live.service.as_ref();
         if let Some(drift) = live.and_then(|live| self.not_ours(&path, wanted, live, anchor.as_ref())) {
-            // We forget it too, so that losing its tags later does not make it ours again.
-            self.drifts.push(drift);
-            self.cut_short = true;
-            return;
+            return self.stand_back(drift, anchor);
         }
 
         if live.is_some() || anchor.is_some() {

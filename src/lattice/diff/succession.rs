@@ -10,8 +10,9 @@ use crate::{
     lattice::{
         desired::{DnsRecords, Pointers},
         live::{Access, Status},
-        memory::{Anchor, Standing},
+        memory::{Anchor, Memory, Standing},
         model::{key, tags_of},
+        objects::kinds,
         step::Step,
     },
     report::Replacement,
@@ -24,6 +25,21 @@ pub fn loss_of(anchor: &Anchor) -> Option<Cause> {
 }
 
 impl Diff<'_> {
+    /// Ends the look at a service or a network that has the wanted name and is not ours.
+    ///
+    /// One that was ours is forgotten, so that losing its tags later does not make it ours again.
+    /// A namesake may yet be adopted by the controller, and is then owed what ours had.
+    pub(super) fn stand_back(&mut self, drift: Drift, anchor: Option<Anchor>) {
+        let lost = anchor
+            .filter(|anchor| Some(&anchor.it.id) != drift.resource.id.as_ref())
+            .map(|anchor| anchor.lost(self.moment));
+        self.drifts.push(drift.caused_by(lost.as_ref().and_then(loss_of)));
+        if lost.is_some() {
+            self.memory = Memory { anchor: lost, ..self.before.clone() };
+        }
+        self.cut_short = true;
+    }
+
     pub(super) fn owed_shares(&mut self, parent: &Path, live: &Access, anchor: &Anchor, has_its_auth: bool) {
         for (share, _) in anchor.shares.iter().flatten().filter(|(_, standing)| **standing == Standing::Owed) {
             let remedy = match live.shares.as_ref().map(|shares| shares.get(share)) {
@@ -51,8 +67,10 @@ impl Diff<'_> {
             (key::DOMAIN_NAME, anchor.it.dns_name.as_ref(), &pointers.dns_name),
         ] {
             if let Some(desired) = desired.filter(|desired| Some(*desired) != found.as_ref()) {
-                let step = Step::AnnotateRoute {
-                    route: self.owner.clone(),
+                let step = Step::Annotate {
+                    kind: kinds::of_route(self.owner.kind),
+                    namespace: self.owner.namespace.clone(),
+                    name: self.owner.name.clone(),
                     uid: pointers.route_uid.clone(),
                     annotations: tags_of([(name, desired)]),
                 };

@@ -4,9 +4,8 @@ mod priorities;
 
 use super::{live::Live, step::Step};
 use crate::{
-    drift::{Drift, Remedy, State},
+    drift::{Class, Drift, Remedy, State},
     engine::{Attempt, Permit, Planned, Ruling},
-    failure::FailureKind,
 };
 
 const TARGETS_PER_CALL: usize = 100;
@@ -28,10 +27,6 @@ enum Stage {
 }
 
 pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
-    // At a quota, AWS does not let the old and the new exist together.
-    let is_full = attempts
-        .iter()
-        .any(|attempt| attempt.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::OverQuota));
     let unclaimed: Vec<&Drift<Step>> = (rulings.iter().map(|ruling| &ruling.drift))
         .filter(|drift| matches!(drift.remedy, Remedy::Step(Step::Tag { reclaims: true, .. })))
         .collect();
@@ -42,7 +37,10 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         let stage = match stage(step) {
             Stage::Reclaim => Stage::Reclaim,
             _ if unclaimed.iter().any(|unclaimed| unclaimed.resource.path.contains(&drift.scope)) => continue,
-            Stage::Remove if is_full => Stage::MakeRoom,
+            Stage::Remove if attempts.iter().any(|attempt| needs_its_room(attempt, step)) => Stage::MakeRoom,
+            Stage::MakeRoom if matches!(step, Step::DeleteListener { .. }) && !rulings.iter().all(may_be_restored) => {
+                continue;
+            }
             Stage::Remove if rulings.iter().any(|other| must_precede(other, drift)) => continue,
             stage => stage,
         };
@@ -81,8 +79,29 @@ fn stage(step: &Step) -> Stage {
         | Step::Tag { .. }
         | Step::CreateLog { .. }
         | Step::SetLogDestination { .. }
-        | Step::AnnotateRoute { .. }
+        | Step::Annotate { .. }
         | Step::PointDns { .. } => Stage::Tidy,
+    }
+}
+
+/// At a quota, AWS does not let the old and the new exist together.
+fn needs_its_room(attempt: &Attempt<Step>, removal: &Step) -> bool {
+    attempt.hit_a_quota()
+        && match (&attempt.step, removal) {
+            (Step::CreateRule { on, .. }, Step::DeleteRule { on: other, .. }) => on == other,
+            (Step::CreateListener { .. }, Step::DeleteListener { .. }) => true,
+            _ => false,
+        }
+}
+
+/// A listener gives up its port only if nothing else keeps the declared one from taking it.
+fn may_be_restored(ruling: &Ruling<Step>) -> bool {
+    let Ruling { drift, permit } = ruling;
+    let is_missing = drift.state == State::Missing && drift.scope == drift.resource.path;
+    match drift.class {
+        Class::Routing if is_missing => *permit == Permit::Go,
+        Class::Targets => !is_missing,
+        _ => true,
     }
 }
 
@@ -90,10 +109,7 @@ fn stage(step: &Step) -> Stage {
 fn must_precede(addition: &Ruling<Step>, removal: &Drift<Step>) -> bool {
     let is_back_by_then =
         addition.permit == Permit::Go && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
-    addition.drift.state == State::Missing
-        && addition.drift.class == removal.class
-        && !matches!(addition.permit, Permit::No(_))
-        && !is_back_by_then
+    addition.drift.state == State::Missing && addition.drift.class == removal.class && !is_back_by_then
 }
 
 /// Makes `earlier` do the work of `step` too, if one call can.
@@ -120,7 +136,9 @@ fn absorb(earlier: &mut Step, step: &Step) -> bool {
             *matcher = matcher.take().or_else(|| new_matcher.clone());
             *action = action.take().or_else(|| new_action.clone());
         }
-        (Step::AnnotateRoute { annotations, .. }, Step::AnnotateRoute { annotations: more, .. }) => {
+        (Step::Annotate { uid, annotations, .. }, Step::Annotate { uid: other, annotations: more, .. })
+            if uid == other =>
+        {
             annotations.extend(more.clone())
         }
         _ => return false,
