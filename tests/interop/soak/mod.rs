@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{
     aws::{Call, Caller},
     console::backend_of,
+    faults::{Effect, Fault},
 };
 
 use self::{
@@ -25,7 +26,23 @@ use crate::{repairs::assert_controller_agrees, replica::Replica, rig::Rig, world
 
 const ROUTES: usize = 3;
 /// The pauses between a round's actions are of the order of a pass of either side, so that the two overlap.
-const LONGEST_PAUSE_MS: usize = 80;
+const LONGEST_PAUSE_MS: usize = 150;
+/// In half the rounds, undrift's first call of each of these takes long enough for the controller to overtake it.
+const WRITES: [&str; 12] = [
+    "CreateService",
+    "CreateServiceNetworkServiceAssociation",
+    "CreateListener",
+    "CreateRule",
+    "UpdateRule",
+    "BatchUpdateRule",
+    "DeleteRule",
+    "CreateTargetGroup",
+    "UpdateTargetGroup",
+    "RegisterTargets",
+    "DeregisterTargets",
+    "TagResource",
+];
+const SLOW_WRITE: Duration = Duration::from_millis(250);
 const MOST_NUDGES: usize = 8;
 /// The collector runs every 30 seconds, and needs two runs for a group that has targets.
 const COLLECTION: Duration = Duration::from_secs(100);
@@ -54,7 +71,13 @@ struct Soak {
 impl Drop for Soak {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("failed with SOAK_SEED={}:\n{}", self.seed, self.story.join("\n"));
+            let log = self.rig.function.logs();
+            let log = log[log.len().saturating_sub(8)..].join("\n");
+            eprintln!(
+                "failed with SOAK_SEED={}:\n{}\nundrift's log ends with:\n{log}",
+                self.seed,
+                self.story.join("\n")
+            );
         }
     }
 }
@@ -81,11 +104,16 @@ impl Soak {
         (self.replica, self.began) = (Replica::of(&self.rig.aws), self.rig.aws.call_count());
         self.story = vec![format!("round {round}")];
         let mut referee = Referee::new(self.declared(), self.began);
+        self.rig.faults.clear();
+        if dice.one_in(2) {
+            for operation in WRITES {
+                self.rig.faults.add(Fault::new(Effect::Delay(SLOW_WRITE)).operation(operation).times(1));
+            }
+        }
         self.act(round, dice, &mut referee).await;
         self.converge(&mut referee).await;
-        self.assert_no_duplicate_of_ours();
         self.count("writes by undrift", referee.judged);
-        self.count("facts that an overtaken write turned back for a moment", referee.crossings());
+        self.count("facts that an overtaken write made wrong for a moment", referee.overtaken_count());
     }
 
     /// Two to four actions, most of them on one route.
@@ -131,6 +159,7 @@ impl Soak {
                 continue;
             }
 
+            assert_eq!(referee.undone(&gaps), [""; 0], "undrift undid a change of the spec");
             let mark = self.rig.aws.call_count();
             let findings = self.sweep().await;
             self.story.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
@@ -145,7 +174,8 @@ impl Soak {
             self.count("routes repaired by a sweep", routes_of(mended).len());
             let lack_evidence =
                 routes_of(others.iter().copied().filter(|it| text(&it["reason"]).contains("never seen")));
-            assert!(others.iter().all(|finding| finding["outcome"] == "reported"));
+            // What leans on a resource that is only reported is deferred.
+            assert!(others.iter().all(|it| it["outcome"] == "reported" || it["outcome"] == "deferred"));
             assert_eq!(routes_of(others), lack_evidence, "a route is left as it is for another reason");
             self.nudge(lack_evidence, "routes only reported, then settled by a forced pass").await;
         }
@@ -181,11 +211,11 @@ impl Soak {
             ));
             referee.judge(&effect, &calls).unwrap_or_else(|why| panic!("{why}"));
         }
+        self.assert_no_duplicate_of_ours();
         let (actual, declared) = (facts_in(&self.replica.picture), self.declared());
         let is_collectable = |fact: &&String| self.specs.iter().any(|spec| spec.has_dropped(fact));
         let gaps: Facts =
             actual.symmetric_difference(&declared).filter(|fact| !is_collectable(fact)).cloned().collect();
-        assert_eq!(referee.undone(&gaps), [""; 0], "undrift undid the controller's change");
         gaps
     }
 
@@ -196,6 +226,8 @@ impl Soak {
         let needed: Vec<String> = self.specs.iter().flat_map(Spec::groups).collect();
         let is_collectable = |finding: &Value| {
             let name = text(&finding["resource"]).strip_prefix("target group ").filter(|_| finding["drift"] == "extra");
+            // A group that is wanted goes by its Service's name, and what is extra in it is a target.
+            let name = name.filter(|name| name.starts_with("k8s-"));
             name.is_some_and(|name| !needed.iter().any(|it| it == backend_of(&json!({"name": name}))))
         };
         let is_news = |finding: &Value| finding["outcome"] == "replaced" && finding["drift"].is_null();

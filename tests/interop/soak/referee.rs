@@ -21,15 +21,15 @@ pub struct Referee {
     generations: Vec<Generation>,
     /// Who last made each fact true or false.
     last_writers: BTreeMap<String, String>,
-    /// The facts that undrift turned back right after the controller, against the newest spec.
-    crossed: Facts,
+    /// The facts that undrift wrote against the newest spec, which had come while the write was on its way.
+    overtaken: Facts,
     pub judged: usize,
 }
 
 impl Referee {
     pub fn new(facts: Facts, began: usize) -> Self {
         let generations = vec![Generation { facts, from: began, until: usize::MAX }];
-        Self { began, generations, last_writers: BTreeMap::new(), crossed: Facts::new(), judged: 0 }
+        Self { began, generations, last_writers: BTreeMap::new(), overtaken: Facts::new(), judged: 0 }
     }
 
     pub fn declare(&mut self, facts: Facts, sent: usize, answered: usize) {
@@ -47,7 +47,7 @@ impl Referee {
         let current: Vec<&Generation> =
             self.generations.iter().filter(|it| it.from <= effect.index && looked < it.until).collect();
         for fact in before.symmetric_difference(&after) {
-            let previous = self.last_writers.insert(fact.clone(), effect.call.caller.clone());
+            self.last_writers.insert(fact.clone(), effect.call.caller.clone());
             let holds = after.contains(fact);
             let agrees = |generation: &&Generation| generation.facts.contains(fact) == holds;
             // A rule may wait at a free priority until its own is vacated.
@@ -59,22 +59,21 @@ impl Referee {
                     "undrift made {fact:?} {holds}, against every spec since its last look: {effect:?}"
                 ));
             }
-            if previous.as_deref() == Some(Caller::Controller.name()) && !current.last().is_some_and(agrees) {
-                self.crossed.insert(fact.clone());
+            if !current.last().is_some_and(agrees) {
+                self.overtaken.insert(fact.clone());
             }
         }
         Ok(())
     }
 
-    /// How many facts were turned back by a write that a newer spec had overtaken on its way.
-    pub fn crossings(&self) -> usize {
-        self.crossed.len()
+    pub fn overtaken_count(&self) -> usize {
+        self.overtaken.len()
     }
 
-    /// Those of `gaps`, the facts that are still wrong once all is at rest, that undrift left undone.
+    /// Those of `gaps`, the facts that are still wrong once all is at rest, that such a write left behind.
     pub fn undone<'a>(&self, gaps: &'a Facts) -> Vec<&'a String> {
         let is_ours = |fact: &&String| self.last_writers[*fact] == Caller::Undrift.name();
-        gaps.iter().filter(|fact| self.crossed.contains(*fact)).filter(is_ours).collect()
+        gaps.iter().filter(|fact| self.overtaken.contains(*fact)).filter(is_ours).collect()
     }
 }
 
