@@ -164,6 +164,8 @@ impl Soak {
             let findings = self.sweep().await;
             self.story.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
             if findings.is_empty() {
+                // A requeue that was cut short still fires later, and may close the gaps between the sweep's looks.
+                let gaps = if gaps.is_empty() { gaps } else { self.rest(referee).await };
                 assert_eq!(gaps, Facts::new(), "a sweep is blind to these");
                 let is_repair = |it: &Call| it.write && it.service != "dynamodb" && it.caller == Caller::Undrift.name();
                 return assert_eq!(self.rig.aws.calls_after(mark).into_iter().find(is_repair), None);
