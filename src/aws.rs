@@ -110,9 +110,18 @@ impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> 
     fn during(self, action: &str) -> Result<T> {
         self.map_err(|error| {
             let (kind, remedy) = match error.code() {
-                Some("ResourceNotFoundException" | "UnknownResourceException") => (FailureKind::NotFound, ""),
-                Some("AccessDeniedException") => (FailureKind::Denied, "; allow that action to undrift's role"),
-                Some("ServiceQuotaExceededException") => (FailureKind::OverQuota, "; raise the quota"),
+                Some(
+                    "ResourceNotFoundException"
+                    | "UnknownResourceException"
+                    | "AcceleratorNotFoundException"
+                    | "ListenerNotFoundException",
+                ) => (FailureKind::NotFound, ""),
+                Some("AccessDeniedException" | "AccessDenied") => {
+                    (FailureKind::Denied, "; allow that action to undrift's role")
+                }
+                Some("ServiceQuotaExceededException" | "LimitExceededException") => {
+                    (FailureKind::OverQuota, "; raise the quota")
+                }
                 Some("ConditionalCheckFailedException") => (FailureKind::ConditionFailed, ""),
                 _ => (FailureKind::Other, ""),
             };
@@ -128,4 +137,14 @@ impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> 
 /// The account in an ARN.
 pub fn account_of(arn: &str) -> Option<&str> {
     arn.split(':').nth(4)
+}
+
+pub fn required<T>(value: Option<T>, what: &str) -> Result<T> {
+    value.ok_or_else(|| {
+        Failure::new(format!("AWS replied without {what}, or with one that this release of undrift does not know"))
+    })
+}
+
+pub fn text(value: &Option<impl AsRef<str>>) -> Option<String> {
+    value.as_ref().map(|value| value.as_ref().to_owned())
 }

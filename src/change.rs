@@ -50,3 +50,21 @@ impl Cause {
             && !self.exceptions.iter().any(named)
     }
 }
+
+/// The words by which a change names a part of a resource.
+pub mod detail {
+    use std::net::IpAddr;
+
+    pub fn member(name: &str) -> String {
+        format!("member:{name}")
+    }
+
+    /// A target's address without its port, which a caller may leave out, or an endpoint's id.
+    pub fn target(id: &str) -> String {
+        format!("target:{}", id.parse::<IpAddr>().map_or_else(|_| id.to_owned(), |address| address.to_string()))
+    }
+
+    pub fn tag(id: &str, key: &str) -> String {
+        format!("tag:{id}:{key}")
+    }
+}

@@ -24,6 +24,10 @@ impl Clock {
         Self { started_at: Timestamp::now(), started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
     }
 
+    pub fn halved(self) -> Self {
+        Self { budget: self.budget / 2, ..self }
+    }
+
     pub fn now(&self) -> Timestamp {
         self.started_at + self.started.elapsed()
     }

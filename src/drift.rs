@@ -5,7 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::change::{Cause, Change};
+use crate::{
+    change::{Cause, Change},
+    report::Outcome,
+};
 
 /// A resource's place under its owner, such as `service cart-shop > listener HTTP:80`.
 /// Unlike an id, it survives deletion and rebuilding.
@@ -82,6 +85,20 @@ impl Difference {
     }
 }
 
+pub fn json(value: impl Serialize) -> Value {
+    serde_json::to_value(value).expect("our own types serialize")
+}
+
+/// A field of a resource that is missing.
+pub fn absent(field: &str, desired: impl Serialize) -> Difference {
+    Difference::new(field, json(desired), Value::Null)
+}
+
+/// A field that nothing declares.
+pub fn unwanted(field: &str, live: impl Serialize) -> Difference {
+    Difference::new(field, Value::Null, json(live))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy<Step> {
     /// This write removes the drift, or is the next one towards that.
@@ -92,6 +109,8 @@ pub enum Remedy<Step> {
     Needs(String),
     /// Nothing can be written until someone acts, and the owner is not in sync.
     Blocked(String),
+    /// The same, with an outcome other than `reported`.
+    Ends(Outcome, String),
     /// Not ours to change. The rest of the owner can still count as in sync.
     Report(String),
     /// The cluster says nothing about it, so it is worth a finding only when a change names it.
@@ -139,10 +158,27 @@ impl<Step> Drift<Step> {
 
     /// One field of a resource.
     pub fn field(resource: &Resource, class: Class, difference: Difference, remedy: Remedy<Step>) -> Self {
-        Self {
-            scope: resource.path.child(&difference.field),
-            ..Self::whole(resource, State::Modified, class, vec![difference], remedy)
-        }
+        Self::fields(resource, &difference.field.clone(), class, vec![difference], remedy)
+    }
+
+    /// Fields that can only be repaired together.
+    pub fn fields(
+        resource: &Resource,
+        name: &str,
+        class: Class,
+        differences: Vec<Difference>,
+        remedy: Remedy<Step>,
+    ) -> Self {
+        Self { scope: resource.path.child(name), ..Self::whole(resource, State::Modified, class, differences, remedy) }
+    }
+
+    pub fn step(&self) -> Option<&Step> {
+        if let Remedy::Step(step) = &self.remedy { Some(step) } else { None }
+    }
+
+    /// Whether the resource itself is missing, as opposed to a part of it.
+    pub fn is_missing_resource(&self) -> bool {
+        self.state == State::Missing && self.scope == self.resource.path
     }
 
     pub fn caused_by(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {

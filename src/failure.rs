@@ -40,6 +40,16 @@ impl<T> Tolerate<T> for Result<T> {
     }
 }
 
+/// Starts a read over, a few times, if something that it listed was gone before it could be fetched.
+pub async fn read_whole<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
+    for _ in 0..4 {
+        if let Some(whole) = read().await.tolerate(FailureKind::NotFound)? {
+            return Ok(whole);
+        }
+    }
+    read().await
+}
+
 /// An error with all its causes on one line.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());

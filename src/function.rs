@@ -5,6 +5,7 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
+    accelerator::Accelerators,
     aws::{self, Pace},
     clock::Clock,
     cluster::Cluster,
@@ -13,7 +14,7 @@ use crate::{
     report::Report,
     settings::Settings,
     state::Store,
-    trigger::{self, Trigger},
+    trigger::{self, Service, Trigger},
 };
 
 /// Serves invocations from the Lambda runtime API until the process is stopped.
@@ -22,8 +23,8 @@ use crate::{
 ///
 /// When the `UNDRIFT_*` variables are missing or invalid, or the runtime API cannot be reached.
 pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
-    let engine = match start().await {
-        Ok(engine) => Ok(engine),
+    let engines = match start().await {
+        Ok(engines) => Ok(engines),
         Err(message) => {
             tracing::error!(error = message, "undrift is not set up correctly");
             Err(message)
@@ -31,37 +32,48 @@ pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
     };
     lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| async {
         // A bad setting fails each invocation, which puts the remedy in front of whoever called.
-        let engine = engine.as_ref().map_err(|message| diagnostic("InvalidSettings", message))?;
+        let engines = engines.as_ref().map_err(|message| diagnostic("InvalidSettings", message))?;
         let span = tracing::info_span!("invocation", request_id = event.context.request_id);
-        handle(engine, event).instrument(span).await
+        handle(engines, event).instrument(span).await
     }))
     .await
 }
 
-async fn start() -> Result<Engine<Lattice>, String> {
+struct Engines {
+    lattice: Engine<Lattice>,
+    accelerators: Engine<Accelerators>,
+}
+
+async fn start() -> Result<Engines, String> {
     let settings = Settings::from_env().map_err(|error| error.to_string())?;
     let config = aws::load_config().await;
-    let pace = Pace::new(settings.call_rate);
-    let cluster = Cluster::new(&config, &settings.cluster);
-    Ok(Engine {
-        domain: Lattice::new(&pace.applied_to(&config), cluster, &settings),
-        store: Store::new(&config, &settings.table),
-        pace,
-        settings,
+    let (pace, store) = (Pace::new(settings.call_rate), Store::new(&config, &settings.table));
+    let (paced, cluster) = (pace.applied_to(&config), Cluster::new(&config, &settings.cluster));
+    let (lattice, accelerators) =
+        (Lattice::new(&paced, cluster.clone(), &settings), Accelerators::new(&paced, cluster, &settings));
+    Ok(Engines {
+        lattice: Engine { domain: lattice, store: store.clone(), pace: pace.clone(), settings: settings.clone() },
+        accelerators: Engine { domain: accelerators, store, pace, settings },
     })
 }
 
-async fn handle(engine: &Engine<Lattice>, event: LambdaEvent<Value>) -> Result<Report, Diagnostic> {
+async fn handle(Engines { lattice, accelerators }: &Engines, event: LambdaEvent<Value>) -> Result<Report, Diagnostic> {
     let clock = Clock::until(event.context.deadline());
-    let trigger = trigger::parse(event.payload, &engine.settings.trusted_roles)
+    let trigger = trigger::parse(event.payload, &lattice.settings.trusted_roles)
         .map_err(|error| diagnostic("UnknownPayload", &error))?;
     let report = match trigger {
         Trigger::Ignored(why) => {
             tracing::debug!(why, "event ignored");
             return Ok(Report::default());
         }
-        Trigger::Change(change) => Box::pin(engine.on_change(change, clock)).await,
-        Trigger::Sweep(start) => Box::pin(engine.sweep(start, clock)).await,
+        Trigger::Change(Service::Lattice, change) => Box::pin(lattice.on_change(change, clock)).await,
+        Trigger::Change(Service::Accelerator, change) => Box::pin(accelerators.on_change(change, clock)).await,
+        Trigger::Sweep(start) => {
+            // Accelerators are few, so they go first. They get only part of the time, in case their API is out of reach.
+            let first = Box::pin(accelerators.sweep(start, clock.halved())).await;
+            let second = Box::pin(lattice.sweep(start, clock)).await;
+            first.and_then(|first| Ok(first.and(second?)))
+        }
     };
     // An error makes Lambda deliver the event again, so a change that was not journalled is not lost.
     let report = report.map_err(|failure| diagnostic("StateUnavailable", &failure))?;

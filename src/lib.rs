@@ -1,7 +1,8 @@
-//! undrift puts Amazon VPC Lattice resources back to what an EKS cluster declares.
+//! undrift puts Amazon VPC Lattice and AWS Global Accelerator resources back to what an EKS cluster declares.
 //!
 //! `docs/architecture.md` maps the modules and the invariants that each one keeps.
 
+mod accelerator;
 mod aws;
 mod change;
 mod clock;
@@ -19,6 +20,8 @@ mod settings;
 mod state;
 mod trigger;
 
+#[doc(hidden)]
+pub use accelerator::describe_accelerators;
 pub use function::run_lambda;
 #[doc(hidden)]
 pub use lattice::describe_desired;

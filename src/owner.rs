@@ -24,11 +24,12 @@ pub enum OwnerKind {
     HttpRoute,
     GrpcRoute,
     TlsRoute,
+    GlobalAccelerator,
 }
 
 impl OwnerKind {
     pub const ROUTES: [Self; 3] = [Self::HttpRoute, Self::GrpcRoute, Self::TlsRoute];
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Cluster,
         Self::ServiceNetwork,
         Self::Gateway,
@@ -36,6 +37,7 @@ impl OwnerKind {
         Self::HttpRoute,
         Self::GrpcRoute,
         Self::TlsRoute,
+        Self::GlobalAccelerator,
     ];
 
     /// The kind as Kubernetes spells it.
@@ -48,6 +50,7 @@ impl OwnerKind {
             Self::HttpRoute => "HTTPRoute",
             Self::GrpcRoute => "GRPCRoute",
             Self::TlsRoute => "TLSRoute",
+            Self::GlobalAccelerator => "GlobalAccelerator",
         }
     }
 

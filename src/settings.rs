@@ -19,6 +19,8 @@ pub struct Settings {
     /// How long a loosening of access, or a removal, must stand before a rebuild follows it.
     pub settling_time: Duration,
     pub clear_standalone: bool,
+    /// How long a controller that we woke has to replace an accelerator.
+    pub controller_wait: Duration,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -30,7 +32,7 @@ pub enum SettingsError {
 }
 
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
-const DEFAULT_SETTLING_SECONDS: u64 = 600;
+const DEFAULT_SECONDS: u64 = 600;
 
 impl Settings {
     pub fn from_env() -> Result<Self, SettingsError> {
@@ -53,7 +55,9 @@ impl Settings {
         trusted_roles.push(own_role);
 
         let call_rate = variables.optional("UNDRIFT_CALL_RATE", "a number of calls a second, 1 or more")?;
-        let settling = variables.optional("UNDRIFT_SETTLING_SECONDS", "a whole number of seconds")?;
+        let seconds = |name| {
+            Ok(Duration::from_secs(variables.optional(name, "a whole number of seconds")?.unwrap_or(DEFAULT_SECONDS)))
+        };
         Ok(Self {
             cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
             table: variables.required("UNDRIFT_TABLE", "the name of the DynamoDB table")?,
@@ -63,7 +67,8 @@ impl Settings {
             call_rate: call_rate.unwrap_or(DEFAULT_CALL_RATE),
             controller_cluster_name: variables.text("UNDRIFT_CONTROLLER_CLUSTER_NAME"),
             controller_namespace: variables.text("UNDRIFT_CONTROLLER_NAMESPACE"),
-            settling_time: Duration::from_secs(settling.unwrap_or(DEFAULT_SETTLING_SECONDS)),
+            settling_time: seconds("UNDRIFT_SETTLING_SECONDS")?,
+            controller_wait: seconds("UNDRIFT_CONTROLLER_WAIT_SECONDS")?,
             clear_standalone: variables.optional("UNDRIFT_CLEAR_STANDALONE", "true or false")?.unwrap_or(false),
         })
     }

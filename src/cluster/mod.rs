@@ -1,7 +1,11 @@
 //! Typed reads from the cluster's Kubernetes API.
 
+mod deployment;
 mod login;
 mod object;
+mod table;
+
+use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use kube::core::{
@@ -12,14 +16,19 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::failure::{Failure, FailureKind, Result, Tolerate, with_causes};
+pub use deployment::{Container, Deployment, settings_in_force};
 pub use login::Facts;
 use login::Login;
-pub use object::{Condition, Ignored, Kind, Metadata, Object, Selector, is_name, null_as_default};
+pub(crate) use object::lenient;
+pub use object::{Condition, Ignored, Kind, Metadata, Object, Selector, is_name, null_as_default, of_kind};
+pub use table::Table;
 
 const PAGE_SIZE: u32 = 250;
 
+/// Clones share one login.
+#[derive(Clone)]
 pub struct Cluster {
-    login: Login,
+    login: Arc<Login>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +49,7 @@ struct PageMetadata {
 
 impl Cluster {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
-        Self { login: Login::new(config, name) }
+        Self { login: Arc::new(Login::new(config, name)) }
     }
 
     pub async fn facts(&self) -> Result<Facts> {

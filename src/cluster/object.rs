@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::Value;
 
 #[derive(Debug, PartialEq)]
 pub struct Kind {
@@ -14,6 +15,22 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub const SERVICE: Self = Self::built_in("v1", "services");
+    pub const DEPLOYMENT: Self = Self::built_in("apps/v1", "deployments");
+    pub const GATEWAY: Self = Self::custom("gateway.networking.k8s.io/v1", "gateways");
+
+    pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version, plural, custom: false }
+    }
+
+    pub const fn custom(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version, plural, custom: true }
+    }
+
+    pub fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
     pub(super) fn path(&self, namespace: &str) -> String {
         let Self { api_version, plural, .. } = self;
         let root = if api_version.contains('/') { "apis" } else { "api" };
@@ -22,6 +39,19 @@ impl Kind {
             _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
         }
     }
+}
+
+/// Gives each struct Kubernetes' spelling of its fields, and lets any of them be absent.
+macro_rules! lenient {
+    ($($item:item)*) => {
+        $(#[derive(Debug, Default, serde::Deserialize)] #[serde(default, rename_all = "camelCase")] $item)*
+    };
+}
+pub(crate) use lenient;
+
+/// The objects of one kind among `documents`, which hold several.
+pub fn of_kind<T: DeserializeOwned>(documents: &[Value], kind: &str) -> serde_json::Result<Vec<T>> {
+    documents.iter().filter(|document| document["kind"] == kind).map(T::deserialize).collect()
 }
 
 pub fn is_name(text: &str) -> bool {

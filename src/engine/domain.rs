@@ -5,15 +5,19 @@ use std::{collections::BTreeSet, fmt::Display, time::Duration};
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::Declared;
 use crate::{
     change::Change,
     drift::{Drift, Path},
     failure::{FailureKind, Result},
     owner::Owner,
-    report::{Finding, Outcome, Replacement},
+    report::{Finding, Replacement},
 };
 
 pub trait Domain: Sized {
+    /// Keeps this domain's sweep apart from the others' in the table.
+    const NAME: &str;
+
     type Desired;
     type Live;
     type Memory: Remembered;
@@ -52,31 +56,6 @@ pub trait Domain: Sized {
 pub trait Remembered: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// The resources whose changes concern this owner.
     fn ids(&self) -> BTreeSet<String>;
-}
-
-/// What the cluster says about an owner.
-#[derive(Debug)]
-pub enum Declared<Desired> {
-    /// There is no such object, or the controller has nothing to do with it.
-    Absent,
-    /// There is no desired state that we can trust.
-    SetAside {
-        outcome: Outcome,
-        reason: String,
-    },
-    Wants(Wants<Desired>),
-}
-
-#[derive(Debug)]
-pub struct Wants<Desired> {
-    pub uid: String,
-    pub desired: Desired,
-    /// Equal for equal desired states, targets aside.
-    pub fingerprint: String,
-    /// Why nothing may be written for this owner.
-    pub report_only: Option<String>,
-    /// When the controller last started a pass on the owner.
-    pub controller_active_at: Option<Timestamp>,
 }
 
 /// One owner, as a domain sees it.
@@ -136,7 +115,7 @@ pub enum Permit {
     No(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Planned<Step> {
     pub step: Step,
     /// The drifts that it serves.

@@ -51,9 +51,9 @@ impl<D: Domain> Engine<D> {
         }
 
         if concerns_others {
-            let cluster = Owner::cluster(&self.settings.cluster);
-            self.store.journal(&cluster, change.at, &entry).await?;
-            self.store.open_change(&cluster, &change, clock.now()).await?;
+            let sweeper = self.sweeper();
+            self.store.journal(&sweeper, change.at, &entry).await?;
+            self.store.open_change(&sweeper, &change, clock.now()).await?;
             report.absorb(Box::pin(self.sweep(SweepStart::SharedCheck, clock)).await?);
         }
         Ok(report)

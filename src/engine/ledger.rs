@@ -8,7 +8,7 @@ use super::{Permit, Ruling, Succession};
 use crate::{
     change::Change,
     clock::elapsed,
-    drift::{Difference, Drift, Path, Remedy, State},
+    drift::{Difference, Drift, Path, Remedy},
     owner::Owner,
     policy::{self, Evidence, Mode, Verdict},
     report::{self, Blame, Finding, Outcome},
@@ -64,7 +64,9 @@ impl<Step: Clone> Ledger<Step> {
     }
 
     fn permit(&self, drift: &Drift<Step>, seen_since: Option<Timestamp>, circumstances: &Circumstances) -> Permit {
-        if let Remedy::Blocked(reason) | Remedy::Report(reason) | Remedy::Notice(reason) = &drift.remedy {
+        if let Remedy::Blocked(reason) | Remedy::Report(reason) | Remedy::Notice(reason) | Remedy::Ends(_, reason) =
+            &drift.remedy
+        {
             return Permit::No(reason.clone());
         }
         let Circumstances { changes, baseline, report_only, controller_active_at, mode, now } = *circumstances;
@@ -93,7 +95,7 @@ impl<Step: Clone> Ledger<Step> {
     /// Notes that we are about to write for `drift`, and returns what the journal should say of it.
     pub fn begin(&mut self, owner: &Owner, drift: &Drift<Step>, changes: &[Change]) -> Finding {
         let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun");
-        let is_rebuild = drift.state == State::Missing && drift.scope == drift.resource.path;
+        let is_rebuild = drift.is_missing_resource();
         // A part that was left over from a rebuild gets a finding of its own.
         self.mandates.retain(|mandate| !(is_rebuild && mandate.told && mandate.scope == drift.scope));
         if self.repair(&drift.scope).is_none() {
@@ -216,6 +218,7 @@ impl<Step: Clone> Ledger<Step> {
     ) -> Option<Finding> {
         let (outcome, reason) = match (permit, &drift.remedy) {
             (_, Remedy::Notice(_)) if drift.explanation(changes).is_none() => return None,
+            (_, Remedy::Ends(outcome, reason)) => (*outcome, reason.as_str()),
             (Permit::No(reason), _) => (Outcome::Reported, reason.as_str()),
             (Permit::Stuck(reason), _) => (Outcome::Failed, reason.as_str()),
             (Permit::Later(_), _) => (Outcome::Deferred, "no second look has confirmed it yet"),

@@ -1,5 +1,6 @@
 //! The one path that every check takes, and the two ways into it: an event and a sweep.
 
+mod declared;
 mod domain;
 mod event;
 mod ledger;
@@ -7,10 +8,15 @@ mod pass;
 mod path;
 mod sweep;
 
-use crate::{aws::Pace, settings::Settings, state::Store};
+use crate::{
+    aws::Pace,
+    owner::{Owner, OwnerKind},
+    settings::Settings,
+    state::Store,
+};
+pub use declared::{Declared, Refusal, Wants};
 pub use domain::{
-    Assessment, Attempt, Declared, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey,
-    Trace, Wants,
+    Assessment, Attempt, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey, Trace,
 };
 
 pub struct Engine<D> {
@@ -18,4 +24,11 @@ pub struct Engine<D> {
     pub store: Store,
     pub pace: Pace,
     pub settings: Settings,
+}
+
+impl<D: Domain> Engine<D> {
+    /// Holds the sweep's lock, its position, and the changes that led to no owner.
+    fn sweeper(&self) -> Owner {
+        Owner::new(OwnerKind::Cluster, D::NAME, &self.settings.cluster)
+    }
 }

@@ -139,7 +139,10 @@ impl<'a, D: Domain> Pass<'a, D> {
         let circumstances = Circumstances {
             changes: &recent,
             baseline: self.record.baseline,
-            report_only: wants.report_only.as_deref(),
+            report_only: wants
+                .report_only
+                .as_deref()
+                .or(wants.report_without_baseline.as_deref().filter(|_| !self.record.baseline)),
             controller_active_at: wants.controller_active_at,
             mode: self.mode,
             now: self.clock.now(),

@@ -39,11 +39,11 @@ struct Shared<D: Domain> {
 
 impl<D: Domain> Engine<D> {
     pub async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
-        let cluster = Owner::cluster(&self.settings.cluster);
+        let (cluster, sweeper) = (Owner::cluster(&self.settings.cluster), self.sweeper());
         let lock = match start {
-            SweepStart::Scheduled => self.store.lock(&cluster, Claim::Yield, clock).await?,
-            SweepStart::SharedCheck => self.store.lock(&cluster, Claim::Mark, clock).await?,
-            SweepStart::Requested => self.await_lock(&cluster, Claim::Yield, clock.budget() / 2, clock).await?,
+            SweepStart::Scheduled => self.store.lock(&sweeper, Claim::Yield, clock).await?,
+            SweepStart::SharedCheck => self.store.lock(&sweeper, Claim::Mark, clock).await?,
+            SweepStart::Requested => self.await_lock(&sweeper, Claim::Yield, clock.budget() / 2, clock).await?,
         };
         let mut report = Report::default();
         let Some(mut lock) = lock else {
@@ -65,10 +65,10 @@ impl<D: Domain> Engine<D> {
     }
 
     async fn sweep_once(&self, cluster: &Owner, clock: Clock) -> Result<Report> {
-        let started_at = clock.now();
+        let (started_at, sweeper) = (clock.now(), self.sweeper());
         let (resumed, dossier, abandoned) = futures::try_join!(
-            self.store.sweep_position(),
-            self.store.dossier::<D::Memory>(cluster),
+            self.store.sweep_position(&sweeper),
+            self.store.dossier::<D::Memory>(&sweeper),
             self.store.abandoned_locks(started_at),
         )?;
         let shared = Shared { directory: D::Directory::default(), changes: dossier.open, abandoned, clock };
@@ -97,13 +97,13 @@ impl<D: Domain> Engine<D> {
             let reason = format!("the sweep ran out of time after {after}; the next one goes on from there");
             let started_at = cycle_started_at.unwrap_or(started_at);
             let position = SweepPosition { after, started_at, complete_so_far: report.complete };
-            self.store.set_sweep_position(Some(&position), clock.now()).await?;
+            self.store.set_sweep_position(&sweeper, Some(&position), clock.now()).await?;
             report.complete = false;
             report.add([Finding::about_owner(cluster, Outcome::Deferred, reason)]);
             return Ok(report);
         }
         if resumed.is_some() {
-            self.store.set_sweep_position(None, clock.now()).await?;
+            self.store.set_sweep_position(&sweeper, None, clock.now()).await?;
         }
         let were_all_read =
             report.complete && report.findings.iter().all(|finding| finding.outcome != Outcome::Deferred);
@@ -112,7 +112,7 @@ impl<D: Domain> Engine<D> {
                 && cycle_started_at.is_none_or(|started_at| change.at < started_at)
                 && !orphans.iter().any(|(_, drift)| drift.is_explained_by(change))
         });
-        self.store.close_changes(cluster, dealt_with).await?;
+        self.store.close_changes(&sweeper, dealt_with).await?;
         Ok(report)
     }
 

@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use super::objects::types::{Container, Deployment};
 use crate::{
-    cluster::Facts,
+    cluster::{Container, Deployment, Facts, settings_in_force},
     failure::{Failure, Result},
 };
 
@@ -44,16 +43,9 @@ impl Controller {
                 .is_some_and(|label| label == "gateway-api-controller")
         };
         let installed: Vec<&Deployment> = deployments.iter().filter(is_controller).collect();
-        let is_running =
-            |deployment: &&Deployment| deployment.spec.replicas != Some(0) && !deployment.metadata.is_deleting();
-        let running: Vec<&Deployment> = installed.iter().copied().filter(is_running).collect();
-        let (candidates, stopped) = match (&installed[..], &running[..]) {
-            ([], _) => (&installed, Some("the controller's Deployment was not found, so undrift only reports")),
-            (_, []) => (&installed, Some("the controller is scaled to zero, so undrift only reports")),
-            _ => (&running, None),
-        };
-
-        let settings_of = |container: Option<&Container>| {
+        let remedy = "set UNDRIFT_CONTROLLER_NAMESPACE to the namespace of the one that counts";
+        settings_in_force(&installed, remedy, |deployment, stopped| {
+            let container = deployment.and_then(|deployment| deployment.container(&["manager"]));
             let setting = |name, default: &str| Ok(variable(container, name)?.unwrap_or(default).to_owned());
             let identity = Identity {
                 account: setting("AWS_ACCOUNT_ID", &eks.account)?,
@@ -65,24 +57,8 @@ impl Controller {
                 false => None,
             };
             Ok(Self { identity, network_override, stopped })
-        };
-        let mut settings =
-            candidates.iter().map(|deployment| settings_of(manager(deployment))).collect::<Result<Vec<_>>>()?;
-        settings.dedup();
-        match settings.pop() {
-            None => settings_of(None),
-            Some(only) if settings.is_empty() => Ok(only),
-            Some(_) => Err(Failure::new(
-                "several Deployments of the controller have different settings; \
-                 set UNDRIFT_CONTROLLER_NAMESPACE to the namespace of the one that counts",
-            )),
-        }
+        })
     }
-}
-
-fn manager(deployment: &Deployment) -> Option<&Container> {
-    let containers = &deployment.spec.template.spec.containers;
-    containers.iter().find(|container| container.name == "manager").or(containers.first())
 }
 
 fn variable<'c>(container: Option<&'c Container>, name: &str) -> Result<Option<&'c str>> {

@@ -1,4 +1,4 @@
-//! Lattice ids, and the words by which a change names a part of a resource.
+//! Lattice ids.
 
 use std::sync::LazyLock;
 
@@ -27,21 +27,4 @@ pub fn ids_in(text: &str) -> Vec<String> {
         .filter(|part| ID.is_match(part))
         .map(str::to_owned)
         .collect()
-}
-
-pub mod detail {
-    use crate::lattice::model::Target;
-
-    pub fn member(name: &str) -> String {
-        format!("member:{name}")
-    }
-
-    /// Without the port, which a caller may leave out.
-    pub fn target(address: &str) -> String {
-        format!("target:{}", Target::new(address, 0).address)
-    }
-
-    pub fn tag(id: &str, key: &str) -> String {
-        format!("tag:{id}:{key}")
-    }
 }

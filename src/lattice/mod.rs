@@ -35,10 +35,7 @@ use self::{
     observe::Observer,
     step::Step,
 };
-pub use self::{
-    describe::describe_desired,
-    ids::{detail, ids_in},
-};
+pub use self::{describe::describe_desired, ids::ids_in};
 use crate::{
     change::Change,
     cluster::Cluster,
@@ -80,6 +77,8 @@ impl Lattice {
 
 // The futures are boxed because each holds the SDK's state for dozens of calls.
 impl Domain for Lattice {
+    const NAME: &str = "lattice";
+
     type Desired = Desired;
     type Live = Live;
     type Memory = Memory;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use serde_json::Value;
 
 use super::{
     Lattice,
@@ -18,10 +17,10 @@ use super::{
     step::Step,
 };
 use crate::{
-    drift::{Class, Difference, Drift, Path, Remedy, Resource, State},
+    drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
     engine::{Declared, Listed, Survey},
     failure::Result,
-    owner::Owner,
+    owner::{Owner, OwnerKind},
     report::{Finding, Outcome},
 };
 
@@ -40,7 +39,19 @@ struct Surveyor<'a> {
 }
 
 impl Lattice {
+    /// A cluster that has no use for Lattice may be in a Region that has none.
+    async fn is_in_use(&self) -> Result<bool> {
+        let scope = Owner::new(OwnerKind::Gateway, "", "");
+        let (objects, controller) =
+            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, &scope)).await?;
+        Ok(controller.stopped.is_none()
+            || objects.classes.all().any(|class| class.spec.controller_name == key::CONTROLLER))
+    }
+
     pub(super) async fn take_survey(&self, directory: &Directory) -> Result<Survey<Self>> {
+        if !self.is_in_use().await? {
+            return Ok(Survey { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() });
+        }
         // The account first: a resource that is listed then has its object in the cluster, unless it is an orphan.
         let (services, groups) = futures::join!(directory.services(&self.api), directory.groups(&self.api));
         let (objects, controller) = self.read(Objects::of_cluster(&self.cluster, &self.controller_namespace)).await?;
@@ -147,7 +158,7 @@ fn orphan(head: &Tagged) -> Drift<Step> {
     let remedy = Remedy::Report(
         "an orphan: it bears this cluster's tags and no object wants it; undrift never deletes one".to_owned(),
     );
-    let differences = vec![Difference::new("name", Value::Null, head.name.clone())];
+    let differences = vec![unwanted("name", &head.name)];
     Drift::whole(&Resource::new(&path_of(head), &head.id), State::Extra, class, differences, remedy)
         .caused_by(retagging_of(&head.id))
 }

@@ -42,6 +42,13 @@ impl Report {
         self.findings.extend(news);
     }
 
+    /// Adds the report on other owners.
+    pub fn and(mut self, other: Self) -> Self {
+        let checked = self.checked + other.checked;
+        self.absorb(other);
+        Self { checked, ..self }
+    }
+
     /// Gives way to the report of the same work done again.
     pub fn supersede(&mut self, later: Self) {
         (self.complete, self.checked) = (later.complete, later.checked);
@@ -78,6 +85,8 @@ pub enum Outcome {
     Repaired,
     /// Back, under a new ARN or DNS name that others may depend on.
     Replaced,
+    /// The controller was asked to do what only it may.
+    Requested,
     /// Not ours to write, or audit mode.
     Reported,
     /// Left for a later look.
@@ -90,7 +99,7 @@ pub enum Outcome {
 impl Outcome {
     /// Whether every look gives this finding again until someone acts.
     pub fn stands(self) -> bool {
-        matches!(self, Self::Reported | Self::Failed)
+        matches!(self, Self::Requested | Self::Reported | Self::Failed)
     }
 }
 
@@ -131,12 +140,17 @@ impl Blame {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Replacement {
     pub old_arn: String,
     pub new_arn: String,
     pub old_dns_name: Option<String>,
     pub new_dns_name: Option<String>,
+    /// An accelerator's static IP addresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub old_addresses: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_addresses: Vec<String>,
     /// What undrift cannot or will not bring back.
     pub left_to_do: Vec<String>,
 }
@@ -204,7 +218,7 @@ pub fn supersede(earlier: &mut Vec<Finding>, later: Vec<Finding>) {
         Outcome::Reported => {
             finding.blame.change.is_some() && !later.iter().any(|again| again.blame.change == finding.blame.change)
         }
-        Outcome::Deferred | Outcome::Failed | Outcome::Unknown => false,
+        Outcome::Requested | Outcome::Deferred | Outcome::Failed | Outcome::Unknown => false,
     });
     earlier.extend(later);
 }

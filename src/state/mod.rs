@@ -23,6 +23,7 @@ const DRIFTS_PER_ENTRY: usize = 100;
 const RECORD: &str = "record";
 const FOREIGN: &str = "foreign";
 
+#[derive(Clone)]
 pub struct Store {
     table: Table,
 }
@@ -200,14 +201,19 @@ impl Store {
         self.table.put(&Item::new(Key::new(id_partition(id), FOREIGN), &until), Retention::until(until)).await
     }
 
-    pub async fn sweep_position(&self) -> Result<Option<SweepPosition>> {
-        self.table.get(&position_key()).await?.map(|item| item.content()).transpose()
+    pub async fn sweep_position(&self, sweeper: &Owner) -> Result<Option<SweepPosition>> {
+        self.table.get(&position_key(sweeper)).await?.map(|item| item.content()).transpose()
     }
 
-    pub async fn set_sweep_position(&self, position: Option<&SweepPosition>, now: Timestamp) -> Result<()> {
+    pub async fn set_sweep_position(
+        &self,
+        sweeper: &Owner,
+        position: Option<&SweepPosition>,
+        now: Timestamp,
+    ) -> Result<()> {
         match position {
-            Some(position) => self.put(position_key(), position, now).await,
-            None => self.table.delete(&position_key()).await,
+            Some(position) => self.put(position_key(sweeper), position, now).await,
+            None => self.table.delete(&position_key(sweeper)).await,
         }
     }
 
@@ -228,6 +234,6 @@ fn open_key(owner: &Owner, change: &Change) -> Key {
     Key::new(owner_partition(owner), format!("open#{}", change.id))
 }
 
-fn position_key() -> Key {
-    Key::new("sweep", "position")
+fn position_key(sweeper: &Owner) -> Key {
+    Key::new("sweep", sweeper)
 }

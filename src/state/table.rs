@@ -68,6 +68,7 @@ fn unreadable(key: &Key, cause: &str) -> Failure {
     ))
 }
 
+#[derive(Clone)]
 pub struct Table {
     client: aws_sdk_dynamodb::Client,
     name: String,

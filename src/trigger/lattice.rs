@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::lattice::{detail, ids_in};
+use super::{Named, keys};
+use crate::{change::detail, lattice::ids_in};
 
 pub const EVENT_SOURCE: &str = "vpc-lattice.amazonaws.com";
 
@@ -20,13 +21,7 @@ pub fn is_watched(operation: &str) -> bool {
     !unwatched.iter().any(|noun| operation.contains(noun))
 }
 
-#[derive(Default)]
-pub struct Named {
-    pub resources: BTreeSet<String>,
-    pub details: BTreeSet<String>,
-}
-
-pub fn named_in(request: &Value, response: &Value, resources: &Value) -> Named {
+pub(super) fn named_in(request: &Value, response: &Value, resources: &Value) -> Named {
     let mut named = Named::default();
     for part in [request, response, resources] {
         collect_ids(part, &mut named.resources);
@@ -47,10 +42,6 @@ pub fn named_in(request: &Value, response: &Value, resources: &Value) -> Named {
     }
 
     named
-}
-
-fn keys(object: &Value) -> impl Iterator<Item = &str> {
-    object.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str)
 }
 
 /// Takes ids only from members that identify something: a tag or a path may merely look like one.

@@ -1,7 +1,10 @@
 //! Turns the function's payload into a change, a sweep, or nothing to do.
 
+mod accelerator;
 mod identity;
 mod lattice;
+
+use std::collections::BTreeSet;
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
 use jiff::Timestamp;
@@ -14,9 +17,23 @@ pub use identity::Role;
 
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
-    Change(Change),
+    Change(Service, Change),
     Sweep(SweepStart),
     Ignored(&'static str),
+}
+
+/// The two have operations of the same name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Service {
+    Lattice,
+    Accelerator,
+}
+
+/// What a record names.
+#[derive(Default)]
+struct Named {
+    resources: BTreeSet<String>,
+    details: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,8 +46,8 @@ pub enum SweepStart {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0}; send an EventBridge event that holds a VPC Lattice CloudTrail record, a scheduled event, \
-     or {{\"action\": \"sweep\"}}"
+    "{0}; send an EventBridge event that holds a CloudTrail record of VPC Lattice or Global Accelerator, \
+     a scheduled event, or {{\"action\": \"sweep\"}}"
 )]
 pub struct UnknownPayload(String);
 
@@ -89,22 +106,34 @@ fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPa
     if identity.role().is_some_and(|role| trusted_roles.contains(&role)) {
         return Ok(Trigger::Ignored("undrift or a controller made the call"));
     }
-    if record.event_source != lattice::EVENT_SOURCE {
-        return Err(UnknownPayload(format!("events from {:?} are not watched", record.event_source)));
-    }
-    if !lattice::is_watched(&operation) {
+    let (request, response) = (&record.request_parameters, &record.response_elements);
+    let (service, is_watched, named) = match record.event_source.as_str() {
+        lattice::EVENT_SOURCE => {
+            (Service::Lattice, lattice::is_watched(&operation), lattice::named_in(request, response, &record.resources))
+        }
+        accelerator::EVENT_SOURCE => {
+            (Service::Accelerator, accelerator::is_watched(&operation), accelerator::named_in(request, response))
+        }
+        other => return Err(UnknownPayload(format!("events from {other:?} are not watched"))),
+    };
+    if !is_watched {
         return Ok(Trigger::Ignored("the controller builds no such resource"));
     }
+    Ok(Trigger::Change(
+        service,
+        Change {
+            id: record.event_id,
+            at: record.event_time,
+            actor: identity.describe(record.additional_event_data["callerAccountId"].as_str()),
+            operation,
+            resources: named.resources,
+            details: named.details,
+        },
+    ))
+}
 
-    let named = lattice::named_in(&record.request_parameters, &record.response_elements, &record.resources);
-    Ok(Trigger::Change(Change {
-        id: record.event_id,
-        at: record.event_time,
-        actor: identity.describe(record.additional_event_data["callerAccountId"].as_str()),
-        operation,
-        resources: named.resources,
-        details: named.details,
-    }))
+fn keys(object: &Value) -> impl Iterator<Item = &str> {
+    object.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str)
 }
 
 #[cfg(test)]

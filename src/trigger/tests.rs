@@ -19,7 +19,7 @@ fn parse_record(overrides: Value) -> Result<Trigger, UnknownPayload> {
 
 fn change(overrides: Value) -> Change {
     match parse_record(overrides) {
-        Ok(Trigger::Change(change)) => change,
+        Ok(Trigger::Change(_, change)) => change,
         other => panic!("not a change: {other:?}"),
     }
 }
@@ -50,8 +50,8 @@ fn a_tag_change_concerns_only_the_resource_at_the_end_of_the_arn() {
     let arn = format!("{ARN}:service/{SERVICE}/listener/{LISTENER}");
     for keys in [json!(["team"]), json!("team")] {
         let details = change(json!({"requestParameters": {"resourceArn": arn, "tagKeys": keys}})).details;
-        assert!(details.contains(&crate::lattice::detail::tag(LISTENER, "team")));
-        assert!(!details.contains(&crate::lattice::detail::tag(SERVICE, "team")));
+        assert!(details.contains(&crate::change::detail::tag(LISTENER, "team")));
+        assert!(!details.contains(&crate::change::detail::tag(SERVICE, "team")));
     }
 }
 
@@ -136,4 +136,25 @@ fn an_unknown_payload_says_what_is_wrong_and_what_to_send() {
     }
     let error = parse_record(json!({"eventSource": "s3.amazonaws.com"})).unwrap_err();
     assert!(error.to_string().contains("not watched"));
+}
+
+#[test]
+fn an_accelerator_record_names_a_resource_with_its_parents_in_either_casing() {
+    let accelerator = "arn:aws:globalaccelerator::111122223333:accelerator/a";
+    let lineage = [
+        accelerator.to_owned(),
+        format!("{accelerator}/listener/l"),
+        format!("{accelerator}/listener/l/endpoint-group/g"),
+    ];
+    for request in [
+        json!({"endpointGroupArn": lineage[2], "endpointIdentifiers": [{"endpointId": "eip-1"}]}),
+        json!({"EndpointGroupArn": lineage[2], "EndpointIdentifiers": [{"EndpointId": "eip-1"}]}),
+    ] {
+        let record = json!({"eventSource": accelerator::EVENT_SOURCE, "eventName": "RemoveEndpoints", "requestParameters": request});
+        let Ok(Trigger::Change(Service::Accelerator, change)) = parse_record(record) else {
+            panic!("not an accelerator's change")
+        };
+        assert_eq!(Vec::from_iter(change.resources), lineage);
+        assert!(change.details.contains(&crate::change::detail::target("eip-1")));
+    }
 }

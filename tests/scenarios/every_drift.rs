@@ -6,7 +6,7 @@ use serde_json::Value;
 use undrift_sandbox::aws::Caller;
 
 use crate::support::{
-    Report, World,
+    Report, World, accelerator_changes, fixture,
     hand_changes::{self, HandChange},
 };
 
@@ -14,8 +14,8 @@ fn is_mended(finding: &Value) -> bool {
     finding["outcome"] == "repaired" || finding["outcome"] == "replaced"
 }
 
-async fn undone_by_events(changes: &[HandChange]) {
-    let world = World::shop().await;
+async fn undone_by_events(estate: &str, changes: &[HandChange]) {
+    let world = World::converged(fixture(estate)).await;
     let declared = world.hand.picture();
     for HandChange { name, make } in changes {
         make(&world.hand);
@@ -28,8 +28,8 @@ async fn undone_by_events(changes: &[HandChange]) {
     }
 }
 
-async fn undone_by_a_sweep(changes: &[HandChange]) {
-    let world = World::shop().await;
+async fn undone_by_a_sweep(estate: &str, changes: &[HandChange]) {
+    let world = World::converged(fixture(estate)).await;
     let declared = world.hand.picture();
     for HandChange { name, make } in changes {
         make(&world.hand);
@@ -50,8 +50,8 @@ fn drifted(report: &Report) -> BTreeSet<String> {
         .collect()
 }
 
-async fn only_reported_in_audit_mode(changes: &[HandChange]) {
-    let world = World::shop().await;
+async fn only_reported_in_audit_mode(estate: &str, changes: &[HandChange]) {
+    let world = World::converged(fixture(estate)).await;
     for HandChange { name, make } in changes {
         world.function.set("UNDRIFT_MODE", "audit");
         make(&world.hand);
@@ -79,32 +79,35 @@ async fn only_reported_in_audit_mode(changes: &[HandChange]) {
 }
 
 macro_rules! for_each_family {
-    ($($family:ident: $changes:expr,)*) => {$(
+    ($($family:ident: $estate:literal $changes:expr,)*) => {$(
         mod $family {
             use super::*;
 
             #[tokio::test]
             async fn by_events() {
-                undone_by_events($changes).await;
+                undone_by_events($estate, $changes).await;
             }
 
             #[tokio::test]
             async fn by_a_sweep() {
-                undone_by_a_sweep($changes).await;
+                undone_by_a_sweep($estate, $changes).await;
             }
 
             #[tokio::test]
             async fn in_audit_mode() {
-                only_reported_in_audit_mode($changes).await;
+                only_reported_in_audit_mode($estate, $changes).await;
             }
         }
     )*};
 }
 
 for_each_family! {
-    routing: hand_changes::ROUTING,
-    targets: hand_changes::TARGETS,
-    tags: hand_changes::TAGS,
-    access: hand_changes::ACCESS,
-    deletions: hand_changes::DELETIONS,
+    routing: "shop" hand_changes::ROUTING,
+    targets: "shop" hand_changes::TARGETS,
+    tags: "shop" hand_changes::TAGS,
+    access: "shop" hand_changes::ACCESS,
+    deletions: "shop" hand_changes::DELETIONS,
+    accelerators: "edge" accelerator_changes::ACCELERATORS,
+    accelerator_listeners: "edge" accelerator_changes::LISTENERS,
+    endpoint_groups: "edge" accelerator_changes::GROUPS,
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod accelerators;
 mod associations;
 mod crashes;
 mod every_drift;
@@ -11,6 +12,7 @@ mod orders;
 mod ownership;
 mod races;
 mod random;
+mod random_layouts;
 mod rebuilds;
 mod reported;
 mod sweeps;

@@ -5,14 +5,13 @@ use proptest::{
     option,
     prelude::*,
     sample::{Index, select},
-    test_runner::{Config, RngSeed, TestRunner},
 };
 use serde_json::{Value, json};
 use undrift_sandbox::{Console, aws::Quotas};
 
 use crate::{
     orders::SERVICE,
-    support::{World, fixture, forward, respond, rule_for, tag_key},
+    support::{World, check_property, fixture, forward, respond, rule_for, tag_key},
 };
 
 const BACKENDS: [&str; 4] = ["orders", "orders-next", "third", "absent"];
@@ -222,36 +221,18 @@ async fn converges(route: &Route, changes: &[HandChange], events_arrive: bool) {
         !is_changed || report.outcomes().iter().any(|(_, outcome)| ["repaired", "replaced"].contains(outcome)),
         "{report:?}"
     );
-    let refused: Vec<_> = world
-        .calls_since(mark)
-        .into_iter()
-        .filter(|call| call.write && call.service != "dynamodb" && call.status >= 300)
-        .collect();
-    assert_eq!(refused, []);
+    assert_eq!(world.refused_since(mark), []);
     world.assert_at_rest().await;
-}
-
-fn check(events_arrive: bool, cases: u32) {
-    let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u32>().unwrap());
-    let rng_seed = RngSeed::Fixed(u64::from(variable("SEED").unwrap_or(1)) * 2 + u64::from(events_arrive));
-    let cases = variable("CASES").unwrap_or(cases);
-    let config = Config { cases, rng_seed, max_shrink_iters: 40, failure_persistence: None, ..Config::default() };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let result = TestRunner::new(config).run(&(routes(), hand_changes()), |(route, changes)| {
-        runtime.block_on(converges(&route, &changes, events_arrive));
-        Ok(())
-    });
-    if let Err(failure) = result {
-        panic!("{failure}");
-    }
 }
 
 #[test]
 fn the_events_alone_converge() {
-    check(true, 24);
+    check_property(1, 24, (routes(), hand_changes()), async |(route, changes)| converges(&route, &changes, true).await);
 }
 
 #[test]
 fn one_sweep_converges() {
-    check(false, 12);
+    check_property(2, 12, (routes(), hand_changes()), async |(route, changes)| {
+        converges(&route, &changes, false).await
+    });
 }

@@ -24,7 +24,7 @@ async fn other_spellings_of_the_same_thing_are_no_drift() {
     aws.edit(
         "UpdateAccessLogSubscription",
         &log,
-        json!({"destinationArn": "arn:aws:logs:us-west-2:111122223333:log-group:cart:*"}),
+        json!({"destinationArn": "arn:aws:logs:us-east-1:111122223333:log-group:cart:*"}),
     );
     let reordered = forward(&[(&aws.group("shop-cart-v2"), 10), (&aws.group("shop-cart-v1"), 90)]);
     aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": reordered}));
@@ -178,7 +178,7 @@ async fn a_subscription_replaced_by_hand_gets_the_tag_by_which_the_controller_ad
     world.hand.edit(
         "CreateAccessLogSubscription",
         &cart,
-        json!({"destinationArn": "arn:aws:logs:us-west-2:111122223333:log-group:other"}),
+        json!({"destinationArn": "arn:aws:logs:us-east-1:111122223333:log-group:other"}),
     );
     world.deliver().await;
     world.assert_looks_like(&declared, "after the replacement");

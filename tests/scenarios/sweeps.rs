@@ -59,7 +59,7 @@ async fn a_change_that_names_nothing_leads_to_one_shared_check() {
     event["detail"]["requestParameters"] = json!({"omitted": true});
     event["detail"]["responseElements"] = json!(null);
     world.deliver_these(vec![event]).await.only(ORDERS, "repaired");
-    assert_eq!(world.stored("owner#cluster/sandbox").len(), 0, "the change has been dealt with");
+    assert_eq!(world.stored("owner#cluster/lattice/sandbox").len(), 0, "the change has been dealt with");
 }
 
 #[tokio::test]
@@ -114,7 +114,11 @@ async fn a_sweep_of_an_estate_at_rest_takes_no_owners_lock_and_stores_nothing() 
     let mark = world.mark();
     world.assert_at_rest().await;
     let stores = world.calls_since(mark).into_iter().filter(|call| call.write);
-    assert!(stores.map(|call| call.input.to_string()).all(|input| input.contains("cluster/sandbox")));
+    assert!(
+        stores
+            .map(|call| call.input.to_string())
+            .all(|input| input.contains("cluster/lattice/") || input.contains("cluster/accelerator/"))
+    );
 }
 
 #[tokio::test]

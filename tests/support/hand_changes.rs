@@ -16,6 +16,7 @@ macro_rules! hand_changes {
         &[$(HandChange { name: stringify!($name), make: |console| { let make: fn(&Console) -> _ = $make; make(console); } },)*]
     };
 }
+pub(super) use hand_changes;
 
 pub const ROUTING: &[HandChange] = hand_changes! {
     weights_changed: |aws| {

@@ -165,6 +165,13 @@ impl World {
         writes.map(|call| call.operation).collect()
     }
 
+    pub fn refused_since(&self, mark: usize) -> Vec<Call> {
+        self.calls_since(mark)
+            .into_iter()
+            .filter(|call| call.write && call.service != "dynamodb" && call.status >= 300)
+            .collect()
+    }
+
     /// The content of each item in a partition of the function's table.
     pub fn stored(&self, partition: &str) -> Vec<Value> {
         self.items(partition)

@@ -76,10 +76,10 @@ items:
   - {<<: *log, metadata: {name: rival, namespace: team}, spec: {targetRef: *shared, destinationArn: "arn:aws:s3:::rival-logs"}}
   - <<: *log
     metadata: {name: log-group, namespace: team}
-    spec: {targetRef: *shared, destinationArn: "arn:aws:logs:us-west-2:111122223333:log-group:shared:*"}
+    spec: {targetRef: *shared, destinationArn: "arn:aws:logs:us-east-1:111122223333:log-group:shared:*"}
   - <<: *log
     metadata: {name: stream, namespace: team}
-    spec: {targetRef: *grpc, destinationArn: "arn:aws:firehose:us-west-2:111122223333:deliverystream/grpc"}
+    spec: {targetRef: *grpc, destinationArn: "arn:aws:firehose:us-east-1:111122223333:deliverystream/grpc"}
   - {<<: *log, metadata: {name: renamed, namespace: team}, spec: {targetRef: *renamed, destinationArn: "arn:aws:s3:::ledger-logs"}}
 
   # A VPC can join one network only.

@@ -121,7 +121,7 @@ items:
       name: lost-arn
       namespace: bad
       annotations: &lost
-        application-networking.k8s.aws/target-group-arn: arn:aws:vpc-lattice:us-west-2:111122223333:targetgroup/tg-0123456789abcdef0
+        application-networking.k8s.aws/target-group-arn: arn:aws:vpc-lattice:us-east-1:111122223333:targetgroup/tg-0123456789abcdef0
   - {<<: *import, metadata: {name: arn-and-name, namespace: bad, annotations: {<<: *lost, application-networking.k8s.aws/export-name: web}}}
   - <<: *route
     metadata: {name: import-no-arn, namespace: bad, annotations: *rejected}

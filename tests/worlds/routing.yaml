@@ -64,7 +64,7 @@ items:
           port: 8443
           tls:
             options:
-              application-networking.k8s.aws/certificate-arn: arn:aws:acm:us-west-2:111122223333:certificate/11111111-1111-1111-1111-111111111111
+              application-networking.k8s.aws/certificate-arn: arn:aws:acm:us-east-1:111122223333:certificate/11111111-1111-1111-1111-111111111111
         - name: blank
           protocol: HTTPS
           port: 9443

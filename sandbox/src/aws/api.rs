@@ -68,12 +68,17 @@ impl Api {
         api.copied().ok_or_else(|| ApiError::not_emulated(format!("the service {name}")))
     }
 
-    /// A client may sign for STS's global endpoint, in us-east-1, and an accelerator's load balancers can be anywhere.
+    /// Where the service answers and keeps its trail.
+    pub fn region(&self) -> &'static str {
+        if self.name == accelerator::API.name { "us-west-2" } else { REGION }
+    }
+
+    /// A client may sign for any of STS's endpoints, and an accelerator's load balancers can be anywhere.
     pub fn check_region(&self, region: &str) -> Result<(), ApiError> {
-        if region == REGION || [sts::API.name, elb::API.name].contains(&self.name) {
+        if region == self.region() || [sts::API.name, elb::API.name].contains(&self.name) {
             return Ok(());
         }
-        Err(ApiError::not_emulated(format!("the Region {region}, only {REGION}")))
+        Err(ApiError::not_emulated(format!("{} in {region}, only in {}", self.name, self.region())))
     }
 
     pub fn route(&self, operation: &str) -> Option<&'static Route> {

@@ -132,7 +132,7 @@ impl Caller {
             Caller::Undrift => ("/", "undrift", "undrift"),
             Caller::Controller => ("/", "gateway-api-controller", "1700000000000000000"),
             Caller::Sso => (
-                "/aws-reserved/sso.amazonaws.com/us-west-2/",
+                "/aws-reserved/sso.amazonaws.com/us-east-1/",
                 "AWSReservedSSO_AdministratorAccess_0123456789abcdef",
                 "admin@example.com",
             ),

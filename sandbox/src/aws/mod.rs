@@ -46,7 +46,8 @@ use crate::faults::{Faults, Handling};
 
 pub const ACCOUNT: &str = "111122223333";
 pub const OTHER_ACCOUNT: &str = "444455556666";
-pub const REGION: &str = "us-west-2";
+/// Not the Region of Global Accelerator's API, so that a call to the wrong one fails.
+pub const REGION: &str = "us-east-1";
 pub const CLUSTER: &str = "sandbox";
 pub const VPC: &str = "vpc-0a1b2c3d4e5f60718";
 pub const TABLE: &str = "undrift";
@@ -121,7 +122,7 @@ impl Aws {
     ///
     /// Path and query labels are members of `input`, under their names in the API's model.
     pub fn call(&self, caller: Caller, service: &str, operation: &str, input: Value) -> Result<Value, ApiError> {
-        self.call_in(REGION, caller, service, operation, input)
+        self.call_in(Api::named(service)?.region(), caller, service, operation, input)
     }
 
     /// As [`Aws::call`], in a Region of the caller's choice.

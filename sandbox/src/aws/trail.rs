@@ -10,6 +10,7 @@ use super::{ACCOUNT, Caller, REGION, wire};
 #[derive(Clone)]
 pub struct Record {
     service: &'static str,
+    region: &'static str,
     name: String,
     body: Body,
 }
@@ -33,11 +34,21 @@ impl Record {
         if let Some(route) = api.route(operation) {
             route.rewrite_labels(&mut request, wire::uri_encode);
         }
-        Record { service: api.name, name: operation.to_owned(), body: Body::ApiCall { request, reply } }
+        Record {
+            service: api.name,
+            region: api.region(),
+            name: operation.to_owned(),
+            body: Body::ApiCall { request, reply },
+        }
     }
 
     pub fn service_event(api: &Api, name: String, resource_type: &'static str, resource_arn: String) -> Record {
-        Record { service: api.name, name, body: Body::ServiceEvent { resource_type, resource_arn } }
+        Record {
+            service: api.name,
+            region: api.region(),
+            name,
+            body: Body::ServiceEvent { resource_type, resource_arn },
+        }
     }
 
     pub fn into_event(self, caller: Caller, now: Time) -> Value {
@@ -67,7 +78,7 @@ impl Record {
         detail["eventTime"] = time.as_str().into();
         detail["eventSource"] = source.into();
         detail["eventName"] = self.name.into();
-        detail["awsRegion"] = REGION.into();
+        detail["awsRegion"] = self.region.into();
         detail["requestID"] = Uuid::new_v4().to_string().into();
         detail["eventID"] = Uuid::new_v4().to_string().into();
         detail["readOnly"] = false.into();
@@ -81,7 +92,7 @@ impl Record {
             "source": format!("aws.{}", self.service),
             "account": ACCOUNT,
             "time": time,
-            "region": REGION,
+            "region": self.region,
             "resources": [],
             "detail": detail,
         })

@@ -2,6 +2,7 @@
 //!
 //! It works from undrift's own idea of desired state, so a seeded world says nothing about whether that is right.
 
+mod accelerators;
 mod builder;
 pub mod load_balancers;
 mod shapes;
@@ -27,6 +28,7 @@ pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {
     let objects = cluster.objects().await?;
     let owners = describe(&objects)?;
     let built = Builder::new(aws).build(&owners);
+    apply(cluster, accelerators::build(aws, &objects)?).await?;
     apply(cluster, status::after_building(&objects, &built)).await
 }
 

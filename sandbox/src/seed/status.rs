@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Key, PREFIX, items, key_of_object, key_of_owner, text};
 
 /// Long ago: a seeded world is one in which the controller has come to rest.
-const TRANSITION_TIME: &str = "2020-01-01T00:00:00Z";
+pub const TRANSITION_TIME: &str = "2020-01-01T00:00:00Z";
 
 fn condition(object: &Value, name: &str) -> Value {
     json!({

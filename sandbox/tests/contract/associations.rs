@@ -57,7 +57,7 @@ fn service_associations_are_listed_by_either_end() {
 #[test]
 fn a_resource_logs_once_to_each_type_of_destination() {
     let estate = Estate::new();
-    let log_group = "arn:aws:logs:us-west-2:111122223333:log-group:cart";
+    let log_group = "arn:aws:logs:us-east-1:111122223333:log-group:cart";
     let created = estate.ok("CreateAccessLogSubscription", json!({"destinationArn": log_group}));
     assert_eq!(created["destinationArn"], format!("{log_group}:*"));
     let bucket = || json!({"destinationArn": "arn:aws:s3:::access-logs"});

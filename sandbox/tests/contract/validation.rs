@@ -54,7 +54,7 @@ fn malformed_requests_are_refused() {
                 "CreateServiceNetworkVpcAssociation",
                 json!({"vpcIdentifier": VPC, "dnsOptions": {"privateDnsPreference": "ANY"}}),
             ),
-            ("CreateAccessLogSubscription", json!({"destinationArn": "arn:aws:sqs:us-west-2:111122223333:queue"})),
+            ("CreateAccessLogSubscription", json!({"destinationArn": "arn:aws:sqs:us-east-1:111122223333:queue"})),
             ("PutAuthPolicy", json!({"policy": "allow all"})),
             ("PutAuthPolicy", json!({"policy": json!({"Id": "a".repeat(10 * 1024)}).to_string()})),
             ("TagResource", json!({"tags": {"aws:mine": "a"}})),
@@ -74,7 +74,7 @@ fn what_does_not_exist_is_not_found() {
         404,
         [
             ("GetService", json!({"serviceIdentifier": absent("svc")})),
-            ("GetService", json!({"serviceIdentifier": estate.service.arn.replace("us-west-2", "us-east-1")})),
+            ("GetService", json!({"serviceIdentifier": estate.service.arn.replace("us-east-1", "eu-west-1")})),
             ("ListRules", json!({"listenerIdentifier": absent("listener")})),
             ("DeleteRule", json!({"ruleIdentifier": absent("rule")})),
             ("UpdateListener", json!({"defaultAction": forward(&absent("tg"))})),

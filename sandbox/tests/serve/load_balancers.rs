@@ -61,7 +61,7 @@ async fn missing_objects_are_invented_with_a_load_balancer_each() {
 async fn given_objects_get_only_what_they_lack() {
     let sandbox = sandbox(Mode::Audit).await;
     let endpoints = ["named", "inner", "late", "missing"].map(|name| json!({"type": "Service", "name": name}));
-    let hostname = "given-1.elb.us-west-2.amazonaws.com";
+    let hostname = "given-1.elb.us-east-1.amazonaws.com";
     let objects = vec![
         accelerator(json!({"sandbox.undrift.invalid/invent": "false"}), json!(endpoints)),
         service("named", "LoadBalancer", json!({"loadBalancer": {"ingress": [{"hostname": hostname}]}})),

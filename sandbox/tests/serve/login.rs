@@ -31,7 +31,7 @@ impl Token {
         Token {
             caller: Caller::Undrift,
             secret: Caller::Undrift.secret_key(),
-            host: "sts.us-west-2.amazonaws.com",
+            host: "sts.us-east-1.amazonaws.com",
             cluster: Some(CLUSTER),
             query: "Action=GetCallerIdentity&Version=2011-06-15",
             age_minutes: 0,

@@ -5,23 +5,14 @@ use std::collections::HashMap;
 use aws_sdk_vpclattice::types as sdk;
 
 use crate::{
-    failure::{Failure, Result},
+    aws::{required, text},
+    failure::Result,
     lattice::{
         ids::ids_in,
         live::Status,
         model::{Action, HeaderMatch, HealthCheck, Match, Pattern, Tags, Target, Text, Weighted},
     },
 };
-
-pub fn required<T>(value: Option<T>, what: &str) -> Result<T> {
-    value.ok_or_else(|| {
-        Failure::new(format!("AWS replied without {what}, or with one that this release of undrift does not know"))
-    })
-}
-
-pub fn text(value: &Option<impl AsRef<str>>) -> Option<String> {
-    value.as_ref().map(|value| value.as_ref().to_owned())
-}
 
 pub fn status(status: &Option<impl AsRef<str>>) -> Result<Status> {
     let known = status.as_ref().and_then(|status| match status.as_ref() {

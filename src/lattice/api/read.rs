@@ -8,10 +8,10 @@ use aws_sdk_vpclattice::types as sdk;
 
 use super::{
     Api,
-    convert::{self, required, status, text},
+    convert::{self, status},
 };
 use crate::{
-    aws::During,
+    aws::{During, required, text},
     failure::Result,
     lattice::{
         certificate::Certificate,

@@ -3,7 +3,7 @@
 use super::{
     Blueprint, Built, Context, Desired, Group, Refusal,
     group::{DEFAULT_PORT, Recipe, TCP, protocols},
-    not_deleting, policies, rejected,
+    policies, rejected,
 };
 use crate::lattice::{model::key, objects::types::ServiceExport};
 
@@ -14,7 +14,7 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
     let is_for_lattice =
         |export: &&ServiceExport| export.metadata.annotation(key::FEDERATION) == Some("amazon-vpc-lattice");
     let export = objects.exports.get(&owner.namespace, &owner.name).filter(is_for_lattice).ok_or(Refusal::NotOurs)?;
-    not_deleting(&export.metadata)?;
+    Refusal::unless_staying(&export.metadata)?;
     // An export has no status, so its finalizer is the only sign of the controller.
     if !export.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
         return Err(Refusal::Pending("the controller has not taken it up yet".to_owned()));

@@ -27,9 +27,8 @@ use super::{
 use crate::{
     cluster::Metadata,
     digest,
-    engine::{Declared, Wants},
+    engine::{Declared, Refusal, Wants},
     owner::{Owner, OwnerKind},
-    report::Outcome,
 };
 pub use names::owner_named_by;
 pub use network::owners_of_network;
@@ -219,17 +218,6 @@ pub struct DnsRecords {
     pub endpoints: Vec<Value>,
 }
 
-/// Why an object has no desired state.
-enum Refusal {
-    NotOurs,
-    /// The controller has yet to act.
-    Pending(String),
-    /// The controller fails on it.
-    Rejected(String),
-    /// The controller never comes to rest on it.
-    Unstable(String),
-}
-
 type Built<T> = Result<T, Refusal>;
 
 fn rejected<T>(reason: impl Into<String>) -> Built<T> {
@@ -256,38 +244,22 @@ impl Context<'_> {
     }
 }
 
-fn not_deleting(object: &Metadata) -> Built<()> {
-    match object.is_deleting() {
-        true => Err(Refusal::Pending("it is being deleted".to_owned())),
-        false => Ok(()),
-    }
-}
-
-fn not_taken_up<T>(object: &Metadata) -> Built<T> {
-    Err(Refusal::Pending(format!("the controller has not taken up generation {} yet", object.generation)))
-}
-
 pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> Declared<Desired> {
     let context = Context { owner, objects, controller };
     let built = match owner.kind {
-        OwnerKind::Cluster => Err(Refusal::NotOurs),
+        OwnerKind::Cluster | OwnerKind::GlobalAccelerator => Err(Refusal::NotOurs),
         OwnerKind::ServiceNetwork => network::of_object(context),
         OwnerKind::Gateway => network::of_gateway(context),
         OwnerKind::ServiceExport => export::build(context),
         OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => route::build(context),
     };
-    let set_aside = |outcome, reason| Declared::SetAside { outcome, reason };
-    match built {
-        Ok(Blueprint { object, desired, controller_active_at }) => Declared::Wants(Wants {
-            uid: object.uid.clone(),
-            fingerprint: digest::text(&desired),
-            desired,
-            report_only: controller.stopped.map(str::to_owned),
-            controller_active_at,
-        }),
-        Err(Refusal::NotOurs) => Declared::Absent,
-        Err(Refusal::Pending(why)) => set_aside(Outcome::Deferred, format!("left to the controller: {why}")),
-        Err(Refusal::Rejected(why)) => set_aside(Outcome::Reported, format!("the controller rejects this spec: {why}")),
-        Err(Refusal::Unstable(why)) => set_aside(Outcome::Reported, format!("this spec has no stable state: {why}")),
-    }
+    let wants = built.map(|Blueprint { object, desired, controller_active_at }| Wants {
+        uid: object.uid.clone(),
+        fingerprint: digest::text(&desired),
+        desired,
+        report_only: controller.stopped.map(str::to_owned),
+        report_without_baseline: None,
+        controller_active_at,
+    });
+    wants.into()
 }

@@ -63,7 +63,9 @@ pub fn owner_named_by(tags: &Tags) -> Option<Owner> {
         OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => {
             (tag(tags, key::ROUTE_NAMESPACE), tag(tags, key::ROUTE_NAME))
         }
-        OwnerKind::Cluster | OwnerKind::ServiceNetwork | OwnerKind::Gateway => return None,
+        OwnerKind::Cluster | OwnerKind::ServiceNetwork | OwnerKind::Gateway | OwnerKind::GlobalAccelerator => {
+            return None;
+        }
     };
     [namespace, name].into_iter().all(crate::cluster::is_name).then(|| Owner::new(kind, namespace, name))
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Blueprint, Built, Context, Desired, Network, NetworkRole, Policies, Refusal, VpcAssociation,
-    attachment::is_controlled, not_deleting, not_taken_up, policies, tags::extra_tags,
+    attachment::is_controlled, policies, tags::extra_tags,
 };
 use crate::{
     cluster::Metadata,
@@ -13,9 +13,9 @@ use crate::{
 pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
     let Context { owner, objects, controller } = context;
     let object = objects.networks.get("", &owner.name).ok_or(Refusal::NotOurs)?;
-    not_deleting(&object.metadata)?;
+    Refusal::unless_staying(&object.metadata)?;
     if !object.status.conditions.iter().any(|condition| condition.is_current(&object.metadata)) {
-        return not_taken_up(&object.metadata);
+        return Err(Refusal::not_taken_up(&object.metadata));
     }
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);
     let tags = extra_tags(&object.metadata);
@@ -42,7 +42,7 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
     let Context { owner, objects, controller } = context;
     let gateway = objects.gateways.get(&owner.namespace, &owner.name).filter(|gateway| is_controlled(gateway, objects));
     let gateway = gateway.ok_or(Refusal::NotOurs)?;
-    not_deleting(&gateway.metadata)?;
+    Refusal::unless_staying(&gateway.metadata)?;
     policies::taken_up(objects, owner)?;
 
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);

@@ -2,10 +2,11 @@
 
 use super::{AccessLog, Built, Policies, Refusal, VpcAssociation, tags::extra_tags};
 use crate::{
+    cluster::Table,
     lattice::{
         model::key,
         objects::{
-            Objects, Table,
+            Objects,
             types::{GroupSettings, Policy, VpcSettings},
         },
     },

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Blueprint, Built, Certificate, Context, Desired, DnsRecords, Listener, Pointers, Refusal, Service,
-    attachment::Attachment, group::Backends, names, not_deleting, not_taken_up, policies, rejected, rules,
-    tags::extra_tags,
+    attachment::Attachment, group::Backends, names, policies, rejected, rules, tags::extra_tags,
 };
 use crate::{
     cluster::Condition,
@@ -31,7 +30,7 @@ const FATAL_REASONS: [&str; 5] = [
 pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
     let route = context.objects.routes.get(context.owner).ok_or(Refusal::NotOurs)?;
     let attachment = Attachment::of(context, route)?;
-    not_deleting(&route.metadata)?;
+    Refusal::unless_staying(&route.metadata)?;
     let controller_active_at = last_pass(route)?;
     policies::taken_up(context.objects, context.owner)?;
     if !attachment.is_accepted() {
@@ -66,7 +65,7 @@ fn last_pass(route: &Route) -> Built<Option<Timestamp>> {
     let parents = route.status.parents.iter().filter(|parent| parent.controller_name == key::CONTROLLER);
     let conditions: Vec<&Condition> = parents.flat_map(|parent| &parent.conditions).collect();
     if conditions.is_empty() || !conditions.iter().all(|condition| condition.is_current(&route.metadata)) {
-        return not_taken_up(&route.metadata);
+        return Err(Refusal::not_taken_up(&route.metadata));
     }
     let is_fatal =
         |condition: &&&Condition| condition.status == "False" && FATAL_REASONS.contains(&condition.reason.as_str());

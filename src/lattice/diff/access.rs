@@ -2,11 +2,10 @@
 
 use super::{Diff, Drift, Remedy, succession::loss_of, tags::creation_of, unwanted};
 use crate::{
-    change::Cause,
+    change::{Cause, detail},
     drift::{Class, Difference, Resource},
     lattice::{
         auth_policy,
-        ids::detail,
         live::{Auth, Tagged},
         memory::Anchor,
         step::Step,

@@ -205,10 +205,7 @@ impl<'a> Diff<'a> {
         if !differences.is_empty() {
             let remedy =
                 Remedy::Step(Step::SetHealthCheck { group: id.clone(), health_check: wanted.health_check.clone() });
-            let drift = Drift {
-                scope: resource.path.child("healthCheck"),
-                ..Drift::whole(resource, State::Modified, Class::Targets, differences, remedy)
-            };
+            let drift = Drift::fields(resource, "healthCheck", Class::Targets, differences, remedy);
             self.drifts.push(drift.caused_by([Cause::new(&["UpdateTargetGroup"], id), creation_of(id)]));
         }
     }

@@ -14,9 +14,6 @@ mod targets;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use serde_json::Value;
-
 use super::{
     Lattice,
     desired::Desired,
@@ -26,7 +23,7 @@ use super::{
     step::Step,
 };
 use crate::{
-    drift::{self, Difference, Path, Resource},
+    drift::{self, Path, Resource, absent, json, unwanted},
     engine::{Assessment, Attempt, Subject, Succession},
     owner::Owner,
 };
@@ -125,18 +122,4 @@ impl<'a> Diff<'a> {
             drift.remedy = Remedy::Blocked(reason.clone());
         }
     }
-}
-
-fn json(value: impl Serialize) -> Value {
-    serde_json::to_value(value).expect("our own types serialize")
-}
-
-/// A field of a resource that is missing.
-fn absent(field: &str, desired: impl Serialize) -> Difference {
-    Difference::new(field, json(desired), Value::Null)
-}
-
-/// A field that nothing declares.
-fn unwanted(field: &str, live: impl Serialize) -> Difference {
-    Difference::new(field, Value::Null, json(live))
 }

@@ -2,12 +2,10 @@
 
 use super::{Diff, Drift, Remedy, absent, json, tags::creation_of, unwanted};
 use crate::{
-    change::Cause,
+    change::{Cause, detail},
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
-        desired,
-        ids::{self, detail},
-        live,
+        desired, ids, live,
         model::Tags,
         step::{ListenerId, Step},
     },

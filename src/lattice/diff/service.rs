@@ -6,12 +6,11 @@ use super::{
     unwanted,
 };
 use crate::{
-    change::Cause,
+    change::{Cause, detail},
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
         certificate,
         desired::{self, Certificate, owner_named_by},
-        ids::detail,
         live::{self, Status},
         memory::{Anchor, Sighting},
         model::{has_tags, tag},

@@ -121,6 +121,7 @@ impl Diff<'_> {
                     old_dns_name: loss.of.dns_name.clone(),
                     new_dns_name: anchor.it.dns_name.clone(),
                     left_to_do,
+                    ..Replacement::default()
                 },
             });
         }

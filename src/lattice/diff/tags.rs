@@ -2,10 +2,10 @@
 
 use super::{Diff, Drift, Remedy};
 use crate::{
-    change::Cause,
+    change::{Cause, detail},
     drift::{Class, Difference, Resource},
     lattice::{
-        ids::{self, detail},
+        ids,
         live::Tagged,
         model::{Tags, is_system_tag, key},
         step::Step,

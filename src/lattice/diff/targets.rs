@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Diff, Drift, Remedy, tags::creation_of};
 use crate::{
-    change::Cause,
+    change::{Cause, detail},
     drift::{Class, Difference, Resource, State},
-    lattice::{desired, ids::detail, live, model::Target, step::Step},
+    lattice::{desired, live, model::Target, step::Step},
 };
 
 impl Diff<'_> {

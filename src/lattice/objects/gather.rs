@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Objects, kinds, types::*};
 use crate::{
-    cluster::{Cluster, Kind},
+    cluster::{Cluster, Deployment, Kind, of_kind},
     failure::Result,
     owner::{Owner, OwnerKind},
 };
@@ -30,7 +30,7 @@ impl Objects {
         let (deployments, namespaces, services, slices, imports, group_policies, dns_endpoints) = try_join!(
             controllers(cluster, controller_namespace),
             all(cluster, &kinds::NAMESPACE),
-            all(cluster, &kinds::SERVICE),
+            all(cluster, &Kind::SERVICE),
             all(cluster, &kinds::SLICE),
             all(cluster, &kinds::IMPORT),
             all(cluster, &kinds::GROUP_POLICY),
@@ -50,7 +50,7 @@ impl Objects {
         let mut objects = Self::default();
         let gathering = async {
             match owner.kind {
-                OwnerKind::Cluster => Ok(()),
+                OwnerKind::Cluster | OwnerKind::GlobalAccelerator => Ok(()),
                 OwnerKind::ServiceNetwork | OwnerKind::Gateway => objects.gather_networks(cluster).await,
                 OwnerKind::ServiceExport => objects.gather_export(cluster, owner).await,
                 OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => {
@@ -64,9 +64,6 @@ impl Objects {
 
     /// Objects as they would be read from a cluster that holds exactly `documents`.
     pub fn from_documents(documents: &[Value]) -> serde_json::Result<Self> {
-        fn of_kind<T: DeserializeOwned>(documents: &[Value], kind: &str) -> serde_json::Result<Vec<T>> {
-            documents.iter().filter(|document| document["kind"] == kind).map(T::deserialize).collect()
-        }
         let mut objects = Self { deployments: of_kind(documents, "Deployment")?, ..Self::default() };
         for kind in OwnerKind::ROUTES {
             objects.add_routes(kind, of_kind(documents, kind.name())?);
@@ -91,7 +88,7 @@ impl Objects {
     async fn gather_networks(&mut self, cluster: &Cluster) -> Result<()> {
         let (classes, gateways, networks, auth_policies, log_policies, vpc_policies) = try_join!(
             all(cluster, &kinds::CLASS),
-            all(cluster, &kinds::GATEWAY),
+            all(cluster, &Kind::GATEWAY),
             all(cluster, &kinds::NETWORK),
             all(cluster, &kinds::AUTH_POLICY),
             all(cluster, &kinds::LOG_POLICY),
@@ -137,7 +134,7 @@ impl Objects {
         let (parents, services, imports) = (parents.collect(), backends("Service"), backends("ServiceImport"));
         let dns_name = route.dns_endpoint_name();
         let (gateways, imports, dns_endpoint, ()) = try_join!(
-            each(cluster, &kinds::GATEWAY, &parents),
+            each(cluster, &Kind::GATEWAY, &parents),
             each(cluster, &kinds::IMPORT, &imports),
             cluster.get(&kinds::DNS_ENDPOINT, namespace, &dns_name),
             self.gather_backends(cluster, &services),
@@ -160,7 +157,7 @@ impl Objects {
             false => Ok(Vec::new()),
         };
         let (found, slices, policies) = try_join!(
-            each(cluster, &kinds::SERVICE, services),
+            each(cluster, &Kind::SERVICE, services),
             try_join_all(services.iter().map(slices_of)),
             try_join_all(namespaces.iter().map(|namespace| cluster.list(&kinds::GROUP_POLICY, namespace, None))),
         )?;
@@ -177,7 +174,7 @@ fn is_label_value(name: &str) -> bool {
 }
 
 async fn controllers(cluster: &Cluster, namespace: &str) -> Result<Vec<Deployment>> {
-    cluster.list(&kinds::DEPLOYMENT, namespace, Some(CONTROLLER_LABELS)).await
+    cluster.list(&Kind::DEPLOYMENT, namespace, Some(CONTROLLER_LABELS)).await
 }
 
 async fn all<T: DeserializeOwned>(cluster: &Cluster, kind: &Kind) -> Result<Vec<T>> {

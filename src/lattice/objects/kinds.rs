@@ -5,31 +5,20 @@ use crate::{cluster::Kind, owner::OwnerKind};
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const LATTICE_API: &str = "application-networking.k8s.aws/v1alpha1";
 
-const fn built_in(api_version: &'static str, plural: &'static str) -> Kind {
-    Kind { api_version, plural, custom: false }
-}
-
-const fn custom(api_version: &'static str, plural: &'static str) -> Kind {
-    Kind { api_version, plural, custom: true }
-}
-
-pub const NAMESPACE: Kind = built_in("v1", "namespaces");
-pub const SERVICE: Kind = built_in("v1", "services");
-pub const SLICE: Kind = built_in("discovery.k8s.io/v1", "endpointslices");
-pub const DEPLOYMENT: Kind = built_in("apps/v1", "deployments");
-pub const CLASS: Kind = custom(GATEWAY_API, "gatewayclasses");
-pub const GATEWAY: Kind = custom(GATEWAY_API, "gateways");
-pub const HTTP_ROUTE: Kind = custom(GATEWAY_API, "httproutes");
-pub const GRPC_ROUTE: Kind = custom(GATEWAY_API, "grpcroutes");
-pub const TLS_ROUTE: Kind = custom(GATEWAY_API, "tlsroutes");
-pub const IMPORT: Kind = custom(LATTICE_API, "serviceimports");
-pub const EXPORT: Kind = custom(LATTICE_API, "serviceexports");
-pub const NETWORK: Kind = custom(LATTICE_API, "servicenetworks");
-pub const GROUP_POLICY: Kind = custom(LATTICE_API, "targetgrouppolicies");
-pub const AUTH_POLICY: Kind = custom(LATTICE_API, "iamauthpolicies");
-pub const LOG_POLICY: Kind = custom(LATTICE_API, "accesslogpolicies");
-pub const VPC_POLICY: Kind = custom(LATTICE_API, "vpcassociationpolicies");
-pub const DNS_ENDPOINT: Kind = custom("externaldns.k8s.io/v1alpha1", "dnsendpoints");
+pub const NAMESPACE: Kind = Kind::built_in("v1", "namespaces");
+pub const SLICE: Kind = Kind::built_in("discovery.k8s.io/v1", "endpointslices");
+pub const CLASS: Kind = Kind::custom(GATEWAY_API, "gatewayclasses");
+pub const HTTP_ROUTE: Kind = Kind::custom(GATEWAY_API, "httproutes");
+pub const GRPC_ROUTE: Kind = Kind::custom(GATEWAY_API, "grpcroutes");
+pub const TLS_ROUTE: Kind = Kind::custom(GATEWAY_API, "tlsroutes");
+pub const IMPORT: Kind = Kind::custom(LATTICE_API, "serviceimports");
+pub const EXPORT: Kind = Kind::custom(LATTICE_API, "serviceexports");
+pub const NETWORK: Kind = Kind::custom(LATTICE_API, "servicenetworks");
+pub const GROUP_POLICY: Kind = Kind::custom(LATTICE_API, "targetgrouppolicies");
+pub const AUTH_POLICY: Kind = Kind::custom(LATTICE_API, "iamauthpolicies");
+pub const LOG_POLICY: Kind = Kind::custom(LATTICE_API, "accesslogpolicies");
+pub const VPC_POLICY: Kind = Kind::custom(LATTICE_API, "vpcassociationpolicies");
+pub const DNS_ENDPOINT: Kind = Kind::custom("externaldns.k8s.io/v1alpha1", "dnsendpoints");
 
 pub fn of_route(kind: OwnerKind) -> &'static Kind {
     match kind {

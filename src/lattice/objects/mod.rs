@@ -7,7 +7,7 @@ pub mod types;
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::Object,
+    cluster::{Deployment, Table},
     owner::{Owner, OwnerKind},
 };
 use types::*;
@@ -51,42 +51,6 @@ impl Objects {
             if let Some(service) = metadata.labels.get(SERVICE_LABEL) {
                 self.slices.entry((metadata.namespace.clone(), service.clone())).or_default().push(slice);
             }
-        }
-    }
-}
-
-/// Objects of one kind, by namespace and name.
-pub struct Table<T>(BTreeMap<String, BTreeMap<String, T>>);
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
-    }
-}
-
-impl<Spec: Default, Status: Default> Table<Object<Spec, Status>> {
-    pub fn get(&self, namespace: &str, name: &str) -> Option<&Object<Spec, Status>> {
-        self.0.get(namespace)?.get(name)
-    }
-
-    pub fn in_namespace<'t>(
-        &'t self,
-        namespace: &str,
-    ) -> impl Iterator<Item = &'t Object<Spec, Status>> + use<'t, Spec, Status> {
-        self.0.get(namespace).into_iter().flat_map(BTreeMap::values)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Object<Spec, Status>> {
-        self.0.values().flat_map(BTreeMap::values)
-    }
-
-    fn owners(&self, kind: OwnerKind) -> impl Iterator<Item = Owner> {
-        self.all().map(move |object| Owner::new(kind, &object.metadata.namespace, &object.metadata.name))
-    }
-
-    fn add(&mut self, objects: impl IntoIterator<Item = Object<Spec, Status>>) {
-        for object in objects {
-            self.0.entry(object.metadata.namespace.clone()).or_default().insert(object.metadata.name.clone(), object);
         }
     }
 }

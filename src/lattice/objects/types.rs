@@ -6,14 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Condition, Ignored, Metadata, Object, Selector, null_as_default},
+    cluster::{Condition, Ignored, Metadata, Object, Selector, lenient, null_as_default},
     lattice::model::HealthCheck,
 };
 
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 pub type Bare = Object<Ignored>;
-pub type Deployment = Object<DeploymentSpec>;
 pub type GatewayClass = Object<ClassSpec>;
 pub type Gateway = Object<GatewaySpec>;
 /// The three kinds of route have one shape, as far as we read them.
@@ -28,37 +27,9 @@ pub type AuthPolicy = Policy<AuthSettings>;
 pub type AccessLogPolicy = Policy<LogSettings>;
 pub type VpcAssociationPolicy = Policy<VpcSettings>;
 
-/// Gives each struct Kubernetes' spelling of its fields, and lets any of them be absent.
-macro_rules! lenient {
-    ($($item:item)*) => {
-        $(#[derive(Debug, Default, Deserialize)] #[serde(default, rename_all = "camelCase")] $item)*
-    };
-}
-
 lenient! {
     pub struct Conditions {
         pub conditions: Vec<Condition>,
-    }
-
-    pub struct DeploymentSpec {
-        pub replicas: Option<i32>,
-        pub template: Object<PodSpec>,
-    }
-
-    pub struct PodSpec {
-        pub containers: Vec<Container>,
-    }
-
-    pub struct Container {
-        pub name: String,
-        pub env: Vec<Variable>,
-        pub env_from: Vec<Ignored>,
-    }
-
-    pub struct Variable {
-        pub name: String,
-        pub value: Option<String>,
-        pub value_from: Option<Ignored>,
     }
 
     pub struct ClassSpec {

@@ -17,11 +17,8 @@ use super::{
 use crate::{
     cluster::Cluster,
     engine::Subject,
-    failure::{FailureKind, Result},
+    failure::{Result, read_whole},
 };
-
-/// How often to start over when something that was listed is gone before it is read.
-const TRIES: usize = 5;
 
 pub struct Observer<'a> {
     pub api: &'a Api,
@@ -32,13 +29,7 @@ pub struct Observer<'a> {
 
 impl Observer<'_> {
     pub async fn observe(&self) -> Result<Live> {
-        for _ in 1..TRIES {
-            match self.look().await {
-                Err(failure) if failure.kind == FailureKind::NotFound => {}
-                live => return live,
-            }
-        }
-        self.look().await
+        read_whole(async || self.look().await).await
     }
 
     async fn look(&self) -> Result<Live> {

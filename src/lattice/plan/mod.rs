@@ -97,7 +97,7 @@ fn needs_its_room(attempt: &Attempt<Step>, removal: &Step) -> bool {
 /// A listener gives up its port only if nothing else keeps the declared one from taking it.
 fn may_be_restored(ruling: &Ruling<Step>) -> bool {
     let Ruling { drift, permit } = ruling;
-    let is_missing = drift.state == State::Missing && drift.scope == drift.resource.path;
+    let is_missing = drift.is_missing_resource();
     match drift.class {
         Class::Routing if is_missing => *permit == Permit::Go,
         Class::Targets => !is_missing,

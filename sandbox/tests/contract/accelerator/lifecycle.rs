@@ -123,7 +123,7 @@ fn a_snapshot_has_accelerators_only_if_there_were_any() {
     assert_eq!(lattice_only.as_object().unwrap().len(), 3);
     let (snapshot, picture) = (edge.aws.snapshot(), edge.console.picture());
     assert_eq!(
-        picture[r#"accelerator "k8s_shop_web" listener "TCP" [[80,81]] group "us-west-2""#],
+        picture[r#"accelerator "k8s_shop_web" listener "TCP" [[80,81]] group "us-east-1""#],
         json!({"dial": 100.0, "overrides": [[80, 8080]], "endpoints": [[balancer("app/web"), 128, true]]})
     );
 

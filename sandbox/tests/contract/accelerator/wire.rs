@@ -43,11 +43,12 @@ async fn it_answers_in_one_region_and_words_faults_in_its_own_way() {
     let address = serve(&edge.aws).await;
     let rename = Request {
         service: "globalaccelerator",
+        region: "us-west-2",
         target: "GlobalAccelerator_V20180706.UpdateAccelerator",
         ..Request::lattice("POST", "/", json!({"AcceleratorArn": edge.accelerator, "Name": "other"}))
     };
     let before = edge.aws.snapshot();
-    assert_eq!(Request { region: "eu-west-1", ..rename.clone() }.send(address).await.status, 400);
+    assert_eq!(Request { region: undrift_sandbox::aws::REGION, ..rename.clone() }.send(address).await.status, 400);
     for (injected, status, code) in [
         (402, 400, "LimitExceededException"),
         (409, 400, "TransactionInProgressException"),

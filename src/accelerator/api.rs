@@ -1,0 +1,292 @@
+//! The calls to Global Accelerator and Elastic Load Balancing. The SDK's types stay in this module.
+
+use std::collections::BTreeMap;
+
+use aws_config::{Region, SdkConfig};
+use aws_sdk_globalaccelerator::types as sdk;
+use futures::{future::try_join_all, try_join};
+use serde_json::json;
+
+use super::{
+    live::{Accelerator, Addresses, Group, Listener},
+    model::{AcceleratorSettings, Endpoint, GroupSettings, HealthCheck, ListenerSettings, Ports, Tags},
+    objects::{ACCELERATOR, ProtocolPort},
+    step::Step,
+};
+use crate::{
+    aws::{During, required, text},
+    cluster::Cluster,
+    failure::{FailureKind, Result, Tolerate},
+};
+
+/// The only Region with a Global Accelerator API.
+const API_REGION: &str = "us-west-2";
+const PAGE: i32 = 100;
+const WAKE_ANNOTATION: &str = "undrift/rebuild-requested-at";
+
+pub struct Api {
+    accelerator: aws_sdk_globalaccelerator::Client,
+    balancing: aws_sdk_elasticloadbalancingv2::Client,
+}
+
+impl Api {
+    pub fn new(config: &SdkConfig) -> Self {
+        Self {
+            accelerator: aws_sdk_globalaccelerator::Client::new(
+                &config.to_builder().region(Region::new(API_REGION)).build(),
+            ),
+            balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
+        }
+    }
+
+    /// ARNs by DNS name. Of two with one name, the controller takes the first.
+    pub async fn load_balancers(&self) -> Result<BTreeMap<String, String>> {
+        let items = self.balancing.describe_load_balancers().into_paginator().items().send().try_collect().await;
+        let items = items.during("elasticloadbalancing:DescribeLoadBalancers")?;
+        Ok(items.into_iter().rev().filter_map(|it| it.dns_name.zip(it.load_balancer_arn)).collect())
+    }
+
+    pub async fn load_balancer_ports(&self, arn: &str) -> Result<Vec<ProtocolPort>> {
+        let items = self
+            .balancing
+            .describe_listeners()
+            .load_balancer_arn(arn)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await;
+        let items = items.during("elasticloadbalancing:DescribeListeners")?.into_iter();
+        Ok(items
+            .map(|it| ProtocolPort {
+                protocol: text(&it.protocol).unwrap_or_default(),
+                port: it.port.unwrap_or_default(),
+            })
+            .collect())
+    }
+
+    /// Each one's ARN and name.
+    pub async fn accelerators(&self) -> Result<Vec<(String, String)>> {
+        let items =
+            self.accelerator.list_accelerators().max_results(PAGE).into_paginator().items().send().try_collect().await;
+        Ok(items
+            .during("globalaccelerator:ListAccelerators")?
+            .into_iter()
+            .filter_map(|it| it.accelerator_arn.zip(it.name))
+            .collect())
+    }
+
+    pub async fn tags(&self, arn: &str) -> Result<Tags> {
+        let reply = self.accelerator.list_tags_for_resource().resource_arn(arn).send().await;
+        Ok(reply
+            .during("globalaccelerator:ListTagsForResource")?
+            .tags
+            .into_iter()
+            .flatten()
+            .map(|tag| (tag.key, tag.value))
+            .collect())
+    }
+
+    /// With all that hangs from it, in three calls and one for each listener. `None` if it does not exist.
+    pub async fn accelerator(&self, arn: &str) -> Result<Option<Accelerator>> {
+        let describe = async {
+            self.accelerator
+                .describe_accelerator()
+                .accelerator_arn(arn)
+                .send()
+                .await
+                .during("globalaccelerator:DescribeAccelerator")
+        };
+        let (described, parts) = futures::join!(describe, async { try_join!(self.tags(arn), self.listeners(arn)) });
+        let Some(described) = described.tolerate(FailureKind::NotFound)? else { return Ok(None) };
+        let (it, (tags, listeners)) = (required(described.accelerator, "an accelerator")?, parts?);
+        let ips = it.ip_sets.into_iter().flatten().flat_map(|set| set.ip_addresses.unwrap_or_default()).collect();
+        let settings = AcceleratorSettings {
+            name: required(it.name, "a name")?,
+            ip_address_type: required(text(&it.ip_address_type), "an IP address type")?,
+            enabled: required(it.enabled, "an enabled flag")?,
+        };
+        Ok(Some(Accelerator {
+            addresses: Addresses { arn: arn.to_owned(), dns_name: it.dns_name, ips },
+            settings,
+            tags,
+            listeners,
+        }))
+    }
+
+    async fn listeners(&self, accelerator: &str) -> Result<Vec<Listener>> {
+        let request = self.accelerator.list_listeners().accelerator_arn(accelerator).max_results(PAGE);
+        let items =
+            request.into_paginator().items().send().try_collect().await.during("globalaccelerator:ListListeners")?;
+        let read = async |it: sdk::Listener| {
+            let arn = required(it.listener_arn, "a listener's ARN")?;
+            let ranges = it
+                .port_ranges
+                .into_iter()
+                .flatten()
+                .map(|range| required(range.from_port.zip(range.to_port), "a port range"));
+            let settings = ListenerSettings {
+                protocol: required(text(&it.protocol), "a protocol")?,
+                port_ranges: Ports(ranges.collect::<Result<_>>()?),
+                client_affinity: text(&it.client_affinity).unwrap_or_else(|| "NONE".to_owned()),
+            };
+            Ok(Listener { groups: self.groups(&arn).await?, arn, settings })
+        };
+        try_join_all(items.into_iter().map(read)).await
+    }
+
+    async fn groups(&self, listener: &str) -> Result<Vec<Group>> {
+        let request = self.accelerator.list_endpoint_groups().listener_arn(listener).max_results(PAGE);
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.during("globalaccelerator:ListEndpointGroups")?.into_iter().map(group).collect()
+    }
+
+    pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<()> {
+        let api = &self.accelerator;
+        match step {
+            Step::Tag { arn, tags } => {
+                let tags = tags.iter().map(|(key, value)| {
+                    sdk::Tag::builder().key(key).value(value).build().expect("both members are set")
+                });
+                api.tag_resource()
+                    .resource_arn(arn)
+                    .set_tags(Some(tags.collect()))
+                    .send()
+                    .await
+                    .during("globalaccelerator:TagResource")?;
+            }
+            Step::Untag { arn, keys } => {
+                api.untag_resource()
+                    .resource_arn(arn)
+                    .set_tag_keys(Some(keys.clone()))
+                    .send()
+                    .await
+                    .during("globalaccelerator:UntagResource")?;
+            }
+            Step::UpdateAccelerator { arn, settings: AcceleratorSettings { name, ip_address_type, enabled } } => {
+                let request = api.update_accelerator().accelerator_arn(arn).name(name).enabled(*enabled);
+                request
+                    .ip_address_type(ip_address_type.as_str().into())
+                    .send()
+                    .await
+                    .during("globalaccelerator:UpdateAccelerator")?;
+            }
+            Step::CreateListener {
+                accelerator,
+                settings: ListenerSettings { protocol, port_ranges, client_affinity },
+            } => {
+                let request = api
+                    .create_listener()
+                    .accelerator_arn(accelerator)
+                    .protocol(protocol.as_str().into())
+                    .set_port_ranges(ranges(port_ranges));
+                request
+                    .client_affinity(client_affinity.as_str().into())
+                    .send()
+                    .await
+                    .during("globalaccelerator:CreateListener")?;
+            }
+            Step::UpdateListener { arn, settings: ListenerSettings { protocol, port_ranges, client_affinity } } => {
+                let request = api
+                    .update_listener()
+                    .listener_arn(arn)
+                    .protocol(protocol.as_str().into())
+                    .set_port_ranges(ranges(port_ranges));
+                request
+                    .client_affinity(client_affinity.as_str().into())
+                    .send()
+                    .await
+                    .during("globalaccelerator:UpdateListener")?;
+            }
+            Step::DeleteListener { arn } => {
+                api.delete_listener().listener_arn(arn).send().await.during("globalaccelerator:DeleteListener")?;
+            }
+            Step::CreateGroup { listener, region, settings } => {
+                let request = (api.create_endpoint_group().listener_arn(listener).endpoint_group_region(region))
+                    .traffic_dial_percentage(settings.traffic_dial_percentage)
+                    .set_port_overrides(overrides(settings))
+                    .set_endpoint_configurations(endpoints(settings));
+                request.send().await.during("globalaccelerator:CreateEndpointGroup")?;
+            }
+            Step::UpdateGroup { arn, settings } => {
+                let check = &settings.health_check;
+                let request = (api.update_endpoint_group().endpoint_group_arn(arn))
+                    .traffic_dial_percentage(settings.traffic_dial_percentage)
+                    .set_port_overrides(overrides(settings))
+                    .set_endpoint_configurations(endpoints(settings))
+                    .set_health_check_port(check.port)
+                    .set_health_check_protocol(check.protocol.as_deref().map(Into::into))
+                    .set_health_check_path(check.path.clone())
+                    .set_health_check_interval_seconds(check.interval_seconds)
+                    .set_threshold_count(check.threshold_count);
+                request.send().await.during("globalaccelerator:UpdateEndpointGroup")?;
+            }
+            Step::DeleteGroup { arn } => {
+                api.delete_endpoint_group()
+                    .endpoint_group_arn(arn)
+                    .send()
+                    .await
+                    .during("globalaccelerator:DeleteEndpointGroup")?;
+            }
+            Step::WakeController { object, uid, at } => {
+                let patch = json!({"metadata": {"uid": uid, "annotations": {WAKE_ANNOTATION: at}}});
+                cluster.merge_patch(&ACCELERATOR, &object.namespace, &object.name, &patch).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn group(it: sdk::EndpointGroup) -> Result<Group> {
+    let endpoint = |it: sdk::EndpointDescription| {
+        Ok((
+            required(it.endpoint_id, "an endpoint's id")?,
+            Endpoint { weight: it.weight, preserves_client_ip: it.client_ip_preservation_enabled },
+        ))
+    };
+    let overrides = it
+        .port_overrides
+        .into_iter()
+        .flatten()
+        .map(|it| required(it.listener_port.zip(it.endpoint_port), "an override's ports"));
+    let settings = GroupSettings {
+        traffic_dial_percentage: required(it.traffic_dial_percentage, "a traffic dial")?,
+        port_overrides: overrides.collect::<Result<_>>()?,
+        endpoints: it.endpoint_descriptions.into_iter().flatten().map(endpoint).collect::<Result<_>>()?,
+        health_check: HealthCheck {
+            port: it.health_check_port,
+            protocol: text(&it.health_check_protocol),
+            path: it.health_check_path.filter(|path| !path.is_empty()),
+            interval_seconds: it.health_check_interval_seconds,
+            threshold_count: it.threshold_count,
+        },
+    };
+    Ok(Group {
+        arn: required(it.endpoint_group_arn, "a group's ARN")?,
+        region: required(it.endpoint_group_region, "a Region")?,
+        settings,
+    })
+}
+
+fn ranges(ports: &Ports) -> Option<Vec<sdk::PortRange>> {
+    Some(ports.0.iter().map(|(from, to)| sdk::PortRange::builder().from_port(*from).to_port(*to).build()).collect())
+}
+
+/// An empty list is sent too: that is what clears them.
+fn overrides(group: &GroupSettings) -> Option<Vec<sdk::PortOverride>> {
+    Some(
+        group
+            .port_overrides
+            .iter()
+            .map(|(from, to)| sdk::PortOverride::builder().listener_port(*from).endpoint_port(*to).build())
+            .collect(),
+    )
+}
+
+fn endpoints(group: &GroupSettings) -> Option<Vec<sdk::EndpointConfiguration>> {
+    let configuration = |(id, endpoint): (&String, &Endpoint)| {
+        let builder = sdk::EndpointConfiguration::builder().endpoint_id(id).set_weight(endpoint.weight);
+        builder.set_client_ip_preservation_enabled(endpoint.preserves_client_ip).build()
+    };
+    Some(group.endpoints.iter().map(configuration).collect())
+}

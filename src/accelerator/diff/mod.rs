@@ -1,0 +1,247 @@
+//! Compares desired with live. Each drift comes with the changes that would explain it and with its remedy. Pure.
+
+mod groups;
+mod listeners;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Accelerators,
+    desired::{Desired, Resolution},
+    live::{Accelerator, Addresses, Live},
+    model::{AcceleratorSettings, Tags},
+    step::Step,
+};
+use crate::{
+    change::{Cause, detail},
+    clock::elapsed,
+    drift::{self, Class, Difference, Path, Resource, State, absent, json},
+    engine::{Assessment, Remembered, Subject, Succession},
+    report::{Outcome, Replacement},
+};
+
+type Drift = drift::Drift<Step>;
+type Remedy = drift::Remedy<Step>;
+
+pub const RETAGGING: &[&str] = &["TagResource", "UntagResource"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The accelerator that we last saw with this owner's tags, or found deleted.
+    anchor: Option<Addresses>,
+    /// The ARN that we last saw in each place that the owner wants filled.
+    known: BTreeMap<Path, String>,
+    /// The load balancer that each host name last stood for.
+    resolved: BTreeMap<String, String>,
+    /// When we woke the controller to replace the anchor.
+    asked_at: Option<Timestamp>,
+}
+
+impl Remembered for Memory {
+    /// The ARN of a listener or a group starts with its accelerator's.
+    fn ids(&self) -> BTreeSet<String> {
+        self.anchor.iter().map(|anchor| anchor.arn.clone()).collect()
+    }
+}
+
+struct Diff<'a> {
+    desired: &'a Desired,
+    before: &'a Memory,
+    memory: Memory,
+    drifts: Vec<Drift>,
+}
+
+/// `controller_wait` is how long a controller that we woke is given.
+pub fn assess(
+    subject: &Subject<Accelerators>,
+    live: &Live,
+    now: Timestamp,
+    controller_wait: Duration,
+) -> Assessment<Accelerators> {
+    let &Subject { desired, memory: before, .. } = subject;
+    let resource = Resource::new(&Path::root("accelerator"), &live.arn);
+    let mut diff = Diff { desired, before, memory: before.clone(), drifts: Vec::new() };
+    let (mut succession, mut cut_short) = (None, false);
+    match &live.accelerator {
+        _ if live.arn != desired.addresses.arn => {
+            diff.missing(&resource, Remedy::Await("the controller has just replaced it".to_owned()))
+        }
+        None => diff.deleted(&resource, subject, now, controller_wait),
+        Some(live) if diff.is_ours(live) => {
+            succession = diff.succession(&resource, &live.addresses);
+            diff.accelerator(&resource, live);
+        }
+        Some(live) => {
+            diff.not_ours(&resource, live);
+            cut_short = true;
+        }
+    }
+    Assessment { drifts: diff.drifts, memory: diff.memory, succession, cut_short, concerns_others: false }
+}
+
+impl Diff<'_> {
+    fn missing(&mut self, resource: &Resource, remedy: Remedy) {
+        let differences = vec![absent("name", &self.desired.settings.name)];
+        let causes = resource.id.iter().map(|arn| Cause::new(&["DeleteAccelerator"], arn));
+        self.drifts.push(Drift::whole(resource, State::Missing, Class::Routing, differences, remedy).caused_by(causes));
+    }
+
+    /// The controller knows its accelerator by the ARN in the status alone, so one that we made would be a duplicate.
+    fn deleted(&mut self, resource: &Resource, subject: &Subject<Accelerators>, now: Timestamp, wait: Duration) {
+        let lost = &self.desired.addresses;
+        if self.before.anchor.as_ref().is_none_or(|anchor| anchor.arn != lost.arn) {
+            self.memory = Memory { anchor: Some(lost.clone()), ..Memory::default() };
+        }
+        if subject
+            .attempts
+            .iter()
+            .any(|attempt| matches!(attempt.step, Step::WakeController { .. }) && attempt.result.is_ok())
+        {
+            self.memory.asked_at.get_or_insert(now);
+        }
+        let obstacle = self.desired.members().find_map(|member| match &member.resolution {
+            Resolution::Id(_) => None,
+            Resolution::LookupFailed(why) => Some(Remedy::Ends(Outcome::Unknown, why.clone())),
+            Resolution::Unresolved(why) => {
+                Some(Remedy::Blocked(format!("the controller was not woken, as it would leave out an endpoint: {why}")))
+            }
+        });
+        let remedy = match self.memory.asked_at {
+            Some(at) if elapsed(at, now) < wait => {
+                Remedy::Ends(Outcome::Requested, "the controller was woken to make a new accelerator".to_owned())
+            }
+            Some(at) => Remedy::Ends(
+                Outcome::Failed,
+                format!(
+                    "the controller was woken at {at:.0} and has not made a new accelerator; check that it is running, and its logs"
+                ),
+            ),
+            None => obstacle.unwrap_or_else(|| {
+                Remedy::Step(Step::WakeController {
+                    object: subject.owner.clone(),
+                    uid: self.desired.uid.clone(),
+                    at: now,
+                })
+            }),
+        };
+        self.missing(resource, remedy);
+    }
+
+    /// A status can be copied from another cluster, so tags that disagree with it need our own memory too.
+    fn is_ours(&self, live: &Accelerator) -> bool {
+        self.before.anchor.as_ref().is_some_and(|anchor| anchor.arn == live.addresses.arn)
+            || self.desired.tracking_tags.iter().all(|(key, value)| live.tags.get(key) == Some(value))
+    }
+
+    fn not_ours(&mut self, resource: &Resource, live: &Accelerator) {
+        let differing = self.desired.tracking_tags.iter().filter(|(key, value)| live.tags.get(*key) != Some(value));
+        let differences = differing
+            .map(|(key, value)| Difference::new(format!("tag {key}"), value.clone(), live.tags.get(key).cloned()));
+        let remedy = Remedy::Blocked(
+            "its tracking tags do not make it this object's, and undrift has never seen that they did".to_owned(),
+        );
+        let drift = Drift::whole(resource, State::Modified, Class::Tags, differences.collect(), remedy);
+        self.drifts.push(drift.caused_by([Cause::new(RETAGGING, &live.addresses.arn)]));
+    }
+
+    fn succession(&self, resource: &Resource, new: &Addresses) -> Option<Succession> {
+        let old = self.before.anchor.as_ref().filter(|old| old.arn != new.arn)?;
+        let replacement = Replacement {
+            old_arn: old.arn.clone(),
+            new_arn: new.arn.clone(),
+            old_dns_name: old.dns_name.clone(),
+            new_dns_name: new.dns_name.clone(),
+            old_addresses: old.ips.clone(),
+            new_addresses: new.ips.clone(),
+            left_to_do: vec![
+                "update the DNS records, allow lists and clients that name the old addresses or DNS name".to_owned(),
+                "set up flow logs and health checks again, if it had any".to_owned(),
+            ],
+        };
+        Some(Succession { path: resource.path.clone(), id: new.arn.clone(), replacement, is_news: true })
+    }
+
+    fn accelerator(&mut self, resource: &Resource, live: &Accelerator) {
+        let resolved = self.desired.members().filter_map(|member| {
+            let address = member.address.as_ref()?;
+            let id =
+                if let Resolution::Id(id) = &member.resolution { id } else { self.before.resolved.get(address)? };
+            (id != address).then(|| (address.clone(), id.clone()))
+        });
+        self.memory =
+            Memory { anchor: Some(live.addresses.clone()), resolved: resolved.collect(), ..Memory::default() };
+        self.tags(resource, live);
+        self.settings(resource, live);
+        self.listeners(&resource.path, live);
+    }
+
+    fn tags(&mut self, resource: &Resource, live: &Accelerator) {
+        let Desired { tracking_tags, other_tags, external_tags, .. } = self.desired;
+        let arn = &live.addresses.arn;
+        let keys: BTreeSet<&String> = tracking_tags.keys().chain(other_tags.keys()).chain(live.tags.keys()).collect();
+        for key in keys.into_iter().filter(|key| !key.starts_with("aws:") && !external_tags.contains(*key)) {
+            let (desired, found) = (tracking_tags.get(key).or(other_tags.get(key)), live.tags.get(key));
+            let step = match desired {
+                _ if desired == found => continue,
+                Some(value) => Step::Tag { arn: arn.clone(), tags: Tags::from([(key.clone(), value.clone())]) },
+                None => Step::Untag { arn: arn.clone(), keys: vec![key.clone()] },
+            };
+            let difference = Difference::new(format!("tag {key}"), desired.cloned(), found.cloned());
+            let cause = Cause::new(RETAGGING, arn).touching(detail::tag(arn, key));
+            self.drifts.push(Drift::field(resource, Class::Tags, difference, Remedy::Step(step)).caused_by([cause]));
+        }
+    }
+
+    fn settings(&mut self, resource: &Resource, live: &Accelerator) {
+        let (wanted, found, arn) = (&self.desired.settings, &live.settings, &live.addresses.arn);
+        let edit = |field| Cause::new(&["UpdateAccelerator"], arn).touching(detail::member(field));
+        for (field, settings) in [
+            ("name", AcceleratorSettings { name: wanted.name.clone(), ..found.clone() }),
+            ("ipAddressType", AcceleratorSettings { ip_address_type: wanted.ip_address_type.clone(), ..found.clone() }),
+            ("enabled", AcceleratorSettings { enabled: wanted.enabled, ..found.clone() }),
+        ] {
+            if settings != *found {
+                let difference = Difference::new(field, json(wanted)[field].take(), json(found)[field].take());
+                let remedy = Remedy::Step(Step::UpdateAccelerator { arn: arn.clone(), settings });
+                self.drifts.push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([edit(field)]));
+            }
+        }
+        // With one address of the user's own, AWS supplies the second.
+        if !self.desired.byoip.iter().all(|address| live.addresses.ips.contains(address)) {
+            let difference = Difference::new("ipAddresses", self.desired.byoip.clone(), live.addresses.ips.clone());
+            let remedy = Remedy::Report("the controller sets addresses only when it creates an accelerator".to_owned());
+            self.drifts
+                .push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([edit("ipAddresses")]));
+        }
+    }
+
+    /// Keeps what we knew of a place that is empty now, and of all under it.
+    fn vacant(&mut self, path: &Path) -> Resource {
+        let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
+        self.memory.known.extend(beneath.map(|(path, arn)| (path.clone(), arn.clone())));
+        Resource { path: path.clone(), id: self.before.known.get(path).cloned() }
+    }
+
+    fn occupied(&mut self, path: &Path, arn: &str) -> Resource {
+        self.memory.known.insert(path.clone(), arn.to_owned());
+        Resource::new(path, arn)
+    }
+
+    /// The deletion of what was in a place, or, if we never saw that, of any such thing under `parent`.
+    fn deletion(&self, operation: &'static [&'static str], resource: &Resource, parent: &str) -> Cause {
+        let is_sibling = |arn: &&String| arn.strip_prefix(parent).is_some_and(|rest| rest.matches('/').count() == 2);
+        match &resource.id {
+            Some(former) => Cause::new(operation, former),
+            None => {
+                Cause::new(operation, parent).except(self.before.known.values().filter(is_sibling).cloned().collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What Global Accelerator holds for one owner, as plain data.
+
+use serde::{Deserialize, Serialize};
+
+use super::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
+
+#[derive(Debug)]
+pub struct Live {
+    /// The ARN that was looked up.
+    pub arn: String,
+    pub accelerator: Option<Accelerator>,
+}
+
+#[derive(Debug)]
+pub struct Accelerator {
+    pub addresses: Addresses,
+    pub settings: AcceleratorSettings,
+    pub tags: Tags,
+    pub listeners: Vec<Listener>,
+}
+
+/// What others know an accelerator by, and what is lost with it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Addresses {
+    pub arn: String,
+    pub dns_name: Option<String>,
+    pub ips: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub arn: String,
+    pub settings: ListenerSettings,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub arn: String,
+    pub region: String,
+    pub settings: GroupSettings,
+}

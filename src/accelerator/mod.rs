@@ -1,0 +1,145 @@
+//! AWS Global Accelerator, as the AWS Load Balancer Controller manages it.
+
+mod api;
+mod controller;
+mod describe;
+mod desired;
+mod diff;
+mod live;
+mod model;
+mod objects;
+mod plan;
+mod step;
+mod survey;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use aws_config::SdkConfig;
+use futures::{future::join_all, join, try_join};
+use jiff::Timestamp;
+
+use self::{
+    api::Api,
+    controller::{Controller, Defaults},
+    desired::{Context, Desired, Lookups},
+    diff::Memory,
+    live::Live,
+    objects::{ACCELERATOR, GlobalAccelerator, Surroundings},
+    step::Step,
+};
+pub use self::{describe::describe_accelerators, model::lineage};
+use crate::{
+    change::Change,
+    cluster::{Cluster, Deployment},
+    engine::{Assessment, Attempt, Declared, Domain, Planned, Refusal, Ruling, Subject, Survey, Trace},
+    failure::{Result, read_whole},
+    owner::{Owner, OwnerKind},
+    settings::Settings,
+};
+
+pub struct Accelerators {
+    api: Api,
+    cluster: Cluster,
+    cluster_name: String,
+    region: String,
+    controller_wait: Duration,
+}
+
+fn owner_of(object: &GlobalAccelerator) -> Owner {
+    Owner::new(OwnerKind::GlobalAccelerator, &object.metadata.namespace, &object.metadata.name)
+}
+
+impl Accelerators {
+    pub fn new(config: &SdkConfig, cluster: Cluster, settings: &Settings) -> Self {
+        Self {
+            api: Api::new(config),
+            cluster,
+            cluster_name: settings.cluster.clone(),
+            region: config.region().map(ToString::to_string).unwrap_or_default(),
+            controller_wait: settings.controller_wait,
+        }
+    }
+
+    fn defaults(&self) -> Defaults<'_> {
+        Defaults { cluster: &self.cluster_name, region: &self.region }
+    }
+
+    /// In the order of `objects`, which share one listing of the load balancers.
+    async fn declare(
+        &self,
+        objects: &[GlobalAccelerator],
+        deployments: &[Deployment],
+    ) -> Result<Vec<Declared<Desired>>> {
+        let (surroundings, lookups) = join!(Surroundings::of(&self.cluster, objects), self.look_up(objects));
+        let surroundings = surroundings?;
+        let declare = |object: &GlobalAccelerator| match Controller::read(
+            deployments,
+            Some(&object.metadata.namespace),
+            &self.defaults(),
+        ) {
+            Ok(controller) => desired::declared(&Context {
+                object,
+                surroundings: &surroundings,
+                lookups: &lookups,
+                controller: &controller,
+            }),
+            Err(failure) => Err(Refusal::Unknown(failure.message)).into(),
+        };
+        Ok(objects.iter().map(declare).collect())
+    }
+
+    async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
+        let has_hostnames =
+            objects.iter().any(|object| object.endpoints().any(|endpoint| !object.reference(endpoint).is_literal()));
+        let listing = async { if has_hostnames { self.api.load_balancers().await } else { Ok(BTreeMap::new()) } };
+        let sources = objects.iter().filter_map(GlobalAccelerator::discovers_from).filter(|source| source.is_literal());
+        let ports = sources.map(async |source| (source.name.clone(), self.api.load_balancer_ports(&source.name).await));
+        let (load_balancers, listeners) = join!(listing, join_all(ports));
+        Lookups { load_balancers, listeners: listeners.into_iter().collect() }
+    }
+}
+
+impl Domain for Accelerators {
+    const NAME: &str = "accelerator";
+
+    type Desired = Desired;
+    type Live = Live;
+    type Memory = Memory;
+    type Step = Step;
+    type Directory = ();
+
+    async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
+        let get = self.cluster.get(&ACCELERATOR, &owner.namespace, &owner.name);
+        let (object, deployments) = try_join!(get, objects::controllers(&self.cluster))?;
+        Ok(self.declare(object.as_slice(), &deployments).await?.pop().unwrap_or(Declared::Absent))
+    }
+
+    async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Live> {
+        let arn = &subject.desired.addresses.arn;
+        Ok(Live { arn: arn.clone(), accelerator: read_whole(async || self.api.accelerator(arn).await).await? })
+    }
+
+    fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
+        diff::assess(subject, live, now, self.controller_wait)
+    }
+
+    fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
+        plan::plan(live, rulings, attempts)
+    }
+
+    async fn apply(&self, step: &Step) -> Result<Option<String>> {
+        self.api.apply(&self.cluster, step).await.map(|()| None)
+    }
+
+    fn leads(change: &Change) -> Vec<String> {
+        change.resources.iter().filter(|arn| lineage(arn).len() == 1).cloned().collect()
+    }
+
+    async fn trace(&self, arn: &str) -> Result<Trace> {
+        self.trace_arn(arn).await
+    }
+
+    async fn survey(&self, (): &()) -> Result<Survey<Self>> {
+        self.take_survey().await
+    }
+}

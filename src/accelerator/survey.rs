@@ -1,0 +1,125 @@
+//! Every GlobalAccelerator, and the accelerators with this cluster's tags that none of them names.
+
+use std::collections::BTreeSet;
+
+use futures::{future::join_all, try_join};
+
+use super::{
+    Accelerators,
+    controller::Controller,
+    diff::RETAGGING,
+    model::{Tags, key},
+    objects::{self, ACCELERATOR, GlobalAccelerator},
+    owner_of,
+    step::Step,
+};
+use crate::{
+    change::Cause,
+    cluster::Deployment,
+    drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
+    engine::{Listed, Survey, Trace},
+    failure::{FailureKind, Result, Tolerate},
+    owner::{Owner, OwnerKind},
+    report::{Finding, Outcome},
+};
+
+impl Accelerators {
+    pub(super) async fn take_survey(&self) -> Result<Survey<Self>> {
+        let mut survey = Survey { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() };
+        let (deployments, objects) = self.read_all().await?;
+        if !self.is_in_use(&deployments, &objects) {
+            return Ok(survey);
+        }
+        // The account first: an accelerator that is listed then has its object in the cluster, unless it is an orphan.
+        let listing = self.api.accelerators().await;
+        let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
+        let declared = objects.iter().zip(self.declare(&objects, &deployments).await?);
+        survey.owners.extend(declared.map(|(object, declared)| Listed {
+            owner: owner_of(object),
+            declared,
+            hints: BTreeSet::new(),
+        }));
+
+        let cluster = Owner::cluster(&self.cluster_name);
+        let listing = listing
+            .map_err(|failure| survey.unread.push(Finding::about_owner(&cluster, Outcome::Unknown, failure)))
+            .unwrap_or_default();
+        let unnamed = listing.iter().filter(|(arn, _)| named_by(&objects, arn).next().is_none());
+        for ((arn, name), tags) in join_all(unnamed.map(async |listed| (listed, self.api.tags(&listed.0).await))).await
+        {
+            let owner = match tags.tolerate(FailureKind::NotFound) {
+                Ok(tags) => tags.and_then(|tags| self.claimant(&tags, &deployments)),
+                Err(failure) => {
+                    survey.unread.push(Finding {
+                        id: Some(arn.clone()),
+                        ..Finding::about_owner(&cluster, Outcome::Unknown, failure)
+                    });
+                    continue;
+                }
+            };
+            let Some(owner) = owner else { continue };
+            let is_listed = |own: &String| listing.iter().any(|(arn, _)| arn == own);
+            let reason = match objects.iter().find(|object| owner_of(object) == owner) {
+                None => "an orphan: it bears this cluster's tags and no object wants it",
+                Some(object) if object.status.accelerator_arn.as_ref().is_some_and(is_listed) => {
+                    "a duplicate: its object's status names another accelerator"
+                }
+                // The controller writes the status only when it has finished building.
+                Some(_) => continue,
+            };
+            survey.orphans.push((owner, stray(arn, name, reason)));
+        }
+        Ok(survey)
+    }
+
+    pub(super) async fn trace_arn(&self, arn: &str) -> Result<Trace> {
+        let (deployments, objects) = self.read_all().await?;
+        let owners: Vec<Owner> = named_by(&objects, arn).map(owner_of).collect();
+        if !owners.is_empty() {
+            return Ok(Trace::Owners(owners));
+        }
+        if !self.is_in_use(&deployments, &objects) {
+            return Ok(Trace::Foreign);
+        }
+        let tags = self.api.tags(arn).await.tolerate(FailureKind::NotFound)?;
+        Ok(if tags.and_then(|tags| self.claimant(&tags, &deployments)).is_some() {
+            Trace::Lost
+        } else {
+            Trace::Foreign
+        })
+    }
+
+    async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
+        try_join!(objects::controllers(&self.cluster), self.cluster.list(&ACCELERATOR, "", None))
+    }
+
+    /// A cluster that has no use for Global Accelerator may have no route to it either.
+    fn is_in_use(&self, deployments: &[Deployment], objects: &[GlobalAccelerator]) -> bool {
+        !objects.is_empty()
+            || !Controller::read(deployments, None, &self.defaults())
+                .is_ok_and(|controller| controller.stopped.is_some())
+    }
+
+    /// The object that an accelerator's tags name, if they are this cluster's.
+    fn claimant(&self, tags: &Tags, deployments: &[Deployment]) -> Option<Owner> {
+        let stack = tags.get(key::STACK).and_then(|stack| stack.split_once('/'));
+        let controller = Controller::read(deployments, stack.map(|(namespace, _)| namespace), &self.defaults()).ok()?;
+        let is_ours = tags.get(key::CLUSTER) == Some(&controller.cluster)
+            && tags.get(key::REGION).is_none_or(|region| *region == controller.region);
+        is_ours.then(|| match stack {
+            Some((namespace, name)) => Owner::new(OwnerKind::GlobalAccelerator, namespace, name),
+            None => Owner::cluster(&self.cluster_name),
+        })
+    }
+}
+
+fn named_by<'o>(objects: &'o [GlobalAccelerator], arn: &str) -> impl Iterator<Item = &'o GlobalAccelerator> {
+    objects.iter().filter(move |object| object.status.accelerator_arn.as_deref() == Some(arn))
+}
+
+fn stray(arn: &str, name: &str, reason: &str) -> Drift<Step> {
+    let resource = Resource::new(&Path::root(format!("accelerator {name}")), arn);
+    let remedy = Remedy::Report(format!("{reason}; undrift never deletes an accelerator"));
+    let causes = [Cause::new(&["CreateAccelerator"], arn), Cause::new(RETAGGING, arn)];
+    Drift::whole(&resource, State::Extra, Class::Routing, vec![unwanted("name", name)], remedy).caused_by(causes)
+}

@@ -1,0 +1,68 @@
+//! What the cluster says about an owner: its desired state, or why it has none.
+
+use jiff::Timestamp;
+
+use crate::{cluster::Metadata, report::Outcome};
+
+#[derive(Debug)]
+pub enum Declared<Desired> {
+    /// There is no such object, or the controller has nothing to do with it.
+    Absent,
+    /// There is no desired state that we can trust.
+    SetAside {
+        outcome: Outcome,
+        reason: String,
+    },
+    Wants(Wants<Desired>),
+}
+
+#[derive(Debug)]
+pub struct Wants<Desired> {
+    pub uid: String,
+    pub desired: Desired,
+    /// Equal for equal desired states, targets aside.
+    pub fingerprint: String,
+    /// Why nothing may be written for this owner.
+    pub report_only: Option<String>,
+    /// Why nothing may be written, unless this desired state has a baseline.
+    pub report_without_baseline: Option<String>,
+    /// When the controller last started a pass on the owner.
+    pub controller_active_at: Option<Timestamp>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is not the controller's")]
+    NotOurs,
+    #[error("left to the controller: {0}")]
+    Pending(String),
+    #[error("the controller rejects this spec: {0}")]
+    Rejected(String),
+    #[error("this spec has no stable state: {0}")]
+    Unstable(String),
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl Refusal {
+    pub fn unless_staying(object: &Metadata) -> Result<(), Self> {
+        if object.is_deleting() { Err(Self::Pending("it is being deleted".to_owned())) } else { Ok(()) }
+    }
+
+    pub fn not_taken_up(object: &Metadata) -> Self {
+        Self::Pending(format!("the controller has not taken up generation {} yet", object.generation))
+    }
+}
+
+impl<Desired> From<Result<Wants<Desired>, Refusal>> for Declared<Desired> {
+    fn from(built: Result<Wants<Desired>, Refusal>) -> Self {
+        let (outcome, refusal) = match built {
+            Ok(wants) => return Self::Wants(wants),
+            Err(Refusal::NotOurs) => return Self::Absent,
+            Err(refusal @ Refusal::Pending(_)) => (Outcome::Deferred, refusal),
+            Err(refusal @ (Refusal::Rejected(_) | Refusal::Unstable(_))) => (Outcome::Reported, refusal),
+            Err(refusal @ Refusal::Unknown(_)) => (Outcome::Unknown, refusal),
+        };
+        Self::SetAside { outcome, reason: refusal.to_string() }
+    }
+}
