@@ -132,6 +132,8 @@ pub struct Drift<Step> {
     pub churns: bool,
     /// The user asked for this repair even where the drift predates us.
     pub opted_in: bool,
+    /// This very pass brought it about.
+    pub self_made: bool,
 }
 
 impl<Step> Drift<Step> {
@@ -153,6 +155,7 @@ impl<Step> Drift<Step> {
             remedy,
             churns: false,
             opted_in: false,
+            self_made: false,
         }
     }
 

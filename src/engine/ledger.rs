@@ -73,7 +73,7 @@ impl<Step: Clone> Ledger<Step> {
         let repair = self.repair(&drift.scope);
         let evidence = Evidence {
             explained: drift.explanation(changes).is_some(),
-            under_way: repair.is_some() || self.mandate_over(&drift.scope).is_some(),
+            under_way: drift.self_made || repair.is_some() || self.mandate_over(&drift.scope).is_some(),
             baseline,
             opted_in: drift.opted_in,
             churns: drift.churns,

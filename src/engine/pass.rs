@@ -191,6 +191,10 @@ impl<'a, D: Domain> Pass<'a, D> {
         Ok(())
     }
 
+    pub fn has_created(&self) -> bool {
+        self.attempts.iter().any(|attempt| matches!(attempt.result, Ok(Some(_))))
+    }
+
     /// Reads the open changes again, and says whether there is a new one.
     pub async fn refresh_changes(&mut self) -> Result<bool> {
         let open = self.engine.store.dossier::<D::Memory>(self.owner).await?.open;

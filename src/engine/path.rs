@@ -21,6 +21,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// Twice the time for which a deregistered target drains.
 const MAX_WAIT_FOR_AWS: Duration = Duration::from_secs(120);
+const MAX_WAIT_FOR_CONTROLLER: Duration = Duration::from_secs(20);
 /// Under steady pod churn every look finds something new to confirm.
 const MAX_SECOND_LOOKS: u32 = 4;
 const MAX_SPEC_CHANGES: u32 = 3;
@@ -95,13 +96,20 @@ async fn converge<D: Domain>(
             // What we compare must be younger than what we saw, or we could undo the controller's work.
             let fresh = match Ending::unless_wanted(clock.in_time(pass.engine.domain.desired(pass.owner)).await) {
                 Ok(fresh) => fresh,
+                // The controller is about to run, and only this pass may clear up a twin of what it has just created.
+                Err(Ending::Inconclusive { outcome: Outcome::Deferred, .. })
+                    if pass.has_created() && patience.waited < MAX_WAIT_FOR_CONTROLLER.min(clock.remaining()) =>
+                {
+                    rest(pass, patience.backoff(), lock).await?;
+                    continue;
+                }
                 Err(ending) => return Ok(ending),
             };
             let has_moved = (&fresh.uid, &fresh.fingerprint) != (&wants.uid, &wants.fingerprint);
             wants = fresh;
             if has_moved {
                 patience.spec_changes += 1;
-                if patience.spec_changes > MAX_SPEC_CHANGES {
+                if patience.spec_changes > MAX_SPEC_CHANGES && !pass.has_created() {
                     let reason = "the spec keeps changing; the next sweep tries again".to_owned();
                     return Ok(Ending::Inconclusive { outcome: Outcome::Deferred, reason });
                 }
@@ -145,7 +153,7 @@ async fn rest<D: Domain>(pass: &mut Pass<'_, D>, mut left: Duration, lock: &mut 
 struct Patience {
     second_looks: u32,
     spec_changes: u32,
-    waited_for_aws: Duration,
+    waited: Duration,
 }
 
 impl Patience {
@@ -158,7 +166,7 @@ impl Patience {
         let soonest = waits.min();
         let is_awaited =
             |ruling: &Ruling<Step>| ruling.permit == Permit::Go && matches!(ruling.drift.remedy, Remedy::Await(_));
-        if rulings.iter().any(is_awaited) && self.waited_for_aws < MAX_WAIT_FOR_AWS {
+        if rulings.iter().any(is_awaited) && self.waited < MAX_WAIT_FOR_AWS {
             return Some(self.backoff());
         }
         self.second_looks += 1;
@@ -166,8 +174,8 @@ impl Patience {
     }
 
     fn backoff(&mut self) -> Duration {
-        let wait = (self.waited_for_aws / 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
-        self.waited_for_aws += wait;
+        let wait = (self.waited / 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        self.waited += wait;
         wait
     }
 }

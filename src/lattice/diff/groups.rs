@@ -164,7 +164,8 @@ impl<'a> Diff<'a> {
             .any(|group| group.head.id == former && group.status == Status::Active && self.bears_owners_tags(group))
     }
 
-    fn own_duplicate(&mut self, wanted: &desired::Group, ours: &live::Group) {
+    fn own_duplicate(&mut self, wanted: &desired::Group, ours: &'a live::Group) {
+        self.own_duplicates.push(&ours.head.id);
         let group = ours.head.id.clone();
         let resource = Resource::new(&group_path(wanted).child(format!("duplicate {group}")), &group);
         let remedy = if !ours.service_arns.is_empty() {
@@ -178,7 +179,7 @@ impl<'a> Diff<'a> {
         };
         let drift =
             Drift::whole(&resource, State::Extra, Class::Targets, vec![unwanted("name", &ours.head.name)], remedy);
-        self.drifts.push(drift);
+        self.drifts.push(Drift { self_made: true, ..drift });
     }
 
     fn extra_group(&mut self, group: &live::Group) {

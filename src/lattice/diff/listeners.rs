@@ -18,13 +18,14 @@ use crate::{
 };
 
 /// A desired action in Lattice's terms.
-pub struct Resolved {
+pub struct Resolved<'a> {
     /// A backend without a target group goes by its label.
     pub action: Action,
     obstacle: Option<Remedy>,
+    own_duplicates: &'a [&'a String],
 }
 
-impl Resolved {
+impl Resolved<'_> {
     pub fn remedy(&self, step: impl FnOnce(Action) -> Step) -> Remedy {
         self.obstacle.clone().unwrap_or_else(|| Remedy::Step(step(self.action.clone())))
     }
@@ -50,7 +51,9 @@ impl Resolved {
             }
             _ => Class::Routing,
         };
-        Some(Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), self.remedy(step)))
+        let drift =
+            Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), self.remedy(step));
+        Some(Drift { self_made: live.groups().any(|group| self.own_duplicates.contains(&group)), ..drift })
     }
 }
 
@@ -114,6 +117,7 @@ impl Diff<'_> {
         is_port_taken: bool,
         tags: &Tags,
     ) {
+        let resource = self.vacant(path);
         let resolved = self.resolve(&wanted.default_action);
         let remedy = match is_port_taken {
             true => resolved
@@ -129,7 +133,6 @@ impl Diff<'_> {
                 tags: tags.clone(),
             }),
         };
-        let resource = self.vacant(path);
         let cause = match &resource.id {
             Some(former) => Cause::new(&["DeleteListener"], former),
             None => Cause::new(&["DeleteListener"], &service.head.id).except(self.known_elsewhere(ids::LISTENER, path)),
@@ -139,10 +142,11 @@ impl Diff<'_> {
             .push(Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy).caused_by([cause]));
     }
 
-    pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved {
+    pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {
+        let own_duplicates = &self.own_duplicates;
         let shares = match action {
             Action::FixedResponse(status) => {
-                return Resolved { action: Action::FixedResponse(*status), obstacle: None };
+                return Resolved { action: Action::FixedResponse(*status), obstacle: None, own_duplicates };
             }
             Action::Forward(shares) => shares,
         };
@@ -163,7 +167,7 @@ impl Diff<'_> {
             .iter()
             .map(|share| Weighted { target_group: resolve(&share.target_group), weight: share.weight })
             .collect();
-        Resolved { action: Action::Forward(shares), obstacle }
+        Resolved { action: Action::Forward(shares), obstacle, own_duplicates }
     }
 
     /// The controller takes whichever match is listed first. We keep the one in use, and never pick among several.

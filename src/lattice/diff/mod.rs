@@ -44,6 +44,8 @@ struct Diff<'a> {
     managed_by: String,
     /// The id of each of the owner's groups that is ready for use, by label.
     ready_groups: BTreeMap<&'a str, &'a str>,
+    /// The groups that this pass created and that turned out to have a twin.
+    own_duplicates: Vec<&'a String>,
 
     drifts: Vec<Drift>,
     memory: Memory,
@@ -64,6 +66,7 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
         clear_standalone,
         managed_by: desired.identity.managed_by(),
         ready_groups: BTreeMap::new(),
+        own_duplicates: Vec::new(),
         drifts: Vec::new(),
         memory: Memory::default(),
         succession: None,

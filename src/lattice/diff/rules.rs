@@ -116,6 +116,7 @@ impl Diff<'_> {
         let name = names
             .find(|name| !siblings.iter().any(|rule| rule.head.name == *name))
             .expect("there are more names than rules");
+        let resource = self.vacant(path);
         let resolved = self.resolve(&wanted.action);
         let remedy = resolved.remedy(|action| Step::CreateRule {
             on: on.clone(),
@@ -125,7 +126,6 @@ impl Diff<'_> {
             action,
             tags: tags.clone(),
         });
-        let resource = self.vacant(path);
         let deletion = match &resource.id {
             Some(former) => Cause::new(&["DeleteRule"], former),
             None => Cause::new(&["DeleteRule"], &on.listener).except(self.known_elsewhere(ids::RULE, path)),
