@@ -1,5 +1,5 @@
-# What `make demo` and `make sandbox` load. The sandbox adds the GatewayClass, the pods' addresses and the
-# service network, and builds in Lattice what the controller would.
+# What `make demo` and `make sandbox` load. The sandbox adds the GatewayClass, the pods' addresses, the
+# service network, the Ingress and its load balancer, and builds in AWS what the controllers would.
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
 metadata:
@@ -97,3 +97,17 @@ metadata:
 spec:
   ports:
     - {name: http, port: 80, targetPort: 8080}
+---
+apiVersion: aga.k8s.aws/v1beta1
+kind: GlobalAccelerator
+metadata:
+  name: front
+  namespace: shop
+spec:
+  listeners:
+    - protocol: TCP
+      portRanges:
+        - {fromPort: 443, toPort: 443}
+      endpointGroups:
+        - endpoints:
+            - {type: Ingress, name: storefront}

@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: undrift puts Amazon VPC Lattice resources back to what an EKS cluster declares.
+Description: undrift puts VPC Lattice and Global Accelerator resources back to what an EKS cluster declares.
 
 Parameters:
   ClusterName:
@@ -28,11 +28,11 @@ Parameters:
     Default: ""
   ControllerClusterName:
     Type: String
-    Description: The cluster's name in the controller's tags. If empty, it comes from the controller's Deployment or EKS.
+    Description: The cluster's name in the Gateway API controller's tags. If empty, it comes from its Deployment or EKS.
     Default: ""
   ControllerNamespace:
     Type: String
-    Description: The namespace of the controller's Deployment. Needed only if several with different settings exist.
+    Description: The namespace of the Gateway API controller's Deployment. Needed only if there are several that differ.
     AllowedPattern: "([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?"
     ConstraintDescription: must be the name of a Kubernetes namespace
     Default: ""
@@ -54,9 +54,15 @@ Parameters:
     AllowedPattern: "[0-9]{1,7}"
     ConstraintDescription: must be a whole number of seconds
     Default: "600"
+  ControllerWaitSeconds:
+    Type: String
+    Description: How long the Load Balancer Controller has to replace a deleted accelerator before that counts as failed.
+    AllowedPattern: "[0-9]{1,7}"
+    ConstraintDescription: must be a whole number of seconds
+    Default: "600"
   ClearStandaloneAssociations:
     Type: String
-    Description: Whether to remove the service network associations that were made by hand for a standalone route.
+    Description: Whether a standalone service also loses the associations that predate undrift or are another account's.
     AllowedValues: ["true", "false"]
     Default: "false"
   AllowLogDestinationWrites:
@@ -95,7 +101,7 @@ Resources:
       BuildProperties:
         Binary: undrift-lambda
     Properties:
-      Description: !Sub Watches the VPC Lattice resources of the cluster ${ClusterName}
+      Description: !Sub Watches the VPC Lattice and Global Accelerator resources of ${ClusterName}
       CodeUri: ..
       Handler: bootstrap
       Runtime: provided.al2023
@@ -115,6 +121,7 @@ Resources:
           UNDRIFT_CONTROLLER_NAMESPACE: !Ref ControllerNamespace
           UNDRIFT_CALL_RATE: !Ref CallsPerSecond
           UNDRIFT_SETTLING_SECONDS: !Ref SettlingSeconds
+          UNDRIFT_CONTROLLER_WAIT_SECONDS: !Ref ControllerWaitSeconds
           UNDRIFT_CLEAR_STANDALONE: !Ref ClearStandaloneAssociations
       Events:
         # Needs a CloudTrail trail that logs write events in this Region. A rule never sees read calls.
@@ -126,6 +133,16 @@ Resources:
               detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
               detail:
                 eventSource: [vpc-lattice.amazonaws.com]
+                errorCode: [{exists: false}]
+        # These events arise in us-west-2. In any other Region, forwarder.yaml brings them here.
+        AcceleratorChange:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.globalaccelerator]
+              detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
+              detail:
+                eventSource: [globalaccelerator.amazonaws.com]
                 errorCode: [{exists: false}]
         Sweep:
           Type: Schedule
@@ -207,6 +224,17 @@ Resources:
                   - vpc-lattice:ListTargets
                 # Most of the List actions take no resource.
                 Resource: "*"
+              - Sid: ReadAccelerators
+                Effect: Allow
+                Action:
+                  - elasticloadbalancing:DescribeListeners
+                  - elasticloadbalancing:DescribeLoadBalancers
+                  - globalaccelerator:DescribeAccelerator
+                  - globalaccelerator:ListAccelerators
+                  - globalaccelerator:ListEndpointGroups
+                  - globalaccelerator:ListListeners
+                  - globalaccelerator:ListTagsForResource
+                Resource: "*"
         - !If
           - Enforces
           - PolicyName: enforce
@@ -246,11 +274,28 @@ Resources:
                     - vpc-lattice:UpdateTargetGroup
                   # Any account, since a service may join a network that another one shares.
                   Resource: !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:*:*
-                # Lattice makes these calls in its caller's name.
+                - Sid: RepairAccelerators
+                  Effect: Allow
+                  Action:
+                    - globalaccelerator:CreateEndpointGroup
+                    - globalaccelerator:CreateListener
+                    - globalaccelerator:DeleteEndpointGroup
+                    - globalaccelerator:DeleteListener
+                    - globalaccelerator:TagResource
+                    - globalaccelerator:UntagResource
+                    - globalaccelerator:UpdateAccelerator
+                    - globalaccelerator:UpdateEndpointGroup
+                    - globalaccelerator:UpdateListener
+                  Resource: !Sub arn:${AWS::Partition}:globalaccelerator::${AWS::AccountId}:accelerator/*
+                # The two services make these calls in their caller's name.
                 - Sid: DependentActions
                   Effect: Allow
                   Action:
                     - acm:DescribeCertificate
+                    - ec2:DescribeAddresses
+                    - ec2:DescribeInstances
+                    - ec2:DescribeInternetGateways
+                    - ec2:DescribeRegions
                     - ec2:DescribeSecurityGroups
                     - ec2:DescribeSubnets
                     - ec2:DescribeVpcs

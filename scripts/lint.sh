@@ -17,4 +17,4 @@ ruff check --no-cache .
 ruff format --no-cache --check .
 mypy --strict --cache-dir "$cache/mypy" .
 shellcheck --external-sources .ci/run scripts/*.sh
-cfn-lint infra/template.yaml
+cfn-lint infra/template.yaml infra/forwarder.yaml

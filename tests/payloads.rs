@@ -6,13 +6,15 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use support::{Report, World, in_repository, respond};
+use support::{Report, World, accelerator_changes::edit, in_repository, respond};
 use undrift_sandbox::{Console, aws::Caller, manifests};
 
-const CART: &str = "httproute/shop/cart";
+const ON_CALL: &str = "arn:aws:sts::111122223333:assumed-role/operator/on-call";
 const SAMPLE_TIME: &str = "2026-01-15T09:30:00Z";
 /// Follows the prefix of every id in the samples.
 const SAMPLE_ID: &str = "0123456789abcdef0";
+/// The ids in the samples' accelerator ARNs: the accelerator's, a listener's and a group's.
+const SAMPLE_LINEAGE: [&str; 3] = ["00000000-0000-4000-8000-00000000000a", "0000000b", "00000000000c"];
 
 struct Sample {
     file: &'static str,
@@ -21,12 +23,25 @@ struct Sample {
     actor: Option<&'static str>,
 }
 
-const SAMPLES: [Sample; 6] = [
+const SAMPLES: [Sample; 8] = [
     Sample {
-        file: "api-call.json",
-        drift: break_rule,
-        actor: Some("arn:aws:sts::111122223333:assumed-role/operator/on-call"),
+        file: "accelerator-dial.json",
+        drift: |aws| drop(edit(aws, "UpdateEndpointGroup", &endpoint_group(aws), json!({"TrafficDialPercentage": 0}))),
+        actor: Some(ON_CALL),
     },
+    Sample {
+        file: "accelerator-untag.json",
+        drift: |aws| {
+            drop(edit(
+                aws,
+                "UntagResource",
+                &aws.accelerator("shop/front"),
+                json!({"TagKeys": ["aga.k8s.aws/resource"]}),
+            ))
+        },
+        actor: Some(ON_CALL),
+    },
+    Sample { file: "api-call.json", drift: break_rule, actor: Some(ON_CALL) },
     Sample {
         file: "api-call-with-encoded-arns.json",
         drift: |aws| drop(aws.edit("DeleteListener", &aws.listener("cart-shop", 80), json!({}))),
@@ -77,11 +92,15 @@ async fn shop() -> World {
     World::converged(manifests::read(in_repository("examples/shop.yaml")).unwrap()).await
 }
 
+fn endpoint_group(aws: &Console) -> Value {
+    aws.endpoint_groups(&aws.ga_listener(&aws.accelerator("shop/front"), "TCP", 443)).remove(0)
+}
+
 fn break_rule(aws: &Console) {
     aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": respond(500)}));
 }
 
-/// A file of `events/`, as if it had just been sent about the cart's resources.
+/// A file of `events/`, as if it had just been sent about the example's resources.
 fn sample(world: &World, file: &str) -> Value {
     let aws = &world.hand;
     let mut text = fs::read_to_string(in_repository("events").join(file)).unwrap();
@@ -93,6 +112,12 @@ fn sample(world: &World, file: &str) -> Value {
     ];
     for id in resources.iter().map(|resource| resource["id"].as_str().unwrap()) {
         text = text.replace(&format!("{}-{SAMPLE_ID}", id.split_once('-').unwrap().0), id);
+    }
+    let group = endpoint_group(aws);
+    for (sample, id) in
+        SAMPLE_LINEAGE.iter().zip(group["EndpointGroupArn"].as_str().unwrap().split('/').skip(1).step_by(2))
+    {
+        text = text.replace(&format!("/{sample}"), &format!("/{id}"));
     }
     serde_json::from_str(&text.replace(SAMPLE_TIME, &Timestamp::now().to_string())).unwrap()
 }
@@ -133,7 +158,7 @@ async fn each_sample_leads_to_its_repair() {
             continue;
         };
         world.assert_looks_like(&declared, &format!("{file}: {report:?}"));
-        assert!(report.outcomes().iter().all(|outcome| *outcome == (CART, "repaired")), "{file}: {report:?}");
+        assert!(report.outcomes().iter().all(|(_, outcome)| *outcome == "repaired"), "{file}: {report:?}");
         assert_eq!(report.findings[0]["actor"], actor, "{file}: {report:?}");
     }
 }
@@ -193,14 +218,14 @@ fn value_of(aws: &Console, member: &str) -> Value {
     }
 }
 
-/// The Lattice records in AWS's guides, where `UNDRIFT_SHARED` has them.
+/// The records in AWS's guides, where `UNDRIFT_SHARED` has them.
 fn published_records() -> Vec<Value> {
     let Some(shared) = std::env::var_os("UNDRIFT_SHARED") else { return Vec::new() };
     let folder = Path::new(&shared).join("cloudtrail");
-    let files = files_in(&folder).into_iter().filter(|file| file.starts_with("vpc-lattice-"));
+    let files = files_in(&folder).into_iter().filter(|file| file.ends_with(".json"));
     let records: Vec<Value> =
         files.map(|file| serde_json::from_slice(&fs::read(folder.join(file)).unwrap()).unwrap()).collect();
-    assert!(!records.is_empty(), "{} has no Lattice record", folder.display());
+    assert!(!records.is_empty(), "{} has no record", folder.display());
     records
 }
 

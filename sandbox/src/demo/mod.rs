@@ -42,7 +42,7 @@ async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
         let is_mended = play_scene(sandbox, scene, &screen).await?;
         ensure!(is_mended, "the function reported no repair after this change");
         // The function's word is not enough.
-        ensure!(onlooker.picture() == declared, "Lattice still differs from the cluster after this change");
+        ensure!(onlooker.picture() == declared, "AWS still differs from the cluster after this change");
     }
 
     let started = Instant::now();

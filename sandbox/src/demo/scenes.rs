@@ -35,11 +35,12 @@ pub const SCENES: &[Scene] = &[
         },
     },
     Scene {
-        title: "A script registers an address that is no pod's",
+        title: "A script turns an accelerator's traffic dial to zero",
         caller: Caller::IamUser,
         make: |aws| {
-            let targets = json!([{"id": "10.99.0.7", "port": 8080}]);
-            aws.edit("RegisterTargets", &aws.group("shop-orders"), json!({"targets": targets}));
+            let group = aws.endpoint_groups(&aws.ga_listener(&aws.accelerator("shop/front"), "TCP", 443)).remove(0);
+            let input = json!({"EndpointGroupArn": group["EndpointGroupArn"], "TrafficDialPercentage": 0});
+            aws.ga("UpdateEndpointGroup", input);
         },
     },
     Scene {

@@ -26,7 +26,7 @@ pub struct Screen {
 impl Screen {
     pub fn open() -> Screen {
         line(&[(BOLD, "undrift"), (PLAIN, ": the real Lambda binary, an emulated AWS, and examples/shop.yaml")]);
-        line(&[(LIVE, "- what it found in VPC Lattice"), (PLAIN, "   "), (DESIRED, "+ what the cluster declares")]);
+        line(&[(LIVE, "- what it found in AWS"), (PLAIN, "   "), (DESIRED, "+ what the cluster declares")]);
         Screen { names: BTreeMap::new(), scenes: 0 }
     }
 

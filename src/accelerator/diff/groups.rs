@@ -17,6 +17,11 @@ use crate::{
 
 const DIAL_TOLERANCE: f32 = 0.001;
 
+/// Widening an `f32` would turn 33.3 into 33.29999923706055.
+fn as_typed(dial: f32) -> serde_json::Value {
+    dial.to_string().parse().unwrap_or_default()
+}
+
 fn creation_of(group: &str) -> Cause {
     Cause::new(&["CreateEndpointGroup"], group)
 }
@@ -102,7 +107,13 @@ impl Diff<'_> {
         let dial = f32::from(wanted.dial);
         if (dial - found.traffic_dial_percentage).abs() > DIAL_TOLERANCE {
             let remedy = update(live, |group| group.traffic_dial_percentage = dial);
-            differs("trafficDialPercentage", Class::Traffic, json(dial), json(found.traffic_dial_percentage), remedy);
+            differs(
+                "trafficDialPercentage",
+                Class::Traffic,
+                json(wanted.dial),
+                as_typed(found.traffic_dial_percentage),
+                remedy,
+            );
         }
         if wanted.port_overrides != found.port_overrides {
             let remedy = update(live, |group| group.port_overrides.clone_from(&wanted.port_overrides));
