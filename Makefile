@@ -13,7 +13,7 @@ sandbox: binaries ## Serve examples/ on 127.0.0.1, for changes with your own AWS
 test: ## Run the tests, installing kube-apiserver, etcd, boto3 and moto in ~/.cache/undrift
 	@scripts/test.sh
 
-interop: ## Test beside the real controller; needs GATEWAY_CONTROLLER_BIN and UNDRIFT_SHARED
+interop: ## Test beside the real controllers; docs/interop.md says what it needs
 	@scripts/interop.sh
 
 lint: ## Check the Rust, Python, shell and CloudFormation

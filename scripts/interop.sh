@@ -1,15 +1,48 @@
 #!/usr/bin/env bash
-# Runs undrift beside a real Gateway API controller.
+# Runs undrift beside each real controller that it is given.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/common.sh
 
-[[ -f ${GATEWAY_CONTROLLER_BIN:-} && -x $GATEWAY_CONTROLLER_BIN ]] ||
-  fail "set GATEWAY_CONTROLLER_BIN to an executable of the AWS Gateway API controller"
+[[ -n ${GATEWAY_CONTROLLER_BIN:-}${LOAD_BALANCER_CONTROLLER_BIN:-} ]] ||
+  fail "set GATEWAY_CONTROLLER_BIN to the AWS Gateway API Controller, LOAD_BALANCER_CONTROLLER_BIN to the" \
+    "AWS Load Balancer Controller, or both"
+for variable in GATEWAY_CONTROLLER_BIN LOAD_BALANCER_CONTROLLER_BIN; do
+  binary=${!variable:-}
+  [[ -z $binary || (-f $binary && -x $binary) ]] || fail "$variable is $binary, which is not an executable"
+done
 [[ -n ${UNDRIFT_SHARED:-} ]] ||
-  fail "set UNDRIFT_SHARED to a folder with the real CRDs in crds/ and the controller's examples in manifests/"
+  fail "set UNDRIFT_SHARED to a folder with the real CRDs in crds/ and the controllers' examples in manifests/"
 resolve_shared
 provide_kubernetes ||
   fail "install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder with kube-apiserver and etcd"
 
-exec cargo test --locked --workspace --test interop -- --nocapture --test-threads 1
+# Runs a command where there is no interface but loopback.
+isolated() {
+  local namespaces=(--net)
+  ((EUID == 0)) || namespaces+=(--user --map-root-user)
+  unshare "${namespaces[@]}" sh -c 'ip link set lo up && exec "$@"' sh "$@"
+}
+
+if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
+  isolated true ||
+    fail "the Load Balancer Controller listens on every interface, so it runs only in a network namespace," \
+      "and \`unshare\` and \`ip\` could not make one"
+  command -v openssl >/dev/null || fail "install openssl, which makes the certificate of the controller's webhook"
+fi
+
+suite=(cargo test --locked --workspace --test interop)
+# Crates cannot be fetched from inside the namespace.
+"${suite[@]}" --no-run
+
+status=0
+if [[ -n ${GATEWAY_CONTROLLER_BIN:-} ]]; then
+  "${suite[@]}" -- --nocapture --test-threads 1 --skip accelerator:: || status=$?
+fi
+if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
+  isolated "${suite[@]}" --offline -- --nocapture --test-threads 1 accelerator:: || status=$?
+fi
+[[ -n ${GATEWAY_CONTROLLER_BIN:-} ]] || echo "Not run: the Lattice suite, which needs GATEWAY_CONTROLLER_BIN"
+[[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]] ||
+  echo "Not run: the Global Accelerator suite, which needs LOAD_BALANCER_CONTROLLER_BIN"
+exit "$status"

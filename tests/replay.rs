@@ -1,4 +1,4 @@
-//! Worlds that the real controller built, restored from their snapshots. See `docs/interop.md`.
+//! Worlds that the real controllers built, restored from their snapshots. See `docs/interop.md`.
 
 mod support;
 mod worlds;
@@ -52,6 +52,27 @@ async fn is_rebuilt_alike(name: &str, spared: &[&str]) {
     world.assert_at_rest().await;
 }
 
+/// Deletes the listeners of every accelerator that is in sync, and with them its groups and endpoints.
+/// What undrift builds in their place must equal what the controller built.
+async fn listeners_are_rebuilt_alike(name: &str) {
+    let world = restored(name).await;
+    let (aws, built) = (&world.hand, world.hand.picture());
+    let set_aside = worlds::expected_verdicts(&world.cluster.objects().await.unwrap());
+    for accelerator in aws.accelerators() {
+        let owner = format!("globalaccelerator/{}", text(&aws.ga_tags(&accelerator)["aga.k8s.aws/stack"]));
+        if !set_aside.contains_key(&owner) {
+            aws.ga_listeners(&accelerator).iter().for_each(|listener| aws.delete_ga_listener(listener));
+        }
+    }
+    assert_ne!(aws.picture(), built);
+
+    let report = world.sweep().await;
+    world.assert_looks_like(&built, &format!("{report:?}"));
+    let mark = world.mark();
+    assert_eq!(worlds::verdicts(&world.sweep().await), set_aside);
+    assert_eq!(world.writes_since(mark), [""; 0]);
+}
+
 #[tokio::test]
 async fn shop() {
     let world = restored("shop").await;
@@ -93,4 +114,24 @@ async fn override_mode() {
 #[tokio::test]
 async fn refused() {
     restored("refused").await;
+}
+
+#[tokio::test]
+async fn edge() {
+    listeners_are_rebuilt_alike("edge").await;
+}
+
+#[tokio::test]
+async fn accelerators() {
+    listeners_are_rebuilt_alike("accelerators").await;
+}
+
+#[tokio::test]
+async fn spec_tags_first() {
+    listeners_are_rebuilt_alike("spec-tags-first").await;
+}
+
+#[tokio::test]
+async fn refused_accelerators() {
+    listeners_are_rebuilt_alike("refused-accelerators").await;
 }

@@ -12,11 +12,12 @@ use crate::{
     controller::subject,
     replica::Replica,
     rig::{Rig, is_route},
+    support::Report,
     worlds::{self, Verdict, items, owner_name, text},
 };
 
 /// How the controller showed that it cannot build a spec, and in what words.
-type Evidence = (&'static str, String);
+pub type Evidence = (&'static str, String);
 
 #[derive(Default)]
 pub struct Census {
@@ -29,13 +30,17 @@ impl Census {
     /// Fails if the sweep writes, or has a finding for an owner that the controller builds without trouble.
     /// Leaves the controller stopped.
     pub async fn take(rig: &mut Rig) -> Self {
-        let mut evidence = watch_a_pass(rig).await;
+        let evidence = watch_a_pass(rig).await;
         let mark = rig.mark();
         let report = rig.sweep().await;
         assert!(report.complete, "{report:?}");
         assert_eq!(rig.writes_since(mark), [""; 0], "{report:?}");
+        Self::of(&report, evidence)
+    }
 
-        let verdicts = worlds::verdicts(&report);
+    /// Fails unless the owners that have findings are the ones that there is evidence against.
+    pub fn of(report: &Report, mut evidence: BTreeMap<String, Evidence>) -> Self {
+        let verdicts = worlds::verdicts(report);
         let mut census = Self { in_sync: report.checked - verdicts.len(), others: Vec::new() };
         let mut disagreements = Vec::new();
         for (owner, verdict) in verdicts {

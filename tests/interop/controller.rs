@@ -2,27 +2,24 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    io::{BufRead, BufReader},
     path::Path,
-    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
-use tempfile::NamedTempFile;
 use undrift_sandbox::{
     Sandbox,
-    aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC},
+    aws::{ACCOUNT, CLUSTER, REGION, VPC},
 };
 
-use crate::worlds::text;
+use crate::{
+    process::{Process, confined},
+    worlds::text,
+};
 
 /// What a world's Deployment may set. Anything else could send the controller's calls elsewhere.
 const SETTINGS: [&str; 4] =
     ["CLUSTER_NAME", "DEFAULT_SERVICE_NETWORK", "ENABLE_SERVICE_NETWORK_OVERRIDE", "DISABLE_TAGGING_SERVICE_API"];
-const PATIENCE: Duration = Duration::from_secs(90);
-const POLL: Duration = Duration::from_millis(20);
 /// Longer than a watch takes to tell the controller of a change.
 const SILENCE: Duration = Duration::from_millis(200);
 
@@ -45,10 +42,7 @@ pub struct Passes {
 }
 
 pub struct Controller {
-    process: Child,
-    file: NamedTempFile,
-    log: BufReader<File>,
-    line: String,
+    process: Process,
     /// The error so far of each pass that is under way, by trace id.
     running: BTreeMap<String, Option<String>>,
     last_active: Instant,
@@ -64,12 +58,10 @@ impl Controller {
             assert!(SETTINGS.contains(&name) && !value.is_empty(), "a world may not set {name} to {value:?}");
             (name, value)
         });
-        let file = NamedTempFile::with_prefix("undrift-controller-").unwrap();
-        let output = File::options().append(true).open(file.path()).unwrap();
-        let process = Command::new(binary)
+        let mut command = confined(binary, sandbox);
+        command
             // The defaults listen on every interface.
             .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
-            .env_clear()
             .env("KUBECONFIG", sandbox.cluster.kubeconfig())
             .envs([
                 // For each of these four that is empty, it would ask the instance metadata service.
@@ -77,30 +69,15 @@ impl Controller {
                 ("AWS_ACCOUNT_ID", ACCOUNT),
                 ("CLUSTER_VPC_ID", VPC),
                 ("CLUSTER_NAME", CLUSTER),
-                ("AWS_EC2_METADATA_DISABLED", "true"),
                 // Its Lattice client ignores the SDK's variable.
                 ("LATTICE_ENDPOINT", sandbox.endpoint()),
-                ("AWS_ENDPOINT_URL", sandbox.endpoint()),
-                ("AWS_REGION", REGION),
-                ("AWS_ACCESS_KEY_ID", Caller::Controller.access_key()),
-                ("AWS_SECRET_ACCESS_KEY", Caller::Controller.secret_key()),
-                ("AWS_CONFIG_FILE", "/dev/null"),
-                ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
                 ("WEBHOOK_ENABLED", "false"),
                 // Its production logger drops lines under load.
                 ("DEV_MODE", "true"),
             ])
-            .envs(settings)
-            .stdin(Stdio::null())
-            .stdout(output.try_clone().unwrap())
-            .stderr(output)
-            .spawn()
-            .unwrap_or_else(|error| panic!("cannot run {}: {error}", binary.display()));
+            .envs(settings);
         Self {
-            process,
-            log: BufReader::new(file.reopen().unwrap()),
-            file,
-            line: String::new(),
+            process: Process::spawn(&mut command),
             running: BTreeMap::new(),
             last_active: Instant::now(),
             passes: BTreeMap::new(),
@@ -136,16 +113,12 @@ impl Controller {
             if is_done(self) {
                 return;
             }
-            let exit = self.process.try_wait().unwrap();
-            assert!(exit.is_none(), "the controller exited; its log ends with:\n{}", self.end_of_log());
-            assert!(began.elapsed() < PATIENCE, "waited in vain for {what}; its log ends with:\n{}", self.end_of_log());
-            tokio::time::sleep(POLL).await;
+            self.process.pause(what, began).await;
         }
     }
 
     fn read_log(&mut self) {
-        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
-            let line = std::mem::take(&mut self.line);
+        while let Some(line) = self.process.next_line() {
             let mut columns = line.rsplit('\t');
             if let (Some(Ok(fields)), Some(message)) = (columns.next().map(serde_json::from_str), columns.next()) {
                 self.note(message, &fields);
@@ -174,19 +147,5 @@ impl Controller {
             }
             _ => {}
         }
-    }
-
-    fn end_of_log(&self) -> String {
-        let log = std::fs::read_to_string(self.file.path()).unwrap_or_default();
-        let lines: Vec<&str> = log.lines().collect();
-        lines[lines.len().saturating_sub(30)..].join("\n")
-    }
-}
-
-impl Drop for Controller {
-    fn drop(&mut self) {
-        // Both fail only for a process that has already ended.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }

@@ -1,13 +1,15 @@
-//! undrift beside the real AWS Gateway API Controller, on a real API server. See `docs/interop.md`.
+//! undrift beside the real controllers, on a real API server. See `docs/interop.md`.
 
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../worlds/mod.rs"]
 mod worlds;
 
+mod accelerator;
 mod census;
 mod controller;
 mod own_worlds;
+mod process;
 mod published;
 mod repairs;
 mod replica;

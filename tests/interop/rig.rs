@@ -25,7 +25,7 @@ const RECONCILED: [&str; 8] = [
 ];
 const MOST_PASSES: usize = 10;
 
-fn path_in(variable: &str, what: &str) -> PathBuf {
+pub fn path_in(variable: &str, what: &str) -> PathBuf {
     let path = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.exists());
     path.unwrap_or_else(|| panic!("set {variable} to the path of {what}; see docs/interop.md"))
 }

@@ -17,7 +17,7 @@ const FORMAT: u32 = 1;
 const EXPECT: &str = "undrift.test/expect";
 
 pub fn manifest(world: &str) -> String {
-    let folder = if world == "shop" { "fixtures" } else { "worlds" };
+    let folder = if matches!(world, "shop" | "edge") { "fixtures" } else { "worlds" };
     std::fs::read_to_string(in_repository(&format!("tests/{folder}/{world}.yaml"))).unwrap()
 }
 

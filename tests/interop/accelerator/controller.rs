@@ -1,0 +1,158 @@
+//! The Load Balancer Controller's flags and process, and the passes that its log tells of.
+
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, TcpListener},
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use undrift_sandbox::{
+    Sandbox,
+    aws::{CLUSTER, REGION, VPC},
+};
+
+use super::isolation;
+use crate::{
+    process::{Process, confined},
+    worlds::{items, owner_name, text},
+};
+
+/// Every client that it makes, by the SDK's service id.
+const SERVICES: [&str; 10] = [
+    "Global Accelerator",
+    "Elastic Load Balancing v2",
+    "EC2",
+    "STS",
+    "ACM",
+    "WAFV2",
+    "WAF Regional",
+    "Shield",
+    "Route 53",
+    "Resource Groups Tagging API",
+];
+/// Longer than it takes to write a status, and for a watch to tell it so.
+const SILENCE: Duration = Duration::from_millis(400);
+
+/// The flags of every world. Paths are relative to the controller's folder, so that none gets into a snapshot.
+pub fn flags(sandbox: &Sandbox) -> Vec<String> {
+    let endpoints = SERVICES.map(|service| format!("{service}={}", sandbox.endpoint())).join(",");
+    let webhook = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+    let chosen = [
+        format!("--cluster-name={CLUSTER}"),
+        // Without these two it would ask the instance metadata service.
+        format!("--aws-region={REGION}"),
+        format!("--aws-vpc-id={VPC}"),
+        format!("--aws-api-endpoints={endpoints}"),
+        format!("--webhook-bind-port={}", webhook.port()),
+    ];
+    let fixed = [
+        "--feature-gates=GlobalAcceleratorController=true",
+        // These would take over the Services and Gateways, whose statuses the sandbox writes.
+        "--feature-gates=EnableServiceController=false,ALBGatewayAPI=false,NLBGatewayAPI=false,GatewayListenerSet=false",
+        "--kubeconfig=kubeconfig",
+        "--webhook-cert-dir=.",
+        "--enable-leader-election=false",
+        "--metrics-bind-addr=127.0.0.1:0",
+        "--health-probe-bind-addr=127.0.0.1:0",
+        // It takes an exceeded quota for throttling, and would back off for minutes.
+        "--aws-max-retries=1",
+    ];
+    chosen.into_iter().chain(fixed.map(str::to_owned)).collect()
+}
+
+/// A folder with the files that the flags name. Nothing calls the webhook, but it does not start without a key.
+pub fn folder(sandbox: &Sandbox) -> TempDir {
+    let folder = TempDir::with_prefix("undrift-controller-").unwrap();
+    std::fs::copy(sandbox.cluster.kubeconfig(), folder.path().join("kubeconfig")).unwrap();
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=sandbox.invalid -keyout tls.key -out tls.crt";
+    let made = Command::new("openssl").args(request.split(' ')).current_dir(&folder).output();
+    let made = made.expect("openssl makes the webhook's certificate");
+    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    folder
+}
+
+#[derive(Debug, Default)]
+struct Passes {
+    ended: usize,
+    /// Why the last one stopped short, if it did.
+    error: Option<String>,
+}
+
+pub struct Controller {
+    process: Process,
+    /// It works on one object at a time.
+    running: Option<String>,
+    last_active: Instant,
+    /// By owner, as findings name it.
+    passes: BTreeMap<String, Passes>,
+}
+
+impl Controller {
+    /// `deployment` gives all the flags, so that undrift reads the ones that are in force.
+    pub fn start(binary: &Path, folder: &Path, sandbox: &Sandbox, deployment: &Value) -> Self {
+        isolation::assert_only_loopback();
+        let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
+        let process = Process::spawn(confined(binary, sandbox).args(flags).current_dir(folder));
+        Self { process, running: None, last_active: Instant::now(), passes: BTreeMap::new() }
+    }
+
+    pub fn passes_of(&mut self, owner: &str) -> usize {
+        self.read_log();
+        self.passes.get(owner).map_or(0, |passes| passes.ended)
+    }
+
+    /// Waits until more than `count` passes of `owner` have made their last call to AWS.
+    pub async fn passed(&mut self, owner: &str, count: usize) {
+        let began = Instant::now();
+        while self.passes_of(owner) <= count {
+            self.process.pause(&format!("a pass of {owner}"), began).await;
+        }
+    }
+
+    /// Waits for a while without a pass, other than retries that fail again. A requeue may still be pending.
+    pub async fn quiet(&mut self) {
+        let began = Instant::now();
+        self.last_active = began;
+        while self.running.is_some() || self.last_active.elapsed() < SILENCE {
+            self.process.pause("it to come to rest", began).await;
+            self.read_log();
+        }
+    }
+
+    /// The owners whose last pass stopped short, and why.
+    pub fn errors(&self) -> BTreeMap<String, String> {
+        self.passes.iter().filter_map(|(owner, passes)| Some((owner.clone(), passes.error.clone()?))).collect()
+    }
+
+    fn read_log(&mut self) {
+        while let Some(line) = self.process.next_line() {
+            let fields: Value = serde_json::from_str(&line).unwrap_or_default();
+            match text(&fields["msg"]) {
+                "Reconciling GlobalAccelerator resources" => self.running = Some(owner(&fields["globalAccelerator"])),
+                "Successfully deployed GlobalAccelerator stack" => self.end_pass(None),
+                "Reconciler error" if fields["controller"] == "globalAccelerator" => {
+                    self.end_pass(Some(text(&fields["error"]).to_owned()));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn end_pass(&mut self, error: Option<String>) {
+        let Some(owner) = self.running.take() else { return };
+        let passes = self.passes.entry(owner).or_default();
+        if passes.error.is_none() || error.is_none() {
+            self.last_active = Instant::now();
+        }
+        *passes = Passes { ended: passes.ended + 1, error };
+    }
+}
+
+/// The GlobalAccelerator with this namespace and name, as findings have it.
+pub fn owner(names: &Value) -> String {
+    owner_name(&"GlobalAccelerator".into(), names)
+}

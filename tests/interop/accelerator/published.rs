@@ -1,0 +1,39 @@
+//! The controller builds the examples of its own guide, and undrift agrees with it.
+
+use undrift_sandbox::{aws::ACCOUNT, manifests};
+
+use super::{census, rig::Rig};
+use crate::{rig::shared, support::objects};
+
+/// The guide's, in the ARN of a load balancer that its reader would own.
+const EXAMPLE_ACCOUNT: &str = "123456789012";
+/// One example has only ReferenceGrants. This puts them to use.
+const GRANTEE: &str = "
+apiVersion: aga.k8s.aws/v1beta1
+kind: GlobalAccelerator
+metadata: {name: grantee, namespace: accelerator-ns}
+spec:
+  listeners:
+    - protocol: TCP
+      portRanges: [{fromPort: 443, toPort: 443}]
+      endpointGroups:
+        - endpoints:
+            - {type: Ingress, namespace: ingress-ns, name: web}
+            - {type: Service, namespace: service-ns, name: web}
+            - {type: Gateway, namespace: gateway-ns, name: web}
+";
+
+#[tokio::test]
+async fn controller_examples() {
+    let folder = shared().join("manifests/global-accelerator");
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml"));
+    let files = Vec::from_iter(files.map(|path| std::fs::read_to_string(path).unwrap()));
+    let examples = files.iter().flat_map(|yaml| manifests::parse(&yaml.replace(EXAMPLE_ACCOUNT, ACCOUNT)).unwrap());
+
+    let mut rig = Rig::start(&[]).await;
+    rig.build(examples.chain(objects(GRANTEE)).collect()).await;
+    let census = census::take(&mut rig).await;
+    println!("global-accelerator: {} files, {census}", files.len());
+    assert!(census.in_sync > 1 && census.others.is_empty());
+}
