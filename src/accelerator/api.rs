@@ -208,12 +208,14 @@ impl Api {
                     .set_endpoint_configurations(endpoints(settings));
                 request.send().await.during("globalaccelerator:CreateEndpointGroup")?;
             }
-            Step::UpdateGroup { arn, settings } => {
+            Step::UpdateGroup { arn, settings } | Step::UpdateGroupExceptEndpoints { arn, settings } => {
                 let check = &settings.health_check;
                 let request = (api.update_endpoint_group().endpoint_group_arn(arn))
                     .traffic_dial_percentage(settings.traffic_dial_percentage)
                     .set_port_overrides(overrides(settings))
-                    .set_endpoint_configurations(endpoints(settings))
+                    .set_endpoint_configurations(
+                        endpoints(settings).filter(|_| matches!(step, Step::UpdateGroup { .. })),
+                    )
                     .set_health_check_port(check.port)
                     .set_health_check_protocol(check.protocol.as_deref().map(Into::into))
                     .set_health_check_path(check.path.clone())

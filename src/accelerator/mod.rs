@@ -64,28 +64,30 @@ impl Accelerators {
         Defaults { cluster: &self.cluster_name, region: &self.region }
     }
 
-    /// In the order of `objects`, which share one listing of the load balancers.
+    /// For each of `objects`, which are some of `all`. They share one listing of the load balancers.
     async fn declare(
         &self,
         objects: &[GlobalAccelerator],
+        all: &[GlobalAccelerator],
         deployments: &[Deployment],
-    ) -> Result<Vec<Declared<Desired>>> {
-        let (surroundings, lookups) = join!(Surroundings::of(&self.cluster, objects), self.look_up(objects));
-        let surroundings = surroundings?;
-        let declare = |object: &GlobalAccelerator| match Controller::read(
-            deployments,
-            Some(&object.metadata.namespace),
-            &self.defaults(),
-        ) {
-            Ok(controller) => desired::declared(&Context {
-                object,
-                surroundings: &surroundings,
-                lookups: &lookups,
-                controller: &controller,
-            }),
-            Err(failure) => Err(Refusal::Unknown(failure.message)).into(),
+    ) -> Vec<Declared<Desired>> {
+        let surroundings = join_all(objects.iter().map(|object| Surroundings::of(&self.cluster, object)));
+        let (surroundings, lookups) = join!(surroundings, self.look_up(objects));
+        let declare = |(object, surroundings): (&GlobalAccelerator, Result<Surroundings>)| {
+            let controller = Controller::read(deployments, Some(&object.metadata.namespace), &self.defaults());
+            match controller.and_then(|controller| Ok((controller, surroundings?))) {
+                Ok((controller, surroundings)) => desired::declared(
+                    &Context { object, surroundings: &surroundings, lookups: &lookups, controller: &controller },
+                    all,
+                ),
+                Err(failure) => Err(Refusal::Unknown(failure.message)).into(),
+            }
         };
-        Ok(objects.iter().map(declare).collect())
+        objects.iter().zip(surroundings).map(declare).collect()
+    }
+
+    async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
+        try_join!(objects::controllers(&self.cluster), self.cluster.list(&ACCELERATOR, "", None))
     }
 
     async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
@@ -109,9 +111,10 @@ impl Domain for Accelerators {
     type Directory = ();
 
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
-        let get = self.cluster.get(&ACCELERATOR, &owner.namespace, &owner.name);
-        let (object, deployments) = try_join!(get, objects::controllers(&self.cluster))?;
-        Ok(self.declare(object.as_slice(), &deployments).await?.pop().unwrap_or(Declared::Absent))
+        // All of them, since another may name the same accelerator. An account has few.
+        let (deployments, all) = self.read_all().await?;
+        let own = all.iter().find(|object| owner_of(object) == *owner).map(std::slice::from_ref).unwrap_or_default();
+        Ok(self.declare(own, &all, &deployments).await.pop().unwrap_or(Declared::Absent))
     }
 
     async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Live> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::model::Tags;
 use crate::{
-    cluster::{Cluster, Condition, Deployment, Kind, Object, Table, lenient, of_kind},
+    cluster::{Cluster, Condition, Deployment, Kind, Object, Table, is_name, lenient, of_kind},
     failure::Result,
 };
 
@@ -165,7 +165,7 @@ impl GlobalAccelerator {
     }
 }
 
-/// What some GlobalAccelerators refer to. What is not here does not exist.
+/// What a GlobalAccelerator refers to. What is not here does not exist.
 #[derive(Default)]
 pub struct Surroundings {
     pub backends: BTreeMap<Reference, Backend>,
@@ -173,16 +173,11 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    pub async fn of(cluster: &Cluster, accelerators: &[GlobalAccelerator]) -> Result<Self> {
-        let (mut references, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
-        for accelerator in accelerators {
-            let all = accelerator.endpoints().map(|endpoint| accelerator.reference(endpoint));
-            for reference in all.filter(|reference| crate::cluster::is_name(&reference.namespace)) {
-                elsewhere
-                    .extend(Some(reference.namespace.clone()).filter(|other| *other != accelerator.metadata.namespace));
-                references.insert(reference);
-            }
-        }
+    pub async fn of(cluster: &Cluster, accelerator: &GlobalAccelerator) -> Result<Self> {
+        let references = accelerator.endpoints().map(|endpoint| accelerator.reference(endpoint));
+        let references: BTreeSet<Reference> = references.filter(|reference| is_name(&reference.namespace)).collect();
+        let namespaces = references.iter().map(|reference| reference.namespace.clone());
+        let elsewhere: BTreeSet<String> = namespaces.filter(|other| *other != accelerator.metadata.namespace).collect();
         let get = async |reference: Reference| {
             let Some(kind) = reference.kubernetes_kind() else { return Ok(None) };
             Ok(cluster.get(kind, &reference.namespace, &reference.name).await?.map(|backend| (reference, backend)))

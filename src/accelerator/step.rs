@@ -41,6 +41,11 @@ pub enum Step {
         arn: String,
         settings: GroupSettings,
     },
+    /// Relies, as the controller does, on AWS keeping the endpoints that it is not given.
+    UpdateGroupExceptEndpoints {
+        arn: String,
+        settings: GroupSettings,
+    },
     DeleteGroup {
         arn: String,
     },
@@ -72,7 +77,9 @@ impl fmt::Display for Step {
             Self::CreateGroup { listener, region, settings } => {
                 write!(f, "create the endpoint group for {region} on {listener} with {}", json(settings)?)
             }
-            Self::UpdateGroup { arn, settings } => write!(f, "set {arn} to {}", json(settings)?),
+            Self::UpdateGroup { arn, settings } | Self::UpdateGroupExceptEndpoints { arn, settings } => {
+                write!(f, "set {arn} to {}", json(settings)?)
+            }
             Self::DeleteListener { arn } | Self::DeleteGroup { arn } => write!(f, "delete {arn}"),
             Self::WakeController { object, .. } => write!(f, "annotate {object} to wake its controller"),
         }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use futures::{future::join_all, try_join};
+use futures::future::join_all;
 
 use super::{
     Accelerators,
     controller::Controller,
     diff::RETAGGING,
     model::{Tags, key},
-    objects::{self, ACCELERATOR, GlobalAccelerator},
+    objects::{ACCELERATOR, GlobalAccelerator},
     owner_of,
     step::Step,
 };
@@ -33,7 +33,7 @@ impl Accelerators {
         // The account first: an accelerator that is listed then has its object in the cluster, unless it is an orphan.
         let listing = self.api.accelerators().await;
         let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
-        let declared = objects.iter().zip(self.declare(&objects, &deployments).await?);
+        let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
         survey.owners.extend(declared.map(|(object, declared)| Listed {
             owner: owner_of(object),
             declared,
@@ -87,10 +87,6 @@ impl Accelerators {
         } else {
             Trace::Foreign
         })
-    }
-
-    async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
-        try_join!(objects::controllers(&self.cluster), self.cluster.list(&ACCELERATOR, "", None))
     }
 
     /// A cluster that has no use for Global Accelerator may have no route to it either.

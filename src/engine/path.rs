@@ -98,9 +98,12 @@ async fn converge<D: Domain>(
                 Ok(fresh) => fresh,
                 // The controller is about to run, and only this pass may clear up a twin of what it has just created.
                 Err(Ending::Inconclusive { outcome: Outcome::Deferred, .. })
-                    if pass.has_created() && patience.waited < MAX_WAIT_FOR_CONTROLLER.min(clock.remaining()) =>
+                    if pass.has_created()
+                        && patience.waited_for_controller < MAX_WAIT_FOR_CONTROLLER
+                        && clock.remaining() > POLL =>
                 {
-                    rest(pass, patience.backoff(), lock).await?;
+                    patience.waited_for_controller += POLL;
+                    rest(pass, POLL, lock).await?;
                     continue;
                 }
                 Err(ending) => return Ok(ending),
@@ -153,7 +156,8 @@ async fn rest<D: Domain>(pass: &mut Pass<'_, D>, mut left: Duration, lock: &mut 
 struct Patience {
     second_looks: u32,
     spec_changes: u32,
-    waited: Duration,
+    waited_for_aws: Duration,
+    waited_for_controller: Duration,
 }
 
 impl Patience {
@@ -166,7 +170,7 @@ impl Patience {
         let soonest = waits.min();
         let is_awaited =
             |ruling: &Ruling<Step>| ruling.permit == Permit::Go && matches!(ruling.drift.remedy, Remedy::Await(_));
-        if rulings.iter().any(is_awaited) && self.waited < MAX_WAIT_FOR_AWS {
+        if rulings.iter().any(is_awaited) && self.waited_for_aws < MAX_WAIT_FOR_AWS {
             return Some(self.backoff());
         }
         self.second_looks += 1;
@@ -174,8 +178,8 @@ impl Patience {
     }
 
     fn backoff(&mut self) -> Duration {
-        let wait = (self.waited / 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
-        self.waited += wait;
+        let wait = (self.waited_for_aws / 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        self.waited_for_aws += wait;
         wait
     }
 }

@@ -24,7 +24,7 @@ pub fn parse(policy: &str) -> Value {
     serde_json::from_str(policy).map_or_else(|_| policy.into(), canonical)
 }
 
-/// A list's order means nothing, a list of one is its item, and an account's id is its root's ARN.
+/// A list's order means nothing, a list of one is its item, and a flag or a number is its text.
 fn canonical(value: Value) -> Value {
     match value {
         Value::Array(items) => {
@@ -35,14 +35,35 @@ fn canonical(value: Value) -> Value {
         }
         Value::Object(mut members) => {
             members.sort_keys();
-            Value::Object(members.into_iter().map(|(key, member)| (key, canonical(member))).collect())
+            Value::Object(
+                members
+                    .into_iter()
+                    .map(|(key, mut member)| {
+                        if key == "AWS" {
+                            by_account(&mut member);
+                        }
+                        (key, canonical(member))
+                    })
+                    .collect(),
+            )
         }
-        Value::String(text) => {
-            let root = text.strip_suffix(":root").and_then(|arn| arn.split_once(":iam::"));
-            root.map_or(text.as_str(), |(_, account)| account).into()
-        }
+        Value::String(text) => text.into(),
         Value::Null => Value::Null,
         scalar => scalar.to_string().into(),
+    }
+}
+
+/// As a principal, and only there, an account's id and its root's ARN are the same.
+fn by_account(principals: &mut Value) {
+    match principals {
+        Value::Array(principals) => principals.iter_mut().for_each(by_account),
+        Value::String(principal) => {
+            let root = principal.strip_suffix(":root").and_then(|arn| arn.split_once(":iam::"));
+            if let Some((_, account)) = root.filter(|(_, account)| account.bytes().all(|byte| byte.is_ascii_digit())) {
+                *principal = account.to_owned();
+            }
+        }
+        _ => {}
     }
 }
 
@@ -144,6 +165,8 @@ mod tests {
             json!({"Principal": {"AWS": principal}, "Condition": {"Bool": {"a": flag}}}).to_string()
         };
         assert!(is_same(&with("111122223333", true.into()), &with("arn:aws:iam::111122223333:root", "true".into())));
+        assert!(!is_same(&with("a", "111122223333".into()), &with("a", "arn:aws:iam::111122223333:root".into())));
+        assert!(!is_same(&with("*", true.into()), &with("arn:aws:iam::*:root", true.into())));
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod associations;
 mod crashes;
 mod every_drift;
 mod evidence;
+mod failovers;
 mod orders;
 mod ownership;
 mod races;

@@ -108,8 +108,13 @@ pub struct Context<'a> {
     pub controller: &'a Controller,
 }
 
-pub fn declared(context: &Context) -> Declared<Desired> {
+pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desired> {
     let wants = settled(context.object).and_then(|(addresses, deployment_failed)| {
+        let mut others = all.iter().filter(|other| other.metadata.uid != context.object.metadata.uid);
+        if let Some(rival) = others.find(|other| other.status.accelerator_arn.as_ref() == Some(&addresses.arn)) {
+            let Metadata { namespace, name, .. } = &rival.metadata;
+            return Err(Refusal::Unstable(format!("the status of {namespace}/{name} names the same accelerator")));
+        }
         let desired = Desired { addresses, ..build(context)? };
         let doubt = "the controller's last pass failed, and undrift has never seen this spec in sync";
         Ok(Wants {

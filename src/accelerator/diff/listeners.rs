@@ -139,12 +139,13 @@ fn likeness(a: &ListenerSettings, b: &ListenerSettings) -> i32 {
         + 10 * i32::from(a.client_affinity == b.client_affinity)
 }
 
+/// Whether it leads to the right endpoints, as far as we can tell: its ports must not be moved on a failed lookup.
 fn has_its_groups(wanted: &desired::Listener, live: &live::Listener) -> bool {
     let is_there = |group: &desired::Group| {
-        let mut found = live.groups.iter().filter(|found| found.region == group.region).map(|found| &found.settings);
+        let mut found = live.groups.iter().filter(|found| found.region == group.region);
         found.any(|found| {
-            found.port_overrides == group.port_overrides && group.endpoints().as_ref() == Ok(&found.endpoints)
+            group.endpoints().ok().is_none_or(|endpoints| endpoints.keys().eq(found.settings.endpoints.keys()))
         })
     };
-    wanted.groups.len() == live.groups.len() && wanted.groups.iter().all(is_there)
+    wanted.groups.iter().all(is_there)
 }

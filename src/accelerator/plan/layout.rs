@@ -72,7 +72,7 @@ impl Layout {
                     .filter(|listener| listener.arn == parent)
                     .for_each(|listener| listener.groups.push(group.clone()));
             }
-            Step::UpdateGroup { arn, settings } => {
+            Step::UpdateGroup { arn, settings } | Step::UpdateGroupExceptEndpoints { arn, settings } => {
                 let groups = listeners.iter_mut().flat_map(|listener| &mut listener.groups);
                 groups.filter(|group| group.arn == arn).for_each(|group| group.settings = settings.clone());
             }

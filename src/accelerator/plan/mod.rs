@@ -3,7 +3,7 @@
 mod layout;
 mod ordering;
 
-use self::layout::Layout;
+use self::{layout::Layout, ordering::Removals};
 use super::{
     live::{Accelerator, Live},
     model::{DUAL_STACK, GroupSettings},
@@ -17,7 +17,7 @@ use crate::{
 
 pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
     let permitted =
-        rulings.iter().filter(|ruling| !awaits_its_replacement(ruling, rulings)).filter_map(|ruling| match ruling {
+        rulings.iter().filter(|ruling| !has_to_wait(ruling, rulings, attempts)).filter_map(|ruling| match ruling {
             Ruling { permit: Permit::Go, drift } => {
                 drift.step().map(|step| Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })
             }
@@ -55,29 +55,51 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         last.clear();
     }
 
-    let is_replaced_by_then = |ruling: &Ruling<Step>| {
-        ruling.permit == Permit::Go && matches!(ruling.drift.step(), Some(Step::CreateGroup { .. }))
+    let is_under_a_listener = |ruling: &&Ruling<Step>| ruling.drift.resource.id.as_ref() != Some(&live.addresses.arn);
+    let mut declared = rulings.iter().filter(is_under_a_listener).filter(|ruling| ruling.drift.state != State::Extra);
+    let creates_listener = |step: &Step| matches!(step, Step::CreateListener { .. });
+    let is_right_by_then =
+        |ruling: &Ruling<Step>| ruling.permit == Permit::Go && !ruling.drift.step().is_some_and(creates_listener);
+    let is_at_the_quota =
+        attempts.last().is_some_and(|attempt| attempt.hit_a_quota() && creates_listener(&attempt.step));
+    let timing = if is_at_the_quota && goals.iter().any(|goal| creates_listener(&goal.step)) {
+        Removals::OneListenerFirst
+    } else if declared.all(is_right_by_then) {
+        Removals::Last
+    } else {
+        Removals::OnlyIfInTheWay
     };
-    let mut missing = rulings.iter().filter(|ruling| ruling.drift.is_missing_resource());
-    let timing = match missing.any(|ruling| !is_replaced_by_then(ruling)) {
-        _ if attempts.iter().any(|attempt| {
-            attempt.hit_a_quota() && matches!(attempt.step, Step::CreateListener { .. } | Step::CreateGroup { .. })
-        }) =>
+    let arranged = ordering::arrange(&layout, goals, &removals, timing).into_iter().map(|planned| match planned.step {
+        // AWS may be refusing an endpoint that we only said again, such as a load balancer that has been deleted.
+        Step::UpdateGroup { arn, settings }
+            if was_refused(&arn, attempts)
+                && layout.group(&arn).is_some_and(|live| live.settings.endpoints == settings.endpoints) =>
         {
-            ordering::Removals::First
+            Planned { step: Step::UpdateGroupExceptEndpoints { arn, settings }, ..planned }
         }
-        true => ordering::Removals::OnlyIfInTheWay,
-        false => ordering::Removals::Last,
-    };
-    first.into_iter().chain(ordering::arrange(&layout, goals, &removals, timing)).chain(last).collect()
+        step => Planned { step, ..planned },
+    });
+    first.into_iter().chain(arranged).chain(last).collect()
 }
 
-/// An extra endpoint stays while the one that it may stand in for waits for a second look.
-fn awaits_its_replacement(ruling: &Ruling<Step>, all: &[Ruling<Step>]) -> bool {
-    let is_replacement =
-        |other: &Ruling<Step>| other.drift.state == State::Missing && other.drift.resource == ruling.drift.resource;
-    ruling.drift.state == State::Extra
-        && all.iter().any(|other| is_replacement(other) && matches!(other.permit, Permit::Later(_)))
+/// An extra endpoint goes only with the arrival of the one that it may stand in for. After a refusal, a change of
+/// members goes after the group's other repairs, so that one unusable endpoint does not hold those up.
+fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> bool {
+    let Some(Step::UpdateGroup { arn, .. }) = ruling.drift.step().filter(|_| ruling.drift.state != State::Modified)
+    else {
+        return false;
+    };
+    all.iter().filter(|other| other.drift.resource == ruling.drift.resource).any(|other| match other.drift.state {
+        State::Missing => ruling.drift.state == State::Extra && other.permit != Permit::Go,
+        State::Modified => other.permit == Permit::Go && was_refused(arn, attempts),
+        State::Extra => false,
+    })
+}
+
+fn was_refused(group: &str, attempts: &[Attempt<Step>]) -> bool {
+    attempts.iter().any(|attempt| {
+        attempt.result.is_err() && matches!(&attempt.step, Step::UpdateGroup { arn, .. } if arn == group)
+    })
 }
 
 /// Each step is the live settings with one change. This takes that change over, if it is one.

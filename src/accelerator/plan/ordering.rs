@@ -15,7 +15,8 @@ const MAX_RANGES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Removals {
-    First,
+    /// There is no room for another listener.
+    OneListenerFirst,
     Last,
     /// Something that they may stand in for is not back yet.
     OnlyIfInTheWay,
@@ -26,21 +27,23 @@ pub fn arrange(
     start: &Layout,
     mut goals: Vec<Planned<Step>>,
     removals: &[Planned<Step>],
-    timing: Removals,
+    mut timing: Removals,
 ) -> Vec<Planned<Step>> {
     loop {
         let mut route =
             Route { layout: start.clone(), taken: Vec::new(), pending: goals.clone(), removals: removals.to_vec() };
-        if timing == Removals::First {
-            route.remove_the_rest();
+        let is_listener = |removal: &&Planned<Step>| matches!(removal.step, Step::DeleteListener { .. });
+        if let Some(removal) = removals.iter().find(is_listener).filter(|_| timing == Removals::OneListenerFirst) {
+            route.remove(removal.clone());
         }
         while route.reach_a_goal() || route.make_way() {}
         if route.pending.is_empty() {
             if timing == Removals::Last {
-                route.remove_the_rest();
+                std::mem::take(&mut route.removals).into_iter().for_each(|removal| route.remove(removal));
             }
             return route.taken;
         }
+        timing = Removals::OnlyIfInTheWay;
         goals.retain(|goal| !route.pending.iter().any(|unreached| unreached.scopes == goal.scopes));
     }
 }
@@ -169,11 +172,9 @@ impl Route {
         groups.map(|group| Step::DeleteGroup { arn: group.arn.clone() }).chain([removal.clone()]).collect()
     }
 
-    fn remove_the_rest(&mut self) {
-        for Planned { step, scopes } in std::mem::take(&mut self.removals) {
-            for step in self.with_its_groups(&step) {
-                self.take(Planned { step, scopes: scopes.clone() });
-            }
+    fn remove(&mut self, Planned { step, scopes }: Planned<Step>) {
+        for step in self.with_its_groups(&step) {
+            self.take(Planned { step, scopes: scopes.clone() });
         }
     }
 

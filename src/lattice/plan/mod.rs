@@ -109,7 +109,9 @@ fn may_be_restored(ruling: &Ruling<Step>) -> bool {
 fn must_precede(addition: &Ruling<Step>, removal: &Drift<Step>) -> bool {
     let is_back_by_then =
         addition.permit == Permit::Go && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
-    addition.drift.state == State::Missing && addition.drift.class == removal.class && !is_back_by_then
+    // An unwanted exposure does not wait for a wanted one that cannot be made.
+    let is_given_up = removal.class == Class::Access && matches!(addition.permit, Permit::No(_));
+    addition.drift.state == State::Missing && addition.drift.class == removal.class && !is_back_by_then && !is_given_up
 }
 
 /// Makes `earlier` do the work of `step` too, if one call can.
