@@ -69,7 +69,8 @@ async fn handle(Engines { lattice, accelerators }: &Engines, event: LambdaEvent<
         Trigger::Change(Service::Lattice, change) => Box::pin(lattice.on_change(change, clock)).await,
         Trigger::Change(Service::Accelerator, change) => Box::pin(accelerators.on_change(change, clock)).await,
         Trigger::Sweep(start) => {
-            // Accelerators are few, so they go first. They get only part of the time, in case their API is out of reach.
+            // Accelerators are few, so they go first. They get only part of the time, in case their API is out of
+            // reach.
             let first = Box::pin(accelerators.sweep(start, clock.halved())).await;
             let second = Box::pin(lattice.sweep(start, clock)).await;
             first.and_then(|first| Ok(first.and(second?)))

@@ -136,7 +136,8 @@ impl Sandbox {
         aws_variables(self.endpoint(), caller).chain(settings).chain([kubeconfig]).collect()
     }
 
-    /// Puts the objects in the cluster, and builds for them what the controller would. The function hears nothing of it.
+    /// Puts the objects in the cluster, and builds for them what the controller would. The function hears nothing of
+    /// it.
     pub async fn load(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         self.add(objects).await?;
         let _discarding = self.events.discard();

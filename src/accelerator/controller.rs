@@ -55,7 +55,8 @@ impl Controller {
         let region = flags.last("aws-region").filter(|region| !region.is_empty() && !region.contains("$("));
         if let Some(other) = region.filter(|region| *region != defaults.region) {
             return Err(Failure::new(format!(
-                "the Load Balancer Controller works in {other} and undrift in {}; deploy undrift in the cluster's Region",
+                "the Load Balancer Controller works in {other} and undrift in {}; \
+                 deploy undrift in the cluster's Region",
                 defaults.region
             )));
         }
@@ -63,9 +64,9 @@ impl Controller {
         Ok(Self {
             cluster: flags.last("cluster-name").unwrap_or(defaults.cluster).to_owned(),
             region: defaults.region.to_owned(),
-            default_tags: flags.pairs("default-tags").map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            default_tags: flags.pairs("default-tags"),
             spec_tags_win: flags.is_on("EnableDefaultTagsLowPriority"),
-            external_tags: flags.items("external-managed-tags").map(str::to_owned).collect(),
+            external_tags: flags.all("external-managed-tags").into_iter().flat_map(csv_fields).collect(),
             crosses_namespaces: ![":v2.", ":v3.0."].iter().any(|version| image.contains(version)),
             stopped,
         })
@@ -97,18 +98,35 @@ impl<'a> Flags<'a> {
         self.all(name).pop()
     }
 
-    fn items(&self, name: &str) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
-        self.all(name).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
-    }
-
-    fn pairs(&self, name: &str) -> impl DoubleEndedIterator<Item = (&'a str, &'a str)> + use<'a> {
-        self.items(name).filter_map(|item| item.trim_matches('"').split_once('='))
+    /// A value with a single equals sign is one pair, whatever commas it has.
+    fn pairs(&self, name: &str) -> Tags {
+        let items = self.all(name).into_iter().flat_map(|list| match list.matches('=').count() {
+            1 => vec![list.trim_matches('"').to_owned()],
+            _ => csv_fields(list),
+        });
+        items.filter_map(|item| item.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
     }
 
     fn is_on(&self, gate: &str) -> bool {
-        let set = self.pairs("feature-gates").rfind(|(name, _)| name.trim() == gate);
+        let gates = self.all("feature-gates").into_iter().flat_map(|list| list.split(','));
+        let set = gates.filter_map(|item| item.split_once('=')).rfind(|(name, _)| name.trim() == gate);
         set.is_some_and(|(_, value)| ["1", "t", "true"].contains(&value.trim().to_lowercase().as_str()))
     }
+}
+
+/// The controller reads its lists of tags as a line of CSV, and does not start if one is malformed.
+fn csv_fields(line: &str) -> Vec<String> {
+    let (mut fields, mut field, mut is_quoted) = (Vec::new(), String::new(), false);
+    let mut characters = line.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' if is_quoted && characters.next_if_eq(&'"').is_some() => field.push('"'),
+            '"' => is_quoted = !is_quoted,
+            ',' if !is_quoted => fields.push(std::mem::take(&mut field)),
+            _ => field.push(character),
+        }
+    }
+    fields.into_iter().chain([field]).filter(|field| !field.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -145,6 +163,15 @@ mod tests {
         assert_eq!(json!(controller.default_tags), json!({"a": "1", "b": "x=y", "c": "3"}));
         assert_eq!((controller.cluster.as_str(), json!(controller.external_tags)), ("blue", json!(["d", "e"])));
         assert!(controller.spec_tags_win && !controller.crosses_namespaces && controller.stopped.is_none());
+    }
+
+    #[test]
+    fn a_tag_may_hold_commas_and_quotes() {
+        let args =
+            [r#"--default-tags="a=1,2","b=""3""""#, "--default-tags=c=4,5", r#"--external-managed-tags="d,e",f"#];
+        let controller = read(&[&[&args[..], &[GATE]].concat()], "shop").unwrap();
+        assert_eq!(json!(controller.default_tags), json!({"a": "1,2", "b": "\"3\"", "c": "4,5"}));
+        assert_eq!(json!(controller.external_tags), json!(["d,e", "f"]));
     }
 
     #[test]

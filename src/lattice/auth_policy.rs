@@ -132,7 +132,14 @@ mod tests {
     use super::*;
 
     fn policy(statements: &[(&str, Value)]) -> String {
-        let statement = |(effect, principal): &(&str, Value)| json!({"Effect": effect, "Principal": principal, "Action": "vpc-lattice-svcs:Invoke", "Resource": "*"});
+        let statement = |(effect, principal): &(&str, Value)| {
+            json!({
+                "Effect": effect,
+                "Principal": principal,
+                "Action": "vpc-lattice-svcs:Invoke",
+                "Resource": "*",
+            })
+        };
         json!({"Statement": Vec::from_iter(statements.iter().map(statement))}).to_string()
     }
 

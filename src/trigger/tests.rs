@@ -150,7 +150,11 @@ fn an_accelerator_record_names_a_resource_with_its_parents_in_either_casing() {
         json!({"endpointGroupArn": lineage[2], "endpointIdentifiers": [{"endpointId": "eip-1"}]}),
         json!({"EndpointGroupArn": lineage[2], "EndpointIdentifiers": [{"EndpointId": "eip-1"}]}),
     ] {
-        let record = json!({"eventSource": accelerator::EVENT_SOURCE, "eventName": "RemoveEndpoints", "requestParameters": request});
+        let record = json!({
+            "eventSource": accelerator::EVENT_SOURCE,
+            "eventName": "RemoveEndpoints",
+            "requestParameters": request,
+        });
         let Ok(Trigger::Change(Service::Accelerator, change)) = parse_record(record) else {
             panic!("not an accelerator's change")
         };

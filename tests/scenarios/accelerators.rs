@@ -57,7 +57,13 @@ fn arns(world: &World) -> Vec<Value> {
 async fn a_zero_is_sent_and_all_that_did_not_drift_stays_as_it_is() {
     let world = edge().await;
     let standby = || world.hand.endpoint_group(&listener(&world.hand, "TCP", 80), "eu-west-1");
-    let check = json!({"HealthCheckProtocol": "HTTP", "HealthCheckPath": "/up", "HealthCheckPort": 9, "HealthCheckIntervalSeconds": 10, "ThresholdCount": 7});
+    let check = json!({
+        "HealthCheckProtocol": "HTTP",
+        "HealthCheckPath": "/up",
+        "HealthCheckPort": 9,
+        "HealthCheckIntervalSeconds": 10,
+        "ThresholdCount": 7,
+    });
     edit(&world.hand, "UpdateEndpointGroup", &group(&world.hand, 80), check);
     edit(
         &world.hand,

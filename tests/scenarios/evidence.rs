@@ -19,7 +19,11 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
     let mark = world.mark();
 
     let report = world.deliver_these(vec![event.clone()]).await;
-    let shares = |weight| json!({"forward": [{"targetGroup": stable["id"], "weight": 1}, {"targetGroup": next["id"], "weight": weight}]});
+    let shares = |weight| {
+        json!({
+            "forward": [{"targetGroup": stable["id"], "weight": 1}, {"targetGroup": next["id"], "weight": weight}],
+        })
+    };
     let differences = json!([{"field": "action", "desired": shares(0), "live": shares(9)}]);
     let expected = json!({
         "owner": ORDERS,

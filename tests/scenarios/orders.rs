@@ -82,7 +82,11 @@ impl World {
     }
 
     pub fn share_service(&self) {
-        let input = json!({"name": "partner", "principals": [OTHER_ACCOUNT], "resourceArns": [self.hand.service(SERVICE)["arn"]]});
+        let input = json!({
+            "name": "partner",
+            "principals": [OTHER_ACCOUNT],
+            "resourceArns": [self.hand.service(SERVICE)["arn"]],
+        });
         self.aws.call(Caller::Operator, "ram", "CreateResourceShare", input).unwrap();
         self.aws.settle();
     }

@@ -142,7 +142,12 @@ async fn our_new_group_gives_way_to_one_that_the_controller_made_at_the_same_tim
         let world = World::orders().await;
         let controller = world.console(Caller::Controller);
         let original = world.hand.group("shop-orders-next");
-        let twin = json!({"name": "k8s-shop-orders-next-controller", "type": "IP", "config": original["config"], "tags": world.hand.tags(&original)});
+        let twin = json!({
+            "name": "k8s-shop-orders-next-controller",
+            "type": "IP",
+            "config": original["config"],
+            "tags": world.hand.tags(&original),
+        });
         world.break_rule(1);
         world.hand.delete_group(&original);
         let pause = world.on("CreateTargetGroup", Effect::PauseAfter);

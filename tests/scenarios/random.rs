@@ -32,26 +32,20 @@ struct Rule {
     weights: [Option<u16>; 4],
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Move {
-    Reweigh,
-    Rematch,
-    Reprioritise,
-    SwapPriorities,
-    DeleteRule,
-    AddRule,
-    CopyRule,
-    SetDefaultAction,
-    DeleteListener,
-    AddListener,
-    SetHealthCheck,
-    Deregister,
-    Register,
-    DeleteGroup,
-    Tag,
-    Untag,
-    Dissociate,
-    DeleteService,
+macro_rules! moves {
+    ($($name:ident)*) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Move { $($name,)* }
+
+        impl Move {
+            const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+moves! {
+    Reweigh Rematch Reprioritise SwapPriorities DeleteRule AddRule CopyRule SetDefaultAction DeleteListener
+    AddListener SetHealthCheck Deregister Register DeleteGroup Tag Untag Dissociate DeleteService
 }
 
 /// A move, what it picks on, and a number for whatever it has to choose.
@@ -75,28 +69,7 @@ fn routes() -> impl Strategy<Value = Route> {
 }
 
 fn hand_changes() -> impl Strategy<Value = Vec<HandChange>> {
-    use Move::*;
-    const MOVES: &[Move] = &[
-        Reweigh,
-        Rematch,
-        Reprioritise,
-        SwapPriorities,
-        DeleteRule,
-        AddRule,
-        CopyRule,
-        SetDefaultAction,
-        DeleteListener,
-        AddListener,
-        SetHealthCheck,
-        Deregister,
-        Register,
-        DeleteGroup,
-        Tag,
-        Untag,
-        Dissociate,
-        DeleteService,
-    ];
-    vec((select(MOVES), any::<Index>(), 1..12u16), 1..9)
+    vec((select(Move::ALL), any::<Index>(), 1..12u16), 1..9)
 }
 
 fn manifests(route: &Route) -> Vec<Value> {
@@ -113,10 +86,16 @@ fn manifests(route: &Route) -> Vec<Value> {
             (0..rule.headers).map(|header| json!({"name": format!("x-{header}"), "value": "on"})).collect();
         let matcher = match route.is_grpc {
             true => {
-                json!({"headers": headers, "method": {"service": format!("s{index}"), "method": rule.is_exact.then_some("Get")}})
+                json!({
+                    "headers": headers,
+                    "method": {"service": format!("s{index}"), "method": rule.is_exact.then_some("Get")},
+                })
             }
             false => {
-                json!({"headers": headers, "path": {"type": if rule.is_exact { "Exact" } else { "PathPrefix" }, "value": format!("/{index}")}})
+                json!({
+                    "headers": headers,
+                    "path": {"type": if rule.is_exact { "Exact" } else { "PathPrefix" }, "value": format!("/{index}")},
+                })
             }
         };
         let backends = BACKENDS
@@ -171,7 +150,12 @@ fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
             edit(
                 "CreateListener",
                 service()?,
-                json!({"name": format!("by-hand-{port}"), "protocol": "HTTP", "port": port, "defaultAction": respond(500)}),
+                json!({
+                    "name": format!("by-hand-{port}"),
+                    "protocol": "HTTP",
+                    "port": port,
+                    "defaultAction": respond(500),
+                }),
             )
         }
         Move::SetHealthCheck => {

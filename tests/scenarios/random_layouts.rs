@@ -1,4 +1,5 @@
-//! For random desired and live layouts of listeners, ports and overrides, AWS refuses no step and the next plan is empty.
+//! For random desired and live layouts of listeners, ports and overrides, AWS refuses no step and the next plan is
+//! empty.
 
 use std::collections::BTreeSet;
 
@@ -67,9 +68,18 @@ fn groups(listener: &Listener) -> impl Iterator<Item = (&str, &Vec<(u16, u16)>)>
 
 fn manifest(layout: &[Listener]) -> Value {
     let listener = |listener: &Listener| {
-        let group = |(region, overrides): (&str, &Vec<(u16, u16)>)| json!({"region": region, "portOverrides": Value::from_iter(overrides.iter().map(|(from, to)| json!({"listenerPort": from, "endpointPort": to})))});
+        let group = |(region, overrides): (&str, &Vec<(u16, u16)>)| {
+            json!({
+                "region": region,
+                "portOverrides": Value::from_iter(overrides.iter().map(|(from, to)| json!({"listenerPort": from, "endpointPort": to}))),
+            })
+        };
         let ranges = listener.ranges.iter().map(|(from, to)| json!({"fromPort": from, "toPort": to}));
-        json!({"protocol": listener.protocol, "portRanges": Value::from_iter(ranges), "endpointGroups": Value::from_iter(groups(listener).map(group))})
+        json!({
+            "protocol": listener.protocol,
+            "portRanges": Value::from_iter(ranges),
+            "endpointGroups": Value::from_iter(groups(listener).map(group)),
+        })
     };
     json!({
         "apiVersion": "aga.k8s.aws/v1beta1",

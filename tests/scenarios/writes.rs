@@ -19,7 +19,12 @@ fn writes(world: &World, mark: usize) -> Vec<Call> {
 
 async fn with_twelve_rules() -> World {
     let mut objects = fixture("orders");
-    let rule = |index| json!({"matches": [{"path": {"value": format!("/{index}")}}], "backendRefs": [{"name": "orders", "port": 80}]});
+    let rule = |index| {
+        json!({
+            "matches": [{"path": {"value": format!("/{index}")}}],
+            "backendRefs": [{"name": "orders", "port": 80}],
+        })
+    };
     objects[1]["spec"]["rules"] = (0..12).map(rule).collect();
     let mut options = World::options();
     options.aws.quotas = Quotas::raised();

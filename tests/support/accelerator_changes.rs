@@ -8,7 +8,9 @@ use super::hand_changes::{HandChange, hand_changes};
 pub const WEB: &str = "edge/web";
 
 pub const ACCELERATORS: &[HandChange] = hand_changes! {
-    renamed_and_disabled: |aws| edit(aws, "UpdateAccelerator", &aws.accelerator(WEB), json!({"Name": "mine", "Enabled": false})),
+    renamed_and_disabled: |aws| {
+        edit(aws, "UpdateAccelerator", &aws.accelerator(WEB), json!({"Name": "mine", "Enabled": false}))
+    },
     made_ipv4_with_an_endpoint_that_dual_stack_forbids: |aws| {
         let accelerator = aws.accelerator("edge/auto");
         edit(aws, "UpdateAccelerator", &accelerator, json!({"IpAddressType": "IPV4"}));
@@ -16,7 +18,12 @@ pub const ACCELERATORS: &[HandChange] = hand_changes! {
         edit_endpoints(aws, &group, |endpoints| endpoints[0]["ClientIPPreservationEnabled"] = false.into())
     },
     tags_added_and_changed: |aws| {
-        edit(aws, "TagResource", &aws.accelerator(WEB), json!({"Tags": [{"Key": "team", "Value": "other"}, {"Key": "stray", "Value": ""}]}))
+        edit(
+            aws,
+            "TagResource",
+            &aws.accelerator(WEB),
+            json!({"Tags": [{"Key": "team", "Value": "other"}, {"Key": "stray", "Value": ""}]}),
+        )
     },
     tracking_tags_stripped_and_altered: |aws| {
         let accelerator = aws.accelerator(WEB);
@@ -26,12 +33,28 @@ pub const ACCELERATORS: &[HandChange] = hand_changes! {
 };
 
 pub const LISTENERS: &[HandChange] = hand_changes! {
-    ports_joined_into_one_range: |aws| edit(aws, "UpdateListener", &listener(aws, "TCP", 80), json!({"PortRanges": ranges(&[(80, 81)])})),
-    port_added: |aws| edit(aws, "UpdateListener", &listener(aws, "UDP", 53), json!({"PortRanges": ranges(&[(53, 53), (5353, 5353)])})),
-    discovered_port_removed: |aws| {
-        edit(aws, "UpdateListener", &aws.ga_listener(&aws.accelerator("edge/auto"), "TCP", 80), json!({"PortRanges": ranges(&[(443, 443)])}))
+    ports_joined_into_one_range: |aws| {
+        edit(aws, "UpdateListener", &listener(aws, "TCP", 80), json!({"PortRanges": ranges(&[(80, 81)])}))
     },
-    protocol_and_affinity_changed: |aws| edit(aws, "UpdateListener", &listener(aws, "UDP", 53), json!({"Protocol": "TCP", "ClientAffinity": "SOURCE_IP"})),
+    port_added: |aws| {
+        edit(aws, "UpdateListener", &listener(aws, "UDP", 53), json!({"PortRanges": ranges(&[(53, 53), (5353, 5353)])}))
+    },
+    discovered_port_removed: |aws| {
+        edit(
+            aws,
+            "UpdateListener",
+            &aws.ga_listener(&aws.accelerator("edge/auto"), "TCP", 80),
+            json!({"PortRanges": ranges(&[(443, 443)])}),
+        )
+    },
+    protocol_and_affinity_changed: |aws| {
+        edit(
+            aws,
+            "UpdateListener",
+            &listener(aws, "UDP", 53),
+            json!({"Protocol": "TCP", "ClientAffinity": "SOURCE_IP"}),
+        )
+    },
     some_ports_swapped_between_listeners: |aws| {
         let (plain, secure) = (listener(aws, "TCP", 80), listener(aws, "TCP", 443));
         edit(aws, "UpdateListener", &plain, json!({"PortRanges": ranges(&[(80, 80)])}));
@@ -41,31 +64,60 @@ pub const LISTENERS: &[HandChange] = hand_changes! {
     all_ports_swapped_between_listeners: swap_all_ports,
     listener_deleted: |aws| aws.delete_ga_listener(&listener(aws, "TCP", 80)),
     listener_added_with_a_group: |aws| {
-        let added = edit(aws, "CreateListener", &aws.accelerator(WEB), json!({"Protocol": "TCP", "PortRanges": ranges(&[(22, 22)])}));
+        let added = edit(
+            aws,
+            "CreateListener",
+            &aws.accelerator(WEB),
+            json!({"Protocol": "TCP", "PortRanges": ranges(&[(22, 22)])}),
+        );
         edit(aws, "CreateEndpointGroup", &added["Listener"], json!({"EndpointGroupRegion": REGION}))
     },
     listener_added_on_an_overrides_port: |aws| {
         edit(aws, "UpdateEndpointGroup", &group(aws, 80), json!({"PortOverrides": []}));
-        edit(aws, "CreateListener", &aws.accelerator(WEB), json!({"Protocol": "UDP", "PortRanges": ranges(&[(8000, 8100)])}))
+        edit(
+            aws,
+            "CreateListener",
+            &aws.accelerator(WEB),
+            json!({"Protocol": "UDP", "PortRanges": ranges(&[(8000, 8100)])}),
+        )
     },
 };
 
 pub const GROUPS: &[HandChange] = hand_changes! {
     dial_turned_down: |aws| edit(aws, "UpdateEndpointGroup", &group(aws, 80), json!({"TrafficDialPercentage": 0})),
     standby_dial_turned_up: |aws| {
-        edit(aws, "UpdateEndpointGroup", &aws.endpoint_group(&listener(aws, "TCP", 80), "eu-west-1"), json!({"TrafficDialPercentage": 0.5}))
+        edit(
+            aws,
+            "UpdateEndpointGroup",
+            &aws.endpoint_group(&listener(aws, "TCP", 80), "eu-west-1"),
+            json!({"TrafficDialPercentage": 0.5}),
+        )
     },
     overrides_swapped_between_listeners: |aws| {
-        let set = |port, to| edit(aws, "UpdateEndpointGroup", &group(aws, port), json!({"PortOverrides": [{"ListenerPort": port, "EndpointPort": to}]}));
+        let set = |port, to| {
+            edit(
+                aws,
+                "UpdateEndpointGroup",
+                &group(aws, port),
+                json!({"PortOverrides": [{"ListenerPort": port, "EndpointPort": to}]}),
+            )
+        };
         [set(80, 9000), set(443, 8080), set(80, 8443)]
     },
-    weights_changed: |aws| edit_endpoints(aws, &group(aws, 80), |endpoints| endpoints.iter_mut().for_each(|it| it["Weight"] = 9.into())),
+    weights_changed: |aws| {
+        edit_endpoints(aws, &group(aws, 80), |endpoints| endpoints.iter_mut().for_each(|it| it["Weight"] = 9.into()))
+    },
     client_ip_preservation_changed: |aws| {
         edit_endpoints(aws, &group(aws, 443), |endpoints| endpoints[0]["ClientIPPreservationEnabled"] = false.into())
     },
     endpoint_removed: |aws| {
         let group = group(aws, 80);
-        edit(aws, "RemoveEndpoints", &group, json!({"EndpointIdentifiers": [{"EndpointId": group["EndpointDescriptions"][0]["EndpointId"]}]}))
+        edit(
+            aws,
+            "RemoveEndpoints",
+            &group,
+            json!({"EndpointIdentifiers": [{"EndpointId": group["EndpointDescriptions"][0]["EndpointId"]}]}),
+        )
     },
     endpoint_added: |aws| {
         let stranger = &group(aws, 443)["EndpointDescriptions"][0]["EndpointId"];
@@ -115,7 +167,13 @@ pub fn ranges(ranges: &[(u16, u16)]) -> Value {
 }
 
 fn edit_endpoints(aws: &Console, group: &Value, change: impl FnOnce(&mut Vec<Value>)) -> Value {
-    let configuration = |it: &Value| json!({"EndpointId": it["EndpointId"], "Weight": it["Weight"], "ClientIPPreservationEnabled": it["ClientIPPreservationEnabled"]});
+    let configuration = |it: &Value| {
+        json!({
+            "EndpointId": it["EndpointId"],
+            "Weight": it["Weight"],
+            "ClientIPPreservationEnabled": it["ClientIPPreservationEnabled"],
+        })
+    };
     let mut endpoints = group["EndpointDescriptions"].as_array().unwrap().iter().map(configuration).collect();
     change(&mut endpoints);
     edit(aws, "UpdateEndpointGroup", group, json!({"EndpointConfigurations": endpoints}))

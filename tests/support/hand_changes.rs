@@ -13,7 +13,13 @@ pub struct HandChange {
 
 macro_rules! hand_changes {
     ($($name:ident: $make:expr,)*) => {
-        &[$(HandChange { name: stringify!($name), make: |console| { let make: fn(&Console) -> _ = $make; make(console); } },)*]
+        &[$(HandChange {
+            name: stringify!($name),
+            make: |console| {
+                let make: fn(&Console) -> _ = $make;
+                make(console);
+            },
+        },)*]
     };
 }
 pub(super) use hand_changes;
@@ -29,7 +35,9 @@ pub const ROUTING: &[HandChange] = hand_changes! {
             aws.edit("UpdateRule", &aws.rule("cart-shop", port, 2), json!({"action": respond(404)}));
         }
     },
-    match_changed: |aws| aws.edit("UpdateRule", &aws.rule("cart-shop", 443, 1), json!({"match": rule_for("/other", 1)["match"]})),
+    match_changed: |aws| {
+        aws.edit("UpdateRule", &aws.rule("cart-shop", 443, 1), json!({"match": rule_for("/other", 1)["match"]}))
+    },
     grpc_match_made_case_blind: |aws| {
         let mut rule = aws.rule("stock-shop", 443, 1);
         rule["match"]["httpMatch"]["pathMatch"]["caseSensitive"] = false.into();
@@ -37,7 +45,8 @@ pub const ROUTING: &[HandChange] = hand_changes! {
     },
     priority_moved_far: |aws| aws.edit("UpdateRule", &aws.rule("orders-shop", 80, 1), json!({"priority": 1500})),
     priorities_swapped: |aws| {
-        let moves = [(1, 2), (2, 1)].map(|(from, to)| json!({"ruleIdentifier": aws.rule("orders-shop", 80, from)["id"], "priority": to}));
+        let moves = [(1, 2), (2, 1)]
+            .map(|(from, to)| json!({"ruleIdentifier": aws.rule("orders-shop", 80, from)["id"], "priority": to}));
         aws.edit("BatchUpdateRule", &aws.listener("orders-shop", 80), json!({"rules": moves}))
     },
     rule_deleted: |aws| aws.edit("DeleteRule", &aws.rule("orders-shop", 80, 2), json!({})),
@@ -47,10 +56,18 @@ pub const ROUTING: &[HandChange] = hand_changes! {
         aws.edit("CreateRule", &aws.listener("orders-shop", 80), rule_for("/admin", 1))
     },
     default_action_changed: |aws| {
-        aws.edit("UpdateListener", &aws.listener("orders-shop", 80), json!({"defaultAction": forward(&[(&aws.group("shop-orders"), 1)])}))
+        aws.edit(
+            "UpdateListener",
+            &aws.listener("orders-shop", 80),
+            json!({"defaultAction": forward(&[(&aws.group("shop-orders"), 1)])}),
+        )
     },
     passthrough_weight_changed: |aws| {
-        aws.edit("UpdateListener", &aws.listener("vault-shop", 443), json!({"defaultAction": forward(&[(&aws.group("shop-vault"), 7)])}))
+        aws.edit(
+            "UpdateListener",
+            &aws.listener("vault-shop", 443),
+            json!({"defaultAction": forward(&[(&aws.group("shop-vault"), 7)])}),
+        )
     },
     listener_deleted: |aws| aws.edit("DeleteListener", &aws.listener("cart-shop", 443), json!({})),
     passthrough_listener_deleted: |aws| aws.edit("DeleteListener", &aws.listener("vault-shop", 443), json!({})),
@@ -70,9 +87,15 @@ pub const TARGETS: &[HandChange] = hand_changes! {
         let check = json!({"enabled": true, "path": "/nope", "port": 9000, "unhealthyThresholdCount": 9});
         aws.edit("UpdateTargetGroup", &aws.group("shop-cart-v1"), json!({"healthCheck": check}))
     },
-    health_check_turned_off: |aws| aws.edit("UpdateTargetGroup", &aws.group("shop-catalog"), json!({"healthCheck": {"enabled": false}})),
+    health_check_turned_off: |aws| {
+        aws.edit("UpdateTargetGroup", &aws.group("shop-catalog"), json!({"healthCheck": {"enabled": false}}))
+    },
     tcp_health_check_turned_on: |aws| {
-        aws.edit("UpdateTargetGroup", &aws.group("shop-vault"), json!({"healthCheck": {"enabled": true, "protocol": "HTTP"}}))
+        aws.edit(
+            "UpdateTargetGroup",
+            &aws.group("shop-vault"),
+            json!({"healthCheck": {"enabled": true, "protocol": "HTTP"}}),
+        )
     },
     target_deregistered: |aws| {
         let group = aws.group("shop-orders");
@@ -83,9 +106,15 @@ pub const TARGETS: &[HandChange] = hand_changes! {
         aws.edit("DeregisterTargets", &group, json!({"targets": aws.targets(&group)}));
         aws.edit("RegisterTargets", &group, json!({"targets": [{"id": "10.99.0.1"}]}))
     },
-    target_registered: |aws| aws.edit("RegisterTargets", &aws.group("shop-stock"), json!({"targets": [{"id": "10.99.0.2", "port": 9000}]})),
+    target_registered: |aws| {
+        aws.edit("RegisterTargets", &aws.group("shop-stock"), json!({"targets": [{"id": "10.99.0.2", "port": 9000}]}))
+    },
     target_group_deleted: |aws| {
-        aws.edit("UpdateRule", &aws.rule("orders-shop", 80, 1), json!({"action": forward(&[(&aws.group("shop-orders"), 1)])}));
+        aws.edit(
+            "UpdateRule",
+            &aws.rule("orders-shop", 80, 1),
+            json!({"action": forward(&[(&aws.group("shop-orders"), 1)])}),
+        );
         aws.delete_group(&aws.group("shop-orders-next"))
     },
     exported_group_deleted: |aws| {
@@ -107,37 +136,68 @@ pub const TAGS: &[HandChange] = hand_changes! {
             aws.edit("UntagResource", &resource, json!({"tagKeys": [tag_key("ManagedBy")]}));
         }
     },
-    additional_tag_changed: |aws| aws.edit("TagResource", &aws.service("cart-shop"), json!({"tags": {"team": "other"}})),
-    additional_tag_removed: |aws| aws.edit("UntagResource", &aws.rule("cart-shop", 80, 1), json!({"tagKeys": ["team"]})),
-    route_tags_stripped: |aws| {
-        aws.edit("UntagResource", &aws.service("orders-shop"), json!({"tagKeys": (["RouteName", "RouteType"].map(tag_key))}))
+    additional_tag_changed: |aws| {
+        aws.edit("TagResource", &aws.service("cart-shop"), json!({"tags": {"team": "other"}}))
     },
-    route_tag_altered: |aws| aws.edit("TagResource", &aws.service("orders-shop"), json!({"tags": {tag_key("RouteName"): "nothing"}})),
+    additional_tag_removed: |aws| {
+        aws.edit("UntagResource", &aws.rule("cart-shop", 80, 1), json!({"tagKeys": ["team"]}))
+    },
+    route_tags_stripped: |aws| {
+        aws.edit(
+            "UntagResource",
+            &aws.service("orders-shop"),
+            json!({"tagKeys": (["RouteName", "RouteType"].map(tag_key))}),
+        )
+    },
+    route_tag_altered: |aws| {
+        aws.edit("TagResource", &aws.service("orders-shop"), json!({"tags": {tag_key("RouteName"): "nothing"}}))
+    },
     group_identity_altered: |aws| {
-        let tags = json!({tag_key("ServiceName"): "nothing", tag_key("ManagedBy"): "nobody", tag_key("Invented"): "yes"});
+        let tags =
+            json!({tag_key("ServiceName"): "nothing", tag_key("ManagedBy"): "nobody", tag_key("Invented"): "yes"});
         aws.edit("TagResource", &aws.group("shop-orders"), json!({"tags": tags}))
     },
 };
 
 pub const ACCESS: &[HandChange] = hand_changes! {
-    association_deleted: |aws| aws.edit("DeleteServiceNetworkServiceAssociation", &aws.association("cart-shop", "mesh"), json!({})),
+    association_deleted: |aws| {
+        aws.edit("DeleteServiceNetworkServiceAssociation", &aws.association("cart-shop", "mesh"), json!({}))
+    },
     standalone_service_associated: |aws| {
-        aws.edit("CreateServiceNetworkServiceAssociation", &aws.service("solo-shop"), json!({"serviceNetworkIdentifier": aws.network("mesh")["id"]}))
+        aws.edit(
+            "CreateServiceNetworkServiceAssociation",
+            &aws.service("solo-shop"),
+            json!({"serviceNetworkIdentifier": aws.network("mesh")["id"]}),
+        )
     },
     auth_turned_off: |aws| aws.edit("UpdateService", &aws.service("cart-shop"), json!({"authType": "NONE"})),
-    auth_policy_opened: |aws| aws.edit("PutAuthPolicy", &aws.service("cart-shop"), json!({"policy": super::policy_for("*")})),
+    auth_policy_opened: |aws| {
+        aws.edit("PutAuthPolicy", &aws.service("cart-shop"), json!({"policy": super::policy_for("*")}))
+    },
     network_auth_removed: |aws| {
         aws.edit("UpdateServiceNetwork", &aws.network("mesh"), json!({"authType": "NONE"}));
         aws.edit("DeleteAuthPolicy", &aws.network("mesh"), json!({}))
     },
-    certificate_changed: |aws| aws.edit("UpdateService", &aws.service("cart-shop"), json!({"certificateArn": super::OTHER_CERTIFICATE})),
+    certificate_changed: |aws| {
+        aws.edit("UpdateService", &aws.service("cart-shop"), json!({"certificateArn": super::OTHER_CERTIFICATE}))
+    },
     security_groups_changed: |aws| {
-        aws.edit("UpdateServiceNetworkVpcAssociation", &vpc_association(aws), json!({"securityGroupIds": ["sg-0fffffffffffffff0"]}))
+        aws.edit(
+            "UpdateServiceNetworkVpcAssociation",
+            &vpc_association(aws),
+            json!({"securityGroupIds": ["sg-0fffffffffffffff0"]}),
+        )
     },
     vpc_association_deleted: |aws| aws.edit("DeleteServiceNetworkVpcAssociation", &vpc_association(aws), json!({})),
-    access_log_deleted: |aws| aws.edit("DeleteAccessLogSubscription", &access_log(aws, &aws.service("cart-shop")), json!({})),
+    access_log_deleted: |aws| {
+        aws.edit("DeleteAccessLogSubscription", &access_log(aws, &aws.service("cart-shop")), json!({}))
+    },
     access_log_redirected: |aws| {
-        aws.edit("UpdateAccessLogSubscription", &access_log(aws, &aws.network("mesh")), json!({"destinationArn": "arn:aws:s3:::elsewhere"}))
+        aws.edit(
+            "UpdateAccessLogSubscription",
+            &access_log(aws, &aws.network("mesh")),
+            json!({"destinationArn": "arn:aws:s3:::elsewhere"}),
+        )
     },
 };
 

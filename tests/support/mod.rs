@@ -51,7 +51,12 @@ pub fn rule_for(prefix: &str, priority: u16) -> Value {
 }
 
 pub fn policy_for(principal: &str) -> String {
-    let statement = json!({"Effect": "Allow", "Principal": {"AWS": principal}, "Action": "vpc-lattice-svcs:Invoke", "Resource": "*"});
+    let statement = json!({
+        "Effect": "Allow",
+        "Principal": {"AWS": principal},
+        "Action": "vpc-lattice-svcs:Invoke",
+        "Resource": "*",
+    });
     json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()
 }
 

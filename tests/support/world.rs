@@ -206,7 +206,11 @@ impl World {
     }
 
     fn items(&self, partition: &str) -> Vec<Value> {
-        let query = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": partition}}});
+        let query = json!({
+            "TableName": TABLE,
+            "KeyConditionExpression": "pk = :pk",
+            "ExpressionAttributeValues": {":pk": {"S": partition}},
+        });
         serde_json::from_value(self.aws.call(Caller::Operator, "dynamodb", "Query", query).unwrap()["Items"].take())
             .unwrap()
     }

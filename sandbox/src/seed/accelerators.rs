@@ -1,4 +1,5 @@
-//! Stands in for the Load Balancer Controller: builds the accelerator of each object that has none, and writes its status.
+//! Stands in for the Load Balancer Controller: builds the accelerator of each object that has none, and writes its
+//! status.
 
 use anyhow::anyhow;
 use serde_json::{Value, json};
@@ -45,7 +46,13 @@ pub fn build(aws: &Aws, objects: &[Value]) -> anyhow::Result<Vec<Value>> {
         };
         let is_ready = if reason == "AcceleratorReady" { "True" } else { "False" };
         object["status"]["observedGeneration"] = object["metadata"]["generation"].clone();
-        object["status"]["conditions"] = json!([{"type": "Ready", "status": is_ready, "reason": reason, "message": "", "lastTransitionTime": TRANSITION_TIME}]);
+        object["status"]["conditions"] = json!([{
+            "type": "Ready",
+            "status": is_ready,
+            "reason": reason,
+            "message": "",
+            "lastTransitionTime": TRANSITION_TIME,
+        }]);
         updates.push(object);
     }
     aws.settle();
@@ -74,9 +81,12 @@ fn accelerator(console: &Console, desired: &Value) -> Result<Value, ApiError> {
     let ip_sets = items(&created["IpSets"])
         .iter()
         .map(|set| json!({"ipAddresses": set["IpAddresses"], "ipAddressFamily": set["IpAddressFamily"]}));
-    Ok(
-        json!({"acceleratorARN": created["AcceleratorArn"], "dnsName": created["DnsName"], "ipSets": Vec::from_iter(ip_sets), "status": "DEPLOYED"}),
-    )
+    Ok(json!({
+        "acceleratorARN": created["AcceleratorArn"],
+        "dnsName": created["DnsName"],
+        "ipSets": Vec::from_iter(ip_sets),
+        "status": "DEPLOYED",
+    }))
 }
 
 fn listener(console: &Console, accelerator: &Value, wanted: &Value) -> Result<(), ApiError> {
@@ -92,8 +102,13 @@ fn listener(console: &Console, accelerator: &Value, wanted: &Value) -> Result<()
     for group in items(&wanted["groups"]) {
         let overrides = members(&group["portOverrides"])
             .map(|(from, to)| json!({"ListenerPort": from.parse::<u16>().ok(), "EndpointPort": to}));
-        let endpoints = members(&group["endpoints"])
-            .map(|(id, it)| json!({"EndpointId": id, "Weight": it["weight"], "ClientIPPreservationEnabled": it["clientIPPreservationEnabled"]}));
+        let endpoints = members(&group["endpoints"]).map(|(id, it)| {
+            json!({
+                "EndpointId": id,
+                "Weight": it["weight"],
+                "ClientIPPreservationEnabled": it["clientIPPreservationEnabled"],
+            })
+        });
         let input = json!({
             "ListenerArn": created["Listener"]["ListenerArn"],
             "EndpointGroupRegion": group["region"],

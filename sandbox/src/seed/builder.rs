@@ -155,7 +155,12 @@ impl<'a> Builder<'a> {
                 None => wanted["certificate"]["arn"].clone(),
             };
         let tags = shapes::tags(identity, &[&wanted["routeTags"], &wanted["extraTags"]]);
-        let input = json!({"name": wanted["name"], "customDomainName": wanted["customDomain"], "certificateArn": certificate, "tags": tags});
+        let input = json!({
+            "name": wanted["name"],
+            "customDomainName": wanted["customDomain"],
+            "certificateArn": certificate,
+            "tags": tags,
+        });
         let service = self.call("CreateService", input)?;
         let id = text(&service["id"]);
 

@@ -42,10 +42,18 @@ pub fn group_config(group: &Value) -> Value {
 }
 
 pub fn rule_match(matcher: &Value) -> Value {
-    let pattern = |pattern: &Value| json!({"name": pattern["name"], "caseSensitive": pattern["caseSensitive"], "match": {"exact": pattern["exact"], "prefix": pattern["prefix"]}});
+    let pattern = |pattern: &Value| {
+        json!({
+            "name": pattern["name"],
+            "caseSensitive": pattern["caseSensitive"],
+            "match": {"exact": pattern["exact"], "prefix": pattern["prefix"]},
+        })
+    };
     let headers: Vec<Value> = items(&matcher["headers"]).iter().map(pattern).collect();
     let headers = (!headers.is_empty()).then_some(headers);
-    json!({"httpMatch": {"method": matcher["method"], "pathMatch": pattern(&matcher["path"]), "headerMatches": headers}})
+    json!({
+        "httpMatch": {"method": matcher["method"], "pathMatch": pattern(&matcher["path"]), "headerMatches": headers},
+    })
 }
 
 pub fn action<E>(action: &Value, mut group_of: impl FnMut(&Value) -> Result<String, E>) -> Result<Value, E> {
@@ -55,7 +63,7 @@ pub fn action<E>(action: &Value, mut group_of: impl FnMut(&Value) -> Result<Stri
     let share = |share: &Value| {
         Ok(json!({"targetGroupIdentifier": group_of(&share["targetGroup"])?, "weight": share["weight"]}))
     };
-    Ok(
-        json!({"forward": {"targetGroups": items(&action["forward"]).iter().map(share).collect::<Result<Vec<_>, E>>()?}}),
-    )
+    Ok(json!({
+        "forward": {"targetGroups": items(&action["forward"]).iter().map(share).collect::<Result<Vec<_>, E>>()?},
+    }))
 }

@@ -69,7 +69,12 @@ pub fn after_building(objects: &[Value], built: &BTreeMap<Key, Value>) -> Vec<Va
 
         if let Some(host) = resource["customDomainName"].as_str() {
             let metadata = &object["metadata"];
-            let owner = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": metadata["name"], "uid": metadata["uid"]});
+            let owner = json!({
+                "apiVersion": object["apiVersion"],
+                "kind": object["kind"],
+                "name": metadata["name"],
+                "uid": metadata["uid"],
+            });
             updates.push(json!({
                 "apiVersion": "externaldns.k8s.io/v1alpha1",
                 "kind": "DNSEndpoint",
@@ -78,7 +83,9 @@ pub fn after_building(objects: &[Value], built: &BTreeMap<Key, Value>) -> Vec<Va
                     "name": format!("{}-dns", text(&metadata["name"])),
                     "ownerReferences": [owner],
                 },
-                "spec": {"endpoints": [{"dnsName": host, "recordType": "CNAME", "recordTTL": 300, "targets": [dns_name]}]},
+                "spec": {
+                    "endpoints": [{"dnsName": host, "recordType": "CNAME", "recordTTL": 300, "targets": [dns_name]}],
+                },
             }));
         }
     }

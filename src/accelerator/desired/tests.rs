@@ -147,8 +147,18 @@ fn what_a_lone_listener_leaves_out_is_discovered() {
 
 #[test]
 fn a_spec_that_breaks_a_port_rule_or_has_no_single_answer_is_refused() {
-    let overriding = |pairs: &[(u16, u16)]| json!([{"portOverrides": Value::from_iter(pairs.iter().map(|(from, to)| json!({"listenerPort": from, "endpointPort": to})))}]);
-    let listener = |from: u16, to: u16, pairs: &[(u16, u16)]| json!({"protocol": "TCP", "portRanges": [{"fromPort": from, "toPort": to}], "endpointGroups": overriding(pairs)});
+    let overriding = |pairs: &[(u16, u16)]| {
+        json!([{
+            "portOverrides": Value::from_iter(pairs.iter().map(|(from, to)| json!({"listenerPort": from, "endpointPort": to}))),
+        }])
+    };
+    let listener = |from: u16, to: u16, pairs: &[(u16, u16)]| {
+        json!({
+            "protocol": "TCP",
+            "portRanges": [{"fromPort": from, "toPort": to}],
+            "endpointGroups": overriding(pairs),
+        })
+    };
     for (listeners, why) in [
         (json!([listener(80, 81, &[(82, 9000)])]), "not its own"),
         (json!([listener(80, 81, &[(80, 9000), (81, 9000)])]), "occurs twice"),

@@ -63,7 +63,8 @@ impl Diff<'_> {
         }
     }
 
-    /// The controller goes by ports alone. We also know a listener whose ports were edited, so that it can be edited back.
+    /// The controller goes by ports alone. We also know a listener whose ports were edited, so that it can be edited
+    /// back.
     fn pair<'l>(
         &self,
         paths: &[Path],

@@ -120,7 +120,8 @@ impl Diff<'_> {
             Some(at) => Remedy::Ends(
                 Outcome::Failed,
                 format!(
-                    "the controller was woken at {at:.0} and has not made a new accelerator; check that it is running, and its logs"
+                    "the controller was woken at {at:.0} and has not made a new accelerator; \
+                     check that it is running, and its logs"
                 ),
             ),
             None => obstacle.unwrap_or_else(|| {

@@ -1,6 +1,7 @@
 //! Finds an order in which AWS accepts every write, by playing them through on a [`Layout`].
 //!
-//! When no goal can be reached at once, something steps aside. The detours are tried in order of the traffic that they cost.
+//! When no goal can be reached at once, something steps aside. The detours are tried in order of the traffic that they
+//! cost.
 
 use super::layout::Layout;
 use crate::{

@@ -63,7 +63,8 @@ impl<'a> Diff<'a> {
             let path = path_of(service, network);
             match live.associations.iter().find(|association| association.joins(network)) {
                 Some(found) if found.status == Status::Active => {
-                    // One made by hand in place of the controller's is not the controller's to remove, so it stays unmarked.
+                    // One made by hand in place of the controller's is not the controller's to remove, so it stays
+                    // unmarked.
                     let was_replaced = self.former_id(&path) != Some(&found.head.id);
                     let was_tagged =
                         self.remember(&path, &found.head) && (!was_replaced || self.is_marked_ours(&found.head));
@@ -166,7 +167,8 @@ impl<'a> Diff<'a> {
                     .as_ref()
                     .map_or("was there before".to_owned(), |account| format!("was made by account {account}"));
                 Remedy::Report(format!(
-                    "the service is standalone, but this association {origin}; set UNDRIFT_CLEAR_STANDALONE to have it removed"
+                    "the service is standalone, but this association {origin}; \
+                     set UNDRIFT_CLEAR_STANDALONE to have it removed"
                 ))
             }
             Status::Creating => Remedy::Await("the association cannot be deleted while it is being created".to_owned()),

@@ -46,7 +46,8 @@ impl Diff<'_> {
         }
     }
 
-    /// The controller knows a rule by its match alone. We also know one whose match was edited, so that it can be edited back.
+    /// The controller knows a rule by its match alone. We also know one whose match was edited, so that it can be
+    /// edited back.
     fn pair<'l>(
         &self,
         wanted: &[desired::Rule],

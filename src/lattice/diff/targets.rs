@@ -50,6 +50,9 @@ impl Diff<'_> {
     }
 
     fn has_registered(&self, id: &str, target: &Target) -> bool {
-        self.attempts.iter().any(|attempt| matches!(&attempt.step, Step::Register { group, targets } if group == id && targets.contains(target)))
+        self.attempts.iter().any(|attempt| match &attempt.step {
+            Step::Register { group, targets } => group == id && targets.contains(target),
+            _ => false,
+        })
     }
 }

@@ -134,12 +134,18 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn any_order_is_reached_through_free_places_only((from, to) in (1..=12usize).prop_flat_map(|rules| (placement(rules), placement(rules)))) {
-            let mut places: BTreeMap<String, i32> = from.iter().enumerate().map(|(rule, at)| (rule.to_string(), *at)).collect();
-            let goal: BTreeMap<String, i32> = to.iter().enumerate().map(|(rule, at)| (rule.to_string(), *at)).collect();
+        fn any_order_is_reached_through_free_places_only(
+            (from, to) in (1..=12usize).prop_flat_map(|rules| (placement(rules), placement(rules)))
+        ) {
+            let by_rule = |places: &[i32]| (0..).map(|rule: u8| rule.to_string()).zip(places.to_vec()).collect();
+            let (mut places, goal): (BTreeMap<String, i32>, BTreeMap<String, i32>) = (by_rule(&from), by_rule(&to));
             let moves = goal.iter().filter(|(rule, to)| places[*rule] != **to);
             let mut slots = Slots {
                 taken: places.iter().map(|(rule, at)| (*at, rule.clone())).collect(),
