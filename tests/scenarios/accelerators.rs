@@ -168,6 +168,7 @@ async fn an_endpoint_whose_load_balancer_is_no_longer_listed_is_left_to_the_cont
 #[tokio::test]
 async fn a_deleted_accelerator_is_requested_once_and_then_replaced() {
     let world = edge().await;
+    world.function.set("UNDRIFT_CONTROLLER_WAIT_SECONDS", "3600");
     let (old, spec) = (world.hand.accelerator(WEB), object(&world).await["spec"].take());
     world.hand.delete_accelerator(&old);
     let deletion = world.events.take().pop().unwrap();

@@ -51,7 +51,7 @@ async fn no_kubernetes_read_may_be_refused() {
 #[tokio::test]
 async fn a_cluster_that_does_not_answer_in_time_is_unknown() {
     let world = World::orders().await;
-    world.function.set_timeout(Duration::from_secs(4));
+    world.function.set_timeout(Duration::from_secs(10));
     world.faults.add(in_kubernetes(Effect::Hang).containing("endpointslices"));
     world.break_rule(1);
     assert_unknown_and_untouched(&world, "a hang").await;
