@@ -10,10 +10,12 @@ use crate::{
 };
 
 const TAGGED: &str = "apps/tagged";
-const TAG_FLAGS: [&str; 3] = [
+const TAG_FLAGS: [&str; 4] = [
     "--default-tags=team=default,cost=7,aga.k8s.aws/resource=default",
-    "--default-tags=formula=a=b",
-    "--external-managed-tags=scanner,backup",
+    // A list is read as CSV, unless it has only one equals sign.
+    r#"--default-tags=formula=a=b,"zones=a,b""#,
+    "--default-tags=owners=edge,shop",
+    r#"--external-managed-tags=backup,"scanner""#,
 ];
 
 async fn build(world: &str, rig: &mut Rig) {

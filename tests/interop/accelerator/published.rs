@@ -36,4 +36,12 @@ async fn controller_examples() {
     let census = census::take(&mut rig).await;
     println!("global-accelerator: {} files, {census}", files.len());
     assert!(census.in_sync > 1 && census.others.is_empty());
+
+    // A sweep is silent on an endpoint that only the controller resolves. A rebuild would lack it.
+    let built = rig.hand.picture();
+    for listener in rig.hand.accelerators().iter().flat_map(|accelerator| rig.hand.ga_listeners(accelerator)) {
+        rig.hand.delete_ga_listener(&listener);
+    }
+    let report = rig.sweep().await;
+    rig.assert_looks_like(&built, &format!("{report:?}"));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::rig::Rig;
 use crate::support::{
@@ -98,4 +98,45 @@ async fn a_deleted_accelerator_is_rebuilt_once_by_the_controller_that_undrift_wa
     rig.assert_looks_like(&built, "rebuilt");
     assert_controller_agrees(&mut rig, "rebuilt").await;
     rig.assert_at_rest().await;
+}
+
+#[tokio::test]
+async fn swapped_ports_on_which_the_controller_is_stuck_are_repaired() {
+    let mut rig = edge().await;
+    let built = rig.hand.picture();
+    rig.stop_controller();
+    (LISTENERS.iter().find(|change| change.name == "some_ports_swapped_between_listeners").unwrap().make)(&rig.hand);
+    for _ in 0..2 {
+        rig.force_pass().await;
+        assert!(rig.controller().errors()[OWNER].contains("InvalidPortRange"));
+    }
+    rig.stop_controller();
+
+    let report = rig.sweep().await;
+    rig.assert_looks_like(&built, &format!("{report:?}"));
+    assert_controller_agrees(&mut rig, "unstuck").await;
+    rig.assert_at_rest().await;
+}
+
+#[tokio::test]
+async fn what_the_controller_changes_for_a_new_spec_is_not_undone() {
+    let mut rig = edge().await;
+    let mark = rig.mark();
+    let edits = [
+        ("GlobalAccelerator", "edge", "auto", json!({"name": null, "ipAddressType": "IPV4"})),
+        ("GlobalAccelerator", "edge", "web", json!({"tags": {"team": null, "cost": "7"}})),
+        ("ReferenceGrant", "names", "edge", json!({"to": [{"group": "", "kind": "Service", "name": "other"}]})),
+        ("GlobalAccelerator", "edge", "web", json!({"listeners": null})),
+    ];
+    for (kind, namespace, name, spec) in edits {
+        let (before, context) = (rig.hand.picture(), format!("{kind} {name}: {spec}"));
+        rig.stop_controller();
+        rig.cluster.patch(kind, namespace, name, json!({"spec": spec})).await.unwrap();
+        rig.sweep().await;
+        rig.force_pass().await;
+        assert_ne!(rig.hand.picture(), before, "{context}");
+        rig.deliver().await;
+        rig.assert_at_rest().await;
+        assert_eq!(rig.writes_since(mark), [""; 0], "{context}");
+    }
 }
