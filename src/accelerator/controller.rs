@@ -116,17 +116,8 @@ impl<'a> Flags<'a> {
 
 /// The controller reads its lists of tags as a line of CSV, and does not start if one is malformed.
 fn csv_fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut is_quoted) = (Vec::new(), String::new(), false);
-    let mut characters = line.chars().peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '"' if is_quoted && characters.next_if_eq(&'"').is_some() => field.push('"'),
-            '"' => is_quoted = !is_quoted,
-            ',' if !is_quoted => fields.push(std::mem::take(&mut field)),
-            _ => field.push(character),
-        }
-    }
-    fields.into_iter().chain([field]).filter(|field| !field.is_empty()).collect()
+    let record = csv::ReaderBuilder::new().has_headers(false).from_reader(line.as_bytes()).into_records().next();
+    record.and_then(Result::ok).iter().flatten().filter(|field| !field.is_empty()).map(str::to_owned).collect()
 }
 
 #[cfg(test)]
