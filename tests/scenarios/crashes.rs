@@ -61,7 +61,8 @@ async fn a_create_whose_reply_is_lost_is_not_made_twice() {
 
 #[tokio::test]
 async fn a_second_create_of_a_target_group_collides_with_the_first() {
-    let world = World::orders().await;
+    // The deleted group is then still listed beside its successor, however slow the machine is.
+    let world = World::orders_with(|options| options.aws.transition = Duration::from_secs(2)).await;
     world.break_rule(1);
     world.hand.delete_group(&world.hand.group("shop-orders-next"));
     world.on("CreateTargetGroup", Effect::KillAfter);

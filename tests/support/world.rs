@@ -1,6 +1,6 @@
 //! A sandbox that runs the real function, with the questions that scenarios ask of it.
 
-use std::{collections::BTreeSet, fmt, ops::Deref};
+use std::{collections::BTreeSet, fmt, ops::Deref, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -74,7 +74,12 @@ impl Deref for World {
 
 impl World {
     pub fn options() -> Options {
-        Options::new(env!("CARGO_BIN_EXE_undrift-lambda"))
+        let mut options = Options::new(env!("CARGO_BIN_EXE_undrift-lambda"));
+        // No test may depend on whether AWS or the function is quicker. This is the way to find one that does.
+        if let Ok(milliseconds) = std::env::var("TRANSITION_MS") {
+            options.aws.transition = Duration::from_millis(milliseconds.parse().unwrap());
+        }
+        options
     }
 
     pub async fn start(options: Options) -> Self {

@@ -105,8 +105,8 @@ impl Console {
 
     /// The groups that are named after the Service or the export `namespace-name`.
     pub fn groups(&self, backend: &str) -> Vec<Value> {
-        let listed = self.list("ListTargetGroups", json!({})).into_iter().filter(|group| backend_of(group) == backend);
-        listed.map(|group| self.read("GetTargetGroup", &group)).collect()
+        let listed = self.list("ListTargetGroups", json!({})).into_iter().filter(is_staying);
+        listed.filter(|group| backend_of(group) == backend).map(|group| self.read("GetTargetGroup", &group)).collect()
     }
 
     #[track_caller]
@@ -172,10 +172,15 @@ fn about(resource: &Value, operation: &str, mut input: Value) -> Value {
     input
 }
 
+/// How long a deleted resource stays listed depends on the clock, so a search by name passes over it.
+fn is_staying(item: &Value) -> bool {
+    item["status"] != "DELETE_IN_PROGRESS"
+}
+
 #[track_caller]
 fn only(items: Vec<Value>, member: &str, value: impl Into<Value>) -> Value {
     let value = value.into();
-    let mut matching: Vec<Value> = items.into_iter().filter(|item| item[member] == value).collect();
+    let mut matching: Vec<Value> = items.into_iter().filter(is_staying).filter(|item| item[member] == value).collect();
     assert_eq!(matching.len(), 1, "expected one item whose {member} is {value}");
     matching.remove(0)
 }
