@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use aws_config::{BehaviorVersion, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_smithy_runtime_api::client::{
     http::{
@@ -25,15 +25,17 @@ use crate::failure::{Failure, FailureKind, Result, with_causes};
 
 pub async fn load_config() -> SdkConfig {
     let https = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+    config_loader(https).load().await
+}
+
+pub fn config_loader(http: impl HttpClient + 'static) -> ConfigLoader {
     let timeouts =
         TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).read_timeout(Duration::from_secs(5));
     let retries = RetryConfig::standard().with_max_attempts(5).with_max_backoff(Duration::from_secs(2));
     aws_config::defaults(BehaviorVersion::latest())
-        .http_client(https)
+        .http_client(http)
         .timeout_config(timeouts.build())
         .retry_config(retries)
-        .load()
-        .await
 }
 
 /// The call-rate cap. It binds sweeps only: a repair on an event never waits for it.

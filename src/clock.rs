@@ -20,8 +20,11 @@ pub struct Clock {
 
 impl Clock {
     pub fn until(deadline: SystemTime) -> Self {
-        let allowed = deadline.duration_since(SystemTime::now()).unwrap_or_default();
-        Self { started_at: Timestamp::now(), started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
+        Self::new(Timestamp::now(), deadline.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    pub fn new(started_at: Timestamp, allowed: Duration) -> Self {
+        Self { started_at, started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
     }
 
     pub fn halved(self) -> Self {

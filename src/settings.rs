@@ -36,10 +36,11 @@ const DEFAULT_SECONDS: u64 = 600;
 
 impl Settings {
     pub fn from_env() -> Result<Self, SettingsError> {
-        Self::read(&Variables(&|name| std::env::var(name).ok()))
+        Self::read(&|name| std::env::var(name).ok())
     }
 
-    fn read(variables: &Variables) -> Result<Self, SettingsError> {
+    pub fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, SettingsError> {
+        let variables = Variables(lookup);
         let modes = "audit or enforce";
         let mode = variables.optional("UNDRIFT_MODE", modes)?.unwrap_or(Mode::Audit);
         let sweep_mode = variables.optional("UNDRIFT_SWEEP_MODE", modes)?.unwrap_or(mode);
@@ -115,7 +116,7 @@ mod tests {
         ];
         let lookup =
             |name: &str| extra.iter().chain(&base).find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
-        Settings::read(&Variables(&lookup)).map_err(|error| error.to_string())
+        Settings::read(&lookup).map_err(|error| error.to_string())
     }
 
     #[test]
