@@ -25,7 +25,7 @@ use crate::{
 
 impl Accelerators {
     pub(super) async fn take_survey(&self) -> Result<Survey<Self>> {
-        let mut survey = Survey { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() };
+        let mut survey = Survey::default();
         let (deployments, objects) = self.read_all().await?;
         if !self.is_in_use(&deployments, &objects) {
             return Ok(survey);

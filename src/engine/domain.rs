@@ -138,6 +138,12 @@ pub struct Survey<D: Domain> {
     pub unread: Vec<Finding>,
 }
 
+impl<D: Domain> Default for Survey<D> {
+    fn default() -> Self {
+        Self { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() }
+    }
+}
+
 pub struct Listed<Desired> {
     pub owner: Owner,
     pub declared: Declared<Desired>,

@@ -34,6 +34,8 @@ pub struct Pass<'a, D: Domain> {
     /// As the table has it.
     pub stored: Dossier<D::Memory>,
     record: Record<D::Memory>,
+    /// As the pass found it: `take_up` may empty the record, and `write` then stores that.
+    already_journalled: BTreeSet<String>,
     hints: BTreeSet<String>,
     mode: Mode,
 }
@@ -99,6 +101,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             attempts: Vec::new(),
             concerns_others: false,
             stored,
+            already_journalled: record.journalled.clone(),
             record,
             hints: prior.hints,
             mode,
@@ -255,16 +258,11 @@ impl<'a, D: Domain> Pass<'a, D> {
         record != self.stored.record || !conclusion.closed.is_empty() || self.is_due_for_renewal()
     }
 
-    pub async fn commit(
-        &mut self,
-        conclusion: &Conclusion,
-        already_journalled: &BTreeSet<String>,
-        lock: &mut Lock<'_>,
-    ) -> Result<()> {
+    pub async fn commit(&mut self, conclusion: &Conclusion, lock: &mut Lock<'_>) -> Result<()> {
         let (store, now) = (&self.engine.store, self.clock.now());
         let entries: Vec<Entry> = (conclusion.findings.iter())
             .filter(|finding| {
-                finding.outcome != Outcome::Deferred && !already_journalled.contains(&digest::text(finding))
+                finding.outcome != Outcome::Deferred && !self.already_journalled.contains(&digest::text(finding))
             })
             .map(Entry::Finding)
             .collect();

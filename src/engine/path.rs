@@ -62,14 +62,13 @@ impl<D: Domain> Engine<D> {
         let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
         let (dossier, declared) = futures::join!(self.store.dossier(owner), clock.in_time(self.domain.desired(owner)));
         let mut pass = Pass::new(self, owner, dossier?, prior, mode, clock);
-        let journalled = pass.stored.record.journalled.clone();
         let ending = match Ending::unless_wanted(declared) {
             Ok(wants) => converge(&mut pass, wants, lock).await?,
             Err(ending) => ending,
         };
         let is_absent = matches!(ending, Ending::Absent);
         let conclusion = pass.conclude(ending);
-        pass.commit(&conclusion, &journalled, lock).await?;
+        pass.commit(&conclusion, lock).await?;
         Ok(Checked { findings: conclusion.findings, is_absent, concerns_others: pass.concerns_others })
     }
 }

@@ -196,7 +196,6 @@ impl<D: Domain> Engine<D> {
     /// Stores what a look that found nothing to repair has learned, unless someone has looked since.
     async fn record_glance(&self, mut pass: Pass<'_, D>, ending: Ending<D::Step>) -> Result<Vec<Finding>> {
         let (owner, clock) = (pass.owner, pass.clock);
-        let journalled = pass.stored.record.journalled.clone();
         // The survey's spec may be minutes old, so it does not get to replace the one in the record.
         let is_of_stored_spec = pass.is_of_stored_spec(&ending);
         let mut conclusion = pass.conclude(ending);
@@ -205,7 +204,7 @@ impl<D: Domain> Engine<D> {
         {
             let is_current = is_of_stored_spec && !lock.is_marked() && self.store.dossier(owner).await? == pass.stored;
             if is_current {
-                pass.commit(&conclusion, &journalled, &mut lock).await?;
+                pass.commit(&conclusion, &mut lock).await?;
             }
             if !(is_current && lock.release().await?) {
                 conclusion.findings = self.check(owner, lock, pass.into_prior(), clock).await?.findings;

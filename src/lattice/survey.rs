@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     Lattice,
+    api::CONCURRENT_TAG_READS,
     controller::Identity,
     desired::{self, Desired, owner_named_by},
     diff::retagging_of,
@@ -24,7 +25,6 @@ use crate::{
     report::{Finding, Outcome},
 };
 
-const CONCURRENT_TAG_READS: usize = 8;
 /// The random part of a target group's name.
 const SUFFIX_LENGTH: usize = 10;
 
@@ -50,7 +50,7 @@ impl Lattice {
 
     pub(super) async fn take_survey(&self, directory: &Directory) -> Result<Survey<Self>> {
         if !self.is_in_use().await? {
-            return Ok(Survey { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() });
+            return Ok(Survey::default());
         }
         // The account first: a resource that is listed then has its object in the cluster, unless it is an orphan.
         let (services, groups) = futures::join!(directory.services(&self.api), directory.groups(&self.api));

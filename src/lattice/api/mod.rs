@@ -8,6 +8,8 @@ use aws_config::SdkConfig;
 
 pub use read::{GroupSummary, Summary};
 
+pub const CONCURRENT_TAG_READS: usize = 8;
+
 pub struct Api {
     lattice: aws_sdk_vpclattice::Client,
     ram: aws_sdk_ram::Client,

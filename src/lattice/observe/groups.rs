@@ -9,7 +9,7 @@ use crate::{
     engine::Subject,
     failure::{FailureKind, Result, Tolerate},
     lattice::{
-        api::GroupSummary,
+        api::{CONCURRENT_TAG_READS, GroupSummary},
         desired::{self, Backend},
         diff::{Chooser, group_path},
         ids,
@@ -17,8 +17,6 @@ use crate::{
         model::{Tags, has_tags, key, tag},
     },
 };
-
-const CONCURRENT_TAG_READS: usize = 8;
 
 impl Observer<'_> {
     pub(super) async fn known_groups(&self) -> Result<Vec<Group>> {
