@@ -1,8 +1,8 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo sandbox test interop lint binaries
+.PHONY: help demo sandbox test soak interop lint build test-build deploy undeploy binaries
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: binaries ## Watch hand changes being put back; needs only Rust
 	@cargo run --locked --quiet --bin undrift-sandbox -- demo
@@ -10,14 +10,29 @@ demo: binaries ## Watch hand changes being put back; needs only Rust
 sandbox: binaries ## Serve examples/ on 127.0.0.1, for changes with your own AWS CLI
 	@scripts/sandbox.sh
 
-test: ## Run the tests, installing kube-apiserver, etcd, boto3 and moto in ~/.cache/undrift
+test: ## Run the tests, installing kube-apiserver, etcd and Python tools in ~/.cache/undrift
 	@scripts/test.sh
+
+soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n, and plant bugs for it to catch
+	@scripts/soak.sh
 
 interop: ## Test beside the real controllers; docs/interop.md says what it needs
 	@scripts/interop.sh
 
 lint: ## Check the Rust, Python, shell and CloudFormation
 	@scripts/lint.sh
+
+build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
+	@scripts/stack.sh build
+
+test-build: build ## Have that artifact repair drift in the sandbox; needs Linux on x86_64
+	@cargo test --locked --workspace --test e2e -- --ignored the_bootstrap_that_sam_built
+
+deploy: ## Install or upgrade undrift for CLUSTER=name; MODE=enforce to repair. See docs/install.md
+	@scripts/stack.sh deploy
+
+undeploy: ## Remove it from CLUSTER=name, leaving traffic, manifests, the table and the log
+	@scripts/stack.sh undeploy
 
 # The sandbox runs the function from beside itself, and `cargo run` would build only one of the two.
 binaries:

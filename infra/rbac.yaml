@@ -1,9 +1,10 @@
-# What undrift may read. The EKS access entry puts the function's role in the group `undrift`.
-# This is all that audit mode needs. Secrets are left out on purpose.
+# What undrift may read, and the Events that it may leave. The EKS access entry puts the function's role in the
+# group `undrift`. This is all that audit mode needs. Secrets are left out on purpose.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: undrift
+  labels: {app.kubernetes.io/name: undrift}
 rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes, referencegrants]
@@ -37,14 +38,52 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]
+  # For `kubectl describe` on an owner.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: undrift
+  labels: {app.kubernetes.io/name: undrift}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: undrift
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: undrift
+---
+# It holds your policy, so it lacks the label by which `make undeploy` deletes.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: undrift
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: undrift
+  name: undrift
+  labels: {app.kubernetes.io/name: undrift}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: undrift
+  name: undrift
+  labels: {app.kubernetes.io/name: undrift}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: undrift
 subjects:
   - apiGroup: rbac.authorization.k8s.io

@@ -23,9 +23,23 @@ Parameters:
     Description: >-
       The IAM roles of the controllers, separated by commas. Their writes are not hand changes.
       Required in enforce mode.
-    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/-]+(, *arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/-]+)*)?'
-    ConstraintDescription: must be ARNs of IAM roles, separated by commas
+    AllowedPattern: '(arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/-]+(,arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/-]+)*)?'
+    # They go into the rules' patterns, which may have 2,048 characters.
+    MaxLength: 1400
+    ConstraintDescription: must be ARNs of IAM roles, separated by commas without spaces, in 1,400 characters at most
     Default: ""
+  BreakGlassRoleArns:
+    Type: String
+    Description: A change by one of these IAM roles, separated by commas, sets a hold. * stands for any text.
+    AllowedPattern: '(arn:[a-z-]+:iam::(\d{12}|\*):role/[\w+=.@/*-]+(,arn:[a-z-]+:iam::(\d{12}|\*):role/[\w+=.@/*-]+)*)?'
+    ConstraintDescription: must be ARNs of IAM roles, separated by commas without spaces
+    Default: ""
+  BreakGlassHoldMinutes:
+    Type: String
+    Description: How long such a hold lasts.
+    AllowedPattern: "[1-9][0-9]{0,3}"
+    ConstraintDescription: must be a whole number from 1 to 9999
+    Default: "240"
   ControllerClusterName:
     Type: String
     Description: The cluster's name in the Gateway API controller's tags. If empty, it comes from its Deployment or EKS.
@@ -39,9 +53,15 @@ Parameters:
   SweepIntervalMinutes:
     Type: String
     Description: The time between two checks of everything, which catch what no event told of.
-    AllowedPattern: "[1-9][0-9]{0,3}"
-    ConstraintDescription: must be a whole number from 1 to 9999
+    # The alarms look back over five of these, and CloudWatch allows them a day.
+    AllowedPattern: "[1-9][0-9]?|1[0-9]{2}|2[0-3][0-9]|240"
+    ConstraintDescription: must be a whole number from 1 to 240
     Default: "5"
+  MaxSweepAgeSeconds:
+    Type: Number
+    Description: An alarm fires when the latest sweep that reached every owner began longer ago than this.
+    MinValue: 60
+    Default: 3600
   CallsPerSecond:
     Type: String
     Description: The cap on a sweep's AWS calls. A repair on an event does not wait for it.
@@ -79,6 +99,55 @@ Parameters:
       The role can then add to any resource share of the account, and write Lattice resource policies.
     AllowedValues: ["true", "false"]
     Default: "false"
+  NotificationEmail:
+    Type: String
+    Description: An address to subscribe to the incidents and alarms. It gets a request to confirm.
+    AllowedPattern: '([^@\s]+@[^@\s]+)?'
+    ConstraintDescription: must be one email address
+    Default: ""
+  NotificationTopicArn:
+    Type: String
+    Description: An SNS topic of this Region for the incidents and alarms, in place of a new one.
+    AllowedPattern: '(arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]+)?'
+    ConstraintDescription: must be the ARN of an SNS topic that is not FIFO
+    Default: ""
+  FindingsBusName:
+    Type: String
+    Description: The event bus, in this account and Region, that gets an event for each finding.
+    AllowedPattern: '[\w.-]{1,256}'
+    ConstraintDescription: must be the name of an event bus, not its ARN
+    Default: default
+  Architecture:
+    Type: String
+    AllowedValues: [x86_64, arm64]
+    Default: x86_64
+  SubnetIds:
+    Type: String
+    Description: Private subnets to run in, separated by commas, if the cluster's endpoint is not open to Lambda.
+    AllowedPattern: "(subnet-[0-9a-f]+(,subnet-[0-9a-f]+)*)?"
+    ConstraintDescription: must be ids of subnets, separated by commas without spaces
+    Default: ""
+  SecurityGroupIds:
+    Type: String
+    Description: The function's security groups in those subnets. The cluster's endpoint must admit them on port 443.
+    AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+)*)?"
+    ConstraintDescription: must be ids of security groups, separated by commas without spaces
+    Default: ""
+  CreateTrail:
+    Type: String
+    Description: Creates a trail of write events in all Regions. Without some trail, only sweeps find drift.
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  ExistingTableName:
+    Type: String
+    Description: The table that an earlier stack for this cluster left behind, to go on with its journal and holds.
+    AllowedPattern: '([\w.-]{3,255})?'
+    ConstraintDescription: must be the name of a DynamoDB table
+    Default: ""
+  LogRetentionDays:
+    Type: Number
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Default: 90
 
 Rules:
   EnforceModeKnowsTheControllers:
@@ -86,13 +155,26 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref ControllerRoleArns, ""]]
         AssertDescription: Enforce mode needs ControllerRoleArns, or it would take the controllers' writes for hand changes.
+  SubnetsComeWithSecurityGroups:
+    RuleCondition: !Not [!Equals [!Ref SubnetIds, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref SecurityGroupIds, ""]]
+        AssertDescription: SubnetIds needs SecurityGroupIds.
 
 Conditions:
   Enforces: !Equals [!Ref Mode, enforce]
   WritesLogDestinations: !And [!Condition Enforces, !Equals [!Ref AllowLogDestinationWrites, "true"]]
   WritesResourceShares: !And [!Condition Enforces, !Equals [!Ref AllowResourceShareWrites, "true"]]
   SweepsEveryMinute: !Equals [!Ref SweepIntervalMinutes, "1"]
+  KnowsControllers: !Not [!Equals [!Ref ControllerRoleArns, ""]]
+  NeedsForwarder: !Not [!Equals [!Ref AWS::Region, us-west-2]]
+  RunsInVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  SendsEmail: !Not [!Equals [!Ref NotificationEmail, ""]]
+  CreatesTable: !Equals [!Ref ExistingTableName, ""]
+  CreatesTopic: !Equals [!Ref NotificationTopicArn, ""]
+  CreatesTrail: !Equals [!Ref CreateTrail, "true"]
 
+# Each name is generated or holds the stack's, so that an account can have a stack for each of its clusters.
 Resources:
   Function:
     Type: AWS::Serverless::Function
@@ -105,54 +187,209 @@ Resources:
       CodeUri: ..
       Handler: bootstrap
       Runtime: provided.al2023
-      Architectures: [x86_64]
+      Architectures: [!Ref Architecture]
       MemorySize: 512
       Timeout: 900
       Role: !GetAtt Role.Arn
+      # Text leaves each line as it is. The function writes JSON itself, and its metrics must not be wrapped.
+      LoggingConfig: {LogGroup: !Ref LogGroup, LogFormat: Text}
+      # Empty lists, unlike none, take a function out of a VPC that it was in.
+      VpcConfig:
+        SubnetIds: !If [RunsInVpc, !Split [",", !Ref SubnetIds], []]
+        SecurityGroupIds: !If [RunsInVpc, !Split [",", !Ref SecurityGroupIds], []]
+      EventInvokeConfig:
+        MaximumRetryAttempts: 2
+        MaximumEventAgeInSeconds: 21600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}
       Environment:
         Variables:
           UNDRIFT_CLUSTER: !Ref ClusterName
-          UNDRIFT_TABLE: !Ref Table
+          UNDRIFT_TABLE: !If [CreatesTable, !Ref Table, !Ref ExistingTableName]
           UNDRIFT_ROLE_ARN: !GetAtt Role.Arn
           UNDRIFT_MODE: !Ref Mode
           UNDRIFT_SWEEP_MODE: !Ref SweepMode
+          UNDRIFT_SWEEP_INTERVAL_MINUTES: !Ref SweepIntervalMinutes
           UNDRIFT_CONTROLLER_ROLE_ARNS: !Ref ControllerRoleArns
           UNDRIFT_CONTROLLER_CLUSTER_NAME: !Ref ControllerClusterName
           UNDRIFT_CONTROLLER_NAMESPACE: !Ref ControllerNamespace
+          UNDRIFT_BREAK_GLASS_ROLE_ARNS: !Ref BreakGlassRoleArns
+          UNDRIFT_BREAK_GLASS_HOLD_MINUTES: !Ref BreakGlassHoldMinutes
           UNDRIFT_CALL_RATE: !Ref CallsPerSecond
           UNDRIFT_SETTLING_SECONDS: !Ref SettlingSeconds
           UNDRIFT_CONTROLLER_WAIT_SECONDS: !Ref ControllerWaitSeconds
           UNDRIFT_CLEAR_STANDALONE: !Ref ClearStandaloneAssociations
-      Events:
-        # Needs a CloudTrail trail that logs write events in this Region. A rule never sees read calls.
-        LatticeChange:
-          Type: EventBridgeRule
-          Properties:
-            Pattern:
-              source: [aws.vpc-lattice]
-              detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
-              detail:
-                eventSource: [vpc-lattice.amazonaws.com]
-                errorCode: [{exists: false}]
-        # These events arise in us-west-2. In any other Region, forwarder.yaml brings them here.
-        AcceleratorChange:
-          Type: EventBridgeRule
-          Properties:
-            Pattern:
-              source: [aws.globalaccelerator]
-              detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
-              detail:
-                eventSource: [globalaccelerator.amazonaws.com]
-                errorCode: [{exists: false}]
-        Sweep:
-          Type: Schedule
-          Properties:
-            # EventBridge refuses "1 minutes".
-            Schedule: !If [SweepsEveryMinute, rate(1 minute), !Sub "rate(${SweepIntervalMinutes} minutes)"]
+          UNDRIFT_TOPIC_ARN: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+          UNDRIFT_EVENT_BUS: !Ref FindingsBusName
+
+  # No operation is named: a rule never sees read calls, and an operation that AWS adds later must get through.
+  LatticeRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: !Sub Hand changes to VPC Lattice, for undrift on ${ClusterName}
+      EventPattern:
+        source: [aws.vpc-lattice]
+        detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
+        detail:
+          eventSource: [vpc-lattice.amazonaws.com]
+          errorCode: [{exists: false}]
+          userIdentity:
+            sessionContext:
+              sessionIssuer:
+                arn:
+                  - anything-but: !Split [",", !If [KnowsControllers, !Sub "${Role.Arn},${ControllerRoleArns}", !GetAtt Role.Arn]]
+                  # Root, IAM users and services have no such field.
+                  - exists: false
+      Targets:
+        - Id: function
+          Arn: !GetAtt Function.Arn
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
+  # These events arise in us-west-2, and forwarder.yaml brings them here. On the default bus, each stack
+  # would also get the copies that the other stacks' forwarders send.
+  AcceleratorBus:
+    Type: AWS::Events::EventBus
+    Condition: NeedsForwarder
+    Properties:
+      Name: !Sub ${AWS::StackName}-accelerator
+
+  AcceleratorRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: !Sub Hand changes to Global Accelerator, for undrift on ${ClusterName}
+      EventBusName: !If [NeedsForwarder, !Ref AcceleratorBus, !Ref AWS::NoValue]
+      EventPattern:
+        source: [aws.globalaccelerator]
+        detail-type: [AWS API Call via CloudTrail, AWS Service Event via CloudTrail]
+        detail:
+          eventSource: [globalaccelerator.amazonaws.com]
+          errorCode: [{exists: false}]
+          userIdentity:
+            sessionContext:
+              sessionIssuer:
+                arn:
+                  - anything-but: !Split [",", !If [KnowsControllers, !Sub "${Role.Arn},${ControllerRoleArns}", !GetAtt Role.Arn]]
+                  - exists: false
+      Targets:
+        - Id: function
+          Arn: !GetAtt Function.Arn
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
+  # The function adds the jitter.
+  SweepRule:
+    Type: AWS::Events::Rule
+    DependsOn: AccessEntry
+    Properties:
+      Description: !Sub Sweeps by undrift on ${ClusterName}
+      # EventBridge refuses "1 minutes".
+      ScheduleExpression: !If [SweepsEveryMinute, rate(1 minute), !Sub "rate(${SweepIntervalMinutes} minutes)"]
+      Targets:
+        - Id: function
+          Arn: !GetAtt Function.Arn
+          RetryPolicy: {MaximumRetryAttempts: 10, MaximumEventAgeInSeconds: 300}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
+  LatticeRuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt LatticeRule.Arn
+
+  AcceleratorRuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt AcceleratorRule.Arn
+
+  SweepRuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SweepRule.Arn
+
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  DeadLettersPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref DeadLetters]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: [events.amazonaws.com, sns.amazonaws.com]}
+            Action: sqs:SendMessage
+            Resource: !GetAtt DeadLetters.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt LatticeRule.Arn
+                  - !GetAtt AcceleratorRule.Arn
+                  - !GetAtt SweepRule.Arn
+                  - !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+
+  Topic:
+    Type: AWS::SNS::Topic
+    Condition: CreatesTopic
+    Properties:
+      DisplayName: undrift
+
+  Email:
+    Type: AWS::SNS::Subscription
+    Condition: SendsEmail
+    Properties:
+      TopicArn: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+      Protocol: email
+      Endpoint: !Ref NotificationEmail
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn}
+
+  Monitoring:
+    Type: AWS::Serverless::Application
+    Properties:
+      Location: monitoring.yaml
+      Parameters:
+        Name: !Ref AWS::StackName
+        ClusterName: !Ref ClusterName
+        FunctionName: !Ref Function
+        LogGroupName: !Ref LogGroup
+        QueueName: !GetAtt DeadLetters.QueueName
+        TopicArn: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+        SweepIntervalMinutes: !Ref SweepIntervalMinutes
+        MaxSweepAgeSeconds: !Ref MaxSweepAgeSeconds
+
+  Trail:
+    Type: AWS::Serverless::Application
+    Condition: CreatesTrail
+    Properties:
+      Location: trail.yaml
+      Parameters:
+        Name: !Sub ${AWS::StackName}-${AWS::Region}
+
+  LogGroup:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
 
   # It holds the only copy of what hand changes overwrote, and of the auth that a rebuilt service needs.
   Table:
     Type: AWS::DynamoDB::Table
+    Condition: CreatesTable
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -164,6 +401,7 @@ Resources:
         - {AttributeName: pk, KeyType: HASH}
         - {AttributeName: sk, KeyType: RANGE}
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
   # The group gets its rights from rbac.yaml and rbac-enforce.yaml, which are applied to the cluster.
   AccessEntry:
@@ -182,8 +420,6 @@ Resources:
           - Effect: Allow
             Principal: {Service: lambda.amazonaws.com}
             Action: sts:AssumeRole
-      ManagedPolicyArns:
-        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
       Policies:
         - PolicyName: audit
           PolicyDocument:
@@ -192,7 +428,28 @@ Resources:
               - Sid: KeepState
                 Effect: Allow
                 Action: [dynamodb:DeleteItem, dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
-                Resource: !GetAtt Table.Arn
+                Resource: !If
+                  - CreatesTable
+                  - !GetAtt Table.Arn
+                  - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}
+              - Sid: Log
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt LogGroup.Arn
+              - Sid: KeepFailedInvocations
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt DeadLetters.Arn
+              - Sid: TellPeople
+                Effect: Allow
+                Action: sns:Publish
+                Resource: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+              - Sid: TellPrograms
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${FindingsBusName}
+                Condition:
+                  StringEquals: {"events:source": undrift}
               - Sid: FindTheCluster
                 Effect: Allow
                 Action: eks:DescribeCluster
@@ -352,6 +609,28 @@ Resources:
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:service/*
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:servicenetwork/*
           - !Ref AWS::NoValue
+        - !If
+          - RunsInVpc
+          - PolicyName: vpc
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: FindNetworkInterfaces
+                  Effect: Allow
+                  Action: [ec2:DescribeNetworkInterfaces, ec2:DescribeSubnets]
+                  Resource: "*"
+                # For Lambda itself: only the calls of the function's code carry this key.
+                - Sid: ManageNetworkInterfaces
+                  Effect: Allow
+                  Action:
+                    - ec2:AssignPrivateIpAddresses
+                    - ec2:CreateNetworkInterface
+                    - ec2:DeleteNetworkInterface
+                    - ec2:UnassignPrivateIpAddresses
+                  Resource: "*"
+                  Condition:
+                    "Null": {"lambda:SourceFunctionArn": "true"}
+          - !Ref AWS::NoValue
 
 Outputs:
   FunctionName:
@@ -362,4 +641,19 @@ Outputs:
     Value: !GetAtt Role.Arn
   TableName:
     Description: The journal and the rest of undrift's state. It outlives the stack.
-    Value: !Ref Table
+    Value: !If [CreatesTable, !Ref Table, !Ref ExistingTableName]
+  LogGroupName:
+    Description: The function's log. It outlives the stack.
+    Value: !Ref LogGroup
+  TopicArn:
+    Description: Subscribe to it for incidents and alarms.
+    Value: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
+  DeadLetterQueueUrl:
+    Description: The events that could not be delivered or handled.
+    Value: !Ref DeadLetters
+  DashboardUrl:
+    Value: !GetAtt Monitoring.Outputs.DashboardUrl
+  AcceleratorBusArn:
+    Condition: NeedsForwarder
+    Description: Where forwarder.yaml is to send Global Accelerator's events.
+    Value: !GetAtt AcceleratorBus.Arn

@@ -20,7 +20,7 @@ resolve_shared() {
 }
 
 has_kubernetes() {
-  [[ -x $1/kube-apiserver && -x $1/etcd ]]
+  [[ -x $1/kube-apiserver && -x $1/etcd && -x $1/kubectl ]]
 }
 
 # Exports KUBEBUILDER_ASSETS, after installing what it points at if need be. False if that cannot be had.
@@ -28,18 +28,18 @@ provide_kubernetes() {
   local prefix=$cache/kubernetes installer
   if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     has_kubernetes "$KUBEBUILDER_ASSETS" ||
-      fail "KUBEBUILDER_ASSETS is $KUBEBUILDER_ASSETS, which must hold kube-apiserver and etcd"
+      fail "KUBEBUILDER_ASSETS is $KUBEBUILDER_ASSETS, which must hold kube-apiserver, etcd and kubectl"
     KUBEBUILDER_ASSETS=$(cd "$KUBEBUILDER_ASSETS" && pwd)
     export KUBEBUILDER_ASSETS
     return
   fi
   for installer in micromamba mamba conda; do
     if ! has_kubernetes "$prefix/bin" && command -v "$installer" >/dev/null; then
-      echo "Installing kube-apiserver and etcd in $prefix with $installer"
+      echo "Installing kube-apiserver, etcd and kubectl in $prefix with $installer"
       # An installer refuses the folder that an interrupted one left.
       rm -rf "$prefix"
       "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-        kubernetes-server=1.34 etcd || rm -rf "$prefix"
+        kubernetes-server=1.34 kubernetes-client=1.34 etcd || rm -rf "$prefix"
     fi
   done
   has_kubernetes "$prefix/bin" && export KUBEBUILDER_ASSETS=$prefix/bin
@@ -60,4 +60,10 @@ provide_python() {
     echo "$requirements" >"$environment/wanted.txt" &&
     "$environment/bin/pip" install --quiet --disable-pip-version-check --requirement "$environment/wanted.txt" &&
     mv "$environment/wanted.txt" "$environment/installed.txt"
+}
+
+# Puts the SAM CLI, cargo-lambda and a Python with boto3 on the PATH. False if they cannot be had.
+provide_sam() {
+  export SAM_CLI_TELEMETRY=${SAM_CLI_TELEMETRY:-0}
+  provide_python sam-python scripts/deploy-requirements.txt && PATH=$cache/sam-python/bin:$PATH
 }

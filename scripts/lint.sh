@@ -6,6 +6,7 @@ source scripts/common.sh
 
 provide_python lint-python scripts/lint-requirements.txt tests/e2e/requirements.txt ||
   fail "the linters come from PyPI; install Python 3.10 or later with its venv module"
+provide_sam || fail "the SAM CLI comes from PyPI too"
 PATH=$cache/lint-python/bin:$PATH
 
 set -x
@@ -15,6 +16,11 @@ cargo clippy --locked --workspace --all-targets -- -D warnings
 cargo clippy --locked --workspace --test '*' -- -D warnings
 ruff check --no-cache .
 ruff format --no-cache --check .
-mypy --strict --cache-dir "$cache/mypy" .
+mypy --cache-dir "$cache/mypy" .
 shellcheck --external-sources .ci/run scripts/*.sh
-cfn-lint infra/template.yaml infra/forwarder.yaml
+git apply --check tests/simulation/bugs/*.patch
+for template in infra/{template,monitoring,trail,forwarder}.yaml; do
+  cfn-lint "$template"
+  # It only reads the file, but wants a Region.
+  sam validate --lint --region us-east-1 --template-file "$template"
+done

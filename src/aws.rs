@@ -118,7 +118,7 @@ impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> 
                     | "AcceleratorNotFoundException"
                     | "ListenerNotFoundException",
                 ) => (FailureKind::NotFound, ""),
-                Some("AccessDeniedException" | "AccessDenied") => {
+                Some("AccessDeniedException" | "AccessDenied" | "AuthorizationError") => {
                     (FailureKind::Denied, "; allow that action to undrift's role")
                 }
                 Some("ServiceQuotaExceededException" | "LimitExceededException") => {

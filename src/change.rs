@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::Principal;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// CloudTrail's event id, the same on every delivery.
     pub id: String,
     pub at: Timestamp,
     pub actor: String,
+    pub principal: Principal,
     pub operation: String,
     /// The resources that the call named, parents included.
     pub resources: BTreeSet<String>,

@@ -27,8 +27,9 @@ impl Clock {
         Self { started_at, started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
     }
 
-    pub fn halved(self) -> Self {
-        Self { budget: self.budget / 2, ..self }
+    /// With this share of the time that is left.
+    pub fn part(self, share: f64) -> Self {
+        Self { started_at: self.now(), started: Instant::now(), budget: self.remaining().mul_f64(share) }
     }
 
     pub fn now(&self) -> Timestamp {

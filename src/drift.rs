@@ -26,6 +26,10 @@ impl Path {
         Self(format!("{self}{SEPARATOR}{segment}"))
     }
 
+    pub fn is_root(&self) -> bool {
+        !self.0.contains(SEPARATOR)
+    }
+
     /// Whether `other` is this path or lies under it.
     pub fn contains(&self, other: &Path) -> bool {
         let rest = other.0.strip_prefix(&self.0);
@@ -60,7 +64,14 @@ pub enum State {
     Extra,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     Access,
@@ -69,6 +80,12 @@ pub enum Class {
     Targets,
     Logging,
     Tags,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// `null` on either side means that the field is absent there.
@@ -134,6 +151,10 @@ pub struct Drift<Step> {
     pub opted_in: bool,
     /// This very pass brought it about.
     pub self_made: bool,
+    /// Its repair cannot help rewriting a field of this other class.
+    pub entails: Option<Class>,
+    /// Its repair can only narrow who reaches the resource.
+    pub tightens_access: bool,
 }
 
 impl<Step> Drift<Step> {
@@ -156,6 +177,8 @@ impl<Step> Drift<Step> {
             churns: false,
             opted_in: false,
             self_made: false,
+            entails: None,
+            tightens_access: false,
         }
     }
 
@@ -187,6 +210,14 @@ impl<Step> Drift<Step> {
     pub fn caused_by(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {
         self.causes.extend(causes);
         self
+    }
+
+    pub fn tightening_if(self, tightens_access: bool) -> Self {
+        Self { tightens_access, ..self }
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = Class> {
+        [self.class].into_iter().chain(self.entails)
     }
 
     pub fn is_explained_by(&self, change: &Change) -> bool {

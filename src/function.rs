@@ -1,6 +1,9 @@
 //! The Lambda function: one payload in, one report out.
 
+use std::time::Duration;
+
 use aws_config::SdkConfig;
+use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing::Instrument;
@@ -8,15 +11,26 @@ use tracing::Instrument;
 use crate::{
     accelerator::Accelerators,
     aws::{self, Pace},
-    clock::Clock,
+    change::Change,
+    clock::{Clock, elapsed},
     cluster::Cluster,
-    engine::Engine,
+    control::Control,
+    engine::{Domain, Engine},
+    failure::Result,
     lattice::Lattice,
-    report::Report,
+    notify::Notifier,
+    report::{
+        Finding, Report,
+        metrics::{self, Measure},
+    },
     settings::{Settings, SettingsError},
     state::Store,
-    trigger::{self, Service, Trigger},
+    trigger::{self, Service, SweepStart, Trigger},
 };
+
+const DOMAINS: [&str; 2] = [Accelerators::NAME, Lattice::NAME];
+/// An event sends what it and the invocations beside it have written. A backlog is left to the sweep.
+const RECENT_LETTERS: Duration = Duration::from_secs(60);
 
 /// Serves invocations from the Lambda runtime API until the process is stopped.
 ///
@@ -30,7 +44,12 @@ pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
         // A bad setting fails each invocation, which puts the remedy in front of whoever called.
         let function = function.map_err(|error| diagnostic("InvalidSettings", error))?;
         let span = tracing::info_span!("invocation", request_id = event.context.request_id);
-        function.handle(event.payload, Clock::until(event.context.deadline())).instrument(span).await
+        let clock = Clock::until(event.context.deadline());
+        let report = Box::pin(function.handle(event.payload, clock)).instrument(span).await?;
+        for record in metrics::records(&report, &function.settings.cluster, clock.now()) {
+            println!("{record}");
+        }
+        Ok::<_, Diagnostic>(report.cut_to_fit_a_reply())
     }))
     .await
 }
@@ -44,8 +63,12 @@ async fn start() -> Result<Function, SettingsError> {
 
 /// What one process keeps between invocations.
 pub struct Function {
+    settings: Settings,
+    store: Store,
+    control: Control,
     lattice: Engine<Lattice>,
     accelerators: Engine<Accelerators>,
+    notifier: Notifier,
 }
 
 impl Function {
@@ -53,39 +76,124 @@ impl Function {
         let (pace, store) = (Pace::new(settings.call_rate), Store::new(config, &settings.table));
         let paced = pace.applied_to(config);
         let (lattice, accelerators) =
-            (Lattice::new(&paced, cluster.clone(), settings), Accelerators::new(&paced, cluster, settings));
+            (Lattice::new(&paced, cluster.clone(), settings), Accelerators::new(&paced, cluster.clone(), settings));
+        let control = Control::new(store.clone(), cluster.clone(), settings);
         Self {
-            lattice: Engine { domain: lattice, store: store.clone(), pace: pace.clone(), settings: settings.clone() },
-            accelerators: Engine { domain: accelerators, store, pace, settings: settings.clone() },
+            lattice: Engine {
+                domain: lattice,
+                store: store.clone(),
+                control: control.clone(),
+                pace: pace.clone(),
+                settings: settings.clone(),
+            },
+            accelerators: Engine {
+                domain: accelerators,
+                store: store.clone(),
+                control: control.clone(),
+                pace,
+                settings: settings.clone(),
+            },
+            notifier: Notifier::new(config, store.clone(), cluster, settings),
+            settings: settings.clone(),
+            store,
+            control,
         }
     }
 
     pub async fn handle(&self, payload: Value, clock: Clock) -> Result<Report, Diagnostic> {
-        let Self { lattice, accelerators } = self;
-        let trigger = trigger::parse(payload, &lattice.settings.trusted_roles)
+        let trigger = trigger::parse(payload, &self.settings.trusted_roles)
             .map_err(|error| diagnostic("UnknownPayload", &error))?;
         let report = match trigger {
             Trigger::Ignored(why) => {
                 tracing::debug!(why, "event ignored");
                 return Ok(Report::default());
             }
-            Trigger::Change(Service::Lattice, change) => Box::pin(lattice.on_change(change, clock)).await,
-            Trigger::Change(Service::Accelerator, change) => Box::pin(accelerators.on_change(change, clock)).await,
-            Trigger::Sweep(start) => {
-                // Accelerators are few, so they go first. They get only part of the time, in case their API is out of
-                // reach.
-                let first = Box::pin(accelerators.sweep(start, clock.halved())).await;
-                let second = Box::pin(lattice.sweep(start, clock)).await;
-                first.and_then(|first| Ok(first.and(second?)))
-            }
+            Trigger::Change(service, change) => self.on_change(service, change, clock).await,
+            Trigger::Command(command) => self.control.carry_out(command, clock.now()).await,
+            Trigger::Sweep(start) => self.sweep(start, clock).await,
         };
         // An error makes Lambda deliver the event again, so a change that was not journalled is not lost.
-        let report = report.map_err(|failure| diagnostic("StateUnavailable", &failure))?;
+        report.map_err(|failure| diagnostic("StateUnavailable", &failure))
+    }
+
+    async fn on_change(&self, service: Service, change: Change, clock: Clock) -> Result<Report> {
+        let received_at = clock.now();
+        let lag = elapsed(change.at, received_at);
+        let mut report = match service {
+            Service::Lattice => Box::pin(self.lattice.on_change(change, clock)).await?,
+            Service::Accelerator => Box::pin(self.accelerators.on_change(change, clock)).await?,
+        };
+        report.measures.push(Measure::Time("EventLag", lag));
         report.log();
+        if !report.findings.iter().all(Finding::is_interim) {
+            self.notify(received_at - RECENT_LETTERS, clock).await;
+        }
         Ok(report)
     }
+
+    async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
+        if start == SweepStart::Scheduled {
+            tokio::time::sleep(jitter(self.settings.sweep_interval, clock.budget(), fastrand::f64())).await;
+        }
+        let began = clock.now();
+        let mut report = Report::default();
+        let controls = self.control.read(clock).await?;
+        report.add(Box::pin(self.control.oversee(&controls, &DOMAINS, clock)).await?);
+        let warning = async {
+            if !report.findings.is_empty() {
+                self.notify(began, clock).await;
+            }
+        };
+        let sweeping = async {
+            let accelerators = |clock| Box::pin(self.accelerators.sweep(start, clock));
+            let lattice = |clock| Box::pin(self.lattice.sweep(start, clock));
+            // Accelerators are few, so they go first, unless they could use up a budget that Lattice's access drift
+            // needs. The first gets only part of the time, in case its API is out of reach.
+            let (first, second) = match controls.has_budgets() {
+                false => (accelerators(clock.part(0.5)).await, lattice(clock).await),
+                true => (lattice(clock.part(0.8)).await, accelerators(clock).await),
+            };
+            Ok(first?.and(second?))
+        };
+        let ((), swept) = futures::join!(warning, sweeping);
+        let mut report = report.and(swept?);
+        report.log();
+        let undelivered = self.notify(Timestamp::MIN, clock).await;
+        report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));
+
+        let cycles = self.store.standing().await?.cycles;
+        // A sweep that takes several invocations does not read every owner in each.
+        let unknown = cycles.values().map(|cycle| cycle.unknown_owners).sum();
+        report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
+        let oldest = DOMAINS.iter().map(|domain| cycles.get(*domain).map(|cycle| cycle.started_at)).min().flatten();
+        report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
+        Ok(report)
+    }
+
+    /// The repairs are done and the letters are in the table, so a failure here is not the invocation's.
+    async fn notify(&self, since: Timestamp, clock: Clock) -> Option<usize> {
+        let delivered = Box::pin(self.notifier.deliver(since, clock)).await;
+        delivered.inspect_err(|failure| tracing::error!(error = failure.message, "notifications kept for later")).ok()
+    }
+}
+
+/// Keeps stacks that share an account's quota from sweeping in step. `chance` is from 0 to 1.
+fn jitter(interval: Duration, time_allowed: Duration, chance: f64) -> Duration {
+    (interval / 5).min(time_allowed / 4).mul_f64(chance)
 }
 
 fn diagnostic(error_type: &str, error: &impl ToString) -> Diagnostic {
     Diagnostic { error_type: error_type.to_owned(), error_message: error.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jitter_is_up_to_a_fifth_of_the_interval_and_leaves_time_to_sweep() {
+        let seconds = |minutes, chance| jitter(Duration::from_mins(minutes), Duration::from_mins(15), chance).as_secs();
+        assert_eq!([seconds(5, 0.0), seconds(5, 0.5), seconds(5, 1.0), seconds(1, 1.0)], [0, 30, 60, 12]);
+        assert_eq!(seconds(1440, 1.0), 225);
+    }
 }

@@ -7,16 +7,22 @@ mod aws;
 mod change;
 mod clock;
 mod cluster;
+mod control;
 mod digest;
 mod drift;
 mod engine;
 mod failure;
 mod function;
 mod lattice;
+mod notify;
 mod owner;
 mod policy;
 mod report;
 mod settings;
+// Inside the crate, so that the engine need not be public to be driven on virtual time.
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
 mod state;
 mod trigger;
 

@@ -29,8 +29,7 @@ pub enum OwnerKind {
 
 impl OwnerKind {
     pub const ROUTES: [Self; 3] = [Self::HttpRoute, Self::GrpcRoute, Self::TlsRoute];
-    const ALL: [Self; 8] = [
-        Self::Cluster,
+    pub const OBJECTS: [Self; 7] = [
         Self::ServiceNetwork,
         Self::Gateway,
         Self::ServiceExport,
@@ -55,7 +54,7 @@ impl OwnerKind {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
+        Self::OBJECTS.into_iter().chain([Self::Cluster]).find(|kind| kind.name().eq_ignore_ascii_case(name))
     }
 }
 

@@ -1,8 +1,16 @@
 //! The stack's parameters, as the function sees them in `UNDRIFT_*` variables.
 
-use std::{num::NonZeroU32, str::FromStr, time::Duration};
+use std::{
+    num::{NonZeroU16, NonZeroU32},
+    str::FromStr,
+    time::Duration,
+};
 
-use crate::{policy::Mode, trigger::Role};
+use crate::{
+    policy::{Mode, PrincipalPattern},
+    report::Channel,
+    trigger::Role,
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -13,6 +21,8 @@ pub struct Settings {
     pub sweep_mode: Mode,
     /// Our own role and the controllers': their writes are not hand changes.
     pub trusted_roles: Vec<Role>,
+    pub break_glass_roles: Vec<PrincipalPattern>,
+    pub break_glass_hold: Duration,
     pub call_rate: NonZeroU32,
     pub controller_cluster_name: Option<String>,
     pub controller_namespace: Option<String>,
@@ -21,6 +31,10 @@ pub struct Settings {
     pub clear_standalone: bool,
     /// How long a controller that we woke has to replace an accelerator.
     pub controller_wait: Duration,
+    /// Zero if the function was not told.
+    pub sweep_interval: Duration,
+    pub topic: Option<String>,
+    pub event_bus: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -32,6 +46,7 @@ pub enum SettingsError {
 }
 
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
+const DEFAULT_HOLD_MINUTES: u16 = 240;
 const DEFAULT_SECONDS: u64 = 600;
 
 impl Settings {
@@ -59,7 +74,19 @@ impl Settings {
         let seconds = |name| {
             Ok(Duration::from_secs(variables.optional(name, "a whole number of seconds")?.unwrap_or(DEFAULT_SECONDS)))
         };
+        let interval: Option<u32> =
+            variables.optional("UNDRIFT_SWEEP_INTERVAL_MINUTES", "a whole number of minutes")?;
+        let expected = "the ARNs of IAM roles, separated by commas; * stands for any text in a role's name";
+        let Patterns(break_glass_roles) =
+            variables.optional("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected)?.unwrap_or_default();
+        let hold: Option<NonZeroU16> =
+            variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
         Ok(Self {
+            break_glass_roles,
+            break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
+            sweep_interval: Duration::from_mins(interval.unwrap_or(0).into()),
+            topic: variables.optional("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic")?.map(|Topic(arn)| arn),
+            event_bus: variables.text("UNDRIFT_EVENT_BUS"),
             cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
             table: variables.required("UNDRIFT_TABLE", "the name of the DynamoDB table")?,
             mode,
@@ -72,6 +99,11 @@ impl Settings {
             controller_wait: seconds("UNDRIFT_CONTROLLER_WAIT_SECONDS")?,
             clear_standalone: variables.optional("UNDRIFT_CLEAR_STANDALONE", "true or false")?.unwrap_or(false),
         })
+    }
+
+    pub fn channels(&self) -> Vec<Channel> {
+        let chosen = [self.topic.as_ref().map(|_| Channel::Topic), self.event_bus.as_ref().map(|_| Channel::Bus)];
+        chosen.into_iter().flatten().chain([Channel::Cluster]).collect()
     }
 }
 
@@ -94,6 +126,30 @@ impl Variables<'_> {
 }
 
 #[derive(Default)]
+struct Patterns(Vec<PrincipalPattern>);
+
+impl FromStr for Patterns {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        list.split(',').map(|arn| arn.trim().to_owned().try_into()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+struct Topic(String);
+
+impl FromStr for Topic {
+    type Err = ();
+
+    fn from_str(arn: &str) -> Result<Self, ()> {
+        match arn.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "sns", _, _, _] => Ok(Self(arn.to_owned())),
+            _ => Err(()),
+        }
+    }
+}
+
+#[derive(Default)]
 struct Roles(Vec<Role>);
 
 impl FromStr for Roles {
@@ -106,6 +162,13 @@ impl FromStr for Roles {
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        cell::RefCell,
+        collections::{BTreeMap, BTreeSet},
+    };
+
+    use undrift_sandbox::stack::Stack;
+
     use super::*;
 
     fn read(extra: &[(&str, &str)]) -> Result<Settings, String> {
@@ -124,6 +187,19 @@ mod tests {
         let settings = read(&[("UNDRIFT_MODE", ""), ("UNDRIFT_SWEEP_MODE", "enforce")]).unwrap();
         assert_eq!((settings.mode, settings.sweep_mode), (Mode::Audit, Mode::Audit));
         assert_eq!(settings.call_rate.get(), 20);
+    }
+
+    #[test]
+    fn the_template_sets_exactly_the_variables_that_are_read() {
+        let stack = Stack::deploy(undrift_sandbox::Mode::Enforce, &BTreeMap::new()).unwrap();
+        let set = stack.resources["Function"]["Environment"]["Variables"].as_object().unwrap();
+        let asked_for = RefCell::new(BTreeSet::new());
+        let lookup = |name: &str| {
+            asked_for.borrow_mut().insert(name.to_owned());
+            set.get(name)?.as_str().map(str::to_owned)
+        };
+        Settings::read(&lookup).unwrap();
+        assert_eq!(asked_for.into_inner(), set.keys().cloned().collect());
     }
 
     #[test]

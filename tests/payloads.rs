@@ -6,7 +6,13 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use support::{Report, World, accelerator_changes::edit, in_repository, respond};
+use support::{
+    Report, World,
+    accelerator_changes::edit,
+    in_repository,
+    operations::{CROSS_ACCOUNT, LATTICE, published_records},
+    respond,
+};
 use undrift_sandbox::{Console, aws::Caller, manifests};
 
 const ON_CALL: &str = "arn:aws:sts::111122223333:assumed-role/operator/on-call";
@@ -58,35 +64,6 @@ const SAMPLES: [Sample; 8] = [
     Sample { file: "schedule.json", drift: break_rule, actor: Some("unknown") },
     Sample { file: "sweep.json", drift: break_rule, actor: Some("unknown") },
 ];
-
-/// Every mutating operation of VPC Lattice: its verbs, its noun, and the request's member that names a resource.
-const MUTATIONS: [(&[&str], &str, &str); 22] = [
-    (&["Create"], "Service", "name"),
-    (&["Update", "Delete"], "Service", "serviceIdentifier"),
-    (&["Create"], "ServiceNetwork", "name"),
-    (&["Update", "Delete"], "ServiceNetwork", "serviceNetworkIdentifier"),
-    (&["Create", "Update", "Delete"], "Listener", "serviceIdentifier"),
-    (&["Create", "Update", "BatchUpdate", "Delete"], "Rule", "listenerIdentifier"),
-    (&["Create"], "TargetGroup", "name"),
-    (&["Update", "Delete"], "TargetGroup", "targetGroupIdentifier"),
-    (&["Register", "Deregister"], "Targets", "targetGroupIdentifier"),
-    (&["Create"], "ServiceNetworkServiceAssociation", "serviceIdentifier"),
-    (&["Delete"], "ServiceNetworkServiceAssociation", "serviceNetworkServiceAssociationIdentifier"),
-    (&["Create"], "ServiceNetworkVpcAssociation", "serviceNetworkIdentifier"),
-    (&["Update", "Delete"], "ServiceNetworkVpcAssociation", "serviceNetworkVpcAssociationIdentifier"),
-    (&["Put", "Delete"], "AuthPolicy", "resourceIdentifier"),
-    (&["Put", "Delete"], "ResourcePolicy", "resourceArn"),
-    (&["Create", "Update", "Delete"], "AccessLogSubscription", "accessLogSubscriptionIdentifier"),
-    (&["Tag", "Untag"], "Resource", "resourceArn"),
-    (&["Create", "Update", "Delete"], "ResourceGateway", "name"),
-    (&["Create", "Update", "Delete"], "ResourceConfiguration", "name"),
-    (&["Create", "Delete"], "ServiceNetworkResourceAssociation", "serviceNetworkIdentifier"),
-    (&["Delete"], "ResourceEndpointAssociation", "name"),
-    (&["Start", "Delete"], "DomainVerification", "name"),
-];
-
-/// What another account's calls on a shared resource are logged as.
-const CROSS_ACCOUNT: [(&str, &str); 3] = [("Create", "BySharee"), ("Delete", "BySharee"), ("Delete", "ByOwner")];
 
 async fn shop() -> World {
     World::converged(manifests::read(in_repository("examples/shop.yaml")).unwrap()).await
@@ -168,7 +145,7 @@ async fn any_mutation_is_accepted_and_without_drift_leads_to_no_write() {
     let world = shop().await;
     let (call, service_event) = (sample(&world, "api-call.json"), sample(&world, "service-event.json"));
     let mut events = Vec::new();
-    for (verbs, noun, member) in MUTATIONS {
+    for (verbs, noun, member) in LATTICE {
         for verb in verbs {
             let request = json!({member: value_of(&world.hand, member)});
             let record =
@@ -218,17 +195,6 @@ fn value_of(aws: &Console, member: &str) -> Value {
     }
 }
 
-/// The records in AWS's guides, where `UNDRIFT_SHARED` has them.
-fn published_records() -> Vec<Value> {
-    let Some(shared) = std::env::var_os("UNDRIFT_SHARED") else { return Vec::new() };
-    let folder = Path::new(&shared).join("cloudtrail");
-    let files = files_in(&folder).into_iter().filter(|file| file.ends_with(".json"));
-    let records: Vec<Value> =
-        files.map(|file| serde_json::from_slice(&fs::read(folder.join(file)).unwrap()).unwrap()).collect();
-    assert!(!records.is_empty(), "{} has no record", folder.display());
-    records
-}
-
 #[tokio::test]
 async fn failed_calls_reads_and_trusted_writes_cause_no_call_at_all() {
     let world = shop().await;
@@ -271,8 +237,8 @@ async fn junk_gets_an_error_that_says_what_to_send_and_causes_no_call() {
         (json!("sweep"), "not an EventBridge event"),
         (json!([{"action": "sweep"}]), "not an EventBridge event"),
         (call["detail"].clone(), "not an EventBridge event"),
-        (json!({"action": "Sweep"}), r#"the action "Sweep" is not known"#),
-        (json!({"action": 7}), "the action 7 is not known"),
+        (json!({"action": "Sweep"}), "unknown variant `Sweep`"),
+        (json!({"action": 7}), "neither `sweep` nor a valid command"),
         (with("detail-type", "Tag Change on Resource".into()), "the detail-type"),
         (with("detail", json!({})), "not a CloudTrail record"),
         (altered(&call, json!({"eventTime": "yesterday"})), "not a CloudTrail record"),

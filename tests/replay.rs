@@ -26,7 +26,7 @@ async fn restored(name: &str) -> World {
     assert!(report.complete && report.checked > expected.len(), "{report:?}");
     assert_eq!(worlds::verdicts(&report), expected, "{report:?}");
     assert_eq!(world.writes_since(0), [""; 0]);
-    world
+    world.without_brakes().await
 }
 
 /// Deletes this cluster's services and target groups, except those of the owners in `spared`.

@@ -17,8 +17,9 @@ use crate::function::{self, Function};
 use crate::manifests;
 use crate::seed;
 use crate::server::Server;
+use crate::stack::Stack;
 
-/// The function's mode, which also picks the RBAC that the cluster grants it.
+/// The function's mode, which also picks its IAM actions and its RBAC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
     Audit,
@@ -42,7 +43,9 @@ pub struct Options {
     /// Its latency applies to the Kubernetes API as well.
     pub aws: AwsOptions,
     pub cluster: Backend,
-    /// Variables of the function, beside or instead of the sandbox's own.
+    /// Parameters of the stack, beside or instead of the sandbox's own.
+    pub parameters: BTreeMap<String, String>,
+    /// Variables of the function, beside or instead of the stack's.
     pub settings: BTreeMap<String, String>,
     pub function_timeout: Duration,
 }
@@ -55,6 +58,7 @@ impl Options {
             deliver_events: true,
             aws: AwsOptions::default(),
             cluster: Backend::Embedded,
+            parameters: BTreeMap::new(),
             settings: BTreeMap::new(),
             function_timeout: Duration::from_secs(900),
         }
@@ -79,6 +83,8 @@ impl Sandbox {
         let directory = TempDir::with_prefix("undrift-sandbox-").context("cannot create a temporary directory")?;
         let faults = Faults::default();
         let aws = Aws::new(options.aws.clone(), faults.clone());
+        let stack = Stack::deploy(options.mode, &options.parameters)?;
+        aws.grant(stack.actions());
 
         let setup = cluster::Setup {
             aws: &aws,
@@ -97,7 +103,7 @@ impl Sandbox {
         let lambda = function::invoke_api(&aws, &function, &events, options.aws.latency);
         let server = Server::http(lambda.merge(aws.router())).context("cannot listen on 127.0.0.1")?;
 
-        let variables = aws_variables(&server.url, Caller::Undrift).chain(default_settings(options.mode));
+        let variables = aws_variables(&server.url, Caller::Undrift).chain(stack.variables());
         for (name, value) in variables.chain(options.settings) {
             function.set(name, value);
         }
@@ -146,10 +152,7 @@ impl Sandbox {
 
     /// Puts the objects in the cluster, along with what they lean on, and builds nothing.
     pub async fn add(&self, objects: Vec<Value>) -> anyhow::Result<()> {
-        let objects = seed::load_balancers::complete(&self.aws, &self.cluster, objects).await?;
-        let mut present = self.cluster.list("GatewayClass").await?;
-        present.extend(self.cluster.list("EndpointSlice").await?);
-        self.cluster.restore(manifests::complete_beside(objects, &present)).await
+        seed::add(&self.aws, &self.cluster, objects).await
     }
 
     /// Like dropping the sandbox, but also waits until the invocations in flight have failed.
@@ -177,20 +180,4 @@ fn aws_variables(endpoint: &str, caller: Caller) -> impl Iterator<Item = (String
         ("AWS_EC2_METADATA_DISABLED", "true"),
     ];
     variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into_iter()
-}
-
-fn default_settings(mode: Mode) -> [(String, String); 8] {
-    let role = |caller: Caller| caller.role_arn().unwrap_or_default();
-    let settings = [
-        ("UNDRIFT_CLUSTER", aws::CLUSTER),
-        ("UNDRIFT_TABLE", aws::TABLE),
-        ("UNDRIFT_MODE", mode.name()),
-        ("UNDRIFT_ROLE_ARN", &role(Caller::Undrift)),
-        ("UNDRIFT_CONTROLLER_ROLE_ARNS", &role(Caller::Controller)),
-        // There is no account's quota to spare here, and nobody wants to wait for minutes.
-        ("UNDRIFT_CALL_RATE", "10000"),
-        ("UNDRIFT_SETTLING_SECONDS", "10"),
-        ("UNDRIFT_CONTROLLER_WAIT_SECONDS", "10"),
-    ];
-    settings.map(|(name, value)| (name.to_owned(), value.to_owned()))
 }

@@ -10,12 +10,12 @@ use serde_json::json;
 use super::{
     live::{Accelerator, Addresses, Group, Listener},
     model::{AcceleratorSettings, Endpoint, GroupSettings, HealthCheck, ListenerSettings, Ports, Tags},
-    objects::{ACCELERATOR, ProtocolPort},
+    objects::ProtocolPort,
     step::Step,
 };
 use crate::{
     aws::{During, required, text},
-    cluster::Cluster,
+    cluster::{Cluster, Kind},
     failure::{FailureKind, Result, Tolerate},
 };
 
@@ -232,7 +232,7 @@ impl Api {
             }
             Step::WakeController { object, uid, at } => {
                 let patch = json!({"metadata": {"uid": uid, "annotations": {WAKE_ANNOTATION: at}}});
-                cluster.merge_patch(&ACCELERATOR, &object.namespace, &object.name, &patch).await?;
+                cluster.merge_patch(&Kind::ACCELERATOR, &object.namespace, &object.name, &patch).await?;
             }
         }
         Ok(())

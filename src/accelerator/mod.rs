@@ -24,13 +24,15 @@ use self::{
     desired::{Context, Desired, Lookups},
     diff::Memory,
     live::Live,
-    objects::{ACCELERATOR, GlobalAccelerator, Surroundings},
+    objects::{GlobalAccelerator, Surroundings},
     step::Step,
 };
 pub use self::{describe::describe_accelerators, model::lineage};
 use crate::{
     change::Change,
-    cluster::{Cluster, Deployment},
+    cluster::{Cluster, Deployment, Kind},
+    digest,
+    drift::{Class, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Refusal, Ruling, Subject, Survey, Trace},
     failure::{Result, read_whole},
     owner::{Owner, OwnerKind},
@@ -87,7 +89,7 @@ impl Accelerators {
     }
 
     async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
-        try_join!(objects::controllers(&self.cluster), self.cluster.list(&ACCELERATOR, "", None))
+        try_join!(objects::controllers(&self.cluster), self.cluster.list(&Kind::ACCELERATOR, "", None))
     }
 
     async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
@@ -124,6 +126,17 @@ impl Domain for Accelerators {
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
         diff::assess(subject, live, now, self.controller_wait)
+    }
+
+    fn condition(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {
+        let live = live.accelerator.as_ref()?;
+        if resource.path.is_root() {
+            return Some(digest::text(&(&live.settings, (class == Class::Tags).then_some(&live.tags))));
+        }
+        let arn = memory.known.get(&resource.path).or(resource.id.as_ref())?;
+        let listener = live.listeners.iter().find(|listener| listener.arn == *arn);
+        let group = live.listeners.iter().flat_map(|listener| &listener.groups).find(|group| group.arn == *arn);
+        listener.map(|listener| digest::text(&listener.settings)).or(group.map(|group| digest::text(&group.settings)))
     }
 
     fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {

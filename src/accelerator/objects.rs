@@ -11,7 +11,6 @@ use crate::{
     failure::Result,
 };
 
-pub const ACCELERATOR: Kind = Kind::custom("aga.k8s.aws/v1beta1", "globalaccelerators");
 const INGRESS: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses");
 const GRANT: Kind = Kind::custom("gateway.networking.k8s.io/v1beta1", "referencegrants");
 const CONTROLLER_LABELS: &str = "app.kubernetes.io/name=aws-load-balancer-controller";

@@ -9,13 +9,13 @@ use super::{
     controller::Controller,
     diff::RETAGGING,
     model::{Tags, key},
-    objects::{ACCELERATOR, GlobalAccelerator},
+    objects::GlobalAccelerator,
     owner_of,
     step::Step,
 };
 use crate::{
     change::Cause,
-    cluster::Deployment,
+    cluster::{Deployment, Kind},
     drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
     engine::{Listed, Survey, Trace},
     failure::{FailureKind, Result, Tolerate},
@@ -32,7 +32,7 @@ impl Accelerators {
         }
         // The account first: an accelerator that is listed then has its object in the cluster, unless it is an orphan.
         let listing = self.api.accelerators().await;
-        let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
+        let objects = self.cluster.list(&Kind::ACCELERATOR, "", None).await?;
         let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
         survey.owners.extend(declared.map(|(object, declared)| Listed {
             owner: owner_of(object),

@@ -59,6 +59,11 @@ impl Login {
         }
     }
 
+    #[cfg(test)]
+    pub fn already_in(self, client: kube::Client, facts: Facts) -> Self {
+        Self { session: Mutex::new(Some(Session { client, facts, opened: SystemTime::now() })), ..self }
+    }
+
     pub async fn session(&self) -> Result<Session> {
         let mut current = self.session.lock().await;
         match &*current {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use aws_config::SdkConfig;
 use kube::core::{
     Request,
-    params::{GetParams, ListParams, Patch, PatchParams},
+    params::{GetParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -20,10 +20,14 @@ pub use deployment::{Container, Deployment, settings_in_force};
 pub use login::Facts;
 use login::Login;
 pub(crate) use object::lenient;
-pub use object::{Condition, Ignored, Kind, Metadata, Object, Selector, is_name, null_as_default, of_kind};
+pub use object::{
+    Condition, GATEWAY_API, Ignored, Kind, LATTICE_API, Metadata, Object, Selector, is_name, null_as_default, of_kind,
+};
 pub use table::Table;
 
 const PAGE_SIZE: u32 = 250;
+/// Of one kind. Beyond it the function would run out of memory, and say nothing.
+const MAX_OBJECTS: usize = 50_000;
 
 /// Clones share one login.
 #[derive(Clone)]
@@ -50,6 +54,11 @@ struct PageMetadata {
 impl Cluster {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
         Self { login: Arc::new(Login::new(config, name)) }
+    }
+
+    #[cfg(test)]
+    pub fn over(config: &SdkConfig, client: kube::Client, facts: Facts) -> Self {
+        Self { login: Arc::new(Login::new(config, &facts.name).already_in(client, facts)) }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -87,6 +96,12 @@ impl Cluster {
                 page => page?,
             };
             items.extend(page.items);
+            if items.len() > MAX_OBJECTS {
+                let plural = kind.plural;
+                return Err(Failure::new(format!(
+                    "the cluster has over {MAX_OBJECTS} {plural}, which is more than undrift reads"
+                )));
+            }
             params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(items);
@@ -98,6 +113,12 @@ impl Cluster {
         let params = PatchParams { field_manager: Some("undrift".to_owned()), ..PatchParams::default() };
         let request = Request::new(kind.path(namespace)).patch(name, &params, &Patch::Merge(patch));
         self.send::<serde::de::IgnoredAny>("patch", kind, request).await.map(drop)
+    }
+
+    pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<()> {
+        let params = PostParams { field_manager: Some("undrift".to_owned()), ..PostParams::default() };
+        let request = Request::new(kind.path(namespace)).create(&params, object.to_string().into_bytes());
+        self.send::<serde::de::IgnoredAny>("create", kind, request).await.map(drop)
     }
 
     async fn send<T: DeserializeOwned>(
@@ -118,6 +139,7 @@ impl Cluster {
                     401 => (FailureKind::Denied, "; check the cluster's access entry for undrift's role"),
                     403 => (FailureKind::Denied, "; apply the RBAC in infra/ to the cluster"),
                     404 => (FailureKind::NotFound, ""),
+                    409 => (FailureKind::ConditionFailed, ""),
                     _ => (FailureKind::Other, ""),
                 };
                 failure(kind, &format!("{}: {}", status.code, status.message), remedy)

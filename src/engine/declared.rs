@@ -1,8 +1,10 @@
 //! What the cluster says about an owner: its desired state, or why it has none.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use crate::{cluster::Metadata, report::Outcome};
+use crate::{cluster::Metadata, owner::Owner, report::Outcome};
 
 #[derive(Debug)]
 pub enum Declared<Desired> {
@@ -19,7 +21,10 @@ pub enum Declared<Desired> {
 #[derive(Debug)]
 pub struct Wants<Desired> {
     pub uid: String,
+    pub labels: BTreeMap<String, String>,
     pub desired: Desired,
+    /// Other owners with a say in the same resources. A hold on one of them binds this owner too.
+    pub sharers: Vec<Owner>,
     /// Equal for equal desired states, targets aside.
     pub fingerprint: String,
     /// Why nothing may be written for this owner.

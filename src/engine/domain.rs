@@ -8,10 +8,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::Declared;
 use crate::{
     change::Change,
-    drift::{Drift, Path},
+    drift::{Class, Drift, Path, Resource},
     failure::{FailureKind, Result},
     owner::Owner,
-    report::{Finding, Replacement},
+    report::{Finding, Outcome, Replacement, Rule},
 };
 
 pub trait Domain: Sized {
@@ -31,6 +31,9 @@ pub trait Domain: Sized {
     async fn observe(&self, subject: &Subject<'_, Self>, directory: &Self::Directory) -> Result<Self::Live>;
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Assessment<Self>;
+
+    /// A digest of the settings of whatever fills a resource's place now. Tags count only for their own class.
+    fn condition(live: &Self::Live, memory: &Self::Memory, resource: &Resource, class: Class) -> Option<String>;
 
     /// The permitted steps that can be taken now, in order. Each relies on the success of those before it.
     fn plan(
@@ -103,6 +106,19 @@ pub struct Succession {
 pub struct Ruling<Step> {
     pub drift: Drift<Step>,
     pub permit: Permit,
+    pub rule: Rule,
+    /// It counts towards a mass-drift stop.
+    pub is_suspect: bool,
+}
+
+impl<Step> Ruling<Step> {
+    pub fn breaks_sync(&self) -> bool {
+        self.drift.breaks_sync() && self.permit != Permit::Ignore
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.permit, Permit::No(Outcome::Held, _))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,9 +126,9 @@ pub enum Permit {
     Go,
     /// It takes another look, after this long, to tell.
     Later(Duration),
-    /// We have tried often enough.
-    Stuck(String),
-    No(String),
+    No(Outcome, String),
+    /// Not even a finding.
+    Ignore,
 }
 
 #[derive(Clone, Debug)]

@@ -10,6 +10,7 @@ use crate::{
     clock::Clock,
     failure::Result,
     owner::Owner,
+    policy::Scope,
     report::{Finding, Outcome, Report},
     state::{Binding, Claim, Entry},
     trigger::SweepStart,
@@ -34,7 +35,7 @@ impl<D: Domain> Engine<D> {
             if dossier.record.has_seen_past(&change) {
                 continue;
             }
-            self.store.open_change(owner, &change, clock.now()).await?;
+            self.hand_over(owner, &change, &dossier.open, clock).await?;
             let Some(lock) = self.store.lock(owner, Claim::Mark, clock).await? else {
                 let reason = "another invocation is checking this owner, and will look again for this change";
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
@@ -50,6 +51,10 @@ impl<D: Domain> Engine<D> {
             }
         }
 
+        if change.resources.is_empty() {
+            // Its record was too large to say what was changed, so no drift will ever be traced to it.
+            self.control.heed(&change, Scope::All, clock.now()).await?;
+        }
         if concerns_others {
             let sweeper = self.sweeper();
             self.store.journal(&sweeper, change.at, &entry).await?;
@@ -57,6 +62,15 @@ impl<D: Domain> Engine<D> {
             report.absorb(Box::pin(self.sweep(SweepStart::SharedCheck, clock)).await?);
         }
         Ok(report)
+    }
+
+    /// Leaves a change for the owner's next look. Any hold comes first, so that no look finds the change without it.
+    pub(super) async fn hand_over(&self, owner: &Owner, change: &Change, open: &[Change], clock: Clock) -> Result<()> {
+        // A repeat must not bring back a hold that was released.
+        if !open.contains(change) {
+            self.control.heed(change, Scope::Owner(owner.clone()), clock.now()).await?;
+        }
+        self.store.open_change(owner, change, clock.now()).await
     }
 
     async fn owners_of(&self, change: &Change, clock: Clock) -> Result<Trace> {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Permit, Ruling, Succession};
+use super::{HeldValues, Permit, Ruling, Succession};
 use crate::{
     change::Change,
     clock::elapsed,
-    drift::{Difference, Drift, Path, Remedy},
+    drift::{Class, Difference, Drift, Path, Remedy},
     owner::Owner,
-    policy::{self, Evidence, Mode, Verdict},
-    report::{self, Blame, Finding, Outcome},
+    policy::{self, BreakerLimits, Breakers, Case, Decision, Evidence, Situation, Verdict, Witness},
+    report::{self, Blame, Finding, Outcome, Rule},
     state::Mandate,
 };
 
@@ -33,6 +33,9 @@ struct Repair<Step> {
     drift: Drift<Step>,
     /// Otherwise a mandate's finding speaks for it.
     has_own_finding: bool,
+    /// It is one of many that follow from a rebuild, and so no sign of a rival.
+    is_part: bool,
+    rule: Rule,
     tries: u32,
     last_failure: Option<String>,
 }
@@ -41,10 +44,11 @@ struct Repair<Step> {
 pub struct Circumstances<'a> {
     pub changes: &'a [Change],
     pub baseline: bool,
-    pub report_only: Option<&'a str>,
     pub controller_active_at: Option<Timestamp>,
-    pub mode: Mode,
-    pub now: Timestamp,
+    pub held: &'a HeldValues,
+    pub breakers: &'a Breakers,
+    pub breaker_limits: BreakerLimits,
+    pub situation: Situation<'a>,
 }
 
 impl<Step: Clone> Ledger<Step> {
@@ -52,49 +56,104 @@ impl<Step: Clone> Ledger<Step> {
         Self { sightings, mandates, succession: None, repairs: Vec::new() }
     }
 
-    pub fn rule(&mut self, drifts: Vec<Drift<Step>>, circumstances: &Circumstances) -> Vec<Ruling<Step>> {
+    /// `witnesses` are those of `drifts`, in the same order.
+    pub fn rule(
+        &mut self,
+        drifts: Vec<Drift<Step>>,
+        witnesses: &[Witness],
+        circumstances: &Circumstances,
+    ) -> Vec<Ruling<Step>> {
         let earlier = std::mem::take(&mut self.sightings);
-        let rule_on = |drift: Drift<Step>| {
+        let now = circumstances.situation.now;
+        let rule_on = |(drift, witness): (Drift<Step>, &Witness)| {
             let sighting = earlier.get(&drift.scope).filter(|(differences, _)| *differences == drift.differences);
             let since = sighting.map(|(_, since)| *since);
-            self.sightings.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(circumstances.now)));
-            Ruling { permit: self.permit(&drift, since, circumstances), drift }
+            self.sightings.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(now)));
+            let case = self.case(&drift, witness, since, circumstances);
+            let Decision { verdict, rule, is_suspect } = policy::decide(&case, &circumstances.situation);
+            let (permit, rule) = match verdict {
+                Verdict::Repair => self.exhausted(&drift).unwrap_or((Permit::Go, rule)),
+                Verdict::LookAgain { after } => (Permit::Later(after), rule),
+                Verdict::Leave(outcome, reason) => (Permit::No(outcome, reason), rule),
+                Verdict::Ignore => (Permit::Ignore, rule),
+            };
+            Ruling { drift, permit, rule, is_suspect }
         };
-        drifts.into_iter().map(rule_on).collect()
+        drifts.into_iter().zip(witnesses).map(rule_on).collect()
     }
 
-    fn permit(&self, drift: &Drift<Step>, seen_since: Option<Timestamp>, circumstances: &Circumstances) -> Permit {
-        if let Remedy::Blocked(reason) | Remedy::Report(reason) | Remedy::Notice(reason) | Remedy::Ends(_, reason) =
-            &drift.remedy
-        {
-            return Permit::No(reason.clone());
+    fn case<'a>(
+        &'a self,
+        drift: &'a Drift<Step>,
+        witness: &'a Witness,
+        seen_since: Option<Timestamp>,
+        circumstances: &Circumstances<'a>,
+    ) -> Case<'a> {
+        let (change, now) = (drift.explanation(circumstances.changes), circumstances.situation.now);
+        let inherited = self.mandate_over(&drift.scope).filter(|_| witness.authors.is_empty());
+        Case {
+            classes: drift.classes().collect(),
+            authors: witness.authors.iter().chain(inherited.map(|mandate| &mandate.author)).collect(),
+            unwritable: match &drift.remedy {
+                Remedy::Step(_) | Remedy::Await(_) | Remedy::Needs(_) => None,
+                Remedy::Blocked(why) | Remedy::Report(why) | Remedy::Notice(why) => Some((Outcome::Reported, why)),
+                Remedy::Ends(outcome, why) => Some((*outcome, why)),
+            },
+            tightens_access: drift.tightens_access,
+            evidence: Evidence {
+                explained: change.is_some(),
+                under_way: self.is_under_way(drift),
+                baseline: circumstances.baseline,
+                opted_in: drift.opted_in,
+                churns: drift.churns,
+                seen_for: seen_since.map(|since| elapsed(since, now)),
+                controller_idle_for: circumstances.controller_active_at.map(|at| elapsed(at, now)),
+            },
+            change: change.map(|change| (change.at, change.actor.as_str())),
+            unaccounted_for: witness.unaccounted_for(now).filter(|_| !self.accounts_for(drift)),
+            was_held: circumstances.held.contains(&drift.scope),
+            trip: circumstances.breakers.trip(drift, circumstances.breaker_limits, now),
         }
-        let Circumstances { changes, baseline, report_only, controller_active_at, mode, now } = *circumstances;
-        let repair = self.repair(&drift.scope);
-        let evidence = Evidence {
-            explained: drift.explanation(changes).is_some(),
-            under_way: drift.self_made || repair.is_some() || self.mandate_over(&drift.scope).is_some(),
-            baseline,
-            opted_in: drift.opted_in,
-            churns: drift.churns,
-            seen_for: seen_since.map(|since| elapsed(since, now)),
-            controller_idle_for: controller_active_at.map(|at| elapsed(at, now)),
-            report_only,
-        };
-        let exhausted = repair.filter(|repair| repair.tries >= MAX_TRIES && matches!(drift.remedy, Remedy::Step(_)));
-        match (policy::decide(&evidence, mode), exhausted) {
-            (Verdict::Report(reason), _) => Permit::No(reason),
-            (Verdict::LookAgain { after }, _) => Permit::Later(after),
-            (Verdict::Repair, None) => Permit::Go,
-            (Verdict::Repair, Some(repair)) => Permit::Stuck(repair.last_failure.clone().unwrap_or_else(|| {
-                format!("AWS accepted {MAX_TRIES} writes, and it still differs; something else may be writing to it")
-            })),
+    }
+
+    pub fn is_under_way(&self, drift: &Drift<Step>) -> bool {
+        drift.self_made || self.has_tried(&drift.scope) || self.mandate_over(&drift.scope).is_some()
+    }
+
+    /// No repair passes through a weight or a dial other than the one that it found.
+    fn accounts_for(&self, drift: &Drift<Step>) -> bool {
+        match drift.class {
+            Class::Traffic => self.repair(&drift.scope).is_some_and(|it| it.drift.differences == drift.differences),
+            _ => self.is_under_way(drift),
+        }
+    }
+
+    fn exhausted(&self, drift: &Drift<Step>) -> Option<(Permit, Rule)> {
+        let repair = self.repair(&drift.scope).filter(|repair| repair.tries >= MAX_TRIES && drift.step().is_some())?;
+        let futile =
+            format!("AWS accepted {MAX_TRIES} writes, and it still differs; something else may be writing to it");
+        Some(match &repair.last_failure {
+            Some(failure) => (Permit::No(Outcome::Failed, failure.clone()), repair.rule.clone()),
+            None => (Permit::No(Outcome::Failed, futile), Rule::BREAKER),
+        })
+    }
+
+    /// Counts this pass's repairs towards their breakers, and opens those that have stopped one.
+    pub fn update(&self, breakers: &mut Breakers, rulings: &[Ruling<Step>], changes: &[Change], now: Timestamp) {
+        for Repair { drift, .. } in self.repairs.iter().filter(|repair| repair.tries > 0 && !repair.is_part) {
+            if !rulings.iter().any(|ruling| ruling.drift.breaks_sync() && ruling.drift.scope.contains(&drift.scope)) {
+                breakers.repaired(drift, drift.explanation(changes), now);
+            }
+        }
+        for ruling in rulings.iter().filter(|ruling| ruling.rule == Rule::BREAKER) {
+            breakers.open(&ruling.drift, matches!(ruling.permit, Permit::No(Outcome::Failed, _)), now);
         }
     }
 
     /// Notes that we are about to write for `drift`, and returns what the journal should say of it.
-    pub fn begin(&mut self, owner: &Owner, drift: &Drift<Step>, changes: &[Change]) -> Finding {
-        let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun");
+    pub fn begin(&mut self, owner: &Owner, Ruling { drift, rule, .. }: &Ruling<Step>, changes: &[Change]) -> Finding {
+        let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun")
+            .under(rule.clone());
         let is_rebuild = drift.is_missing_resource();
         // A part that was left over from a rebuild gets a finding of its own.
         self.mandates.retain(|mandate| !(is_rebuild && mandate.told && mandate.scope == drift.scope));
@@ -102,10 +161,23 @@ impl<Step: Clone> Ledger<Step> {
             let is_spoken_for =
                 self.mandates.iter().any(|mandate| !mandate.told && mandate.scope.contains(&drift.scope));
             if is_rebuild && !is_spoken_for {
-                self.mandates.push(Mandate { scope: drift.scope.clone(), finding: finding.clone(), told: false });
+                let author = drift.explanation(changes).map(|change| change.principal.clone()).unwrap_or_default();
+                self.mandates.push(Mandate {
+                    scope: drift.scope.clone(),
+                    finding: finding.clone(),
+                    author,
+                    told: false,
+                });
             }
             let has_own_finding = !is_rebuild && !is_spoken_for;
-            self.repairs.push(Repair { drift: drift.clone(), has_own_finding, tries: 0, last_failure: None });
+            self.repairs.push(Repair {
+                drift: drift.clone(),
+                has_own_finding,
+                is_part: is_spoken_for,
+                rule: rule.clone(),
+                tries: 0,
+                last_failure: None,
+            });
         }
         finding
     }
@@ -158,12 +230,13 @@ impl<Step: Clone> Ledger<Step> {
             })
             .collect();
         findings.extend(self.rebuild_by_another(owner));
-        findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, changes)));
+        let ignoring = rulings.iter().find(|ruling| ruling.permit == Permit::Ignore && ruling.drift.breaks_sync());
+        findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, ignoring, changes)));
 
         // Once a resource is back, its mandate shrinks to the parts that are not.
         for mandate in std::mem::take(&mut self.mandates) {
-            let left: Vec<&Path> =
-                standing().map(|drift| &drift.scope).filter(|scope| mandate.scope.contains(scope)).collect();
+            let scopes = rulings.iter().filter(|ruling| ruling.breaks_sync()).map(|ruling| &ruling.drift.scope);
+            let left: Vec<&Path> = scopes.filter(|scope| mandate.scope.contains(scope)).collect();
             match left.contains(&&mandate.scope) {
                 true => self.mandates.push(mandate),
                 false => self.mandates.extend(left.into_iter().map(|scope| Mandate {
@@ -194,9 +267,11 @@ impl<Step: Clone> Ledger<Step> {
                     Finding { blame: blame(scope).unwrap_or_else(|| finding.blame.clone()), ..finding.clone() },
                 )
             });
-        let others = self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, .. }| {
-            (drift.scope.clone(), Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, ""))
-        });
+        let others =
+            self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, rule, .. }| {
+                let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
+                (drift.scope.clone(), finding.under(rule.clone()))
+            });
         rebuilds.chain(others).collect()
     }
 
@@ -210,22 +285,28 @@ impl<Step: Clone> Ledger<Step> {
         })
     }
 
+    /// `ignoring` is drift that will never be repaired, and that a permitted repair may be waiting for.
     fn finding_on(
         &self,
         owner: &Owner,
-        Ruling { drift, permit }: &Ruling<Step>,
+        Ruling { drift, permit, rule, .. }: &Ruling<Step>,
+        ignoring: Option<&Ruling<Step>>,
         changes: &[Change],
     ) -> Option<Finding> {
-        let (outcome, reason) = match (permit, &drift.remedy) {
-            (_, Remedy::Notice(_)) if drift.explanation(changes).is_none() => return None,
-            (_, Remedy::Ends(outcome, reason)) => (*outcome, reason.as_str()),
-            (Permit::No(reason), _) => (Outcome::Reported, reason.as_str()),
-            (Permit::Stuck(reason), _) => (Outcome::Failed, reason.as_str()),
-            (Permit::Later(_), _) => (Outcome::Deferred, "no second look has confirmed it yet"),
-            (Permit::Go, Remedy::Await(reason) | Remedy::Needs(reason)) => (Outcome::Deferred, reason.as_str()),
-            (Permit::Go, _) => (Outcome::Deferred, "other drift of this owner has to be repaired first"),
+        let (outcome, reason, rule) = match (permit, &drift.remedy, ignoring) {
+            (Permit::Ignore, ..) => return None,
+            (_, Remedy::Notice(_), _) if drift.explanation(changes).is_none() => return None,
+            (Permit::No(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
+            (Permit::Later(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),
+            (Permit::Go, Remedy::Step(_) | Remedy::Needs(_), Some(ignoring)) => {
+                (Outcome::Reported, "its repair has to wait for drift that the policy ignores", &ignoring.rule)
+            }
+            (Permit::Go, Remedy::Await(reason) | Remedy::Needs(reason), _) => {
+                (Outcome::Deferred, reason.as_str(), rule)
+            }
+            (Permit::Go, ..) => (Outcome::Deferred, "other drift of this owner has to be repaired first", rule),
         };
-        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason))
+        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason).under(rule.clone()))
     }
 
     fn blame(&self, drift: &Drift<Step>, changes: &[Change]) -> Blame {

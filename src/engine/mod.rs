@@ -3,6 +3,8 @@
 mod declared;
 mod domain;
 mod event;
+mod glance;
+mod held;
 mod ledger;
 mod pass;
 mod path;
@@ -10,6 +12,7 @@ mod sweep;
 
 use crate::{
     aws::Pace,
+    control::Control,
     owner::{Owner, OwnerKind},
     settings::Settings,
     state::Store,
@@ -18,10 +21,12 @@ pub use declared::{Declared, Refusal, Wants};
 pub use domain::{
     Assessment, Attempt, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey, Trace,
 };
+pub use held::HeldValues;
 
 pub struct Engine<D> {
     pub domain: D,
     pub store: Store,
+    pub control: Control,
     pub pace: Pace,
     pub settings: Settings,
 }

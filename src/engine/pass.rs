@@ -1,23 +1,22 @@
 //! One pass over one owner: its looks, its writes, and what it leaves in the table.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::{
-    Assessment, Attempt, Declared, Domain, Engine, Planned, Remembered, Ruling, Subject, Wants,
+    Assessment, Attempt, Declared, Domain, Engine, Permit, Planned, Remembered, Ruling, Subject, Wants,
+    held::Fates,
     ledger::{Circumstances, Ledger, Sightings},
 };
 use crate::{
     change::Change,
     clock::{Clock, elapsed},
-    digest,
-    drift::Remedy,
+    drift::{Drift, Remedy},
     failure::{Failure, Result},
     owner::Owner,
-    policy::Mode,
-    report::{Finding, Outcome},
+    policy::{BadPolicy, Controls, Hold, Mode, Scope, Situation},
+    report::{self, Finding, Outcome, Rule, Told},
     state::{Dossier, Entry, Lock, Record, WRITE_TIMEOUT},
 };
 
@@ -31,11 +30,15 @@ pub struct Pass<'a, D: Domain> {
     pub ledger: Ledger<D::Step>,
     pub attempts: Vec<Attempt<D::Step>>,
     pub concerns_others: bool,
+    controls: Arc<Controls>,
+    bad_policy: Option<BadPolicy>,
+    sharers: Vec<Owner>,
+    fates: Fates,
     /// As the table has it.
     pub stored: Dossier<D::Memory>,
     record: Record<D::Memory>,
     /// As the pass found it: `take_up` may empty the record, and `write` then stores that.
-    already_journalled: BTreeSet<String>,
+    already_told: Told,
     hints: BTreeSet<String>,
     mode: Mode,
 }
@@ -45,6 +48,8 @@ pub struct Pass<'a, D: Domain> {
 pub struct Prior {
     pub hints: BTreeSet<String>,
     pub sightings: Sightings,
+    /// That look could not tell mass drift from any other, so the pass may not write even if the policy is good now.
+    pub bad_policy: Option<BadPolicy>,
 }
 
 pub enum Ending<Step> {
@@ -80,6 +85,8 @@ pub struct Conclusion {
     pub findings: Vec<Finding>,
     /// The changes that need no further look.
     closed: Vec<Change>,
+    /// The holds whose drift the spec now declares.
+    adopted: Vec<Hold>,
 }
 
 impl<'a, D: Domain> Pass<'a, D> {
@@ -87,6 +94,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         engine: &'a Engine<D>,
         owner: &'a Owner,
         stored: Dossier<D::Memory>,
+        controls: Arc<Controls>,
         prior: Prior,
         mode: Mode,
         clock: Clock,
@@ -100,16 +108,25 @@ impl<'a, D: Domain> Pass<'a, D> {
             ledger,
             attempts: Vec::new(),
             concerns_others: false,
+            controls: with_policy_of(controls, &prior.bad_policy),
+            bad_policy: prior.bad_policy,
+            sharers: Vec::new(),
+            fates: Fates::default(),
             stored,
-            already_journalled: record.journalled.clone(),
+            already_told: record.told.clone(),
             record,
             hints: prior.hints,
             mode,
         }
     }
 
+    pub fn set_controls(&mut self, controls: Controls) {
+        self.controls = with_policy_of(controls.into(), &self.bad_policy);
+    }
+
     /// Drops what we knew under another object or another desired state.
     pub fn take_up(&mut self, wants: &Wants<D::Desired>) {
+        self.sharers.clone_from(&wants.sharers);
         if self.record.uid != wants.uid {
             self.record = Record { uid: wants.uid.clone(), ..Record::default() };
         }
@@ -130,7 +147,12 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.engine.domain.assess(&self.subject(wants), live, self.clock.now())
     }
 
-    pub fn rule(&mut self, wants: &Wants<D::Desired>, assessment: Assessment<D>) -> Vec<Ruling<D::Step>> {
+    pub fn rule(
+        &mut self,
+        wants: &Wants<D::Desired>,
+        live: &D::Live,
+        assessment: Assessment<D>,
+    ) -> Vec<Ruling<D::Step>> {
         // A baseline is about resources that we remember.
         self.record.baseline &= !assessment.cut_short || assessment.memory != D::Memory::default();
         self.record.memory = assessment.memory;
@@ -139,18 +161,43 @@ impl<'a, D: Domain> Pass<'a, D> {
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
             self.stored.open.iter().filter(|change| !self.record.has_seen_past(change)).cloned().collect();
-        let circumstances = Circumstances {
-            changes: &recent,
-            baseline: self.record.baseline,
+        let (Record { baseline, memory, witnesses, held, breakers, .. }, now) = (&mut self.record, self.clock.now());
+        let breaker_limits = self.controls.breaker_limits();
+        breaker_limits.inspect(|limits| breakers.forget_the_old(*limits, now));
+        let situation = Situation {
+            owner: self.owner,
+            sharers: &wants.sharers,
+            labels: &wants.labels,
             report_only: wants
                 .report_only
                 .as_deref()
-                .or(wants.report_without_baseline.as_deref().filter(|_| !self.record.baseline)),
-            controller_active_at: wants.controller_active_at,
+                .or(wants.report_without_baseline.as_deref().filter(|_| !*baseline)),
+            controls: &self.controls,
             mode: self.mode,
-            now: self.clock.now(),
+            has_break_glass_roles: !self.engine.settings.break_glass_roles.is_empty(),
+            now,
         };
-        self.ledger.rule(assessment.drifts, &circumstances)
+        let circumstances = Circumstances {
+            changes: &recent,
+            baseline: *baseline,
+            controller_active_at: wants.controller_active_at,
+            held,
+            breakers,
+            breaker_limits: breaker_limits.unwrap_or_default(),
+            situation,
+        };
+        let witnesses = witnesses.see(&assessment.drifts, assessment.cut_short, &recent, now);
+        let rulings = self.ledger.rule(assessment.drifts, &witnesses, &circumstances);
+
+        if circumstances.situation.holds().next().is_none() {
+            *held = Default::default();
+        } else if !assessment.cut_short {
+            let condition_of = |resource: &_, class| D::condition(live, memory, resource, class);
+            let fates = held.after_look(self.owner, &rulings, &recent, condition_of, now);
+            self.fates.overwritten.extend(fates.overwritten);
+            self.fates.any_adopted |= fates.any_adopted;
+        }
+        rulings
     }
 
     /// Journals the plan, then takes its steps up to the first that fails.
@@ -161,24 +208,34 @@ impl<'a, D: Domain> Pass<'a, D> {
         lock: &mut Lock<'_>,
     ) -> Result<()> {
         let scopes: BTreeSet<_> = plan.iter().flat_map(|planned| &planned.scopes).collect();
-        let served = rulings.iter().filter(|ruling| scopes.contains(&ruling.drift.scope));
-        let overwrites = served.map(|ruling| self.ledger.begin(self.owner, &ruling.drift, &self.stored.open)).collect();
-        let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
+        let served: Vec<_> = rulings.iter().filter(|ruling| scopes.contains(&ruling.drift.scope)).collect();
         let (engine, owner, now) = (self.engine, self.owner, self.clock.now());
+        let fresh = served.iter().map(|ruling| &ruling.drift).filter(|drift| !self.ledger.is_under_way(drift));
+        if !engine.control.spend(&self.controls, owner, &fresh.flat_map(Drift::classes).collect(), now).await? {
+            return Ok(());
+        }
+        let overwrites = served.iter().map(|ruling| self.ledger.begin(owner, ruling, &self.stored.open)).collect();
+        let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
+        scopes.iter().for_each(|scope| self.record.witnesses.overwrite(scope));
         lock.extend().await?;
         futures::try_join!(engine.store.journal_plan(owner, now, steps, overwrites), self.save())?;
 
         let mut tried = BTreeSet::new();
         let mut failed = None;
         for Planned { step, scopes } in plan {
-            if self.clock.remaining().is_zero() {
+            if self.has_a_new_hold().await? || self.clock.remaining().is_zero() {
                 break;
             }
             lock.extend().await?;
             tracing::info!(owner = %self.owner, %step, "writing");
-            let result =
-                tokio::time::timeout(WRITE_TIMEOUT.min(self.clock.remaining()), engine.domain.apply(step)).await;
-            let result = result.unwrap_or_else(|_| Err(Failure::new(format!("AWS did not answer in time to: {step}"))));
+            let result = tokio::select! {
+                // The time first: a process that has stood still must not send a retry on a lease that has run out.
+                biased;
+                () = tokio::time::sleep(WRITE_TIMEOUT.min(self.clock.remaining())) => {
+                    Err(Failure::new(format!("AWS did not answer in time to: {step}")))
+                }
+                result = engine.domain.apply(step) => result,
+            };
             tried.extend(scopes);
             failed = result.as_ref().err().map(|failure| (scopes, failure.message.clone()));
             self.hints.extend(result.clone().ok().flatten());
@@ -192,6 +249,12 @@ impl<'a, D: Domain> Pass<'a, D> {
             self.ledger.failed(scopes, &message);
         }
         Ok(())
+    }
+
+    async fn has_a_new_hold(&self) -> Result<bool> {
+        let holds = self.engine.store.holds().await?;
+        let is_ours = |hold: &&Hold| self.sharers.iter().chain([self.owner]).any(|owner| hold.scope.covers(owner));
+        Ok(holds.iter().filter(is_ours).any(|hold| !self.controls.holds.contains(hold)))
     }
 
     pub fn has_created(&self) -> bool {
@@ -208,8 +271,8 @@ impl<'a, D: Domain> Pass<'a, D> {
     pub fn conclude(&mut self, ending: Ending<D::Step>) -> Conclusion {
         let (owner, changes) = (self.owner, self.stored.open.clone());
         let unconfirmed = |outcome, cause| self.ledger.unconfirmed(owner, &changes, outcome, cause);
-        let mut closed = changes.clone();
-        let findings = match &ending {
+        let (mut closed, mut adopted, now) = (changes.clone(), Vec::new(), self.clock.now());
+        let mut findings = match &ending {
             Ending::Absent => unconfirmed(Outcome::Deferred, "the object is gone"),
             Ending::Inconclusive { outcome, reason } => {
                 if *outcome != Outcome::Reported {
@@ -225,25 +288,44 @@ impl<'a, D: Domain> Pass<'a, D> {
                     findings = unconfirmed(Outcome::Deferred, "the resources are no longer ours");
                     self.ledger = Ledger::new(Vec::new(), Sightings::new());
                 }
+                self.ledger.update(&mut self.record.breakers, rulings, &changes, now);
                 findings.extend(self.ledger.account(owner, rulings, &changes));
 
                 // A notice is told once; other drift keeps its change, and so its actor, while it stands.
                 let drifts = || rulings.iter().map(|ruling| &ruling.drift);
                 let standing = || drifts().filter(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
                 closed.retain(|change| !standing().any(|drift| drift.explanation(&changes) == Some(change)));
-                if !drifts().any(|drift| drift.breaks_sync()) {
-                    self.record.baseline = true;
+                if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
+                    closed.clear();
+                }
+                self.record.baseline |= !rulings.iter().any(Ruling::breaks_sync);
+                // Not with ignored drift, whose latest change may be by someone who is not exempt.
+                if !drifts().any(Drift::breaks_sync) {
                     self.record.in_sync_at = Some(*began);
                 }
+                adopted = self.adopted_holds(rulings, *began);
                 findings
             }
         };
-        if findings.iter().all(|finding| finding.outcome != Outcome::Unknown) {
-            let standing = findings.iter().filter(|finding| finding.outcome.stands());
-            self.record.journalled = standing.map(digest::text).collect();
+        for finding in findings.iter_mut().filter(|it| matches!(it.outcome, Outcome::Repaired | Outcome::Replaced)) {
+            finding.repaired_at = Some(now);
         }
+        findings.extend(report::merge(self.fates.overwritten.clone()));
+        findings.extend(adopted.iter().map(|hold| {
+            let reason = format!("the spec now declares all that was held, so {hold} has closed");
+            Finding::about_owner(owner, Outcome::Reported, reason).under(Rule::ADOPTED_HOLD)
+        }));
+        self.record.told = self.already_told.after(&findings, self.record.breakers.is_any_open());
         self.record.rebuilding.clone_from(&self.ledger.mandates);
-        Conclusion { findings, closed }
+        Conclusion { findings, closed, adopted }
+    }
+
+    /// A wider hold covers others too, and one set since the look `began` may be for a change that it did not see.
+    fn adopted_holds(&self, rulings: &[Ruling<D::Step>], began: Timestamp) -> Vec<Hold> {
+        let is_open = |ruling: &Ruling<D::Step>| ruling.breaks_sync() && ruling.permit != Permit::Go;
+        let is_adopted = self.fates.any_adopted && self.fates.overwritten.is_empty() && !rulings.iter().any(is_open);
+        let own = self.controls.holds_over(self.owner).filter(|hold| matches!(hold.scope, Scope::Owner(_)));
+        own.filter(|hold| is_adopted && hold.since < began).cloned().collect()
     }
 
     pub fn is_of_stored_spec(&self, ending: &Ending<D::Step>) -> bool {
@@ -259,15 +341,16 @@ impl<'a, D: Domain> Pass<'a, D> {
     }
 
     pub async fn commit(&mut self, conclusion: &Conclusion, lock: &mut Lock<'_>) -> Result<()> {
-        let (store, now) = (&self.engine.store, self.clock.now());
-        let entries: Vec<Entry> = (conclusion.findings.iter())
-            .filter(|finding| {
-                finding.outcome != Outcome::Deferred && !self.already_journalled.contains(&digest::text(finding))
-            })
-            .map(Entry::Finding)
-            .collect();
+        let Engine { store, settings, .. } = self.engine;
+        let mut news = self.already_told.news(&conclusion.findings);
+        // Every sweep would tell of it again.
+        news.retain(|finding| finding.outcome != Outcome::Unknown || lock.is_marked());
         lock.extend().await?;
-        try_join_all(entries.iter().map(|entry| store.journal(self.owner, now, entry))).await?;
+        store.tell(self.owner, self.clock.now(), &news, &settings.channels()).await?;
+        for hold in &conclusion.adopted {
+            store.replace_hold(hold, None).await?;
+            store.journal(self.owner, self.clock.now(), &Entry::Release { hold, by: "adoption" }).await?;
+        }
         self.save().await?;
         store.close_changes(self.owner, &conclusion.closed).await
     }
@@ -275,7 +358,7 @@ impl<'a, D: Domain> Pass<'a, D> {
     pub fn into_prior(self) -> Prior {
         let mut hints = self.hints;
         hints.extend(self.record.memory.ids());
-        Prior { hints, sightings: self.ledger.sightings }
+        Prior { hints, sightings: self.ledger.sightings, bad_policy: self.controls.policy.clone().err() }
     }
 
     async fn save(&mut self) -> Result<()> {
@@ -303,4 +386,11 @@ impl<'a, D: Domain> Pass<'a, D> {
         let Self { owner, record, hints, attempts, .. } = self;
         Subject { owner, desired: &wants.desired, memory: &record.memory, hints, attempts }
     }
+}
+
+fn with_policy_of(mut controls: Arc<Controls>, earlier: &Option<BadPolicy>) -> Arc<Controls> {
+    if let Some(bad) = earlier {
+        Arc::make_mut(&mut controls).policy = Err(bad.clone());
+    }
+    controls
 }

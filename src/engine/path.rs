@@ -60,8 +60,12 @@ impl<D: Domain> Engine<D> {
 
     async fn pass(&self, owner: &Owner, lock: &mut Lock<'_>, prior: Prior, clock: Clock) -> Result<Checked> {
         let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
-        let (dossier, declared) = futures::join!(self.store.dossier(owner), clock.in_time(self.domain.desired(owner)));
-        let mut pass = Pass::new(self, owner, dossier?, prior, mode, clock);
+        let (dossier, controls, declared) = futures::join!(
+            self.store.dossier(owner),
+            self.control.read(clock),
+            clock.in_time(self.domain.desired(owner))
+        );
+        let mut pass = Pass::new(self, owner, dossier?, controls?.into(), prior, mode, clock);
         let ending = match Ending::unless_wanted(declared) {
             Ok(wants) => converge(&mut pass, wants, lock).await?,
             Err(ending) => ending,
@@ -93,7 +97,10 @@ async fn converge<D: Domain>(
         let mut assessment = pass.assess(&wants, &live);
         if !std::mem::take(&mut is_first_round) || assessment.drifts.iter().any(|drift| drift.breaks_sync()) {
             // What we compare must be younger than what we saw, or we could undo the controller's work.
-            let fresh = match Ending::unless_wanted(clock.in_time(pass.engine.domain.desired(pass.owner)).await) {
+            let Engine { domain, control, .. } = pass.engine;
+            let (declared, controls) = futures::join!(clock.in_time(domain.desired(pass.owner)), control.read(clock));
+            pass.set_controls(controls?);
+            let fresh = match Ending::unless_wanted(declared) {
                 Ok(fresh) => fresh,
                 // The controller is about to run, and only this pass may clear up a twin of what it has just created.
                 Err(Ending::Inconclusive { outcome: Outcome::Deferred, .. })
@@ -121,7 +128,7 @@ async fn converge<D: Domain>(
         }
 
         let cut_short = assessment.cut_short;
-        let rulings = pass.rule(&wants, assessment);
+        let rulings = pass.rule(&wants, &live, assessment);
         let plan = D::plan(&live, &rulings, &pass.attempts);
         let pause = if plan.is_empty() {
             match patience.wait_for(&rulings).filter(|wait| *wait + POLL < clock.remaining()) {

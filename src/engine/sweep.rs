@@ -1,40 +1,39 @@
-//! The sweep: every owner is read without a lock, and those that differ go down the path.
+//! The sweep: every owner is read without a lock, and then those that differ go down the path.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::{StreamExt, future::ready, stream};
+use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
-    Declared, Domain, Engine, Listed, Survey,
-    pass::{Ending, Pass, Prior},
+    Domain, Engine, Listed, Survey,
+    glance::{Differing, Glance, Shared},
 };
 use crate::{
-    change::Change,
     clock::{Clock, elapsed},
-    drift::Remedy,
+    drift::{Remedy, State},
     failure::Result,
     owner::Owner,
-    report::{Blame, Finding, Outcome, Report},
-    state::{Claim, Lock, SweepPosition},
+    policy::{Mode, Stop, Tally},
+    report::{Blame, Finding, Outcome, Report, Rule},
+    state::{Claim, Cycle, Lock, SweepPosition},
     trigger::SweepStart,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
-const LOCK_POLL: Duration = Duration::from_millis(200);
-/// An event's repair seldom holds an owner's lock for longer.
-const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// No owner is started with less time left than this, or than a third of the whole.
 const TIME_FOR_AN_OWNER: Duration = Duration::from_secs(60);
+/// To confirm, to read back, and one to spare.
+const LOOKS_PER_REPAIR: u32 = 3;
 /// How long a change that led to no owner waits for a sweep that could read them all.
 const UNCLAIMED_CHANGE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// What all of one sweep's owners share.
-struct Shared<D: Domain> {
-    directory: D::Directory,
-    /// Changes that led to no owner, and may explain anyone's drift.
-    changes: Vec<Change>,
-    abandoned: Vec<Owner>,
-    clock: Clock,
+/// What the looks without a lock have found.
+#[derive(Default)]
+struct Glances {
+    differing: Vec<Differing>,
+    /// Those that could be judged.
+    read: BTreeSet<Owner>,
+    not_reached: BTreeSet<Owner>,
 }
 
 impl<D: Domain> Engine<D> {
@@ -43,7 +42,7 @@ impl<D: Domain> Engine<D> {
         let lock = match start {
             SweepStart::Scheduled => self.store.lock(&sweeper, Claim::Yield, clock).await?,
             SweepStart::SharedCheck => self.store.lock(&sweeper, Claim::Mark, clock).await?,
-            SweepStart::Requested => self.await_lock(&sweeper, Claim::Yield, clock.budget() / 2, clock).await?,
+            SweepStart::Requested => self.store.await_lock(&sweeper, Claim::Yield, clock.budget() / 2, clock).await?,
         };
         let mut report = Report::default();
         let Some(mut lock) = lock else {
@@ -58,7 +57,7 @@ impl<D: Domain> Engine<D> {
             };
             let released = lock.release().await;
             report.supersede(swept?);
-            if released? || !has_time_for_an_owner(clock) {
+            if released? || spare_time(clock).is_zero() {
                 return Ok(report);
             }
         }
@@ -66,12 +65,14 @@ impl<D: Domain> Engine<D> {
 
     async fn sweep_once(&self, cluster: &Owner, clock: Clock) -> Result<Report> {
         let (started_at, sweeper) = (clock.now(), self.sweeper());
-        let (resumed, dossier, abandoned) = futures::try_join!(
+        let (resumed, dossier, abandoned, controls) = futures::try_join!(
             self.store.sweep_position(&sweeper),
-            self.store.dossier::<D::Memory>(&sweeper),
+            self.store.dossier::<()>(&sweeper),
             self.store.abandoned_locks(started_at),
+            self.control.read(clock),
         )?;
-        let shared = Shared { directory: D::Directory::default(), changes: dossier.open, abandoned, clock };
+        let (directory, controls) = (D::Directory::default(), Arc::new(controls));
+        let shared = Shared { directory, changes: dossier.open, abandoned, controls, clock };
         let mut report = Report::default();
         let Survey { mut owners, orphans, unread } = match clock.in_time(self.domain.survey(&shared.directory)).await {
             Ok(survey) => survey,
@@ -81,175 +82,161 @@ impl<D: Domain> Engine<D> {
             }
         };
 
-        owners.retain(|listed| resumed.as_ref().is_none_or(|position| listed.owner > position.after));
+        let is_resumed = resumed.is_some();
+        let mut position = resumed.unwrap_or_else(|| SweepPosition::start(started_at));
+        let listed: BTreeSet<Owner> = owners.iter().map(|listed| listed.owner.clone()).collect();
+        owners.retain(|listed| position.is_ahead(&listed.owner) || position.pending.contains(&listed.owner));
         owners.sort_by(|a, b| a.owner.cmp(&b.owner));
-        let stopped_after = self.sweep_owners(owners, &shared, &mut report).await;
-        report.add(unread);
+        let glances = self.glance_at_all(owners, &shared, &mut report).await;
+        let stop = self.watch_for_mass_drift(&glances, &listed, &mut position, &shared).await?;
+        let unconfirmed = self.confirm_all(glances.differing, &shared, &mut report).await;
+        report.findings.sort_by(|a, b| a.owner.cmp(&b.owner));
+        let holds = shared.controls.holds.iter().map(|hold| &hold.scope);
+        let in_use =
+            holds.filter(|scope| report.findings.iter().any(|it| scope.covers(&it.owner) && may_hide_drift(it)));
+        position.so_far.holds_in_use.extend(in_use.cloned());
+
+        let mut unowned = unread;
+        unowned.extend(
+            stop.map(|stop| Finding::about_owner(cluster, Outcome::Deferred, stop.reason()).under(Rule::MASS_DRIFT)),
+        );
         for (owner, drift) in &orphans {
             let Remedy::Report(reason) = &drift.remedy else { continue };
             let blame = Blame::of(drift.explanation(&shared.changes));
-            report.add([Finding::about_drift(owner, drift, blame, Outcome::Reported, reason)]);
+            unowned.push(Finding::about_drift(owner, drift, blame, Outcome::Reported, reason));
         }
+        self.store.tell_once(&sweeper, cluster, clock.now(), &unowned, &self.settings.channels()).await?;
+        report.add(unowned);
+        position.so_far.unknown_owners += report.unknown_owners();
+        report.complete &= position.so_far.unknown_owners == 0;
 
-        report.complete &= resumed.as_ref().is_none_or(|position| position.complete_so_far);
-        let cycle_started_at = resumed.as_ref().map(|position| position.started_at);
-        if let Some(after) = stopped_after {
-            let reason = format!("the sweep ran out of time after {after}; the next one goes on from there");
-            let started_at = cycle_started_at.unwrap_or(started_at);
-            let position = SweepPosition { after, started_at, complete_so_far: report.complete };
+        let left = glances.not_reached.len() + unconfirmed.len();
+        if left > 0 {
+            position.advance(&listed, glances.not_reached, unconfirmed);
             self.store.set_sweep_position(&sweeper, Some(&position), clock.now()).await?;
             report.complete = false;
+            let reason = format!("the sweep ran out of time with {left} owners left; the next one goes on from there");
             report.add([Finding::about_owner(cluster, Outcome::Deferred, reason)]);
             return Ok(report);
         }
-        if resumed.is_some() {
+        let cycle = Cycle { owners: listed.len(), ..position.so_far };
+        self.store.finish_cycle(D::NAME, &cycle, clock.now()).await?;
+        if is_resumed {
             self.store.set_sweep_position(&sweeper, None, clock.now()).await?;
         }
-        let were_all_read =
-            report.complete && report.findings.iter().all(|finding| finding.outcome != Outcome::Deferred);
+        let were_all_read = report.complete && !report.findings.iter().any(Finding::is_interim);
         let dealt_with = shared.changes.iter().filter(|change| {
             (were_all_read || elapsed(change.at, started_at) > UNCLAIMED_CHANGE_LIFETIME)
-                && cycle_started_at.is_none_or(|started_at| change.at < started_at)
+                && (!is_resumed || change.at < cycle.started_at)
                 && !orphans.iter().any(|(_, drift)| drift.is_explained_by(change))
         });
         self.store.close_changes(&sweeper, dealt_with).await?;
         Ok(report)
     }
 
-    /// Returns the last owner that was checked, if time ran out before the rest.
-    async fn sweep_owners(
-        &self,
-        owners: Vec<Listed<D::Desired>>,
-        shared: &Shared<D>,
-        report: &mut Report,
-    ) -> Option<Owner> {
-        // An owner's look has about five calls in flight; more owners would only queue at the cap.
-        let concurrency = (self.settings.call_rate.get() as usize / 5).clamp(1, 32);
-        let mut owners = owners.into_iter().peekable();
-        let mut last_started: Option<Owner> = None;
-        // Kind by kind, so that a network or an export is whole before the routes that lean on it.
-        while let Some(kind) = owners.peek().map(|listed| listed.owner.kind) {
-            let startable = std::iter::from_fn(|| {
-                let may_start = last_started.is_none() || has_time_for_an_owner(shared.clock);
-                let listed = owners.next_if(|listed| may_start && listed.owner.kind == kind)?;
-                last_started = Some(listed.owner.clone());
-                Some(listed)
-            });
-            let checks = stream::iter(startable).map(|listed| async {
-                let owner = listed.owner.clone();
-                let findings = self.sweep_owner(listed, shared).await;
-                findings.unwrap_or_else(|failure| vec![Finding::about_owner(&owner, Outcome::Unknown, failure)])
-            });
-            (checks.buffer_unordered(concurrency))
-                .for_each(|findings| {
+    /// Stops in time to deal with those that differ.
+    async fn glance_at_all(&self, owners: Vec<Listed<D::Desired>>, shared: &Shared<D>, report: &mut Report) -> Glances {
+        let (clock, mut owners) = (shared.clock, owners.into_iter());
+        let (began, mut glances, mut running, mut done) = (clock.now(), Glances::default(), FuturesUnordered::new(), 0);
+        loop {
+            let looks_owed = glances.differing.len() as u32 * LOOKS_PER_REPAIR;
+            let has_time = done == 0 || spare_time(clock) > elapsed(began, clock.now()) / done * looks_owed;
+            let room = if has_time { self.concurrency() - running.len() } else { 0 };
+            running.extend(owners.by_ref().take(room).map(|listed| self.try_glance(listed, shared)));
+            let Some((owner, glance)) = running.next().await else { break };
+            done += 1;
+            match glance {
+                Glance::Differs(differing) => {
+                    glances.read.insert(owner);
+                    glances.differing.push(*differing);
+                }
+                Glance::Done(findings) => {
+                    if !findings.iter().any(|finding| finding.outcome == Outcome::Unknown || finding.is_interim()) {
+                        glances.read.insert(owner);
+                    }
                     report.checked += 1;
                     report.add(findings);
-                    ready(())
-                })
-                .await;
-            if owners.peek().is_some() && !has_time_for_an_owner(shared.clock) {
-                return last_started;
+                }
             }
         }
-        report.findings.sort_by(|a, b| a.owner.cmp(&b.owner));
-        None
+        Glances { not_reached: owners.map(|listed| listed.owner).collect(), ..glances }
     }
 
-    async fn sweep_owner(
+    async fn try_glance(&self, listed: Listed<D::Desired>, shared: &Shared<D>) -> (Owner, Glance) {
+        let owner = listed.owner.clone();
+        let glance = self.glance_at(listed, shared).await;
+        let unknown = |failure| Glance::Done(vec![Finding::about_owner(&owner, Outcome::Unknown, failure)]);
+        let glance = glance.unwrap_or_else(unknown);
+        (owner, glance)
+    }
+
+    /// Stores the stop before the sweep's first write, and returns it if it is in force.
+    async fn watch_for_mass_drift(
         &self,
-        Listed { owner, declared, hints }: Listed<D::Desired>,
+        glances: &Glances,
+        listed: &BTreeSet<Owner>,
+        position: &mut SweepPosition,
         shared: &Shared<D>,
-    ) -> Result<Vec<Finding>> {
-        let clock = shared.clock;
-        let prior = Prior { hints, ..Prior::default() };
-        let mut pass =
-            Pass::new(self, &owner, self.store.dossier(&owner).await?, prior, self.settings.sweep_mode, clock);
-        let ending = glance(&mut pass, declared, &shared.directory).await;
+    ) -> Result<Option<Stop>> {
+        let (Ok(policy), Mode::Enforce) = (&shared.controls.policy, self.settings.mode) else { return Ok(None) };
+        let read_first = glances.read.iter().filter(|owner| position.is_ahead(owner)).count();
+        let Tally { read, showing } = &mut position.tally;
+        *read += read_first;
+        showing.retain(|owner| !glances.read.contains(owner));
+        showing.extend(glances.differing.iter().filter(|it| it.is_suspect).map(|it| it.owner.clone()));
 
-        let drifts = match &ending {
-            Ending::Looked { rulings, .. } => rulings.iter().map(|ruling| &ruling.drift).collect(),
-            Ending::Absent | Ending::Inconclusive { .. } => Vec::new(),
+        let tally = &position.tally;
+        // A hold keeps drift from counting, and does not remove it.
+        let is_held = |owner: &Owner| {
+            shared.controls.holds_over(owner).next().is_some() && glances.differing.iter().any(|it| it.owner == *owner)
         };
-        let explaining: Vec<&Change> = drifts.iter().filter_map(|drift| drift.explanation(&shared.changes)).collect();
-        if explaining.is_empty()
-            && !drifts.iter().any(|drift| drift.breaks_sync())
-            && !shared.abandoned.contains(&owner)
-        {
-            return self.record_glance(pass, ending).await;
-        }
-
-        let mut handed_over = BTreeSet::new();
-        for change in explaining.iter().filter(|change| handed_over.insert(&change.id)) {
-            self.store.open_change(&owner, change, clock.now()).await?;
-        }
-        let claim = if explaining.is_empty() { Claim::Yield } else { Claim::Mark };
-        match self.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? {
-            Some(lock) => Ok(self.check(&owner, lock, pass.into_prior(), clock).await?.findings),
-            None => Ok(vec![Finding::about_owner(
-                &owner,
-                Outcome::Deferred,
-                "it differs, and another invocation is checking it",
-            )]),
-        }
+        let is_rid_of_it = |owner: &Owner| {
+            !listed.contains(owner)
+                || (glances.read.contains(owner) && !tally.showing.contains(owner) && !is_held(owner))
+        };
+        let next = |earlier| Stop::after(earlier, tally, is_rid_of_it, policy.mass_drift, shared.clock.now());
+        Ok(self.store.update_stop(D::NAME, next).await?.filter(|stop| stop.cleared_by.is_none()))
     }
 
-    /// Stores what a look that found nothing to repair has learned, unless someone has looked since.
-    async fn record_glance(&self, mut pass: Pass<'_, D>, ending: Ending<D::Step>) -> Result<Vec<Finding>> {
-        let (owner, clock) = (pass.owner, pass.clock);
-        // The survey's spec may be minutes old, so it does not get to replace the one in the record.
-        let is_of_stored_spec = pass.is_of_stored_spec(&ending);
-        let mut conclusion = pass.conclude(ending);
-        if pass.has_news(&conclusion)
-            && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
-        {
-            let is_current = is_of_stored_spec && !lock.is_marked() && self.store.dossier(owner).await? == pass.stored;
-            if is_current {
-                pass.commit(&conclusion, &mut lock).await?;
-            }
-            if !(is_current && lock.release().await?) {
-                conclusion.findings = self.check(owner, lock, pass.into_prior(), clock).await?.findings;
-            }
-        }
-        Ok(conclusion.findings)
-    }
+    /// Returns those that there was no time for.
+    async fn confirm_all(&self, mut differing: Vec<Differing>, shared: &Shared<D>, report: &mut Report) -> Vec<Owner> {
+        // Kind by kind, so that a network or an export is whole before the routes that lean on it. A budget may not
+        // stretch to all, though, and then access comes first.
+        let is_rationed = shared.controls.has_budgets();
+        let stage = |it: &Differing| (is_rationed && !it.has_access_drift, it.owner.kind);
+        differing.sort_by_key(|it| (stage(it), it.owner.clone()));
 
-    async fn await_lock(
-        &self,
-        owner: &Owner,
-        claim: Claim,
-        patience: Duration,
-        clock: Clock,
-    ) -> Result<Option<Lock<'_>>> {
-        let give_up_at = clock.remaining().saturating_sub(patience);
+        let (mut queue, mut running, mut latest) = (differing.into_iter().peekable(), FuturesUnordered::new(), None);
         loop {
-            let lock = self.store.lock(owner, claim, clock).await?;
-            if lock.is_some() || claim == Claim::Mark || clock.remaining() <= give_up_at {
-                return Ok(lock);
+            while running.len() < self.concurrency()
+                && (latest.is_none() || !spare_time(shared.clock).is_zero())
+                && let Some(next) = queue.next_if(|next| running.is_empty() || latest == Some(stage(next)))
+            {
+                latest = Some(stage(&next));
+                running.push(async {
+                    let owner = next.owner.clone();
+                    let findings = self.confirm(next, shared.clock).await;
+                    findings.unwrap_or_else(|failure| vec![Finding::about_owner(&owner, Outcome::Unknown, failure)])
+                });
             }
-            tokio::time::sleep(LOCK_POLL).await;
+            let Some(findings) = running.next().await else { return queue.map(|left| left.owner).collect() };
+            report.checked += 1;
+            report.add(findings);
         }
+    }
+
+    /// An owner's look has about five calls in flight; more owners would only queue at the cap.
+    fn concurrency(&self) -> usize {
+        (self.settings.call_rate.get() as usize / 5).clamp(1, 32)
     }
 }
 
-/// One look, with no lock and no write.
-async fn glance<D: Domain>(
-    pass: &mut Pass<'_, D>,
-    declared: Declared<D::Desired>,
-    directory: &D::Directory,
-) -> Ending<D::Step> {
-    let wants = match Ending::unless_wanted(Ok(declared)) {
-        Ok(wants) => wants,
-        Err(ending) => return ending,
-    };
-    pass.take_up(&wants);
-    let began = pass.clock.now();
-    match pass.observe(&wants, directory).await {
-        Ok(live) => {
-            let assessment = pass.assess(&wants, &live);
-            let cut_short = assessment.cut_short;
-            Ending::Looked { rulings: pass.rule(&wants, assessment), began, cut_short }
-        }
-        Err(failure) => Ending::unknown(failure),
+/// Whether an expired hold over this finding's owner may still be keeping traffic where it is.
+fn may_hide_drift(finding: &Finding) -> bool {
+    match finding.outcome {
+        Outcome::Repaired | Outcome::Replaced => false,
+        Outcome::Reported => finding.drift != Some(State::Extra),
+        Outcome::Requested | Outcome::Held | Outcome::Deferred | Outcome::Failed | Outcome::Unknown => true,
     }
 }
 
@@ -260,6 +247,7 @@ async fn keep_alive(lock: &mut Lock<'_>) -> Result<()> {
     }
 }
 
-fn has_time_for_an_owner(clock: Clock) -> bool {
-    clock.remaining() > TIME_FOR_AN_OWNER.min(clock.budget() / 3)
+/// What is left beyond the time to finish one owner.
+fn spare_time(clock: Clock) -> Duration {
+    clock.remaining().saturating_sub(TIME_FOR_AN_OWNER.min(clock.budget() / 3))
 }

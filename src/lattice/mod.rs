@@ -3,6 +3,7 @@
 mod api;
 mod auth_policy;
 mod certificate;
+mod condition;
 mod controller;
 mod describe;
 mod desired;
@@ -39,6 +40,7 @@ pub use self::{describe::describe_desired, ids::ids_in};
 use crate::{
     change::Change,
     cluster::Cluster,
+    drift::{Class, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Ruling, Subject, Survey, Trace},
     failure::Result,
     owner::Owner,
@@ -97,6 +99,12 @@ impl Domain for Lattice {
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
         diff::assess(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
+    }
+
+    fn condition(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {
+        let in_its_place = memory.known.get(&resource.path).map(|known| &known.id);
+        let anchor = memory.anchor.as_ref().filter(|_| resource.path.is_root()).map(|anchor| &anchor.it.id);
+        live.condition_of(in_its_place.or(anchor).or(resource.id.as_ref())?, class)
     }
 
     fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {

@@ -1,13 +1,26 @@
-//! Findings, and the report that an invocation returns and logs.
+//! The report that an invocation returns and logs, and the other forms that its findings take.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+mod finding;
+mod letter;
+pub mod message;
+pub mod metrics;
+mod rule;
+mod text;
 
-use crate::{
-    change::Change,
-    drift::{Class, Difference, Drift, Path, State},
-    owner::Owner,
-};
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+pub use finding::{Blame, Finding, Outcome, Replacement, Told, merge, supersede};
+pub use letter::{Channel, Letter};
+use metrics::Measure;
+pub use rule::Rule;
+
+use crate::{drift::json, policy::Hold};
+
+/// Below what Lambda takes as a response, and CloudWatch as one record.
+const REPLY_BYTES: usize = 5_000_000;
+const FINDING_BYTES: usize = 100_000;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -17,15 +30,50 @@ pub struct Report {
     /// How many owners were looked at.
     pub checked: usize,
     pub findings: Vec<Finding>,
+    /// How many more there are than fit. The log has them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted_findings: Option<usize>,
+    /// These two answer a person's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holds: Option<Vec<Hold>>,
+    /// For the metrics, beside what the findings tell.
+    #[serde(skip)]
+    pub measures: Vec<Measure>,
 }
 
 impl Default for Report {
     fn default() -> Self {
-        Self { version: 1, complete: true, checked: 0, findings: Vec::new() }
+        Self {
+            version: 1,
+            complete: true,
+            checked: 0,
+            findings: Vec::new(),
+            omitted_findings: None,
+            message: None,
+            holds: None,
+            measures: Vec::new(),
+        }
     }
 }
 
 impl Report {
+    pub fn answering(message: Option<String>, holds: Vec<Hold>) -> Self {
+        Self { message, holds: Some(holds), ..Self::default() }
+    }
+
+    pub fn cut_to_fit_a_reply(self) -> Self {
+        let mut bytes = 0;
+        let fitting = self.findings.iter().map(|finding| finding.abridged(FINDING_BYTES)).take_while(|finding| {
+            bytes += json(finding).to_string().len();
+            bytes <= REPLY_BYTES
+        });
+        let findings: Vec<Finding> = fitting.collect();
+        let omitted = self.findings.len() - findings.len();
+        Self { findings, omitted_findings: (omitted > 0).then_some(omitted), ..self }
+    }
+
     pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             self.complete &= finding.outcome != Outcome::Unknown;
@@ -55,9 +103,14 @@ impl Report {
         supersede(&mut self.findings, later.findings);
     }
 
+    pub fn unknown_owners(&self) -> usize {
+        let unknown = self.findings.iter().filter(|finding| finding.outcome == Outcome::Unknown);
+        BTreeSet::from_iter(unknown.map(|finding| &finding.owner)).len()
+    }
+
     pub fn log(&self) {
         for finding in &self.findings {
-            let json = serde_json::to_value(finding).expect("a finding serializes");
+            let json = json(finding.abridged(FINDING_BYTES));
             let text = |key: &str| json[key].as_str();
             tracing::warn!(
                 owner = text("owner"),
@@ -68,7 +121,10 @@ impl Report {
                 differences = %json["differences"],
                 actor = text("actor"),
                 changed_at = text("changed_at"),
+                operation = text("operation"),
+                change = text("change"),
                 outcome = text("outcome"),
+                rule = text("rule"),
                 reason = text("reason"),
                 replacement = json.get("replacement").map(tracing::field::display),
                 "finding"
@@ -78,147 +134,18 @@ impl Report {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    /// Seen by reading again.
-    Repaired,
-    /// Back, under a new ARN or DNS name that others may depend on.
-    Replaced,
-    /// The controller was asked to do what only it may.
-    Requested,
-    /// Not ours to write, or audit mode.
-    Reported,
-    /// Left for a later look.
-    Deferred,
-    Failed,
-    /// We could not tell.
-    Unknown,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{drift::Difference, owner::Owner};
 
-impl Outcome {
-    /// Whether every look gives this finding again until someone acts.
-    pub fn stands(self) -> bool {
-        matches!(self, Self::Requested | Self::Reported | Self::Failed)
+    #[test]
+    fn a_report_too_large_for_lambda_is_cut_and_says_by_how_much() {
+        let differences = vec![Difference::new("field", "x".repeat(1000), ()); 200];
+        let finding = Finding { differences, ..Finding::about_owner(&Owner::cluster("a"), Outcome::Reported, "") };
+        let reply = Report { findings: vec![finding; 60], ..Report::default() }.cut_to_fit_a_reply();
+        assert!(json(&reply).to_string().len() < 6_000_000);
+        assert_eq!(reply.findings.len() + reply.omitted_findings.unwrap(), 60);
+        assert_eq!(reply.findings[0].differences.len() + reply.findings[0].omitted_differences.unwrap(), 200);
     }
-}
-
-/// Drift, or the inability to tell. Where it concerns no one resource, `resource` to `class` are null.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub owner: Owner,
-    pub resource: Option<Path>,
-    pub id: Option<String>,
-    pub drift: Option<State>,
-    pub class: Option<Class>,
-    pub differences: Vec<Difference>,
-    #[serde(flatten)]
-    pub blame: Blame,
-    pub outcome: Outcome,
-    pub reason: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replacement: Option<Replacement>,
-}
-
-/// Who caused a drift and when, as far as the journal knows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Blame {
-    pub actor: String,
-    pub changed_at: Option<Timestamp>,
-    pub operation: Option<String>,
-    pub change: Option<String>,
-}
-
-impl Blame {
-    pub fn of(change: Option<&Change>) -> Self {
-        Self {
-            actor: change.map_or("unknown", |change| &change.actor).to_owned(),
-            changed_at: change.map(|change| change.at),
-            operation: change.map(|change| change.operation.clone()),
-            change: change.map(|change| change.id.clone()),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Replacement {
-    pub old_arn: String,
-    pub new_arn: String,
-    pub old_dns_name: Option<String>,
-    pub new_dns_name: Option<String>,
-    /// An accelerator's static IP addresses.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub old_addresses: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub new_addresses: Vec<String>,
-    /// What undrift cannot or will not bring back.
-    pub left_to_do: Vec<String>,
-}
-
-impl Finding {
-    pub fn about_owner(owner: &Owner, outcome: Outcome, reason: impl ToString) -> Self {
-        Self {
-            owner: owner.clone(),
-            resource: None,
-            id: None,
-            drift: None,
-            class: None,
-            differences: Vec::new(),
-            blame: Blame::of(None),
-            outcome,
-            reason: reason.to_string(),
-            replacement: None,
-        }
-    }
-
-    pub fn about_drift<Step>(
-        owner: &Owner,
-        drift: &Drift<Step>,
-        blame: Blame,
-        outcome: Outcome,
-        reason: impl ToString,
-    ) -> Self {
-        Self {
-            resource: Some(drift.resource.path.clone()),
-            id: drift.resource.id.clone(),
-            drift: Some(drift.state),
-            class: Some(drift.class),
-            differences: drift.differences.clone(),
-            blame,
-            ..Self::about_owner(owner, outcome, reason)
-        }
-    }
-
-    pub fn ending_in(self, outcome: Outcome, reason: &str) -> Self {
-        Self { outcome, reason: reason.to_owned(), ..self }
-    }
-
-    fn tells_same_story(&self, other: &Self) -> bool {
-        (&self.resource, &self.id, self.drift, self.class) == (&other.resource, &other.id, other.drift, other.class)
-            && (&self.blame, self.outcome, &self.reason) == (&other.blame, other.outcome, &other.reason)
-    }
-}
-
-/// Joins one owner's findings that differ only in their fields, such as the targets of one call.
-pub fn merge(findings: Vec<Finding>) -> Vec<Finding> {
-    let mut merged: Vec<Finding> = Vec::new();
-    for finding in findings {
-        match merged.iter_mut().find(|earlier| earlier.tells_same_story(&finding)) {
-            Some(earlier) => earlier.differences.extend(finding.differences),
-            None => merged.push(finding),
-        }
-    }
-    merged
-}
-
-/// Replaces the findings of one look with those of the next, keeping what was done and who did what.
-pub fn supersede(earlier: &mut Vec<Finding>, later: Vec<Finding>) {
-    earlier.retain(|finding| match finding.outcome {
-        Outcome::Repaired | Outcome::Replaced => true,
-        Outcome::Reported => {
-            finding.blame.change.is_some() && !later.iter().any(|again| again.blame.change == finding.blame.change)
-        }
-        Outcome::Requested | Outcome::Deferred | Outcome::Failed | Outcome::Unknown => false,
-    });
-    earlier.extend(later);
 }

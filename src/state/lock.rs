@@ -87,20 +87,22 @@ impl<'a> Lock<'a> {
 
     /// Makes sure that a write which starts now ends within the lease.
     pub async fn extend(&mut self) -> Result<()> {
-        if elapsed(self.clock.now(), self.lease.expires) > RENEW_BELOW {
-            return Ok(());
-        }
-        let expires = self.clock.now() + LEASE;
         let mut stored = self.lease.clone();
         for _ in 0..TRIES {
-            if self.swap(Some(&stored), &Lease { expires, ..stored.clone() }).await? {
-                // Our own count of marks stays behind, so that release still notices new ones.
-                self.lease.expires = expires;
+            // Also after a renewal, whose reply may have been long in coming.
+            if elapsed(self.clock.now(), self.lease.expires) > RENEW_BELOW {
                 return Ok(());
             }
-            stored = self.read_own().await?.ok_or_else(|| {
-                Failure::new("the lock expired and another invocation has taken over; it finishes the work")
-            })?;
+            let renewed = Lease { expires: self.clock.now() + LEASE, ..stored.clone() };
+            if self.swap(Some(&stored), &renewed).await? {
+                // Our own count of marks stays behind, so that release still notices new ones.
+                self.lease.expires = renewed.expires;
+                stored = renewed;
+            } else {
+                stored = self.read_own().await?.ok_or_else(|| {
+                    Failure::new("the lock expired and another invocation has taken over; it finishes the work")
+                })?;
+            }
         }
         Err(contended(&self.key))
     }

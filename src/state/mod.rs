@@ -1,17 +1,32 @@
 //! What undrift keeps in DynamoDB. `docs/state.md` lists the items.
 
+mod controls;
 mod lock;
+mod outbox;
+mod position;
 mod table;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{change::Change, clock::Clock, digest, drift::Path, failure::Result, owner::Owner, report::Finding};
+use crate::{
+    change::Change,
+    clock::Clock,
+    digest,
+    drift::Path,
+    engine::HeldValues,
+    failure::Result,
+    owner::Owner,
+    policy::{Breakers, Hold, Principal, Witnesses},
+    report::{Finding, Told},
+};
+pub use controls::Cycle;
 pub use lock::{Claim, Lock, WRITE_TIMEOUT};
+pub use position::SweepPosition;
 use table::{Item, Key, Retention, Table};
 
 /// A resource can become ours without an event, when the controller adopts it.
@@ -20,6 +35,7 @@ const FOREIGN_FOR: Duration = Duration::from_secs(3600);
 const CLOCK_SKEW: Duration = Duration::from_secs(10);
 /// Keeps a journalled plan far below DynamoDB's limit on an item's size.
 const DRIFTS_PER_ENTRY: usize = 100;
+const LOCK_POLL: Duration = Duration::from_millis(200);
 const RECORD: &str = "record";
 const FOREIGN: &str = "foreign";
 
@@ -41,8 +57,10 @@ pub struct Record<Memory: Default> {
     pub rebuilding: Vec<Mandate>,
     /// When the last look began, if it found nothing to repair.
     pub in_sync_at: Option<Timestamp>,
-    /// Digests of the standing findings, which are journalled only once.
-    pub journalled: BTreeSet<String>,
+    pub told: Told,
+    pub witnesses: Witnesses,
+    pub held: HeldValues,
+    pub breakers: Breakers,
     /// When the record and its bindings were last given a new time to live.
     pub renewed_at: Option<Timestamp>,
     pub memory: Memory,
@@ -61,6 +79,8 @@ pub struct Mandate {
     pub scope: Path,
     /// The resource as it was found missing.
     pub finding: Finding,
+    /// Who deleted it. The policy takes them for the author of its missing parts too.
+    pub author: Principal,
     /// That resource is back and has been reported. The scope is a part of it that is left to do.
     pub told: bool,
 }
@@ -87,14 +107,6 @@ impl Binding {
     }
 }
 
-/// Where a sweep that ran out of time goes on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SweepPosition {
-    pub after: Owner,
-    pub started_at: Timestamp,
-    pub complete_so_far: bool,
-}
-
 #[derive(Serialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub enum Entry<'a> {
@@ -105,6 +117,16 @@ pub enum Entry<'a> {
         overwrites: &'a [Finding],
     },
     Finding(&'a Finding),
+    Hold(&'a Hold),
+    Release {
+        hold: &'a Hold,
+        by: &'a str,
+    },
+    /// A mass-drift stop was cleared.
+    Resume {
+        cause: &'a str,
+        by: &'a str,
+    },
 }
 
 impl Store {
@@ -114,6 +136,23 @@ impl Store {
 
     pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
         Lock::acquire(&self.table, owner, claim, clock).await
+    }
+
+    pub async fn await_lock(
+        &self,
+        owner: &Owner,
+        claim: Claim,
+        patience: Duration,
+        clock: Clock,
+    ) -> Result<Option<Lock<'_>>> {
+        let give_up_at = clock.remaining().saturating_sub(patience);
+        loop {
+            let lock = self.lock(owner, claim, clock).await?;
+            if lock.is_some() || claim == Claim::Mark || clock.remaining() <= give_up_at {
+                return Ok(lock);
+            }
+            tokio::time::sleep(LOCK_POLL).await;
+        }
     }
 
     pub async fn abandoned_locks(&self, now: Timestamp) -> Result<Vec<Owner>> {
@@ -129,6 +168,11 @@ impl Store {
             }
         }
         Ok(dossier)
+    }
+
+    pub async fn record<Memory: Default + DeserializeOwned>(&self, owner: &Owner) -> Result<Record<Memory>> {
+        let item = self.table.get(&Key::new(owner_partition(owner), RECORD)).await?;
+        item.map_or_else(|| Ok(Record::default()), |item| item.content())
     }
 
     pub async fn save<Memory: Default + Serialize>(
@@ -201,22 +245,6 @@ impl Store {
         self.table.put(&Item::new(Key::new(id_partition(id), FOREIGN), &until), Retention::until(until)).await
     }
 
-    pub async fn sweep_position(&self, sweeper: &Owner) -> Result<Option<SweepPosition>> {
-        self.table.get(&position_key(sweeper)).await?.map(|item| item.content()).transpose()
-    }
-
-    pub async fn set_sweep_position(
-        &self,
-        sweeper: &Owner,
-        position: Option<&SweepPosition>,
-        now: Timestamp,
-    ) -> Result<()> {
-        match position {
-            Some(position) => self.put(position_key(sweeper), position, now).await,
-            None => self.table.delete(&position_key(sweeper)).await,
-        }
-    }
-
     async fn put(&self, key: Key, content: &impl Serialize, now: Timestamp) -> Result<()> {
         self.table.put(&Item::new(key, content), Retention::standard(now)).await
     }
@@ -232,8 +260,4 @@ fn id_partition(id: &str) -> String {
 
 fn open_key(owner: &Owner, change: &Change) -> Key {
     Key::new(owner_partition(owner), format!("open#{}", change.id))
-}
-
-fn position_key(sweeper: &Owner) -> Key {
-    Key::new("sweep", sweeper)
 }

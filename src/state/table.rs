@@ -1,4 +1,4 @@
-//! The table's item format, and the four calls that we make on it.
+//! The table's item format, and the calls that we make on it.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -13,6 +13,9 @@ use crate::{
 };
 
 const FORMAT_VERSION: &str = "1";
+
+/// Every lost race means that someone else got through, and a sweep has at most 32 owners in hand.
+const UPDATE_TRIES: usize = 50;
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -128,29 +131,56 @@ impl Table {
         Ok(reply.tolerate(FailureKind::ConditionFailed)?.is_some())
     }
 
+    /// Puts what `update` makes of an item in its place, starting over if someone else gets there first.
+    pub async fn update<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &Key,
+        mut update: impl FnMut(Option<T>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        for _ in 0..UPDATE_TRIES {
+            let stored = self.get(key).await?;
+            let updated = update(stored.as_ref().map(Item::content).transpose()?);
+            let is_done = match (&stored, updated.as_ref().map(|content| Item::new(key.clone(), content))) {
+                (None, None) => true,
+                (Some(stored), None) => self.delete_unchanged(stored).await?,
+                (Some(stored), Some(item)) if stored.body == item.body => true,
+                (_, Some(item)) => self.swap(stored.as_ref(), &item, Retention::FOREVER).await?,
+            };
+            if is_done {
+                return Ok(updated);
+            }
+        }
+        Err(Failure::new(format!("the table's item {} / {} kept changing; try again", key.partition, key.sort)))
+    }
+
     fn put_request(
         &self,
         item: &Item,
         keep: Retention,
     ) -> aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder {
+        let mut attributes = item.key.attributes();
+        attributes
+            .extend(keep.0.map(|time| ("expires_at".to_owned(), AttributeValue::N(time.as_second().to_string()))));
         (self.client.put_item().table_name(&self.name))
-            .set_item(Some(item.key.attributes()))
+            .set_item(Some(attributes))
             .item("format", AttributeValue::N(FORMAT_VERSION.to_owned()))
             .item("body", AttributeValue::S(item.body.clone()))
-            .item("expires_at", AttributeValue::N(keep.0.as_second().to_string()))
     }
 }
 
 /// When the table's TTL may remove an item.
 #[derive(Clone, Copy)]
-pub struct Retention(Timestamp);
+pub struct Retention(Option<Timestamp>);
 
 impl Retention {
+    /// For what keeps undrift from writing, which must not lapse unnoticed.
+    pub const FOREVER: Self = Self(None);
+
     pub fn standard(now: Timestamp) -> Self {
-        Self(now + Duration::from_secs(90 * 24 * 3600))
+        Self::until(now + Duration::from_secs(90 * 24 * 3600))
     }
 
     pub fn until(time: Timestamp) -> Self {
-        Self(time)
+        Self(Some(time))
     }
 }

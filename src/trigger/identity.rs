@@ -5,6 +5,8 @@ use std::str::FromStr;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::policy::Principal;
+
 /// An IAM role. Its path is left out: names are unique in an account, and people omit paths.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Role {
@@ -38,6 +40,13 @@ impl Identity {
     /// The stable role behind a session. A session's name and a User-Agent are the caller's to choose.
     pub fn role(&self) -> Option<Role> {
         self.session_context["sessionIssuer"]["arn"].as_str()?.parse().ok()
+    }
+
+    pub fn principal(&self, caller_account: Option<&str>) -> Principal {
+        let issuer = self.session_context["sessionIssuer"]["arn"].as_str();
+        let arn = issuer.or(self.arn.as_deref().filter(|arn| arn.contains(":iam::"))).map(str::to_owned);
+        let account = caller_account.map(|account| format!("arn:aws:iam::{account}:root"));
+        Principal(arn.or(account).into_iter().chain(self.invoked_by.clone()).collect())
     }
 
     /// `caller_account` is all that a cross-account service event says of its caller.

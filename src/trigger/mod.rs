@@ -1,4 +1,4 @@
-//! Turns the function's payload into a change, a sweep, or nothing to do.
+//! Turns the function's payload into a change, a sweep, a command, or nothing to do.
 
 mod accelerator;
 mod identity;
@@ -11,12 +11,16 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::change::Change;
+use crate::{change::Change, control::Command};
 use identity::Identity;
 pub use identity::Role;
 
+/// CloudTrail leaves out a request or a response of over 100 KB, so no real event comes near it.
+const MAX_PAYLOAD_BYTES: usize = 512 * 1024;
+
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
+    Command(Command),
     Change(Service, Change),
     Sweep(SweepStart),
     Ignored(&'static str),
@@ -47,7 +51,7 @@ pub enum SweepStart {
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{0}; send an EventBridge event that holds a CloudTrail record of VPC Lattice or Global Accelerator, \
-     a scheduled event, or {{\"action\": \"sweep\"}}"
+     a scheduled event, or an action such as {{\"action\": \"sweep\"}}"
 )]
 pub struct UnknownPayload(String);
 
@@ -73,9 +77,18 @@ struct Record {
 }
 
 pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownPayload> {
+    let bytes = payload.to_string().len();
+    if bytes > MAX_PAYLOAD_BYTES {
+        return Err(UnknownPayload(format!("the payload has {bytes} bytes, and the limit is {MAX_PAYLOAD_BYTES}")));
+    }
     match payload.get("action") {
         Some(action) if action == "sweep" => return Ok(Trigger::Sweep(SweepStart::Requested)),
-        Some(action) => return Err(UnknownPayload(format!("the action {action} is not known"))),
+        Some(_) => {
+            let command = serde_json::from_value(payload).map(Trigger::Command);
+            return command.map_err(|error| {
+                UnknownPayload(format!("the action is neither `sweep` nor a valid command ({error})"))
+            });
+        }
         None => {}
     }
     let event: EventBridgeEvent = serde_json::from_value(payload)
@@ -119,12 +132,14 @@ fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPa
     if !is_watched {
         return Ok(Trigger::Ignored("the controller builds no such resource"));
     }
+    let caller_account = record.additional_event_data["callerAccountId"].as_str();
     Ok(Trigger::Change(
         service,
         Change {
             id: record.event_id,
             at: record.event_time,
-            actor: identity.describe(record.additional_event_data["callerAccountId"].as_str()),
+            actor: identity.describe(caller_account),
+            principal: identity.principal(caller_account),
             operation,
             resources: named.resources,
             details: named.details,

@@ -125,7 +125,7 @@ fn calls_that_change_nothing_of_ours_are_ignored() {
 fn an_unknown_payload_says_what_is_wrong_and_what_to_send() {
     let cloudtrail = "AWS API Call via CloudTrail";
     for (payload, cause) in [
-        (json!({"action": "swep"}), r#"the action "swep" is not known"#),
+        (json!({"action": "swep"}), "unknown variant `swep`"),
         (json!([1]), "not an EventBridge event"),
         (json!({}), "not an EventBridge event"),
         (json!({"source": "x", "detail-type": "Other", "detail": {}}), r#""Other" is not known"#),

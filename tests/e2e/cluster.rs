@@ -1,15 +1,12 @@
 //! What the shipped RBAC lets the function do on a real API server, and what happens without it.
 
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
-use kube::{
-    Api, Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::Api;
 use serde_json::json;
 
 use crate::{
     support::{World, fixture, respond, tag_key},
-    tools::{eventually, on_a_real_cluster},
+    tools::{client_of, eventually, on_a_real_cluster},
 };
 
 /// One test, because each would cost an API server.
@@ -39,11 +36,15 @@ async fn the_cluster_follows_a_rebuilt_service(world: &World) {
         let records = get("DNSEndpoint", &format!("{name}-dns")).await;
         assert_eq!(records["spec"]["endpoints"][0]["targets"], json!([dns_name]));
         world.assert_at_rest().await;
+
+        let events = world.cluster.list("Event").await.unwrap();
+        let told = events.iter().filter(|event| event["involvedObject"]["uid"] == route["metadata"]["uid"]);
+        assert!(Vec::from_iter(told.map(|event| &event["reason"])).contains(&&json!("DriftReplaced")), "{events:?}");
     }
 }
 
 async fn a_denied_read_is_unknown(world: &World) {
-    let bindings = bindings(world).await;
+    let bindings = Api::<ClusterRoleBinding>::all(client_of(world, None).await);
     let mut binding = bindings.get("undrift").await.unwrap();
     bindings.delete("undrift", &Default::default()).await.unwrap();
     // The server's authorizer hears of a change a moment later.
@@ -65,11 +66,4 @@ async fn a_denied_read_is_unknown(world: &World) {
     bindings.create(&Default::default(), &binding).await.unwrap();
     eventually("the function is let in", async || world.sweep().await.complete.then_some(())).await;
     world.assert_looks_like(&declared, "with the binding back");
-}
-
-async fn bindings(world: &World) -> Api<ClusterRoleBinding> {
-    let kubeconfig = Kubeconfig::read_from(world.cluster.kubeconfig()).unwrap();
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
-    config.proxy_url = None;
-    Api::all(Client::try_from(config).unwrap())
 }

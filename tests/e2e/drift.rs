@@ -63,7 +63,7 @@ async fn a_sweep_alone_undoes_each_drift_and_leaves_what_is_not_ours_to_remove()
 
 async fn go_through_every_change(cue: Cue) {
     let estate = Estate::of_examples();
-    let world = World::converged_with(on_a_real_cluster(), estate.objects()).await;
+    let world = World::converged_with(on_a_real_cluster(), estate.objects()).await.without_brakes().await;
     let mut boto3 = estate.boto3(world.env());
     let declared = world.hand.picture();
 

@@ -7,7 +7,9 @@
 mod support;
 
 mod cluster;
+mod deploy;
 mod drift;
+mod rights;
 mod serve;
 mod state;
 mod tools;

@@ -37,7 +37,7 @@ async fn a_change_is_undone_from_outside_and_sigterm_leaves_no_process() {
     let update_by =
         |caller| json!({"service": "vpc-lattice", "operation": "UpdateRule", "caller": caller, "write": true});
     let mut writes = calls(&endpoint);
-    writes.retain(|call| call["write"] == true && call["service"] != "dynamodb");
+    writes.retain(|call| call["write"] == true && call["service"] == "vpc-lattice");
     // The sandbox builds the estate in the controller's name, before all else.
     writes.retain(|call| call["caller"] != "controller");
     assert_eq!(writes[writes.len() - 2..], [update_by("operator"), update_by("undrift")]);

@@ -51,6 +51,8 @@ async fn start(latency: Duration) -> (World, Table) {
     let template: Value = serde_saphyr::from_str(&template).unwrap();
     let mut definition = template["Resources"]["Table"]["Properties"].clone();
     let expiry = definition.as_object_mut().unwrap().remove("TimeToLiveSpecification").unwrap();
+    // These two are calls of their own, and no part of CreateTable.
+    definition.as_object_mut().unwrap().remove("PointInTimeRecoverySpecification").unwrap();
     definition["TableName"] = TABLE.into();
 
     let mut options = World::options();

@@ -8,6 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
@@ -32,7 +36,7 @@ const EXAMPLES: [&str; 11] = [
     "nginx-server-tls-passthrough",
 ];
 
-fn required(name: &str) -> PathBuf {
+pub fn required(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make test` sets it")).into()
 }
 
@@ -50,6 +54,16 @@ pub fn real_crds() -> Option<PathBuf> {
 
 pub fn on_a_real_cluster() -> Options {
     Options { cluster: Backend::Real { assets: assets(), crds: real_crds() }, ..World::options() }
+}
+
+/// An admin, or someone who is in nothing but this group.
+pub async fn client_of(world: &World, group: Option<&str>) -> Client {
+    let kubeconfig = Kubeconfig::read_from(world.cluster.kubeconfig()).unwrap();
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+    config.proxy_url = None;
+    config.auth_info.impersonate = group.map(|_| "someone".to_owned());
+    config.auth_info.impersonate_groups = group.map(|group| vec![group.to_owned()]);
+    Client::try_from(config).unwrap()
 }
 
 /// Manifests, and the route among them that `hand.py` works on.

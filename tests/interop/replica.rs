@@ -52,7 +52,7 @@ impl Replica {
         for call in original.calls_after(self.seen) {
             let index = self.seen;
             self.seen += 1;
-            if !call.write || call.service == "dynamodb" || !(200..300).contains(&call.status) {
+            if !call.alters_a_resource() || !(200..300).contains(&call.status) {
                 continue;
             }
             let caller = Caller::ALL.into_iter().find(|caller| caller.name() == call.caller).unwrap();

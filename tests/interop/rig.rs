@@ -58,7 +58,11 @@ impl Rig {
         let binary = path_in("GATEWAY_CONTROLLER_BIN", "the AWS Gateway API Controller v2.1.3");
         let assets = path_in("KUBEBUILDER_ASSETS", "the folder that holds etcd and kube-apiserver");
         let cluster = Backend::Real { assets, crds: Some(shared().join("crds")) };
-        Self { controller: None, binary, world: World::start(Options { cluster, ..World::options() }).await }
+        Self {
+            controller: None,
+            binary,
+            world: World::start(Options { cluster, ..World::options() }).await.without_brakes().await,
+        }
     }
 
     pub fn controller(&mut self) -> &mut Controller {

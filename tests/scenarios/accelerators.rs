@@ -15,22 +15,31 @@ use crate::{
     },
 };
 
-const OWNER: &str = "globalaccelerator/edge/web";
+pub const OWNER: &str = "globalaccelerator/edge/web";
 const CONTROLLER: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 
-async fn edge() -> World {
+pub async fn edge() -> World {
     World::converged(fixture("edge")).await
 }
 
 fn turn_dial_down(world: &World) {
-    edit(&world.hand, "UpdateEndpointGroup", &group(&world.hand, 80), json!({"TrafficDialPercentage": 0}));
+    set_dial(world, Caller::Operator, 0);
+}
+
+pub fn set_dial(world: &World, caller: Caller, percent: u8) {
+    let input = json!({"TrafficDialPercentage": percent});
+    edit(&world.console(caller), "UpdateEndpointGroup", &group(&world.hand, 80), input);
+}
+
+pub fn dial(world: &World) -> f64 {
+    group(&world.hand, 80)["TrafficDialPercentage"].as_f64().unwrap()
 }
 
 async fn object(world: &World) -> Value {
     world.cluster.get("GlobalAccelerator", "edge", "web").await.unwrap().unwrap()
 }
 
-fn wakings(world: &World) -> usize {
+pub fn wakings(world: &World) -> usize {
     world.cluster.requests().iter().filter(|request| request.verb == "patch").count()
 }
 
@@ -107,8 +116,7 @@ async fn swapped_ports_go_back_to_their_own_listeners_with_no_write_refused() {
         let mark = world.mark();
         world.sweep().await;
         assert_eq!(arns(&world), before);
-        let writes: Vec<_> =
-            world.calls_since(mark).into_iter().filter(|call| call.write && call.service != "dynamodb").collect();
+        let writes: Vec<_> = world.calls_since(mark).into_iter().filter(|call| call.alters_a_resource()).collect();
         assert!(writes.iter().all(|call| call.status == 200 && call.operation.starts_with("Update")), "{writes:?}");
         assert_eq!(writes.iter().any(|call| call.input["PortRanges"][0]["FromPort"] == 65535), must_park);
     }

@@ -30,7 +30,10 @@ async fn die_on_last_event(world: &World) {
 
 #[tokio::test]
 async fn a_rebuild_that_is_killed_after_any_kind_of_write_is_finished_without_duplicates() {
-    let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_secs(3600)).await;
+    let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_secs(3600))
+        .await
+        .without_brakes()
+        .await;
     let declared = world.hand.picture();
     for operation in REBUILD {
         tear_down_orders(&world.hand);

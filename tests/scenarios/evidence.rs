@@ -37,6 +37,8 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
         "operation": "UpdateRule",
         "change": event["detail"]["eventID"],
         "outcome": "repaired",
+        "rule": "default",
+        "repaired_at": report.findings[0]["repaired_at"].as_str().unwrap(),
         "reason": "read back and found as declared",
     });
     assert_eq!((report.checked, &report.findings[..]), (1, &[expected][..]));

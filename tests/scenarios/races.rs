@@ -136,54 +136,57 @@ async fn a_change_that_arrives_just_as_the_lock_is_let_go_is_repaired() {
     assert_eq!(world.stored("lock").len(), 0);
 }
 
+pub async fn race_the_controller_to_a_group(spec_moves: bool) -> World {
+    let world = World::orders().await;
+    let controller = world.console(Caller::Controller);
+    let original = world.hand.group("shop-orders-next");
+    let twin = json!({
+        "name": "k8s-shop-orders-next-controller",
+        "type": "IP",
+        "config": original["config"],
+        "tags": world.hand.tags(&original),
+    });
+    world.break_rule(1);
+    world.hand.delete_group(&original);
+    let pause = world.on("CreateTargetGroup", Effect::PauseAfter);
+    let meanwhile = async {
+        pause.reached().await;
+        let ours = world.hand.group("shop-orders-next");
+        controller.change("CreateTargetGroup", twin);
+        if !spec_moves {
+            return pause.resume();
+        }
+        let mut route = world.cluster.get("HTTPRoute", "shop", "orders").await.unwrap().unwrap();
+        route["spec"]["rules"][0]["backendRefs"][1]["weight"] = 5.into();
+        world.patch_route(json!({"spec": route["spec"]})).await;
+        // Once we have seen that the controller is behind, it catches up, and happens to pick our group.
+        let second_reading =
+            world.faults.add(Fault::new(Effect::Pause).service("kubernetes").containing("httproutes").skip(1).times(1));
+        pause.resume();
+        second_reading.reached().await;
+        let action = forward(&[(&world.hand.group("shop-orders"), 1), (&ours, 5)]);
+        controller.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+        let pods = world.cluster.get("EndpointSlice", "shop", "orders-next-sandbox").await.unwrap().unwrap();
+        let targets: Vec<_> = pods["endpoints"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|pod| json!({"id": pod["addresses"][0], "port": 8080}))
+            .collect();
+        for group in world.hand.groups("shop-orders-next") {
+            controller.edit("RegisterTargets", &group, json!({"targets": targets}));
+        }
+        world.take_up_specs().await;
+        second_reading.resume();
+    };
+    tokio::join!(world.deliver(), meanwhile);
+    world
+}
+
 #[tokio::test]
 async fn our_new_group_gives_way_to_one_that_the_controller_made_at_the_same_time() {
     for spec_moves in [false, true] {
-        let world = World::orders().await;
-        let controller = world.console(Caller::Controller);
-        let original = world.hand.group("shop-orders-next");
-        let twin = json!({
-            "name": "k8s-shop-orders-next-controller",
-            "type": "IP",
-            "config": original["config"],
-            "tags": world.hand.tags(&original),
-        });
-        world.break_rule(1);
-        world.hand.delete_group(&original);
-        let pause = world.on("CreateTargetGroup", Effect::PauseAfter);
-        let meanwhile = async {
-            pause.reached().await;
-            let ours = world.hand.group("shop-orders-next");
-            controller.change("CreateTargetGroup", twin);
-            if !spec_moves {
-                return pause.resume();
-            }
-            let mut route = world.cluster.get("HTTPRoute", "shop", "orders").await.unwrap().unwrap();
-            route["spec"]["rules"][0]["backendRefs"][1]["weight"] = 5.into();
-            world.patch_route(json!({"spec": route["spec"]})).await;
-            // Once we have seen that the controller is behind, it catches up, and happens to pick our group.
-            let second_reading = world
-                .faults
-                .add(Fault::new(Effect::Pause).service("kubernetes").containing("httproutes").skip(1).times(1));
-            pause.resume();
-            second_reading.reached().await;
-            let action = forward(&[(&world.hand.group("shop-orders"), 1), (&ours, 5)]);
-            controller.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"action": action}));
-            let pods = world.cluster.get("EndpointSlice", "shop", "orders-next-sandbox").await.unwrap().unwrap();
-            let targets: Vec<_> = pods["endpoints"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|pod| json!({"id": pod["addresses"][0], "port": 8080}))
-                .collect();
-            for group in world.hand.groups("shop-orders-next") {
-                controller.edit("RegisterTargets", &group, json!({"targets": targets}));
-            }
-            world.take_up_specs().await;
-            second_reading.resume();
-        };
-        tokio::join!(world.deliver(), meanwhile);
-
+        let world = race_the_controller_to_a_group(spec_moves).await;
         world.aws.settle();
         assert_eq!(world.hand.group("shop-orders-next")["name"], "k8s-shop-orders-next-controller");
         world.assert_at_rest().await;

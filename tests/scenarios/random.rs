@@ -190,7 +190,7 @@ fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
 async fn converges(route: &Route, changes: &[HandChange], events_arrive: bool) {
     let mut options = World::options();
     options.aws.quotas = Quotas::raised();
-    let world = World::converged_with(options, manifests(route)).await;
+    let world = World::converged_with(options, manifests(route)).await.without_brakes().await;
     let declared = world.hand.picture();
     for change in changes {
         make(&world.hand, *change);

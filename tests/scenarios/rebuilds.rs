@@ -178,7 +178,7 @@ async fn loosenings_made_just_before_the_delete_do_not_come_back() {
         |world| require_iam(world, "*"),
         |world| _ = world.hand.edit("DeleteAuthPolicy", &world.hand.service(SERVICE), json!({})),
     ];
-    let world = unseen_orders().await;
+    let world = unseen_orders().await.without_brakes().await;
     require_iam(&world, WEB);
     world.assert_at_rest().await;
     for loosen in loosenings {

@@ -113,12 +113,10 @@ async fn a_sweep_of_an_estate_at_rest_takes_no_owners_lock_and_stores_nothing() 
     let world = World::shop().await;
     let mark = world.mark();
     world.assert_at_rest().await;
-    let stores = world.calls_since(mark).into_iter().filter(|call| call.write);
-    assert!(
-        stores
-            .map(|call| call.input.to_string())
-            .all(|input| input.contains("cluster/lattice/") || input.contains("cluster/accelerator/"))
-    );
+    let stores = world.calls_since(mark).into_iter().filter(|call| call.write).map(|call| call.input.to_string());
+    for input in stores {
+        assert!(input.contains(r#"{"S":"cluster/"#) || input.contains(r#"{"S":"cycle#"#), "{input}");
+    }
 }
 
 #[tokio::test]

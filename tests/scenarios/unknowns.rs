@@ -36,7 +36,7 @@ async fn no_kubernetes_read_may_be_refused() {
     };
     assert!(resources.contains("endpointslices") && resources.contains("targetgrouppolicies"));
 
-    for resource in resources.iter().filter(|resource| *resource != "namespaces") {
+    for resource in resources.iter().filter(|resource| !["namespaces", "events"].contains(&resource.as_str())) {
         world.break_rule(1);
         world.faults.add(in_kubernetes(Effect::Error(403)).containing(format!("/{resource}")));
         assert_unknown_and_untouched(&world, resource).await;

@@ -28,7 +28,7 @@ async fn with_twelve_rules() -> World {
     objects[1]["spec"]["rules"] = (0..12).map(rule).collect();
     let mut options = World::options();
     options.aws.quotas = Quotas::raised();
-    World::converged_with(options, objects).await
+    World::converged_with(options, objects).await.without_brakes().await
 }
 
 #[tokio::test]

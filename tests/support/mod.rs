@@ -3,6 +3,7 @@
 
 pub mod accelerator_changes;
 pub mod hand_changes;
+pub mod operations;
 mod world;
 
 use std::path::{Path, PathBuf};

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, ops::Deref, time::Duration};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use undrift_sandbox::{
@@ -37,6 +38,12 @@ impl Report {
     pub fn only(&self, owner: &str, outcome: &str) -> &Value {
         assert_eq!(self.outcomes(), [(owner, outcome)], "{self:?}");
         &self.findings[0]
+    }
+
+    /// Each finding's outcome, and the rule that decided it.
+    pub fn verdicts(&self) -> Vec<String> {
+        let text = |finding: &Value, key: &str| finding[key].as_str().unwrap().to_owned();
+        self.findings.iter().map(|finding| format!("{} {}", text(finding, "outcome"), text(finding, "rule"))).collect()
     }
 
     #[track_caller]
@@ -164,17 +171,14 @@ impl World {
         self.aws.calls().split_off(mark).into_iter().filter(|call| call.caller == Caller::Undrift.name()).collect()
     }
 
-    /// The function's writes to anything in AWS but its own table, whether they succeeded or not.
+    /// The function's writes to resources in AWS, whether they succeeded or not.
     pub fn writes_since(&self, mark: usize) -> Vec<String> {
-        let writes = self.calls_since(mark).into_iter().filter(|call| call.write && call.service != "dynamodb");
+        let writes = self.calls_since(mark).into_iter().filter(Call::alters_a_resource);
         writes.map(|call| call.operation).collect()
     }
 
     pub fn refused_since(&self, mark: usize) -> Vec<Call> {
-        self.calls_since(mark)
-            .into_iter()
-            .filter(|call| call.write && call.service != "dynamodb" && call.status >= 300)
-            .collect()
+        self.calls_since(mark).into_iter().filter(|call| call.alters_a_resource() && call.status >= 300).collect()
     }
 
     /// The content of each item in a partition of the function's table.
@@ -201,6 +205,37 @@ impl World {
             edit(&mut content);
             content.to_string()
         });
+    }
+
+    /// Stands in for a wait, by moving every time in the table back. No invocation may be running.
+    pub fn pass_minutes(&self, minutes: u64) {
+        fn move_back(value: &mut Value, by: Duration) {
+            match value {
+                Value::String(text) => _ = text.parse().map(|time: Timestamp| *text = (time - by).to_string()),
+                Value::Array(items) => items.iter_mut().for_each(|item| move_back(item, by)),
+                Value::Object(members) => members.values_mut().for_each(|member| move_back(member, by)),
+                _ => {}
+            }
+        }
+        let table = self.aws.call(Caller::Operator, "dynamodb", "Scan", json!({"TableName": TABLE})).unwrap();
+        let partitions = table["Items"].as_array().unwrap().iter().map(|item| item["pk"]["S"].as_str().unwrap());
+        for partition in BTreeSet::from_iter(partitions.filter(|it| !it.starts_with("journal#"))) {
+            self.edit_stored(partition, |content| move_back(content, Duration::from_mins(minutes)));
+        }
+    }
+
+    pub async fn set_policy(&self, text: &str) {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "undrift"}});
+        let metadata = json!({"namespace": "undrift", "name": "policy"});
+        let policy =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"policy.yaml": text}});
+        self.cluster.restore(vec![namespace, policy]).await.unwrap();
+    }
+
+    /// For a test that breaks the same thing again and again, or much at once, and wants it repaired each time.
+    pub async fn without_brakes(self) -> Self {
+        self.set_policy("{breaker: {within: 0s, coolDown: 0s}, massDrift: {percent: 100}}").await;
+        self
     }
 
     fn rewrite(&self, partition: &str, rewrite: impl Fn(&str) -> String) {

@@ -6,7 +6,9 @@ use serde_json::Value;
 use super::clock::Time;
 use super::input::Input;
 use super::world::World;
-use super::{ApiError, AwsOptions, Caller, REGION, accelerator, acm, dynamodb, eks, elb, lattice, ram, sts, tagging};
+use super::{
+    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, dynamodb, eks, elb, lattice, ram, sns, sts, tagging,
+};
 
 const APIS: &[&Api] = &[
     &lattice::API,
@@ -18,6 +20,8 @@ const APIS: &[&Api] = &[
     &ram::API,
     &accelerator::API,
     &elb::API,
+    &sns::API,
+    &bus::API,
 ];
 
 pub type Reply = Result<Value, ApiError>;
@@ -111,6 +115,7 @@ impl Api {
         let own_code = match self.name {
             name if name == accelerator::API.name => accelerator::injected_code(status),
             name if name == elb::API.name => elb::injected_code(status),
+            name if name == sns::API.name && status == 403 => Some("AuthorizationError"),
             _ => None,
         };
         let code = own_code.unwrap_or(code);

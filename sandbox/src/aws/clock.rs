@@ -14,8 +14,8 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn start() -> Clock {
-        Clock { anchor: Time(Timestamp::now().as_millisecond()), started: Instant::now() }
+    pub fn start(at: Timestamp) -> Clock {
+        Clock { anchor: Time(at.as_millisecond()), started: Instant::now() }
     }
 
     pub fn now(&self) -> Time {
@@ -32,8 +32,12 @@ impl Time {
     pub const LONG_AGO: Time = Time(1_704_067_200_000);
     pub const END: Time = Time(i64::MAX);
 
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
+    }
+
     pub fn iso(self) -> String {
-        Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX).to_string()
+        self.timestamp().to_string()
     }
 
     pub fn whole_seconds(self) -> Time {

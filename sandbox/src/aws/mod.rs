@@ -7,27 +7,32 @@
 mod accelerator;
 mod acm;
 mod api;
+mod bus;
 mod caller;
 mod clock;
 mod dynamodb;
 mod eks;
 mod elb;
 mod error;
+mod iam;
 mod ids;
 mod input;
 mod lattice;
 mod options;
 mod paging;
 mod ram;
+mod sns;
 mod sts;
 mod tagging;
 mod trail;
 mod wire;
 mod world;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context as _;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -37,6 +42,7 @@ pub use self::caller::Caller;
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};
+pub use self::sns::Published;
 
 use self::api::{Api, Context, Reply};
 use self::clock::Clock;
@@ -51,6 +57,7 @@ pub const REGION: &str = "us-east-1";
 pub const CLUSTER: &str = "sandbox";
 pub const VPC: &str = "vpc-0a1b2c3d4e5f60718";
 pub const TABLE: &str = "undrift";
+pub const TOPIC: &str = "arn:aws:sns:us-east-1:111122223333:undrift";
 
 /// One entry of `/_sandbox/calls`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,11 +90,21 @@ struct State {
     world: World,
     calls: Vec<Call>,
     subscribers: Vec<UnboundedSender<Value>>,
+    /// All that undrift's role may do, once a stack has given it a policy.
+    granted: Option<BTreeSet<String>>,
 }
 
 impl Aws {
     pub fn new(options: AwsOptions, faults: Faults) -> Aws {
-        Aws(Arc::new(Shared { options, faults, clock: Clock::start(), state: Mutex::default() }))
+        Aws::starting_at(Timestamp::now(), options, faults)
+    }
+
+    pub fn starting_at(time: Timestamp, options: AwsOptions, faults: Faults) -> Aws {
+        Aws(Arc::new(Shared { options, faults, clock: Clock::start(time), state: Mutex::default() }))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now().timestamp()
     }
 
     /// Serves `GET /_sandbox/calls`, and every AWS API as the fallback.
@@ -107,6 +124,19 @@ impl Aws {
 
     pub fn calls(&self) -> Vec<Call> {
         self.state().calls.clone()
+    }
+
+    pub fn published(&self) -> Vec<Published> {
+        self.state().world.published.clone()
+    }
+
+    pub fn custom_events(&self) -> Vec<Value> {
+        self.state().world.custom_events.clone()
+    }
+
+    /// Denies every other IAM action to [`Caller::Undrift`].
+    pub fn grant(&self, actions: BTreeSet<String>) {
+        self.state().granted = Some(actions);
     }
 
     pub fn call_count(&self) -> usize {
@@ -206,12 +236,20 @@ impl Aws {
         handling: Handling,
     ) -> Reply {
         let mut state = self.state();
-        let State { world, calls, subscribers } = &mut *state;
+        let State { world, calls, subscribers, granted } = &mut *state;
+        let mut call = Call::new(caller, api, operation, input, 0);
+        let granted = granted.as_ref().filter(|_| caller == Caller::Undrift);
+        if let Some(action) = granted.and_then(|granted| call.actions().into_iter().find(|it| !granted.contains(it))) {
+            let message = format!("User: {} is not authorized to perform: {action}", caller.arn());
+            let denial = ApiError { message, ..api.injected_error(403) };
+            calls.push(Call { status: denial.status, ..call });
+            return Err(denial);
+        }
         let context = Context {
             caller,
             region,
             operation,
-            input: Input::new(&input, api.errors.invalid),
+            input: Input::new(&call.input, api.errors.invalid),
             now: self.0.clock.now(),
             options: &self.0.options,
             fail_first_item: handling == Handling::FailFirstItem,
@@ -228,8 +266,8 @@ impl Aws {
                 subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
             }
         }
-        let status = reply.as_ref().map_or_else(|error| error.status, |_| api.success_status(operation));
-        calls.push(Call::new(caller, api, operation, input, status));
+        call.status = reply.as_ref().map_or_else(|error| error.status, |_| api.success_status(operation));
+        calls.push(call);
         reply
     }
 
@@ -239,6 +277,11 @@ impl Aws {
 }
 
 impl Call {
+    /// Whether it changes a resource, as opposed to reading, keeping undrift's own state or telling someone.
+    pub fn alters_a_resource(&self) -> bool {
+        self.write && ![dynamodb::API.name, sns::API.name, bus::API.name].contains(&self.service.as_str())
+    }
+
     fn new(caller: Caller, api: &Api, operation: &str, input: Value, status: u16) -> Call {
         Call {
             service: api.name.to_owned(),

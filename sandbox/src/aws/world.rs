@@ -1,6 +1,7 @@
 //! The state of every service. Its serde form is the snapshot.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::accelerator::GlobalAccelerator;
 use super::acm::Acm;
@@ -10,6 +11,7 @@ use super::eks::Endpoint;
 use super::elb::Elb;
 use super::lattice::Lattice;
 use super::ram::Ram;
+use super::sns::Published;
 use super::tagging::TagSearch;
 use super::trail::Record;
 
@@ -31,6 +33,10 @@ pub struct World {
     pub table: Table,
     #[serde(skip)]
     pub cluster: Option<Endpoint>,
+    #[serde(skip)]
+    pub published: Vec<Published>,
+    #[serde(skip)]
+    pub custom_events: Vec<Value>,
     /// What the call in progress leaves for CloudTrail.
     #[serde(skip)]
     pub trail: Vec<Record>,

@@ -34,11 +34,16 @@ pub struct LoggedRequest {
 
 pub struct Front {
     pub api: Api,
-    pub aws: Aws,
     pub faults: Faults,
     pub latency: Duration,
-    pub admin_token: String,
+    /// Without one, every caller is undrift.
+    pub gate: Option<Gate>,
     pub log: Arc<Mutex<Vec<LoggedRequest>>>,
+}
+
+pub struct Gate {
+    pub aws: Aws,
+    pub admin_token: String,
 }
 
 type Encoded = (StatusCode, String);
@@ -51,12 +56,15 @@ impl Front {
     fn admit(&self, parts: &Parts, body: &[u8]) -> Result<Request, Status> {
         let header = |name: HeaderName| parts.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let bearer = header(AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
-        let user = if bearer == self.admin_token {
-            User::Admin
-        } else {
-            // EKS keeps the cause to itself, which helps nobody here.
-            token::check(&self.aws, bearer).map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
-            User::Undrift
+        let user = match &self.gate {
+            Some(gate) if bearer == gate.admin_token => User::Admin,
+            Some(gate) => {
+                // EKS keeps the cause to itself, which helps nobody here.
+                token::check(&gate.aws, bearer)
+                    .map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
+                User::Undrift
+            }
+            None => User::Undrift,
         };
         let content_type = header(CONTENT_TYPE).split(';').next().unwrap_or_default().to_owned();
         let body = match body {

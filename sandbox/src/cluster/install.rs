@@ -69,8 +69,12 @@ async fn apply(api: &Api, object: Value) -> anyhow::Result<()> {
     api.send(request).await.map(drop).with_context(|| format!("cannot apply {path}"))
 }
 
-/// Right for the kinds here, which have regular plurals and no namespace.
+/// Right for the kinds here, whose plurals follow the rules of English.
 fn path(object: &Value) -> String {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    format!("/apis/{}/{}s/{}", text("/apiVersion"), text("/kind").to_lowercase(), text("/metadata/name"))
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+    let (version, kind) = (text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default().to_lowercase());
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let namespace = text("/metadata/namespace").map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    format!("/{root}/{version}{namespace}/{plural}/{}", text("/metadata/name").unwrap_or_default())
 }

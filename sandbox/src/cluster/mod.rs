@@ -23,7 +23,7 @@ pub use self::front::LoggedRequest;
 use self::api::Api;
 use self::credentials::Credentials;
 use self::embedded::Embedded;
-use self::front::Front;
+use self::front::{Front, Gate};
 use self::kinds::Kind;
 use self::rbac::Rules;
 use crate::Mode;
@@ -81,10 +81,9 @@ impl Cluster {
         let serve_front = |api: &Api| {
             let front = Front {
                 api: api.clone(),
-                aws: setup.aws.clone(),
                 faults: setup.faults.clone(),
                 latency: setup.latency,
-                admin_token: credentials.admin_token.clone(),
+                gate: Some(Gate { aws: setup.aws.clone(), admin_token: credentials.admin_token.clone() }),
                 log: Arc::clone(&requests),
             };
             let server = Server::https(front.router(), credentials.tls()?)?;
@@ -93,7 +92,7 @@ impl Cluster {
 
         let (api, kubeconfig, (url, running)) = match backend {
             Backend::Embedded => {
-                let api = Api::Embedded(Arc::new(Embedded::new(Rules::new(&rbac::granted(setup.mode)?))));
+                let api = embedded_api(setup.mode)?;
                 let (url, running) = serve_front(&api)?;
                 credentials.write_kubeconfig(&own_kubeconfig, &url)?;
                 (api, own_kubeconfig, (url, running))
@@ -118,6 +117,19 @@ impl Cluster {
         Ok((cluster, running))
     }
 
+    /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
+    pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
+        let (api, requests) = (embedded_api(mode)?, Arc::default());
+        let front = Front {
+            api: api.clone(),
+            faults: faults.clone(),
+            latency: Duration::ZERO,
+            gate: None,
+            log: Arc::clone(&requests),
+        };
+        Ok((Cluster { api, kubeconfig: PathBuf::new(), requests }, front.router()))
+    }
+
     /// An admin's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
@@ -136,6 +148,10 @@ impl Cluster {
     pub fn requests(&self) -> Vec<LoggedRequest> {
         lock(&self.requests).clone()
     }
+}
+
+fn embedded_api(mode: Mode) -> anyhow::Result<Api> {
+    Ok(Api::Embedded(Arc::new(Embedded::new(Rules::new(&rbac::granted(mode)?)))))
 }
 
 fn kind_named(name: &str) -> anyhow::Result<&'static Kind> {

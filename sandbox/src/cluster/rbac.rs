@@ -24,26 +24,30 @@ pub fn enforce_only() -> anyhow::Result<Vec<Value>> {
     manifests::parse(ENFORCE)
 }
 
-/// The rules of the ClusterRoles that are bound to [`GROUP`].
-pub struct Rules(Vec<Value>);
+/// The rules of the roles that are bound to [`GROUP`], each with its namespace if it is confined to one.
+pub struct Rules(Vec<(Value, Value)>);
 
 impl Rules {
     pub fn new(objects: &[Value]) -> Rules {
-        let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
-        let bound: Vec<_> = of_kind("ClusterRoleBinding")
-            .filter(|binding| items(&binding["subjects"]).any(|it| it["kind"] == "Group" && it["name"] == GROUP))
-            .map(|binding| &binding["roleRef"]["name"])
-            .collect();
-        let roles = of_kind("ClusterRole").filter(|role| bound.contains(&&role["metadata"]["name"]));
-        Rules(roles.flat_map(|role| items(&role["rules"])).cloned().collect())
+        let is_ours = |subject: &Value| subject["kind"] == "Group" && subject["name"] == GROUP;
+        let mut rules = Vec::new();
+        for binding in objects.iter().filter(|object| items(&object["subjects"]).any(is_ours)) {
+            let (reference, namespace) = (&binding["roleRef"], &binding["metadata"]["namespace"]);
+            let is_bound =
+                |role: &&Value| role["kind"] == reference["kind"] && role["metadata"]["name"] == reference["name"];
+            let bound = objects.iter().filter(is_bound).flat_map(|role| items(&role["rules"]));
+            rules.extend(bound.map(|rule| (namespace.clone(), rule.clone())));
+        }
+        Rules(rules)
     }
 
     pub fn authorize(&self, verb: &str, target: &Target) -> Result<(), Status> {
         let Target { group, resource, subresource, name, .. } = target;
         let resource = if subresource.is_empty() { resource.clone() } else { format!("{resource}/{subresource}") };
-        let allows = |rule: &Value| {
+        let allows = |(namespace, rule): &(Value, Value)| {
             let lists = |field: &str, wanted: &str| items(&rule[field]).any(|it| it == wanted || it == "*");
-            lists("verbs", verb)
+            (namespace.is_null() || *namespace == target.namespace)
+                && lists("verbs", verb)
                 && lists("apiGroups", group)
                 && lists("resources", &resource)
                 && (rule["resourceNames"].is_null() || lists("resourceNames", name))

@@ -83,6 +83,6 @@ async fn sweep_in_vain(sandbox: &Sandbox) -> anyhow::Result<usize> {
     let report = Report::read(sandbox.function.sweep().await)?;
     ensure!(report.complete && report.findings.is_empty(), "it should have found nothing, but gave {report:?}");
     let calls = sandbox.aws.calls().split_off(earlier);
-    ensure!(!calls.iter().any(|call| call.write && call.service != "dynamodb"), "it should have written nothing");
+    ensure!(!calls.iter().any(|call| call.alters_a_resource()), "it should have written nothing");
     Ok(report.checked)
 }

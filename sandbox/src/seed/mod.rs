@@ -4,7 +4,7 @@
 
 mod accelerators;
 mod builder;
-pub mod load_balancers;
+mod load_balancers;
 mod shapes;
 mod status;
 
@@ -15,9 +15,18 @@ use serde_json::Value;
 use self::builder::Builder;
 use crate::aws::{ACCOUNT, Aws, CLUSTER, VPC};
 use crate::cluster::Cluster;
+use crate::manifests;
 
 const PREFIX: &str = "application-networking.k8s.aws/";
 const CONCURRENT_WRITES: usize = 16;
+
+/// Puts the objects in the cluster, along with what they lean on.
+pub async fn add(aws: &Aws, cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {
+    let objects = load_balancers::complete(aws, cluster, objects).await?;
+    let mut present = cluster.list("GatewayClass").await?;
+    present.extend(cluster.list("EndpointSlice").await?);
+    cluster.restore(manifests::complete_beside(objects, &present)).await
+}
 
 /// Builds only what is not there yet, so it can follow each batch of objects.
 pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {

@@ -118,7 +118,9 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
         let desired = Desired { addresses, ..build(context)? };
         let doubt = "the controller's last pass failed, and undrift has never seen this spec in sync";
         Ok(Wants {
+            sharers: Vec::new(),
             uid: desired.uid.clone(),
+            labels: context.object.metadata.labels.clone(),
             fingerprint: digest::text(&desired),
             desired,
             report_only: context.controller.stopped.map(str::to_owned),

@@ -37,7 +37,7 @@ pub struct Memory {
     /// The accelerator that we last saw with this owner's tags, or found deleted.
     anchor: Option<Addresses>,
     /// The ARN that we last saw in each place that the owner wants filled.
-    known: BTreeMap<Path, String>,
+    pub known: BTreeMap<Path, String>,
     /// The load balancer that each host name last stood for.
     resolved: BTreeMap<String, String>,
     /// When we woke the controller to replace the anchor.

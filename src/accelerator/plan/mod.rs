@@ -18,7 +18,7 @@ use crate::{
 pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
     let permitted =
         rulings.iter().filter(|ruling| !has_to_wait(ruling, rulings, attempts)).filter_map(|ruling| match ruling {
-            Ruling { permit: Permit::Go, drift } => {
+            Ruling { permit: Permit::Go, drift, .. } => {
                 drift.step().map(|step| Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })
             }
             _ => None,

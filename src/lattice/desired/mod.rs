@@ -254,7 +254,12 @@ pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> De
         OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => route::build(context),
     };
     let wants = built.map(|Blueprint { object, desired, controller_active_at }| Wants {
+        sharers: (desired.network.iter())
+            .flat_map(|network| network::owners_of_network(&network.name, objects, controller))
+            .filter(|sharer| sharer != owner)
+            .collect(),
         uid: object.uid.clone(),
+        labels: object.labels.clone(),
         fingerprint: digest::text(&desired),
         desired,
         report_only: controller.stopped.map(str::to_owned),

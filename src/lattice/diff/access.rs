@@ -51,14 +51,18 @@ impl Diff<'_> {
                 live.policy.as_deref().map(auth_policy::parse),
             );
             let remedy = Remedy::Step(Step::PutAuthPolicy { id: id.clone(), policy });
-            self.drifts
-                .push(Drift::field(resource, Class::Access, difference, remedy).caused_by(causes(policy_edit(id))));
+            // Under IAM auth the live policy may be the stricter one. Without it, anyone gets in.
+            let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam);
+            self.drifts.push(drift.caused_by(causes(policy_edit(id))));
         }
         if wanted.iam && !live.iam {
             let difference = Difference::new("authType", auth_type(true), auth_type(live.iam));
             let remedy = Remedy::Step(Step::RequireIam { id: id.clone() });
-            self.drifts
-                .push(Drift::field(resource, Class::Access, difference, remedy).caused_by(causes(type_edit(id))));
+            self.drifts.push(
+                Drift::field(resource, Class::Access, difference, remedy)
+                    .tightening_if(true)
+                    .caused_by(causes(type_edit(id))),
+            );
         }
         self.drifts.len() == first
     }

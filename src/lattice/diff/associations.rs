@@ -182,7 +182,10 @@ impl<'a> Diff<'a> {
             vec![unwanted("serviceNetwork", &association.head.name)],
             remedy,
         );
-        self.drifts.push(Drift { opted_in: is_visitor && self.clear_standalone, ..drift }.caused_by([creation_of(id)]));
+        self.drifts.push(
+            Drift { opted_in: is_visitor && self.clear_standalone, tightens_access: true, ..drift }
+                .caused_by([creation_of(id)]),
+        );
     }
 }
 

@@ -53,7 +53,12 @@ impl Resolved<'_> {
         };
         let drift =
             Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), self.remedy(step));
-        Some(Drift { self_made: live.groups().any(|group| self.own_duplicates.contains(&group)), ..drift })
+        let is_reweighted = |share: &Weighted<String>| {
+            live.shares().iter().any(|found| found.target_group == share.target_group && found.weight != share.weight)
+        };
+        let entails =
+            (class == Class::Routing && self.action.shares().iter().any(is_reweighted)).then_some(Class::Traffic);
+        Some(Drift { self_made: live.groups().any(|group| self.own_duplicates.contains(&group)), entails, ..drift })
     }
 }
 

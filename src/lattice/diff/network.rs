@@ -252,6 +252,8 @@ impl Diff<'_> {
             let difference = Difference::new("securityGroupIds", json(security_groups), json(&live.security_groups));
             diff.drifts.push(
                 Drift::field(&resource, Class::Access, difference, remedy)
+                    // Security groups only allow, so fewer are tighter, but none at all lets everything in.
+                    .tightening_if(live.security_groups.is_empty() || security_groups.is_subset(&live.security_groups))
                     .caused_by([Cause::new(VPC_UPDATE, id), creation_of(id)]),
             );
         });
@@ -294,6 +296,6 @@ impl Diff<'_> {
             vec![unwanted("vpc", &live.vpc)],
             remedy,
         );
-        self.drifts.push(drift.caused_by([creation_of(id)]));
+        self.drifts.push(drift.tightening_if(true).caused_by([creation_of(id)]));
     }
 }

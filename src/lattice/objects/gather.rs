@@ -25,7 +25,7 @@ impl Objects {
         for kind in OwnerKind::ROUTES {
             objects.add_routes(kind, all(cluster, kinds::of_route(kind)).await?);
         }
-        objects.exports.add(all(cluster, &kinds::EXPORT).await?);
+        objects.exports.add(all(cluster, &Kind::EXPORT).await?);
         objects.gather_networks(cluster).await?;
         let (deployments, namespaces, services, slices, imports, group_policies, dns_endpoints) = try_join!(
             controllers(cluster, controller_namespace),
@@ -89,7 +89,7 @@ impl Objects {
         let (classes, gateways, networks, auth_policies, log_policies, vpc_policies) = try_join!(
             all(cluster, &kinds::CLASS),
             all(cluster, &Kind::GATEWAY),
-            all(cluster, &kinds::NETWORK),
+            all(cluster, &Kind::NETWORK),
             all(cluster, &kinds::AUTH_POLICY),
             all(cluster, &kinds::LOG_POLICY),
             all(cluster, &kinds::VPC_POLICY),
@@ -104,7 +104,7 @@ impl Objects {
     }
 
     async fn gather_export(&mut self, cluster: &Cluster, owner: &Owner) -> Result<()> {
-        let Some(export): Option<ServiceExport> = cluster.get(&kinds::EXPORT, &owner.namespace, &owner.name).await?
+        let Some(export): Option<ServiceExport> = cluster.get(&Kind::EXPORT, &owner.namespace, &owner.name).await?
         else {
             return Ok(());
         };

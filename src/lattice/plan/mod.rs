@@ -32,7 +32,7 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         .collect();
 
     let mut steps: Vec<(Stage, Planned<Step>)> = Vec::new();
-    for Ruling { drift, permit } in rulings {
+    for Ruling { drift, permit, .. } in rulings {
         let (Permit::Go, Remedy::Step(step)) = (permit, &drift.remedy) else { continue };
         let stage = match stage(step) {
             Stage::Reclaim => Stage::Reclaim,
@@ -96,7 +96,7 @@ fn needs_its_room(attempt: &Attempt<Step>, removal: &Step) -> bool {
 
 /// A listener gives up its port only if nothing else keeps the declared one from taking it.
 fn may_be_restored(ruling: &Ruling<Step>) -> bool {
-    let Ruling { drift, permit } = ruling;
+    let Ruling { drift, permit, .. } = ruling;
     let is_missing = drift.is_missing_resource();
     match drift.class {
         Class::Routing if is_missing => *permit == Permit::Go,
@@ -110,7 +110,7 @@ fn must_precede(addition: &Ruling<Step>, removal: &Drift<Step>) -> bool {
     let is_back_by_then =
         addition.permit == Permit::Go && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
     // An unwanted exposure does not wait for a wanted one that cannot be made.
-    let is_given_up = removal.class == Class::Access && matches!(addition.permit, Permit::No(_));
+    let is_given_up = removal.class == Class::Access && matches!(addition.permit, Permit::No(..) | Permit::Ignore);
     addition.drift.state == State::Missing && addition.drift.class == removal.class && !is_back_by_then && !is_given_up
 }
 

@@ -46,7 +46,7 @@ impl Rig {
         let (crds, mut options) = (crds(), World::options());
         options.cluster = Backend::Real { assets, crds: Some(crds.path().to_owned()) };
         options.aws.quotas.accelerators = Quotas::raised().accelerators;
-        let world = World::start(options).await;
+        let world = World::start(options).await.without_brakes().await;
 
         let mut args = controller::flags(&world);
         args.extend(flags.iter().map(|flag| (*flag).to_owned()));

@@ -167,7 +167,7 @@ impl Soak {
                 // A requeue that was cut short still fires later, and may close the gaps between the sweep's looks.
                 let gaps = if gaps.is_empty() { gaps } else { self.rest(referee).await };
                 assert_eq!(gaps, Facts::new(), "a sweep is blind to these");
-                let is_repair = |it: &Call| it.write && it.service != "dynamodb" && it.caller == Caller::Undrift.name();
+                let is_repair = |it: &Call| it.alters_a_resource() && it.caller == Caller::Undrift.name();
                 return assert_eq!(self.rig.aws.calls_after(mark).into_iter().find(is_repair), None);
             }
             assert!(!gaps.is_empty(), "a sweep finds drift where there is none");

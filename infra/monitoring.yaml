@@ -1,0 +1,307 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: The alarms, the dashboard and the saved queries of one undrift stack. template.yaml nests it.
+
+Parameters:
+  Name: {Type: String}
+  ClusterName: {Type: String}
+  FunctionName: {Type: String}
+  LogGroupName: {Type: String}
+  QueueName: {Type: String}
+  TopicArn: {Type: String}
+  SweepIntervalMinutes: {Type: Number}
+  MaxSweepAgeSeconds: {Type: Number}
+
+# A template cannot multiply. An alarm that looks at one period for each minute of the sweep interval spans
+# three sweeps if its period is 180 seconds, and five if it is 300.
+Resources:
+  FailedRepairs:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} failed repairs
+      AlarmDescription: >-
+        undrift could not repair a drift. The saved query 'needs a person' gives the cause.
+      Namespace: undrift
+      MetricName: Findings
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}, {Name: Outcome, Value: failed}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  UnknownOwners:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} unknown owners
+      AlarmDescription: >-
+        Sweep after sweep cannot read some owners, so their drift goes unseen. The saved query 'unknown
+        owners' gives the cause.
+      Namespace: undrift
+      MetricName: UnknownOwners
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref TopicArn]
+
+  NoCompleteSweep:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} no complete sweep
+      AlarmDescription: >-
+        No recent sweep has reached every owner. Read the saved queries 'errors' and 'unknown owners'. If
+        sweeps only run out of time, raise CallsPerSecond.
+      Namespace: undrift
+      MetricName: SweepAge
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref MaxSweepAgeSeconds
+      TreatMissingData: breaching
+      AlarmActions: [!Ref TopicArn]
+
+  DeadLetters:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} dead letters
+      AlarmDescription: >-
+        An event did not reach undrift, or failed three times, or an email could not be sent. Sweeps still
+        find the drift, but not its actor. Each message says why it is there. Correct that, then purge the
+        queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !Ref QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  UndeliveredNotifications:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} undelivered notifications
+      AlarmDescription: >-
+        Notifications keep failing, and wait in the table. The saved query 'errors' gives the cause.
+      Namespace: undrift
+      MetricName: UndeliveredNotifications
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref TopicArn]
+
+  OpenBreakers:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} open breaker
+      AlarmDescription: >-
+        Something keeps undoing a repair, so undrift has stopped making it. The finding names the other
+        writer.
+      Namespace: undrift
+      MetricName: OpenBreakers
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  MassDriftStop:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} mass-drift stop
+      AlarmDescription: >-
+        Many owners have drift that no change explains, so undrift has stopped repairing such drift. If its
+        findings are right, invoke it with {"action": "resume", "by": "YOU"}.
+      Namespace: undrift
+      MetricName: MassDriftStop
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  BadPolicy:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} bad policy
+      AlarmDescription: >-
+        The ConfigMap undrift/policy is invalid, unreadable or gone. undrift repairs nothing until that is
+        corrected.
+      Namespace: undrift
+      MetricName: BadPolicy
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  ExpiringHolds:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} hold near expiry
+      AlarmDescription: >-
+        A hold is about to end. Set it again, or put the held changes in the Kubernetes manifest.
+      Namespace: undrift
+      MetricName: ExpiringHolds
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  ExpiredHolds:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} expired hold
+      AlarmDescription: >-
+        A hold has ended while weights or dials still differ, and undrift does not fail traffic back by
+        itself. Put the values in the Kubernetes manifest, or release the hold.
+      Namespace: undrift
+      MetricName: ExpiredHolds
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  ChangesQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${Name}/who changed what
+      LogGroupNames: [!Ref LogGroupName]
+      QueryString: |
+        filter message = "finding" and ispresent(resource)
+        | stats earliest(@timestamp) as first_seen, latest(outcome) as last_outcome by actor, operation, owner, resource
+        | sort first_seen desc
+
+  AttentionQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${Name}/needs a person
+      LogGroupNames: [!Ref LogGroupName]
+      QueryString: |
+        filter message = "finding" and outcome in ["failed", "reported", "replaced", "held"]
+        | stats latest(@timestamp) as last_seen, latest(reason) as why by owner, outcome, rule
+        | sort last_seen desc
+
+  UnknownQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${Name}/unknown owners
+      LogGroupNames: [!Ref LogGroupName]
+      QueryString: |
+        filter message = "finding" and outcome = "unknown"
+        | stats count(*) as looks, latest(reason) as why by owner
+        | sort looks desc
+
+  WritesQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${Name}/writes
+      LogGroupNames: [!Ref LogGroupName]
+      QueryString: |
+        filter message = "writing"
+        | fields @timestamp, owner, step
+        | sort @timestamp desc
+
+  ErrorsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${Name}/errors
+      LogGroupNames: [!Ref LogGroupName]
+      QueryString: |
+        filter level = "ERROR" or @message like /Status: (timeout|error)/
+        | fields @timestamp, @message
+        | sort @timestamp desc
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboards are global.
+      DashboardName: !Sub ${Name}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "x": 0, "y": 0, "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
+            "${FailedRepairs.Arn}", "${UnknownOwners.Arn}", "${NoCompleteSweep.Arn}",
+            "${DeadLetters.Arn}", "${UndeliveredNotifications.Arn}", "${OpenBreakers.Arn}",
+            "${MassDriftStop.Arn}", "${BadPolicy.Arn}", "${ExpiringHolds.Arn}",
+            "${ExpiredHolds.Arn}"
+          ]}},
+          {"type": "metric", "x": 0, "y": 3, "width": 8, "height": 6, "properties": {
+            "title": "Findings by outcome", "region": "${AWS::Region}", "period": 300, "stat": "Sum",
+            "metrics": [
+              [{"id": "found", "expression": "SEARCH('{undrift,Cluster,Outcome} MetricName=\"Findings\" Cluster=\"${ClusterName}\"', 'Sum', 300)"}]
+            ]}},
+          {"type": "metric", "x": 8, "y": 3, "width": 8, "height": 6, "properties": {
+            "title": "Repairs by class", "region": "${AWS::Region}", "period": 300, "stat": "Sum",
+            "metrics": [
+              [{"id": "found", "expression": "SEARCH('{undrift,Class,Cluster,Outcome} MetricName=\"Findings\" Cluster=\"${ClusterName}\" Outcome=\"repaired\"', 'Sum', 300)"}]
+            ]}},
+          {"type": "metric", "x": 16, "y": 3, "width": 8, "height": 6, "properties": {
+            "title": "Seconds from a change to its event, and to its repair", "region": "${AWS::Region}", "period": 300, "stat": "p50",
+            "metrics": [
+              ["undrift", "EventLag", "Cluster", "${ClusterName}"],
+              ["undrift", "TimeToRepair", "Cluster", "${ClusterName}"],
+              ["undrift", "TimeToRepair", "Cluster", "${ClusterName}", {"stat": "Maximum"}]
+            ]}},
+          {"type": "metric", "x": 0, "y": 9, "width": 8, "height": 6, "properties": {
+            "title": "Age of the last complete sweep, in seconds", "region": "${AWS::Region}", "period": 300, "stat": "Maximum",
+            "metrics": [
+              ["undrift", "SweepAge", "Cluster", "${ClusterName}"]
+            ]}},
+          {"type": "metric", "x": 8, "y": 9, "width": 8, "height": 6, "properties": {
+            "title": "Not read, not sent, not handled", "region": "${AWS::Region}", "period": 300, "stat": "Maximum",
+            "metrics": [
+              ["undrift", "UnknownOwners", "Cluster", "${ClusterName}"],
+              ["undrift", "UndeliveredNotifications", "Cluster", "${ClusterName}"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${QueueName}"]
+            ]}},
+          {"type": "metric", "x": 16, "y": 9, "width": 8, "height": 6, "properties": {
+            "title": "Invocations", "region": "${AWS::Region}", "period": 300, "stat": "Sum",
+            "metrics": [
+              ["AWS/Lambda", "Invocations", "FunctionName", "${FunctionName}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${FunctionName}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${FunctionName}"]
+            ]}},
+          {"type": "log", "x": 0, "y": 15, "width": 24, "height": 9, "properties": {
+            "title": "Latest findings", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${LogGroupName}' | filter message = \"finding\" | fields @timestamp, outcome, owner, resource, actor, rule, reason | sort @timestamp desc | limit 100"}}
+        ]}
+
+Outputs:
+  DashboardUrl:
+    Value: !Sub https://${AWS::Region}.console.aws.amazon.com/cloudwatch/home?region=${AWS::Region}#dashboards/dashboard/${Dashboard}

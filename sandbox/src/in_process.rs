@@ -1,0 +1,55 @@
+//! AWS and a cluster with no sockets and no processes, so that Tokio's clock can be paused and a run repeated.
+
+use std::collections::BTreeMap;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use jiff::Timestamp;
+use serde_json::Value;
+use tower::ServiceExt;
+
+use crate::aws::{Aws, AwsOptions};
+use crate::cluster::Cluster;
+use crate::faults::Faults;
+use crate::stack::Stack;
+use crate::{Mode, manifests, seed};
+
+pub struct InProcess {
+    pub aws: Aws,
+    pub faults: Faults,
+    pub cluster: Cluster,
+    /// The function's, as the stack sets them.
+    pub variables: BTreeMap<String, String>,
+    aws_api: Router,
+    kubernetes_api: Router,
+}
+
+impl InProcess {
+    /// With `objects` in the cluster, and built as the controllers would.
+    pub async fn start(time: Timestamp, mode: Mode, options: AwsOptions, objects: Vec<Value>) -> anyhow::Result<Self> {
+        let faults = Faults::default();
+        let (aws, stack) = (Aws::starting_at(time, options, faults.clone()), Stack::deploy(mode, &BTreeMap::new())?);
+        aws.grant(stack.actions());
+        let (cluster, kubernetes_api) = Cluster::in_process(&faults, mode)?;
+        cluster.create_if_absent(manifests::controller_deployment()).await?;
+        cluster.create_if_absent(manifests::load_balancer_controller_deployment()).await?;
+        seed::add(&aws, &cluster, objects).await?;
+        seed::seed(&aws, &cluster).await?;
+        Ok(Self { aws_api: aws.router(), aws, faults, cluster, variables: stack.variables().collect(), kubernetes_api })
+    }
+
+    pub async fn ask_aws(&self, request: http::Request<Vec<u8>>) -> http::Response<Bytes> {
+        ask(&self.aws_api, request).await
+    }
+
+    /// As undrift, with no token.
+    pub async fn ask_kubernetes(&self, request: http::Request<Vec<u8>>) -> http::Response<Bytes> {
+        ask(&self.kubernetes_api, request).await
+    }
+}
+
+async fn ask(api: &Router, request: http::Request<Vec<u8>>) -> http::Response<Bytes> {
+    let Ok(response) = api.clone().oneshot(request.map(Body::from)).await;
+    let (parts, body) = response.into_parts();
+    http::Response::from_parts(parts, axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default())
+}

@@ -1,0 +1,129 @@
+//! Evaluates a CloudFormation template's parameters, conditions and functions, as far as undrift's templates use them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use serde_saphyr::Tagged;
+
+/// The properties of each resource that would be created, by its logical id.
+///
+/// `values` holds the parameters, and what `Ref` and `GetAtt` give. A resource that it lacks stands for itself.
+pub fn resources(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Value> {
+    let template = Value::from(serde_saphyr::from_str::<Node>(template).context("the template is not YAML")?);
+    let scope = Scope { template: &template, values };
+    let mut created = Map::new();
+    for (name, resource) in template["Resources"].as_object().context("the template has no Resources")? {
+        if resource["Condition"].as_str().map_or(Ok(true), |condition| scope.holds(condition))? {
+            created.insert(name.clone(), scope.evaluate(&resource["Properties"]).with_context(|| name.clone())?);
+        }
+    }
+    Ok(created.into())
+}
+
+/// YAML in which a tag such as `!If` is kept, as a map with that one key.
+struct Node(Value);
+
+impl From<Node> for Value {
+    fn from(node: Node) -> Value {
+        node.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Node, D::Error> {
+        let Tagged(Content(value), tag) = Tagged::deserialize(deserializer)?;
+        Ok(Node(match tag {
+            Some(tag) => json!({tag: value}),
+            None => value,
+        }))
+    }
+}
+
+struct Content(Value);
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Content, D::Error> {
+        let visitor = serde_untagged::UntaggedEnumVisitor::new()
+            .bool(|it| Ok(it.into()))
+            .i64(|it| Ok(it.into()))
+            .string(|it| Ok(it.into()))
+            .seq(|items| Ok(items.deserialize::<Vec<Node>>()?.into()))
+            .map(|members| Ok(members.deserialize::<BTreeMap<String, Node>>()?.into_iter().collect()));
+        visitor.deserialize(deserializer).map(Content)
+    }
+}
+
+struct Scope<'a> {
+    template: &'a Value,
+    values: &'a BTreeMap<String, String>,
+}
+
+impl Scope<'_> {
+    /// `AWS::NoValue` is null, which its list or map leaves out.
+    fn evaluate(&self, node: &Value) -> anyhow::Result<Value> {
+        Ok(match node {
+            Value::Array(items) => {
+                let items = items.iter().map(|item| self.evaluate(item)).collect::<anyhow::Result<Vec<_>>>()?;
+                items.into_iter().filter(|item| !item.is_null()).collect()
+            }
+            Value::Object(members) => {
+                let mut evaluated = Map::new();
+                for (key, member) in members {
+                    if key.starts_with('!') {
+                        return self.call(key, member);
+                    }
+                    let value = self.evaluate(member)?;
+                    evaluated.extend((!value.is_null()).then(|| (key.clone(), value)));
+                }
+                evaluated.into()
+            }
+            scalar => scalar.clone(),
+        })
+    }
+
+    fn call(&self, function: &str, argument: &Value) -> anyhow::Result<Value> {
+        if function == "!If" {
+            return self.evaluate(&argument[if self.holds(text(&argument[0])?)? { 1 } else { 2 }]);
+        }
+        let argument = self.evaluate(argument)?;
+        Ok(match function {
+            "!Ref" if argument == "AWS::NoValue" => Value::Null,
+            "!Ref" | "!GetAtt" => self.value_of(text(&argument)?)?,
+            "!Sub" => {
+                let mut filled = text(&argument)?.to_owned();
+                for found in Regex::new(r"\$\{(.*?)\}")?.captures_iter(text(&argument)?) {
+                    filled = filled.replace(&found[0], text(&self.value_of(&found[1])?)?);
+                }
+                filled.into()
+            }
+            "!Split" => text(&argument[1])?.split(text(&argument[0])?).collect(),
+            "!Condition" => self.holds(text(&argument)?)?.into(),
+            "!Equals" => (argument[0] == argument[1]).into(),
+            "!Not" => (argument[0] == false).into(),
+            "!And" => argument.as_array().into_iter().flatten().all(|it| it == true).into(),
+            other => bail!("the sandbox does not evaluate {other}"),
+        })
+    }
+
+    fn holds(&self, condition: &str) -> anyhow::Result<bool> {
+        let holds = self.evaluate(&self.template["Conditions"][condition])?;
+        holds.as_bool().with_context(|| format!("there is no condition {condition}"))
+    }
+
+    fn value_of(&self, name: &str) -> anyhow::Result<Value> {
+        let default = self.template["Parameters"][name].get("Default").cloned();
+        if let Some(value) = self.values.get(name).map(|value| json!(value)).or(default) {
+            return Ok(value);
+        }
+        let resource = name.split('.').next().unwrap_or_default();
+        ensure!(self.template["Resources"].get(resource).is_some(), "{name} has no value");
+        Ok(name.into())
+    }
+}
+
+fn text(value: &Value) -> anyhow::Result<&str> {
+    value.as_str().with_context(|| format!("{value} is not text"))
+}

@@ -1,0 +1,225 @@
+"""`make deploy` and `make undeploy`. Every check comes before the first change."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from boto3 import Session
+from botocore.exceptions import BotoCoreError, ClientError
+from samcli.yamlhelper import parse_yaml_file
+
+import survey
+from survey import ACCELERATOR_REGION, Cluster, Controller, Refusal
+
+TEMPLATE = "infra/template.yaml"
+BUILT_TEMPLATE = ".aws-sam/build/template.yaml"
+RBAC, ENFORCE_RBAC = "infra/rbac.yaml", "infra/rbac-enforce.yaml"
+
+
+@dataclass(frozen=True)
+class Request:
+    cluster: str
+    region: str
+    stack: str
+    context: str | None
+    parameters: dict[str, str]
+
+    @property
+    def forwarder(self) -> str:
+        return f"{self.stack}-forwarder-{self.region}"
+
+
+def read_request(variables: Mapping[str, str], region: str | None) -> Request:
+    cluster = variables.get("CLUSTER")
+    if not cluster:
+        raise Refusal("name the EKS cluster, as in `make deploy CLUSTER=prod`")
+    if not region:
+        raise Refusal("no Region is set; set AWS_REGION to the cluster's")
+    pairs = [word.partition("=") for word in shlex.split(variables.get("PARAMETERS", ""))]
+    parameters = {name: value for name, _, value in pairs}
+    for variable, name in [("CLUSTER", "ClusterName"), ("MODE", "Mode"), ("ARCH", "Architecture")]:
+        if variables.get(variable):
+            parameters[name] = variables[variable]
+
+    # SAM ignores a parameter that the template does not have.
+    declared = parse_yaml_file(TEMPLATE)["Parameters"]
+    for name, value in parameters.items():
+        if name not in declared:
+            raise Refusal(f"the stack has no parameter {name}; write Name=value, with one of {', '.join(declared)}")
+        choices = [str(choice) for choice in declared[name].get("AllowedValues", [value])]
+        if value not in choices:
+            raise Refusal(f"{name} is {value!r}; set it to one of {', '.join(choices)}")
+    stack = variables.get("STACK") or f"undrift-{cluster.replace('_', '-')}"
+    return Request(cluster, region, stack, variables.get("CONTEXT") or None, parameters)
+
+
+def check_cluster(name: str, cluster: Cluster, parameters: Mapping[str, str]) -> None:
+    if cluster.status not in ("ACTIVE", "UPDATING"):
+        raise Refusal(f"the cluster {name} is {cluster.status}; wait until it is ACTIVE")
+    if not cluster.takes_access_entries:
+        raise Refusal(
+            f"the cluster {name} takes no access entries. This switches them on, and cannot be undone:\n"
+            f"  aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP"
+        )
+    if not cluster.is_open_to_lambda and not parameters.get("SubnetIds"):
+        raise Refusal(
+            f"the endpoint of {name} is private or admits only some addresses, so the function has to run in a VPC; "
+            "add PARAMETERS='SubnetIds=... SecurityGroupIds=...'"
+        )
+    if parameters["Mode"] == "enforce" and cluster.minor_version < 30:
+        raise Refusal(f"enforce mode needs ValidatingAdmissionPolicy; upgrade {name} to Kubernetes 1.30 or later")
+
+
+def controller_roles(controllers: list[Controller], parameters: Mapping[str, str]) -> str:
+    """Roles that an earlier deployment had are kept: a person may have given them, and late events still carry them."""
+    earlier = [role for role in parameters.get("ControllerRoleArns", "").split(",") if role]
+    found = [role for controller in controllers for role in controller.roles]
+    lacking = [controller.deployment for controller in controllers if not controller.roles]
+    if parameters["Mode"] == "enforce" and (lacking or not found) and set(earlier) <= set(found):
+        cause = f"found no IRSA or Pod Identity role for {', '.join(lacking)}" if lacking else "found no controller"
+        raise Refusal(
+            f"{cause}, and enforce mode would take a controller's writes for hand changes; "
+            "name all their roles with PARAMETERS='ControllerRoleArns=ARN,ARN'"
+        )
+    return ",".join(sorted({*earlier, *found}))
+
+
+def context_for(request: Request, cluster: Cluster) -> str:
+    context = request.context or survey.find_context(cluster.endpoint)
+    if context is None:
+        raise Refusal(
+            f"no kubectl context leads to {cluster.endpoint}; run `aws eks update-kubeconfig --name {request.cluster}`, "
+            "or, if you reach it through a tunnel, name the context with CONTEXT=NAME"
+        )
+    return context
+
+
+def find_own_stack(session: Session, request: Request) -> survey.Stack | None:
+    stack = survey.find_stack(session, request.stack, request.region)
+    # One whose creation never began has no parameters.
+    if stack and stack.parameters and stack.parameters.get("ClusterName") != request.cluster:
+        raise Refusal(f"the stack {request.stack} is not undrift's for {request.cluster}; name another with STACK=NAME")
+    return stack
+
+
+def deploy(session: Session, request: Request) -> None:
+    cluster = survey.find_cluster(session, request.cluster)
+    if cluster is None:
+        raise Refusal(f"there is no EKS cluster {request.cluster} in {request.region}; check the name and AWS_REGION")
+    earlier = find_own_stack(session, request)
+    parameters = {"Mode": "audit", "Architecture": "x86_64"} | (earlier.parameters if earlier else {})
+    parameters |= request.parameters
+    check_cluster(request.cluster, cluster, parameters)
+    context = context_for(request, cluster)
+    if not request.parameters.get("ControllerRoleArns"):
+        controllers = survey.find_controllers(session, request.cluster, context)
+        parameters["ControllerRoleArns"] = controller_roles(controllers, parameters)
+    if parameters.get("CreateTrail") != "true":
+        warn_of_missing_trails(session, request)
+    mode, roles = parameters["Mode"], parameters["ControllerRoleArns"]
+    print(f"Deploying {request.stack} in {request.region}, in {mode} mode. The controllers' roles: {roles or 'none'}")
+
+    build(parameters["Architecture"])
+    # The function is never in enforce mode without the rights for it.
+    run("kubectl", "--context", context, "apply", "--filename", RBAC)
+    if mode == "enforce":
+        run("kubectl", "--context", context, "apply", "--filename", ENFORCE_RBAC)
+    sam_deploy(BUILT_TEMPLATE, request.stack, request.region, parameters, "--resolve-s3")
+    if mode == "audit":
+        delete_rbac(context, cluster, ENFORCE_RBAC)
+
+    stack = survey.find_stack(session, request.stack, request.region)
+    if stack is None:
+        raise Refusal(f"the stack {request.stack} is gone; deploy it again")
+    if request.region != ACCELERATOR_REGION:
+        forwarding = {
+            "BusArn": stack.outputs["AcceleratorBusArn"],
+            "TrustedRoleArns": ",".join(filter(None, [stack.outputs["RoleArn"], roles])),
+            "NotificationEmail": parameters.get("NotificationEmail", ""),
+        }
+        sam_deploy("infra/forwarder.yaml", request.forwarder, ACCELERATOR_REGION, forwarding)
+    print(f"undrift is running in {mode} mode, and sweeps within minutes. See {stack.outputs['DashboardUrl']}")
+
+
+def undeploy(session: Session, request: Request) -> None:
+    stack = find_own_stack(session, request)
+    cluster = survey.find_cluster(session, request.cluster)
+    context = context_for(request, cluster) if cluster else None
+    for name, region in [(request.forwarder, ACCELERATOR_REGION), (request.stack, request.region)]:
+        if survey.find_stack(session, name, region):
+            run("sam", "delete", "--no-prompts", "--stack-name", name, "--region", region)
+    if cluster and context:
+        delete_rbac(context, cluster, ENFORCE_RBAC, RBAC)
+    if stack is None:
+        print(f"There was no stack {request.stack} in {request.region}.")
+    elif stack.outputs:
+        print(f"Kept: the table {stack.outputs['TableName']} and the log group {stack.outputs['LogGroupName']}.")
+
+
+def warn_of_missing_trails(session: Session, request: Request) -> None:
+    for region in sorted({request.region, ACCELERATOR_REGION}):
+        try:
+            if not survey.is_trailed(session, region):
+                warn(
+                    f"no trail logs write events in {region}, so only sweeps find drift; add PARAMETERS=CreateTrail=true"
+                )
+        except ClientError as error:
+            # An organization's trail is often closed to its members.
+            warn(f"cannot tell whether a trail logs write events in {region}, which undrift's events need: {error}")
+
+
+def build(architecture: str) -> None:
+    run("sam", "build", "--template-file", TEMPLATE, "--parameter-overrides", f"Architecture={architecture}")
+
+
+def sam_deploy(template: str, stack: str, region: str, parameters: Mapping[str, str], *options: str) -> None:
+    overrides = [f'{name}="{value}"' for name, value in parameters.items()]
+    run(
+        *("sam", "deploy", "--template-file", template, "--stack-name", stack, "--region", region, *options),
+        *("--capabilities", "CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND", "--no-fail-on-empty-changeset"),
+        *("--parameter-overrides", *overrides),
+    )
+
+
+def delete_rbac(context: str, cluster: Cluster, *files: str) -> None:
+    # An older cluster knows no admission policy, and has never had enforce mode.
+    for file in [file for file in files if file != ENFORCE_RBAC or cluster.minor_version >= 30]:
+        ours = "--selector=app.kubernetes.io/name=undrift"
+        run("kubectl", "--context", context, "delete", "--ignore-not-found", ours, "--filename", file)
+
+
+def run(*command: str) -> None:
+    print("+", shlex.join(command), flush=True)
+    if subprocess.run(command, check=False).returncode != 0:
+        raise Refusal(f"`{shlex.join(command)}` failed, as it says above. It is safe to run this again")
+
+
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def main(action: str, variables: Mapping[str, str], session: Session) -> None:
+    needed = {"build": ["cargo"], "deploy": ["cargo", "kubectl"], "undeploy": ["kubectl"]}[action]
+    for program in needed:
+        if shutil.which(program) is None:
+            raise Refusal(f"{program} is not on the PATH; install it")
+    if action == "build":
+        build(variables.get("ARCH") or "x86_64")
+    else:
+        {"deploy": deploy, "undeploy": undeploy}[action](session, read_request(variables, session.region_name))
+
+
+if __name__ == "__main__":
+    try:
+        # Of the two, boto3 reads only AWS_DEFAULT_REGION.
+        main(sys.argv[1], os.environ, Session(region_name=os.environ.get("AWS_REGION")))
+    except Refusal as refusal:
+        sys.exit(f"error: {refusal}")
+    except (BotoCoreError, ClientError) as failure:
+        sys.exit(
+            f"error: {failure}\nCheck your AWS credentials and AWS_PROFILE; docs/install.md lists the rights needed."
+        )

@@ -1,0 +1,112 @@
+//! Reads and keeps what operators have said: the policy in the cluster, and the holds and stops in the table.
+
+mod commands;
+mod oversight;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::{
+    change::Change,
+    clock::Clock,
+    cluster::{Cluster, Kind},
+    drift::Class,
+    failure::Result,
+    owner::Owner,
+    policy::{BadPolicy, Controls, Hold, Policy, Scope},
+    settings::Settings,
+    state::Store,
+};
+pub use commands::Command;
+
+const CONFIG_MAP: Kind = Kind::built_in("v1", "configmaps");
+const POLICY_KEY: &str = "policy.yaml";
+
+#[derive(Clone)]
+pub struct Control {
+    store: Store,
+    cluster: Cluster,
+    settings: Settings,
+}
+
+#[derive(Deserialize)]
+struct ConfigMap {
+    #[serde(default)]
+    data: BTreeMap<String, String>,
+}
+
+impl Control {
+    pub fn new(store: Store, cluster: Cluster, settings: &Settings) -> Self {
+        Self { store, cluster, settings: settings.clone() }
+    }
+
+    /// Fails if the table cannot be read: without the holds, nothing may be written.
+    pub async fn read(&self, clock: Clock) -> Result<Controls> {
+        let fetching = clock.in_time(self.cluster.get::<ConfigMap>(&CONFIG_MAP, "undrift", "policy"));
+        let (found, holds, standing) = futures::join!(fetching, self.store.holds(), self.store.standing());
+        let (holds, standing) = (holds?, standing?);
+        let policy = match found {
+            Err(failure) => Err(BadPolicy::Unreadable(failure.message)),
+            Ok(None) if standing.expects_policy => Err(BadPolicy::Invalid(
+                "the ConfigMap undrift/policy is gone; put it back, or to do without one, apply it with `rules: []` first"
+                    .to_owned(),
+            )),
+            Ok(None) => Ok(Policy::default()),
+            Ok(Some(config_map)) => {
+                let policy = policy_in(&config_map);
+                let is_expected = !policy.as_ref().is_ok_and(|policy| *policy == Policy::default());
+                if is_expected != standing.expects_policy {
+                    self.store.expect_policy(is_expected, clock.now()).await?;
+                }
+                policy
+            }
+        };
+        Ok(Controls {
+            policy: policy.map(Arc::new),
+            holds,
+            stop: standing.stops.into_values().find(|stop| stop.cleared_by.is_none()),
+            spent: standing.spent,
+            owners: standing.cycles.values().map(|cycle| cycle.owners).sum(),
+        })
+    }
+
+    /// Charges a repair to the budgets, unless another invocation has taken the last of one.
+    pub async fn spend(
+        &self,
+        controls: &Controls,
+        owner: &Owner,
+        classes: &BTreeSet<Class>,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let budgeted = controls.policy.as_deref().ok().filter(|policy| policy.has_budgets() && !classes.is_empty());
+        let Some(policy) = budgeted else { return Ok(true) };
+        let mut fits = false;
+        let spending = self.store.update_spent(|spent| {
+            fits = classes.iter().all(|class| spent.shortfall(policy, controls.owners, (owner, *class), now).is_none());
+            if fits {
+                spent.charge(policy, owner, classes, now);
+            }
+        });
+        spending.await?;
+        Ok(fits)
+    }
+
+    /// Sets a hold on `scope` if a break-glass role made the change.
+    pub async fn heed(&self, change: &Change, scope: Scope, now: Timestamp) -> Result<()> {
+        if self.settings.break_glass_roles.iter().any(|role| role.matches(&change.principal)) {
+            self.store.set_hold(&Hold::after_break_glass(scope, change, self.settings.break_glass_hold, now)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn policy_in(config_map: &ConfigMap) -> Result<Policy, BadPolicy> {
+    let text = config_map.data.get(POLICY_KEY).ok_or(format!("it has no key {POLICY_KEY}"));
+    let policy = text.and_then(|text| Policy::parse(text));
+    policy.map_err(|error| BadPolicy::Invalid(format!("the ConfigMap undrift/policy is invalid: {error}")))
+}

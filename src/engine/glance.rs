@@ -1,0 +1,130 @@
+//! A sweep's look at one owner, with no lock and no write, and the pass that follows if the owner differs.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{
+    Declared, Domain, Engine, Listed, Ruling,
+    pass::{Ending, Pass, Prior},
+};
+use crate::{
+    change::Change,
+    clock::Clock,
+    drift::Class,
+    failure::Result,
+    owner::Owner,
+    policy::Controls,
+    report::{Finding, Outcome},
+    state::Claim,
+};
+
+/// An event's repair seldom holds an owner's lock for longer.
+const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
+
+/// What all of one sweep's owners share.
+pub struct Shared<D: Domain> {
+    pub directory: D::Directory,
+    /// Changes that led to no owner, and may explain anyone's drift.
+    pub changes: Vec<Change>,
+    pub abandoned: Vec<Owner>,
+    pub controls: Arc<Controls>,
+    pub clock: Clock,
+}
+
+pub enum Glance {
+    /// There is nothing to repair, or no way to tell.
+    Done(Vec<Finding>),
+    Differs(Box<Differing>),
+}
+
+pub struct Differing {
+    pub owner: Owner,
+    pub has_access_drift: bool,
+    /// It counts towards a mass-drift stop.
+    pub is_suspect: bool,
+    claim: Claim,
+    prior: Prior,
+}
+
+impl<D: Domain> Engine<D> {
+    pub(super) async fn glance_at(&self, listed: Listed<D::Desired>, shared: &Shared<D>) -> Result<Glance> {
+        let (Listed { owner, declared, hints }, clock) = (listed, shared.clock);
+        let (dossier, prior) = (self.store.dossier(&owner).await?, Prior { hints, ..Prior::default() });
+        let mut pass =
+            Pass::new(self, &owner, dossier, shared.controls.clone(), prior, self.settings.sweep_mode, clock);
+        let ending = look(&mut pass, declared, &shared.directory).await;
+
+        let rulings = match &ending {
+            Ending::Looked { rulings, .. } => &rulings[..],
+            Ending::Absent | Ending::Inconclusive { .. } => &[],
+        };
+        let explanation = |ruling: &Ruling<D::Step>| ruling.drift.explanation(&shared.changes);
+        let explaining: Vec<&Change> = rulings.iter().filter_map(explanation).collect();
+        if explaining.is_empty() && !rulings.iter().any(Ruling::breaks_sync) && !shared.abandoned.contains(&owner) {
+            return self.record_glance(pass, ending).await.map(Glance::Done);
+        }
+
+        let mut handed_over = BTreeSet::new();
+        for change in explaining.iter().filter(|change| handed_over.insert(&change.id)) {
+            self.hand_over(&owner, change, &pass.stored.open, clock).await?;
+        }
+        Ok(Glance::Differs(Box::new(Differing {
+            has_access_drift: rulings.iter().any(|ruling| ruling.breaks_sync() && ruling.drift.class == Class::Access),
+            is_suspect: rulings.iter().any(|ruling| ruling.is_suspect && explanation(ruling).is_none()),
+            claim: if explaining.is_empty() { Claim::Yield } else { Claim::Mark },
+            prior: pass.into_prior(),
+            owner,
+        })))
+    }
+
+    pub(super) async fn confirm(&self, differing: Differing, clock: Clock) -> Result<Vec<Finding>> {
+        let Differing { owner, claim, prior, .. } = differing;
+        match self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? {
+            Some(lock) => Ok(self.check(&owner, lock, prior, clock).await?.findings),
+            None => {
+                let reason = "it differs, and another invocation is checking it";
+                Ok(vec![Finding::about_owner(&owner, Outcome::Deferred, reason)])
+            }
+        }
+    }
+
+    /// Stores what a look that found nothing to repair has learned, unless someone has looked since.
+    async fn record_glance(&self, mut pass: Pass<'_, D>, ending: Ending<D::Step>) -> Result<Vec<Finding>> {
+        let (owner, clock) = (pass.owner, pass.clock);
+        // The survey's spec may be minutes old, so it does not get to replace the one in the record.
+        let is_of_stored_spec = pass.is_of_stored_spec(&ending);
+        let mut conclusion = pass.conclude(ending);
+        if pass.has_news(&conclusion)
+            && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
+        {
+            let is_current = is_of_stored_spec && !lock.is_marked() && self.store.dossier(owner).await? == pass.stored;
+            if is_current {
+                pass.commit(&conclusion, &mut lock).await?;
+            }
+            if !(is_current && lock.release().await?) {
+                conclusion.findings = self.check(owner, lock, pass.into_prior(), clock).await?.findings;
+            }
+        }
+        Ok(conclusion.findings)
+    }
+}
+
+async fn look<D: Domain>(
+    pass: &mut Pass<'_, D>,
+    declared: Declared<D::Desired>,
+    directory: &D::Directory,
+) -> Ending<D::Step> {
+    let wants = match Ending::unless_wanted(Ok(declared)) {
+        Ok(wants) => wants,
+        Err(ending) => return ending,
+    };
+    pass.take_up(&wants);
+    let began = pass.clock.now();
+    match pass.observe(&wants, directory).await {
+        Ok(live) => {
+            let assessment = pass.assess(&wants, &live);
+            let cut_short = assessment.cut_short;
+            Ending::Looked { rulings: pass.rule(&wants, &live, assessment), began, cut_short }
+        }
+        Err(failure) => Ending::unknown(failure),
+    }
+}

@@ -1,0 +1,127 @@
+//! A person's word that undrift is to write nothing somewhere, for a time.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    change::Change,
+    clock::elapsed,
+    cluster::is_name,
+    owner::{Owner, OwnerKind},
+};
+
+/// The least time between the warning and the end, unless that is over a quarter of the hold.
+const NOTICE: Duration = Duration::from_mins(15);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Scope {
+    All,
+    Namespace(String),
+    Owner(Owner),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub scope: Scope,
+    pub by: String,
+    pub reason: String,
+    /// When it was put in the table.
+    pub since: Timestamp,
+    pub until: Timestamp,
+    /// A break-glass role's change made it.
+    pub automatic: bool,
+    pub warned_at: Option<Timestamp>,
+}
+
+impl Hold {
+    pub fn after_break_glass(scope: Scope, change: &Change, lasting: Duration, now: Timestamp) -> Self {
+        Self {
+            scope,
+            by: change.actor.clone(),
+            reason: format!("a break-glass role called {}", change.operation),
+            since: now,
+            until: change.at + lasting,
+            automatic: true,
+            warned_at: None,
+        }
+    }
+
+    /// No hold ends unannounced, so it runs over if the warning was late.
+    pub fn ends_at(&self) -> Option<Timestamp> {
+        self.warned_at.map(|warned_at| self.until.max(warned_at + self.notice()))
+    }
+
+    /// An expired hold still keeps the `traffic` drift that it covered.
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.ends_at().is_some_and(|end| end <= now)
+    }
+
+    /// Whether a warning from the next sweep could come too late.
+    pub fn is_near_expiry(&self, sweep_interval: Duration, now: Timestamp) -> bool {
+        !self.has_expired(now) && elapsed(now, self.until) <= self.notice() + sweep_interval
+    }
+
+    fn notice(&self) -> Duration {
+        NOTICE.min(elapsed(self.since, self.until) / 4)
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the hold on {} by {} ({})", self.scope, self.by, self.reason)
+    }
+}
+
+impl Scope {
+    pub fn covers(&self, owner: &Owner) -> bool {
+        match self {
+            Self::All => true,
+            Self::Namespace(namespace) => *namespace == owner.namespace,
+            Self::Owner(held) => held == owner,
+        }
+    }
+
+    /// Whose findings and journal tell of a hold on it.
+    pub fn owner(&self, cluster: &str) -> Owner {
+        if let Self::Owner(owner) = self { owner.clone() } else { Owner::cluster(cluster) }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("all"),
+            Self::Namespace(namespace) => write!(f, "namespace/{namespace}"),
+            Self::Owner(owner) => owner.fmt(f),
+        }
+    }
+}
+
+impl From<Scope> for String {
+    fn from(scope: Scope) -> Self {
+        scope.to_string()
+    }
+}
+
+impl TryFrom<String> for Scope {
+    type Error = String;
+
+    /// Strict, since a hold on something that cannot exist would protect nothing.
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_valid = |name: &str| is_name(name) && name.len() <= 253 && name == name.to_lowercase();
+        let is_possible = |owner: &Owner| match owner.kind {
+            OwnerKind::Cluster => false,
+            OwnerKind::ServiceNetwork => owner.namespace.is_empty() && is_valid(&owner.name),
+            _ => is_valid(&owner.namespace) && is_valid(&owner.name),
+        };
+        let scope = match text.strip_prefix("namespace/") {
+            _ if text == "all" => Some(Self::All),
+            Some(namespace) => is_valid(namespace).then(|| Self::Namespace(namespace.to_owned())),
+            None => Owner::from_str(&text).ok().filter(is_possible).map(Self::Owner),
+        };
+        scope.ok_or(format!("{text:?} cannot be held; write all, namespace/NAME or an owner like httproute/shop/cart"))
+    }
+}

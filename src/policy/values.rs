@@ -1,0 +1,180 @@
+//! The kinds of value in a policy. Each says what it takes when it is given something else.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use croner::{
+    Cron,
+    parser::{CronParser, Seconds, Year},
+};
+use jiff::{Span, SpanRelativeTo, Timestamp, tz::TimeZone};
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::{cluster::is_name, owner::OwnerKind};
+
+/// As long as the table keeps anything.
+const LONGEST: Duration = Duration::from_hours(90 * 24);
+
+/// Such as `90s`, `15m`, `1h30m` or `2d`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub struct Period(pub Duration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let signed = Span::from_str(&text).and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok()).filter(|it| *it <= LONGEST);
+        duration.map(Self).ok_or(format!("{text:?} is not a duration of up to 90d; write it like 90s, 15m or 1h30m"))
+    }
+}
+
+/// A number of owners, or a percentage of them such as `10%`, which rounds up.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Allowance {
+    Count(usize),
+    Percent(u8),
+}
+
+impl Allowance {
+    pub fn of(self, owners: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (owners.max(1) * usize::from(percent)).div_ceil(100),
+        }
+    }
+}
+
+impl TryFrom<String> for Allowance {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let allowance = match text.strip_suffix('%') {
+            Some(number) => number.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        allowance.ok_or(format!("{text:?} is neither a whole number nor a percentage from 0% to 100%"))
+    }
+}
+
+#[cfg(test)]
+impl schemars::JsonSchema for Allowance {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Allowance".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "^([0-9]+|(100|[0-9]{1,2})%)$"})
+    }
+}
+
+/// Five cron fields or a macro such as `@daily`, in UTC.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub struct Schedule(Cron);
+
+impl Schedule {
+    pub fn fired_within(&self, duration: Duration, now: Timestamp) -> bool {
+        let next = self.0.find_next_occurrence(&(now - duration).to_zoned_datetime(TimeZone::UTC), false);
+        next.is_ok_and(|fired| fired.timestamp() <= now)
+    }
+}
+
+impl TryFrom<String> for Schedule {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let advice = "write five fields, like \"0 9 * * 1-5\"";
+        parser.parse(&text).map(Self).map_err(|error| format!("{text:?} is not a cron schedule ({error}); {advice}"))
+    }
+}
+
+/// A namespace's name, in which `*` stands for any text.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub struct NamespacePattern(WildMatch);
+
+impl NamespacePattern {
+    pub fn matches(&self, namespace: &str) -> bool {
+        self.0.matches(namespace)
+    }
+}
+
+impl TryFrom<String> for NamespacePattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match is_name(&text.replace('*', "a")) && text == text.to_lowercase() {
+            true => Ok(Self(WildMatch::new(&text))),
+            false => Err(format!("no namespace can be called {text:?}; use lower-case letters, digits, - and *")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct KindName(pub OwnerKind);
+
+impl TryFrom<String> for KindName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let choices = OwnerKind::OBJECTS.map(OwnerKind::name).join(", ");
+        let kind = OwnerKind::named(&text).filter(|kind| OwnerKind::OBJECTS.contains(kind));
+        kind.map(Self).ok_or(format!("unknown kind {text:?}, expected one of {choices}"))
+    }
+}
+
+#[cfg(test)]
+impl schemars::JsonSchema for KindName {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Kind".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"enum": OwnerKind::OBJECTS.map(OwnerKind::name)})
+    }
+}
+
+/// One of these has to match. Left out, it matches everything.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, extend("minItems" = 1)))]
+#[serde(try_from = "Vec<T>")]
+pub struct AnyOf<T>(Vec<T>);
+
+impl<T> AnyOf<T> {
+    pub fn admits(&self, matches: impl FnMut(&T) -> bool) -> bool {
+        self.is_everything() || self.0.iter().any(matches)
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<T> Default for AnyOf<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+/// An empty list could mean all or none, and either guess can be a wrong write.
+impl<T> TryFrom<Vec<T>> for AnyOf<T> {
+    type Error = &'static str;
+
+    fn try_from(items: Vec<T>) -> Result<Self, Self::Error> {
+        if items.is_empty() { Err("the list is empty; leave the key out to match everything") } else { Ok(Self(items)) }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", jiff::SignedDuration::try_from(self.0).map_err(|_| fmt::Error)?)
+    }
+}

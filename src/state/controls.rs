@@ -1,0 +1,110 @@
+//! What limits repairs across owners: holds, mass-drift stops, spent budgets, and the sweeps' own record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Store,
+    table::{Item, Key, Retention},
+};
+use crate::{
+    failure::Result,
+    policy::{Hold, Scope, Spent, Stop},
+};
+
+/// Apart from the rest, since they are read before every write.
+const HOLDS: &str = "hold";
+const CONTROL: &str = "control";
+
+/// One round of all of a domain's owners, which may take several invocations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cycle {
+    pub started_at: Timestamp,
+    pub owners: usize,
+    pub unknown_owners: usize,
+    /// Under these there was drift, or an owner that could not be looked at.
+    pub holds_in_use: BTreeSet<Scope>,
+}
+
+#[derive(Default)]
+pub struct Standing {
+    /// By domain.
+    pub stops: BTreeMap<String, Stop>,
+    /// By domain, the latest that reached every owner.
+    pub cycles: BTreeMap<String, Cycle>,
+    pub spent: Spent,
+    /// There has been a policy, so its absence is an accident.
+    pub expects_policy: bool,
+}
+
+impl Store {
+    pub async fn standing(&self) -> Result<Standing> {
+        let mut standing = Standing::default();
+        for item in self.table.query(CONTROL).await? {
+            match item.key.sort.split_once('#').unwrap_or((&item.key.sort, "")) {
+                ("stop", domain) => _ = standing.stops.insert(domain.to_owned(), item.content()?),
+                ("cycle", domain) => _ = standing.cycles.insert(domain.to_owned(), item.content()?),
+                ("spent", _) => standing.spent = item.content()?,
+                ("policy", _) => standing.expects_policy = true,
+                _ => {}
+            }
+        }
+        Ok(standing)
+    }
+
+    pub async fn finish_cycle(&self, domain: &str, cycle: &Cycle, now: Timestamp) -> Result<()> {
+        self.put(Key::new(CONTROL, format!("cycle#{domain}")), cycle, now).await
+    }
+
+    pub async fn expect_policy(&self, is_expected: bool, now: Timestamp) -> Result<()> {
+        let key = Key::new(CONTROL, "policy");
+        match is_expected {
+            true => self.table.put(&Item::new(key, &BTreeMap::from([("seen_at", now)])), Retention::FOREVER).await,
+            false => self.table.delete(&key).await,
+        }
+    }
+
+    pub async fn update_stop(
+        &self,
+        domain: &str,
+        update: impl Fn(Option<Stop>) -> Option<Stop>,
+    ) -> Result<Option<Stop>> {
+        self.table.update(&Key::new(CONTROL, format!("stop#{domain}")), update).await
+    }
+
+    pub async fn update_spent(&self, mut update: impl FnMut(&mut Spent)) -> Result<()> {
+        let key = Key::new(CONTROL, "spent");
+        let updated = self.table.update(&key, |stored: Option<Spent>| {
+            let mut spent = stored.unwrap_or_default();
+            update(&mut spent);
+            Some(spent)
+        });
+        updated.await.map(drop)
+    }
+
+    pub async fn holds(&self) -> Result<Vec<Hold>> {
+        self.table.query(HOLDS).await?.iter().map(Item::content).collect()
+    }
+
+    /// A person's hold replaces the one before. Events come in any order, so theirs can only lengthen one.
+    pub async fn set_hold(&self, hold: &Hold) -> Result<()> {
+        let key = hold_key(hold);
+        let set = self.table.update(&key, |stored: Option<Hold>| {
+            stored.filter(|stored| hold.automatic && stored.until >= hold.until).or_else(|| Some(hold.clone()))
+        });
+        set.await.map(drop)
+    }
+
+    /// Does nothing if someone has changed or ended the hold since it was read. `None` ends it.
+    pub async fn replace_hold(&self, read: &Hold, with: Option<&Hold>) -> Result<()> {
+        let replace = |stored: Option<Hold>| if stored.as_ref() == Some(read) { with.cloned() } else { stored };
+        self.table.update(&hold_key(read), replace).await.map(drop)
+    }
+}
+
+fn hold_key(hold: &Hold) -> Key {
+    Key::new(HOLDS, format!("{}#{}", hold.scope, if hold.automatic { "break-glass" } else { "person" }))
+}

@@ -1,0 +1,189 @@
+//! The three owners that the simulation plays with, and what their specs mean. It shares no code with the product.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use undrift_sandbox::{Console, console::Picture, manifests};
+
+pub const NAMESPACE: &str = "shop";
+pub const MANAGED_BY: &str = "application-networking.k8s.aws/ManagedBy";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    /// A route with IAM auth, a host name and two rules, the first of which splits its traffic.
+    Alpha,
+    /// A route with only such a rule.
+    Beta,
+    /// An accelerator.
+    Gamma,
+}
+
+impl Owner {
+    pub const ALL: [Self; 3] = [Self::Alpha, Self::Beta, Self::Gamma];
+
+    /// Every name in AWS and in the cluster that is this owner's has it.
+    pub fn name(self) -> &'static str {
+        ["alpha", "beta", "gamma"][self as usize]
+    }
+
+    pub fn kind(self) -> &'static str {
+        if self == Self::Gamma { "GlobalAccelerator" } else { "HTTPRoute" }
+    }
+
+    pub fn path(self) -> String {
+        format!("{}/{NAMESPACE}/{}", self.kind().to_lowercase(), self.name())
+    }
+
+    pub fn service(self) -> String {
+        format!("{}-{NAMESPACE}", self.name())
+    }
+
+    /// The Services of the split. Pods come and go in the first.
+    pub fn backends(self) -> [String; 2] {
+        ["old", "new"].map(|age| format!("{}-{age}", self.name()))
+    }
+
+    pub fn part_of(self, mut picture: Picture) -> Picture {
+        picture.retain(|place, _| place.contains(self.name()));
+        picture
+    }
+}
+
+/// All that the simulation edits in the cluster.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// The first backend's share of 100, or the accelerator's dial.
+    pub share: u64,
+    pub pods: BTreeSet<String>,
+}
+
+impl Spec {
+    pub fn first(owner: Owner) -> Self {
+        Self { share: 90, pods: [1, 2].map(|pod| format!("10.{}.0.{pod}", owner as u8)).into() }
+    }
+
+    pub fn manifest(&self, owner: Owner) -> Value {
+        let [old, new] = owner.backends();
+        let split = json!({
+            "matches": [{"path": {"type": "PathPrefix", "value": "/split"}}],
+            "backendRefs": [
+                {"name": old, "port": 80, "weight": self.share},
+                {"name": new, "port": 80, "weight": 100 - self.share},
+            ],
+        });
+        let spec = match owner {
+            Owner::Alpha => json!({
+                "parentRefs": [{"name": "mesh"}],
+                "hostnames": ["alpha.example.com"],
+                "rules": [split, {"backendRefs": [{"name": old, "port": 80}]}],
+            }),
+            Owner::Beta => json!({"parentRefs": [{"name": "mesh"}], "rules": [split]}),
+            Owner::Gamma => json!({
+                "name": "gamma",
+                "listeners": [{
+                    "protocol": "TCP",
+                    "portRanges": [{"fromPort": 443, "toPort": 443}],
+                    "endpointGroups": [{
+                        "trafficDialPercentage": self.share,
+                        "endpoints": [{"type": "Service", "name": "front", "weight": 200}],
+                    }],
+                }],
+            }),
+        };
+        let version = if owner == Owner::Gamma { "aga.k8s.aws/v1beta1" } else { "gateway.networking.k8s.io/v1" };
+        json!({"apiVersion": version, "kind": owner.kind(), "metadata": metadata(owner.name()), "spec": spec})
+    }
+
+    pub fn slice(&self, backend: &str) -> Value {
+        let endpoints = self.pods.iter().map(|pod| json!({"addresses": [pod], "conditions": {"ready": true}}));
+        json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"namespace": NAMESPACE, "name": backend, "labels": {"kubernetes.io/service-name": backend}},
+            "addressType": "IPv4",
+            "endpoints": Vec::from_iter(endpoints),
+            "ports": [{"name": "web", "port": 8080}],
+        })
+    }
+
+    /// What AWS should look like under this spec, given what it looked like under the first.
+    pub fn picture(&self, owner: Owner, first: &Picture) -> Picture {
+        let mut picture = owner.part_of(first.clone());
+        for (place, content) in &mut picture {
+            if place.ends_with("rule 1") {
+                (content["action"][1][0][1], content["action"][1][1][1]) =
+                    (self.share.into(), (100 - self.share).into());
+            } else if place.starts_with("group") && place.contains(&owner.backends()[0]) {
+                content["targets"] = self.pods.iter().map(|pod| json!({"id": pod, "port": 8080})).collect();
+            } else if place.starts_with("accelerator") && place.contains(" group ") {
+                content["dial"] = (self.share as f64).into();
+            }
+        }
+        picture
+    }
+}
+
+fn metadata(name: &str) -> Value {
+    json!({"namespace": NAMESPACE, "name": name})
+}
+
+pub fn objects() -> Vec<Value> {
+    let mut objects = manifests::parse(include_str!("../fixtures/simulation.yaml")).unwrap();
+    for owner in Owner::ALL {
+        let spec = Spec::first(owner);
+        objects.push(spec.manifest(owner));
+        for backend in owner.backends().iter().filter(|_| owner != Owner::Gamma) {
+            let ports = json!({"ports": [{"name": "web", "port": 80, "targetPort": 8080}]});
+            objects.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata(backend), "spec": ports}));
+            objects.push(spec.slice(backend));
+        }
+    }
+    objects
+}
+
+/// Finds an owner's resources, which may be gone at any moment.
+pub struct Finder<'a>(pub &'a Console, pub Owner);
+
+impl Finder<'_> {
+    pub fn service(&self) -> Option<Value> {
+        let is_it = |service: &Value| service["name"] == self.1.service() && service["status"] == "ACTIVE";
+        self.0.list("ListServices", json!({})).into_iter().find(is_it)
+    }
+
+    pub fn listener(&self) -> Option<Value> {
+        self.0.list_under("ListListeners", &self.service()?).into_iter().find(|listener| listener["port"] == 80)
+    }
+
+    pub fn split_rule(&self) -> Option<Value> {
+        let is_it = |rule: &Value| rule["match"]["httpMatch"]["pathMatch"]["match"]["prefix"] == "/split";
+        self.0.rules(&self.listener()?).into_iter().find(is_it)
+    }
+
+    pub fn group(&self, backend: usize) -> Option<Value> {
+        self.0.groups(&format!("{NAMESPACE}-{}", self.1.backends()[backend])).pop()
+    }
+
+    pub fn split(&self, share: u64) -> Option<Value> {
+        let shares = [(self.group(0)?, share), (self.group(1)?, 100 - share)];
+        let groups = shares.map(|(group, weight)| json!({"targetGroupIdentifier": group["id"], "weight": weight}));
+        Some(json!({"action": {"forward": {"targetGroups": groups}}}))
+    }
+
+    pub fn accelerator(&self) -> Value {
+        self.0.accelerators().remove(0)
+    }
+
+    pub fn ga_listener(&self) -> Option<Value> {
+        self.0.ga_listeners(&self.accelerator()).into_iter().find(|listener| listener["Protocol"] == "TCP")
+    }
+
+    pub fn endpoint_group(&self) -> Option<Value> {
+        self.0.endpoint_groups(&self.ga_listener()?).pop()
+    }
+
+    pub fn set_dial(&self, percent: u64) -> Option<Value> {
+        let input =
+            json!({"EndpointGroupArn": self.endpoint_group()?["EndpointGroupArn"], "TrafficDialPercentage": percent});
+        self.0.try_ga("UpdateEndpointGroup", input).ok()
+    }
+}

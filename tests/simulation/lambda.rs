@@ -1,0 +1,144 @@
+//! Hosts the real function as Lambda does: a process for each concurrent invocation, and two retries of an event.
+
+use std::{cell::RefCell, collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use aws_config::{BehaviorVersion, Region};
+use aws_credential_types::Credentials;
+use aws_smithy_runtime_api::client::{
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
+    orchestrator::{HttpRequest, HttpResponse},
+};
+use aws_smithy_types::body::SdkBody;
+use serde_json::Value;
+use tokio::{sync::mpsc::unbounded_channel, time::sleep};
+use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
+
+use super::world::{Api, Host, Mishap, World};
+use crate::{
+    aws,
+    clock::Clock,
+    cluster::{Cluster, Facts},
+    drift::json,
+    function::Function,
+    settings::Settings,
+};
+
+pub const TIMEOUT: Duration = Duration::from_mins(15);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_mins(1), Duration::from_mins(2)];
+
+pub struct Lambda {
+    pub world: Arc<World>,
+    settings: Settings,
+    warm: RefCell<Vec<(Function, Host)>>,
+}
+
+impl Lambda {
+    pub fn new(world: Arc<World>, variables: &BTreeMap<&str, &str>) -> Self {
+        let lookup =
+            |name: &str| variables.get(name).map(|it| it.to_string()).or(world.sandbox.variables.get(name).cloned());
+        Self { settings: Settings::read(&lookup).unwrap(), world, warm: RefCell::default() }
+    }
+
+    /// Says whether an attempt succeeded.
+    pub async fn invoke_with_retries(&self, event: &Value) -> bool {
+        for delay in [Duration::ZERO].into_iter().chain(RETRY_DELAYS) {
+            sleep(delay).await;
+            if self.invoke(event.clone(), TIMEOUT).await.is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The report, unless the invocation failed.
+    pub async fn invoke(&self, payload: Value, timeout: Duration) -> Option<Value> {
+        let (world, warm) = (&self.world, self.warm.borrow_mut().pop());
+        let (function, host) = match warm {
+            Some(process) => process,
+            None => self.start_cold().await,
+        };
+        let (number, (signal, mut signals)) = (world.state().referee.begin(world.now()), unbounded_channel());
+        *host.lock().unwrap() = Some((number, signal));
+        world.state().count("invocations");
+        world.note(format!("#{number} starts on {}", payload["detail"].get("eventID").unwrap_or(&payload)));
+
+        let result = {
+            let (mut work, mut deadline) =
+                (Box::pin(function.handle(payload, Clock::new(world.now(), timeout))), pin!(sleep(timeout)));
+            loop {
+                tokio::select! {
+                    biased;
+                    () = &mut deadline => return None,
+                    Some(mishap) = signals.recv() => match mishap {
+                        Mishap::Freeze => sleep(Duration::from_secs(70)).await,
+                        _ => return None,
+                    },
+                    result = &mut work => break result,
+                }
+            }
+        };
+        self.warm.borrow_mut().push((function, host));
+        let report = result
+            .map(json)
+            .inspect_err(|error| world.note(format!("#{number} fails: {}", error.error_message)))
+            .ok()?;
+        for finding in report["findings"].as_array().unwrap() {
+            world.note(format!(
+                "#{number} finds {}",
+                json(["owner", "resource", "outcome", "rule", "reason"].map(|key| &finding[key]))
+            ));
+            world.state().count(format!("finding: {}", finding["outcome"].as_str().unwrap()));
+        }
+        Some(report)
+    }
+
+    async fn start_cold(&self) -> (Function, Host) {
+        let line = Line { world: self.world.clone(), host: Host::default() };
+        let connector = SharedHttpConnector::new(line.clone());
+        let keys =
+            Credentials::new(Caller::Undrift.access_key(), Caller::Undrift.secret_key(), None, None, "simulation");
+        let loader = aws::config_loader(http_client_fn(move |_, _| connector.clone()));
+        let loader = loader.empty_test_environment().behavior_version(BehaviorVersion::latest());
+        // Nothing listens there: every request goes down the line.
+        let config = loader
+            .region(Region::new(REGION))
+            .credentials_provider(keys)
+            .endpoint_url("http://127.0.0.1:1")
+            .load()
+            .await;
+
+        let host = line.host.clone();
+        let api = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            let Line { world, host } = line.clone();
+            async move {
+                let (parts, body) = request.into_parts();
+                let request = http::Request::from_parts(parts, body.collect_bytes().await.unwrap().to_vec());
+                world.carry(host, Api::Kubernetes, request).await.map(|response| response.map(kube::client::Body::from))
+            }
+        });
+        let facts = Facts { name: CLUSTER.to_owned(), account: ACCOUNT.to_owned(), vpc: VPC.to_owned() };
+        let cluster = Cluster::over(&config, kube::Client::new(api, "default"), facts);
+        (Function::new(&self.settings, &config, cluster), host)
+    }
+}
+
+#[derive(Clone)]
+struct Line {
+    world: Arc<World>,
+    host: Host,
+}
+
+impl std::fmt::Debug for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Line")
+    }
+}
+
+impl HttpConnector for Line {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let mut request = request.try_into_http1x().unwrap().map(|body| body.bytes().unwrap_or_default().to_vec());
+        request.headers_mut().insert("host", "127.0.0.1:1".parse().unwrap());
+        let trip = self.world.clone().carry(self.host.clone(), Api::Aws, request);
+        HttpConnectorFuture::new(async { Ok(HttpResponse::try_from(trip.await?.map(SdkBody::from)).unwrap()) })
+    }
+}

@@ -1,0 +1,130 @@
+//! The fault simulation: the real engine against the sandbox, in process and on virtual time. See `docs/simulation.md`.
+
+mod controller;
+mod estate;
+mod hand;
+mod lambda;
+mod referee;
+mod run;
+mod script;
+mod world;
+
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, rc::Rc, time::Duration};
+
+use fastrand::Rng;
+use tokio::task::LocalSet;
+use undrift_sandbox::{Mode, aws::AwsOptions};
+
+use self::{
+    estate::Owner,
+    hand::HandChange,
+    run::{Protection, Run, Setting},
+    world::Mishap,
+};
+
+/// What is left of a run.
+struct Played {
+    diary: Vec<String>,
+    counts: BTreeMap<String, usize>,
+}
+
+fn number_from(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().expect(variable))
+}
+
+fn on_virtual_time<T>(seed: u64, work: impl Future<Output = T>) -> T {
+    // The SDK draws its tokens and the jitter of its retries from this.
+    fastrand::seed(seed);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    LocalSet::new().block_on(&runtime, work)
+}
+
+/// Fails if an invariant was broken, with the story of the run and `how` to play it again.
+fn judge(how: &str, seed: u64, play: impl Future<Output = Rc<Run>>) -> Played {
+    let run = std::panic::catch_unwind(AssertUnwindSafe(|| on_virtual_time(seed, play)));
+    let run = run.unwrap_or_else(|_| panic!("the run panicked; {how}"));
+    let mut state = run.world.state();
+    let (diary, violations) = (std::mem::take(&mut state.diary), state.referee.violations.join("\nBROKEN "));
+    assert!(violations.is_empty(), "{}\n\nBROKEN {violations}\n{how}", diary.join("\n"));
+    let totals = [("calls".to_owned(), state.calls), ("writes".to_owned(), state.referee.writes)];
+    Played { diary, counts: std::mem::take(&mut state.counts).into_iter().chain(totals).collect() }
+}
+
+fn play(seed: u64) -> Played {
+    judge(&format!("play it again with: FIRST_SEED={seed} SEEDS=1 cargo test --lib seeds"), seed, script::play(seed))
+}
+
+/// The function needs the stack of a main thread, and a test's is smaller.
+fn with_a_full_stack(test: fn()) {
+    let thread = std::thread::Builder::new().stack_size(16 << 20).spawn(test).unwrap();
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+#[test]
+fn seeds_break_no_invariant_and_converge() {
+    with_a_full_stack(play_the_seeds);
+}
+
+fn play_the_seeds() {
+    let (first, mut totals) = (number_from("FIRST_SEED", 0), BTreeMap::<String, usize>::new());
+    for seed in first..first + number_from("SEEDS", 40) {
+        for (what, count) in play(seed).counts {
+            *totals.entry(what).or_default() += count;
+        }
+    }
+    totals.iter().for_each(|(what, count)| println!("count\t{what}\t{count}"));
+}
+
+#[test]
+fn a_seed_plays_the_same_way_each_time() {
+    with_a_full_stack(|| assert_eq!(play(1).diary, play(1).diary));
+}
+
+/// Returns the run, the numbers of the calls that its one event led to, and those of the reads among them.
+async fn repair(
+    owner: Owner,
+    change: HandChange,
+    mishap: Option<(usize, Mishap)>,
+) -> (Rc<Run>, Vec<usize>, Vec<usize>) {
+    let aws = AwsOptions { tag_search_lag: Duration::from_hours(1), ..AwsOptions::default() };
+    let setting =
+        Setting { mode: Mode::Enforce, aws, protection: Protection::None, has_budget: false, has_stale_tags: false };
+    let run = Run::start(setting, Rng::with_seed(0)).await;
+    let first = run.world.state().calls;
+    run.world.state().weather.appointed = mishap;
+    let last_event = run.change_by_hand(owner, change).pop().unwrap();
+    run.deliver(last_event, Duration::from_secs(1));
+    tokio::time::sleep(Duration::from_secs(50)).await;
+    let calls = Vec::from_iter(first..run.world.state().calls);
+    let reads = Vec::from_iter(run.world.state().reads.iter().copied().filter(|number| *number >= first));
+    run.converge().await;
+    (run, calls, reads)
+}
+
+fn strike_each_call_in_turn(owner: Owner, change: HandChange) {
+    let (_, calls, reads) = on_virtual_time(0, repair(owner, change, None));
+    let stride = number_from("STRIDE", 16) as usize;
+    for (mishap, numbers) in [(Mishap::Kill, &calls), (Mishap::Refusal(403), &reads)] {
+        for &number in numbers.iter().step_by(stride) {
+            let how = format!("{mishap:?} at call {number}");
+            let played = judge(&how, 0, async { repair(owner, change, Some((number, mishap))).await.0 });
+            let count = |what: &str| played.counts.get(what).copied();
+            assert_eq!(
+                (count(&format!("fault: {mishap:?}")), count("owner at the end: as declared")),
+                (Some(1), Some(3)),
+                "{how}"
+            );
+        }
+        println!("count\t{change:?}, {mishap:?} in turn\t{}", numbers.len().div_ceil(stride));
+    }
+}
+
+#[test]
+fn a_service_is_rebuilt_whichever_call_is_the_last_and_whichever_read_fails() {
+    with_a_full_stack(|| strike_each_call_in_turn(Owner::Alpha, HandChange::TearDown));
+}
+
+#[test]
+fn an_accelerator_is_repaired_whichever_call_is_the_last_and_whichever_read_fails() {
+    with_a_full_stack(|| strike_each_call_in_turn(Owner::Gamma, HandChange::WreckAccelerator));
+}
