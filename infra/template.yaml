@@ -205,6 +205,7 @@ Resources:
       Environment:
         Variables:
           UNDRIFT_CLUSTER: !Ref ClusterName
+          UNDRIFT_STACK: !Ref AWS::StackName
           UNDRIFT_TABLE: !If [CreatesTable, !Ref Table, !Ref ExistingTableName]
           UNDRIFT_ROLE_ARN: !GetAtt Role.Arn
           UNDRIFT_MODE: !Ref Mode

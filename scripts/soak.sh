@@ -14,7 +14,7 @@ trap 'rm -rf "$scratch"' EXIT
 # Builds the simulation of the working directory, and copies it to $1.
 build() {
   local messages
-  messages=$(cargo test --locked --profile soak --workspace --lib --no-run --message-format=json-render-diagnostics)
+  messages=$(cargo test --locked --release --workspace --lib --no-run --message-format=json-render-diagnostics)
   cp "$(grep -o '"executable":"[^"]*/undrift-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)" "$1"
 }
 

@@ -19,7 +19,7 @@ skip() {
 
 provide_kubernetes || skip "no kube-apiserver, etcd and kubectl.
     Install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder that holds them." \
-  cluster deploy drift rights serve
+  adopt cluster deploy drift rights runbook serve
 
 if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{
+    BehaviorVersion, ConfigLoader, Region, SdkConfig, profile::ProfileFileCredentialsProvider,
+    provider_config::ProviderConfig, retry::RetryConfig, timeout::TimeoutConfig,
+};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_smithy_runtime_api::client::{
     http::{
@@ -23,9 +26,25 @@ use leaky_bucket::RateLimiter;
 
 use crate::failure::{Failure, FailureKind, Result, with_causes};
 
-pub async fn load_config() -> SdkConfig {
-    let https = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
-    config_loader(https).load().await
+/// Where Global Accelerator has its API and its CloudTrail events.
+pub const ACCELERATOR_REGION: &str = "us-west-2";
+
+pub fn https_loader() -> ConfigLoader {
+    config_loader(https())
+}
+
+/// Those of this profile, and no others.
+pub fn credentials_of(profile: &str, region: Option<Region>) -> ProfileFileCredentialsProvider {
+    let config = ProviderConfig::without_region().with_region(region).with_http_client(https());
+    ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile).build()
+}
+
+fn https() -> SharedHttpClient {
+    aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https()
+}
+
+pub fn in_region(config: &SdkConfig, region: &str) -> SdkConfig {
+    config.to_builder().region(Region::new(region.to_owned())).build()
 }
 
 pub fn config_loader(http: impl HttpClient + 'static) -> ConfigLoader {
@@ -59,7 +78,7 @@ impl Pace {
 
     /// A configuration whose requests, retries included, count against the cap.
     pub fn applied_to(&self, config: &SdkConfig) -> SdkConfig {
-        let inner = config.http_client().expect("load_config sets a client");
+        let inner = config.http_client().expect("config_loader sets a client");
         config.to_builder().http_client(Paced { inner, pace: self.clone() }).build()
     }
 
@@ -119,8 +138,14 @@ impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> 
                     | "ListenerNotFoundException",
                 ) => (FailureKind::NotFound, ""),
                 Some("AccessDeniedException" | "AccessDenied" | "AuthorizationError") => {
-                    (FailureKind::Denied, "; allow that action to undrift's role")
+                    (FailureKind::Denied, "; allow that action to the role that made the call")
                 }
+                Some(
+                    "ExpiredToken" | "ExpiredTokenException" | "InvalidClientTokenId" | "UnrecognizedClientException",
+                ) => (
+                    FailureKind::Other,
+                    "; the AWS credentials have expired or are not valid, so sign in again or choose another profile",
+                ),
                 Some("ServiceQuotaExceededException" | "LimitExceededException") => {
                     (FailureKind::OverQuota, "; raise the quota")
                 }

@@ -1,6 +1,6 @@
 //! How a live resource differs from what the cluster declares, and what would remove the difference.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,6 +13,7 @@ use crate::{
 /// A resource's place under its owner, such as `service cart-shop > listener HTTP:80`.
 /// Unlike an id, it survives deletion and rebuilding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Path(String);
 
 const SEPARATOR: &str = " > ";
@@ -28,6 +29,10 @@ impl Path {
 
     pub fn is_root(&self) -> bool {
         !self.0.contains(SEPARATOR)
+    }
+
+    pub fn last_segment(&self) -> &str {
+        self.0.rsplit(SEPARATOR).next().unwrap_or_default()
     }
 
     /// Whether `other` is this path or lies under it.
@@ -57,6 +62,7 @@ impl Resource {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Modified,
@@ -82,6 +88,10 @@ pub enum Class {
     Tags,
 }
 
+impl Class {
+    pub const ALL: [Self; 6] = [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
+}
+
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -90,6 +100,7 @@ impl fmt::Display for Class {
 
 /// `null` on either side means that the field is absent there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Difference {
     pub field: String,
     pub desired: Value,
@@ -99,6 +110,18 @@ pub struct Difference {
 impl Difference {
     pub fn new(field: impl Into<String>, desired: impl Into<Value>, live: impl Into<Value>) -> Self {
         Self { field: field.into(), desired: desired.into(), live: live.into() }
+    }
+
+    /// One for each member that differs, where both sides are maps.
+    pub fn leaves(&self) -> Vec<Self> {
+        let (Value::Object(desired), Value::Object(live)) = (&self.desired, &self.live) else {
+            return vec![self.clone()];
+        };
+        let keys: BTreeSet<&String> = desired.keys().chain(live.keys()).collect();
+        let members = keys.into_iter().filter(|key| desired.get(*key) != live.get(*key));
+        let member =
+            |key| Self::new(format!("{}.{key}", self.field), desired.get(key).cloned(), live.get(key).cloned());
+        members.flat_map(|key| member(key).leaves()).collect()
     }
 }
 

@@ -9,26 +9,23 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    accelerator::Accelerators,
-    aws::{self, Pace},
+    aws,
     change::Change,
     clock::{Clock, elapsed},
     cluster::Cluster,
-    control::Control,
     engine::{Domain, Engine},
+    engines::{DOMAINS, Engines, with_engine},
     failure::Result,
-    lattice::Lattice,
     notify::Notifier,
+    owner::Owner,
     report::{
-        Finding, Report,
+        Finding, Outcome, Report,
         metrics::{self, Measure},
     },
     settings::{Settings, SettingsError},
-    state::Store,
     trigger::{self, Service, SweepStart, Trigger},
 };
 
-const DOMAINS: [&str; 2] = [Accelerators::NAME, Lattice::NAME];
 /// An event sends what it and the invocations beside it have written. A backlog is left to the sweep.
 const RECENT_LETTERS: Duration = Duration::from_secs(60);
 
@@ -56,7 +53,7 @@ pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
 
 async fn start() -> Result<Function, SettingsError> {
     let settings = Settings::from_env()?;
-    let config = aws::load_config().await;
+    let config = aws::https_loader().load().await;
     let cluster = Cluster::new(&config, &settings.cluster);
     Ok(Function::new(&settings, &config, cluster))
 }
@@ -64,40 +61,16 @@ async fn start() -> Result<Function, SettingsError> {
 /// What one process keeps between invocations.
 pub struct Function {
     settings: Settings,
-    store: Store,
-    control: Control,
-    lattice: Engine<Lattice>,
-    accelerators: Engine<Accelerators>,
+    cluster: Cluster,
+    engines: Engines,
     notifier: Notifier,
 }
 
 impl Function {
     pub fn new(settings: &Settings, config: &SdkConfig, cluster: Cluster) -> Self {
-        let (pace, store) = (Pace::new(settings.call_rate), Store::new(config, &settings.table));
-        let paced = pace.applied_to(config);
-        let (lattice, accelerators) =
-            (Lattice::new(&paced, cluster.clone(), settings), Accelerators::new(&paced, cluster.clone(), settings));
-        let control = Control::new(store.clone(), cluster.clone(), settings);
-        Self {
-            lattice: Engine {
-                domain: lattice,
-                store: store.clone(),
-                control: control.clone(),
-                pace: pace.clone(),
-                settings: settings.clone(),
-            },
-            accelerators: Engine {
-                domain: accelerators,
-                store: store.clone(),
-                control: control.clone(),
-                pace,
-                settings: settings.clone(),
-            },
-            notifier: Notifier::new(config, store.clone(), cluster, settings),
-            settings: settings.clone(),
-            store,
-            control,
-        }
+        let engines = Engines::new(settings, config, &cluster);
+        let notifier = Notifier::new(config, engines.store.clone(), cluster.clone(), settings);
+        Self { settings: settings.clone(), cluster, engines, notifier }
     }
 
     pub async fn handle(&self, payload: Value, clock: Clock) -> Result<Report, Diagnostic> {
@@ -109,7 +82,8 @@ impl Function {
                 return Ok(Report::default());
             }
             Trigger::Change(service, change) => self.on_change(service, change, clock).await,
-            Trigger::Command(command) => self.control.carry_out(command, clock.now()).await,
+            Trigger::Command(command) => self.engines.control.carry_out(command, clock.now()).await,
+            Trigger::Check => Ok(self.check(clock).await),
             Trigger::Sweep(start) => self.sweep(start, clock).await,
         };
         // An error makes Lambda deliver the event again, so a change that was not journalled is not lost.
@@ -119,10 +93,7 @@ impl Function {
     async fn on_change(&self, service: Service, change: Change, clock: Clock) -> Result<Report> {
         let received_at = clock.now();
         let lag = elapsed(change.at, received_at);
-        let mut report = match service {
-            Service::Lattice => Box::pin(self.lattice.on_change(change, clock)).await?,
-            Service::Accelerator => Box::pin(self.accelerators.on_change(change, clock)).await?,
-        };
+        let mut report = with_engine!(self.engines, service, |engine| engine.on_change(change, clock))?;
         report.measures.push(Measure::Time("EventLag", lag));
         report.log();
         if !report.findings.iter().all(Finding::is_interim) {
@@ -137,16 +108,16 @@ impl Function {
         }
         let began = clock.now();
         let mut report = Report::default();
-        let controls = self.control.read(clock).await?;
-        report.add(Box::pin(self.control.oversee(&controls, &DOMAINS, clock)).await?);
+        let controls = self.engines.control.read(clock).await?;
+        report.add(Box::pin(self.engines.control.oversee(&controls, &DOMAINS, clock)).await?);
         let warning = async {
             if !report.findings.is_empty() {
                 self.notify(began, clock).await;
             }
         };
         let sweeping = async {
-            let accelerators = |clock| Box::pin(self.accelerators.sweep(start, clock));
-            let lattice = |clock| Box::pin(self.lattice.sweep(start, clock));
+            let accelerators = |clock| Box::pin(self.engines.accelerators.sweep(start, clock));
+            let lattice = |clock| Box::pin(self.engines.lattice.sweep(start, clock));
             // Accelerators are few, so they go first, unless they could use up a budget that Lattice's access drift
             // needs. The first gets only part of the time, in case its API is out of reach.
             let (first, second) = match controls.has_budgets() {
@@ -161,7 +132,7 @@ impl Function {
         let undelivered = self.notify(Timestamp::MIN, clock).await;
         report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));
 
-        let cycles = self.store.standing().await?.cycles;
+        let cycles = self.engines.store.standing().await?.cycles;
         // A sweep that takes several invocations does not read every owner in each.
         let unknown = cycles.values().map(|cycle| cycle.unknown_owners).sum();
         report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
@@ -170,11 +141,36 @@ impl Function {
         Ok(report)
     }
 
+    /// Tries what the function depends on, with its own role and from its own network. It writes nothing.
+    async fn check(&self, clock: Clock) -> Report {
+        let trying = async {
+            self.engines.store.holds().await?;
+            let missing = self.cluster.missing_rights(self.settings.mode).await?;
+            if !missing.is_empty() {
+                return Ok(vec![format!("it may not {}; apply the RBAC in infra/ to the cluster", missing.join(", "))]);
+            }
+            let mut unread = Vec::new();
+            for service in Service::ALL {
+                unread.extend(with_engine!(self.engines, service, |engine| unread_by(engine))?);
+            }
+            Ok(unread)
+        };
+        let problems = clock.in_time(trying).await.unwrap_or_else(|failure| vec![failure.message]);
+        let (mut report, cluster) = (Report::default(), Owner::cluster(&self.settings.cluster));
+        report.add(problems.iter().map(|problem| Finding::about_owner(&cluster, Outcome::Unknown, problem)));
+        report
+    }
+
     /// The repairs are done and the letters are in the table, so a failure here is not the invocation's.
     async fn notify(&self, since: Timestamp, clock: Clock) -> Option<usize> {
         let delivered = Box::pin(self.notifier.deliver(since, clock)).await;
         delivered.inspect_err(|failure| tracing::error!(error = failure.message, "notifications kept for later")).ok()
     }
+}
+
+async fn unread_by<D: Domain>(engine: &Engine<D>) -> Result<Vec<String>> {
+    let survey = engine.domain.survey(&D::Directory::default()).await?;
+    Ok(survey.unread.into_iter().map(|finding| finding.reason).collect())
 }
 
 /// Keeps stacks that share an account's quota from sweeping in step. `chance` is from 0 to 1.

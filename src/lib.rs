@@ -3,14 +3,17 @@
 //! `docs/architecture.md` maps the modules and the invariants that each one keeps.
 
 mod accelerator;
+mod adoption;
 mod aws;
 mod change;
+mod cli;
 mod clock;
 mod cluster;
 mod control;
 mod digest;
 mod drift;
 mod engine;
+mod engines;
 mod failure;
 mod function;
 mod lattice;
@@ -28,6 +31,7 @@ mod trigger;
 
 #[doc(hidden)]
 pub use accelerator::describe_accelerators;
+pub use cli::run_cli;
 pub use function::run_lambda;
 #[doc(hidden)]
 pub use lattice::describe_desired;

@@ -14,7 +14,7 @@ use crate::{
     cluster::{Cluster, Ignored, Kind, Object},
     failure::{Failure, FailureKind, Result, Tolerate},
     owner::{Owner, OwnerKind},
-    report::{Channel, Letter, message},
+    report::{Channel, Letter, commands, message},
     settings::Settings,
     state::{Claim, Store},
 };
@@ -29,12 +29,15 @@ pub struct Notifier {
     sns: aws_sdk_sns::Client,
     events: aws_sdk_eventbridge::Client,
     settings: Settings,
+    address: String,
 }
 
 impl Notifier {
     pub fn new(config: &SdkConfig, store: Store, cluster: Cluster, settings: &Settings) -> Self {
         let (sns, events) = (aws_sdk_sns::Client::new(config), aws_sdk_eventbridge::Client::new(config));
-        Self { store, cluster, sns, events, settings: settings.clone() }
+        let region = config.region().map_or("", AsRef::as_ref);
+        let address = commands::address(&settings.cluster, region, settings.stack.as_deref());
+        Self { store, cluster, sns, events, settings: settings.clone(), address }
     }
 
     /// Tries the letters written after `since`, and returns how many had failed or were not reached.
@@ -92,7 +95,7 @@ impl Notifier {
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
             .subject(message::subject(letter, cluster))
-            .message(message::for_topic(letter, cluster).to_string())
+            .message(message::for_topic(letter, cluster, &self.address).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(letter.headline().to_string()));
         request.send().await.during("sns:Publish").map(drop)

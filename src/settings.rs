@@ -15,7 +15,9 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub cluster: String,
-    pub table: String,
+    /// The function always has these two. The command line can do without a stack.
+    pub table: Option<String>,
+    pub stack: Option<String>,
     pub mode: Mode,
     /// Never above `mode`.
     pub sweep_mode: Mode,
@@ -45,6 +47,11 @@ pub enum SettingsError {
     Invalid { name: &'static str, value: String, expected: &'static str },
 }
 
+const OWN_ROLE: (&str, &str) = ("UNDRIFT_ROLE_ARN", "the ARN of the function's IAM role");
+const CONTROLLER_ROLES: (&str, &str) = (
+    "UNDRIFT_CONTROLLER_ROLE_ARNS",
+    "the ARNs of the controllers' IAM roles, separated by commas; without them their writes would count as hand changes",
+);
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const DEFAULT_HOLD_MINUTES: u16 = 240;
 const DEFAULT_SECONDS: u64 = 600;
@@ -56,19 +63,24 @@ impl Settings {
 
     pub fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, SettingsError> {
         let variables = Variables(lookup);
+        let settings = Self::read_leniently(lookup)?;
+        variables.required::<String>("UNDRIFT_TABLE", "the name of the DynamoDB table")?;
+        variables.required::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
+        if settings.mode == Mode::Enforce {
+            variables.required::<Roles>(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?;
+        }
+        Ok(settings)
+    }
+
+    /// Needs only the cluster's name.
+    pub fn read_leniently(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, SettingsError> {
+        let variables = Variables(lookup);
         let modes = "audit or enforce";
         let mode = variables.optional("UNDRIFT_MODE", modes)?.unwrap_or(Mode::Audit);
         let sweep_mode = variables.optional("UNDRIFT_SWEEP_MODE", modes)?.unwrap_or(mode);
 
-        let own_role = variables.required("UNDRIFT_ROLE_ARN", "the ARN of the function's IAM role")?;
-        let name = "UNDRIFT_CONTROLLER_ROLE_ARNS";
-        let expected = "the ARNs of the controllers' IAM roles, separated by commas; \
-                        without them their writes would count as hand changes";
-        let Roles(mut trusted_roles) = match mode {
-            Mode::Enforce => variables.required(name, expected)?,
-            Mode::Audit => variables.optional(name, expected)?.unwrap_or_default(),
-        };
-        trusted_roles.push(own_role);
+        let Roles(mut trusted_roles) = variables.optional(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?.unwrap_or_default();
+        trusted_roles.extend(variables.optional::<Role>(OWN_ROLE.0, OWN_ROLE.1)?);
 
         let call_rate = variables.optional("UNDRIFT_CALL_RATE", "a number of calls a second, 1 or more")?;
         let seconds = |name| {
@@ -88,7 +100,8 @@ impl Settings {
             topic: variables.optional("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic")?.map(|Topic(arn)| arn),
             event_bus: variables.text("UNDRIFT_EVENT_BUS"),
             cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
-            table: variables.required("UNDRIFT_TABLE", "the name of the DynamoDB table")?,
+            table: variables.text("UNDRIFT_TABLE"),
+            stack: variables.text("UNDRIFT_STACK"),
             mode,
             sweep_mode: sweep_mode.min(mode),
             trusted_roles,
@@ -105,6 +118,11 @@ impl Settings {
         let chosen = [self.topic.as_ref().map(|_| Channel::Topic), self.event_bus.as_ref().map(|_| Channel::Bus)];
         chosen.into_iter().flatten().chain([Channel::Cluster]).collect()
     }
+}
+
+/// The name that `make deploy` gives a cluster's stack.
+pub fn usual_stack(cluster: &str) -> String {
+    format!("undrift-{}", cluster.replace('_', "-"))
 }
 
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);

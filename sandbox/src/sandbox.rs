@@ -84,7 +84,9 @@ impl Sandbox {
         let faults = Faults::default();
         let aws = Aws::new(options.aws.clone(), faults.clone());
         let stack = Stack::deploy(options.mode, &options.parameters)?;
+        let variables = BTreeMap::from_iter(stack.variables().chain(options.settings));
         aws.grant(stack.actions());
+        aws.deploy(stack.with_forwarder()?, variables.clone());
 
         let setup = cluster::Setup {
             aws: &aws,
@@ -103,8 +105,7 @@ impl Sandbox {
         let lambda = function::invoke_api(&aws, &function, &events, options.aws.latency);
         let server = Server::http(lambda.merge(aws.router())).context("cannot listen on 127.0.0.1")?;
 
-        let variables = aws_variables(&server.url, Caller::Undrift).chain(stack.variables());
-        for (name, value) in variables.chain(options.settings) {
+        for (name, value) in aws_variables(&server.url, Caller::Undrift).chain(variables) {
             function.set(name, value);
         }
         let victim = function.clone();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use aws_config::{Region, SdkConfig};
+use aws_config::SdkConfig;
 use aws_sdk_globalaccelerator::types as sdk;
 use futures::{future::try_join_all, try_join};
 use serde_json::json;
@@ -14,13 +14,11 @@ use super::{
     step::Step,
 };
 use crate::{
-    aws::{During, required, text},
+    aws::{ACCELERATOR_REGION, During, in_region, required, text},
     cluster::{Cluster, Kind},
     failure::{FailureKind, Result, Tolerate},
 };
 
-/// The only Region with a Global Accelerator API.
-const API_REGION: &str = "us-west-2";
 const PAGE: i32 = 100;
 const WAKE_ANNOTATION: &str = "undrift/rebuild-requested-at";
 
@@ -32,9 +30,7 @@ pub struct Api {
 impl Api {
     pub fn new(config: &SdkConfig) -> Self {
         Self {
-            accelerator: aws_sdk_globalaccelerator::Client::new(
-                &config.to_builder().region(Region::new(API_REGION)).build(),
-            ),
+            accelerator: aws_sdk_globalaccelerator::Client::new(&in_region(config, ACCELERATOR_REGION)),
             balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
         }
     }

@@ -8,6 +8,8 @@ use crate::{
     failure::{Failure, Result},
 };
 
+pub const CONTAINERS: [&str; 2] = ["aws-load-balancer-controller", "controller"];
+
 /// What the function knows of the cluster, for all that the Deployment leaves unsaid.
 pub struct Defaults<'a> {
     pub cluster: &'a str,
@@ -31,13 +33,7 @@ pub struct Controller {
 impl Controller {
     /// The controller of the accelerators in `namespace`, or of those in any.
     pub fn read(deployments: &[Deployment], namespace: Option<&str>, defaults: &Defaults) -> Result<Self> {
-        let is_in_charge = |deployment: &&Deployment| {
-            let flags = Flags::of(deployment);
-            let watched = flags.last("watch-namespace").filter(|watched| !watched.is_empty());
-            flags.is_on("GlobalAcceleratorController")
-                && watched.zip(namespace).is_none_or(|(watched, own)| watched == own)
-        };
-        let in_charge: Vec<&Deployment> = deployments.iter().filter(is_in_charge).collect();
+        let in_charge: Vec<&Deployment> = deployments.iter().filter(|it| is_in_charge(it, namespace)).collect();
         let remedy = "give each its own --watch-namespace";
         settings_in_force(&in_charge, remedy, |deployment, stopped| {
             Self::with(&deployment.map(Flags::of).unwrap_or_default(), defaults, stopped)
@@ -73,6 +69,13 @@ impl Controller {
     }
 }
 
+/// Of the accelerators in `namespace`, or of those in any.
+pub fn is_in_charge(deployment: &Deployment, namespace: Option<&str>) -> bool {
+    let flags = Flags::of(deployment);
+    let watched = flags.last("watch-namespace").filter(|watched| !watched.is_empty());
+    flags.is_on("GlobalAcceleratorController") && watched.zip(namespace).is_none_or(|(watched, own)| watched == own)
+}
+
 #[derive(Default)]
 struct Flags<'a> {
     container: Option<&'a Container>,
@@ -80,7 +83,7 @@ struct Flags<'a> {
 
 impl<'a> Flags<'a> {
     fn of(deployment: &'a Deployment) -> Self {
-        Self { container: deployment.container(&["aws-load-balancer-controller", "controller"]) }
+        Self { container: deployment.container(&CONTAINERS) }
     }
 
     /// Each value of a flag, given as `--name=value` or as `--name value`.

@@ -1,10 +1,12 @@
 //! AWS Global Accelerator, as the AWS Load Balancer Controller manages it.
 
+mod adopt;
 mod api;
 mod controller;
 mod describe;
 mod desired;
 mod diff;
+mod inspect;
 mod live;
 mod model;
 mod objects;
@@ -88,6 +90,16 @@ impl Accelerators {
         objects.iter().zip(surroundings).map(declare).collect()
     }
 
+    async fn declare_one(
+        &self,
+        owner: &Owner,
+        all: &[GlobalAccelerator],
+        deployments: &[Deployment],
+    ) -> Declared<Desired> {
+        let own = all.iter().find(|object| owner_of(object) == *owner).map(std::slice::from_ref).unwrap_or_default();
+        self.declare(own, all, deployments).await.pop().unwrap_or(Declared::Absent)
+    }
+
     async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
         try_join!(objects::controllers(&self.cluster), self.cluster.list(&Kind::ACCELERATOR, "", None))
     }
@@ -115,8 +127,7 @@ impl Domain for Accelerators {
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
         // All of them, since another may name the same accelerator. An account has few.
         let (deployments, all) = self.read_all().await?;
-        let own = all.iter().find(|object| owner_of(object) == *owner).map(std::slice::from_ref).unwrap_or_default();
-        Ok(self.declare(own, &all, &deployments).await.pop().unwrap_or(Declared::Absent))
+        Ok(self.declare_one(owner, &all, &deployments).await)
     }
 
     async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Live> {

@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -22,7 +22,7 @@ pub const UDP: &str = "UDP";
 pub const DUAL_STACK: &str = "DUAL_STACK";
 
 /// All that `UpdateAccelerator` sets.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AcceleratorSettings {
     pub name: String,
@@ -31,7 +31,7 @@ pub struct AcceleratorSettings {
 }
 
 /// All that `UpdateListener` sets.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListenerSettings {
     pub protocol: String,
@@ -40,7 +40,7 @@ pub struct ListenerSettings {
 }
 
 /// All that `UpdateEndpointGroup` sets. Whether it keeps what it is not given is not known, so it is given everything.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSettings {
     pub traffic_dial_percentage: f32,
@@ -54,7 +54,7 @@ pub struct GroupSettings {
 pub type Overrides = BTreeMap<i32, i32>;
 
 /// A field is `None` only where AWS leaves it out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     pub weight: Option<i32>,
@@ -62,7 +62,7 @@ pub struct Endpoint {
     pub preserves_client_ip: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthCheck {
     pub port: Option<i32>,
@@ -73,7 +73,7 @@ pub struct HealthCheck {
 }
 
 /// Inclusive ranges. Their shape counts: 80 and 81 is not the same as 80-81.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ports(pub BTreeSet<(i32, i32)>);
 
 impl Ports {

@@ -188,17 +188,30 @@ impl Surroundings {
         Ok(Self { backends: backends.into_iter().flatten().collect(), grants: grants.into_iter().flatten().collect() })
     }
 
+    /// All that any accelerator could refer to.
+    pub async fn of_cluster(cluster: &Cluster) -> Result<Self> {
+        let mut backends = BTreeMap::new();
+        for (name, kind) in [("Service", &Kind::SERVICE), ("Ingress", &INGRESS), ("Gateway", &Kind::GATEWAY)] {
+            backends.extend(by_reference(name, cluster.list(kind, "", None).await?));
+        }
+        Ok(Self { backends, grants: cluster.list(&GRANT, "", None).await?.into_iter().collect() })
+    }
+
     /// As they would be read from a cluster that holds exactly `documents`.
     pub fn from_documents(documents: &[Value]) -> serde_json::Result<Self> {
         let mut backends = BTreeMap::new();
         for kind in ["Service", "Ingress", "Gateway"] {
-            for backend in of_kind::<Backend>(documents, kind)? {
-                let (namespace, name) = (backend.metadata.namespace.clone(), backend.metadata.name.clone());
-                backends.insert(Reference { kind: kind.to_owned(), namespace, name }, backend);
-            }
+            backends.extend(by_reference(kind, of_kind(documents, kind)?));
         }
         Ok(Self { backends, grants: of_kind(documents, "ReferenceGrant")?.into_iter().collect() })
     }
+}
+
+fn by_reference(kind: &str, backends: Vec<Backend>) -> impl Iterator<Item = (Reference, Backend)> {
+    backends.into_iter().map(move |backend| {
+        let (namespace, name) = (backend.metadata.namespace.clone(), backend.metadata.name.clone());
+        (Reference { kind: kind.to_owned(), namespace, name }, backend)
+    })
 }
 
 pub async fn controllers(cluster: &Cluster) -> Result<Vec<Deployment>> {

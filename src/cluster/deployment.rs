@@ -13,6 +13,7 @@ lenient! {
 
     pub struct PodSpec {
         pub containers: Vec<Container>,
+        pub service_account_name: Option<String>,
     }
 
     pub struct Container {
@@ -32,6 +33,10 @@ lenient! {
 }
 
 impl Deployment {
+    pub fn is_running(&self) -> bool {
+        self.spec.replicas != Some(0) && !self.metadata.is_deleting()
+    }
+
     /// The container with one of these names, or else the first.
     pub fn container(&self, names: &[&str]) -> Option<&Container> {
         let containers = &self.spec.template.spec.containers;
@@ -47,9 +52,7 @@ pub fn settings_in_force<Settings: PartialEq>(
     remedy: &str,
     read: impl Fn(Option<&Deployment>, Option<&'static str>) -> Result<Settings>,
 ) -> Result<Settings> {
-    let is_running =
-        |deployment: &&Deployment| deployment.spec.replicas != Some(0) && !deployment.metadata.is_deleting();
-    let running: Vec<&Deployment> = installed.iter().copied().filter(is_running).collect();
+    let running: Vec<&Deployment> = installed.iter().copied().filter(|deployment| deployment.is_running()).collect();
     let (candidates, stopped) = match (installed, &running[..]) {
         ([], _) => return read(None, Some("the controller's Deployment was not found, so undrift only reports")),
         (_, []) => (installed, Some("the controller is scaled to zero, so undrift only reports")),

@@ -15,9 +15,10 @@ use base64::{
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::sync::Mutex;
 
+use super::Contexts;
 use crate::{
     aws::{During, account_of},
-    failure::{Failure, Result, with_causes},
+    failure::{Failure, FailureKind, Result, with_causes},
 };
 
 /// EKS honours a token for 15 minutes.
@@ -46,15 +47,18 @@ pub struct Login {
     config: SdkConfig,
     eks: aws_sdk_eks::Client,
     cluster: String,
+    /// The function has none.
+    pub contexts: Option<Contexts>,
     session: Mutex<Option<Session>>,
 }
 
 impl Login {
-    pub fn new(config: &SdkConfig, cluster: &str) -> Self {
+    pub fn new(config: &SdkConfig, cluster: &str, contexts: Option<Contexts>) -> Self {
         Self {
             config: config.clone(),
             eks: aws_sdk_eks::Client::new(config),
             cluster: cluster.to_owned(),
+            contexts,
             session: Mutex::default(),
         }
     }
@@ -76,7 +80,10 @@ impl Login {
         let name = &self.cluster;
         let described = self.eks.describe_cluster().name(name).send().await;
         // Not `NotFound`: a missing cluster says nothing about the objects in it.
-        let described = described.during("eks:DescribeCluster").map_err(|failure| Failure::new(failure.message))?;
+        let described = described.during("eks:DescribeCluster").map_err(|failure| match failure.kind {
+            FailureKind::NotFound => Failure::new(format!("{failure}; check the cluster's name, Region and account")),
+            _ => Failure::new(failure.message),
+        })?;
         let parts = described.cluster().and_then(|cluster| {
             let facts = Facts {
                 name: name.clone(),
@@ -97,16 +104,24 @@ impl Login {
     }
 
     async fn client(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Client, AnyError> {
-        let pem = BASE64_STANDARD.decode(authority)?;
-        let roots = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec()));
-        let mut config = kube::Config::new(endpoint.parse()?);
-        config.root_cert = Some(roots.collect::<Result<_, _>>()?);
-        config.auth_info.token = Some(self.token(now).await?.into());
+        let mut config = match self.contexts.as_ref().map(|it| it.leading_to(endpoint, authority)).transpose()? {
+            Some(Some(context)) => context.config().await?,
+            _ => self.signed_config(endpoint, authority, now).await?,
+        };
         config.connect_timeout = Some(TIMEOUT);
         config.read_timeout = Some(TIMEOUT);
         // The library's retries can outlast an invocation; an unread owner is `unknown` instead.
         config.default_retry = false;
         Ok(config.try_into()?)
+    }
+
+    async fn signed_config(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Config, AnyError> {
+        let pem = BASE64_STANDARD.decode(authority)?;
+        let roots = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec()));
+        let mut config = kube::Config::new(endpoint.parse()?);
+        config.root_cert = Some(roots.collect::<Result<_, _>>()?);
+        config.auth_info.token = Some(self.token(now).await?.into());
+        Ok(config)
     }
 
     /// A presigned `GetCallerIdentity` URL, which EKS calls to learn who we are. Signing is local.

@@ -1,13 +1,16 @@
 //! Typed reads from the cluster's Kubernetes API.
 
+mod contexts;
 mod deployment;
 mod login;
 mod object;
+mod rights;
 mod table;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use aws_config::SdkConfig;
+use futures::future::try_join_all;
 use kube::core::{
     Request,
     params::{GetParams, ListParams, Patch, PatchParams, PostParams},
@@ -15,7 +18,11 @@ use kube::core::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::failure::{Failure, FailureKind, Result, Tolerate, with_causes};
+use crate::{
+    failure::{Failure, FailureKind, Result, Tolerate, with_causes},
+    owner::{Owner, OwnerKind},
+};
+pub use contexts::Contexts;
 pub use deployment::{Container, Deployment, settings_in_force};
 pub use login::Facts;
 use login::Login;
@@ -28,6 +35,23 @@ pub use table::Table;
 const PAGE_SIZE: u32 = 250;
 /// Of one kind. Beyond it the function would run out of memory, and say nothing.
 const MAX_OBJECTS: usize = 50_000;
+
+struct Remedies {
+    unknown_caller: &'static str,
+    forbidden: &'static str,
+    unreachable: &'static str,
+}
+
+const FOR_THE_FUNCTION: Remedies = Remedies {
+    unknown_caller: "; check the cluster's access entry for undrift's role",
+    forbidden: "; apply the RBAC in infra/ to the cluster",
+    unreachable: "; check that the function can reach the cluster's endpoint",
+};
+const FOR_A_PERSON: Remedies = Remedies {
+    unknown_caller: "; sign in again, or ask for an EKS access entry for your role",
+    forbidden: "; ask for that verb, or for undrift's own read-only ClusterRole in infra/rbac.yaml",
+    unreachable: "; check that kubectl can reach the cluster from here",
+};
 
 /// Clones share one login.
 #[derive(Clone)]
@@ -53,12 +77,17 @@ struct PageMetadata {
 
 impl Cluster {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
-        Self { login: Arc::new(Login::new(config, name)) }
+        Self { login: Arc::new(Login::new(config, name, None)) }
+    }
+
+    /// Through a context that leads to the cluster, or else as the AWS identity.
+    pub fn for_person(config: &SdkConfig, name: &str, contexts: Contexts) -> Self {
+        Self { login: Arc::new(Login::new(config, name, Some(contexts))) }
     }
 
     #[cfg(test)]
     pub fn over(config: &SdkConfig, client: kube::Client, facts: Facts) -> Self {
-        Self { login: Arc::new(Login::new(config, &facts.name).already_in(client, facts)) }
+        Self { login: Arc::new(Login::new(config, &facts.name, None).already_in(client, facts)) }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -109,6 +138,16 @@ impl Cluster {
         }
     }
 
+    /// Every object of a kind that can be an owner, whether or not a controller looks after it.
+    pub async fn owners(&self, labels: Option<&str>) -> Result<BTreeSet<Owner>> {
+        let kinds = OwnerKind::OBJECTS.into_iter().filter_map(|owner| Some((owner, Kind::of(owner)?)));
+        let lists = kinds.map(async |(owner, kind)| {
+            let objects: Table<Object<Ignored>> = self.list(kind, "", labels).await?.into_iter().collect();
+            Ok(Vec::from_iter(objects.owners(owner)))
+        });
+        Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+    }
+
     pub async fn merge_patch(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<()> {
         let params = PatchParams { field_manager: Some("undrift".to_owned()), ..PatchParams::default() };
         let request = Request::new(kind.path(namespace)).patch(name, &params, &Patch::Merge(patch));
@@ -133,11 +172,12 @@ impl Cluster {
         };
         let request = request.map_err(|error| failure(FailureKind::Other, &with_causes(&error), ""))?;
         let client = self.login.session().await?.client;
+        let remedies = if self.login.contexts.is_some() { &FOR_A_PERSON } else { &FOR_THE_FUNCTION };
         client.request(request).await.map_err(|error| match &error {
             kube::Error::Api(status) => {
                 let (kind, remedy) = match status.code {
-                    401 => (FailureKind::Denied, "; check the cluster's access entry for undrift's role"),
-                    403 => (FailureKind::Denied, "; apply the RBAC in infra/ to the cluster"),
+                    401 => (FailureKind::Denied, remedies.unknown_caller),
+                    403 => (FailureKind::Denied, remedies.forbidden),
                     404 => (FailureKind::NotFound, ""),
                     409 => (FailureKind::ConditionFailed, ""),
                     _ => (FailureKind::Other, ""),
@@ -145,11 +185,7 @@ impl Cluster {
                 failure(kind, &format!("{}: {}", status.code, status.message), remedy)
             }
             kube::Error::SerdeError(error) => failure(FailureKind::Other, &format!("unexpected reply: {error}"), ""),
-            _ => failure(
-                FailureKind::Other,
-                &with_causes(&error),
-                "; check that the function can reach the cluster's endpoint",
-            ),
+            _ => failure(FailureKind::Other, &with_causes(&error), remedies.unreachable),
         })
     }
 }

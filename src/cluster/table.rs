@@ -29,6 +29,10 @@ impl<Spec: Default, Status: Default> Table<Object<Spec, Status>> {
         self.0.values().flat_map(BTreeMap::values)
     }
 
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Object<Spec, Status>> {
+        self.0.values_mut().flat_map(BTreeMap::values_mut)
+    }
+
     pub fn owners(&self, kind: OwnerKind) -> impl Iterator<Item = Owner> {
         self.all().map(move |object| Owner::new(kind, &object.metadata.namespace, &object.metadata.name))
     }

@@ -35,7 +35,7 @@ pub enum Command {
     },
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Words(String);
 

@@ -22,10 +22,10 @@ use crate::{
     settings::Settings,
     state::Store,
 };
-pub use commands::Command;
+pub use commands::{Command, Words};
 
 const CONFIG_MAP: Kind = Kind::built_in("v1", "configmaps");
-const POLICY_KEY: &str = "policy.yaml";
+pub const POLICY_KEY: &str = "policy.yaml";
 
 #[derive(Clone)]
 pub struct Control {
@@ -47,9 +47,24 @@ impl Control {
 
     /// Fails if the table cannot be read: without the holds, nothing may be written.
     pub async fn read(&self, clock: Clock) -> Result<Controls> {
+        let (controls, news) = self.look(clock).await?;
+        if let Some(is_expected) = news {
+            self.store.expect_policy(is_expected, clock.now()).await?;
+        }
+        Ok(controls)
+    }
+
+    /// As `read`, for someone who may not write.
+    pub async fn peek(&self, clock: Clock) -> Result<Controls> {
+        Ok(self.look(clock).await?.0)
+    }
+
+    /// Also says whether a policy is to be expected from now on, if the table has that wrong.
+    async fn look(&self, clock: Clock) -> Result<(Controls, Option<bool>)> {
         let fetching = clock.in_time(self.cluster.get::<ConfigMap>(&CONFIG_MAP, "undrift", "policy"));
         let (found, holds, standing) = futures::join!(fetching, self.store.holds(), self.store.standing());
         let (holds, standing) = (holds?, standing?);
+        let mut news = None;
         let policy = match found {
             Err(failure) => Err(BadPolicy::Unreadable(failure.message)),
             Ok(None) if standing.expects_policy => Err(BadPolicy::Invalid(
@@ -60,19 +75,18 @@ impl Control {
             Ok(Some(config_map)) => {
                 let policy = policy_in(&config_map);
                 let is_expected = !policy.as_ref().is_ok_and(|policy| *policy == Policy::default());
-                if is_expected != standing.expects_policy {
-                    self.store.expect_policy(is_expected, clock.now()).await?;
-                }
+                news = (is_expected != standing.expects_policy).then_some(is_expected);
                 policy
             }
         };
-        Ok(Controls {
+        let controls = Controls {
             policy: policy.map(Arc::new),
             holds,
             stop: standing.stops.into_values().find(|stop| stop.cleared_by.is_none()),
             spent: standing.spent,
             owners: standing.cycles.values().map(|cycle| cycle.owners).sum(),
-        })
+        };
+        Ok((controls, news))
     }
 
     /// Charges a repair to the budgets, unless another invocation has taken the last of one.
@@ -98,10 +112,15 @@ impl Control {
 
     /// Sets a hold on `scope` if a break-glass role made the change.
     pub async fn heed(&self, change: &Change, scope: Scope, now: Timestamp) -> Result<()> {
-        if self.settings.break_glass_roles.iter().any(|role| role.matches(&change.principal)) {
-            self.store.set_hold(&Hold::after_break_glass(scope, change, self.settings.break_glass_hold, now)).await?;
+        match self.hold_for(change, scope, now) {
+            Some(hold) => self.store.set_hold(&hold).await,
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    pub fn hold_for(&self, change: &Change, scope: Scope, now: Timestamp) -> Option<Hold> {
+        let is_break_glass = self.settings.break_glass_roles.iter().any(|role| role.matches(&change.principal));
+        is_break_glass.then(|| Hold::after_break_glass(scope, change, self.settings.break_glass_hold, now))
     }
 }
 

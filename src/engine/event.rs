@@ -74,17 +74,10 @@ impl<D: Domain> Engine<D> {
     }
 
     async fn owners_of(&self, change: &Change, clock: Clock) -> Result<Trace> {
+        if let Some(known) = self.known_owners_of(change, clock).await? {
+            return Ok(known);
+        }
         let leads = D::leads(change);
-        let bindings = try_join_all(leads.iter().map(|id| self.store.binding(id, clock.now()))).await?;
-        let bound: BTreeSet<&Owner> = bindings.iter().flat_map(Binding::owners).collect();
-        if !bound.is_empty() {
-            return Ok(Trace::Owners(bound.into_iter().cloned().collect()));
-        }
-        // Tags are what makes a resource ours, so a change to them voids an earlier answer.
-        if matches!(bindings.first(), Some(Binding::Foreign)) && change.operation != "TagResource" {
-            return Ok(Trace::Foreign);
-        }
-
         let Some(id) = leads.first() else { return Ok(Trace::Lost) };
         match clock.in_time(self.domain.trace(id)).await {
             Ok(Trace::Foreign) => self.store.note_foreign(id, clock.now()).await.map(|()| Trace::Foreign),
@@ -94,5 +87,18 @@ impl<D: Domain> Engine<D> {
                 Ok(Trace::Lost)
             }
         }
+    }
+
+    /// As far as the table says.
+    pub(super) async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Trace>> {
+        let leads = D::leads(change);
+        let bindings = try_join_all(leads.iter().map(|id| self.store.binding(id, clock.now()))).await?;
+        let bound: BTreeSet<&Owner> = bindings.iter().flat_map(Binding::owners).collect();
+        if !bound.is_empty() {
+            return Ok(Some(Trace::Owners(bound.into_iter().cloned().collect())));
+        }
+        // Tags are what makes a resource ours, so a change to them voids an earlier answer.
+        let is_foreign = matches!(bindings.first(), Some(Binding::Foreign)) && change.operation != "TagResource";
+        Ok(is_foreign.then_some(Trace::Foreign))
     }
 }

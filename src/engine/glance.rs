@@ -12,7 +12,7 @@ use crate::{
     drift::Class,
     failure::Result,
     owner::Owner,
-    policy::Controls,
+    policy::{Authority, Controls},
     report::{Finding, Outcome},
     state::Claim,
 };
@@ -49,8 +49,8 @@ impl<D: Domain> Engine<D> {
     pub(super) async fn glance_at(&self, listed: Listed<D::Desired>, shared: &Shared<D>) -> Result<Glance> {
         let (Listed { owner, declared, hints }, clock) = (listed, shared.clock);
         let (dossier, prior) = (self.store.dossier(&owner).await?, Prior { hints, ..Prior::default() });
-        let mut pass =
-            Pass::new(self, &owner, dossier, shared.controls.clone(), prior, self.settings.sweep_mode, clock);
+        let authority = Authority::Stack(self.settings.sweep_mode);
+        let mut pass = Pass::new(self, &owner, dossier, shared.controls.clone(), prior, authority, clock);
         let ending = look(&mut pass, declared, &shared.directory).await;
 
         let rulings = match &ending {

@@ -230,8 +230,7 @@ impl<Step: Clone> Ledger<Step> {
             })
             .collect();
         findings.extend(self.rebuild_by_another(owner));
-        let ignoring = rulings.iter().find(|ruling| ruling.permit == Permit::Ignore && ruling.drift.breaks_sync());
-        findings.extend(rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, ignoring, changes)));
+        findings.extend(self.standing(owner, rulings, changes));
 
         // Once a resource is back, its mandate shrinks to the parts that are not.
         for mandate in std::mem::take(&mut self.mandates) {
@@ -247,6 +246,12 @@ impl<Step: Clone> Ledger<Step> {
             }
         }
         report::merge(findings)
+    }
+
+    /// The findings on the drift that is still there.
+    pub fn standing(&self, owner: &Owner, rulings: &[Ruling<Step>], changes: &[Change]) -> Vec<Finding> {
+        let ignoring = rulings.iter().find(|ruling| ruling.permit == Permit::Ignore && ruling.drift.breaks_sync());
+        rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, ignoring, changes)).collect()
     }
 
     /// The findings for our writes when no look could confirm them.

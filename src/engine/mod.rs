@@ -1,13 +1,16 @@
-//! The one path that every check takes, and the two ways into it: an event and a sweep.
+//! The one path that every check takes, and the ways into it: an event, a sweep and a person.
 
 mod declared;
 mod domain;
 mod event;
 mod glance;
 mod held;
+mod inspect;
 mod ledger;
+mod order;
 mod pass;
 mod path;
+mod preview;
 mod sweep;
 
 use crate::{
@@ -22,6 +25,8 @@ pub use domain::{
     Assessment, Attempt, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey, Trace,
 };
 pub use held::HeldValues;
+pub use inspect::{Inspect, Install, Marking, Outline, Sight};
+pub use preview::{Preview, Previews, Rehearsal};
 
 pub struct Engine<D> {
     pub domain: D,

@@ -8,6 +8,7 @@ use super::{
     Assessment, Attempt, Declared, Domain, Engine, Permit, Planned, Remembered, Ruling, Subject, Wants,
     held::Fates,
     ledger::{Circumstances, Ledger, Sightings},
+    order::Order,
 };
 use crate::{
     change::Change,
@@ -15,7 +16,7 @@ use crate::{
     drift::{Drift, Remedy},
     failure::{Failure, Result},
     owner::Owner,
-    policy::{BadPolicy, Controls, Hold, Mode, Scope, Situation},
+    policy::{Authority, BadPolicy, Controls, Hold, Scope, Situation},
     report::{self, Finding, Outcome, Rule, Told},
     state::{Dossier, Entry, Lock, Record, WRITE_TIMEOUT},
 };
@@ -40,7 +41,8 @@ pub struct Pass<'a, D: Domain> {
     /// As the pass found it: `take_up` may empty the record, and `write` then stores that.
     already_told: Told,
     hints: BTreeSet<String>,
-    mode: Mode,
+    authority: Authority,
+    pub order: Option<Order>,
 }
 
 /// What a look without the lock hands to the pass that confirms it.
@@ -50,6 +52,7 @@ pub struct Prior {
     pub sightings: Sightings,
     /// That look could not tell mass drift from any other, so the pass may not write even if the policy is good now.
     pub bad_policy: Option<BadPolicy>,
+    pub order: Option<Order>,
 }
 
 pub enum Ending<Step> {
@@ -96,7 +99,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         stored: Dossier<D::Memory>,
         controls: Arc<Controls>,
         prior: Prior,
-        mode: Mode,
+        authority: Authority,
         clock: Clock,
     ) -> Self {
         let record = stored.record.clone();
@@ -116,7 +119,8 @@ impl<'a, D: Domain> Pass<'a, D> {
             already_told: record.told.clone(),
             record,
             hints: prior.hints,
-            mode,
+            authority,
+            order: prior.order,
         }
     }
 
@@ -173,7 +177,7 @@ impl<'a, D: Domain> Pass<'a, D> {
                 .as_deref()
                 .or(wants.report_without_baseline.as_deref().filter(|_| !*baseline)),
             controls: &self.controls,
-            mode: self.mode,
+            authority: self.authority,
             has_break_glass_roles: !self.engine.settings.break_glass_roles.is_empty(),
             now,
         };
@@ -211,7 +215,8 @@ impl<'a, D: Domain> Pass<'a, D> {
         let served: Vec<_> = rulings.iter().filter(|ruling| scopes.contains(&ruling.drift.scope)).collect();
         let (engine, owner, now) = (self.engine, self.owner, self.clock.now());
         let fresh = served.iter().map(|ruling| &ruling.drift).filter(|drift| !self.ledger.is_under_way(drift));
-        if !engine.control.spend(&self.controls, owner, &fresh.flat_map(Drift::classes).collect(), now).await? {
+        let charged = fresh.filter(|_| self.order.is_none()).flat_map(Drift::classes).collect();
+        if !engine.control.spend(&self.controls, owner, &charged, now).await? {
             return Ok(());
         }
         let overwrites = served.iter().map(|ruling| self.ledger.begin(owner, ruling, &self.stored.open)).collect();
@@ -257,13 +262,20 @@ impl<'a, D: Domain> Pass<'a, D> {
         Ok(holds.iter().filter(is_ours).any(|hold| !self.controls.holds.contains(hold)))
     }
 
+    pub fn memory(&self) -> &D::Memory {
+        &self.record.memory
+    }
+
     pub fn has_created(&self) -> bool {
         self.attempts.iter().any(|attempt| matches!(attempt.result, Ok(Some(_))))
     }
 
     /// Reads the open changes again, and says whether there is a new one.
     pub async fn refresh_changes(&mut self) -> Result<bool> {
-        let open = self.engine.store.dossier::<D::Memory>(self.owner).await?.open;
+        let mut open = self.engine.store.dossier::<D::Memory>(self.owner).await?.open;
+        // A person's repair comes back as their changes, which explain nothing that they found.
+        let is_echo = |change: &Change| self.order.as_ref().is_some_and(|order| order.by == change.actor);
+        open.retain(|change| !is_echo(change) || self.stored.open.contains(change));
         let earlier = std::mem::replace(&mut self.stored.open, open);
         Ok(earlier != self.stored.open)
     }
@@ -358,7 +370,7 @@ impl<'a, D: Domain> Pass<'a, D> {
     pub fn into_prior(self) -> Prior {
         let mut hints = self.hints;
         hints.extend(self.record.memory.ids());
-        Prior { hints, sightings: self.ledger.sightings, bad_policy: self.controls.policy.clone().err() }
+        Prior { hints, sightings: self.ledger.sightings, bad_policy: self.controls.policy.clone().err(), order: None }
     }
 
     async fn save(&mut self) -> Result<()> {

@@ -11,6 +11,7 @@ use crate::{
     drift::Remedy,
     failure::Result,
     owner::Owner,
+    policy::Authority,
     report::{self, Finding, Outcome},
     state::Lock,
 };
@@ -58,14 +59,15 @@ impl<D: Domain> Engine<D> {
         }
     }
 
-    async fn pass(&self, owner: &Owner, lock: &mut Lock<'_>, prior: Prior, clock: Clock) -> Result<Checked> {
+    pub(super) async fn pass(&self, owner: &Owner, lock: &mut Lock<'_>, prior: Prior, clock: Clock) -> Result<Checked> {
         let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
+        let authority = if prior.order.is_some() { Authority::Person } else { Authority::Stack(mode) };
         let (dossier, controls, declared) = futures::join!(
             self.store.dossier(owner),
             self.control.read(clock),
             clock.in_time(self.domain.desired(owner))
         );
-        let mut pass = Pass::new(self, owner, dossier?, controls?.into(), prior, mode, clock);
+        let mut pass = Pass::new(self, owner, dossier?, controls?.into(), prior, authority, clock);
         let ending = match Ending::unless_wanted(declared) {
             Ok(wants) => converge(&mut pass, wants, lock).await?,
             Err(ending) => ending,
@@ -128,7 +130,12 @@ async fn converge<D: Domain>(
         }
 
         let cut_short = assessment.cut_short;
-        let rulings = pass.rule(&wants, &live, assessment);
+        let mut rulings = pass.rule(&wants, &live, assessment);
+        if let Some(order) = &mut pass.order
+            && let Err(stale) = order.confine(&wants, &mut rulings, &pass.ledger)
+        {
+            return Ok(Ending::Inconclusive { outcome: Outcome::Deferred, reason: stale.to_string() });
+        }
         let plan = D::plan(&live, &rulings, &pass.attempts);
         let pause = if plan.is_empty() {
             match patience.wait_for(&rulings).filter(|wait| *wait + POLL < clock.remaining()) {

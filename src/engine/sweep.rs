@@ -226,7 +226,7 @@ impl<D: Domain> Engine<D> {
     }
 
     /// An owner's look has about five calls in flight; more owners would only queue at the cap.
-    fn concurrency(&self) -> usize {
+    pub(super) fn concurrency(&self) -> usize {
         (self.settings.call_rate.get() as usize / 5).clamp(1, 32)
     }
 }

@@ -7,6 +7,8 @@ use crate::{
     failure::{Failure, Result},
 };
 
+pub const CONTAINER: &str = "manager";
+
 #[derive(Debug, PartialEq)]
 pub struct Controller {
     pub identity: Identity,
@@ -33,19 +35,10 @@ impl Identity {
 impl Controller {
     /// What the Deployment leaves empty, the controller takes from its node, which gives what EKS says.
     pub fn read(deployments: &[Deployment], eks: &Facts, cluster_name: Option<&str>) -> Result<Self> {
-        let is_controller = |deployment: &&Deployment| {
-            deployment
-                .spec
-                .template
-                .metadata
-                .labels
-                .get("control-plane")
-                .is_some_and(|label| label == "gateway-api-controller")
-        };
-        let installed: Vec<&Deployment> = deployments.iter().filter(is_controller).collect();
+        let installed: Vec<&Deployment> = deployments.iter().filter(|it| is_controller(it)).collect();
         let remedy = "set UNDRIFT_CONTROLLER_NAMESPACE to the namespace of the one that counts";
         settings_in_force(&installed, remedy, |deployment, stopped| {
-            let container = deployment.and_then(|deployment| deployment.container(&["manager"]));
+            let container = deployment.and_then(|deployment| deployment.container(&[CONTAINER]));
             let setting = |name, default: &str| Ok(variable(container, name)?.unwrap_or(default).to_owned());
             let identity = Identity {
                 account: setting("AWS_ACCOUNT_ID", &eks.account)?,
@@ -59,6 +52,10 @@ impl Controller {
             Ok(Self { identity, network_override, stopped })
         })
     }
+}
+
+pub fn is_controller(deployment: &Deployment) -> bool {
+    deployment.spec.template.metadata.labels.get("control-plane").is_some_and(|label| label == "gateway-api-controller")
 }
 
 fn variable<'c>(container: Option<&'c Container>, name: &str) -> Result<Option<&'c str>> {

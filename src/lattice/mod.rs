@@ -1,5 +1,6 @@
 //! Amazon VPC Lattice, as the AWS Gateway API Controller manages it.
 
+mod adopt;
 mod api;
 mod auth_policy;
 mod certificate;
@@ -10,6 +11,7 @@ mod desired;
 mod diff;
 mod directory;
 mod ids;
+mod inspect;
 mod live;
 mod memory;
 mod model;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, net::IpAddr};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -66,14 +66,14 @@ pub fn tags_of<const N: usize>(pairs: [(&str, &str); N]) -> Tags {
 }
 
 /// What a listener or a rule does with a request. `Group` is a backend or a target group's id.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action<Group = String> {
     FixedResponse(i32),
     Forward(Vec<Weighted<Group>>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Weighted<Group> {
     pub target_group: Group,
@@ -94,7 +94,8 @@ impl<Group> Action<Group> {
 }
 
 /// A rule's identity. The order of headers and the case flags count, as they do for the controller.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Match {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
@@ -104,14 +105,14 @@ pub struct Match {
     pub headers: Vec<HeaderMatch>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeaderMatch {
     pub name: String,
     #[serde(flatten)]
     pub pattern: Pattern,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pattern {
     #[serde(flatten)]
@@ -119,12 +120,22 @@ pub struct Pattern {
     pub case_sensitive: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Text {
     Exact(String),
     Prefix(String),
     Contains(String),
+}
+
+impl<Group: fmt::Display> fmt::Display for Action<Group> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let share = |share: &Weighted<Group>| format!("{} (weight {})", share.target_group, share.weight);
+        match self {
+            Self::FixedResponse(status) => write!(f, "respond {status}"),
+            Self::Forward(shares) => write!(f, "forward to {}", Vec::from_iter(shares.iter().map(share)).join(", ")),
+        }
+    }
 }
 
 impl fmt::Display for Text {
@@ -155,7 +166,7 @@ pub struct GroupConfig {
     pub vpc: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HealthCheck {
     pub enabled: Option<bool>,

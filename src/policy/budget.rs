@@ -40,6 +40,22 @@ impl Spent {
         Some(Shortfall { rule: Rule::of_budget(budget.name.as_deref(), position), reason, is_freeze: limit == 0 })
     }
 
+    /// How each budget that covers `class` stands.
+    pub fn balances(&self, policy: &Policy, owners: usize, class: Class, now: Timestamp) -> Vec<String> {
+        let covering = policy.budgets.iter().zip(1..).filter(|(budget, _)| budget.covers(class));
+        let balance = |(budget, position): (&Budget, usize)| {
+            let rule = Rule::of_budget(budget.name.as_deref(), position);
+            match budget.owners.of(owners) {
+                _ if !budget.applies(class, now) => format!("{rule} is outside its window"),
+                0 => format!("{rule} freezes repairs"),
+                limit => {
+                    format!("{rule} has spent {} of {limit} in {}", self.charged_to(budget, now).len(), budget.per)
+                }
+            }
+        };
+        covering.map(balance).collect()
+    }
+
     pub fn charge(&mut self, policy: &Policy, owner: &Owner, classes: &BTreeSet<Class>, now: Timestamp) {
         let longest = policy.budgets.iter().map(|budget| budget.per.0).max().unwrap_or_default();
         self.0.retain(|_, repairs| {

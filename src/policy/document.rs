@@ -8,7 +8,11 @@ use super::{
     Principal, PrincipalPattern,
     values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule},
 };
-use crate::{drift::Class, owner::Owner, report::Rule};
+use crate::{
+    drift::Class,
+    owner::Owner,
+    report::{Rule, text::counted},
+};
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_RULES: usize = 1000;
@@ -168,16 +172,41 @@ impl Policy {
         class: Class,
         principal: &Principal,
     ) -> (Action, Rule) {
-        let first = self.rules.iter().zip(1..).find(|(rule, _)| {
+        let mut rules = self.rules_on(owner, labels, class);
+        let first = rules.find(|(rule, _)| rule.principals.admits(|pattern| pattern.matches(principal)));
+        first.map_or((Action::Enforce, Rule::DEFAULT), |(rule, name)| (rule.action, name))
+    }
+
+    /// Those that can decide, in order. All but the last apply only to some principals.
+    pub fn rules_for(&self, owner: &Owner, labels: &BTreeMap<String, String>, class: Class) -> Vec<(Action, Rule)> {
+        let mut rules = Vec::new();
+        for (rule, name) in self.rules_on(owner, labels, class) {
+            rules.push((rule.action, name));
+            if rule.principals.is_everything() {
+                return rules;
+            }
+        }
+        rules.push((Action::Enforce, Rule::DEFAULT));
+        rules
+    }
+
+    pub fn summary(&self) -> String {
+        format!("{} and {}", counted(self.rules.len(), "rule"), counted(self.budgets.len(), "budget"))
+    }
+
+    fn rules_on(
+        &self,
+        owner: &Owner,
+        labels: &BTreeMap<String, String>,
+        class: Class,
+    ) -> impl Iterator<Item = (&PolicyRule, Rule)> {
+        let matching = self.rules.iter().zip(1..).filter(move |(rule, _)| {
             rule.namespaces.admits(|pattern| pattern.matches(&owner.namespace))
                 && rule.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
                 && rule.kinds.admits(|kind| kind.0 == owner.kind)
                 && rule.classes.admits(|listed| *listed == class)
-                && rule.principals.admits(|pattern| pattern.matches(principal))
         });
-        first.map_or((Action::Enforce, Rule::DEFAULT), |(rule, position)| {
-            (rule.action, Rule::of_policy(rule.name.as_deref(), position))
-        })
+        matching.map(|(rule, position)| (rule, Rule::of_policy(rule.name.as_deref(), position)))
     }
 }
 

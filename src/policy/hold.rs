@@ -16,6 +16,7 @@ use crate::{
 const NOTICE: Duration = Duration::from_mins(15);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(into = "String", try_from = "String")]
 pub enum Scope {
     All,
@@ -24,15 +25,19 @@ pub enum Scope {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hold {
     pub scope: Scope,
     pub by: String,
     pub reason: String,
     /// When it was put in the table.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub since: Timestamp,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub until: Timestamp,
     /// A break-glass role's change made it.
     pub automatic: bool,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub warned_at: Option<Timestamp>,
 }
 

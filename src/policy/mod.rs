@@ -16,7 +16,7 @@ use std::{str::FromStr, sync::Arc};
 pub use breaker::Breakers;
 pub use budget::Spent;
 pub use decide::{Case, Decision, Situation, Verdict, decide};
-pub use document::{BreakerLimits, Policy};
+pub use document::{Action, BreakerLimits, Policy};
 pub use evidence::Evidence;
 pub use hold::{Hold, Scope};
 pub use mass_drift::{Stop, Tally};
@@ -42,6 +42,14 @@ impl FromStr for Mode {
             _ => Err(()),
         }
     }
+}
+
+/// On whose word a repair would be made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authority {
+    Stack(Mode),
+    /// Someone who reads the plan first. That stands in for evidence, and for the brakes on an unattended tool.
+    Person,
 }
 
 /// All that limits repairs across owners, as it was read at one moment.

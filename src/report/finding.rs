@@ -19,6 +19,7 @@ const MAX_REASON_BYTES: usize = 2000;
 const MAX_KEPT: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     /// Seen by reading again.
@@ -46,6 +47,7 @@ impl fmt::Display for Outcome {
 
 /// Drift, or the inability to tell. Where it concerns no one resource, `resource` to `class` are null.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub owner: Owner,
     pub resource: Option<Path>,
@@ -63,6 +65,7 @@ pub struct Finding {
     pub reason: String,
     /// When a look found the repair complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub repaired_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Replacement>,
@@ -70,8 +73,10 @@ pub struct Finding {
 
 /// Who caused a drift and when, as far as the journal knows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Blame {
     pub actor: String,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub changed_at: Option<Timestamp>,
     pub operation: Option<String>,
     pub change: Option<String>,
@@ -89,6 +94,7 @@ impl Blame {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Replacement {
     pub old_arn: String,
     pub new_arn: String,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Finding, Letter, Outcome, Rule,
+    Finding, Letter, Outcome, Rule, commands,
     text::{fenced, plain, shortened},
 };
 use crate::{digest, drift, owner::OwnerKind};
@@ -29,10 +29,7 @@ const STEPS_BY_RULE: [(Rule, &str); 7] = [
         Rule::BREAKER,
         "Find the other writer. Stop it, exempt it in the policy, or put its value in the Kubernetes manifest.",
     ),
-    (
-        Rule::MASS_DRIFT,
-        r#"Read the findings of the last sweep. If undrift is right, invoke it with {"action": "resume", "by": "YOU"}."#,
-    ),
+    (Rule::MASS_DRIFT, "Run `undrift audit`. If it is right, `undrift repair` repairs the drift and clears the stop."),
 ];
 
 /// ASCII with no markup, so that it also serves as a chat's title.
@@ -43,8 +40,15 @@ pub fn subject(letter: &Letter, cluster: &str) -> String {
 }
 
 /// One SNS message with a text for each protocol. A chat subscribes over HTTPS, and so gets `default`.
-pub fn for_topic(letter: &Letter, cluster: &str) -> Value {
+pub fn for_topic(letter: &Letter, cluster: &str, address: &str) -> Value {
     let (subject, account, steps) = (subject(letter, cluster), account(letter), next_steps(letter));
+    let commands = commands::for_letter(letter, address).join("\n");
+    let offer = |before: &str, after: &str| match commands.is_empty() {
+        true => String::new(),
+        false => format!("\nTo keep such a change for now, and for good:\n{before}{commands}{after}"),
+    };
+    let block = offer("```\n", "\n```");
+    let room = CHAT_DESCRIPTION_BYTES.saturating_sub(block.len());
     let chat = json!({
         "version": "1.0",
         "source": "custom",
@@ -52,13 +56,14 @@ pub fn for_topic(letter: &Letter, cluster: &str) -> Value {
         "content": {
             "textType": "client-markdown",
             "title": subject,
-            "description": format!("```\n{}\n```", shortened(&fenced(&account), CHAT_DESCRIPTION_BYTES)),
+            "description": format!("```\n{}\n```{block}", shortened(&fenced(&account), room)),
             "nextSteps": Vec::from_iter(steps.iter().map(|step| shortened(step, CHAT_STEP_BYTES))),
         },
         "metadata": {"summary": subject, "enableCustomActions": false},
     });
     let steps: String = steps.iter().map(|step| format!("\n- {step}")).collect();
-    let email = format!("Cluster {cluster}, {:.0}\n\n{account}\n\nWhat to do next:{steps}\n", letter.at);
+    let email =
+        format!("Cluster {cluster}, {:.0}\n\n{account}\n\nWhat to do next:{steps}\n{}", letter.at, offer("", "\n"));
     json!({"default": chat.to_string(), "email": email, "sms": subject})
 }
 
@@ -180,7 +185,7 @@ fn next_step(letter: &Letter, finding: &Finding) -> &'static str {
             "No Kubernetes object wants these resources. Delete them by hand if nothing uses them."
         }
         Outcome::Reported => {
-            "undrift has not changed it. Put it back by hand, or change the Kubernetes manifest to match."
+            "undrift has not changed it. Put it back with `undrift repair`, or change the Kubernetes manifest to match."
         }
         Outcome::Deferred | Outcome::Unknown => "undrift looks again in its next sweep.",
         Outcome::Failed => "The drift is still there. Remove the cause above, or put the resource right by hand.",

@@ -1,11 +1,14 @@
 //! The report that an invocation returns and logs, and the other forms that its findings take.
 
+pub mod commands;
 mod finding;
+pub mod history;
 mod letter;
 pub mod message;
 pub mod metrics;
+pub mod review;
 mod rule;
-mod text;
+pub mod text;
 
 use std::collections::BTreeSet;
 
@@ -16,14 +19,17 @@ pub use letter::{Channel, Letter};
 use metrics::Measure;
 pub use rule::Rule;
 
-use crate::{drift::json, policy::Hold};
+use crate::{drift::json, owner::Owner, policy::Hold};
 
 /// Below what Lambda takes as a response, and CloudWatch as one record.
 const REPLY_BYTES: usize = 5_000_000;
 const FINDING_BYTES: usize = 100_000;
 
+/// What the function returns, and what `undrift audit --output json` prints.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
+    #[cfg_attr(test, schemars(extend("const" = 1)))]
     version: u32,
     /// Everything in scope was read. False after an `unknown`, or when a sweep ran out of time.
     pub complete: bool,
@@ -33,14 +39,28 @@ pub struct Report {
     /// How many more there are than fit. The log has them all.
     #[serde(skip_serializing_if = "Option::is_none")]
     omitted_findings: Option<usize>,
-    /// These two answer a person's command.
+    /// What a repair would do. Only the command line gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<String>,
+    plans: Option<Vec<Plan>>,
+    /// The answer to a person's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// All that there are, after such a command.
     #[serde(skip_serializing_if = "Option::is_none")]
     holds: Option<Vec<Hold>>,
     /// For the metrics, beside what the findings tell.
     #[serde(skip)]
     pub measures: Vec<Measure>,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Plan {
+    owner: Owner,
+    /// The first round of writes, in order.
+    steps: Vec<String>,
+    /// More writes follow, which depend on what these create.
+    has_later_rounds: bool,
 }
 
 impl Default for Report {
@@ -51,6 +71,7 @@ impl Default for Report {
             checked: 0,
             findings: Vec::new(),
             omitted_findings: None,
+            plans: None,
             message: None,
             holds: None,
             measures: Vec::new(),
@@ -137,7 +158,18 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{drift::Difference, owner::Owner};
+    use crate::drift::Difference;
+
+    #[test]
+    fn the_published_schema_is_that_of_these_types() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/infra/report.schema.json");
+        let generator = schemars::generate::SchemaSettings::default().for_serialize().into_generator();
+        let schema = format!("{:#}\n", generator.into_root_schema_for::<Report>().to_value());
+        if std::env::var_os("WRITE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test with WRITE_SCHEMA=1");
+    }
 
     #[test]
     fn a_report_too_large_for_lambda_is_cut_and_says_by_how_much() {

@@ -5,6 +5,7 @@ use std::{borrow::Cow, fmt};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Rule(Cow<'static, str>);
 
 impl Rule {
@@ -35,8 +36,16 @@ impl Rule {
         Self::listed("budget", name, position)
     }
 
+    pub fn of_person(by: &str) -> Self {
+        Self(format!("person:{by}").into())
+    }
+
     fn listed(list: &str, name: Option<&str>, position: usize) -> Self {
         Self(format!("{list}:{}", super::text::shortened(name.unwrap_or(&position.to_string()), 100)).into())
+    }
+
+    pub fn is_of_policy(&self) -> bool {
+        self.0.starts_with("policy:")
     }
 
     pub fn is_budget(&self) -> bool {

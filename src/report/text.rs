@@ -18,6 +18,26 @@ pub fn fenced(lines: &str) -> String {
     lines.replace('`', "ˋ").replace('<', "‹").replace('@', "＠")
 }
 
+/// A spreadsheet takes a cell that starts in one of these ways for a formula, unless an apostrophe comes first.
+pub fn for_a_cell(text: &str) -> String {
+    let text = plain(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        format!("'{text}")
+    } else {
+        text
+    }
+}
+
+/// A text as it is, and any other value as JSON.
+pub fn bare(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// For a noun whose plural takes an s.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// At most `bytes` long.
 pub fn shortened(text: &str, bytes: usize) -> String {
     const MARK: &str = "...";

@@ -119,6 +119,17 @@ impl<'a> Lock<'a> {
         Ok(true)
     }
 
+    /// Lets go without another look. Marks stay behind, as a dead holder's do.
+    pub async fn leave(self) -> Result<()> {
+        while !self.table.delete_unchanged(&Item::new(self.key.clone(), &self.lease)).await? {
+            let Some(stored) = self.read_own().await? else { break };
+            if self.swap(Some(&stored), &Lease { expires: Timestamp::UNIX_EPOCH, ..stored.clone() }).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn swap(&self, expected: Option<&Lease>, lease: &Lease) -> Result<bool> {
         let item = |lease| Item::new(self.key.clone(), lease);
         self.table.swap(expected.map(item).as_ref(), &item(lease), Retention::standard(self.clock.now())).await

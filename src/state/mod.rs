@@ -1,6 +1,7 @@
 //! What undrift keeps in DynamoDB. `docs/state.md` lists the items.
 
 mod controls;
+mod journal;
 mod lock;
 mod outbox;
 mod position;
@@ -16,15 +17,15 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     change::Change,
     clock::Clock,
-    digest,
     drift::Path,
     engine::HeldValues,
     failure::Result,
     owner::Owner,
-    policy::{Breakers, Hold, Principal, Witnesses},
+    policy::{Breakers, Principal, Witnesses},
     report::{Finding, Told},
 };
 pub use controls::Cycle;
+pub use journal::{Entry, Journalled, Line};
 pub use lock::{Claim, Lock, WRITE_TIMEOUT};
 pub use position::SweepPosition;
 use table::{Item, Key, Retention, Table};
@@ -33,8 +34,6 @@ use table::{Item, Key, Retention, Table};
 const FOREIGN_FOR: Duration = Duration::from_secs(3600);
 /// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(10);
-/// Keeps a journalled plan far below DynamoDB's limit on an item's size.
-const DRIFTS_PER_ENTRY: usize = 100;
 const LOCK_POLL: Duration = Duration::from_millis(200);
 const RECORD: &str = "record";
 const FOREIGN: &str = "foreign";
@@ -107,30 +106,8 @@ impl Binding {
     }
 }
 
-#[derive(Serialize)]
-#[serde(tag = "entry", rename_all = "lowercase")]
-pub enum Entry<'a> {
-    Change(&'a Change),
-    /// Written before the writes that it announces, with the live values that they overwrite.
-    Plan {
-        steps: &'a [String],
-        overwrites: &'a [Finding],
-    },
-    Finding(&'a Finding),
-    Hold(&'a Hold),
-    Release {
-        hold: &'a Hold,
-        by: &'a str,
-    },
-    /// A mass-drift stop was cleared.
-    Resume {
-        cause: &'a str,
-        by: &'a str,
-    },
-}
-
 impl Store {
-    pub fn new(config: &SdkConfig, table: &str) -> Self {
+    pub fn new(config: &SdkConfig, table: Option<String>) -> Self {
         Self { table: Table::new(config, table) }
     }
 
@@ -189,27 +166,9 @@ impl Store {
         self.put(open_key(owner, change), change, now).await
     }
 
-    pub async fn journal_plan(
-        &self,
-        owner: &Owner,
-        at: Timestamp,
-        steps: Vec<String>,
-        overwrites: Vec<Finding>,
-    ) -> Result<()> {
-        let entries: Vec<Entry> =
-            overwrites.chunks(DRIFTS_PER_ENTRY).map(|overwrites| Entry::Plan { steps: &steps, overwrites }).collect();
-        try_join_all(entries.iter().map(|entry| self.journal(owner, at, entry))).await.map(drop)
-    }
-
     pub async fn close_changes(&self, owner: &Owner, changes: impl IntoIterator<Item = &Change>) -> Result<()> {
         let keys: Vec<Key> = changes.into_iter().map(|change| open_key(owner, change)).collect();
         try_join_all(keys.iter().map(|key| self.table.delete(key))).await.map(drop)
-    }
-
-    pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: &Entry<'_>) -> Result<()> {
-        let key = Key::new(format!("journal#{owner}"), format!("{at:.3}#{}", digest::text(entry)));
-        // CloudTrail's clock must not shorten the time to live.
-        self.put(key, entry, Timestamp::now()).await
     }
 
     pub async fn binding(&self, id: &str, now: Timestamp) -> Result<Binding> {

@@ -74,26 +74,38 @@ fn unreadable(key: &Key, cause: &str) -> Failure {
 #[derive(Clone)]
 pub struct Table {
     client: aws_sdk_dynamodb::Client,
-    name: String,
+    /// With no stack there is no table. Reads then find nothing, and writes fail.
+    name: Option<String>,
 }
 
 impl Table {
-    pub fn new(config: &SdkConfig, name: &str) -> Self {
-        Self { client: aws_sdk_dynamodb::Client::new(config), name: name.to_owned() }
+    pub fn new(config: &SdkConfig, name: Option<String>) -> Self {
+        Self { client: aws_sdk_dynamodb::Client::new(config), name }
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Item>> {
-        let request = self.client.get_item().table_name(&self.name).set_key(Some(key.attributes()));
+        let Some(name) = &self.name else { return Ok(None) };
+        let request = self.client.get_item().table_name(name).set_key(Some(key.attributes()));
         let reply = request.consistent_read(true).send().await.during("dynamodb:GetItem")?;
         reply.item().map(Item::from_attributes).transpose()
     }
 
     pub async fn query(&self, partition: &str) -> Result<Vec<Item>> {
-        let request = (self.client.query().table_name(&self.name).consistent_read(true))
+        let Some(name) = &self.name else { return Ok(Vec::new()) };
+        let request = (self.client.query().table_name(name).consistent_read(true))
             .key_condition_expression("pk = :pk")
             .expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()));
         let items = request.into_paginator().items().send().try_collect().await;
         items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
+    }
+
+    /// Reads the whole table, so it is not for the function.
+    pub async fn scan(&self, partition_prefix: &str) -> Result<Vec<Item>> {
+        let request = (self.client.scan().set_table_name(self.name.clone()).consistent_read(true))
+            .filter_expression("begins_with(pk, :prefix)")
+            .expression_attribute_values(":prefix", AttributeValue::S(partition_prefix.to_owned()));
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.during("dynamodb:Scan")?.iter().map(Item::from_attributes).collect()
     }
 
     pub async fn put(&self, item: &Item, keep: Retention) -> Result<()> {
@@ -116,13 +128,13 @@ impl Table {
     }
 
     pub async fn delete(&self, key: &Key) -> Result<()> {
-        let request = self.client.delete_item().table_name(&self.name).set_key(Some(key.attributes()));
+        let request = self.client.delete_item().set_table_name(self.name.clone()).set_key(Some(key.attributes()));
         request.send().await.during("dynamodb:DeleteItem").map(drop)
     }
 
     /// Deletes the item only if it is still exactly `expected`, and says whether it did.
     pub async fn delete_unchanged(&self, expected: &Item) -> Result<bool> {
-        let request = (self.client.delete_item().table_name(&self.name))
+        let request = (self.client.delete_item().set_table_name(self.name.clone()))
             .set_key(Some(expected.key.attributes()))
             .condition_expression("#body = :old")
             .expression_attribute_names("#body", "body")
@@ -161,7 +173,7 @@ impl Table {
         let mut attributes = item.key.attributes();
         attributes
             .extend(keep.0.map(|time| ("expires_at".to_owned(), AttributeValue::N(time.as_second().to_string()))));
-        (self.client.put_item().table_name(&self.name))
+        (self.client.put_item().set_table_name(self.name.clone()))
             .set_item(Some(attributes))
             .item("format", AttributeValue::N(FORMAT_VERSION.to_owned()))
             .item("body", AttributeValue::S(item.body.clone()))

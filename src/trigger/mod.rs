@@ -3,6 +3,7 @@
 mod accelerator;
 mod identity;
 mod lattice;
+pub mod saved;
 
 use std::collections::BTreeSet;
 
@@ -23,6 +24,8 @@ pub enum Trigger {
     Command(Command),
     Change(Service, Change),
     Sweep(SweepStart),
+    /// Whether the function can reach and read all that it needs.
+    Check,
     Ignored(&'static str),
 }
 
@@ -83,6 +86,7 @@ pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownP
     }
     match payload.get("action") {
         Some(action) if action == "sweep" => return Ok(Trigger::Sweep(SweepStart::Requested)),
+        Some(action) if action == "check" => return Ok(Trigger::Check),
         Some(_) => {
             let command = serde_json::from_value(payload).map(Trigger::Command);
             return command.map_err(|error| {

@@ -115,7 +115,7 @@ class Deploy(unittest.TestCase):
         self.give_irsa_role(f"{ROLE}lattice")
 
     def give_irsa_role(self, role: str) -> None:
-        metadata = {"name": "default", "annotations": {"eks.amazonaws.com/role-arn": role}}
+        metadata = {"name": "gateway-api-controller", "annotations": {"eks.amazonaws.com/role-arn": role}}
         account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
         kubectl("apply", "-n", GATEWAY_NAMESPACE, "--filename=-", given=account)
 

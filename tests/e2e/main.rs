@@ -6,10 +6,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adopt;
 mod cluster;
 mod deploy;
 mod drift;
 mod rights;
+mod runbook;
 mod serve;
 mod state;
 mod tools;

@@ -1,4 +1,4 @@
-//! The real function binary against the sandbox.
+//! The real binaries against the sandbox.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -6,6 +6,7 @@ mod support;
 mod accelerators;
 mod associations;
 mod brakes;
+mod cli;
 mod crashes;
 mod every_drift;
 mod evidence;

@@ -11,6 +11,7 @@ use undrift_sandbox::{
 
 use crate::{
     orders::{ORDERS, SERVICE},
+    support::shell::steady,
     support::{World, hand_changes::tear_down_orders},
 };
 
@@ -60,10 +61,10 @@ async fn a_repair_is_told_on_every_channel_with_its_actor_diff_and_outcome() {
     assert_eq!(json!(published.attributes), json!({"cluster": "sandbox", "outcome": "repaired"}));
     let email = world.messages("email").remove(0);
     let (_, account) = email.split_once("\n\n").unwrap();
-    insta::assert_snapshot!(account.replace(finding["changed_at"].as_str().unwrap(), "TIME"), @r"
+    insta::assert_snapshot!(steady(account), @r#"
     httproute/shop/orders
       service orders-shop > listener HTTP:80 > rule prefix /new was modified
-      by:       arn:aws:sts::111122223333:assumed-role/operator/on-call, with UpdateRule at TIME
+      by:       arn:aws:sts::111122223333:assumed-role/operator/on-call, with UpdateRule at 2026-01-02T03:04:05Z
       priority
         declared: 1
         found:    50
@@ -72,11 +73,18 @@ async fn a_repair_is_told_on_every_channel_with_its_actor_diff_and_outcome() {
 
     What to do next:
     - Nothing, unless the change was meant to stay. Then make it in the Kubernetes manifest.
-    ");
+
+    To keep such a change for now, and for good:
+    undrift hold httproute/shop/orders --for 2h --reason "WHY" --cluster sandbox --region us-east-1
+    undrift adopt httproute/shop/orders --change UUID --cluster sandbox --region us-east-1
+    "#);
 
     let chat: Value = serde_json::from_str(&world.messages("default")[0]).unwrap();
     assert_eq!((&chat["version"], &chat["source"]), (&json!("1.0"), &json!("custom")));
-    assert_eq!(chat["content"]["description"], format!("```\n{}\n```", account.split_once("\n\nWhat").unwrap().0));
+    let (diff, commands) = (account.split_once("\n\nWhat").unwrap().0, account.split_once("for good:\n").unwrap().1);
+    let description = chat["content"]["description"].as_str().unwrap();
+    assert!(description.starts_with(&format!("```\n{diff}\n```")), "{description}");
+    assert!(description.ends_with(&format!("```\n{}\n```", commands.trim_end())), "{description}");
     assert_eq!(chat["content"]["nextSteps"].as_array().unwrap().len(), 1);
 
     let event = &world.aws.custom_events()[0];
@@ -213,7 +221,8 @@ async fn text_from_a_tag_stays_text() {
     let email = &world.messages("email")[0];
     assert!(email.contains(r"a\n  outcome:  fine\u{1b}[2J```<!channel>\u{202e}"), "{email}");
     let chat: Value = serde_json::from_str(&world.messages("default")[0]).unwrap();
-    let inside = chat["content"]["description"].as_str().unwrap().trim_matches('`');
+    let (inside, _) = chat["content"]["description"].as_str().unwrap().split_once("To keep such a change").unwrap();
+    let inside = inside.trim_end().trim_matches('`');
     assert!(inside.contains("here") && !inside.contains(['`', '<', '@', '\u{1b}']), "{inside}");
     let event = world.cluster.list("Event").await.unwrap().remove(0);
     assert!(!event["message"].as_str().unwrap().contains(char::is_control));

@@ -166,7 +166,7 @@ pub fn ranges(ranges: &[(u16, u16)]) -> Value {
     ranges.iter().map(|(from, to)| json!({"FromPort": from, "ToPort": to})).collect()
 }
 
-fn edit_endpoints(aws: &Console, group: &Value, change: impl FnOnce(&mut Vec<Value>)) -> Value {
+pub fn edit_endpoints(aws: &Console, group: &Value, change: impl FnOnce(&mut Vec<Value>)) -> Value {
     let configuration = |it: &Value| {
         json!({
             "EndpointId": it["EndpointId"],

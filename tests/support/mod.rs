@@ -4,6 +4,7 @@
 pub mod accelerator_changes;
 pub mod hand_changes;
 pub mod operations;
+pub mod shell;
 mod world;
 
 use std::path::{Path, PathBuf};

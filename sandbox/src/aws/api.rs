@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::clock::Time;
+use super::deployment::{lambda, queues, stacks, trail};
 use super::input::Input;
 use super::world::World;
 use super::{
@@ -22,6 +23,10 @@ const APIS: &[&Api] = &[
     &elb::API,
     &sns::API,
     &bus::API,
+    &stacks::API,
+    &trail::API,
+    &queues::API,
+    &lambda::API,
 ];
 
 pub type Reply = Result<Value, ApiError>;
@@ -77,9 +82,14 @@ impl Api {
         if self.name == accelerator::API.name { "us-west-2" } else { REGION }
     }
 
-    /// A client may sign for any of STS's endpoints, and an accelerator's load balancers can be anywhere.
+    /// A client may sign for any of STS's endpoints, an accelerator's load balancers can be anywhere, and its
+    /// events come a long way.
     pub fn check_region(&self, region: &str) -> Result<(), ApiError> {
-        if region == self.region() || [sts::API.name, elb::API.name].contains(&self.name) {
+        if region == self.region()
+            || [sts::API, elb::API, bus::API, stacks::API, trail::API, queues::API]
+                .iter()
+                .any(|api| api.name == self.name)
+        {
             return Ok(());
         }
         Err(ApiError::not_emulated(format!("{} in {region}, only in {}", self.name, self.region())))

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply};
+use super::deployment::rules;
 use super::world::World;
 
 pub const API: Api = Api {
@@ -22,7 +23,7 @@ const LARGEST_BATCH: usize = 256 * 1024;
 fn perform(world: &mut World, context: &Context) -> Reply {
     let input = context.input;
     if context.operation != "PutEvents" {
-        return Err(API.not_emulated(context.operation));
+        return rules::perform(&mut world.deployment, context);
     }
     let entries = input.items("Entries", 1..=10)?;
     let texts = entries.iter().flat_map(|entry| ["Source", "DetailType", "Detail"].map(|it| entry.value[it].as_str()));

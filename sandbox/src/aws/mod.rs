@@ -10,6 +10,7 @@ mod api;
 mod bus;
 mod caller;
 mod clock;
+mod deployment;
 mod dynamodb;
 mod eks;
 mod elb;
@@ -28,7 +29,7 @@ mod trail;
 mod wire;
 mod world;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context as _;
@@ -39,6 +40,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
+pub(crate) use self::deployment::Deployed;
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};
@@ -139,6 +141,18 @@ impl Aws {
         self.state().granted = Some(actions);
     }
 
+    /// From now on an event reaches subscribers only by way of these stacks' rules.
+    pub(crate) fn deploy(&self, stacks: [Deployed; 2], variables: BTreeMap<String, String>) {
+        let deployment = &mut self.state().world.deployment;
+        stacks.into_iter().for_each(|stack| deployment.add(stack));
+        deployment.variables = variables;
+    }
+
+    /// `None` for a caller whom EKS does not let in.
+    pub(crate) fn kubernetes_groups(&self, caller: Caller) -> Option<Value> {
+        self.state().world.deployment.groups_of(caller).filter(|_| self.0.options.takes_access_entries)
+    }
+
     pub fn call_count(&self) -> usize {
         self.state().calls.len()
     }
@@ -212,7 +226,7 @@ impl Aws {
         self.state().world.cluster = Some(eks::Endpoint::new(url, ca_pem));
     }
 
-    /// All but the table and the cluster, as it will be once settled. Equal histories give equal values,
+    /// All but the table, the stacks and the cluster, as it will be once settled. Equal histories give equal values,
     /// apart from the time at which a certificate was issued.
     pub fn snapshot(&self) -> Value {
         let mut world = self.state().world.clone();
@@ -220,7 +234,7 @@ impl Aws {
         serde_json::json!(world)
     }
 
-    /// Replaces all but the table and the cluster with a snapshot's.
+    /// Replaces all but the table, the stacks and the cluster with a snapshot's.
     pub fn restore(&self, snapshot: Value) -> anyhow::Result<()> {
         let saved = serde_json::from_value(snapshot).context("not a snapshot of the sandbox's AWS state")?;
         self.state().world.restore(saved)
@@ -258,11 +272,11 @@ impl Aws {
 
         let mut scratch = (handling == Handling::DryRun).then(|| world.clone());
         let world = scratch.as_mut().unwrap_or(world);
-        let reply = (api.perform)(world, &context);
+        let (reply, is_heard) = ((api.perform)(world, &context), !subscribers.is_empty());
 
-        for record in world.trail.drain(..) {
-            if !subscribers.is_empty() {
-                let event = record.into_event(caller, context.now);
+        for record in world.trail.drain(..).filter(|_| is_heard) {
+            let event = record.into_event(caller, context.now);
+            if world.deployment.carries(&event) {
                 subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
             }
         }

@@ -17,6 +17,8 @@ pub struct AwsOptions {
     pub tag_search_lag: Duration,
     /// Unknown: the size of a page when the caller asks for none.
     pub page_size: usize,
+    /// If not, the cluster's authentication mode is `CONFIG_MAP`.
+    pub takes_access_entries: bool,
     pub quotas: Quotas,
 }
 
@@ -29,6 +31,7 @@ impl Default for AwsOptions {
             registering_revives_draining: true,
             tag_search_lag: Duration::ZERO,
             page_size: 50,
+            takes_access_entries: true,
             quotas: Quotas::default(),
         }
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::accelerator::GlobalAccelerator;
 use super::acm::Acm;
 use super::clock::Time;
+use super::deployment::Deployment;
 use super::dynamodb::Table;
 use super::eks::Endpoint;
 use super::elb::Elb;
@@ -34,6 +35,8 @@ pub struct World {
     #[serde(skip)]
     pub cluster: Option<Endpoint>,
     #[serde(skip)]
+    pub deployment: Deployment,
+    #[serde(skip)]
     pub published: Vec<Published>,
     #[serde(skip)]
     pub custom_events: Vec<Value>,
@@ -53,7 +56,8 @@ impl World {
 
     pub fn restore(&mut self, mut saved: World) -> anyhow::Result<()> {
         saved.lattice.rebuild_indexes()?;
-        *self = World { table: std::mem::take(&mut self.table), cluster: self.cluster.take(), ..saved };
+        let World { table, cluster, deployment, .. } = std::mem::take(self);
+        *self = World { table, cluster, deployment, ..saved };
         Ok(())
     }
 }

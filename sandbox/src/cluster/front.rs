@@ -14,6 +14,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::api::{Api, Reply, Request, Status, User};
+use super::rbac::GROUP;
 use super::token;
 use crate::aws::{Aws, Caller};
 use crate::faults::{self, Effect, Faults, Handling};
@@ -60,9 +61,14 @@ impl Front {
             Some(gate) if bearer == gate.admin_token => User::Admin,
             Some(gate) => {
                 // EKS keeps the cause to itself, which helps nobody here.
-                token::check(&gate.aws, bearer)
+                let (caller, groups) = token::check(&gate.aws, bearer)
                     .map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
-                User::Undrift
+                let is_in = |group| groups.as_array().is_some_and(|groups| groups.iter().any(|it| it == group));
+                match (is_in("system:masters"), is_in(GROUP)) {
+                    (true, _) => User::Admin,
+                    (false, true) => User::Undrift,
+                    (false, false) => return Err(Status::new(403, format!("User {:?} has no rights", caller.arn()))),
+                }
             }
             None => User::Undrift,
         };

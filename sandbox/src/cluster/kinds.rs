@@ -23,10 +23,11 @@ pub struct Kind {
 }
 
 /// In an order in which they can be created: what is referred to comes before what refers to it.
-pub static KINDS: [Kind; 23] = [
+pub static KINDS: [Kind; 24] = [
     Kind::built_in("Namespace", "namespaces", "").short(&["ns"]).cluster_scoped(),
     Kind::built_in("ConfigMap", "configmaps", "").short(&["cm"]).without_status(),
     Kind::built_in("Secret", "secrets", "").without_status(),
+    Kind::built_in("ServiceAccount", "serviceaccounts", "").short(&["sa"]).without_status(),
     Kind::built_in("Event", "events", "").short(&["ev"]).without_status(),
     Kind::built_in("Deployment", "deployments", "apps").short(&["deploy"]),
     Kind::built_in("Service", "services", "").short(&["svc"]),

@@ -13,9 +13,8 @@ use tokio::process::Command;
 
 use super::api::{Api, Request};
 use super::credentials::Credentials;
-use super::rbac::GROUP;
 use super::{Running, Setup, token};
-use crate::aws::{Aws, Caller};
+use crate::aws::Aws;
 use crate::process::Process;
 use crate::server::Server;
 
@@ -151,7 +150,7 @@ async fn ready(api: &Api) {
 
 async fn review_token(State(aws): State<Aws>, Json(review): Json<Value>) -> Json<Value> {
     let status = match token::check(&aws, review["spec"]["token"].as_str().unwrap_or_default()) {
-        Ok(()) => json!({"authenticated": true, "user": {"username": Caller::Undrift.arn(), "groups": [GROUP]}}),
+        Ok((caller, groups)) => json!({"authenticated": true, "user": {"username": caller.arn(), "groups": groups}}),
         Err(cause) => json!({"authenticated": false, "error": format!("{cause:#}")}),
     };
     Json(json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "status": status}))

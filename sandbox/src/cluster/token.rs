@@ -8,6 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use crate::aws::{Aws, CLUSTER, Caller, REGION};
@@ -29,8 +30,8 @@ const QUERY_KEYS: [&str; 9] = [
     "X-Amz-SignedHeaders",
 ];
 
-/// Accepts undrift's role alone: nobody else has an access entry.
-pub fn check(aws: &Aws, token: &str) -> anyhow::Result<()> {
+/// Returns the caller, and the groups of its access entry.
+pub fn check(aws: &Aws, token: &str) -> anyhow::Result<(Caller, Value)> {
     let url = decode(token)?;
     let mut query = BTreeMap::new();
     for (key, value) in url.query_pairs() {
@@ -70,8 +71,7 @@ pub fn check(aws: &Aws, token: &str) -> anyhow::Result<()> {
         .header("authorization", authorization)
         .body(())?;
     let caller = aws.authenticate(&request.into_parts().0, &[])?;
-    ensure!(caller == Caller::Undrift, "{} has no access entry", caller.arn());
-    Ok(())
+    Ok((caller, aws.kubernetes_groups(caller).with_context(|| format!("{} has no access entry", caller.arn()))?))
 }
 
 fn decode(token: &str) -> anyhow::Result<Url> {

@@ -11,8 +11,8 @@ use http::StatusCode;
 use http::request::Parts;
 use serde_json::{Value, json};
 
-use super::{Function, NAME, arn};
-use crate::aws::{ACCOUNT, ApiError, Aws, Call};
+use super::{Function, check_name};
+use crate::aws::{ApiError, Aws, Call};
 use crate::events::Events;
 
 const LARGEST_PAYLOAD: usize = 6 * 1024 * 1024;
@@ -67,11 +67,7 @@ async fn invoke(
 
 /// The status that stands for the invocation's type, and its payload.
 fn decode(name: &str, parts: &Parts, body: &[u8]) -> Result<(StatusCode, Value), ApiError> {
-    let unqualified = name.strip_suffix(":$LATEST").unwrap_or(name);
-    if ![NAME, &format!("{ACCOUNT}:function:{NAME}"), &arn()].contains(&unqualified) {
-        let message = format!("Function not found: {name}. The sandbox's function is named {NAME}");
-        return Err(ApiError::new(404, "ResourceNotFoundException", message));
-    }
+    check_name(name)?;
     let status = match parts.headers.get("x-amz-invocation-type").map(|value| value.as_bytes()) {
         None | Some(b"RequestResponse") => StatusCode::OK,
         Some(b"Event") => StatusCode::ACCEPTED,

@@ -15,14 +15,23 @@ use tokio::sync::Semaphore;
 pub(crate) use self::invoke_api::invoke_api;
 
 use self::worker::Worker;
-use crate::aws::{ACCOUNT, REGION};
+use crate::aws::{ACCOUNT, ApiError, REGION};
 use crate::lock::lock;
 use crate::process::Process;
 
-const NAME: &str = "undrift";
+pub(crate) const NAME: &str = "undrift";
 const MOST_PROCESSES: u32 = 20;
 
-fn arn() -> String {
+pub(crate) fn check_name(name: &str) -> Result<(), ApiError> {
+    let unqualified = name.strip_suffix(":$LATEST").unwrap_or(name);
+    if [NAME, &format!("{ACCOUNT}:function:{NAME}"), &arn()].contains(&unqualified) {
+        return Ok(());
+    }
+    let message = format!("Function not found: {name}. The sandbox's function is named {NAME}");
+    Err(ApiError::new(404, "ResourceNotFoundException", message))
+}
+
+pub(crate) fn arn() -> String {
     format!("arn:aws:lambda:{REGION}:{ACCOUNT}:function:{NAME}")
 }
 

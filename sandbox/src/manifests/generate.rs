@@ -79,7 +79,7 @@ fn service(namespace: &str, name: &str) -> Value {
 pub fn controller_deployment() -> Value {
     let labels = json!({"control-plane": "gateway-api-controller"});
     // It is only there to be read. In an attached cluster that has nodes, it must not start anything.
-    let manager = json!({"name": "manager", "image": "sandbox.invalid/controller", "imagePullPolicy": "Never"});
+    let manager = json!({"name": "manager", "image": "sandbox.invalid/controller:v2.1.3", "imagePullPolicy": "Never"});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -91,7 +91,7 @@ pub fn controller_deployment() -> Value {
         "spec": {
             "replicas": 2,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": {"containers": [manager]}},
+            "template": {"metadata": {"labels": labels}, "spec": {"serviceAccountName": "gateway-api-controller", "containers": [manager]}},
         },
     })
 }
@@ -112,7 +112,7 @@ pub fn load_balancer_controller_deployment() -> Value {
         "spec": {
             "replicas": 2,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+            "template": {"metadata": {"labels": labels}, "spec": {"serviceAccountName": LOAD_BALANCER_CONTROLLER, "containers": [container]}},
         },
     })
 }

@@ -6,26 +6,41 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::Mode;
-use crate::aws::{self, Caller};
+use self::template::Evaluated;
+use crate::aws::{self, ACCOUNT, Caller, Deployed, REGION};
+use crate::{Mode, function};
 
 const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
+const FORWARDER: &str = include_str!("../../../infra/forwarder.yaml");
+pub const NAME: &str = "undrift-sandbox";
 
 pub struct Stack {
     /// Each one's properties, by its logical id.
     pub resources: Value,
+    parameters: BTreeMap<String, String>,
+    outputs: BTreeMap<String, String>,
 }
 
 impl Stack {
     /// `parameters` go beside or instead of the sandbox's own.
     pub fn deploy(mode: Mode, parameters: &BTreeMap<String, String>) -> anyhow::Result<Stack> {
         let role = |caller: Caller| caller.role_arn().unwrap_or_default();
-        let own = [
-            ("AWS::AccountId", aws::ACCOUNT),
+        let (events, bus) = (format!("arn:aws:events:{REGION}:{ACCOUNT}"), format!("{NAME}-accelerator"));
+        let mut values = owned([
+            ("AWS::AccountId", ACCOUNT),
             ("AWS::Partition", "aws"),
-            ("AWS::Region", aws::REGION),
-            ("AWS::StackName", "undrift"),
+            ("AWS::Region", REGION),
+            ("AWS::StackName", NAME),
             ("Role.Arn", &role(Caller::Undrift)),
+            ("Function", function::NAME),
+            ("Function.Arn", &function::arn()),
+            ("AcceleratorBus", &bus),
+            ("AcceleratorBus.Arn", &format!("{events}:event-bus/{bus}")),
+            ("AcceleratorRule.Arn", &format!("{events}:rule/{bus}/{NAME}-AcceleratorRule")),
+            ("LatticeRule.Arn", &format!("{events}:rule/{NAME}-LatticeRule")),
+            ("SweepRule.Arn", &format!("{events}:rule/{NAME}-SweepRule")),
+            ("DeadLetters", &queue_url(REGION)),
+            ("LogGroup", NAME),
             ("Table", aws::TABLE),
             ("Topic", aws::TOPIC),
             ("ClusterName", aws::CLUSTER),
@@ -38,10 +53,24 @@ impl Stack {
             ("CallsPerSecond", "10000"),
             ("SettlingSeconds", "10"),
             ("ControllerWaitSeconds", "10"),
-        ];
-        let mut values = BTreeMap::from(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        ]);
         values.extend(parameters.clone());
-        Ok(Stack { resources: template::resources(TEMPLATE, &values)? })
+        let Evaluated { parameters, resources, outputs } = template::evaluate(TEMPLATE, &values)?;
+        Ok(Stack { resources, parameters, outputs })
+    }
+
+    /// This stack and its forwarder, as `make deploy` leaves them.
+    pub(crate) fn with_forwarder(self) -> anyhow::Result<[Deployed; 2]> {
+        let (Stack { resources, parameters, outputs }, far) = (self, "us-west-2");
+        let values = owned([
+            ("AWS::StackName", &format!("{NAME}-forwarder-{REGION}")),
+            ("BusArn", &outputs["AcceleratorBusArn"]),
+            ("TrustedRoleArns", &outputs["RoleArn"]),
+            ("DeadLetters", &queue_url(far)),
+        ]);
+        let home = Deployed { region: REGION, name: NAME.to_owned(), parameters, outputs, resources };
+        let Evaluated { parameters, resources, outputs } = template::evaluate(FORWARDER, &values)?;
+        Ok([home, Deployed { region: far, name: values["AWS::StackName"].clone(), parameters, outputs, resources }])
     }
 
     /// Those of the function that are not empty.
@@ -57,6 +86,14 @@ impl Stack {
         let actions = statements.filter(|it| it["Effect"] == "Allow").flat_map(|it| items(&it["Action"]));
         actions.filter_map(|action| Some(action.as_str()?.to_owned())).collect()
     }
+}
+
+pub fn queue_url(region: &str) -> String {
+    format!("https://sqs.{region}.amazonaws.com/{ACCOUNT}/{NAME}-DeadLetters")
+}
+
+fn owned<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
 }
 
 /// IAM takes a lone value for a list of one.

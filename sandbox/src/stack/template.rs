@@ -12,15 +12,28 @@ use serde_saphyr::Tagged;
 ///
 /// `values` holds the parameters, and what `Ref` and `GetAtt` give. A resource that it lacks stands for itself.
 pub fn resources(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Value> {
+    Ok(evaluate(template, values)?.resources)
+}
+
+pub(super) struct Evaluated {
+    pub parameters: BTreeMap<String, String>,
+    pub resources: Value,
+    pub outputs: BTreeMap<String, String>,
+}
+
+pub(super) fn evaluate(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Evaluated> {
     let template = Value::from(serde_saphyr::from_str::<Node>(template).context("the template is not YAML")?);
     let scope = Scope { template: &template, values };
-    let mut created = Map::new();
-    for (name, resource) in template["Resources"].as_object().context("the template has no Resources")? {
-        if resource["Condition"].as_str().map_or(Ok(true), |condition| scope.holds(condition))? {
-            created.insert(name.clone(), scope.evaluate(&resource["Properties"]).with_context(|| name.clone())?);
-        }
-    }
-    Ok(created.into())
+    let names = template["Parameters"].as_object().into_iter().flat_map(Map::keys);
+    let as_text =
+        |(name, value): (String, Value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    Ok(Evaluated {
+        parameters: names
+            .map(|name| Ok(as_text((name.clone(), scope.value_of(name)?))))
+            .collect::<anyhow::Result<_>>()?,
+        resources: scope.section("Resources", "Properties")?.into(),
+        outputs: scope.section("Outputs", "Value")?.into_iter().map(as_text).collect(),
+    })
 }
 
 /// YAML in which a tag such as `!If` is kept, as a map with that one key.
@@ -62,6 +75,17 @@ struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// One member of each entry whose condition holds.
+    fn section(&self, section: &str, member: &str) -> anyhow::Result<Map<String, Value>> {
+        let mut evaluated = Map::new();
+        for (name, entry) in self.template[section].as_object().into_iter().flatten() {
+            if entry["Condition"].as_str().map_or(Ok(true), |condition| self.holds(condition))? {
+                evaluated.insert(name.clone(), self.evaluate(&entry[member]).with_context(|| name.clone())?);
+            }
+        }
+        Ok(evaluated)
+    }
+
     /// `AWS::NoValue` is null, which its list or map leaves out.
     fn evaluate(&self, node: &Value) -> anyhow::Result<Value> {
         Ok(match node {

@@ -104,7 +104,7 @@ async fn only_a_fresh_token_of_undrifts_role_for_this_cluster_is_accepted() {
     for (flaw, token) in [
         ("too old", Token { age_minutes: 16, ..valid }.sign()),
         ("wrong secret", Token { secret: "another", ..valid }.sign()),
-        ("no access entry", Token { caller: Caller::Operator, ..valid }.sign()),
+        ("no access entry", Token { caller: Caller::Sso, ..valid }.sign()),
         ("another cluster", Token { cluster: Some("another"), ..valid }.sign()),
         ("no cluster", Token { cluster: None, ..valid }.sign()),
         ("not STS", Token { host: "sts.invalid", ..valid }.sign()),

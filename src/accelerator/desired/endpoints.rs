@@ -27,6 +27,13 @@ impl<'a> Resolver<'a> {
         Member { address, settings, resolution }
     }
 
+    /// The objects that this accelerator could name to get the endpoint `id`.
+    pub fn references_to(&self, id: &str) -> impl Iterator<Item = &'a Reference> {
+        let leads_there =
+            move |reference: &&Reference| matches!(self.resolve(reference).1, Resolution::Id(it) if it == id);
+        self.0.surroundings.backends.keys().filter(leads_there)
+    }
+
     fn resolve(&self, reference: &Reference) -> (Option<String>, Resolution) {
         let Reference { kind, namespace, name } = reference;
         if reference.is_literal() {

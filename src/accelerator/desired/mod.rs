@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use self::endpoints::Resolver;
+pub use self::endpoints::Resolver;
 use super::{
     controller::Controller,
     live::Addresses,

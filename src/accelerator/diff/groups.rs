@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Diff, Drift, Remedy, listeners};
+use super::{Diff, Drift, Remedy, group_path, listeners};
 use crate::{
     accelerator::{
         desired::{self, Resolution},
@@ -39,7 +39,7 @@ fn update(live: &live::Group, change: impl FnOnce(&mut GroupSettings)) -> Remedy
 
 impl Diff<'_> {
     pub(super) fn groups(&mut self, parent: &Path, wanted: &[desired::Group], listener: &live::Listener) {
-        let path_of = |region: &str| parent.child(format!("endpoint group {region}"));
+        let path_of = |region: &str| group_path(parent, region);
         for group in wanted {
             let path = path_of(&group.region);
             let found = listener.groups.iter().find(|found| found.region == group.region);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Diff, Drift, Remedy};
+use super::{Diff, Drift, Remedy, listener_path};
 use crate::{
     accelerator::{
         desired,
@@ -23,8 +23,7 @@ pub fn creation_of(listener: &str) -> Cause {
 impl Diff<'_> {
     pub(super) fn listeners(&mut self, parent: &Path, live: &Accelerator) {
         let accelerator = &live.addresses.arn;
-        let paths: Vec<Path> =
-            self.desired.listeners.iter().map(|it| parent.child(format!("listener {}", it.settings))).collect();
+        let paths: Vec<Path> = self.desired.listeners.iter().map(|it| listener_path(&it.settings)).collect();
         let (partners, extras) = self.pair(&paths, &live.listeners);
         for ((wanted, path), partner) in self.desired.listeners.iter().zip(&paths).zip(partners) {
             if let Some(found) = partner {

@@ -15,7 +15,7 @@ use super::{
     Accelerators,
     desired::{Desired, Resolution},
     live::{Accelerator, Addresses, Live},
-    model::{AcceleratorSettings, Tags},
+    model::{AcceleratorSettings, ListenerSettings, Tags},
     step::Step,
 };
 use crate::{
@@ -51,6 +51,18 @@ impl Remembered for Memory {
     }
 }
 
+pub fn root() -> Path {
+    Path::root("accelerator")
+}
+
+pub fn listener_path(settings: &ListenerSettings) -> Path {
+    root().child(format!("listener {settings}"))
+}
+
+pub fn group_path(listener: &Path, region: &str) -> Path {
+    listener.child(format!("endpoint group {region}"))
+}
+
 struct Diff<'a> {
     desired: &'a Desired,
     before: &'a Memory,
@@ -66,7 +78,7 @@ pub fn assess(
     controller_wait: Duration,
 ) -> Assessment<Accelerators> {
     let &Subject { desired, memory: before, .. } = subject;
-    let resource = Resource::new(&Path::root("accelerator"), &live.arn);
+    let resource = Resource::new(&root(), &live.arn);
     let mut diff = Diff { desired, before, memory: before.clone(), drifts: Vec::new() };
     let (mut succession, mut cut_short) = (None, false);
     match &live.accelerator {

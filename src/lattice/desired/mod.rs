@@ -12,7 +12,7 @@ mod tags;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -32,6 +32,8 @@ use crate::{
 };
 pub use names::owner_named_by;
 pub use network::owners_of_network;
+pub use policies::{GATEWAY_GROUP, aimed_at};
+pub use rules::{Written, as_written, placed, priority_key};
 
 #[derive(Debug, Serialize)]
 pub struct Desired {
@@ -106,6 +108,15 @@ pub enum Backend {
     Import(Import),
     /// The id of a target group that a ServiceImport names. It is never written to.
     External(String),
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own(name) | Self::External(name) => f.write_str(name),
+            Self::Import(import) => write!(f, "the import {}", import.label),
+        }
+    }
 }
 
 /// The exported target group that a ServiceImport stands for.

@@ -13,13 +13,13 @@ use crate::{
     owner::{Owner, OwnerKind},
 };
 
-const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 /// A targetRef's group, kind and name.
 type Target<'a> = (&'a str, &'a str, &'a str);
 
 /// The policies on a target, oldest first.
-fn aimed_at<'a, Body: Default>(
+pub fn aimed_at<'a, Body: Default>(
     policies: &'a Table<Policy<Body>>,
     namespace: &str,
     target: Target,

@@ -1,14 +1,20 @@
 //! A route's rules: their matches, actions and priorities.
 
-use std::{borrow::Cow, collections::BTreeSet, ops::RangeInclusive};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
-use super::{Backend, Built, Refusal, Rule, group::Backends, rejected};
+use super::{Backend, Built, Context, Refusal, Rule, group::Backends, rejected};
 use crate::{
     lattice::{
+        controller::Controller,
         model::{Action, HeaderMatch, Match, Pattern, Text, Weighted, key},
+        objects::Objects,
         objects::types::{GrpcMethod, Method, Route, RouteMatch, RouteRule, ValueMatch},
     },
-    owner::OwnerKind,
+    owner::{Owner, OwnerKind},
 };
 
 const MAX_HEADERS: usize = 5;
@@ -16,11 +22,35 @@ const MAX_BACKENDS: usize = 10;
 const MAX_WEIGHT: i32 = 999;
 const PRIORITIES: RangeInclusive<i64> = 1..=2000;
 
-pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {
-    // The CRD gives an HTTPRoute without rules one that matches everything.
-    let implied = [RouteRule::default()];
-    let declared = route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &implied } else { &[] });
+/// One entry of a route's `rules`, in Lattice's terms.
+pub struct Written {
+    /// `None` where only its backends count, as under TLS passthrough.
+    pub matcher: Option<Match>,
+    pub priority: i64,
+    /// For each backendRef. `None` for one that the controller drops.
+    pub backends: Vec<Option<Backend>>,
+}
 
+pub fn as_written(owner: &Owner, route: &Route, objects: &Objects, controller: &Controller) -> Vec<Written> {
+    let mut backends = Backends::new(Context { owner, objects, controller }, route);
+    let declared = declared(route, owner.kind);
+    let priorities = BTreeMap::from_iter(priorities(route, declared.len()));
+    let written = |(rule, priority): (&RouteRule, i64)| Written {
+        matcher: matcher(rule, owner.kind).ok(),
+        priority,
+        backends: rule.backend_refs.iter().map(|reference| backends.resolve(reference).ok().flatten()).collect(),
+    };
+    declared.iter().zip(priorities.into_values()).map(written).collect()
+}
+
+/// The CRD gives an HTTPRoute without rules one that matches everything.
+fn declared(route: &Route, kind: OwnerKind) -> &[RouteRule] {
+    static IMPLIED: [RouteRule; 1] = [RouteRule { matches: Vec::new(), backend_refs: Vec::new() }];
+    route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &IMPLIED } else { &[] })
+}
+
+pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {
+    let declared = declared(route, kind);
     let mut rules: Vec<Rule> = Vec::new();
     for (index, priority) in priorities(route, declared.len()) {
         if !PRIORITIES.contains(&priority) {
@@ -57,14 +87,20 @@ pub fn passthrough(route: &Route, backends: &mut Backends) -> Built<Action<Backe
     }
 }
 
-/// Annotated rules go first. The others follow the last of them, which need not be the highest.
+pub fn priority_key(index: usize) -> String {
+    format!("{}rule-{index}-priority", key::PREFIX)
+}
+
 fn priorities(route: &Route, count: usize) -> Vec<(usize, i64)> {
-    let annotated = |index: usize| {
-        let text = route.metadata.annotation(&format!("{}rule-{index}-priority", key::PREFIX))?;
-        Some(text.parse().unwrap_or(index as i64 + 1))
-    };
-    let mut placed: Vec<(usize, i64)> = (0..count).filter_map(|index| Some((index, annotated(index)?))).collect();
-    for index in (0..count).filter(|index| annotated(*index).is_none()) {
+    let annotated = |index| Some(route.metadata.annotation(&priority_key(index))?.parse().unwrap_or(index as i64 + 1));
+    placed(&Vec::from_iter((0..count).map(annotated)))
+}
+
+/// Annotated rules go first. The others follow the last of them, which need not be the highest.
+pub fn placed(annotated: &[Option<i64>]) -> Vec<(usize, i64)> {
+    let mut placed: Vec<(usize, i64)> =
+        annotated.iter().enumerate().filter_map(|(index, priority)| Some((index, (*priority)?))).collect();
+    for index in (0..annotated.len()).filter(|index| annotated[*index].is_none()) {
         placed.push((index, placed.last().map_or(1, |(_, priority)| priority.saturating_add(1))));
     }
     placed

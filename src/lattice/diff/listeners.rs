@@ -62,7 +62,7 @@ impl Resolved<'_> {
     }
 }
 
-fn path_of(service: &Path, protocol: &str, port: i32) -> Path {
+pub fn listener_path(service: &Path, protocol: &str, port: i32) -> Path {
     service.child(format!("listener {protocol}:{port}"))
 }
 
@@ -74,7 +74,7 @@ impl Diff<'_> {
             listener: listener.head.id.clone(),
         };
         for listener in &wanted.listeners {
-            let path = path_of(service, listener.protocol, listener.port);
+            let path = listener_path(service, listener.protocol, listener.port);
             let on_its_port = live.listeners.iter().find(|found| found.port == listener.port);
             let Some(found) = on_its_port.filter(|found| found.protocol == listener.protocol) else {
                 self.missing_listener(&path, listener, live, on_its_port.is_some(), &tags);
@@ -99,7 +99,7 @@ impl Diff<'_> {
             if on_its_port.is_some_and(|listener| listener.protocol == extra.protocol) {
                 continue;
             }
-            let resource = Resource::new(&path_of(service, &extra.protocol, extra.port), &extra.head.id);
+            let resource = Resource::new(&listener_path(service, &extra.protocol, extra.port), &extra.head.id);
             let rules = extra
                 .rules
                 .iter()

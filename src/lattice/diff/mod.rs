@@ -28,6 +28,9 @@ use crate::{
     owner::Owner,
 };
 pub use groups::{Chooser, group_path};
+pub use listeners::listener_path;
+pub use rules::rule_path;
+pub use service::service_path;
 pub use tags::retagging_of;
 
 type Drift = drift::Drift<Step>;

@@ -6,13 +6,17 @@ use crate::{
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
         desired, ids, live,
-        model::Tags,
+        model::{Match, Tags},
         step::{ListenerId, Step},
     },
 };
 
 /// One test of whether a live rule is a desired one, which belongs in this place.
 type Pairing<'t> = &'t dyn Fn(&desired::Rule, &Path, &live::Rule) -> bool;
+
+pub fn rule_path(listener: &Path, matcher: &Match) -> Path {
+    listener.child(format!("rule {matcher}"))
+}
 
 impl Diff<'_> {
     pub(super) fn rules(
@@ -23,7 +27,7 @@ impl Diff<'_> {
         live: &[live::Rule],
         tags: &Tags,
     ) {
-        let paths: Vec<Path> = wanted.iter().map(|rule| listener.child(format!("rule {}", rule.matcher))).collect();
+        let paths: Vec<Path> = wanted.iter().map(|rule| rule_path(listener, &rule.matcher)).collect();
         let (partners, extras) = self.pair(wanted, &paths, live);
         for ((rule, path), partner) in wanted.iter().zip(&paths).zip(partners) {
             match partner {

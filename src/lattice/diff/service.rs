@@ -20,9 +20,13 @@ use crate::{
 
 const UPDATE: &[&str] = &["UpdateService"];
 
+pub fn service_path(name: &str) -> Path {
+    Path::root(format!("service {name}"))
+}
+
 impl<'a> Diff<'a> {
     pub(super) fn route(&mut self, wanted: &'a desired::Service) {
-        let path = Path::root(format!("service {}", wanted.name));
+        let path = service_path(&wanted.name);
         let anchor = self.before.anchor.clone().filter(|anchor| anchor.name == wanted.name);
         let live = self.live.service.as_ref();
         if let Some(drift) = live.and_then(|live| self.not_ours(&path, wanted, live, anchor.as_ref())) {
@@ -195,7 +199,7 @@ impl<'a> Diff<'a> {
     fn other_services(&mut self) {
         for other in &self.live.other_services {
             if self.is_marked_ours(other) && owner_named_by(&other.tags).as_ref() == Some(self.owner) {
-                let resource = Resource::new(&Path::root(format!("service {}", other.name)), &other.id);
+                let resource = Resource::new(&service_path(&other.name), &other.id);
                 let reason =
                     "it bears this route's tags under another name, and undrift never deletes a service".to_owned();
                 let drift = Drift::whole(

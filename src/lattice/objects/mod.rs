@@ -7,7 +7,7 @@ pub mod types;
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::{Deployment, Table},
+    cluster::{Condition, Deployment, Table},
     owner::{Owner, OwnerKind},
 };
 use types::*;
@@ -40,6 +40,18 @@ impl Objects {
         networks.chain(others).chain(self.routes.keys().cloned()).collect()
     }
 
+    /// As if the controller had seen the latest edit of each object, and had no new objection.
+    pub fn presume_taken_up(&mut self) {
+        for route in self.routes.values_mut() {
+            for condition in route.status.parents.iter_mut().flat_map(|parent| &mut parent.conditions) {
+                condition.observed_generation = Some(route.metadata.generation);
+            }
+        }
+        self.group_policies.all_mut().for_each(presume_judged);
+        self.auth_policies.all_mut().for_each(presume_judged);
+        self.vpc_policies.all_mut().for_each(presume_judged);
+    }
+
     fn add_routes(&mut self, kind: OwnerKind, routes: impl IntoIterator<Item = Route>) {
         let keyed = |route: Route| (Owner::new(kind, &route.metadata.namespace, &route.metadata.name), route);
         self.routes.extend(routes.into_iter().map(keyed));
@@ -53,4 +65,15 @@ impl Objects {
             }
         }
     }
+}
+
+fn presume_judged<Body: Default>(policy: &mut Policy<Body>) {
+    let conditions = &mut policy.status.conditions;
+    // The CRD's defaults, which say that no controller has looked yet.
+    conditions.retain(|condition| condition.status != "Unknown");
+    if conditions.is_empty() {
+        let (r#type, status, reason) = ("Accepted".to_owned(), "True".to_owned(), "Accepted".to_owned());
+        conditions.push(Condition { r#type, status, reason, ..Condition::default() });
+    }
+    conditions.iter_mut().for_each(|condition| condition.observed_generation = Some(policy.metadata.generation));
 }

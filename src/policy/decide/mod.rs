@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{BadPolicy, Controls, Evidence, Hold, Mode, Policy, Principal, breaker::Trip, document::Action};
+use super::{Authority, BadPolicy, Controls, Evidence, Hold, Mode, Policy, Principal, breaker::Trip, document::Action};
 use crate::{
     drift::Class,
     owner::Owner,
@@ -19,7 +19,7 @@ pub struct Situation<'a> {
     /// Why nothing may be written for this owner at all.
     pub report_only: Option<&'a str>,
     pub controls: &'a Controls,
-    pub mode: Mode,
+    pub authority: Authority,
     pub has_break_glass_roles: bool,
     pub now: Timestamp,
 }
@@ -89,7 +89,8 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
     if let Some(hold) = hold_on(case, situation) {
         return Some(held(hold, situation.now));
     }
-    if !case.evidence.suffices() {
+    let is_ordered = situation.authority == Authority::Person;
+    if !case.evidence.suffices() && !is_ordered {
         let reason = "no change explains it, and undrift has never seen this spec in sync: the drift may \
                       predate undrift, or the controller may not have applied the spec yet";
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
@@ -101,10 +102,13 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
         Ok(policy) => policy,
         Err(bad) => return Some(leave(bad.outcome(), bad, Rule::BAD_POLICY)),
     };
+    if is_ordered {
+        return grace(case, situation, policy).or_else(|| budget(case, situation, policy));
+    }
     if action == Action::Audit {
         return Some(leave(Outcome::Reported, "the policy says to audit it", chosen.clone()));
     }
-    if situation.mode == Mode::Audit {
+    if situation.authority == Authority::Stack(Mode::Audit) {
         return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
     }
     grace(case, situation, policy)
@@ -173,11 +177,12 @@ fn mass_drift(case: &Case, situation: &Situation) -> Option<(Verdict, Rule)> {
     Some(leave(Outcome::Deferred, stop.reason(), Rule::MASS_DRIFT))
 }
 
-/// A repair that has begun is finished, unless there is a freeze.
+/// Only a freeze stops a repair that has begun, or that a person has ordered.
 fn budget(case: &Case, situation: &Situation, policy: &Policy) -> Option<(Verdict, Rule)> {
     let Controls { spent, owners, .. } = situation.controls;
     let shortfall = |class: &Class| spent.shortfall(policy, *owners, (situation.owner, *class), situation.now);
-    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || !case.evidence.under_way)?;
+    let is_rationed = !case.evidence.under_way && situation.authority != Authority::Person;
+    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_rationed)?;
     Some(leave(Outcome::Deferred, binding.reason, binding.rule))
 }
 

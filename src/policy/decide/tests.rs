@@ -27,7 +27,7 @@ fn hold(scope: &str, until: Timestamp, warned_at: Option<Timestamp>) -> Hold {
 }
 
 /// The verdict and its rule, for `httproute/shop/cart` with the label `tier: gold`.
-fn decided_in(mode: Mode, controls: &Controls, case: &Case) -> String {
+fn decided_in(authority: Authority, controls: &Controls, case: &Case) -> String {
     let (owner, labels) = ("httproute/shop/cart".parse().unwrap(), [("tier".to_owned(), "gold".to_owned())].into());
     let situation = Situation {
         owner: &owner,
@@ -35,7 +35,7 @@ fn decided_in(mode: Mode, controls: &Controls, case: &Case) -> String {
         labels: &labels,
         report_only: None,
         controls,
-        mode,
+        authority,
         has_break_glass_roles: false,
         now: NOW,
     };
@@ -46,7 +46,7 @@ fn decided_in(mode: Mode, controls: &Controls, case: &Case) -> String {
 }
 
 fn decided(controls: &Controls, case: &Case) -> String {
-    decided_in(Mode::Enforce, controls, case)
+    decided_in(Authority::Stack(Mode::Enforce), controls, case)
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn the_first_rule_whose_every_key_matches_decides_and_the_mode_is_the_ceiling() 
     }
     let enforcing = controls("rules: [{name: all, action: enforce}]");
     assert_eq!(decided(&enforcing, &case), "Repair policy:all");
-    assert_eq!(decided_in(Mode::Audit, &enforcing, &case), "reported mode");
+    assert_eq!(decided_in(Authority::Stack(Mode::Audit), &enforcing, &case), "reported mode");
     assert_eq!(decided(&controls("rules: []"), &case), "Repair default");
     assert_eq!(decided(&controls("rulez: []"), &case), "reported bad-policy");
 }
@@ -137,4 +137,26 @@ fn tightening_passes_a_breaker_but_no_freeze() {
     assert_eq!(decided(&controls("{}"), &tightening), "Repair default");
     tightening.evidence.under_way = true;
     assert_eq!(decided(&controls("budgets: [{owners: 0%}]"), &tightening), "deferred budget:1");
+}
+
+#[test]
+fn a_person_needs_no_evidence_and_no_budget_but_is_bound_by_what_others_have_said() {
+    let evidence = Evidence { seen_for: Some(Duration::ZERO), ..Evidence::default() };
+    let case = Case { evidence, ..unexplained(Class::Traffic, Duration::ZERO) };
+    let held = Controls { holds: vec![hold("all", NOW + HOUR, None)], ..controls("rules: []") };
+    let mut spent = controls("budgets: [{owners: 1}]");
+    let policy = spent.policy.clone().unwrap();
+    spent.spent.charge(&policy, &"httproute/shop/other".parse().unwrap(), &[Class::Traffic].into(), NOW);
+    for (controls, expected) in [
+        (controls("rules: []"), "Repair default"),
+        (controls("rules: [{action: audit}]"), "Repair policy:1"),
+        (spent, "Repair default"),
+        (held, "held hold"),
+        (controls("rules: [{action: ignore}]"), "Ignore policy:1"),
+        (controls("rules: [{principals: ['arn:aws:iam::*:role/a'], action: ignore}]"), "deferred grace"),
+        (controls("budgets: [{owners: 0}]"), "deferred budget:1"),
+        (controls("rulez: []"), "reported bad-policy"),
+    ] {
+        assert_eq!(decided_in(Authority::Person, &controls, &case), expected);
+    }
 }

@@ -41,6 +41,9 @@ impl Embedded {
             return document.filter(|_| request.method == Method::GET).ok_or_else(no_such_path);
         };
         let verb = request.verb(&target);
+        if (verb, target.resource.as_str()) == ("create", "selfsubjectaccessreviews") {
+            return Ok(self.review(request));
+        }
         // As on a real server, this comes before the question whether the kind exists.
         if request.user == User::Undrift {
             self.rules.authorize(verb, &target)?;
@@ -68,6 +71,14 @@ impl Embedded {
         };
         object["apiVersion"] = api_version.into();
         Ok(object)
+    }
+
+    fn review(&self, Request { user, mut body, .. }: Request) -> Value {
+        let text = |name| body["spec"]["resourceAttributes"][name].as_str().unwrap_or_default().to_owned();
+        let [verb, group, resource, namespace, name] = ["verb", "group", "resource", "namespace", "name"].map(text);
+        let target = Target { group, resource, namespace, name, ..Target::default() };
+        body["status"] = json!({"allowed": user != User::Undrift || self.rules.authorize(&verb, &target).is_ok()});
+        body
     }
 }
 

@@ -1,0 +1,146 @@
+//! `undrift adopt`.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+use super::{
+    Exit,
+    arguments::{Adopt, AdoptFormat},
+    session::Session,
+    terminal,
+};
+use crate::{
+    adoption::{Adoption, Draft, Left},
+    drift::json,
+    engine::{Declared, Engine, Inspect},
+    engines::with_engine,
+    owner::Owner,
+    report::{
+        Outcome, history,
+        review::{BOLD, FAINT, GREEN, RED},
+        text::{bare, plain},
+    },
+    trigger::Service,
+};
+
+pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
+    let (owner, change) = (session.owner(&arguments.owner)?, arguments.change.as_deref());
+    let adoption =
+        with_engine!(session.engines, Service::of(&owner), |engine| adoption(session, engine, &owner, change))?;
+    let Adoption { drafts, left, notes } = &adoption;
+    terminal::print(&match arguments.output {
+        AdoptFormat::Diff => drafts.iter().map(diff).collect::<Result<String>>()?,
+        AdoptFormat::Kubectl => {
+            drafts.iter().map(|it| command(it, session.context.as_deref())).collect::<Result<String>>()?
+        }
+        AdoptFormat::Json => {
+            let edits = Vec::from_iter(drafts.iter().map(edit));
+            format!("{:#}\n", json!({"version": 1, "owner": owner, "edits": edits, "left": left, "notes": notes}))
+        }
+    })?;
+
+    for Left { resource, field, reason } in left {
+        let place = resource.iter().map(ToString::to_string).chain(field.clone());
+        terminal::warning(&format!("cannot adopt {}: {reason}", Vec::from_iter(place).join(" > ")));
+    }
+    notes.iter().for_each(|note| terminal::note(note));
+    match (drafts.is_empty(), left.is_empty(), arguments.output) {
+        (true, true, _) => terminal::note(&format!("{owner} already declares this.")),
+        (false, _, AdoptFormat::Diff) => {
+            terminal::note("Make this edit in Git. `--output kubectl` prints it as commands.")
+        }
+        _ => {}
+    }
+    Ok(Exit::found_if(!left.is_empty()))
+}
+
+async fn adoption<D: Inspect>(
+    session: &Session,
+    engine: &Engine<D>,
+    owner: &Owner,
+    change: Option<&str>,
+) -> Result<Adoption> {
+    let wants = match engine.domain.intended(owner).await? {
+        Declared::Absent => return Err(session.absence_of(owner).await),
+        Declared::SetAside { reason, .. } => bail!("cannot compare {owner}: {reason}"),
+        Declared::Wants(wants) => wants,
+    };
+    let (sight, preview) = engine.sight(owner, wants, session.clock()).await?;
+    if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
+        bail!("cannot compare {owner}: {}", unknown.reason);
+    }
+    let Some(change) = change else { return Ok(engine.domain.adopt(owner, &sight, &preview.findings).await?) };
+    let findings = history::drift_of(change, &engine.store.read_journal(Some(owner)).await?);
+    ensure!(
+        !findings.is_empty(),
+        "the journal has no drift of {owner} by the change {change:?}; see `undrift history {owner}`"
+    );
+    Ok(engine.domain.adopt(owner, &sight, &findings).await?)
+}
+
+fn kind_and_names(draft: &Draft) -> [String; 3] {
+    ["/kind", "/metadata/namespace", "/metadata/name"].map(|pointer| bare(draft.get(pointer)))
+}
+
+fn edit(draft: &Draft) -> Value {
+    let [kind, namespace, name] = kind_and_names(draft);
+    let (how, content) =
+        if draft.before.is_some() { ("patch", json(&draft.patch)) } else { ("create", draft.after.clone()) };
+    json!({"apiVersion": draft.get("/apiVersion"), "kind": kind, "namespace": namespace, "name": name, how: content})
+}
+
+fn diff(draft: &Draft) -> Result<String> {
+    let manifest = |object: &Value| {
+        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        // It would repeat the whole object.
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        let mut metadata = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
+        if !annotations.is_empty() {
+            metadata["annotations"] = annotations.into();
+        }
+        let (version, kind) = (&object["apiVersion"], &object["kind"]);
+        serde_saphyr::to_string(
+            &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": object["spec"]}),
+        )
+    };
+    let (before, after) = (draft.before.as_ref().map(manifest).transpose()?, manifest(&draft.after)?);
+    let name = kind_and_names(draft).join("/").to_lowercase();
+    let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), &after);
+    let text = changes
+        .unified_diff()
+        .context_radius(5)
+        .header(if before.is_some() { &name } else { "/dev/null" }, &name)
+        .to_string();
+    let coloured = text.lines().enumerate().map(|(number, line)| {
+        let style = match line.chars().next() {
+            _ if number < 2 => BOLD,
+            Some('-') => RED,
+            Some('+') => GREEN,
+            Some('@') => FAINT,
+            _ => anstyle::Style::new(),
+        };
+        format!("{style}{}{style:#}\n", plain(line))
+    });
+    Ok(coloured.collect())
+}
+
+fn command(draft: &Draft, context: Option<&str>) -> Result<String> {
+    let kubectl = |words: &[&str]| {
+        let context = context.into_iter().flat_map(|name| ["--context", name]);
+        shlex::try_join(["kubectl"].into_iter().chain(context).chain(words.iter().copied()))
+            .context("it cannot be quoted")
+    };
+    let Some(before) = &draft.before else {
+        let object = draft.after.to_string();
+        return Ok(format!("printf %s {} | {}\n", shlex::try_quote(&object)?, kubectl(&["create", "-f", "-"])?));
+    };
+    let [kind, namespace, name] = kind_and_names(draft);
+    let resource =
+        format!("{}.{}", kind.to_lowercase(), bare(draft.get("/apiVersion")).split('/').next().unwrap_or_default());
+    // The patch goes by position, so it must not meet another object or a later edit of this one.
+    let guards = ["uid", "generation"]
+        .map(|it| json!({"op": "test", "path": format!("/metadata/{it}"), "value": before["metadata"][it]}));
+    let patch = Value::from_iter(guards.into_iter().chain(draft.patch.iter().map(json))).to_string();
+    Ok(kubectl(&["-n", &namespace, "patch", &resource, &name, "--type", "json", "-p", &patch])? + "\n")
+}

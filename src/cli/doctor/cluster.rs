@@ -1,0 +1,152 @@
+//! The hops in the cluster: the function's way in, the controllers, their tags, and the policy.
+
+use anyhow::Result;
+use aws_sdk_eks::types::AuthenticationMode;
+
+use super::{Patient, Verdict, broken};
+use crate::{
+    aws::During,
+    cluster::{Ignored, Kind, Object},
+    engine::{Declared, Engine, Inspect, Install, Marking},
+    failure::{FailureKind, Tolerate},
+    policy::BadPolicy,
+    report::text::counted,
+};
+
+const SERVICE_ACCOUNT: Kind = Kind::built_in("v1", "serviceaccounts");
+/// A wrong cluster name is wrong on every resource, so a few tell.
+const SAMPLE: usize = 10;
+
+impl Patient<'_> {
+    fn eks(&self) -> aws_sdk_eks::Client {
+        aws_sdk_eks::Client::new(&self.session.config)
+    }
+
+    pub(super) async fn authentication_mode(&self) -> Result<Verdict> {
+        let (name, region) = (&self.session.settings.cluster, &self.session.region);
+        let reply = self.eks().describe_cluster().name(name).send().await.during("eks:DescribeCluster")?;
+        match reply.cluster.and_then(|cluster| cluster.access_config?.authentication_mode) {
+            None | Some(AuthenticationMode::ConfigMap) => broken(
+                "CONFIG_MAP, which takes no access entries",
+                format!(
+                    "aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP --region {region}"
+                ),
+            ),
+            Some(mode) => Ok(Verdict::Sound(mode.to_string())),
+        }
+    }
+
+    pub(super) async fn access_entry(&self) -> Result<Verdict> {
+        let (name, role) = (&self.session.settings.cluster, self.stack.output("RoleArn")?);
+        let reply = self.eks().describe_access_entry().cluster_name(name).principal_arn(role).send().await;
+        let entry =
+            reply.during("eks:DescribeAccessEntry").tolerate(FailureKind::NotFound)?.and_then(|it| it.access_entry);
+        let fix = |verb| {
+            let region = &self.session.region;
+            format!(
+                "aws eks {verb}-access-entry --cluster-name {name} --principal-arn {role} --kubernetes-groups undrift --region {region}"
+            )
+        };
+        match entry.map(|entry| entry.kubernetes_groups().iter().any(|group| group == "undrift")) {
+            None => broken("the function's role has none", fix("create")),
+            Some(false) => broken("it does not put the function's role in the group undrift", fix("update")),
+            Some(true) => Ok(Verdict::Sound("puts the function's role in the group undrift".to_owned())),
+        }
+    }
+
+    pub(super) async fn controller<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
+        let (name, tested) = (D::CONTROLLER, D::CONTROLLER_VERSION);
+        let installs = engine.domain.installs().await?;
+        if installs.is_empty() {
+            return match engine.domain.survey(&Default::default()).await?.owners.is_empty() {
+                true => Ok(Verdict::Sound("not in use".to_owned())),
+                false => {
+                    broken(format!("the {name} is not running, so undrift only reports"), "install it, or scale it up")
+                }
+            };
+        }
+        let mut doubts = Vec::new();
+        for install in &installs {
+            let roles = self.roles_of(install).await?;
+            let is_trusted =
+                |role: &&String| role.parse().is_ok_and(|role| engine.settings.trusted_roles.contains(&role));
+            if let Some(role) = roles.iter().find(|role| !is_trusted(role)) {
+                return broken(
+                    format!("its role {role} is not in ControllerRoleArns, so its writes count as hand changes"),
+                    self.redeploy(),
+                );
+            }
+            let place = format!("{}/{}", install.namespace, install.name);
+            doubts.extend(
+                roles
+                    .is_empty()
+                    .then(|| format!("{place} has no IRSA or Pod Identity role to compare with ControllerRoleArns")),
+            );
+            let version = install.image.split('@').next().and_then(|image| image.rsplit('/').next()?.split_once(':'));
+            let version = version.map_or("an unknown release", |(_, tag)| tag);
+            doubts.extend((version != tested).then(|| format!("{place} runs {version}, and undrift follows {tested}")));
+        }
+        Ok(match doubts.is_empty() {
+            true => Verdict::Sound(format!("{name} {tested}, whose role is trusted")),
+            false => Verdict::Doubtful(doubts.join("; ")),
+        })
+    }
+
+    pub(super) async fn ownership<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
+        let mut markings: Vec<Marking> = Vec::new();
+        for listed in engine.domain.survey(&Default::default()).await?.owners {
+            if let (Declared::Wants(wants), ..SAMPLE) = (listed.declared, markings.len()) {
+                let (sight, _) = engine.sight(&listed.owner, wants, self.session.clock()).await?;
+                markings.extend(D::marking(&sight.wants.desired, &sight.live));
+            }
+        }
+        let (ours, others): (Vec<&Marking>, Vec<&Marking>) =
+            markings.iter().partition(|it| it.found.as_ref() == Some(&it.ours));
+        let Some(Marking { arn, key, ours: expected, found }) = others.first() else {
+            return Ok(Verdict::Sound(match ours.len() {
+                0 => "there is no resource to look at".to_owned(),
+                count => format!("looked at {}, and all are this cluster's", counted(count, "resource")),
+            }));
+        };
+        let example = format!("{arn} has {key}={}, not {expected}", found.as_deref().unwrap_or_default());
+        match ours.len() {
+            0 => broken(
+                format!("none is this cluster's, so undrift repairs nothing: {example}"),
+                "check that this is the cluster that made them, and the cluster's name in the controller's Deployment or ControllerClusterName",
+            ),
+            count => Ok(Verdict::Doubtful(format!("{count} of {} are this cluster's: {example}", markings.len()))),
+        }
+    }
+
+    pub(super) async fn policy(&self) -> Result<Verdict> {
+        match self.session.engines.control.peek(self.session.clock()).await?.policy {
+            Ok(policy) => Ok(Verdict::Sound(policy.summary())),
+            Err(BadPolicy::Unreadable(cause)) => Err(anyhow::Error::msg(cause)),
+            Err(BadPolicy::Invalid(cause)) => {
+                broken(cause, "correct it, try it with `undrift policy check FILE`, and apply it")
+            }
+        }
+    }
+
+    /// A cluster that is moving from IRSA to Pod Identity has both.
+    async fn roles_of(&self, Install { namespace, service_account, .. }: &Install) -> Result<Vec<String>> {
+        let (eks, cluster) = (self.eks(), &self.session.settings.cluster);
+        let account: Option<Object<Ignored>> =
+            self.session.cluster.get(&SERVICE_ACCOUNT, namespace, service_account).await?;
+        let mut roles = Vec::from_iter(
+            account.and_then(|it| Some(it.metadata.annotation("eks.amazonaws.com/role-arn")?.trim().to_owned())),
+        );
+        let listing = eks
+            .list_pod_identity_associations()
+            .cluster_name(cluster)
+            .namespace(namespace)
+            .service_account(service_account);
+        for listed in listing.send().await.during("eks:ListPodIdentityAssociations")?.associations.unwrap_or_default() {
+            let request =
+                eks.describe_pod_identity_association().cluster_name(cluster).set_association_id(listed.association_id);
+            let found = request.send().await.during("eks:DescribePodIdentityAssociation")?.association;
+            roles.extend(found.and_then(|it| it.target_role_arn.or(it.role_arn)));
+        }
+        Ok(roles)
+    }
+}

@@ -1,0 +1,167 @@
+//! The hops from a call to the function: trails, rules, the forwarder, and the queues of what got lost.
+
+use anyhow::Result;
+use aws_sdk_cloudtrail::{
+    operation::get_event_selectors::GetEventSelectorsOutput,
+    types::{AdvancedEventSelector, EventSelector, ReadWriteType},
+};
+use aws_sdk_eventbridge::{operation::describe_rule::DescribeRuleOutput as Rule, types::RuleState};
+use aws_sdk_sqs::types::QueueAttributeName;
+use serde_json::Value;
+
+use super::{Patient, Verdict, broken};
+use crate::{
+    aws::{ACCELERATOR_REGION, During, in_region},
+    cli::stack::Stack,
+    failure::{FailureKind, Tolerate},
+    report::text::counted,
+};
+
+const LATTICE: &str = "aws.vpc-lattice";
+const ACCELERATOR: &str = "aws.globalaccelerator";
+
+impl Patient<'_> {
+    pub(super) async fn trail(&self, region: &str) -> Result<Verdict> {
+        let client = |region: &str| aws_sdk_cloudtrail::Client::new(&in_region(&self.session.config, region));
+        let listed = client(region).describe_trails().send().await.during("cloudtrail:DescribeTrails")?;
+        let (mut stopped, mut unreadable) = (None, None);
+        for trail in listed.trail_list() {
+            let (arn, home) = (trail.trail_arn().unwrap_or_default(), trail.home_region().unwrap_or(region));
+            let client = client(home);
+            let (selectors, status) = futures::join!(
+                client.get_event_selectors().trail_name(arn).send(),
+                client.get_trail_status().name(arn).send(),
+            );
+            let selectors = selectors.during("cloudtrail:GetEventSelectors");
+            match selectors
+                .and_then(|it| Ok((takes_writes(&it), status.during("cloudtrail:GetTrailStatus")?.is_logging)))
+            {
+                Ok((true, Some(true))) => {
+                    return Ok(Verdict::Sound(format!("{} logs write events", trail.name().unwrap_or(arn))));
+                }
+                Ok((true, _)) => stopped = Some(format!("aws cloudtrail start-logging --name {arn} --region {home}")),
+                Ok((false, _)) => {}
+                // An organization's trail is often closed to its members.
+                Err(failure) => unreadable = Some(failure),
+            }
+        }
+        match (unreadable, stopped) {
+            (Some(failure), _) => Err(failure.into()),
+            (None, Some(fix)) => broken("the trail is stopped, so only sweeps find drift", fix),
+            (None, None) => broken(
+                "no trail logs write events, so only sweeps find drift",
+                format!("{} PARAMETERS=CreateTrail=true", self.redeploy()),
+            ),
+        }
+    }
+
+    pub(super) async fn forwarder(&self) -> Result<Verdict> {
+        let bus = self.stack.output("AcceleratorBusArn")?;
+        let name = self.forwarder_name();
+        let Some(rule) = self.rule(ACCELERATOR_REGION, "default", bus, Some(ACCELERATOR)).await? else {
+            let fix = format!(
+                "aws cloudformation delete-stack --stack-name {name} --region {ACCELERATOR_REGION}, then {}",
+                self.redeploy()
+            );
+            return broken(format!("no rule in {ACCELERATOR_REGION} sends Global Accelerator's events here"), fix);
+        };
+        Ok(unless_disabled(
+            &rule,
+            ACCELERATOR_REGION,
+            format!("sends Global Accelerator's events from {ACCELERATOR_REGION}"),
+        ))
+    }
+
+    pub(super) async fn lattice_rule(&self) -> Result<Verdict> {
+        self.rule_to_function("default", Some(LATTICE)).await
+    }
+
+    pub(super) async fn accelerator_rule(&self) -> Result<Verdict> {
+        self.rule_to_function(self.stack.output("AcceleratorBusArn").unwrap_or("default"), Some(ACCELERATOR)).await
+    }
+
+    pub(super) async fn sweep_rule(&self) -> Result<Verdict> {
+        self.rule_to_function("default", None).await
+    }
+
+    pub(super) async fn dead_letters(&self) -> Result<Verdict> {
+        let (session, far) = (self.session, in_region(&self.session.config, ACCELERATOR_REGION));
+        let forwarder = Stack::find(&far, &self.forwarder_name()).await?;
+        let stacks =
+            [(&self.stack, &*session.region)].into_iter().chain(forwarder.iter().map(|it| (it, ACCELERATOR_REGION)));
+        for (stack, region) in stacks {
+            let (url, name) = (stack.output("DeadLetterQueueUrl")?, QueueAttributeName::ApproximateNumberOfMessages);
+            let client = aws_sdk_sqs::Client::new(&in_region(&session.config, region));
+            let reply = client.get_queue_attributes().queue_url(url).attribute_names(name.clone()).send().await;
+            let attributes = reply.during("sqs:GetQueueAttributes")?.attributes.unwrap_or_default();
+            if let Some(count @ 1..) = attributes.get(&name).and_then(|count| count.parse().ok()) {
+                let receive =
+                    format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
+                let fix = format!("{receive} | undrift replay - {}; then purge the queue", session.address());
+                return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
+            }
+        }
+        Ok(Verdict::Sound("none".to_owned()))
+    }
+
+    fn forwarder_name(&self) -> String {
+        format!("{}-forwarder-{}", self.session.stack_name, self.session.region)
+    }
+
+    async fn rule_to_function(&self, bus: &str, source: Option<&str>) -> Result<Verdict> {
+        let (region, function) = (&self.session.region, &self.function.arn);
+        let Some(rule) = self.rule(region, bus, function, source).await? else {
+            return broken("no such rule has the function as its target", self.recreate());
+        };
+        let arn = rule.arn().unwrap_or_default();
+        if !self.function.invokers().await?.iter().any(|invoker| invoker == arn) {
+            let fix = format!(
+                "aws lambda add-permission --function-name {function} --statement-id {} --action lambda:InvokeFunction \
+                 --principal events.amazonaws.com --source-arn {arn} --region {region}",
+                rule.name().unwrap_or_default()
+            );
+            return broken("the rule may not invoke the function", fix);
+        }
+        Ok(unless_disabled(&rule, region, "is enabled, and may invoke the function".to_owned()))
+    }
+
+    /// The rule that sends the events of `source`, or else a schedule, to `target`. An enabled one if there is one.
+    async fn rule(&self, region: &str, bus: &str, target: &str, source: Option<&str>) -> Result<Option<Rule>> {
+        let client = aws_sdk_eventbridge::Client::new(&in_region(&self.session.config, region));
+        let names = client.list_rule_names_by_target().event_bus_name(bus).target_arn(target).send().await;
+        let names = names.during("events:ListRuleNamesByTarget").tolerate(FailureKind::NotFound)?;
+        let mut fitting = Vec::new();
+        for name in names.iter().flat_map(|reply| reply.rule_names()) {
+            let rule =
+                client.describe_rule().event_bus_name(bus).name(name).send().await.during("events:DescribeRule")?;
+            let pattern: Value = serde_json::from_str(rule.event_pattern().unwrap_or_default()).unwrap_or_default();
+            let takes =
+                |source| pattern["source"].as_array().is_some_and(|sources| sources.iter().any(|it| it == source));
+            fitting.extend(source.map_or(rule.schedule_expression().is_some(), takes).then_some(rule));
+        }
+        Ok(fitting.into_iter().min_by_key(|rule| rule.state() == Some(&RuleState::Disabled)))
+    }
+}
+
+fn unless_disabled(rule: &Rule, region: &str, sound: String) -> Verdict {
+    let (name, bus) = (rule.name().unwrap_or_default(), rule.event_bus_name().unwrap_or("default"));
+    match rule.state() {
+        Some(RuleState::Disabled) => Verdict::Broken {
+            cause: "the rule is disabled".to_owned(),
+            fix: format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}"),
+        },
+        _ => Verdict::Sound(sound),
+    }
+}
+
+fn takes_writes(selectors: &GetEventSelectorsOutput) -> bool {
+    let basic = |it: &EventSelector| {
+        it.include_management_events != Some(false) && it.read_write_type != Some(ReadWriteType::ReadOnly)
+    };
+    let advanced = |selector: &AdvancedEventSelector| {
+        let is =
+            |field, value: &str| selector.field_selectors.iter().any(|it| it.field == field && it.equals() == [value]);
+        is("eventCategory", "Management") && !is("readOnly", "true")
+    };
+    selectors.event_selectors().iter().any(basic) || selectors.advanced_event_selectors().iter().any(advanced)
+}

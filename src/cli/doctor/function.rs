@@ -1,0 +1,55 @@
+//! Whether the function can do its work, and has been doing it.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Patient, Verdict, broken};
+use crate::{
+    clock::elapsed,
+    engines::DOMAINS,
+    failure::FailureKind,
+    policy::{Mode, Period},
+};
+
+impl Patient<'_> {
+    pub(super) async fn reach(&self) -> Result<Verdict> {
+        let log = format!("aws logs tail {} --region {}", self.stack.output("LogGroupName")?, self.session.region);
+        match self.function.invoke(&json!({"action": "check"})).await.as_deref() {
+            Err(failure) if failure.kind == FailureKind::Denied => Err(failure.clone().into()),
+            Err(failure) => broken(failure, format!("see `{log}`")),
+            Ok([first, ..]) => {
+                let (cause, fix) = first.reason.rsplit_once("; ").unwrap_or((&first.reason, &log));
+                broken(cause, fix)
+            }
+            Ok([]) => {
+                let mode = if self.session.settings.mode == Mode::Audit { "audit" } else { "enforce" };
+                Ok(Verdict::Sound(format!("reads its table, AWS and the cluster, and has the RBAC for {mode} mode")))
+            }
+        }
+    }
+
+    pub(super) async fn last_sweep(&self) -> Result<Verdict> {
+        ensure!(self.session.settings.table.is_some(), "the table cannot be read, as the warning above says");
+        let standing = self.session.engines.store.standing().await?;
+        let limit = self.stack.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
+        let oldest = DOMAINS.iter().map(|domain| Some(standing.cycles.get(*domain)?.started_at)).min().flatten();
+        let age = oldest.map(|at| Duration::from_secs(elapsed(at, Timestamp::now()).as_secs()));
+        let unknown: usize = standing.cycles.values().map(|cycle| cycle.unknown_owners).sum();
+        let fix = "mend the hops above; if they work, read the function's log, and raise CallsPerSecond if sweeps run out of time";
+        match (age, standing.stops.values().find(|stop| stop.cleared_by.is_none())) {
+            (None, _) => broken("no sweep has reached every owner", fix),
+            (Some(age), _) if limit.is_some_and(|limit| age.as_secs() > limit) => {
+                broken(format!("the last that reached every owner began {} ago", Period(age)), fix)
+            }
+            (_, Some(stop)) => broken(stop.reason(), "undrift repair"),
+            _ if unknown > 0 => broken(
+                format!("it could not read {unknown} of the owners"),
+                "`undrift audit` or the function's log says why",
+            ),
+            (Some(age), None) => Ok(Verdict::Sound(format!("began {} ago, and reached every owner", Period(age)))),
+        }
+    }
+}

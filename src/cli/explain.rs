@@ -1,0 +1,101 @@
+//! `undrift explain`.
+
+use std::iter;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{Exit, arguments::Explain, session::Session, terminal};
+use crate::{
+    drift::Class,
+    engine::{Declared, Engine, Inspect, Outline, Wants},
+    engines::with_engine,
+    owner::Owner,
+    policy::{Action, Controls, Mode, Policy},
+    report::text::plain,
+    trigger::Service,
+};
+
+pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit> {
+    let owner = session.owner(owner)?;
+    with_engine!(session.engines, Service::of(&owner), |engine| explain(session, engine, &owner))
+}
+
+async fn explain<D: Inspect>(session: &Session, engine: &Engine<D>, owner: &Owner) -> Result<Exit> {
+    let (declared, latest, controls, mut record) = futures::try_join!(
+        engine.domain.desired(owner),
+        engine.domain.intended(owner),
+        engine.control.peek(session.clock()),
+        engine.store.record::<D::Memory>(owner),
+    )?;
+    let wants = match latest {
+        Declared::Absent => return Err(session.absence_of(owner).await),
+        Declared::SetAside { outcome, reason } => {
+            terminal::print(&format!("undrift leaves {owner} alone: {}\n", plain(&reason)))?;
+            return Ok(Exit::of(outcome));
+        }
+        Declared::Wants(wants) => wants,
+    };
+
+    let now = Timestamp::now();
+    let mut facts = vec![("mode", mode(session).to_owned())];
+    if let Declared::SetAside { reason, .. } = declared {
+        facts.push(("for now", reason));
+    }
+    facts.extend(wants.report_only.clone().map(|reason| ("for now", reason)));
+    if session.settings.table.is_some() {
+        let has_baseline = record.baseline && (&record.uid, &record.fingerprint) == (&wants.uid, &wants.fingerprint);
+        let baseline = if has_baseline { "yes" } else { "none, so only drift that an event explains is repaired" };
+        facts.push(("baseline", baseline.to_owned()));
+    }
+    for hold in wants.sharers.iter().chain([owner]).flat_map(|it| controls.holds_over(it)) {
+        let tense = if hold.has_expired(now) { "expired at" } else { "lasts until" };
+        facts.push(("hold", format!("{hold} {tense} {:.0}", hold.until)));
+    }
+    facts.extend(controls.stop.as_ref().map(|stop| ("stop", stop.reason())));
+    controls.breaker_limits().inspect(|limits| record.breakers.forget_the_old(*limits, now));
+    facts.extend(
+        record.breakers.is_any_open().then(|| ("breaker", "open; `undrift history` names the rival".to_owned())),
+    );
+    facts.extend(controls.policy.as_ref().err().map(|bad| ("policy", bad.to_string())));
+    facts.dedup();
+
+    let tree = tamed(Outline::new(owner.to_string()).with_leaves(D::outline(&wants.desired)));
+    let facts = terminal::table(facts.into_iter().map(|(name, fact)| [format!("{name}:"), fact]));
+    let rules = controls.policy.as_ref().map(|policy| format!("\n{}", rules(policy, &controls, owner, &wants, now)));
+    terminal::print(&format!("{tree}\n{facts}{}", rules.unwrap_or_default()))?;
+    Ok(Exit::Fine)
+}
+
+fn mode(session: &Session) -> &'static str {
+    match (&session.settings.table, session.settings.mode, session.settings.sweep_mode) {
+        (None, ..) => "unknown, without the stack",
+        (_, Mode::Audit, _) => "audit, whatever the rules say",
+        (_, Mode::Enforce, Mode::Audit) => "enforce on events, and audit in sweeps",
+        (_, Mode::Enforce, Mode::Enforce) => "enforce",
+    }
+}
+
+fn rules<Desired>(
+    policy: &Policy,
+    controls: &Controls,
+    owner: &Owner,
+    wants: &Wants<Desired>,
+    now: Timestamp,
+) -> String {
+    let rows = Class::ALL.map(|class| {
+        let rules = policy.rules_for(owner, &wants.labels, class).into_iter().map(|(action, rule)| match action {
+            Action::Enforce => format!("enforce ({rule})"),
+            Action::Audit => format!("audit ({rule})"),
+            Action::Ignore => format!("ignore ({rule})"),
+        });
+        let budgets = controls.spent.balances(policy, controls.owners, class, now);
+        let budgets = if budgets.is_empty() { "none".to_owned() } else { budgets.join("; ") };
+        [class.to_string(), Vec::from_iter(rules).join(" for its principals, else "), budgets]
+    });
+    terminal::table(iter::once(["CLASS", "ACTION", "BUDGETS"].map(str::to_owned)).chain(rows))
+}
+
+fn tamed(outline: Outline) -> Outline {
+    Outline::new(plain(&outline.root)).with_leaves(outline.leaves.into_iter().map(tamed))
+}

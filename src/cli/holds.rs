@@ -1,0 +1,90 @@
+//! `undrift hold`, `release` and `holds`. They need only the table, so they work while the cluster is down.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Exit,
+    arguments::{Hold, Holds, Release, TextOrJson},
+    session::Session,
+    terminal,
+};
+use crate::{
+    control::{Command, Words},
+    owner::Owner,
+    policy::Scope,
+    report::{Report, text::plain},
+};
+
+/// A hold must not wait long for a cluster that may be down.
+const SPELLING_CHECK: Duration = Duration::from_secs(5);
+
+pub async fn hold(session: &Session, Hold { scope, r#for, reason }: Hold) -> Result<Exit> {
+    let scope = session.scope(&scope)?;
+    if let Scope::Owner(owner) = &scope {
+        check_spelling(session, owner).await?;
+    }
+    carry_out(session, Command::Hold { scope: scope.clone(), r#for, by: caller(session).await?, reason }).await?;
+    let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
+    terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
+    Ok(Exit::Fine)
+}
+
+pub async fn release(session: &Session, Release { scope }: &Release) -> Result<Exit> {
+    let (scope, holds) = (session.scope(scope)?, session.engines.store.holds().await?);
+    if !holds.iter().any(|hold| hold.scope == scope) {
+        let held = Vec::from_iter(holds.iter().map(|hold| hold.scope.to_string()));
+        bail!(
+            "there is no hold on {scope}; {}",
+            if held.is_empty() { "there are none".to_owned() } else { format!("these are held: {}", held.join(", ")) }
+        );
+    }
+    carry_out(session, Command::Release { scope, by: caller(session).await? }).await?;
+    Ok(Exit::Fine)
+}
+
+pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
+    let mut holds = session.engines.store.holds().await?;
+    if let Some(namespace) = &session.namespace {
+        holds.retain(|hold| match &hold.scope {
+            Scope::All => true,
+            Scope::Namespace(held) | Scope::Owner(Owner { namespace: held, .. }) => held == namespace,
+        });
+    }
+    match output {
+        TextOrJson::Json => terminal::print(&(serde_json::to_string_pretty(&Report::answering(None, holds))? + "\n"))?,
+        TextOrJson::Text if holds.is_empty() => terminal::note("There are no holds."),
+        TextOrJson::Text => {
+            let rows = holds.into_iter().map(|hold| {
+                let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };
+                [hold.scope.to_string(), state.to_owned(), format!("{:.0}", hold.until), hold.by, hold.reason]
+            });
+            let heading = ["SCOPE", "STATE", "UNTIL", "BY", "REASON"].map(str::to_owned);
+            terminal::print(&terminal::table([heading].into_iter().chain(rows)))?;
+        }
+    }
+    Ok(Exit::Fine)
+}
+
+/// A hold on a misspelt owner would protect nothing.
+async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
+    if !session.engines.store.record::<Value>(owner).await?.uid.is_empty() {
+        return Ok(());
+    }
+    match tokio::time::timeout(SPELLING_CHECK, session.cluster.owners(None)).await {
+        Ok(Ok(all)) if !all.contains(owner) => Err(session.misspelling(owner, &all)),
+        _ => Ok(()),
+    }
+}
+
+async fn caller(session: &Session) -> Result<Words> {
+    session.identity().await?.try_into().map_err(anyhow::Error::msg)
+}
+
+async fn carry_out(session: &Session, command: Command) -> Result<()> {
+    let reply = session.engines.control.carry_out(command, Timestamp::now()).await?;
+    terminal::print(&(plain(&reply.message.unwrap_or_default()) + "\n"))
+}

@@ -1,0 +1,94 @@
+//! `undrift`, the command line. `docs/cli.md` is its manual.
+
+mod adopt;
+mod arguments;
+mod audit;
+mod doctor;
+mod explain;
+mod files;
+mod history;
+mod holds;
+mod repair;
+mod replay;
+mod selection;
+mod session;
+mod stack;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use self::{
+    arguments::{Arguments, Command, PolicyCommand},
+    session::{Need, Session},
+};
+use crate::report::{Finding, Outcome};
+
+/// The exit code. The worst of several is the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Fine = 0,
+    /// There is drift, or whatever else the command looks for.
+    Found = 1,
+    Error = 2,
+}
+
+impl Exit {
+    fn after<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
+        findings.into_iter().map(|finding| Self::of(finding.outcome)).max().unwrap_or(Self::Fine)
+    }
+
+    fn of(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Repaired | Outcome::Replaced => Self::Fine,
+            Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Deferred => Self::Found,
+            Outcome::Failed | Outcome::Unknown => Self::Error,
+        }
+    }
+
+    fn found_if(is_found: bool) -> Self {
+        if is_found { Self::Found } else { Self::Fine }
+    }
+}
+
+/// Runs the command in the process's arguments.
+pub async fn run_cli() -> ExitCode {
+    let exit = Box::pin(run(Arguments::parse())).await.unwrap_or_else(|error| {
+        terminal::error(&format!("{error:#}"));
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
+    let open = |need| Box::pin(Session::open(&connection, need));
+    match command {
+        Command::Audit(it) => Box::pin(audit::run(&open(Need::Nothing).await?, &it)).await,
+        Command::Repair(it) => {
+            let need = if it.dry_run { Need::Nothing } else { Need::Table };
+            Box::pin(repair::run(&open(need).await?, &it)).await
+        }
+        Command::Adopt(it) => {
+            let need = if it.change.is_some() { Need::Table } else { Need::Nothing };
+            Box::pin(adopt::run(&open(need).await?, &it)).await
+        }
+        Command::Hold(it) => Box::pin(holds::hold(&open(Need::Table).await?, it)).await,
+        Command::Release(it) => Box::pin(holds::release(&open(Need::Table).await?, &it)).await,
+        Command::Holds(it) => Box::pin(holds::list(&open(Need::Table).await?, &it)).await,
+        Command::History(it) => Box::pin(history::run(&open(Need::Table).await?, &it)).await,
+        Command::Explain(it) => Box::pin(explain::run(&open(Need::Nothing).await?, &it)).await,
+        Command::Replay(it) => {
+            let payloads = files::payloads(&it.file)?;
+            Box::pin(replay::run(&open(Need::Nothing).await?, &it, payloads)).await
+        }
+        Command::Doctor(it) => Box::pin(doctor::run(&open(Need::Nothing).await?, &it)).await,
+        Command::Policy(PolicyCommand::Check { file }) => files::check_policy(&file),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "undrift", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! `undrift repair`.
+
+use anyhow::Result;
+
+use super::{Exit, arguments::Repair, session::Session, terminal};
+use crate::{
+    control::Command,
+    engine::Preview,
+    engines::with_engine,
+    report::{Finding, Outcome, review, text::counted},
+    trigger::Service,
+};
+
+pub async fn run(session: &Session, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
+    let previews = session.preview(selection).await?;
+    terminal::print(&review::text(&previews))?;
+    let as_found = Exit::after(&review::report(&previews).findings);
+    let (repairable, others): (Vec<&Preview>, Vec<&Preview>) =
+        previews.owners.iter().partition(|it| !it.steps.is_empty());
+
+    // Only someone who has been shown everything can say that the drift behind a stop is real.
+    let is_everything =
+        selection.owner.is_none() && selection.selector.is_none() && session.chosen_namespace(selection).is_none();
+    let stop = session.engines.control.peek(session.clock()).await?.stop;
+    let clears_stop = stop.is_some() && is_everything && as_found != Exit::Error;
+    if let Some(stop) = &stop {
+        terminal::note(&format!("There is a mass-drift stop: {}.", stop.cause));
+    }
+    if *dry_run {
+        return Ok(as_found);
+    }
+    if repairable.is_empty() && !clears_stop {
+        terminal::note("There is nothing that undrift can repair.");
+        return Ok(as_found);
+    }
+    let by = session.identity().await?;
+    let also = if clears_stop { ", and clear the stop" } else { "" };
+    let question = format!("Repair {} in {}{also}?", counted(repairable.len(), "owner"), session.settings.cluster);
+    if !yes && !terminal::confirm(&question)? {
+        terminal::note("Nothing was written.");
+        return Ok(as_found.max(Exit::Found));
+    }
+
+    let (bar, mut findings) = (terminal::progress("repairing"), Vec::new());
+    bar.set_length(repairable.len() as u64);
+    // One by one, in the order in which they lean on each other.
+    for preview in repairable {
+        let clock = session.clock();
+        let result =
+            with_engine!(session.engines, Service::of(&preview.owner), |engine| engine.repair(preview, &by, clock));
+        let mut ended =
+            result.unwrap_or_else(|failure| vec![Finding::about_owner(&preview.owner, Outcome::Unknown, failure)]);
+        bar.suspend(|| terminal::print(&ended.iter().map(review::ending).collect::<String>()))?;
+        if ended.is_empty() {
+            bar.suspend(|| terminal::note(&format!("{} is in sync by now.", preview.owner)));
+        }
+        bar.inc(1);
+        findings.append(&mut ended);
+    }
+    drop(bar);
+    if findings.iter().any(|it| it.outcome == Outcome::Replaced) && others.iter().any(|it| !it.findings.is_empty()) {
+        terminal::note("Run this again for the owners that were waiting for what has been rebuilt.");
+    }
+    if clears_stop && Exit::after(&findings) != Exit::Error && !findings.iter().any(Finding::is_interim) {
+        let command = Command::Resume { by: by.try_into().map_err(anyhow::Error::msg)? };
+        let reply = session.engines.control.carry_out(command, session.clock().now()).await?;
+        terminal::note(&reply.message.unwrap_or_default());
+    }
+    Ok(Exit::after(others.iter().flat_map(|it| &it.findings).chain(&previews.unowned).chain(&findings)))
+}

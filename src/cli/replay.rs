@@ -1,0 +1,74 @@
+//! `undrift replay`.
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::{Exit, arguments::Replay, session::Session, terminal};
+use crate::{
+    change::Change,
+    engine::{Previews, Rehearsal},
+    engines::with_engine,
+    report::{
+        review::{self, BOLD},
+        text::{counted, plain},
+    },
+    trigger::{self, Service, Trigger},
+};
+
+pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payloads: Vec<Value>) -> Result<Exit> {
+    // All are read before any is sent.
+    let (mut changes, mut dropped) = (Vec::new(), Vec::new());
+    for (payload, number) in payloads.into_iter().zip(1..) {
+        let trigger = trigger::parse(payload.clone(), &session.settings.trusted_roles);
+        match trigger.with_context(|| format!("cannot use event {number} of {}", file.display()))? {
+            Trigger::Change(service, change) => changes.push((service, change, payload)),
+            Trigger::Ignored(why) => dropped.push(why),
+            Trigger::Sweep(_) => dropped.push("it starts a sweep, which `undrift audit` shows"),
+            Trigger::Command(_) | Trigger::Check => {
+                bail!("event {number} of {} is a command, not an event", file.display())
+            }
+        }
+    }
+    dropped.sort_unstable();
+    for alike in dropped.chunk_by(PartialEq::eq) {
+        terminal::note(&format!("Left out {}: {}.", counted(alike.len(), "event"), alike[0]));
+    }
+    changes.sort_by_key(|(_, change, _)| change.at);
+
+    let function = if *apply { Some(session.deployment().await?.1) } else { None };
+    let mut exit = Exit::Fine;
+    for (service, change, payload) in &changes {
+        let Change { id, at, actor, operation, .. } = change;
+        terminal::print(&format!(
+            "{BOLD}{}{BOLD:#}\n",
+            plain(&format!("{operation} by {actor} at {at:.0} (change {id})"))
+        ))?;
+        let (text, ending) = match &function {
+            None => rehearse(session, *service, change).await?,
+            Some(function) => match function.invoke(payload).await? {
+                findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
+                findings => (findings.iter().map(review::ending).collect(), Exit::after(&findings)),
+            },
+        };
+        terminal::print(&(text + "\n"))?;
+        exit = exit.max(ending);
+    }
+    if !apply && exit == Exit::Found {
+        terminal::note("That was a dry run. `--apply` sends the events to the function.");
+    }
+    Ok(exit)
+}
+
+async fn rehearse(session: &Session, service: Service, change: &Change) -> Result<(String, Exit)> {
+    Ok(match with_engine!(session.engines, service, |engine| engine.rehearse(change, session.clock()))? {
+        Rehearsal::Foreign => ("It is about a resource that is not this cluster's.\n".to_owned(), Exit::Fine),
+        Rehearsal::Lost => (
+            "It leads to no owner, so the function would check them all, as `undrift audit` does.\n".to_owned(),
+            Exit::Fine,
+        ),
+        Rehearsal::Owners(owners) => {
+            let previews = Previews { owners, unowned: Vec::new() };
+            (review::text(&previews), Exit::after(&review::report(&previews).findings))
+        }
+    })
+}

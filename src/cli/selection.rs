@@ -1,0 +1,122 @@
+//! Which owners a command is about.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{arguments::Selection, session::Session, terminal};
+use crate::{
+    cluster::Kind,
+    engine::Previews,
+    engines::with_engine,
+    owner::{Owner, OwnerKind},
+    policy::Scope,
+    trigger::Service,
+};
+
+impl Session {
+    /// Takes what kubectl would: a kind in any case and in the plural, with the namespace in the middle or in `-n`.
+    pub fn owner(&self, text: &str) -> Result<Owner> {
+        let parts: Vec<&str> = text.split('/').collect();
+        let (kind, namespace, name) = match parts[..] {
+            [kind, namespace, name] => (kind, Some(namespace), name),
+            [kind, name] => (kind, None, name),
+            _ => bail!("{text:?} is not an owner; write it like httproute/shop/cart"),
+        };
+        let kind = kind_named(kind)?;
+        if let Some((written, flag)) =
+            namespace.zip(self.namespace.as_deref()).filter(|(written, flag)| written != flag)
+        {
+            bail!("{text} is in the namespace {written}, and -n says {flag}; leave one out");
+        }
+        let default = if kind == OwnerKind::ServiceNetwork { "" } else { &self.default_namespace };
+        let owner = Owner::new(kind, namespace.unwrap_or(default), name);
+        Scope::try_from(owner.to_string())
+            .ok()
+            .with_context(|| format!("no Kubernetes object can be called {text:?}"))?;
+        Ok(owner)
+    }
+
+    pub fn scope(&self, text: &str) -> Result<Scope> {
+        match text.split_once('/') {
+            None | Some(("namespace", _)) => Scope::try_from(text.to_owned()).map_err(anyhow::Error::msg),
+            Some(_) => self.owner(text).map(Scope::Owner),
+        }
+    }
+
+    /// The error for an owner that has no desired state at all.
+    pub async fn absence_of(&self, owner: &Owner) -> anyhow::Error {
+        match self.cluster.owners(None).await {
+            Ok(all) if all.contains(owner) => {
+                anyhow!("neither controller looks after {owner}, so undrift does not either")
+            }
+            Ok(all) => self.misspelling(owner, &all),
+            Err(failure) => failure.into(),
+        }
+    }
+
+    pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
+        let names = all.iter().map(Owner::to_string);
+        anyhow!("there is no {owner} in the cluster {}{}", self.settings.cluster, suggestion(&owner.to_string(), names))
+    }
+
+    /// What `-n` leaves of a selection.
+    pub fn chosen_namespace(&self, selection: &Selection) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !selection.all_namespaces)
+    }
+
+    pub async fn preview(&self, selection: &Selection) -> Result<Previews> {
+        let (bar, clock) = (terminal::progress("reading"), self.clock());
+        if let Some(text) = &selection.owner {
+            let owner = self.owner(text)?;
+            return match with_engine!(self.engines, Service::of(&owner), |engine| engine.preview(&owner, clock))? {
+                Some(preview) => Ok(Previews { owners: vec![preview], unowned: Vec::new() }),
+                None => Err(self.absence_of(&owner).await),
+            };
+        }
+        let labelled = match &selection.selector {
+            Some(labels) => Some(self.cluster.owners(Some(labels)).await?),
+            None => None,
+        };
+        let is_chosen = |owner: &Owner| {
+            self.chosen_namespace(selection).is_none_or(|namespace| owner.namespace == namespace)
+                && labelled.as_ref().is_none_or(|labelled| labelled.contains(owner))
+        };
+        let mut all = Previews::default();
+        for service in Service::ALL {
+            let show = |done: usize, total: usize| {
+                bar.set_length((all.owners.len() + total) as u64);
+                bar.set_position((all.owners.len() + done) as u64);
+            };
+            let found = with_engine!(self.engines, service, |engine| engine.preview_all(&is_chosen, &show, clock))?;
+            all.owners.extend(found.owners);
+            all.unowned.extend(found.unowned);
+        }
+        drop(bar);
+        if all.owners.is_empty() && all.unowned.is_empty() {
+            // A gate that checks nothing would pass for ever.
+            ensure!(
+                labelled.is_none() && self.chosen_namespace(selection).is_none(),
+                "no owner matches; check -n and -l"
+            );
+            terminal::warning("the cluster has no object that either controller looks after");
+        }
+        Ok(all)
+    }
+}
+
+fn kind_named(text: &str) -> Result<OwnerKind> {
+    let word = text.split('.').next().unwrap_or_default().to_lowercase();
+    let names = OwnerKind::OBJECTS.map(|kind| kind.name().to_lowercase());
+    let is_named =
+        |(kind, name): &(OwnerKind, &String)| **name == word || Kind::of(*kind).is_some_and(|it| it.plural == word);
+    match OwnerKind::OBJECTS.into_iter().zip(&names).find(is_named) {
+        Some((kind, _)) => Ok(kind),
+        None => bail!("{text:?} is not one of {}{}", names.join(", "), suggestion(&word, names.iter().cloned())),
+    }
+}
+
+fn suggestion(wrong: &str, candidates: impl Iterator<Item = String>) -> String {
+    let nearest = candidates.min_by_key(|candidate| strsim::damerau_levenshtein(wrong, candidate));
+    nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default()
+}

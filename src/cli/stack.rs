@@ -1,0 +1,98 @@
+//! The deployed stack and its function.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    aws::{During, required},
+    failure::{Failure, FailureKind, Result, Tolerate},
+    report::{Finding, text::bare},
+};
+
+/// A little over the most that Lambda allows.
+const INVOCATION: Duration = Duration::from_secs(910);
+
+pub struct Stack {
+    pub parameters: BTreeMap<String, String>,
+    pub outputs: BTreeMap<String, String>,
+}
+
+pub struct Function {
+    pub arn: String,
+    pub variables: BTreeMap<String, String>,
+    client: aws_sdk_lambda::Client,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    findings: Vec<Finding>,
+}
+
+impl Stack {
+    pub async fn find(config: &SdkConfig, name: &str) -> Result<Option<Self>> {
+        let reply = aws_sdk_cloudformation::Client::new(config).describe_stacks().stack_name(name).send().await;
+        // The service has no code for this.
+        if reply.as_ref().is_err_and(|error| error.message().is_some_and(|it| it.contains("does not exist"))) {
+            return Ok(None);
+        }
+        let reply = reply.during("cloudformation:DescribeStacks")?;
+        let pair = |key: Option<&str>, value: Option<&str>| Some((key?.to_owned(), value?.to_owned()));
+        Ok(reply.stacks().first().map(|stack| Self {
+            parameters: stack
+                .parameters()
+                .iter()
+                .filter_map(|it| pair(it.parameter_key(), it.parameter_value()))
+                .collect(),
+            outputs: stack.outputs().iter().filter_map(|it| pair(it.output_key(), it.output_value())).collect(),
+        }))
+    }
+
+    pub fn output(&self, name: &str) -> Result<&str> {
+        let absent = || Failure::new(format!("the stack has no output {name}; finish or repeat `make deploy`"));
+        self.outputs.get(name).map(String::as_str).ok_or_else(absent)
+    }
+
+    pub async fn function(&self, config: &SdkConfig) -> Result<Function> {
+        let client = aws_sdk_lambda::Client::new(config);
+        let request = client.get_function_configuration().function_name(self.output("FunctionName")?);
+        let found = request.send().await.during("lambda:GetFunctionConfiguration")?;
+        // Lambda leaves them out for a caller who may not decrypt them.
+        let variables = required(found.environment.and_then(|it| it.variables), "the function's variables")?;
+        Ok(Function {
+            arn: required(found.function_arn, "the function's ARN")?,
+            variables: variables.into_iter().collect(),
+            client,
+        })
+    }
+}
+
+impl Function {
+    /// The findings of its report.
+    pub async fn invoke(&self, payload: &Value) -> Result<Vec<Finding>> {
+        let patient = aws_sdk_lambda::Config::builder()
+            .timeout_config(TimeoutConfig::builder().read_timeout(INVOCATION).build())
+            .retry_config(RetryConfig::disabled());
+        let request = self.client.invoke().function_name(&self.arn).payload(payload.to_string().into_bytes().into());
+        let reply = request.customize().config_override(patient).send().await.during("lambda:InvokeFunction")?;
+        let body: Value = serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default();
+        if reply.function_error().is_some() {
+            return Err(Failure::new(format!("the function failed: {}", bare(&body["errorMessage"]))));
+        }
+        let unreadable =
+            |error| Failure::new(format!("cannot read the function's reply ({error}); use the same release of both"));
+        Ok(Reply::deserialize(body).map_err(unreadable)?.findings)
+    }
+
+    /// The ARNs of the rules that its resource policy lets invoke it.
+    pub async fn invokers(&self) -> Result<Vec<String>> {
+        let reply = self.client.get_policy().function_name(&self.arn).send().await.during("lambda:GetPolicy");
+        let policy = reply.tolerate(FailureKind::NotFound)?.and_then(|reply| reply.policy).unwrap_or_default();
+        let policy: Value = serde_json::from_str(&policy).unwrap_or_default();
+        let statements = policy["Statement"].as_array().into_iter().flatten().filter(|it| it["Effect"] == "Allow");
+        Ok(statements.filter_map(|it| Some(it["Condition"]["ArnLike"]["AWS:SourceArn"].as_str()?.to_owned())).collect())
+    }
+}

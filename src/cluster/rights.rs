@@ -1,0 +1,61 @@
+//! Asks the cluster whether we have each right that the shipped RBAC grants.
+
+use futures::future::try_join_all;
+use kube::core::{Request, params::PostParams};
+use serde_json::{Value, json};
+
+use super::{Cluster, Kind, Metadata, lenient};
+use crate::{failure::Result, policy::Mode};
+
+const AUDIT: &str = include_str!("../../infra/rbac.yaml");
+const ENFORCE: &str = include_str!("../../infra/rbac-enforce.yaml");
+const REVIEW: Kind = Kind::built_in("authorization.k8s.io/v1", "selfsubjectaccessreviews");
+
+lenient! {
+    struct Role {
+        metadata: Metadata,
+        rules: Vec<Rule>,
+    }
+
+    struct Rule {
+        api_groups: Vec<String>,
+        resources: Vec<String>,
+        resource_names: Vec<String>,
+        verbs: Vec<String>,
+    }
+}
+
+impl Cluster {
+    /// Each as a verb and a resource.
+    pub async fn missing_rights(&self, mode: Mode) -> Result<Vec<String>> {
+        let reviews = needed(mode).into_iter().map(async |(right, attributes)| {
+            let spec = json!({"resourceAttributes": attributes});
+            let review = json!({"apiVersion": REVIEW.api_version, "kind": "SelfSubjectAccessReview", "spec": spec});
+            let request = Request::new(REVIEW.path("")).create(&PostParams::default(), review.to_string().into_bytes());
+            let answer: Value = self.send("create", &REVIEW, request).await?;
+            Ok((answer["status"]["allowed"] != true).then_some(right))
+        });
+        Ok(try_join_all(reviews).await?.into_iter().flatten().collect())
+    }
+}
+
+fn needed(mode: Mode) -> Vec<(String, Value)> {
+    let files = [AUDIT].into_iter().chain((mode == Mode::Enforce).then_some(ENFORCE));
+    let roles = files.flat_map(|file| serde_saphyr::from_multiple::<Role>(file).expect("the shipped RBAC is valid"));
+    let mut needed = Vec::new();
+    for Role { metadata, rules } in roles {
+        for Rule { api_groups, resources, resource_names, verbs } in &rules {
+            for (resource, verb) in resources.iter().flat_map(|it| verbs.iter().map(move |verb| (it, verb))) {
+                let attributes = json!({
+                    "namespace": metadata.namespace,
+                    "group": api_groups.first(),
+                    "resource": resource,
+                    "name": resource_names.first(),
+                    "verb": verb,
+                });
+                needed.push((format!("{verb} {resource}"), attributes));
+            }
+        }
+    }
+    needed
+}

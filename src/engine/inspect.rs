@@ -1,0 +1,72 @@
+//! What the command line needs from a kind of AWS resource, beyond what the path does.
+
+use std::collections::BTreeMap;
+
+use super::{Declared, Domain, Wants};
+use crate::{
+    adoption::Adoption, cluster::Deployment, drift::Difference, failure::Result, owner::Owner, report::Finding,
+};
+
+pub type Outline = termtree::Tree<String>;
+
+pub trait Inspect: Domain {
+    const CONTROLLER: &str;
+    /// The release whose behaviour `desired` follows.
+    const CONTROLLER_VERSION: &str;
+
+    /// What `desired` will be once the controller has taken up the latest edits. No write may rest on it.
+    async fn intended(&self, owner: &Owner) -> Result<Declared<Self::Desired>>;
+
+    fn outline(desired: &Self::Desired) -> Vec<Outline>;
+
+    /// The same difference, in the manifest's words and not AWS's ids.
+    fn for_people(memory: &Self::Memory, difference: &Difference) -> Vec<Difference>;
+
+    /// The edits that would declare the live side of `findings`.
+    async fn adopt(&self, owner: &Owner, sight: &Sight<Self>, findings: &[Finding]) -> Result<Adoption>;
+
+    /// `None` for an owner with no resource that tags tie to this cluster.
+    fn marking(desired: &Self::Desired, live: &Self::Live) -> Option<Marking>;
+
+    async fn tags(&self, arn: &str) -> Result<BTreeMap<String, String>>;
+
+    /// The step that sets a tag, or removes it.
+    fn tagging(arn: &str, key: &str, value: Option<&str>) -> Self::Step;
+
+    /// The controller's Deployments that are meant to be running.
+    async fn installs(&self) -> Result<Vec<Install>>;
+}
+
+/// One look at an owner.
+pub struct Sight<D: Domain> {
+    pub wants: Wants<D::Desired>,
+    pub live: D::Live,
+    pub memory: D::Memory,
+}
+
+/// The tag that says which cluster a resource belongs to.
+pub struct Marking {
+    pub arn: String,
+    pub key: &'static str,
+    pub ours: String,
+    pub found: Option<String>,
+}
+
+pub struct Install {
+    pub namespace: String,
+    pub name: String,
+    pub service_account: String,
+    pub image: String,
+}
+
+impl Install {
+    pub fn of(deployment: &Deployment, container_names: &[&str]) -> Self {
+        let account = deployment.spec.template.spec.service_account_name.as_deref();
+        Self {
+            namespace: deployment.metadata.namespace.clone(),
+            name: deployment.metadata.name.clone(),
+            service_account: account.unwrap_or("default").to_owned(),
+            image: deployment.container(container_names).map(|container| container.image.clone()).unwrap_or_default(),
+        }
+    }
+}

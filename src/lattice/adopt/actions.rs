@@ -1,0 +1,72 @@
+//! A rule's backendRefs, from the target groups that it forwards to.
+
+use serde_json::json;
+
+use super::{Adopter, rules::pointer};
+use crate::{
+    adoption::Draft,
+    lattice::{
+        desired::{Backend, Written},
+        diff::Chooser,
+        model::Action,
+    },
+    owner::OwnerKind,
+};
+
+impl Adopter<'_> {
+    pub(super) fn action(
+        &self,
+        draft: &mut Draft,
+        index: usize,
+        written: &[Written],
+        action: &Action,
+    ) -> Result<(), String> {
+        let list = format!("{}/backendRefs", pointer(index));
+        if *action == Action::FixedResponse(500) && self.owner.kind != OwnerKind::TlsRoute {
+            draft.set(&list, json!(null));
+            return Ok(());
+        }
+        let Action::Forward(shares) = action else {
+            return Err("the only fixed response that a route can declare is 500, by a rule with no backend".to_owned());
+        };
+
+        let own = written.get(index).map_or(&[][..], |rule| &rule.backends);
+        let mut spare =
+            Vec::from_iter(own.iter().enumerate().filter_map(|(position, it)| Some((position, it.as_ref()?))));
+        for share in shares {
+            let group = &share.target_group;
+            if let Some(found) = spare.iter().position(|(_, backend)| self.stands_for(backend, group)) {
+                let weight = format!("{list}/{}/weight", spare.remove(found).0);
+                if draft.get(&weight).as_i64().unwrap_or(1) != i64::from(share.weight) {
+                    draft.set(&weight, json!(share.weight));
+                }
+                continue;
+            }
+            let elsewhere = written.iter().enumerate().find_map(|(index, rule)| {
+                let position =
+                    rule.backends.iter().position(|it| it.as_ref().is_some_and(|it| self.stands_for(it, group)))?;
+                self.sources.object.pointer(&format!("{}/backendRefs/{position}", pointer(index)))
+            });
+            let mut reference = elsewhere.cloned().ok_or(format!(
+                "{group} is not the target group of any backend of this route; a ServiceImport can name its ARN"
+            ))?;
+            reference["weight"] = share.weight.into();
+            draft.push(&list, reference);
+        }
+        draft.remove_items(spare.iter().map(|(position, _)| format!("{list}/{position}")).collect());
+        Ok(())
+    }
+
+    fn stands_for(&self, backend: &Backend, id: &str) -> bool {
+        let (live, desired) = (&self.sight.live, &self.sight.wants.desired);
+        match backend {
+            Backend::External(named) => named == id,
+            Backend::Import(import) => live.groups.iter().any(|group| group.head.id == id && import.is_met_by(group)),
+            Backend::Own(label) => {
+                let chooser = Chooser::new(live, &self.sight.memory, &[]);
+                let mut wanted = desired.groups.iter().filter(|group| group.label == *label);
+                wanted.any(|wanted| chooser.choose(wanted).is_some_and(|group| group.head.id == id))
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Each hop, broken in turn.
+
+use serde_json::Value;
+use undrift_sandbox::{
+    Mode, Options,
+    aws::{CLUSTER, Caller, REGION},
+    faults::{Effect, Fault},
+    stack::{self, queue_url},
+};
+
+use super::*;
+use crate::support::{objects, shell::steady, tag_key};
+
+const FAR: &str = "us-west-2";
+const CONTROLLER: [&str; 2] = ["aws-application-networking-system", "gateway-api-controller"];
+
+async fn patient(options: Options) -> World {
+    World::converged_with(options, [fixture("orders"), fixture("edge")].concat()).await
+}
+
+fn call(world: &World, region: &str, service: &str, operation: &str, input: Value) {
+    world.aws.call_in(region, Caller::Operator, service, operation, input).unwrap();
+}
+
+/// What `doctor` prints of the hops that fail, which must be exactly `hops`.
+async fn diagnosis(world: &World, title: &str, hops: &[&str]) -> String {
+    let ran = world.shell().run("undrift doctor").await.exits(1);
+    let failing = ran.out.lines().filter(|line| line.starts_with("FAIL"));
+    assert_eq!(Vec::from_iter(failing.map(|line| line[6..26].trim())), hops, "{title}: {ran}");
+    let lines = ran.out.lines().filter(|line| !line.starts_with("ok")).map(|line| format!("{line}\n"));
+    steady(&format!("# {title}\n{}\n", String::from_iter(lines)))
+}
+
+/// Whether the event of a hand change to Lattice, and of one to an accelerator, reaches the function.
+fn heard(world: &World) -> [bool; 2] {
+    world.events.take();
+    world.hand.edit("TagResource", &world.hand.service("orders-shop"), json!({"tags": {"a": "b"}}));
+    turn_dial(world, 5);
+    let events = world.events.take();
+    ["aws.vpc-lattice", "aws.globalaccelerator"].map(|source| events.iter().any(|event| event["source"] == source))
+}
+
+#[tokio::test]
+async fn a_sound_installation_passes_and_its_canaries_come_back() {
+    let world = patient(World::options()).await;
+    let (shell, declared, mark) = (world.shell(), world.hand.picture(), world.mark());
+    let text = shell.transcript(&["undrift doctor"]).await;
+    assert_eq!(repairs_since(&world, mark), [""; 0]);
+    insta::assert_snapshot!(text);
+
+    shell
+        .run(&format!("undrift doctor --canary {ORDERS} --timeout 1s"))
+        .await
+        .exits(1)
+        .says("its event did not arrive");
+    world.assert_looks_like(&declared, "after a canary that nobody heard");
+    world.events.take();
+    world.events.resume();
+    for owner in [ORDERS, "globalaccelerator/edge/web"] {
+        shell.run(&format!("undrift doctor --canary {owner}")).await.exits(0).says("was removed in");
+    }
+    world.events.idle().await;
+    world.assert_looks_like(&declared, "after the canaries");
+}
+
+#[tokio::test]
+async fn each_break_on_the_way_to_the_function_is_named() {
+    let (name, bus) = (|id: &str| format!("{}-{id}", stack::NAME), format!("{}-accelerator", stack::NAME));
+    let (trail, forwarder) = (json!({"Name": "management"}), name(&format!("forwarder-{REGION}-AcceleratorRule")));
+    let both_trails = &["trail in us-east-1", "trail in us-west-2"][..];
+    let reads_only = json!({"TrailName": "management", "EventSelectors": [{"ReadWriteType": "ReadOnly"}]});
+    let breaks = [
+        ((REGION, "cloudtrail", "StopLogging", trail), both_trails, [false, false]),
+        ((REGION, "cloudtrail", "PutEventSelectors", reads_only), both_trails, [false, false]),
+        (
+            (REGION, "cloudtrail", "UpdateTrail", json!({"Name": "management", "IsMultiRegionTrail": false})),
+            &["trail in us-west-2"],
+            [true, false],
+        ),
+        ((FAR, "events", "DisableRule", json!({"Name": forwarder})), &["forwarder"], [true, false]),
+        (
+            (FAR, "events", "RemoveTargets", json!({"Rule": forwarder, "Ids": ["home-bus"]})),
+            &["forwarder"],
+            [true, false],
+        ),
+        ((REGION, "events", "DisableRule", json!({"Name": name("LatticeRule")})), &["Lattice rule"], [false, true]),
+        (
+            (
+                REGION,
+                "events",
+                "RemoveTargets",
+                json!({"Rule": name("AcceleratorRule"), "EventBusName": bus, "Ids": ["function"]}),
+            ),
+            &["accelerator rule"],
+            [true, false],
+        ),
+        (
+            (
+                REGION,
+                "lambda",
+                "RemovePermission",
+                json!({"FunctionName": "undrift", "StatementId": name("LatticeRuleMayInvoke")}),
+            ),
+            &["Lattice rule"],
+            [false, true],
+        ),
+        ((REGION, "events", "DisableRule", json!({"Name": name("SweepRule")})), &["sweep rule"], [true, true]),
+        (
+            (REGION, "sqs", "SendMessage", json!({"QueueUrl": queue_url(REGION), "MessageBody": "{}"})),
+            &["dead letters"],
+            [true, true],
+        ),
+        (
+            (FAR, "sqs", "SendMessage", json!({"QueueUrl": queue_url(FAR), "MessageBody": "{}"})),
+            &["dead letters"],
+            [true, true],
+        ),
+    ];
+    let mut text = String::new();
+    for ((region, service, operation, input), hops, expected) in breaks {
+        let world = patient(World::options()).await;
+        call(&world, region, service, operation, input);
+        text += &diagnosis(&world, &format!("{operation} in {region}"), hops).await;
+        assert_eq!(heard(&world), expected, "{operation} in {region}");
+    }
+    insta::assert_snapshot!(text);
+}
+
+#[tokio::test]
+async fn each_break_between_the_function_and_its_work_is_named() {
+    let entry = json!({"clusterName": CLUSTER, "principalArn": Caller::Undrift.role_arn()});
+    let mut text = String::new();
+    for operation in ["DeleteAccessEntry", "UpdateAccessEntry"] {
+        let world = patient(World::options()).await;
+        call(&world, REGION, "eks", operation, entry.clone());
+        text += &diagnosis(&world, operation, &["access entry", "function"]).await;
+    }
+
+    let mut options = World::options();
+    options.aws.takes_access_entries = false;
+    text += &diagnosis(&World::start(options).await, "CONFIG_MAP", &["authentication mode", "function", "last sweep"])
+        .await;
+
+    let settings = [("UNDRIFT_MODE".to_owned(), "enforce".to_owned())].into();
+    let world = patient(Options { mode: Mode::Audit, settings, ..World::options() }).await;
+    text += &diagnosis(&world, "enforce mode with the RBAC of audit mode", &["function"]).await;
+
+    let world = patient(World::options()).await;
+    for service in ["dynamodb", "vpc-lattice", "globalaccelerator"] {
+        world.faults.add(Fault::new(Effect::Error(403)).caller("undrift").service(service));
+        text += &diagnosis(&world, &format!("the function is denied {service}"), &["function"]).await;
+        world.faults.clear();
+    }
+    world.pass_minutes(90);
+    diagnosis(&world, "no sweep for 90 minutes", &["last sweep"]).await;
+    world.sweep().await;
+    world.set_policy("rules: [{action: ignor}]").await;
+    text += &diagnosis(&world, "a bad policy", &["policy"]).await;
+    insta::assert_snapshot!(text);
+}
+
+#[tokio::test]
+async fn a_controller_that_is_gone_untrusted_or_another_clusters_is_named() {
+    let (world, [namespace, name]) = (patient(World::options()).await, CONTROLLER);
+    let scale = async |replicas: u8| {
+        world.cluster.patch("Deployment", namespace, name, json!({"spec": {"replicas": replicas}})).await.unwrap()
+    };
+    scale(0).await;
+    let mut text = diagnosis(&world, "scaled to zero", &["Lattice controller"]).await;
+    scale(2).await;
+
+    let account = format!(
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{namespace: {namespace}, name: {name},
+          annotations: {{eks.amazonaws.com/role-arn: 'arn:aws:iam::111122223333:role/new'}}}}}}"
+    );
+    world.cluster.apply(objects(&account).remove(0)).await.unwrap();
+    text += &diagnosis(&world, "a new role", &["Lattice controller"]).await;
+    world.cluster.delete("ServiceAccount", namespace, name).await.unwrap();
+
+    let theirs = json!({"tags": {tag_key("ManagedBy"): "111122223333/green/vpc-0fffffffffffffff0"}});
+    world.hand.edit("TagResource", &world.hand.service("orders-shop"), theirs);
+    text += &diagnosis(&world, "another cluster's service", &["Lattice tags"]).await;
+    insta::assert_snapshot!(text);
+}
+
+#[tokio::test]
+async fn a_hop_that_cannot_be_read_is_not_called_sound() {
+    let world = patient(World::options()).await;
+    world.faults.add(Fault::new(Effect::Error(403)).caller("operator").service("cloudtrail"));
+    world.shell().run("undrift doctor").await.exits(2).says("cloudtrail:DescribeTrails").says("2 could not be checked");
+}
