@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo sandbox test soak interop lint build test-build deploy undeploy binaries
+.PHONY: help demo sandbox test soak bench interop lint build test-build deploy undeploy binaries
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,6 +15,9 @@ test: ## Run the tests, installing kube-apiserver, etcd and Python tools in ~/.c
 
 soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n, and plant bugs for it to catch
 	@scripts/soak.sh
+
+bench: ## Measure calls, time and memory on the release binaries; docs/performance.md says what it needs
+	@scripts/bench.sh
 
 interop: ## Test beside the real controllers; docs/interop.md says what it needs
 	@scripts/interop.sh

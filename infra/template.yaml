@@ -461,6 +461,7 @@ Resources:
                   - acm:ListCertificates
                   - logs:GetLogDelivery
                   - ram:GetResourceShareAssociations
+                  - tag:GetResources
                   - vpc-lattice:GetAccessLogSubscription
                   - vpc-lattice:GetAuthPolicy
                   - vpc-lattice:GetListener

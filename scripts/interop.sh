@@ -31,16 +31,24 @@ if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
   command -v openssl >/dev/null || fail "install openssl, which makes the certificate of the controller's webhook"
 fi
 
+# `make bench` runs only the baselines, and on the release binaries.
 suite=(cargo test --locked --workspace --test interop)
+lattice=(--skip accelerator:: --skip baseline::)
+accelerator=(accelerator:: --skip baseline::)
+if [[ ${1:-} == baselines ]]; then
+  suite+=(--release --quiet)
+  lattice=(baseline:: --skip accelerator::)
+  accelerator=(accelerator::baseline::)
+fi
 # Crates cannot be fetched from inside the namespace.
 "${suite[@]}" --no-run
 
 status=0
 if [[ -n ${GATEWAY_CONTROLLER_BIN:-} ]]; then
-  "${suite[@]}" -- --nocapture --test-threads 1 --skip accelerator:: || status=$?
+  "${suite[@]}" -- --nocapture --test-threads 1 "${lattice[@]}" || status=$?
 fi
 if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
-  isolated "${suite[@]}" --offline -- --nocapture --test-threads 1 accelerator:: || status=$?
+  isolated "${suite[@]}" --offline -- --nocapture --test-threads 1 "${accelerator[@]}" || status=$?
 fi
 [[ -n ${GATEWAY_CONTROLLER_BIN:-} ]] || echo "Not run: the Lattice suite, which needs GATEWAY_CONTROLLER_BIN"
 [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]] ||

@@ -1,28 +1,14 @@
-//! What all AWS clients share: timeouts, retries, the call-rate cap and readable failures.
+//! What all AWS clients share: timeouts, retries and readable failures.
 
-use std::{
-    num::NonZeroU32,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::time::Duration;
 
 use aws_config::{
     BehaviorVersion, ConfigLoader, Region, SdkConfig, profile::ProfileFileCredentialsProvider,
     provider_config::ProviderConfig, retry::RetryConfig, timeout::TimeoutConfig,
 };
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
-use aws_smithy_runtime_api::client::{
-    http::{
-        HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,
-    },
-    orchestrator::HttpRequest,
-    runtime_components::RuntimeComponents,
-};
+use aws_smithy_runtime_api::client::http::{HttpClient, SharedHttpClient};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use leaky_bucket::RateLimiter;
 
 use crate::failure::{Failure, FailureKind, Result, with_causes};
 
@@ -55,71 +41,6 @@ pub fn config_loader(http: impl HttpClient + 'static) -> ConfigLoader {
         .http_client(http)
         .timeout_config(timeouts.build())
         .retry_config(retries)
-}
-
-/// The call-rate cap. It binds sweeps only: a repair on an event never waits for it.
-#[derive(Clone, Debug)]
-pub struct Pace {
-    limiter: Arc<RateLimiter>,
-    engaged: Arc<AtomicBool>,
-}
-
-impl Pace {
-    pub fn new(calls_a_second: NonZeroU32) -> Self {
-        // Timers are too coarse for one token at a time at high rates.
-        let batch = calls_a_second.get().div_ceil(100);
-        let limiter = RateLimiter::builder()
-            .interval(Duration::from_secs(1) * batch / calls_a_second.get())
-            .refill(batch as usize)
-            .max(batch as usize * 2)
-            .build();
-        Self { limiter: Arc::new(limiter), engaged: Arc::default() }
-    }
-
-    /// A configuration whose requests, retries included, count against the cap.
-    pub fn applied_to(&self, config: &SdkConfig) -> SdkConfig {
-        let inner = config.http_client().expect("config_loader sets a client");
-        config.to_builder().http_client(Paced { inner, pace: self.clone() }).build()
-    }
-
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        self.engaged.store(true, Ordering::Relaxed);
-        let _until_done_or_dropped = Engaged(&self.engaged);
-        work.await
-    }
-}
-
-struct Engaged<'a>(&'a AtomicBool);
-
-impl Drop for Engaged<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, Ordering::Relaxed);
-    }
-}
-
-#[derive(Clone, Debug)]
-struct Paced<T> {
-    inner: T,
-    pace: Pace,
-}
-
-impl HttpClient for Paced<SharedHttpClient> {
-    fn http_connector(&self, settings: &HttpConnectorSettings, components: &RuntimeComponents) -> SharedHttpConnector {
-        let inner = self.inner.http_connector(settings, components);
-        SharedHttpConnector::new(Paced { inner, pace: self.pace.clone() })
-    }
-}
-
-impl HttpConnector for Paced<SharedHttpConnector> {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let Self { inner, pace } = self.clone();
-        HttpConnectorFuture::new(async move {
-            if pace.engaged.load(Ordering::Relaxed) {
-                pace.limiter.acquire_one().await;
-            }
-            inner.call(request).await
-        })
-    }
 }
 
 pub trait During<T> {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::Principal;
 
+pub const RETAGGING: &[&str] = &["TagResource", "UntagResource"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// CloudTrail's event id, the same on every delivery.
@@ -19,6 +21,12 @@ pub struct Change {
     pub resources: BTreeSet<String>,
     /// What it touched within them: request members, tag keys and targets.
     pub details: BTreeSet<String>,
+}
+
+impl Change {
+    pub fn is_retagging(&self) -> bool {
+        RETAGGING.contains(&self.operation.as_str())
+    }
 }
 
 /// A kind of change that would account for a drift.

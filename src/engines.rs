@@ -4,12 +4,12 @@ use aws_config::SdkConfig;
 
 use crate::{
     accelerator::Accelerators,
-    aws::Pace,
     cluster::Cluster,
     control::Control,
     engine::{Domain, Engine},
     lattice::Lattice,
     owner::{Owner, OwnerKind},
+    pace::Pace,
     settings::Settings,
     state::Store,
     trigger::Service,

@@ -19,6 +19,7 @@ mod function;
 mod lattice;
 mod notify;
 mod owner;
+mod pace;
 mod policy;
 mod report;
 mod settings;

@@ -7,14 +7,13 @@ use futures::future::join_all;
 use super::{
     Accelerators,
     controller::Controller,
-    diff::RETAGGING,
     model::{Tags, key},
     objects::GlobalAccelerator,
     owner_of,
     step::Step,
 };
 use crate::{
-    change::Cause,
+    change::{Cause, RETAGGING},
     cluster::{Deployment, Kind},
     drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
     engine::{Listed, Survey, Trace},

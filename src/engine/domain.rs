@@ -45,6 +45,11 @@ pub trait Domain: Sized {
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step) -> Result<Option<String>>;
 
+    /// `live` with a new read of what `attempts` wrote. `None` where that takes a whole look.
+    async fn read_back(&self, _live: Self::Live, _attempts: &[Attempt<Self::Step>]) -> Option<Self::Live> {
+        None
+    }
+
     /// The ids in a change that can lead to its owners, the most telling first.
     fn leads(change: &Change) -> Vec<String>;
 
@@ -70,6 +75,18 @@ pub struct Subject<'a, D: Domain> {
     pub hints: &'a BTreeSet<String>,
     /// The writes of this pass so far.
     pub attempts: &'a [Attempt<D::Step>],
+    pub thrift: Thrift,
+}
+
+/// What a look may spare itself. It is `None` unless the owner was last seen at rest and no change to a tag is known.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Thrift {
+    #[default]
+    None,
+    /// It writes nothing, so it may believe an index of tags where that agrees with the spec.
+    Glance,
+    /// It is for a change to something else, so it may leave the tags that prove no ownership to the sweeps.
+    Event,
 }
 
 pub struct Attempt<Step> {

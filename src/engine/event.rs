@@ -32,7 +32,7 @@ impl<D: Domain> Engine<D> {
                 self.store.dossier::<D::Memory>(owner),
                 self.store.journal(owner, change.at, &entry),
             )?;
-            if dossier.record.has_seen_past(&change) {
+            if dossier.record.looks.have_seen_past(&change) {
                 continue;
             }
             self.hand_over(owner, &change, &dossier.open, clock).await?;
@@ -41,7 +41,7 @@ impl<D: Domain> Engine<D> {
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
                 continue;
             };
-            let checked = self.check(owner, lock, Prior::default(), clock).await?;
+            let checked = self.check(owner, lock, Prior::of_event(), clock).await?;
             report.checked += 1;
             report.add(checked.findings);
             concerns_others |= checked.concerns_others || checked.is_absent;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
-    Declared, Domain, Engine, Listed, Ruling,
+    Declared, Domain, Engine, Listed, Ruling, Thrift,
     pass::{Ending, Pass, Prior},
 };
 use crate::{
@@ -48,7 +48,8 @@ pub struct Differing {
 impl<D: Domain> Engine<D> {
     pub(super) async fn glance_at(&self, listed: Listed<D::Desired>, shared: &Shared<D>) -> Result<Glance> {
         let (Listed { owner, declared, hints }, clock) = (listed, shared.clock);
-        let (dossier, prior) = (self.store.dossier(&owner).await?, Prior { hints, ..Prior::default() });
+        let thrift = if shared.changes.iter().any(Change::is_retagging) { Thrift::None } else { Thrift::Glance };
+        let (dossier, prior) = (self.store.dossier(&owner).await?, Prior { hints, thrift, ..Prior::default() });
         let authority = Authority::Stack(self.settings.sweep_mode);
         let mut pass = Pass::new(self, &owner, dossier, shared.controls.clone(), prior, authority, clock);
         let ending = look(&mut pass, declared, &shared.directory).await;

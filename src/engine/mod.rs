@@ -14,15 +14,16 @@ mod preview;
 mod sweep;
 
 use crate::{
-    aws::Pace,
     control::Control,
     owner::{Owner, OwnerKind},
+    pace::Pace,
     settings::Settings,
     state::Store,
 };
 pub use declared::{Declared, Refusal, Wants};
 pub use domain::{
-    Assessment, Attempt, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey, Trace,
+    Assessment, Attempt, Domain, Listed, Permit, Planned, Remembered, Ruling, Subject, Succession, Survey, Thrift,
+    Trace,
 };
 pub use held::HeldValues;
 pub use inspect::{Inspect, Install, Marking, Outline, Sight};

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    Assessment, Attempt, Declared, Domain, Engine, Permit, Planned, Remembered, Ruling, Subject, Wants,
+    Assessment, Attempt, Declared, Domain, Engine, Permit, Planned, Remembered, Ruling, Subject, Thrift, Wants,
     held::Fates,
     ledger::{Circumstances, Ledger, Sightings},
     order::Order,
@@ -18,7 +18,7 @@ use crate::{
     owner::Owner,
     policy::{Authority, BadPolicy, Controls, Hold, Scope, Situation},
     report::{self, Finding, Outcome, Rule, Told},
-    state::{Dossier, Entry, Lock, Record, WRITE_TIMEOUT},
+    state::{Dossier, Entry, Lock, Looks, Record, WRITE_TIMEOUT},
 };
 
 /// A third of the time to live, so that an owner which never changes is never forgotten.
@@ -43,6 +43,10 @@ pub struct Pass<'a, D: Domain> {
     hints: BTreeSet<String>,
     authority: Authority,
     pub order: Option<Order>,
+    /// The most that its looks may spare themselves.
+    allowed_thrift: Thrift,
+    /// Of its latest look.
+    pub thrift: Thrift,
 }
 
 /// What a look without the lock hands to the pass that confirms it.
@@ -53,6 +57,13 @@ pub struct Prior {
     /// That look could not tell mass drift from any other, so the pass may not write even if the policy is good now.
     pub bad_policy: Option<BadPolicy>,
     pub order: Option<Order>,
+    pub thrift: Thrift,
+}
+
+impl Prior {
+    pub fn of_event() -> Self {
+        Self { thrift: Thrift::Event, ..Self::default() }
+    }
 }
 
 pub enum Ending<Step> {
@@ -121,6 +132,8 @@ impl<'a, D: Domain> Pass<'a, D> {
             hints: prior.hints,
             authority,
             order: prior.order,
+            allowed_thrift: prior.thrift,
+            thrift: Thrift::None,
         }
     }
 
@@ -137,14 +150,27 @@ impl<'a, D: Domain> Pass<'a, D> {
         if self.record.fingerprint != wants.fingerprint {
             self.record.fingerprint.clone_from(&wants.fingerprint);
             self.record.baseline = false;
-            self.record.in_sync_at = None;
+            self.record.looks = Looks::default();
             self.ledger.revoke_mandates();
         }
     }
 
     pub async fn observe(&mut self, wants: &Wants<D::Desired>, directory: &D::Directory) -> Result<D::Live> {
         self.hints.extend(self.stored.open.iter().flat_map(D::leads));
+        let is_routine = self.record.is_at_rest() && !self.stored.open.iter().any(Change::is_retagging);
+        self.thrift = if is_routine { self.allowed_thrift } else { Thrift::None };
         self.clock.in_time(self.engine.domain.observe(&self.subject(wants), directory)).await
+    }
+
+    /// The look before an event's writes, brought up to date, if that leaves nothing to repair. No write rests on it.
+    pub async fn read_back(&self, wants: &Wants<D::Desired>, live: D::Live, first_attempt: usize) -> Option<D::Live> {
+        let attempts = &self.attempts[first_attempt..];
+        if self.thrift != Thrift::Event || attempts.is_empty() || attempts.iter().any(|it| it.result.is_err()) {
+            return None;
+        }
+        let reading = self.engine.domain.read_back(live, attempts);
+        let live = tokio::time::timeout(self.clock.remaining(), reading).await.ok()??;
+        (!self.assess(wants, &live).drifts.iter().any(Drift::breaks_sync)).then_some(live)
     }
 
     pub fn assess(&self, wants: &Wants<D::Desired>, live: &D::Live) -> Assessment<D> {
@@ -164,7 +190,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.ledger.saw(assessment.succession);
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
-            self.stored.open.iter().filter(|change| !self.record.has_seen_past(change)).cloned().collect();
+            self.stored.open.iter().filter(|change| !self.record.looks.have_seen_past(change)).cloned().collect();
         let (Record { baseline, memory, witnesses, held, breakers, .. }, now) = (&mut self.record, self.clock.now());
         let breaker_limits = self.controls.breaker_limits();
         breaker_limits.inspect(|limits| breakers.forget_the_old(*limits, now));
@@ -313,7 +339,8 @@ impl<'a, D: Domain> Pass<'a, D> {
                 self.record.baseline |= !rulings.iter().any(Ruling::breaks_sync);
                 // Not with ignored drift, whose latest change may be by someone who is not exempt.
                 if !drifts().any(Drift::breaks_sync) {
-                    self.record.in_sync_at = Some(*began);
+                    let was_idle = self.allowed_thrift == Thrift::Event && self.attempts.is_empty();
+                    self.record.looks.found_in_sync(*began, self.thrift == Thrift::None, was_idle);
                 }
                 adopted = self.adopted_holds(rulings, *began);
                 findings
@@ -348,7 +375,7 @@ impl<'a, D: Domain> Pass<'a, D> {
 
     /// Whether `commit` has anything to record, besides the time of this look.
     pub fn has_news(&self, conclusion: &Conclusion) -> bool {
-        let record = Record { in_sync_at: self.stored.record.in_sync_at, ..self.record.clone() };
+        let record = Record { looks: self.stored.record.looks, ..self.record.clone() };
         record != self.stored.record || !conclusion.closed.is_empty() || self.is_due_for_renewal()
     }
 
@@ -370,7 +397,8 @@ impl<'a, D: Domain> Pass<'a, D> {
     pub fn into_prior(self) -> Prior {
         let mut hints = self.hints;
         hints.extend(self.record.memory.ids());
-        Prior { hints, sightings: self.ledger.sightings, bad_policy: self.controls.policy.clone().err(), order: None }
+        let bad_policy = self.controls.policy.clone().err();
+        Prior { hints, sightings: self.ledger.sightings, bad_policy, ..Prior::default() }
     }
 
     async fn save(&mut self) -> Result<()> {
@@ -396,7 +424,7 @@ impl<'a, D: Domain> Pass<'a, D> {
 
     fn subject<'s>(&'s self, wants: &'s Wants<D::Desired>) -> Subject<'s, D> {
         let Self { owner, record, hints, attempts, .. } = self;
-        Subject { owner, desired: &wants.desired, memory: &record.memory, hints, attempts }
+        Subject { owner, desired: &wants.desired, memory: &record.memory, hints, attempts, thrift: self.thrift }
     }
 }
 

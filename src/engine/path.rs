@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use super::{
-    Domain, Engine, Permit, Ruling, Wants,
+    Domain, Engine, Permit, Ruling, Thrift, Wants,
     pass::{Ending, Pass, Prior},
 };
 use crate::{
     clock::Clock,
     drift::Remedy,
-    failure::Result,
+    failure::{Failure, Result},
     owner::Owner,
     policy::Authority,
     report::{self, Finding, Outcome},
-    state::Lock,
+    state::{Dossier, Lock},
 };
 
 /// How often a wait checks whether a new change has come in.
@@ -46,8 +46,9 @@ impl<D: Domain> Engine<D> {
     ) -> Result<Checked> {
         let mut checked = Checked::default();
         loop {
-            let passed = Box::pin(self.pass(owner, &mut lock, std::mem::take(&mut prior), clock)).await;
-            let released = lock.release().await;
+            let passed =
+                Box::pin(self.pass(owner, &mut lock, std::mem::replace(&mut prior, Prior::of_event()), clock)).await;
+            let released = self.let_go(owner, &mut lock).await;
             let latest = passed?;
             report::supersede(&mut checked.findings, latest.findings);
             checked.is_absent = latest.is_absent;
@@ -59,15 +60,51 @@ impl<D: Domain> Engine<D> {
         }
     }
 
+    /// Says `false`, and keeps the lock, if a mark stands for a change that no look has dealt with.
+    async fn let_go(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
+        while !lock.release().await? {
+            let Dossier { record, open } = self.store.dossier::<D::Memory>(owner).await?;
+            if !open.iter().all(|change| record.looks.have_seen_past(change)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Lets a burst of events gather, so that one look serves them all. Says whether there was one.
+    async fn sit_out_a_burst(
+        &self,
+        owner: &Owner,
+        Dossier { record, open }: &Dossier<D::Memory>,
+        lock: &mut Lock<'_>,
+        clock: Clock,
+    ) -> Result<bool> {
+        let (mut lull, mut has_waited) = (record.looks.lull(open, clock.now()), false);
+        while !lull.is_zero() && 2 * lull < clock.remaining() {
+            tokio::time::sleep(lull.min(POLL)).await;
+            lock.extend().await?;
+            let open = self.store.dossier::<D::Memory>(owner).await?.open;
+            (lull, has_waited) = (record.looks.lull(&open, clock.now()), true);
+        }
+        Ok(has_waited)
+    }
+
     pub(super) async fn pass(&self, owner: &Owner, lock: &mut Lock<'_>, prior: Prior, clock: Clock) -> Result<Checked> {
         let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
         let authority = if prior.order.is_some() { Authority::Person } else { Authority::Stack(mode) };
-        let (dossier, controls, declared) = futures::join!(
-            self.store.dossier(owner),
-            self.control.read(clock),
-            clock.in_time(self.domain.desired(owner))
-        );
-        let mut pass = Pass::new(self, owner, dossier?, controls?.into(), prior, authority, clock);
+        let gather = async || {
+            let (dossier, controls, declared) = futures::join!(
+                self.store.dossier(owner),
+                self.control.read(clock),
+                clock.in_time(self.domain.desired(owner))
+            );
+            Ok::<_, Failure>((dossier?, controls?, declared))
+        };
+        let (mut dossier, mut controls, mut declared) = gather().await?;
+        if prior.thrift == Thrift::Event && self.sit_out_a_burst(owner, &dossier, lock, clock).await? {
+            (dossier, controls, declared) = gather().await?;
+        }
+        let mut pass = Pass::new(self, owner, dossier, controls.into(), prior, authority, clock);
         let ending = match Ending::unless_wanted(declared) {
             Ok(wants) => converge(&mut pass, wants, lock).await?,
             Err(ending) => ending,
@@ -87,13 +124,15 @@ async fn converge<D: Domain>(
 ) -> Result<Ending<D::Step>> {
     let clock = pass.clock;
     let mut patience = Patience::default();
-    let mut is_first_round = true;
+    let (mut is_first_round, mut read_back) = (true, None);
     loop {
         pass.take_up(&wants);
-        let began = clock.now();
-        let live = match pass.observe(&wants, &D::Directory::default()).await {
-            Ok(live) => live,
-            Err(failure) => return Ok(Ending::unknown(failure)),
+        let (began, live) = match read_back.take() {
+            Some(look) => look,
+            None => match (clock.now(), pass.observe(&wants, &D::Directory::default()).await) {
+                (began, Ok(live)) => (began, live),
+                (_, Err(failure)) => return Ok(Ending::unknown(failure)),
+            },
         };
 
         let mut assessment = pass.assess(&wants, &live);
@@ -144,7 +183,12 @@ async fn converge<D: Domain>(
             }
         } else {
             let is_retry = plan.iter().flat_map(|planned| &planned.scopes).any(|scope| pass.ledger.has_tried(scope));
+            let first_attempt = pass.attempts.len();
             pass.write(&plan, &rulings, lock).await?;
+            if let Some(live) = pass.read_back(&wants, live, first_attempt).await {
+                read_back = Some((began, live));
+                continue;
+            }
             let has_failed = pass.attempts.last().is_some_and(|attempt| attempt.result.is_err());
             if is_retry || has_failed { patience.backoff() } else { Duration::ZERO }
         };

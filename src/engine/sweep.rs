@@ -52,6 +52,7 @@ impl<D: Domain> Engine<D> {
         };
         loop {
             let swept = tokio::select! {
+                biased;
                 swept = self.pace.during(self.sweep_once(&cluster, clock)) => swept,
                 Err(failure) = keep_alive(&mut lock) => Err(failure),
             };

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::model::{Tags, key};
 use crate::{
     cluster::{Container, Deployment, Facts, settings_in_force},
     failure::{Failure, Result},
@@ -29,6 +30,14 @@ pub struct Identity {
 impl Identity {
     pub fn managed_by(&self) -> String {
         format!("{}/{}/{}", self.account, self.cluster, self.vpc)
+    }
+
+    /// All that the controller puts on a resource that it creates.
+    pub fn full_tags(&self, identity: &Tags, extra: &Tags) -> Tags {
+        let mut tags = extra.clone();
+        tags.extend(identity.clone());
+        tags.insert(key::MANAGED_BY.to_owned(), self.managed_by());
+        tags
     }
 }
 

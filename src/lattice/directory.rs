@@ -5,12 +5,12 @@ use std::{cell::RefCell, collections::BTreeMap};
 use tokio::sync::OnceCell;
 
 use super::{
-    api::{Api, GroupSummary, Summary},
+    api::{Api, GroupSummary, Summary, TagIndex},
     certificate::Certificate,
     live::Tagged,
     model::Tags,
 };
-use crate::failure::{FailureKind, Result, Tolerate};
+use crate::failure::{Failure, FailureKind, Result, Tolerate};
 
 type Listing<T> = OnceCell<Result<Vec<T>>>;
 
@@ -21,6 +21,7 @@ pub struct Directory {
     networks: Listing<Summary>,
     vpc_networks: Listing<Summary>,
     certificates: Listing<Certificate>,
+    tag_index: OnceCell<TagIndex>,
     /// Of listed resources, by ARN. They serve to search; ownership is read afresh.
     tags: RefCell<BTreeMap<String, Option<Tags>>>,
 }
@@ -40,6 +41,12 @@ impl Directory {
 
     pub async fn certificates(&self, api: &Api) -> Result<&[Certificate]> {
         listed(&self.certificates, api.certificates()).await
+    }
+
+    /// Empty if it cannot be read, which only costs calls.
+    pub async fn tag_index(&self, api: &Api, managed_by: &str) -> &TagIndex {
+        let warn = |failure: &Failure| tracing::warn!(error = failure.message, "reading tags one by one");
+        self.tag_index.get_or_init(async || api.tag_index(managed_by).await.inspect_err(warn).unwrap_or_default()).await
     }
 
     /// The networks that a name or an id stands for, looked up as the controller does.

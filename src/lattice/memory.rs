@@ -35,6 +35,15 @@ pub struct Known {
     pub tagged: bool,
 }
 
+impl Memory {
+    /// The ids with this prefix that we last saw under the resource `parent`.
+    pub fn parts_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
+        let place = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
+        let under = self.known.iter().filter(move |(path, _)| place.is_some_and(|place| place.contains(path)));
+        under.map(|(_, known)| known.id.as_str()).filter(move |id| id.starts_with(prefix))
+    }
+}
+
 impl Remembered for Memory {
     fn ids(&self) -> BTreeSet<String> {
         // A change to a listener or a rule always names its service too.

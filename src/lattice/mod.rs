@@ -117,6 +117,10 @@ impl Domain for Lattice {
         Box::pin(self.api.apply(&self.cluster, step)).await
     }
 
+    async fn read_back(&self, live: Live, attempts: &[Attempt<Step>]) -> Option<Live> {
+        Box::pin(observe::read_back(&self.api, live, attempts)).await
+    }
+
     fn leads(change: &Change) -> Vec<String> {
         trace::leads(change)
     }

@@ -64,6 +64,10 @@ impl Witnesses {
         witnesses
     }
 
+    pub fn is_any_standing(&self) -> bool {
+        self.0.values().any(|witness| witness.value.is_some())
+    }
+
     /// After our write, the same value would be somebody's new change.
     pub fn overwrite(&mut self, scope: &Path) {
         if let Some(witness) = self.0.get_mut(scope) {

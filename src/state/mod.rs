@@ -3,6 +3,7 @@
 mod controls;
 mod journal;
 mod lock;
+mod looks;
 mod outbox;
 mod position;
 mod table;
@@ -27,13 +28,12 @@ use crate::{
 pub use controls::Cycle;
 pub use journal::{Entry, Journalled, Line};
 pub use lock::{Claim, Lock, WRITE_TIMEOUT};
+pub use looks::Looks;
 pub use position::SweepPosition;
 use table::{Item, Key, Retention, Table};
 
 /// A resource can become ours without an event, when the controller adopts it.
 const FOREIGN_FOR: Duration = Duration::from_secs(3600);
-/// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(200);
 const RECORD: &str = "record";
 const FOREIGN: &str = "foreign";
@@ -54,8 +54,8 @@ pub struct Record<Memory: Default> {
     pub baseline: bool,
     /// Rebuilds that were begun, so that whoever comes next can finish them.
     pub rebuilding: Vec<Mandate>,
-    /// When the last look began, if it found nothing to repair.
-    pub in_sync_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub looks: Looks,
     pub told: Told,
     pub witnesses: Witnesses,
     pub held: HeldValues,
@@ -66,9 +66,9 @@ pub struct Record<Memory: Default> {
 }
 
 impl<Memory: Default> Record<Memory> {
-    /// Whether a look that clearly came after `change` found the owner in sync.
-    pub fn has_seen_past(&self, change: &Change) -> bool {
-        self.in_sync_at.is_some_and(|looked_at| change.at + CLOCK_SKEW < looked_at)
+    /// Whether the last look left nothing standing, so that a look which misses something makes us forget nothing.
+    pub fn is_at_rest(&self) -> bool {
+        self.baseline && self.rebuilding.is_empty() && !self.witnesses.is_any_standing()
     }
 }
 

@@ -94,6 +94,14 @@ impl Controller {
         self.wait(&format!("a pass of {subject}"), |controller| controller.passes_of(subject) > count).await;
     }
 
+    /// Waits until passes of `count` different routes have ended.
+    pub async fn passed_routes(&mut self, count: usize) {
+        let passed = |it: &Self| it.passes.keys().filter(|subject| subject.starts_with("route/")).count();
+        for next in 1..=count {
+            self.wait("a pass of another route", |controller| passed(controller) >= next).await;
+        }
+    }
+
     /// Waits for a while without a pass, other than retries that fail again. A requeue may still be pending.
     pub async fn quiet(&mut self) {
         self.last_active = Instant::now();

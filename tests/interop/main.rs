@@ -6,6 +6,7 @@ mod support;
 mod worlds;
 
 mod accelerator;
+mod baseline;
 mod census;
 mod controller;
 mod own_worlds;

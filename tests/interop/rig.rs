@@ -55,13 +55,17 @@ impl Deref for Rig {
 
 impl Rig {
     pub async fn start() -> Self {
+        Self::start_with(World::options()).await
+    }
+
+    pub async fn start_with(options: Options) -> Self {
         let binary = path_in("GATEWAY_CONTROLLER_BIN", "the AWS Gateway API Controller v2.1.3");
         let assets = path_in("KUBEBUILDER_ASSETS", "the folder that holds etcd and kube-apiserver");
         let cluster = Backend::Real { assets, crds: Some(shared().join("crds")) };
         Self {
             controller: None,
             binary,
-            world: World::start(Options { cluster, ..World::options() }).await.without_brakes().await,
+            world: World::start(Options { cluster, ..options }).await.without_brakes().await,
         }
     }
 
@@ -121,13 +125,17 @@ impl Rig {
         panic!("the controller is still changing AWS after {MOST_PASSES} passes");
     }
 
-    /// Restarts the controller, and sees a pass of every object end. Unlike a nudge, this empties its caches.
-    pub async fn force_pass(&mut self) {
+    /// In place of the one that runs.
+    pub async fn new_controller(&mut self) -> Controller {
         self.stop_controller();
         self.aws.settle();
         let deployment = self.cluster.get("Deployment", "aws-application-networking-system", "gateway-api-controller");
-        let deployment = deployment.await.unwrap().unwrap();
-        let mut controller = Controller::start(&self.binary, &self.sandbox, &deployment);
+        Controller::start(&self.binary, &self.sandbox, &deployment.await.unwrap().unwrap())
+    }
+
+    /// Restarts the controller, and sees a pass of every object end. Unlike a nudge, this empties its caches.
+    pub async fn force_pass(&mut self) {
+        let mut controller = self.new_controller().await;
         for kind in RECONCILED.into_iter().chain(["TargetGroupPolicy", "Gateway"]) {
             for object in self.cluster.list(kind).await.unwrap() {
                 controller.passed(&subject(&object), 0).await;

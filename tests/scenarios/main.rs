@@ -22,6 +22,7 @@ mod random;
 mod random_layouts;
 mod rebuilds;
 mod reported;
+mod speed;
 mod sweeps;
 mod telling;
 mod unknowns;

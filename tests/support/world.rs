@@ -164,11 +164,11 @@ impl World {
 
     /// A place in the log of calls.
     pub fn mark(&self) -> usize {
-        self.aws.calls().len()
+        self.aws.call_count()
     }
 
     pub fn calls_since(&self, mark: usize) -> Vec<Call> {
-        self.aws.calls().split_off(mark).into_iter().filter(|call| call.caller == Caller::Undrift.name()).collect()
+        self.aws.calls_after(mark).into_iter().filter(|call| call.caller == Caller::Undrift.name()).collect()
     }
 
     /// The function's writes to resources in AWS, whether they succeeded or not.

@@ -19,7 +19,7 @@ use super::{
     step::Step,
 };
 use crate::{
-    change::{Cause, detail},
+    change::{Cause, RETAGGING, detail},
     clock::elapsed,
     drift::{self, Class, Difference, Path, Resource, State, absent, json},
     engine::{Assessment, Remembered, Subject, Succession},
@@ -28,8 +28,6 @@ use crate::{
 
 type Drift = drift::Drift<Step>;
 type Remedy = drift::Remedy<Step>;
-
-pub const RETAGGING: &[&str] = &["TagResource", "UntagResource"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

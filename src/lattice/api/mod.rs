@@ -1,4 +1,4 @@
-//! The calls to Lattice, RAM and ACM. The SDK's types stay in this module.
+//! The calls to Lattice, RAM, ACM and the Tagging API. The SDK's types stay in this module.
 
 mod convert;
 mod read;
@@ -6,7 +6,7 @@ mod write;
 
 use aws_config::SdkConfig;
 
-pub use read::{GroupSummary, Summary};
+pub use read::{GroupSummary, Summary, TagIndex};
 
 pub const CONCURRENT_TAG_READS: usize = 8;
 
@@ -14,6 +14,7 @@ pub struct Api {
     lattice: aws_sdk_vpclattice::Client,
     ram: aws_sdk_ram::Client,
     acm: aws_sdk_acm::Client,
+    tagging: aws_sdk_resourcegroupstagging::Client,
 }
 
 impl Api {
@@ -22,6 +23,7 @@ impl Api {
             lattice: aws_sdk_vpclattice::Client::new(config),
             ram: aws_sdk_ram::Client::new(config),
             acm: aws_sdk_acm::Client::new(config),
+            tagging: aws_sdk_resourcegroupstagging::Client::new(config),
         }
     }
 }

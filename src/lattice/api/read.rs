@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_acm::types::CertificateStatus;
 use aws_sdk_ram::types::{ResourceShareAssociationStatus as ShareStatus, ResourceShareAssociationType};
+use aws_sdk_resourcegroupstagging::types::TagFilter;
 use aws_sdk_vpclattice::types as sdk;
 
 use super::{
@@ -12,13 +13,14 @@ use super::{
 };
 use crate::{
     aws::{During, required, text},
+    digest,
     failure::Result,
     lattice::{
         certificate::Certificate,
         live::{
             Access, Association, Auth, Group, Listener, Log, Network, Rule, Service, Status, Tagged, VpcAssociation,
         },
-        model::{GroupConfig, Tags, Target},
+        model::{GroupConfig, Tags, Target, key},
     },
 };
 
@@ -35,6 +37,16 @@ pub struct GroupSummary {
     pub is_deleting: bool,
     pub config: Option<GroupConfig>,
     pub service_arns: Vec<String>,
+}
+
+/// What the Tagging API has, which may lag. It keeps only digests, since an estate has nine resources to a route.
+#[derive(Default)]
+pub struct TagIndex(BTreeSet<[u8; 32]>);
+
+impl TagIndex {
+    pub fn shows(&self, arn: &str, tags: &Tags) -> bool {
+        self.0.contains(&digest::bytes(&(arn, tags)))
+    }
 }
 
 fn head(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<Tagged> {
@@ -75,6 +87,19 @@ impl Api {
     pub async fn tags(&self, arn: &str) -> Result<Tags> {
         let reply = self.lattice.list_tags_for_resource().resource_arn(arn).send().await;
         Ok(reply.during("vpc-lattice:ListTagsForResource")?.tags.into_iter().flatten().collect())
+    }
+
+    /// Of all that bears this `ManagedBy`.
+    pub async fn tag_index(&self, managed_by: &str) -> Result<TagIndex> {
+        let ours = TagFilter::builder().key(key::MANAGED_BY).values(managed_by).build();
+        let request = self.tagging.get_resources().resource_type_filters("vpc-lattice").tag_filters(ours);
+        let (mut items, mut index) =
+            (request.resources_per_page(PAGE).into_paginator().items().send(), TagIndex::default());
+        while let Some(it) = items.try_next().await.during("tag:GetResources")? {
+            let tags: Tags = it.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
+            index.0.insert(digest::bytes(&(required(it.resource_arn, "an ARN")?, tags)));
+        }
+        Ok(index)
     }
 
     pub async fn services(&self) -> Result<Vec<Summary>> {

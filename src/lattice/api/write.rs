@@ -42,7 +42,7 @@ fn all_targets(action: &str, failures: Option<Vec<sdk::TargetFailure>>) -> Resul
 }
 
 impl Api {
-    /// Returns the id of a new service, network or target group, which a listing may not show yet.
+    /// Returns the id of a new service, network, target group or rule, which a listing may not show yet.
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<Option<String>> {
         let lattice = &self.lattice;
         match step {
@@ -197,13 +197,8 @@ impl Api {
                     .listener_identifier(listener)
                     .name(name)
                     .priority(*priority);
-                request
-                    .r#match(matcher.into())
-                    .action(action.into())
-                    .set_tags(convert::tags(tags))
-                    .send()
-                    .await
-                    .during("vpc-lattice:CreateRule")?;
+                let request = request.r#match(matcher.into()).action(action.into()).set_tags(convert::tags(tags));
+                return Ok(request.send().await.during("vpc-lattice:CreateRule")?.id);
             }
             Step::UpdateRule { on: ListenerId { service, listener }, rule, matcher, action } => {
                 let request = (lattice

@@ -58,7 +58,7 @@ impl<'a> Diff<'a> {
         anchor: &mut Anchor,
         has_its_auth: bool,
     ) {
-        let tags = self.full_tags(&Tags::new(), &wanted.extra_tags);
+        let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         for network in &wanted.networks {
             let path = path_of(service, network);
             match live.associations.iter().find(|association| association.joins(network)) {

@@ -128,7 +128,11 @@ impl<'a> Diff<'a> {
             "its ManagedBy tag does not make it this cluster's, and undrift has never seen that it did".to_owned()
         });
         self.unless_barred(barred, |diff| {
-            diff.owning_tags(&resource, &live.head, &diff.full_tags(&wanted.identity_tags, &wanted.extra_tags));
+            diff.owning_tags(
+                &resource,
+                &live.head,
+                &diff.desired.identity.full_tags(&wanted.identity_tags, &wanted.extra_tags),
+            );
             diff.health_check(&resource, wanted, live);
             diff.targets(&resource, wanted, live);
         });
@@ -144,7 +148,7 @@ impl<'a> Diff<'a> {
                 config: wanted.config.clone(),
                 protocol_version: wanted.protocol_version.clone(),
                 health_check: wanted.health_check.clone(),
-                tags: self.full_tags(&wanted.identity_tags, &wanted.extra_tags),
+                tags: self.desired.identity.full_tags(&wanted.identity_tags, &wanted.extra_tags),
             }),
             _ => Remedy::Blocked(
                 "undrift has never seen this target group, so building it is left to the controller".to_owned(),

@@ -68,7 +68,7 @@ pub fn listener_path(service: &Path, protocol: &str, port: i32) -> Path {
 
 impl Diff<'_> {
     pub(super) fn listeners(&mut self, service: &Path, wanted: &desired::Service, live: &live::Service) {
-        let tags = self.full_tags(&Tags::new(), &wanted.extra_tags);
+        let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         let id_of = |listener: &live::Listener| ListenerId {
             service: live.head.id.clone(),
             listener: listener.head.id.clone(),

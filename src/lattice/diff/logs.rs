@@ -80,7 +80,10 @@ impl Diff<'_> {
                 let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_of(id)];
                 diff.drifts.push(Drift::field(&resource, Class::Logging, difference, remedy).caused_by(causes));
             }
-            let tags = diff.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+            let tags = diff
+                .desired
+                .identity
+                .full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
             diff.part_tags(&resource, &live.head, was_tagged, tags);
             diff.log_pointer(&resource, wanted, &live.head);
         });
@@ -106,7 +109,8 @@ impl Diff<'_> {
 
     fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {
         let resource = self.vacant(path);
-        let tags = self.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+        let tags =
+            self.desired.identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
         let remedy =
             Remedy::Step(Step::CreateLog { id: parent.id.clone(), destination: wanted.destination.clone(), tags });
         let causes = resource

@@ -49,7 +49,7 @@ impl Diff<'_> {
             (NetworkRole::Declares { extra_tags, .. }, Some(anchor)) => Remedy::Step(Step::CreateNetwork {
                 name: name.clone(),
                 iam: anchor.auth.iam,
-                tags: self.full_tags(&Tags::new(), extra_tags),
+                tags: self.desired.identity.full_tags(&Tags::new(), extra_tags),
             }),
             (NetworkRole::Declares { .. }, None) => Remedy::Blocked(
                 "undrift has never seen this service network, so building it is left to the controller".to_owned(),
@@ -107,7 +107,7 @@ impl Diff<'_> {
         self.remember(&resource.path, head);
         let sighting = Sighting { head, dns_name: None, access: &live.access, visitors: Vec::new() };
         let mut anchor = Anchor::after(self.network_anchor(wanted, Some(&head.id)), &sighting, self.moment);
-        self.owning_tags(resource, head, &self.full_tags(&Tags::new(), extra_tags));
+        self.owning_tags(resource, head, &self.desired.identity.full_tags(&Tags::new(), extra_tags));
         let has_its_auth = self.auth(resource, head, &live.access.auth, None, Some(&mut anchor));
         self.owed_shares(&resource.path, &live.access, &anchor, has_its_auth);
         self.settle_succession(&resource.path, anchor, true);
@@ -186,7 +186,7 @@ impl Diff<'_> {
                         network: live.head.id.clone(),
                         vpc: vpc.clone(),
                         security_groups: security_groups.clone(),
-                        tags: self.full_tags(&Tags::new(), extra_tags),
+                        tags: self.desired.identity.full_tags(&Tags::new(), extra_tags),
                     }),
                 };
                 self.missing_vpc_association(&path, remedy);
@@ -236,7 +236,7 @@ impl Diff<'_> {
             self.remember(path, &live.head);
         }
         self.unless_barred(barred, |diff| {
-            diff.owning_tags(&resource, &live.head, &diff.full_tags(&Tags::new(), extra_tags));
+            diff.owning_tags(&resource, &live.head, &diff.desired.identity.full_tags(&Tags::new(), extra_tags));
             let remedy = match live.status {
                 Status::Updating => Remedy::Await("the association is being updated".to_owned()),
                 _ if *security_groups == live.security_groups => return,

@@ -65,7 +65,7 @@ impl<'a> Diff<'a> {
             }
             (None, None) => "its tags do not make it this route's, and undrift has never seen that they did".to_owned(),
         };
-        let owning = self.full_tags(&wanted.route_tags, &Default::default());
+        let owning = self.desired.identity.full_tags(&wanted.route_tags, &Default::default());
         let differing = owning.into_iter().filter(|(name, value)| tag(&head.tags, name) != value);
         let differences =
             differing.map(|(name, value)| Difference::new(format!("tag {name}"), value, head.tags.get(&name).cloned()));
@@ -100,7 +100,7 @@ impl<'a> Diff<'a> {
                     custom_domain: wanted.custom_domain.clone(),
                     certificate,
                     iam: anchor.auth.iam || wanted.policies.auth.is_some(),
-                    tags: self.full_tags(&wanted.route_tags, &wanted.extra_tags),
+                    tags: self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags),
                 }),
             },
         };
@@ -126,7 +126,11 @@ impl<'a> Diff<'a> {
         let sighting = Sighting { head: &live.head, dns_name: live.dns_name.as_ref(), access: &live.access, visitors };
         let mut anchor = Anchor::after(earlier, &sighting, self.moment);
 
-        self.owning_tags(&resource, &live.head, &self.full_tags(&wanted.route_tags, &wanted.extra_tags));
+        self.owning_tags(
+            &resource,
+            &live.head,
+            &self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags),
+        );
         let has_its_auth =
             self.auth(&resource, &live.head, &live.access.auth, wanted.policies.auth.as_deref(), Some(&mut anchor));
         if wanted.policies.auth.is_none() {

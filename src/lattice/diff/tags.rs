@@ -2,7 +2,7 @@
 
 use super::{Diff, Drift, Remedy};
 use crate::{
-    change::{Cause, detail},
+    change::{Cause, RETAGGING, detail},
     drift::{Class, Difference, Resource},
     lattice::{
         ids,
@@ -12,17 +12,7 @@ use crate::{
     },
 };
 
-const RETAGGING: &[&str] = &["TagResource", "UntagResource"];
-
 impl Diff<'_> {
-    /// All that the controller puts on a resource that it creates.
-    pub(super) fn full_tags(&self, identity: &Tags, extra: &Tags) -> Tags {
-        let mut tags = extra.clone();
-        tags.extend(identity.clone());
-        tags.insert(key::MANAGED_BY.to_owned(), self.managed_by.clone());
-        tags
-    }
-
     /// For a resource that is ours through its parent, and may never have had a `ManagedBy`.
     pub(super) fn part_tags(&mut self, resource: &Resource, live: &Tagged, was_tagged: bool, mut wanted: Tags) {
         let takes_over = self.desired.service.as_ref().is_some_and(|service| service.takeover_from.is_some());

@@ -106,7 +106,8 @@ impl Observer<'_> {
         let Subject { desired, memory, .. } = self.subject;
         let mut group = self.api.group(id).await?;
         if memory.known.values().any(|known| known.id == id) {
-            ((group.targets, group.draining), ()) = try_join!(self.api.targets(id), self.read_tags(&mut group.head))?;
+            ((group.targets, group.draining), ()) =
+                try_join!(self.api.targets(id), self.fill_in_tags(&mut group.head))?;
             return Ok(group);
         }
         self.read_tags(&mut group.head).await?;

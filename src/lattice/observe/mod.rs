@@ -3,16 +3,19 @@
 mod groups;
 mod network;
 mod service;
+mod tags;
+mod written;
 
 use std::collections::BTreeSet;
 
 use futures::{future::try_join_all, try_join};
 
+pub use self::written::read_back;
 use super::{
     Lattice,
     api::Api,
     directory::Directory,
-    live::{Access, Live, Tagged},
+    live::{Access, Auth, Live},
 };
 use crate::{
     cluster::Cluster,
@@ -58,20 +61,22 @@ impl Observer<'_> {
         known.chain(*hints).filter(|id| id.starts_with(prefix)).collect()
     }
 
-    async fn read_tags(&self, head: &mut Tagged) -> Result<()> {
-        head.tags = self.api.tags(&head.arn).await?;
-        Ok(())
-    }
-
-    /// Completes what the read of a service or a network began.
-    async fn read_access(&self, id: &str, arn: &str, access: &mut Access) -> Result<()> {
+    /// All but the auth type, which comes with the service or the network itself.
+    async fn access(&self, id: &str, arn: &str) -> Result<Access> {
         let logs = async {
             let mut logs = self.api.logs(id).await?;
             try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.head))).await?;
             Ok(logs)
         };
         let shares = async { Ok(self.api.shares(arn).await) };
-        (access.auth.policy, access.logs, access.shares) = try_join!(self.api.auth_policy(id), logs, shares)?;
-        Ok(())
+        let (policy, logs, shares) = try_join!(self.api.auth_policy(id), logs, shares)?;
+        Ok(Access { auth: Auth { iam: false, policy }, logs, shares })
+    }
+}
+
+impl Access {
+    fn complete(&mut self, mut rest: Self) {
+        rest.auth.iam = self.auth.iam;
+        *self = rest;
     }
 }

@@ -21,12 +21,13 @@ impl Observer<'_> {
         network.vpc_associations = match network.shared_by {
             Some(_) => self.vpc_associations(&id, Some(&identity.vpc)).await?,
             None => {
-                try_join!(
+                let (associations, (), access) = try_join!(
                     self.vpc_associations(&id, None),
                     self.read_tags(&mut network.head),
-                    self.read_access(&id, &arn, &mut network.access)
-                )?
-                .0
+                    self.access(&id, &arn)
+                )?;
+                network.access.complete(access);
+                associations
             }
         };
         live.network = Some(network);

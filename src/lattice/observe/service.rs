@@ -1,6 +1,11 @@
 //! A route's service, with all that hangs from it.
 
-use futures::{future::try_join_all, try_join};
+use std::collections::BTreeMap;
+
+use futures::{
+    future::{OptionFuture, join_all, try_join_all},
+    join, try_join,
+};
 
 use super::Observer;
 use crate::{
@@ -8,17 +13,28 @@ use crate::{
     lattice::{
         desired::{self, Certificate, owner_named_by},
         ids,
-        live::{Association, Listener, Live, Rule, Service, Status, Tagged},
+        live::{Access, Association, Listener, Live, Rule, Service, Status, Tagged},
         memory::Standing,
+        model::Tags,
         objects::{kinds, types::Bare},
     },
     owner::{Owner, OwnerKind},
 };
 
+struct Parts {
+    tags: Tags,
+    listeners: Vec<Listener>,
+    associations: Vec<Association>,
+    access: Access,
+}
+
 impl Observer<'_> {
     pub(super) async fn service(&self, wanted: &desired::Service, live: &mut Live) -> Result<()> {
         let get = async |id: &String| self.api.service(id).await.tolerate(FailureKind::NotFound);
-        for mut service in try_join_all(self.leads(ids::SERVICE).into_iter().map(get)).await?.into_iter().flatten() {
+        let expected = self.subject.memory.anchor.as_ref().filter(|anchor| anchor.loss.is_none()).map(|it| &it.it);
+        let ahead = OptionFuture::from(expected.map(async |it| (&it.id, self.parts(&it.id, &it.arn).await)));
+        let (services, ahead) = join!(try_join_all(self.leads(ids::SERVICE).into_iter().map(get)), ahead);
+        for mut service in services?.into_iter().flatten() {
             if service.head.name == wanted.name {
                 live.service = Some(service);
             } else if service.status != Status::Deleting {
@@ -33,7 +49,8 @@ impl Observer<'_> {
             live.service = get(&listed.head.id).await?;
         }
         if let Some(service) = &mut live.service {
-            self.read_parts(service).await?;
+            let ahead = ahead.filter(|(id, _)| **id == service.head.id).map(|(_, parts)| parts);
+            self.complete(service, ahead).await?;
         }
 
         let certificate = live.service.as_ref().and_then(|service| service.certificate.as_ref());
@@ -45,19 +62,27 @@ impl Observer<'_> {
         self.look_up_networks(wanted, live).await
     }
 
-    async fn read_parts(&self, service: &mut Service) -> Result<()> {
+    /// `ahead` was read along with the service itself.
+    async fn complete(&self, service: &mut Service, ahead: Option<Result<Parts>>) -> Result<()> {
         let Service { head, status, access, listeners, associations, rival, .. } = service;
-        let (id, arn) = (head.id.clone(), head.arn.clone());
-        let parts = async {
-            if *status == Status::Active {
-                (*listeners, *associations, ()) =
-                    try_join!(self.listeners(&id), self.associations(&id), self.read_access(&id, &arn, access))?;
-            }
-            Ok(())
-        };
-        try_join!(self.read_tags(head), parts)?;
+        if *status == Status::Active {
+            let parts = match ahead {
+                Some(parts) => parts?,
+                None => self.parts(&head.id, &head.arn).await?,
+            };
+            (head.tags, *listeners, *associations) = (parts.tags, parts.listeners, parts.associations);
+            access.complete(parts.access);
+        } else {
+            self.read_tags(head).await?;
+        }
         *rival = self.rival(head).await?;
         Ok(())
+    }
+
+    async fn parts(&self, id: &str, arn: &str) -> Result<Parts> {
+        let (tags, listeners, associations, access) =
+            try_join!(self.api.tags(arn), self.listeners(id), self.associations(id), self.access(id, arn))?;
+        Ok(Parts { tags, listeners, associations, access })
     }
 
     async fn rival(&self, service: &Tagged) -> Result<Option<Owner>> {
@@ -68,26 +93,29 @@ impl Observer<'_> {
     }
 
     async fn listeners(&self, service: &str) -> Result<Vec<Listener>> {
-        let read = async |Tagged { id, arn, .. }: Tagged| {
-            let (listener, tags, rules) =
-                try_join!(self.api.listener(service, &id), self.api.tags(&arn), self.rules(service, &id))?;
-            Ok(Listener { head: Tagged { tags, ..listener.head }, rules, ..listener })
+        let read = async |id: &str| {
+            let own = async {
+                let mut listener = self.api.listener(service, id).await?;
+                self.fill_in_tags(&mut listener.head).await.map(|()| listener)
+            };
+            let (listener, rules) = try_join!(own, self.rules(service, id))?;
+            Ok(Listener { rules, ..listener })
         };
-        try_join_all(self.api.listeners(service).await?.into_iter().map(read)).await
+        read_listed(self.api.listeners(service), self.subject.memory.parts_of(service, ids::LISTENER), read).await
     }
 
     async fn rules(&self, service: &str, listener: &str) -> Result<Vec<Rule>> {
-        let read = async |Tagged { id, arn, .. }: Tagged| {
-            let (rule, tags) = try_join!(self.api.rule(service, listener, &id), self.api.tags(&arn))?;
-            Ok(Rule { head: Tagged { tags, ..rule.head }, ..rule })
+        let read = async |id: &str| {
+            let mut rule = self.api.rule(service, listener, id).await?;
+            self.fill_in_tags(&mut rule.head).await.map(|()| rule)
         };
-        try_join_all(self.api.rules(service, listener).await?.into_iter().map(read)).await
+        read_listed(self.api.rules(service, listener), self.subject.memory.parts_of(listener, ids::RULE), read).await
     }
 
     async fn associations(&self, service: &str) -> Result<Vec<Association>> {
         let mut associations = self.api.associations(service, &self.subject.desired.identity.account).await?;
         let ours = associations.iter_mut().filter(|association| association.made_by.is_none());
-        try_join_all(ours.map(|association| self.read_tags(&mut association.head))).await?;
+        try_join_all(ours.map(|association| self.fill_in_tags(&mut association.head))).await?;
         Ok(associations)
     }
 
@@ -111,4 +139,19 @@ impl Observer<'_> {
         }
         Ok(())
     }
+}
+
+/// Reads what we expect a listing to have while it is on its way. The listing alone says what exists.
+async fn read_listed<T>(
+    listing: impl Future<Output = Result<Vec<Tagged>>>,
+    expected: impl Iterator<Item = &str>,
+    read: impl AsyncFn(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    let (listed, ahead) = join!(listing, join_all(expected.map(async |id| (id, read(id).await))));
+    let (listed, mut ahead) = (listed?, BTreeMap::from_iter(ahead));
+    let finish = async |(id, ahead): (&str, Option<Result<T>>)| match ahead {
+        Some(result) => result,
+        None => read(id).await,
+    };
+    try_join_all(listed.iter().map(|head| (head.id.as_str(), ahead.remove(head.id.as_str()))).map(finish)).await
 }

@@ -1,5 +1,6 @@
 //! undrift beside the real AWS Load Balancer Controller.
 
+mod baseline;
 mod census;
 mod controller;
 mod isolation;

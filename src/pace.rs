@@ -1,0 +1,139 @@
+//! The call-rate cap. It binds sweeps only: a repair on an event never waits for it.
+
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use aws_config::SdkConfig;
+use aws_smithy_runtime_api::client::{
+    http::{
+        HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,
+    },
+    orchestrator::{HttpRequest, HttpResponse},
+    runtime_components::RuntimeComponents,
+};
+use leaky_bucket::RateLimiter;
+
+/// The tokens that a call takes at the full rate. A throttled call doubles the price, and any other takes one off.
+const PRICE: usize = 64;
+/// The sweep has to end however much AWS throttles.
+const HIGHEST_PRICE: usize = 4 * PRICE;
+
+#[derive(Clone, Debug)]
+pub struct Pace {
+    limiter: Arc<RateLimiter>,
+    engaged: Arc<AtomicBool>,
+    price: Arc<AtomicUsize>,
+}
+
+impl Pace {
+    pub fn new(calls_a_second: NonZeroU32) -> Self {
+        // Timers are too coarse for one token at a time at high rates.
+        let batch = calls_a_second.get().div_ceil(100);
+        let limiter = RateLimiter::builder()
+            .interval(Duration::from_secs(1) * batch / calls_a_second.get())
+            .refill(batch as usize * PRICE)
+            .max(batch as usize * PRICE * 2)
+            .build();
+        Self { limiter: Arc::new(limiter), engaged: Arc::default(), price: Arc::new(PRICE.into()) }
+    }
+
+    /// A configuration whose requests, retries included, count against the cap.
+    pub fn applied_to(&self, config: &SdkConfig) -> SdkConfig {
+        let inner = config.http_client().expect("config_loader sets a client");
+        config.to_builder().http_client(Paced { inner, pace: self.clone() }).build()
+    }
+
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        self.engaged.store(true, Ordering::Relaxed);
+        let _until_done_or_dropped = Engaged(&self.engaged);
+        work.await
+    }
+}
+
+struct Engaged<'a>(&'a AtomicBool);
+
+impl Drop for Engaged<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Paced<T> {
+    inner: T,
+    pace: Pace,
+}
+
+impl HttpClient for Paced<SharedHttpClient> {
+    fn http_connector(&self, settings: &HttpConnectorSettings, components: &RuntimeComponents) -> SharedHttpConnector {
+        let inner = self.inner.http_connector(settings, components);
+        SharedHttpConnector::new(Paced { inner, pace: self.pace.clone() })
+    }
+}
+
+impl HttpConnector for Paced<SharedHttpConnector> {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let Self { inner, pace } = self.clone();
+        HttpConnectorFuture::new(async move {
+            if pace.engaged.load(Ordering::Relaxed) {
+                pace.limiter.acquire(pace.price.load(Ordering::Relaxed)).await;
+            }
+            let response = inner.call(request).await?;
+            pace.price.update(Ordering::Relaxed, Ordering::Relaxed, |price| next_price(price, is_throttled(&response)));
+            Ok(response)
+        })
+    }
+}
+
+/// The controller shares the quota, and needs it more than we do.
+fn next_price(price: usize, was_throttled: bool) -> usize {
+    if was_throttled { price * 2 } else { price - 1 }.clamp(PRICE, HIGHEST_PRICE)
+}
+
+fn is_throttled(response: &HttpResponse) -> bool {
+    response.status().as_u16() == 429
+        || response.headers().get("x-amzn-errortype").is_some_and(|code| code.starts_with("Throttl"))
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_smithy_types::body::SdkBody;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[derive(Debug)]
+    struct Answering(u16);
+
+    impl HttpConnector for Answering {
+        fn call(&self, _: HttpRequest) -> HttpConnectorFuture {
+            HttpConnectorFuture::ready(Ok(HttpResponse::new(self.0.try_into().unwrap(), SdkBody::empty())))
+        }
+    }
+
+    async fn seconds_for_200_calls(pace: &Pace, status: u16) -> u32 {
+        let (paced, began) =
+            (Paced { inner: SharedHttpConnector::new(Answering(status)), pace: pace.clone() }, Instant::now());
+        for _ in 0..200 {
+            paced.call(HttpRequest::empty()).await.unwrap();
+        }
+        began.elapsed().as_secs_f64().round() as u32
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_rate_falls_to_a_quarter_under_throttling_and_comes_back() {
+        let pace = Pace::new(NonZeroU32::new(20).unwrap());
+        let mut seconds = Vec::new();
+        for status in [200, 429, 200, 200] {
+            seconds.push(pace.during(seconds_for_200_calls(&pace, status)).await);
+        }
+        assert_eq!(seconds, [10, 40, 25, 10]);
+        assert_eq!(seconds_for_200_calls(&pace, 429).await, 0, "outside a sweep");
+    }
+}

@@ -1,0 +1,154 @@
+//! What a repair and a sweep may cost, and that spending less hides no drift.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::json;
+use undrift_sandbox::{
+    aws::Caller,
+    faults::{Effect, Fault},
+    manifests,
+};
+
+use crate::{
+    orders::{ORDERS, SERVICE},
+    support::{World, counts::calls_for_an_accelerator, respond, tag_key},
+};
+
+#[tokio::test]
+async fn one_changed_rule_costs_the_same_in_a_small_and_a_large_cluster() {
+    let small = World::of_routes(10).await.cost_of_one_rule().await;
+    let large = World::of_routes(110).await.cost_of_one_rule().await;
+    assert_eq!([small.calls.len(), large.calls.len(), small.writes()], [23, 23, 1]);
+    // Resource versions get longer.
+    assert!(large.kubernetes_bytes < small.kubernetes_bytes + 100);
+}
+
+#[tokio::test]
+async fn a_deleted_rule_is_read_back_alone_too() {
+    let world = World::of_routes(1).await;
+    world.hand.edit("DeleteRule", &world.hand.rule("route-0-generated-0", 80, 1), json!({}));
+    let cost = world.cost_of(world.deliver()).await;
+    assert_eq!((cost.calls.len(), cost.writes()), (24, 1));
+    world.assert_at_rest().await;
+}
+
+#[tokio::test]
+async fn a_clean_sweep_takes_at_most_18_calls_a_route() {
+    let cost = World::of_routes(30).await.cost_of_a_clean_sweep().await;
+    assert!(cost.calls.len() <= 18 * 30, "{}", cost.calls.len());
+    assert_eq!(cost.writes(), 0);
+}
+
+#[tokio::test]
+async fn an_accelerator_takes_three_calls_and_one_for_each_listener() {
+    assert_eq!([calls_for_an_accelerator(1).await, calls_for_an_accelerator(4).await], [4, 7]);
+}
+
+#[tokio::test]
+async fn a_burst_of_events_writes_each_rule_once() {
+    let (calls, writes) = World::of_routes(10).await.cost_of_a_burst().await;
+    assert_eq!(writes, [1; 30]);
+    assert!(calls <= 1000, "{calls}");
+}
+
+#[tokio::test]
+async fn an_event_by_the_controller_or_by_us_costs_no_call_even_on_a_cold_start() {
+    assert_eq!(World::of_routes(1).await.calls_for_trusted_events().await, 0);
+}
+
+#[tokio::test]
+async fn a_throttled_sweep_reaches_every_owner_over_several_ticks() {
+    let world = World::of_routes(12).await;
+    let declared = world.hand.picture();
+    world.change_a_rule(9, 1, Caller::Operator);
+    let throttle = world.faults.add(Fault::new(Effect::Error(429)).service("vpc-lattice").one_in(5));
+    // A quarter of this rate leaves time for 150 calls in an invocation, and the estate takes 300.
+    world.function.set("UNDRIFT_CALL_RATE", "40");
+    world.function.set_timeout(Duration::from_secs(20));
+
+    let (mark, mut ticks) = (world.mark(), 0);
+    while ticks == 0 || !world.stored("sweep").is_empty() {
+        ticks += 1;
+        assert!(ticks <= 14, "each tick takes at least one owner");
+        world.sweep().await;
+    }
+    assert!(ticks > 1 && throttle.hits() > 40, "{ticks} ticks, {} throttled", throttle.hits());
+    let reads = world.calls_since(mark).into_iter().filter(|call| call.operation == "GetService");
+    assert_eq!(BTreeSet::from_iter(reads.map(|call| call.input.to_string())).len(), 12);
+
+    // The end of a tick may have cut the repair short.
+    world.faults.clear();
+    world.function.set("UNDRIFT_CALL_RATE", "10000");
+    world.sweep().await;
+    world.assert_looks_like(&declared, "after the throttling");
+}
+
+#[tokio::test]
+async fn a_sweep_finds_a_changed_tag_on_each_part_with_or_without_the_tagging_api() {
+    for is_denied in [false, true] {
+        let world = World::of_routes(1).await;
+        if is_denied {
+            world.faults.add(Fault::new(Effect::Error(403)).service("tagging"));
+        }
+        let (aws, service) = (&world.hand, "route-0-generated-0");
+        let (listener, association) = (aws.listener(service, 80), aws.association(service, "generated"));
+        for part in [aws.rule(service, 80, 1), listener, association, aws.group("generated-0-route-0-a")] {
+            aws.edit("TagResource", &part, json!({"tags": {"stray": "yes"}}));
+            assert_eq!(world.sweep().await.only("httproute/generated-0/route-0", "repaired")["id"], part["id"]);
+        }
+    }
+}
+
+/// With an index of tags that has caught up, and stands still from now on.
+async fn orders_with_a_stale_index() -> World {
+    let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_hours(1)).await;
+    world.aws.settle();
+    world
+}
+
+#[tokio::test]
+async fn a_stale_index_hides_neither_a_takeover_nor_a_change_whose_event_is_late() {
+    let world = orders_with_a_stale_index().await;
+    world.hand.edit("TagResource", &world.hand.rule(SERVICE, 80, 1), json!({"tags": {"stray": "yes"}}));
+    let mut late = world.events.take();
+    late[0]["detail"]["eventTime"] = json!(world.aws.now() - Duration::from_mins(1));
+    world.pass_minutes(2);
+    world.break_rule(2);
+    world.deliver().await.only(ORDERS, "repaired");
+    assert_eq!(world.deliver_these(late).await.only(ORDERS, "repaired")["class"], "tags");
+
+    world.hand.edit(
+        "TagResource",
+        &world.hand.service(SERVICE),
+        json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}),
+    );
+    world.sweep().await.only(ORDERS, "reported");
+}
+
+#[tokio::test]
+async fn a_thrifty_look_does_not_make_undrift_forget_who_set_an_exempt_tag() {
+    let world = orders_with_a_stale_index().await;
+    world
+        .set_policy(
+            "{grace: 0s, rules: [{classes: [tags], principals: ['arn:aws:iam::*:role/operator'], action: ignore}]}",
+        )
+        .await;
+    let rule = world.hand.rule(SERVICE, 80, 1);
+    world.hand.edit("TagResource", &rule, json!({"tags": {"stray": "yes"}}));
+    world.deliver().await.assert_clean();
+    world.break_rule(2);
+    world.deliver().await.only(ORDERS, "repaired");
+    world.assert_at_rest().await;
+    world.aws.settle();
+    world.assert_at_rest().await;
+    assert_eq!(world.hand.tags(&rule)["stray"], "yes");
+}
+
+#[tokio::test]
+async fn a_write_that_aws_drops_is_not_called_repaired_by_the_short_read_back() {
+    let world = World::converged(manifests::generate(1)).await;
+    world.faults.add(Fault::new(Effect::Ignore).operation("UpdateRule"));
+    let rule = world.hand.rule("route-0-generated-0", 80, 1);
+    world.hand.edit("UpdateRule", &rule, json!({"action": respond(404)}));
+    world.deliver().await.only("httproute/generated-0/route-0", "failed");
+}
