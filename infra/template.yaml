@@ -99,6 +99,39 @@ Parameters:
       The role can then add to any resource share of the account, and write Lattice resource policies.
     AllowedValues: ["true", "false"]
     Default: "false"
+  AuditStacks:
+    Type: String
+    Description: >-
+      The CloudFormation stacks whose drift is reported, by name and separated by commas. * stands for any text.
+      If empty, none is.
+    AllowedPattern: "([A-Za-z0-9*-]+(,[A-Za-z0-9*-]+)*)?"
+    ConstraintDescription: must be names of stacks, separated by commas without spaces
+    Default: ""
+  StackAuditMinutes:
+    Type: String
+    Description: The time between two runs of drift detection on all those stacks.
+    AllowedPattern: "[1-9][0-9]{0,4}"
+    ConstraintDescription: must be a whole number from 1 to 99999
+    Default: "60"
+  StackAuditPolicyArn:
+    Type: String
+    Description: >-
+      A managed policy that lets the role read those stacks' resources, which drift detection does in its name.
+      Lattice and Global Accelerator need none.
+    AllowedPattern: '(arn:[a-z-]+:iam::(\d{12}|aws):policy/[\w+=,.@/-]+)?'
+    ConstraintDescription: must be the ARN of a managed IAM policy
+    Default: ""
+  AuditKarpenter:
+    Type: String
+    Description: Whether sweeps report the nodes that Karpenter has marked as drifted. It needs rbac-karpenter.yaml.
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  KarpenterStuckMinutes:
+    Type: String
+    Description: How long a node's drift may stand with no progress before it is an incident.
+    AllowedPattern: "[1-9][0-9]{0,4}"
+    ConstraintDescription: must be a whole number from 1 to 99999
+    Default: "60"
   NotificationEmail:
     Type: String
     Description: An address to subscribe to the incidents and alarms. It gets a request to confirm.
@@ -165,6 +198,8 @@ Conditions:
   Enforces: !Equals [!Ref Mode, enforce]
   WritesLogDestinations: !And [!Condition Enforces, !Equals [!Ref AllowLogDestinationWrites, "true"]]
   WritesResourceShares: !And [!Condition Enforces, !Equals [!Ref AllowResourceShareWrites, "true"]]
+  AuditsStacks: !Not [!Equals [!Ref AuditStacks, ""]]
+  ReadsStackResources: !And [!Condition AuditsStacks, !Not [!Equals [!Ref StackAuditPolicyArn, ""]]]
   SweepsEveryMinute: !Equals [!Ref SweepIntervalMinutes, "1"]
   KnowsControllers: !Not [!Equals [!Ref ControllerRoleArns, ""]]
   NeedsForwarder: !Not [!Equals [!Ref AWS::Region, us-west-2]]
@@ -220,6 +255,10 @@ Resources:
           UNDRIFT_SETTLING_SECONDS: !Ref SettlingSeconds
           UNDRIFT_CONTROLLER_WAIT_SECONDS: !Ref ControllerWaitSeconds
           UNDRIFT_CLEAR_STANDALONE: !Ref ClearStandaloneAssociations
+          UNDRIFT_AUDIT_STACKS: !Ref AuditStacks
+          UNDRIFT_STACK_AUDIT_MINUTES: !Ref StackAuditMinutes
+          UNDRIFT_AUDIT_KARPENTER: !Ref AuditKarpenter
+          UNDRIFT_KARPENTER_STUCK_MINUTES: !Ref KarpenterStuckMinutes
           UNDRIFT_TOPIC_ARN: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
           UNDRIFT_EVENT_BUS: !Ref FindingsBusName
 
@@ -421,6 +460,7 @@ Resources:
           - Effect: Allow
             Principal: {Service: lambda.amazonaws.com}
             Action: sts:AssumeRole
+      ManagedPolicyArns: !If [ReadsStackResources, [!Ref StackAuditPolicyArn], !Ref AWS::NoValue]
       Policies:
         - PolicyName: audit
           PolicyDocument:
@@ -610,6 +650,35 @@ Resources:
                   Resource:
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:service/*
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:servicenetwork/*
+          - !Ref AWS::NoValue
+        - !If
+          - AuditsStacks
+          - PolicyName: stack-audit
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: DetectDrift
+                  Effect: Allow
+                  Action:
+                    - cloudformation:BatchDescribeTypeConfigurations
+                    - cloudformation:DescribeStackDriftDetectionStatus
+                    - cloudformation:DescribeStackResourceDrifts
+                    - cloudformation:DescribeStackResources
+                    - cloudformation:DescribeStacks
+                    - cloudformation:DetectStackDrift
+                    - cloudformation:DetectStackResourceDrift
+                    - cloudformation:ListStackResources
+                    - cloudformation:ListStacks
+                  Resource: "*"
+                # Detection reads in its caller's name, with some calls that undrift itself does not make.
+                - Sid: LetDetectionRead
+                  Effect: Allow
+                  Action:
+                    - globalaccelerator:DescribeAcceleratorAttributes
+                    - globalaccelerator:DescribeEndpointGroup
+                    - globalaccelerator:DescribeListener
+                    - vpc-lattice:GetResourcePolicy
+                  Resource: "*"
           - !Ref AWS::NoValue
         - !If
           - RunsInVpc

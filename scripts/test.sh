@@ -19,19 +19,19 @@ skip() {
 
 provide_kubernetes || skip "no kube-apiserver, etcd and kubectl.
     Install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder that holds them." \
-  adopt cluster deploy drift rights runbook serve
+  adopt cluster deploy drift karpenter rights runbook serve
 
 if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python
 else
-  skip "no boto3 and moto.
-    Install Python 3.10 or later with its venv module, and let pip reach PyPI." drift serve state
+  skip "no AWS CLI, boto3 and moto.
+    Install Python 3.10 or later with its venv module, and let pip reach PyPI." drift serve stacks state
 fi
 
 if provide_python sam-python scripts/deploy-requirements.txt; then
   export UNDRIFT_SAM_PYTHON=$cache/sam-python/bin/python
 else
-  skip "no SAM CLI, which comes from PyPI too." deploy
+  skip "no SAM CLI, which comes from PyPI too." deploy stacks
 fi
 
 # One test runs the sandbox's binary, which `cargo test --test e2e` does not build.

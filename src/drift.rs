@@ -86,10 +86,12 @@ pub enum Class {
     Targets,
     Logging,
     Tags,
+    Other,
 }
 
 impl Class {
-    pub const ALL: [Self; 6] = [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
+    /// Those that the function repairs.
+    pub const REPAIRED: [Self; 6] = [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
 }
 
 impl fmt::Display for Class {
@@ -155,6 +157,10 @@ pub enum Remedy<Step> {
     Report(String),
     /// The cluster says nothing about it, so it is worth a finding only when a change names it.
     Notice(String),
+    /// Only a person repairs it, unless a hold forbids that. One look is enough to report it.
+    Manual(String),
+    /// Another program is at work on it, so it is worth a finding and is no incident.
+    Elsewhere(String),
 }
 
 /// The smallest difference that is explained, decided and repaired on its own.
@@ -254,7 +260,11 @@ impl<Step> Drift<Step> {
     }
 
     pub fn breaks_sync(&self) -> bool {
-        !matches!(self.remedy, Remedy::Report(_) | Remedy::Notice(_))
+        !matches!(self.remedy, Remedy::Report(_) | Remedy::Notice(_) | Remedy::Manual(_) | Remedy::Elsewhere(_))
+    }
+
+    pub fn is_manual(&self) -> bool {
+        matches!(self.remedy, Remedy::Manual(_))
     }
 }
 

@@ -4,17 +4,19 @@ use aws_config::SdkConfig;
 
 use crate::{
     accelerator::Accelerators,
+    audits::Audits,
     cluster::Cluster,
     control::Control,
     engine::{Domain, Engine},
     lattice::Lattice,
-    owner::{Owner, OwnerKind},
+    owner::OwnerKind,
     pace::Pace,
     settings::Settings,
     state::Store,
     trigger::Service,
 };
 
+/// Those that repair, and are always swept.
 pub const DOMAINS: [&str; 2] = [Accelerators::NAME, Lattice::NAME];
 
 pub struct Engines {
@@ -22,31 +24,30 @@ pub struct Engines {
     pub control: Control,
     pub lattice: Engine<Lattice>,
     pub accelerators: Engine<Accelerators>,
+    pub audits: Audits,
 }
 
 impl Engines {
     pub fn new(settings: &Settings, config: &SdkConfig, cluster: &Cluster) -> Self {
         let (pace, store) = (Pace::new(settings.call_rate), Store::new(config, settings.table.clone()));
         let (paced, control) = (pace.applied_to(config), Control::new(store.clone(), cluster.clone(), settings));
-        let shared = (&store, &control, &pace, settings);
+        let lattice = Lattice::new(&paced, cluster.clone(), settings);
+        let accelerators = Accelerators::new(&paced, cluster.clone(), settings);
         Self {
-            lattice: engine(Lattice::new(&paced, cluster.clone(), settings), shared),
-            accelerators: engine(Accelerators::new(&paced, cluster.clone(), settings), shared),
+            lattice: Engine::new(lattice, &store, &control, &pace, settings),
+            accelerators: Engine::new(accelerators, &store, &control, &pace, settings),
+            audits: Audits::new(settings, config, cluster, &store, &control),
             store,
             control,
         }
     }
 }
 
-fn engine<D>(domain: D, (store, control, pace, settings): (&Store, &Control, &Pace, &Settings)) -> Engine<D> {
-    Engine { domain, store: store.clone(), control: control.clone(), pace: pace.clone(), settings: settings.clone() }
-}
-
 impl Service {
     pub const ALL: [Self; 2] = [Self::Lattice, Self::Accelerator];
 
-    pub fn of(owner: &Owner) -> Self {
-        if owner.kind == OwnerKind::GlobalAccelerator { Self::Accelerator } else { Self::Lattice }
+    pub fn of(kind: OwnerKind) -> Self {
+        if kind == OwnerKind::GlobalAccelerator { Self::Accelerator } else { Self::Lattice }
     }
 }
 
@@ -66,3 +67,21 @@ macro_rules! with_engine {
     };
 }
 pub(crate) use with_engine;
+
+/// The same, with the engine of any kind of owner.
+macro_rules! with_engine_of {
+    ($engines:expr, $kind:expr, |$engine:ident| $work:expr) => {
+        match $kind {
+            $crate::owner::OwnerKind::Stack => {
+                let $engine = &$engines.audits.stacks;
+                Box::pin($work).await
+            }
+            $crate::owner::OwnerKind::NodeClaim => {
+                let $engine = &$engines.audits.nodes;
+                Box::pin($work).await
+            }
+            kind => $crate::engines::with_engine!($engines, $crate::trigger::Service::of(kind), |$engine| $work),
+        }
+    };
+}
+pub(crate) use with_engine_of;

@@ -93,13 +93,23 @@ impl Function {
     async fn on_change(&self, service: Service, change: Change, clock: Clock) -> Result<Report> {
         let received_at = clock.now();
         let lag = elapsed(change.at, received_at);
-        let mut report = with_engine!(self.engines, service, |engine| engine.on_change(change, clock))?;
+        let repairs = with_engine!(self.engines, service, |engine| engine.on_change(change.clone(), clock))?;
+        self.tell_of(&repairs, received_at, clock).await;
+        // Afterwards, since drift detection can take minutes.
+        let audited = self.engines.audits.on_change(change, clock).await?;
+        if audited.checked > 0 {
+            self.tell_of(&audited, received_at, clock).await;
+        }
+        let mut report = repairs.and(audited);
         report.measures.push(Measure::Time("EventLag", lag));
+        Ok(report)
+    }
+
+    async fn tell_of(&self, report: &Report, received_at: Timestamp, clock: Clock) {
         report.log();
         if !report.findings.iter().all(Finding::is_interim) {
             self.notify(received_at - RECENT_LETTERS, clock).await;
         }
-        Ok(report)
     }
 
     async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
@@ -126,17 +136,18 @@ impl Function {
             };
             Ok(first?.and(second?))
         };
-        let ((), swept) = futures::join!(warning, sweeping);
-        let mut report = report.and(swept?);
+        let ((), swept, audited) = futures::join!(warning, sweeping, self.engines.audits.sweep(start, clock));
+        let mut report = report.and(swept?).and(audited?);
         report.log();
         let undelivered = self.notify(Timestamp::MIN, clock).await;
         report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));
 
-        let cycles = self.engines.store.standing().await?.cycles;
+        let standing = self.engines.store.standing().await?;
         // A sweep that takes several invocations does not read every owner in each.
-        let unknown = cycles.values().map(|cycle| cycle.unknown_owners).sum();
+        let domains = Vec::from_iter(DOMAINS.into_iter().chain(self.engines.audits.domains()));
+        let unknown = standing.total(&domains, |cycle| cycle.unknown_owners);
         report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
-        let oldest = DOMAINS.iter().map(|domain| cycles.get(*domain).map(|cycle| cycle.started_at)).min().flatten();
+        let oldest = DOMAINS.iter().map(|domain| standing.cycles.get(*domain).map(|cycle| cycle.started_at)).min().flatten();
         report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
         Ok(report)
     }
@@ -145,7 +156,7 @@ impl Function {
     async fn check(&self, clock: Clock) -> Report {
         let trying = async {
             self.engines.store.holds().await?;
-            let missing = self.cluster.missing_rights(self.settings.mode).await?;
+            let missing = self.cluster.missing_rights(&self.settings).await?;
             if !missing.is_empty() {
                 return Ok(vec![format!("it may not {}; apply the RBAC in infra/ to the cluster", missing.join(", "))]);
             }
@@ -153,6 +164,7 @@ impl Function {
             for service in Service::ALL {
                 unread.extend(with_engine!(self.engines, service, |engine| unread_by(engine))?);
             }
+            unread.extend(unread_by(&self.engines.audits.stacks).await?);
             Ok(unread)
         };
         let problems = clock.in_time(trying).await.unwrap_or_else(|failure| vec![failure.message]);

@@ -4,6 +4,7 @@
 
 mod accelerator;
 mod adoption;
+mod audits;
 mod aws;
 mod change;
 mod cli;

@@ -26,6 +26,8 @@ pub enum OwnerKind {
     GrpcRoute,
     TlsRoute,
     GlobalAccelerator,
+    Stack,
+    NodeClaim,
 }
 
 impl OwnerKind {
@@ -40,6 +42,17 @@ impl OwnerKind {
         Self::GlobalAccelerator,
     ];
 
+    pub const AUDITED: [Self; 2] = [Self::Stack, Self::NodeClaim];
+
+    /// Those that a person or a policy can name.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::OBJECTS.into_iter().chain(Self::AUDITED)
+    }
+
+    pub fn has_namespaces(self) -> bool {
+        ![Self::Cluster, Self::ServiceNetwork, Self::Stack, Self::NodeClaim].contains(&self)
+    }
+
     /// The kind as Kubernetes spells it.
     pub fn name(self) -> &'static str {
         match self {
@@ -51,11 +64,13 @@ impl OwnerKind {
             Self::GrpcRoute => "GRPCRoute",
             Self::TlsRoute => "TLSRoute",
             Self::GlobalAccelerator => "GlobalAccelerator",
+            Self::Stack => "Stack",
+            Self::NodeClaim => "NodeClaim",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::OBJECTS.into_iter().chain([Self::Cluster]).find(|kind| kind.name().eq_ignore_ascii_case(name))
+        Self::all().chain([Self::Cluster]).find(|kind| kind.name().eq_ignore_ascii_case(name))
     }
 }
 

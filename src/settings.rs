@@ -37,6 +37,12 @@ pub struct Settings {
     pub sweep_interval: Duration,
     pub topic: Option<String>,
     pub event_bus: Option<String>,
+    /// Names, in which `*` stands for any text. With none, no stack is audited.
+    pub audited_stacks: Vec<String>,
+    pub stack_audit_interval: Duration,
+    pub audits_karpenter: bool,
+    /// How long a node's drift may stand with no progress before it is an incident.
+    pub karpenter_patience: Duration,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -54,6 +60,7 @@ const CONTROLLER_ROLES: (&str, &str) = (
 );
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const DEFAULT_HOLD_MINUTES: u16 = 240;
+const DEFAULT_AUDIT_MINUTES: u32 = 60;
 const DEFAULT_SECONDS: u64 = 600;
 
 impl Settings {
@@ -93,7 +100,16 @@ impl Settings {
             variables.optional("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected)?.unwrap_or_default();
         let hold: Option<NonZeroU16> =
             variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
+        let minutes = |name| {
+            let minutes: Option<u32> = variables.optional(name, "a whole number of minutes")?;
+            Ok(Duration::from_mins(minutes.unwrap_or(DEFAULT_AUDIT_MINUTES).into()))
+        };
+        let stacks = variables.text("UNDRIFT_AUDIT_STACKS").unwrap_or_default();
         Ok(Self {
+            audited_stacks: stacks.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect(),
+            stack_audit_interval: minutes("UNDRIFT_STACK_AUDIT_MINUTES")?,
+            audits_karpenter: variables.optional("UNDRIFT_AUDIT_KARPENTER", "true or false")?.unwrap_or(false),
+            karpenter_patience: minutes("UNDRIFT_KARPENTER_STUCK_MINUTES")?,
             break_glass_roles,
             break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
             sweep_interval: Duration::from_mins(interval.unwrap_or(0).into()),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::aws::{self, Aws, AwsOptions, Caller};
-use crate::cluster::{self, Backend, Cluster};
+use crate::cluster::{self, Backend, Cluster, Rights};
 use crate::console::Console;
 use crate::events::Events;
 use crate::faults::Faults;
@@ -92,7 +92,7 @@ impl Sandbox {
             aws: &aws,
             faults: &faults,
             latency: options.aws.latency,
-            mode: options.mode,
+            rights: Rights { mode: options.mode, audits_karpenter: variables["UNDRIFT_AUDIT_KARPENTER"] == "true" },
             directory: directory.path(),
         };
         let (cluster, cluster_parts) = Cluster::start(&options.cluster, &setup).await?;

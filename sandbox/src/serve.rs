@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Set one of the function's variables, such as UNDRIFT_SWEEP_MODE=audit; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
     settings: Vec<(String, String)>,
+    /// Set one of the stack's parameters, such as AuditStacks=*, with the rights that go with it; may be repeated
+    #[arg(long = "parameter", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    parameters: Vec<(String, String)>,
     /// Use this kubeconfig's cluster, which gets undrift's RBAC and the loaded objects, and keeps them
     #[arg(long, value_name = "FILE", conflicts_with = "real_cluster")]
     kubeconfig: Option<PathBuf>,
@@ -52,6 +55,7 @@ impl Arguments {
         options.mode = self.mode;
         options.deliver_events = !self.no_events;
         options.settings.extend(self.settings.iter().cloned());
+        options.parameters.extend(self.parameters.iter().cloned());
         options.aws.latency = Duration::from_millis(self.latency_ms);
         if self.routes.is_some() {
             options.aws.quotas = Quotas::raised();

@@ -17,7 +17,7 @@ from survey import ACCELERATOR_REGION, Cluster, Controller, Refusal
 
 TEMPLATE = "infra/template.yaml"
 BUILT_TEMPLATE = ".aws-sam/build/template.yaml"
-RBAC, ENFORCE_RBAC = "infra/rbac.yaml", "infra/rbac-enforce.yaml"
+RBAC, ENFORCE_RBAC, KARPENTER_RBAC = "infra/rbac.yaml", "infra/rbac-enforce.yaml", "infra/rbac-karpenter.yaml"
 
 
 @dataclass(frozen=True)
@@ -124,13 +124,12 @@ def deploy(session: Session, request: Request) -> None:
     print(f"Deploying {request.stack} in {request.region}, in {mode} mode. The controllers' roles: {roles or 'none'}")
 
     build(parameters["Architecture"])
-    # The function is never in enforce mode without the rights for it.
-    run("kubectl", "--context", context, "apply", "--filename", RBAC)
-    if mode == "enforce":
-        run("kubectl", "--context", context, "apply", "--filename", ENFORCE_RBAC)
+    # The function never has a setting without the rights for it.
+    wanted = {RBAC: True, ENFORCE_RBAC: mode == "enforce", KARPENTER_RBAC: parameters.get("AuditKarpenter") == "true"}
+    for file in [file for file, is_wanted in wanted.items() if is_wanted]:
+        run("kubectl", "--context", context, "apply", "--filename", file)
     sam_deploy(BUILT_TEMPLATE, request.stack, request.region, parameters, "--resolve-s3")
-    if mode == "audit":
-        delete_rbac(context, cluster, ENFORCE_RBAC)
+    delete_rbac(context, cluster, *[file for file, is_wanted in wanted.items() if not is_wanted])
 
     stack = survey.find_stack(session, request.stack, request.region)
     if stack is None:
@@ -153,7 +152,7 @@ def undeploy(session: Session, request: Request) -> None:
         if survey.find_stack(session, name, region):
             run("sam", "delete", "--no-prompts", "--stack-name", name, "--region", region)
     if cluster and context:
-        delete_rbac(context, cluster, ENFORCE_RBAC, RBAC)
+        delete_rbac(context, cluster, ENFORCE_RBAC, KARPENTER_RBAC, RBAC)
     if stack is None:
         print(f"There was no stack {request.stack} in {request.region}.")
     elif stack.outputs:

@@ -18,16 +18,13 @@ use crate::{
     adoption::Adoption,
     cluster::Kind,
     drift::Difference,
-    engine::{Declared, Inspect, Install, Marking, Outline, Sight},
+    engine::{Declared, Inspect, Install, Marking, Outline, Show, Sight},
     failure::{Failure, Result},
     owner::Owner,
     report::Finding,
 };
 
-impl Inspect for Accelerators {
-    const CONTROLLER: &str = "Load Balancer Controller";
-    const CONTROLLER_VERSION: &str = "v3.5.0";
-
+impl Show for Accelerators {
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (deployments, mut all) = self.read_all().await?;
         all.iter_mut().for_each(|object| object.status.observed_generation = Some(object.metadata.generation));
@@ -53,6 +50,11 @@ impl Inspect for Accelerators {
             _ => vec![difference.clone()],
         }
     }
+}
+
+impl Inspect for Accelerators {
+    const CONTROLLER: &str = "Load Balancer Controller";
+    const CONTROLLER_VERSION: &str = "v3.5.0";
 
     async fn adopt(&self, owner: &Owner, _: &Sight<Self>, findings: &[Finding]) -> Result<Adoption> {
         let (whole, deployments, surroundings, load_balancers) = try_join!(

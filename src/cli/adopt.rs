@@ -8,6 +8,7 @@ use super::{
     Exit,
     arguments::{Adopt, AdoptFormat},
     session::Session,
+    stacks,
     terminal,
 };
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
     drift::json,
     engine::{Declared, Engine, Inspect},
     engines::with_engine,
-    owner::Owner,
+    owner::{Owner, OwnerKind},
     report::{
         Outcome, history,
         review::{BOLD, FAINT, GREEN, RED},
@@ -26,8 +27,14 @@ use crate::{
 
 pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
     let (owner, change) = (session.owner(&arguments.owner)?, arguments.change.as_deref());
+    ensure!(owner.kind != OwnerKind::NodeClaim, "a node's drift is from its NodePool or its node class; change those");
+    if owner.kind == OwnerKind::Stack {
+        ensure!(change.is_none(), "a stack's drift is never reverted unasked, so leave out --change");
+        return Box::pin(stacks::adopt(session, &owner, arguments)).await;
+    }
+    ensure!(arguments.resource.is_none() && arguments.output_dir.is_none(), "--resource and --output-dir are for a stack");
     let adoption =
-        with_engine!(session.engines, Service::of(&owner), |engine| adoption(session, engine, &owner, change))?;
+        with_engine!(session.engines, Service::of(owner.kind), |engine| adoption(session, engine, &owner, change))?;
     let Adoption { drafts, left, notes } = &adoption;
     terminal::print(&match arguments.output {
         AdoptFormat::Diff => drafts.iter().map(diff).collect::<Result<String>>()?,

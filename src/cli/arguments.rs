@@ -13,6 +13,7 @@ use crate::{control::Words, policy::Period};
     name = "undrift",
     version,
     after_help = "An OWNER is written KIND/NAMESPACE/NAME, like httproute/shop/cart, or KIND/NAME with -n.\n\
+                  stack/NAME is a CloudFormation stack, and nodeclaim/NAME one of Karpenter's nodes.\n\
                   Exit codes: 0 all is well, 1 drift or another finding, 2 an error or an incomplete look."
 )]
 pub struct Arguments {
@@ -54,7 +55,7 @@ pub enum Command {
     Audit(Audit),
     /// Show the plan, ask, and put AWS back to what the cluster declares
     Repair(Repair),
-    /// Print the patch that makes the spec match what is live. Writes nothing
+    /// Print the patch that makes the spec match what is live. Changes nothing
     Adopt(Adopt),
     /// Keep undrift from writing to an owner, a namespace or everything, for a time
     Hold(Hold),
@@ -137,6 +138,12 @@ pub struct Adopt {
     pub change: Option<String>,
     #[arg(short, long, value_enum, default_value_t)]
     pub output: AdoptFormat,
+    /// For a stack: the resource to keep as it is
+    #[arg(long, value_name = "LOGICAL_ID")]
+    pub resource: Option<String>,
+    /// For a stack: where its templates and commands go [default: adopt-STACK-LOGICAL_ID]
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub output_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]

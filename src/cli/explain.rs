@@ -8,20 +8,19 @@ use jiff::Timestamp;
 use super::{Exit, arguments::Explain, session::Session, terminal};
 use crate::{
     drift::Class,
-    engine::{Declared, Engine, Inspect, Outline, Wants},
-    engines::with_engine,
-    owner::Owner,
+    engine::{Declared, Engine, Show, Outline, Wants},
+    engines::with_engine_of,
+    owner::{Owner, OwnerKind},
     policy::{Action, Controls, Mode, Policy},
     report::text::plain,
-    trigger::Service,
 };
 
 pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit> {
     let owner = session.owner(owner)?;
-    with_engine!(session.engines, Service::of(&owner), |engine| explain(session, engine, &owner))
+    with_engine_of!(session.engines, owner.kind, |engine| explain(session, engine, &owner))
 }
 
-async fn explain<D: Inspect>(session: &Session, engine: &Engine<D>, owner: &Owner) -> Result<Exit> {
+async fn explain<D: Show>(session: &Session, engine: &Engine<D>, owner: &Owner) -> Result<Exit> {
     let (declared, latest, controls, mut record) = futures::try_join!(
         engine.domain.desired(owner),
         engine.domain.intended(owner),
@@ -38,12 +37,14 @@ async fn explain<D: Inspect>(session: &Session, engine: &Engine<D>, owner: &Owne
     };
 
     let now = Timestamp::now();
-    let mut facts = vec![("mode", mode(session).to_owned())];
+    let is_audited = OwnerKind::AUDITED.contains(&owner.kind);
+    let mode = if is_audited { "the function only reports it, whatever the rules say" } else { mode(session) };
+    let mut facts = vec![("mode", mode.to_owned())];
     if let Declared::SetAside { reason, .. } = declared {
         facts.push(("for now", reason));
     }
     facts.extend(wants.report_only.clone().map(|reason| ("for now", reason)));
-    if session.settings.table.is_some() {
+    if session.settings.table.is_some() && !is_audited {
         let has_baseline = record.baseline && (&record.uid, &record.fingerprint) == (&wants.uid, &wants.fingerprint);
         let baseline = if has_baseline { "yes" } else { "none, so only drift that an event explains is repaired" };
         facts.push(("baseline", baseline.to_owned()));
@@ -83,7 +84,8 @@ fn rules<Desired>(
     wants: &Wants<Desired>,
     now: Timestamp,
 ) -> String {
-    let rows = Class::ALL.map(|class| {
+    let other = OwnerKind::AUDITED.contains(&owner.kind).then_some(Class::Other);
+    let rows = Class::REPAIRED.into_iter().chain(other).map(|class| {
         let rules = policy.rules_for(owner, &wants.labels, class).into_iter().map(|(action, rule)| match action {
             Action::Enforce => format!("enforce ({rule})"),
             Action::Audit => format!("audit ({rule})"),

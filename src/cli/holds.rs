@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     control::{Command, Words},
-    owner::Owner,
+    owner::{Owner, OwnerKind},
     policy::Scope,
     report::{Report, text::plain},
 };
@@ -29,7 +29,9 @@ pub async fn hold(session: &Session, Hold { scope, r#for, reason }: Hold) -> Res
     }
     carry_out(session, Command::Hold { scope: scope.clone(), r#for, by: caller(session).await?, reason }).await?;
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
-    terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
+    if !matches!(&scope, Scope::Owner(owner) if OwnerKind::AUDITED.contains(&owner.kind)) {
+        terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
+    }
     Ok(Exit::Fine)
 }
 
@@ -74,7 +76,7 @@ async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
     if !session.engines.store.record::<Value>(owner).await?.uid.is_empty() {
         return Ok(());
     }
-    match tokio::time::timeout(SPELLING_CHECK, session.cluster.owners(None)).await {
+    match tokio::time::timeout(SPELLING_CHECK, session.owners_like(owner)).await {
         Ok(Ok(all)) if !all.contains(owner) => Err(session.misspelling(owner, &all)),
         _ => Ok(()),
     }

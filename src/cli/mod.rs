@@ -3,16 +3,19 @@
 mod adopt;
 mod arguments;
 mod audit;
+mod by_hand;
+mod deployment;
 mod doctor;
 mod explain;
 mod files;
 mod history;
 mod holds;
+mod nodes;
 mod repair;
 mod replay;
 mod selection;
 mod session;
-mod stack;
+mod stacks;
 mod terminal;
 
 use std::process::ExitCode;

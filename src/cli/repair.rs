@@ -2,16 +2,25 @@
 
 use anyhow::Result;
 
-use super::{Exit, arguments::Repair, session::Session, terminal};
+use super::{Exit, arguments::Repair, nodes, session::Session, stacks, terminal};
 use crate::{
     control::Command,
     engine::Preview,
     engines::with_engine,
+    owner::OwnerKind,
     report::{Finding, Outcome, review, text::counted},
     trigger::Service,
 };
 
-pub async fn run(session: &Session, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
+pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
+    match arguments.selection.owner.as_deref().map(|text| session.owner(text)).transpose()? {
+        Some(owner) if owner.kind == OwnerKind::Stack => Box::pin(stacks::repair(session, &owner, arguments)).await,
+        Some(owner) if owner.kind == OwnerKind::NodeClaim => Box::pin(nodes::repair(session, &owner, arguments)).await,
+        _ => repair(session, arguments).await,
+    }
+}
+
+async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
     let previews = session.preview(selection).await?;
     terminal::print(&review::text(&previews))?;
     let as_found = Exit::after(&review::report(&previews).findings);
@@ -22,7 +31,9 @@ pub async fn run(session: &Session, Repair { selection, yes, dry_run }: &Repair)
     let is_everything =
         selection.owner.is_none() && selection.selector.is_none() && session.chosen_namespace(selection).is_none();
     let stop = session.engines.control.peek(session.clock()).await?.stop;
-    let clears_stop = stop.is_some() && is_everything && as_found != Exit::Error;
+    let mut all = previews.owners.iter().flat_map(|it| &it.findings).chain(&previews.unowned);
+    let was_all_read = all.all(|it| it.outcome != Outcome::Unknown || OwnerKind::AUDITED.contains(&it.owner.kind));
+    let clears_stop = stop.is_some() && is_everything && was_all_read;
     if let Some(stop) = &stop {
         terminal::note(&format!("There is a mass-drift stop: {}.", stop.cause));
     }
@@ -47,7 +58,7 @@ pub async fn run(session: &Session, Repair { selection, yes, dry_run }: &Repair)
     for preview in repairable {
         let clock = session.clock();
         let result =
-            with_engine!(session.engines, Service::of(&preview.owner), |engine| engine.repair(preview, &by, clock));
+            with_engine!(session.engines, Service::of(preview.owner.kind), |engine| engine.repair(preview, &by, clock));
         let mut ended =
             result.unwrap_or_else(|failure| vec![Finding::about_owner(&preview.owner, Outcome::Unknown, failure)]);
         bar.suspend(|| terminal::print(&ended.iter().map(review::ending).collect::<String>()))?;

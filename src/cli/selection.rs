@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{arguments::Selection, session::Session, terminal};
 use crate::{
     cluster::Kind,
-    engine::Previews,
-    engines::with_engine,
+    engine::{Preview, Previews},
+    engines::with_engine_of,
+    failure,
     owner::{Owner, OwnerKind},
     policy::Scope,
-    trigger::Service,
 };
 
 impl Session {
@@ -29,11 +29,11 @@ impl Session {
         {
             bail!("{text} is in the namespace {written}, and -n says {flag}; leave one out");
         }
-        let default = if kind == OwnerKind::ServiceNetwork { "" } else { &self.default_namespace };
+        let default = if kind.has_namespaces() { &self.default_namespace } else { "" };
         let owner = Owner::new(kind, namespace.unwrap_or(default), name);
         Scope::try_from(owner.to_string())
             .ok()
-            .with_context(|| format!("no Kubernetes object can be called {text:?}"))?;
+            .with_context(|| format!("nothing can be called {text:?}"))?;
         Ok(owner)
     }
 
@@ -44,9 +44,18 @@ impl Session {
         }
     }
 
+    /// Those that a misspelt `owner` could stand for.
+    pub async fn owners_like(&self, owner: &Owner) -> failure::Result<BTreeSet<Owner>> {
+        match owner.kind {
+            OwnerKind::Stack => self.engines.audits.stacks.domain.all().await,
+            OwnerKind::NodeClaim => self.engines.audits.nodes.domain.all().await,
+            _ => self.cluster.owners(None).await,
+        }
+    }
+
     /// The error for an owner that has no desired state at all.
     pub async fn absence_of(&self, owner: &Owner) -> anyhow::Error {
-        match self.cluster.owners(None).await {
+        match self.owners_like(owner).await {
             Ok(all) if all.contains(owner) => {
                 anyhow!("neither controller looks after {owner}, so undrift does not either")
             }
@@ -57,7 +66,8 @@ impl Session {
 
     pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
         let names = all.iter().map(Owner::to_string);
-        anyhow!("there is no {owner} in the cluster {}{}", self.settings.cluster, suggestion(&owner.to_string(), names))
+        let place = if owner.kind == OwnerKind::Stack { self.region.clone() } else { format!("the cluster {}", self.settings.cluster) };
+        anyhow!("there is no {owner} in {place}{}", suggestion(&owner.to_string(), names))
     }
 
     /// What `-n` leaves of a selection.
@@ -65,15 +75,19 @@ impl Session {
         self.namespace.as_deref().filter(|_| !selection.all_namespaces)
     }
 
-    pub async fn preview(&self, selection: &Selection) -> Result<Previews> {
-        let (bar, clock) = (terminal::progress("reading"), self.clock());
-        if let Some(text) = &selection.owner {
-            let owner = self.owner(text)?;
-            return match with_engine!(self.engines, Service::of(&owner), |engine| engine.preview(&owner, clock))? {
-                Some(preview) => Ok(Previews { owners: vec![preview], unowned: Vec::new() }),
-                None => Err(self.absence_of(&owner).await),
-            };
+    pub async fn preview_one(&self, owner: &Owner) -> Result<Preview> {
+        let _bar = terminal::progress("reading");
+        match with_engine_of!(self.engines, owner.kind, |engine| engine.preview(owner, self.clock()))? {
+            Some(preview) => Ok(preview),
+            None => Err(self.absence_of(owner).await),
         }
+    }
+
+    pub async fn preview(&self, selection: &Selection) -> Result<Previews> {
+        if let Some(text) = &selection.owner {
+            return Ok(Previews { owners: vec![self.preview_one(&self.owner(text)?).await?], unowned: Vec::new() });
+        }
+        let (bar, clock) = (terminal::progress("reading"), self.clock());
         let labelled = match &selection.selector {
             Some(labels) => Some(self.cluster.owners(Some(labels)).await?),
             None => None,
@@ -83,12 +97,15 @@ impl Session {
                 && labelled.as_ref().is_none_or(|labelled| labelled.contains(owner))
         };
         let mut all = Previews::default();
-        for service in Service::ALL {
+        // A kind for each engine. An audit that is switched off has no owners, and none has a namespace.
+        let is_whole = labelled.is_none() && self.chosen_namespace(selection).is_none();
+        let audited = OwnerKind::AUDITED.into_iter().filter(|_| is_whole);
+        for kind in [OwnerKind::HttpRoute, OwnerKind::GlobalAccelerator].into_iter().chain(audited) {
             let show = |done: usize, total: usize| {
                 bar.set_length((all.owners.len() + total) as u64);
                 bar.set_position((all.owners.len() + done) as u64);
             };
-            let found = with_engine!(self.engines, service, |engine| engine.preview_all(&is_chosen, &show, clock))?;
+            let found = with_engine_of!(self.engines, kind, |engine| engine.preview_all(&is_chosen, &show, clock))?;
             all.owners.extend(found.owners);
             all.unowned.extend(found.unowned);
         }
@@ -96,7 +113,7 @@ impl Session {
         if all.owners.is_empty() && all.unowned.is_empty() {
             // A gate that checks nothing would pass for ever.
             ensure!(
-                labelled.is_none() && self.chosen_namespace(selection).is_none(),
+is_whole,
                 "no owner matches; check -n and -l"
             );
             terminal::warning("the cluster has no object that either controller looks after");
@@ -107,10 +124,10 @@ impl Session {
 
 fn kind_named(text: &str) -> Result<OwnerKind> {
     let word = text.split('.').next().unwrap_or_default().to_lowercase();
-    let names = OwnerKind::OBJECTS.map(|kind| kind.name().to_lowercase());
+    let names = Vec::from_iter(OwnerKind::all().map(|kind| kind.name().to_lowercase()));
     let is_named =
         |(kind, name): &(OwnerKind, &String)| **name == word || Kind::of(*kind).is_some_and(|it| it.plural == word);
-    match OwnerKind::OBJECTS.into_iter().zip(&names).find(is_named) {
+    match OwnerKind::all().zip(&names).find(is_named) {
         Some((kind, _)) => Ok(kind),
         None => bail!("{text:?} is not one of {}{}", names.join(", "), suggestion(&word, names.iter().cloned())),
     }

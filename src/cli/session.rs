@@ -9,10 +9,11 @@ use jiff::Timestamp;
 
 use super::{
     arguments::Connection,
-    stack::{Function, Stack},
+    deployment::{Function, Stack},
     terminal,
 };
 use crate::{
+    audits::stacks,
     aws::{self, During, required},
     clock::Clock,
     cluster::{Cluster, Contexts},
@@ -152,7 +153,7 @@ async fn sign_in(profile: Option<&str>, region: Option<String>) -> Result<SdkCon
 }
 
 async fn find_stack(config: &SdkConfig, name: &str, cluster: &str) -> Result<Option<Stack>, Failure> {
-    match Stack::find(config, name).await? {
+    match stacks::Api::new(config).stack(name).await? {
         Some(stack) if stack.parameters.get("ClusterName").is_none_or(|it| it != cluster) => {
             Err(Failure::new(format!("the stack {name} is not undrift's for {cluster}; name that with --stack")))
         }

@@ -13,7 +13,7 @@ use aws_config::SdkConfig;
 use futures::future::try_join_all;
 use kube::core::{
     Request,
-    params::{GetParams, ListParams, Patch, PatchParams, PostParams},
+    params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -111,8 +111,17 @@ impl Cluster {
         namespace: &str,
         labels: Option<&str>,
     ) -> Result<Vec<T>> {
-        let mut params =
-            ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() }.limit(PAGE_SIZE);
+        let params = ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() };
+        self.pages(kind, namespace, params).await
+    }
+
+    /// In all namespaces, by a field selector.
+    pub async fn list_where<T: DeserializeOwned>(&self, kind: &Kind, fields: &str) -> Result<Vec<T>> {
+        self.pages(kind, "", ListParams::default().fields(fields)).await
+    }
+
+    async fn pages<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, params: ListParams) -> Result<Vec<T>> {
+        let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
         loop {
             let request = Request::new(kind.path(namespace)).list(&params);
@@ -158,6 +167,13 @@ impl Cluster {
         let params = PostParams { field_manager: Some("undrift".to_owned()), ..PostParams::default() };
         let request = Request::new(kind.path(namespace)).create(&params, object.to_string().into_bytes());
         self.send::<serde::de::IgnoredAny>("create", kind, request).await.map(drop)
+    }
+
+    /// Of a kind without namespaces, and only if it is still the object with this UID.
+    pub async fn delete(&self, kind: &Kind, name: &str, uid: &str) -> Result<()> {
+        let only_it = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+        let request = Request::new(kind.path("")).delete(name, &DeleteParams::default().preconditions(only_it));
+        self.send::<serde::de::IgnoredAny>("delete", kind, request).await.map(drop)
     }
 
     async fn send<T: DeserializeOwned>(

@@ -30,11 +30,13 @@ impl Kind {
     pub const EXPORT: Self = Self::custom(LATTICE_API, "serviceexports");
     pub const NETWORK: Self = Self::custom(LATTICE_API, "servicenetworks");
     pub const ACCELERATOR: Self = Self::custom("aga.k8s.aws/v1beta1", "globalaccelerators");
+    pub const NODE_CLAIM: Self = Self::custom("karpenter.sh/v1", "nodeclaims");
 
-    /// `None` for the stand-in that is no object.
+    /// `None` for an owner that is no Kubernetes object.
     pub fn of(owner: OwnerKind) -> Option<&'static Self> {
         Some(match owner {
-            OwnerKind::Cluster => return None,
+            OwnerKind::Cluster | OwnerKind::Stack => return None,
+            OwnerKind::NodeClaim => &Self::NODE_CLAIM,
             OwnerKind::ServiceNetwork => &Self::NETWORK,
             OwnerKind::Gateway => &Self::GATEWAY,
             OwnerKind::ServiceExport => &Self::EXPORT,
@@ -139,6 +141,7 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct OwnerReference {
+    pub kind: String,
     pub uid: String,
 }
 

@@ -5,10 +5,11 @@ use kube::core::{Request, params::PostParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, Kind, Metadata, lenient};
-use crate::{failure::Result, policy::Mode};
+use crate::{failure::Result, policy::Mode, settings::Settings};
 
 const AUDIT: &str = include_str!("../../infra/rbac.yaml");
 const ENFORCE: &str = include_str!("../../infra/rbac-enforce.yaml");
+const KARPENTER: &str = include_str!("../../infra/rbac-karpenter.yaml");
 const REVIEW: Kind = Kind::built_in("authorization.k8s.io/v1", "selfsubjectaccessreviews");
 
 lenient! {
@@ -27,8 +28,8 @@ lenient! {
 
 impl Cluster {
     /// Each as a verb and a resource.
-    pub async fn missing_rights(&self, mode: Mode) -> Result<Vec<String>> {
-        let reviews = needed(mode).into_iter().map(async |(right, attributes)| {
+    pub async fn missing_rights(&self, settings: &Settings) -> Result<Vec<String>> {
+        let reviews = needed(settings).into_iter().map(async |(right, attributes)| {
             let spec = json!({"resourceAttributes": attributes});
             let review = json!({"apiVersion": REVIEW.api_version, "kind": "SelfSubjectAccessReview", "spec": spec});
             let request = Request::new(REVIEW.path("")).create(&PostParams::default(), review.to_string().into_bytes());
@@ -39,9 +40,9 @@ impl Cluster {
     }
 }
 
-fn needed(mode: Mode) -> Vec<(String, Value)> {
-    let files = [AUDIT].into_iter().chain((mode == Mode::Enforce).then_some(ENFORCE));
-    let roles = files.flat_map(|file| serde_saphyr::from_multiple::<Role>(file).expect("the shipped RBAC is valid"));
+fn needed(settings: &Settings) -> Vec<(String, Value)> {
+    let files = [Some(AUDIT), (settings.mode == Mode::Enforce).then_some(ENFORCE), settings.audits_karpenter.then_some(KARPENTER)];
+    let roles = files.into_iter().flatten().flat_map(|file| serde_saphyr::from_multiple::<Role>(file).expect("the shipped RBAC is valid"));
     let mut needed = Vec::new();
     for Role { metadata, rules } in roles {
         for Rule { api_groups, resources, resource_names, verbs } in &rules {

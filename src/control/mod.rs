@@ -16,6 +16,7 @@ use crate::{
     clock::Clock,
     cluster::{Cluster, Kind},
     drift::Class,
+    engines::DOMAINS,
     failure::Result,
     owner::Owner,
     policy::{BadPolicy, Controls, Hold, Policy, Scope},
@@ -82,9 +83,9 @@ impl Control {
         let controls = Controls {
             policy: policy.map(Arc::new),
             holds,
+            owners: standing.total(&DOMAINS, |cycle| cycle.owners),
             stop: standing.stops.into_values().find(|stop| stop.cleared_by.is_none()),
             spent: standing.spent,
-            owners: standing.cycles.values().map(|cycle| cycle.owners).sum(),
         };
         Ok((controls, news))
     }

@@ -35,6 +35,14 @@ pub struct Wants<Desired> {
     pub controller_active_at: Option<Timestamp>,
 }
 
+impl<Desired> Wants<Desired> {
+    /// For an owner that is never written to.
+    pub fn to_report(uid: String, labels: BTreeMap<String, String>, fingerprint: String, desired: Desired) -> Self {
+        let (sharers, report_only, report_without_baseline, controller_active_at) = Default::default();
+        Self { uid, labels, desired, sharers, fingerprint, report_only, report_without_baseline, controller_active_at }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("it is not the controller's")]

@@ -14,6 +14,7 @@ use crate::{
     report::{Finding, Outcome, Replacement, Rule},
 };
 
+/// One that only reports needs no `condition` and no `plan`.
 pub trait Domain: Sized {
     /// Keeps this domain's sweep apart from the others' in the table.
     const NAME: &str;
@@ -33,14 +34,18 @@ pub trait Domain: Sized {
     fn assess(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Assessment<Self>;
 
     /// A digest of the settings of whatever fills a resource's place now. Tags count only for their own class.
-    fn condition(live: &Self::Live, memory: &Self::Memory, resource: &Resource, class: Class) -> Option<String>;
+    fn condition(_live: &Self::Live, _memory: &Self::Memory, _resource: &Resource, _class: Class) -> Option<String> {
+        None
+    }
 
     /// The permitted steps that can be taken now, in order. Each relies on the success of those before it.
     fn plan(
-        live: &Self::Live,
-        rulings: &[Ruling<Self::Step>],
-        attempts: &[Attempt<Self::Step>],
-    ) -> Vec<Planned<Self::Step>>;
+        _live: &Self::Live,
+        _rulings: &[Ruling<Self::Step>],
+        _attempts: &[Attempt<Self::Step>],
+    ) -> Vec<Planned<Self::Step>> {
+        Vec::new()
+    }
 
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step) -> Result<Option<String>>;
@@ -64,6 +69,12 @@ pub trait Domain: Sized {
 pub trait Remembered: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// The resources whose changes concern this owner.
     fn ids(&self) -> BTreeSet<String>;
+}
+
+impl Remembered for () {
+    fn ids(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
 }
 
 /// One owner, as a domain sees it.
@@ -108,6 +119,12 @@ pub struct Assessment<D: Domain> {
     pub cut_short: bool,
     /// Something that other owners lean on is back under a new id.
     pub concerns_others: bool,
+}
+
+impl<D: Domain> Assessment<D> {
+    pub fn of(drifts: Vec<Drift<D::Step>>, memory: D::Memory) -> Self {
+        Self { drifts, memory, succession: None, cut_short: false, concerns_others: false }
+    }
 }
 
 /// A resource that stands in for a deleted one.

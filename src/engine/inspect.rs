@@ -9,18 +9,26 @@ use crate::{
 
 pub type Outline = termtree::Tree<String>;
 
-pub trait Inspect: Domain {
-    const CONTROLLER: &str;
-    /// The release whose behaviour `desired` follows.
-    const CONTROLLER_VERSION: &str;
-
+/// For `audit` and `explain`.
+pub trait Show: Domain {
     /// What `desired` will be once the controller has taken up the latest edits. No write may rest on it.
-    async fn intended(&self, owner: &Owner) -> Result<Declared<Self::Desired>>;
+    async fn intended(&self, owner: &Owner) -> Result<Declared<Self::Desired>> {
+        self.desired(owner).await
+    }
 
     fn outline(desired: &Self::Desired) -> Vec<Outline>;
 
     /// The same difference, in the manifest's words and not AWS's ids.
-    fn for_people(memory: &Self::Memory, difference: &Difference) -> Vec<Difference>;
+    fn for_people(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
+        vec![difference.clone()]
+    }
+}
+
+/// For `adopt` and `doctor`.
+pub trait Inspect: Show {
+    const CONTROLLER: &str;
+    /// The release whose behaviour `desired` follows.
+    const CONTROLLER_VERSION: &str;
 
     /// The edits that would declare the live side of `findings`.
     async fn adopt(&self, owner: &Owner, sight: &Sight<Self>, findings: &[Finding]) -> Result<Adoption>;

@@ -26,7 +26,7 @@ pub use domain::{
     Trace,
 };
 pub use held::HeldValues;
-pub use inspect::{Inspect, Install, Marking, Outline, Sight};
+pub use inspect::{Inspect, Install, Marking, Outline, Show, Sight};
 pub use preview::{Preview, Previews, Rehearsal};
 
 pub struct Engine<D> {
@@ -38,6 +38,10 @@ pub struct Engine<D> {
 }
 
 impl<D: Domain> Engine<D> {
+    pub fn new(domain: D, store: &Store, control: &Control, pace: &Pace, settings: &Settings) -> Self {
+        Self { domain, store: store.clone(), control: control.clone(), pace: pace.clone(), settings: settings.clone() }
+    }
+
     /// Holds the sweep's lock, its position, and the changes that led to no owner.
     fn sweeper(&self) -> Owner {
         Owner::new(OwnerKind::Cluster, D::NAME, &self.settings.cluster)

@@ -337,8 +337,9 @@ impl<'a, D: Domain> Pass<'a, D> {
                     closed.clear();
                 }
                 self.record.baseline |= !rulings.iter().any(Ruling::breaks_sync);
-                // Not with ignored drift, whose latest change may be by someone who is not exempt.
-                if !drifts().any(Drift::breaks_sync) {
+                // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
+                // drift, whose actor may still be on the way.
+                if !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
                     let was_idle = self.allowed_thrift == Thrift::Event && self.attempts.is_empty();
                     self.record.looks.found_in_sync(*began, self.thrift == Thrift::None, was_idle);
                 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    Declared, Engine, Inspect, Listed, Permit, Ruling, Sight, Survey, Trace, Wants,
+    Declared, Engine, Show, Listed, Permit, Ruling, Sight, Survey, Trace, Wants,
     order::{Order, Shown},
     pass::{Pass, Prior},
 };
@@ -50,7 +50,7 @@ pub enum Rehearsal {
     Owners(Vec<Preview>),
 }
 
-struct Viewpoint<'a, D: Inspect> {
+struct Viewpoint<'a, D: Show> {
     authority: Authority,
     controls: Arc<Controls>,
     /// One that the table may not have.
@@ -59,7 +59,7 @@ struct Viewpoint<'a, D: Inspect> {
     clock: Clock,
 }
 
-struct Looked<D: Inspect> {
+struct Looked<D: Show> {
     preview: Preview,
     sight: Sight<D>,
     is_in_sync: bool,
@@ -78,7 +78,7 @@ impl Preview {
     }
 }
 
-impl<D: Inspect> Engine<D> {
+impl<D: Show> Engine<D> {
     /// `None` if the controller has nothing to do with it.
     pub async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>> {
         let viewpoint = self.viewpoint(clock).await?;

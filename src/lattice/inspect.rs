@@ -22,13 +22,27 @@ use crate::{
     adoption::Adoption,
     cluster::Kind,
     drift::{Difference, json},
-    engine::{Declared, Inspect, Install, Marking, Outline, Sight},
+    engine::{Declared, Inspect, Install, Marking, Outline, Show, Sight},
     failure::{Failure, Result},
     owner::{Owner, OwnerKind},
     report::{Finding, text::counted},
 };
 
 impl Lattice {
+    pub async fn owners_with_targets_on(&self, node: &str) -> Result<Vec<Owner>> {
+        let objects = Objects::of_cluster(&self.cluster, &self.controller_namespace).await?;
+        let is_on_it = |namespace: &str, service: &str| {
+            let slices = objects.slices.get(&(namespace.to_owned(), service.to_owned())).into_iter().flatten();
+            slices.flat_map(|slice| &slice.endpoints).any(|endpoint| endpoint.node_name.as_deref() == Some(node))
+        };
+        let exports = objects.exports.all().filter(|it| is_on_it(&it.metadata.namespace, it.service_name()));
+        let exports = exports.map(|it| Owner::new(OwnerKind::ServiceExport, &it.metadata.namespace, &it.metadata.name));
+        let routes = objects.routes.iter().filter(|(_, route)| {
+            route.backend_refs().any(|it| it.kind() == "Service" && is_on_it(it.namespace(route), &it.name))
+        });
+        Ok(routes.map(|(owner, _)| owner.clone()).chain(exports).collect())
+    }
+
     async fn read_ahead(&self, owner: &Owner) -> Result<(Objects, Controller)> {
         let (mut objects, controller) =
             self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, owner)).await?;
@@ -37,10 +51,7 @@ impl Lattice {
     }
 }
 
-impl Inspect for Lattice {
-    const CONTROLLER: &str = "Gateway API Controller";
-    const CONTROLLER_VERSION: &str = "v2.1.3";
-
+impl Show for Lattice {
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (objects, controller) = self.read_ahead(owner).await?;
         Ok(desired::declared(owner, &objects, &controller))
@@ -74,6 +85,11 @@ impl Inspect for Lattice {
             _ => vec![in_words(field, sides)],
         }
     }
+}
+
+impl Inspect for Lattice {
+    const CONTROLLER: &str = "Gateway API Controller";
+    const CONTROLLER_VERSION: &str = "v2.1.3";
 
     async fn adopt(&self, owner: &Owner, sight: &Sight<Self>, findings: &[Finding]) -> Result<Adoption> {
         let (cluster, Owner { kind, namespace, name }) = (&self.cluster, owner);

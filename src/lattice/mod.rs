@@ -10,7 +10,7 @@ mod describe;
 mod desired;
 mod diff;
 mod directory;
-mod ids;
+pub mod ids;
 mod inspect;
 mod live;
 mod memory;

@@ -119,7 +119,8 @@ impl TryFrom<String> for Scope {
         let is_valid = |name: &str| is_name(name) && name.len() <= 253 && name == name.to_lowercase();
         let is_possible = |owner: &Owner| match owner.kind {
             OwnerKind::Cluster => false,
-            OwnerKind::ServiceNetwork => owner.namespace.is_empty() && is_valid(&owner.name),
+            OwnerKind::Stack => owner.namespace.is_empty() && is_valid(&owner.name.to_lowercase()),
+            kind if !kind.has_namespaces() => owner.namespace.is_empty() && is_valid(&owner.name),
             _ => is_valid(&owner.namespace) && is_valid(&owner.name),
         };
         let scope = match text.strip_prefix("namespace/") {

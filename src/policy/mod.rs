@@ -21,7 +21,7 @@ pub use evidence::Evidence;
 pub use hold::{Hold, Scope};
 pub use mass_drift::{Stop, Tally};
 pub use principal::{Principal, PrincipalPattern};
-pub use values::Period;
+pub use values::{Allowance, Period, Schedule};
 pub use witness::{Witness, Witnesses};
 
 use crate::owner::Owner;

@@ -82,6 +82,11 @@ impl Schedule {
         let next = self.0.find_next_occurrence(&(now - duration).to_zoned_datetime(TimeZone::UTC), false);
         next.is_ok_and(|fired| fired.timestamp() <= now)
     }
+
+    pub fn last_fired(&self, now: Timestamp) -> Option<Timestamp> {
+        let now = Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(TimeZone::UTC);
+        Some(self.0.find_previous_occurrence(&now, true).ok()?.timestamp())
+    }
 }
 
 impl TryFrom<String> for Schedule {
@@ -125,8 +130,8 @@ impl TryFrom<String> for KindName {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let choices = OwnerKind::OBJECTS.map(OwnerKind::name).join(", ");
-        let kind = OwnerKind::named(&text).filter(|kind| OwnerKind::OBJECTS.contains(kind));
+        let choices = Vec::from_iter(OwnerKind::all().map(OwnerKind::name)).join(", ");
+        let kind = OwnerKind::named(&text).filter(|kind| *kind != OwnerKind::Cluster);
         kind.map(Self).ok_or(format!("unknown kind {text:?}, expected one of {choices}"))
     }
 }
@@ -138,7 +143,7 @@ impl schemars::JsonSchema for KindName {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"enum": OwnerKind::OBJECTS.map(OwnerKind::name)})
+        schemars::json_schema!({"enum": Vec::from_iter(OwnerKind::all().map(OwnerKind::name))})
     }
 }
 

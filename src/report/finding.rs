@@ -138,7 +138,7 @@ impl Finding {
         Self {
             resource: Some(drift.resource.path.clone()),
             id: drift.resource.id.clone(),
-            drift: Some(drift.state),
+            drift: (outcome != Outcome::Unknown || !drift.differences.is_empty()).then_some(drift.state),
             class: Some(drift.class),
             differences: drift.differences.clone(),
             blame,

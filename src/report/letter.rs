@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, Outcome, Rule};
 use crate::{
     digest,
-    owner::{Owner, OwnerKind},
+    cluster::Kind,
+    owner::Owner,
 };
 
 /// As many as one `PutEvents` takes. At this size they also fit its 256 KiB, and an item of the table.
@@ -76,7 +77,7 @@ impl Channel {
             // The stop has a finding of its own, which speaks for all that it holds up.
             Self::Topic => finding.rule != Rule::MASS_DRIFT || finding.resource.is_none(),
             Self::Bus => true,
-            Self::Cluster => owner.kind != OwnerKind::Cluster,
+            Self::Cluster => Kind::of(owner.kind).is_some(),
         }
     }
 }

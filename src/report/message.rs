@@ -171,6 +171,13 @@ fn next_step(letter: &Letter, finding: &Finding) -> &'static str {
         return step;
     }
     match finding.outcome {
+        Outcome::Repaired | Outcome::Requested if OwnerKind::AUDITED.contains(&letter.owner.kind) => "Nothing.",
+        Outcome::Reported | Outcome::Held if letter.owner.kind == OwnerKind::Stack => {
+            "Revert the stack with `undrift repair`, or keep the change with `undrift adopt`."
+        }
+        Outcome::Reported | Outcome::Held if letter.owner.kind == OwnerKind::NodeClaim => {
+            "Lift what blocks it, or delete the NodeClaim with `undrift repair`."
+        }
         _ if finding.rule.is_budget() => "Wait, or change the budget in the ConfigMap undrift/policy.",
         Outcome::Held => {
             "To keep the change, put it in the Kubernetes manifest. To have it reverted, release the hold."

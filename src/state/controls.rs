@@ -40,6 +40,12 @@ pub struct Standing {
     pub expects_policy: bool,
 }
 
+impl Standing {
+    pub fn total(&self, domains: &[&str], count: impl Fn(&Cycle) -> usize) -> usize {
+        domains.iter().filter_map(|domain| self.cycles.get(*domain)).map(count).sum()
+    }
+}
+
 impl Store {
     pub async fn standing(&self) -> Result<Standing> {
         let mut standing = Standing::default();

@@ -140,7 +140,11 @@ class Deploy(unittest.TestCase):
         self.account.make("deploy", MODE="audit", PARAMETERS="NotificationEmail=")
         self.assertEqual((stacks[HOME]["NotificationEmail"], installed()), ("", ["undrift"]))
 
-        self.account.make("deploy", MODE="enforce")
+        for switch, roles_of_it in [("true", ["undrift-karpenter"]), ("false", [])]:
+            self.account.make("deploy", PARAMETERS=f"AuditKarpenter={switch}")
+            self.assertEqual(installed(), ["undrift", *roles_of_it])
+
+        self.account.make("deploy", MODE="enforce", PARAMETERS="AuditKarpenter=true")
         kubectl("-n", "undrift", "create", "configmap", "policy")
         self.assertIn("<TableName>", self.account.make("undeploy"))
         self.assertEqual((stacks, installed()), ({}, []))

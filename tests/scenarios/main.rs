@@ -23,6 +23,7 @@ mod random_layouts;
 mod rebuilds;
 mod reported;
 mod speed;
+mod stacks;
 mod sweeps;
 mod telling;
 mod unknowns;

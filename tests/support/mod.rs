@@ -6,6 +6,7 @@ pub mod counts;
 pub mod hand_changes;
 pub mod operations;
 pub mod shell;
+pub mod stacks;
 mod world;
 
 use std::path::{Path, PathBuf};

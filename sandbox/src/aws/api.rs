@@ -1,14 +1,16 @@
 //! The list of emulated services, and what each one tells the rest of the emulator about itself.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::clock::Time;
-use super::deployment::{lambda, queues, stacks, trail};
+use super::deployment::{lambda, queues, trail};
 use super::input::Input;
 use super::world::World;
 use super::{
-    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, dynamodb, eks, elb, lattice, ram, sns, sts, tagging,
+    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, cloudformation, dynamodb, eks, elb, lattice, ram, sns, sts, tagging,
 };
 
 const APIS: &[&Api] = &[
@@ -23,7 +25,7 @@ const APIS: &[&Api] = &[
     &elb::API,
     &sns::API,
     &bus::API,
-    &stacks::API,
+    &cloudformation::API,
     &trail::API,
     &queues::API,
     &lambda::API,
@@ -39,6 +41,8 @@ pub struct Context<'a> {
     pub input: Input<'a>,
     pub now: Time,
     pub options: &'a AwsOptions,
+    /// All the IAM actions of a caller whom a policy limits.
+    pub granted: Option<&'a BTreeSet<String>>,
     /// A fault wants the first item of a batch to fail.
     pub fail_first_item: bool,
 }
@@ -86,7 +90,7 @@ impl Api {
     /// events come a long way.
     pub fn check_region(&self, region: &str) -> Result<(), ApiError> {
         if region == self.region()
-            || [sts::API, elb::API, bus::API, stacks::API, trail::API, queues::API]
+            || [sts::API, elb::API, bus::API, cloudformation::API, trail::API, queues::API]
                 .iter()
                 .any(|api| api.name == self.name)
         {
@@ -193,7 +197,7 @@ fn label(segment: &str) -> Option<&str> {
 }
 
 pub fn is_write(operation: &str) -> bool {
-    let reads = ["Get", "BatchGet", "List", "Describe", "Query", "Scan"];
+    let reads = ["Get", "BatchGet", "List", "Describe", "Detect", "Query", "Scan"];
     !reads.iter().any(|verb| operation.starts_with(verb))
 }
 

@@ -10,6 +10,7 @@ mod api;
 mod bus;
 mod caller;
 mod clock;
+mod cloudformation;
 mod deployment;
 mod dynamodb;
 mod eks;
@@ -21,6 +22,7 @@ mod input;
 mod lattice;
 mod options;
 mod paging;
+mod query;
 mod ram;
 mod sns;
 mod sts;
@@ -266,6 +268,7 @@ impl Aws {
             input: Input::new(&call.input, api.errors.invalid),
             now: self.0.clock.now(),
             options: &self.0.options,
+            granted,
             fail_first_item: handling == Handling::FailFirstItem,
         };
         world.lattice.advance(context.now);

@@ -13,6 +13,8 @@ pub struct Record {
     region: &'static str,
     name: String,
     body: Body,
+    /// The service that made the call, in place of the one who called that service.
+    pub by: Option<Caller>,
 }
 
 #[derive(Clone)]
@@ -39,6 +41,7 @@ impl Record {
             region: api.region(),
             name: operation.to_owned(),
             body: Body::ApiCall { request, reply },
+            by: None,
         }
     }
 
@@ -48,11 +51,12 @@ impl Record {
             region: api.region(),
             name,
             body: Body::ServiceEvent { resource_type, resource_arn },
+            by: None,
         }
     }
 
     pub fn into_event(self, caller: Caller, now: Time) -> Value {
-        let time = now.whole_seconds().iso();
+        let (caller, time) = (self.by.unwrap_or(caller), now.whole_seconds().iso());
         let source = format!("{}.amazonaws.com", self.service);
         let (detail_type, mut detail) = match self.body {
             Body::ApiCall { request, reply } => ("AWS API Call via CloudTrail", api_call(caller, request, reply)),

@@ -1,11 +1,14 @@
 //! The state of every service. Its serde form is the snapshot.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::accelerator::GlobalAccelerator;
 use super::acm::Acm;
 use super::clock::Time;
+use super::cloudformation::CloudFormation;
 use super::deployment::Deployment;
 use super::dynamodb::Table;
 use super::eks::Endpoint;
@@ -32,6 +35,11 @@ pub struct World {
     pub tag_search: TagSearch,
     #[serde(skip)]
     pub table: Table,
+    /// The settings of those that stacks have made, by name.
+    #[serde(skip)]
+    pub other_tables: BTreeMap<String, Value>,
+    #[serde(skip)]
+    pub cloudformation: CloudFormation,
     #[serde(skip)]
     pub cluster: Option<Endpoint>,
     #[serde(skip)]
@@ -52,12 +60,13 @@ impl World {
         self.ram.settle();
         self.global_accelerator.settle();
         self.elb.settle();
+        self.cloudformation.settle();
     }
 
     pub fn restore(&mut self, mut saved: World) -> anyhow::Result<()> {
         saved.lattice.rebuild_indexes()?;
-        let World { table, cluster, deployment, .. } = std::mem::take(self);
-        *self = World { table, cluster, deployment, ..saved };
+        let World { table, other_tables, cloudformation, cluster, deployment, .. } = std::mem::take(self);
+        *self = World { table, other_tables, cloudformation, cluster, deployment, ..saved };
         Ok(())
     }
 }

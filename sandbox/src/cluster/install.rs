@@ -9,21 +9,19 @@ use serde_json::Value;
 
 use super::api::{APPLY_PATCH, Api, Request, found};
 use super::kinds::{KINDS, Kind};
-use super::rbac;
-use crate::{Mode, manifests};
+use super::rbac::Rights;
+use crate::manifests;
 
 const CRD_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn rbac(api: &Api, mode: Mode) -> anyhow::Result<()> {
-    for object in rbac::granted(mode)? {
+pub async fn rbac(api: &Api, rights: Rights) -> anyhow::Result<()> {
+    for object in rights.granted()? {
         apply(api, object).await?;
     }
-    // An attached cluster may have been used in enforce mode before.
-    if mode == Mode::Audit {
-        for object in rbac::enforce_only()? {
-            let reply = api.send(Request::new(Method::DELETE, path(&object), Value::Null)).await;
-            found(reply).with_context(|| format!("cannot delete {}", path(&object)))?;
-        }
+    // An attached cluster may have been used with other settings before.
+    for object in rights.withheld()? {
+        let reply = api.send(Request::new(Method::DELETE, path(&object), Value::Null)).await;
+        found(reply).with_context(|| format!("cannot delete {}", path(&object)))?;
     }
     Ok(())
 }

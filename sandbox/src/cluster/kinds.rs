@@ -23,13 +23,16 @@ pub struct Kind {
 }
 
 /// In an order in which they can be created: what is referred to comes before what refers to it.
-pub static KINDS: [Kind; 24] = [
+pub static KINDS: [Kind; 29] = [
     Kind::built_in("Namespace", "namespaces", "").short(&["ns"]).cluster_scoped(),
     Kind::built_in("ConfigMap", "configmaps", "").short(&["cm"]).without_status(),
     Kind::built_in("Secret", "secrets", "").without_status(),
     Kind::built_in("ServiceAccount", "serviceaccounts", "").short(&["sa"]).without_status(),
     Kind::built_in("Event", "events", "").short(&["ev"]).without_status(),
     Kind::built_in("Deployment", "deployments", "apps").short(&["deploy"]),
+    Kind::built_in("Node", "nodes", "").short(&["no"]).cluster_scoped(),
+    Kind::built_in("Pod", "pods", "").short(&["po"]),
+    Kind::built_in("PodDisruptionBudget", "poddisruptionbudgets", "policy").short(&["pdb"]),
     Kind::built_in("Service", "services", "").short(&["svc"]),
     Kind::built_in("EndpointSlice", "endpointslices", "discovery.k8s.io").without_status(),
     Kind::built_in("Ingress", "ingresses", "networking.k8s.io").short(&["ing"]),
@@ -49,6 +52,8 @@ pub static KINDS: [Kind; 24] = [
     Kind::custom("VpcAssociationPolicy", "vpcassociationpolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("DNSEndpoint", "dnsendpoints", "externaldns.k8s.io", &["v1alpha1"]),
     Kind::custom("GlobalAccelerator", "globalaccelerators", "aga.k8s.aws", &["v1beta1"]),
+    Kind::custom("NodePool", "nodepools", "karpenter.sh", &["v1"]).cluster_scoped(),
+    Kind::custom("NodeClaim", "nodeclaims", "karpenter.sh", &["v1"]).cluster_scoped(),
 ];
 
 impl Kind {

@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 
 pub use self::front::LoggedRequest;
+pub(crate) use self::rbac::Rights;
 
 use self::api::Api;
 use self::credentials::Credentials;
@@ -53,7 +54,7 @@ pub(crate) struct Setup<'a> {
     pub aws: &'a Aws,
     pub faults: &'a Faults,
     pub latency: Duration,
-    pub mode: Mode,
+    pub rights: Rights,
     pub directory: &'a Path,
 }
 
@@ -92,7 +93,7 @@ impl Cluster {
 
         let (api, kubeconfig, (url, running)) = match backend {
             Backend::Embedded => {
-                let api = embedded_api(setup.mode)?;
+                let api = embedded_api(setup.rights)?;
                 let (url, running) = serve_front(&api)?;
                 credentials.write_kubeconfig(&own_kubeconfig, &url)?;
                 (api, own_kubeconfig, (url, running))
@@ -100,13 +101,13 @@ impl Cluster {
             Backend::Real { assets, crds } => {
                 let crds = install::crds_from(crds.as_deref())?;
                 let (api, url, running) = real::start(assets, &own_kubeconfig, &credentials, setup).await?;
-                install::rbac(&api, setup.mode).await?;
+                install::rbac(&api, setup.rights).await?;
                 install::crds(&api, crds).await?;
                 (api, own_kubeconfig, (url, running))
             }
             Backend::Attached { kubeconfig } => {
                 let api = Api::connect(kubeconfig).await?;
-                install::rbac(&api, setup.mode).await?;
+                install::rbac(&api, setup.rights).await?;
                 let served = serve_front(&api)?;
                 (api, std::path::absolute(kubeconfig)?, served)
             }
@@ -119,7 +120,7 @@ impl Cluster {
 
     /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
     pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
-        let (api, requests) = (embedded_api(mode)?, Arc::default());
+        let (api, requests) = (embedded_api(Rights { mode, audits_karpenter: false })?, Arc::default());
         let front = Front {
             api: api.clone(),
             faults: faults.clone(),
@@ -150,8 +151,8 @@ impl Cluster {
     }
 }
 
-fn embedded_api(mode: Mode) -> anyhow::Result<Api> {
-    Ok(Api::Embedded(Arc::new(Embedded::new(Rules::new(&rbac::granted(mode)?)))))
+fn embedded_api(rights: Rights) -> anyhow::Result<Api> {
+    Ok(Api::Embedded(Arc::new(Embedded::new(Rules::new(&rights.granted()?)))))
 }
 
 fn kind_named(name: &str) -> anyhow::Result<&'static Kind> {

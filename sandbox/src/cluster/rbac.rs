@@ -10,18 +10,29 @@ pub const GROUP: &str = "undrift";
 
 const READ: &str = include_str!("../../../infra/rbac.yaml");
 const ENFORCE: &str = include_str!("../../../infra/rbac-enforce.yaml");
+const KARPENTER: &str = include_str!("../../../infra/rbac-karpenter.yaml");
 
-/// The roles and bindings of a mode.
-pub fn granted(mode: Mode) -> anyhow::Result<Vec<Value>> {
-    let mut objects = manifests::parse(READ)?;
-    if mode == Mode::Enforce {
-        objects.extend(enforce_only()?);
-    }
-    Ok(objects)
+/// The settings that decide which files are applied.
+#[derive(Clone, Copy)]
+pub struct Rights {
+    pub mode: Mode,
+    pub audits_karpenter: bool,
 }
 
-pub fn enforce_only() -> anyhow::Result<Vec<Value>> {
-    manifests::parse(ENFORCE)
+impl Rights {
+    pub fn granted(self) -> anyhow::Result<Vec<Value>> {
+        self.objects(true)
+    }
+
+    pub fn withheld(self) -> anyhow::Result<Vec<Value>> {
+        self.objects(false)
+    }
+
+    fn objects(self, granted: bool) -> anyhow::Result<Vec<Value>> {
+        let files = [(READ, true), (ENFORCE, self.mode == Mode::Enforce), (KARPENTER, self.audits_karpenter)];
+        let chosen = files.into_iter().filter(|(_, is_granted)| *is_granted == granted);
+        Ok(chosen.map(|(file, _)| manifests::parse(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
+    }
 }
 
 /// The rules of the roles that are bound to [`GROUP`], each with its namespace if it is confined to one.

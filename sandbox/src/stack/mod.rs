@@ -55,7 +55,7 @@ impl Stack {
             ("ControllerWaitSeconds", "10"),
         ]);
         values.extend(parameters.clone());
-        let Evaluated { parameters, resources, outputs } = template::evaluate(TEMPLATE, &values)?;
+        let Evaluated { parameters, resources, outputs, .. } = template::evaluate(TEMPLATE, &values)?;
         Ok(Stack { resources, parameters, outputs })
     }
 
@@ -69,7 +69,7 @@ impl Stack {
             ("DeadLetters", &queue_url(far)),
         ]);
         let home = Deployed { region: REGION, name: NAME.to_owned(), parameters, outputs, resources };
-        let Evaluated { parameters, resources, outputs } = template::evaluate(FORWARDER, &values)?;
+        let Evaluated { parameters, resources, outputs, .. } = template::evaluate(FORWARDER, &values)?;
         Ok([home, Deployed { region: far, name: values["AWS::StackName"].clone(), parameters, outputs, resources }])
     }
 

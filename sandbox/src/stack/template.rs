@@ -15,19 +15,21 @@ pub fn resources(template: &str, values: &BTreeMap<String, String>) -> anyhow::R
     Ok(evaluate(template, values)?.resources)
 }
 
-pub(super) struct Evaluated {
+pub(crate) struct Evaluated {
+    pub template: Value,
     pub parameters: BTreeMap<String, String>,
     pub resources: Value,
     pub outputs: BTreeMap<String, String>,
 }
 
-pub(super) fn evaluate(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Evaluated> {
+pub(crate) fn evaluate(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Evaluated> {
     let template = Value::from(serde_saphyr::from_str::<Node>(template).context("the template is not YAML")?);
     let scope = Scope { template: &template, values };
     let names = template["Parameters"].as_object().into_iter().flat_map(Map::keys);
     let as_text =
         |(name, value): (String, Value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     Ok(Evaluated {
+        template: template.clone(),
         parameters: names
             .map(|name| Ok(as_text((name.clone(), scope.value_of(name)?))))
             .collect::<anyhow::Result<_>>()?,
@@ -96,8 +98,9 @@ impl Scope<'_> {
             Value::Object(members) => {
                 let mut evaluated = Map::new();
                 for (key, member) in members {
-                    if key.starts_with('!') {
-                        return self.call(key, member);
+                    let short = key.strip_prefix('!').or(key.strip_prefix("Fn::"));
+                    if let Some(function) = short.or((key == "Ref").then_some("Ref")) {
+                        return self.call(&format!("!{function}"), member);
                     }
                     let value = self.evaluate(member)?;
                     evaluated.extend((!value.is_null()).then(|| (key.clone(), value)));

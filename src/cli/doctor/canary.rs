@@ -9,7 +9,7 @@ use super::{Patient, Verdict, broken};
 use crate::{
     engine::{Declared, Engine, Inspect},
     engines::with_engine,
-    owner::Owner,
+    owner::{Owner, OwnerKind},
     policy::{Mode, Period},
     state::Journalled,
     trigger::Service,
@@ -19,7 +19,8 @@ const POLL: Duration = Duration::from_millis(250);
 
 impl Patient<'_> {
     pub(super) async fn canary(&self, owner: &Owner, patience: Duration) -> Result<Verdict> {
-        with_engine!(self.session.engines, Service::of(owner), |engine| self.release_canary(engine, owner, patience))
+        ensure!(!OwnerKind::AUDITED.contains(&owner.kind), "the function never repairs {owner}; name a route or an accelerator");
+        with_engine!(self.session.engines, Service::of(owner.kind), |engine| self.release_canary(engine, owner, patience))
     }
 
     async fn release_canary<D: Inspect>(

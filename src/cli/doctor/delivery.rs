@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Patient, Verdict, broken};
 use crate::{
     aws::{ACCELERATOR_REGION, During, in_region},
-    cli::stack::Stack,
+    cli::deployment::Stack,
     failure::{FailureKind, Tolerate},
     report::text::counted,
 };

@@ -37,7 +37,7 @@ impl Patient<'_> {
         let limit = self.stack.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
         let oldest = DOMAINS.iter().map(|domain| Some(standing.cycles.get(*domain)?.started_at)).min().flatten();
         let age = oldest.map(|at| Duration::from_secs(elapsed(at, Timestamp::now()).as_secs()));
-        let unknown: usize = standing.cycles.values().map(|cycle| cycle.unknown_owners).sum();
+        let unknown: usize = standing.total(&DOMAINS, |cycle| cycle.unknown_owners);
         let fix = "mend the hops above; if they work, read the function's log, and raise CallsPerSecond if sweeps run out of time";
         match (age, standing.stops.values().find(|stop| stop.cleared_by.is_none())) {
             (None, _) => broken("no sweep has reached every owner", fix),

@@ -11,7 +11,7 @@ use super::{
     Exit,
     arguments::Doctor,
     session::Session,
-    stack::{Function, Stack},
+    deployment::{Function, Stack},
     terminal,
 };
 use crate::{

@@ -50,7 +50,7 @@ impl Objects {
         let mut objects = Self::default();
         let gathering = async {
             match owner.kind {
-                OwnerKind::Cluster | OwnerKind::GlobalAccelerator => Ok(()),
+                OwnerKind::Cluster | OwnerKind::GlobalAccelerator | OwnerKind::Stack | OwnerKind::NodeClaim => Ok(()),
                 OwnerKind::ServiceNetwork | OwnerKind::Gateway => objects.gather_networks(cluster).await,
                 OwnerKind::ServiceExport => objects.gather_export(cluster, owner).await,
                 OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => {

@@ -145,6 +145,7 @@ lenient! {
     pub struct Endpoint {
         pub addresses: Vec<String>,
         pub conditions: EndpointConditions,
+        pub node_name: Option<Box<str>>,
     }
 
     pub struct EndpointConditions {

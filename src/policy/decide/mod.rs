@@ -39,6 +39,8 @@ pub struct Case<'a> {
     pub authors: Vec<&'a Principal>,
     /// How it ends, if no write of ours can remove it.
     pub unwritable: Option<(Outcome, &'a str)>,
+    /// A person could, which a hold forbids too.
+    pub is_manual: bool,
     pub tightens_access: bool,
     pub evidence: Evidence,
     /// The time and the actor of the change that explains it.
@@ -77,6 +79,7 @@ pub fn decide(case: &Case, situation: &Situation) -> Decision {
     let (verdict, rule) = match (case.unwritable, case.evidence.wait()) {
         (Some((Outcome::Unknown, reason)), _) => leave(Outcome::Unknown, reason, Rule::SAFETY),
         _ if action == Action::Ignore => (Verdict::Ignore, chosen),
+        _ if let Some(hold) = hold_on(case, situation).filter(|_| case.is_manual) => held(hold, situation.now),
         (Some((outcome, reason)), _) => leave(outcome, reason, Rule::SAFETY),
         (None, Some(after)) => (Verdict::LookAgain { after }, Rule::EVIDENCE),
         (None, None) => objection(case, situation, action, &chosen).unwrap_or((Verdict::Repair, chosen)),

@@ -3,7 +3,7 @@
 pub mod lambda;
 pub mod queues;
 pub mod rules;
-pub mod stacks;
+mod stacks;
 pub mod trail;
 
 use std::collections::BTreeMap;

@@ -4,10 +4,13 @@ mod attribute;
 mod condition;
 mod parser;
 mod search;
+mod tables;
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
+
+pub use self::tables::settings;
 
 use self::attribute::Item;
 use self::parser::Placeholders;
@@ -59,6 +62,7 @@ fn perform(world: &mut World, context: &Context) -> Reply {
         "DeleteItem" => Table::delete,
         "Query" => Table::query,
         "Scan" => Table::scan,
+        "DescribeTable" | "UpdateTable" => return tables::describe_or_update(world, context),
         other => return Err(API.not_emulated(other)),
     };
     let input = context.input;

@@ -5,7 +5,6 @@
 mod create;
 mod describe;
 mod load_balancer;
-mod query;
 
 use std::collections::BTreeMap;
 
@@ -36,7 +35,7 @@ pub struct Elb {
 }
 
 fn perform(world: &mut World, context: &Context) -> Reply {
-    let input = query::structure(context.input.value);
+    let input = super::query::structure(context.input.value);
     let context = &Context { input: Input::new(&input, API.errors.invalid), ..*context };
     let reply = match context.operation {
         "DescribeLoadBalancers" => world.elb.describe_load_balancers(context),

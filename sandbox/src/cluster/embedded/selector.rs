@@ -1,14 +1,15 @@
 //! The label and field selectors of a list request.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::api::Status;
 
 pub struct Selector {
     labels: Vec<Requirement>,
-    /// Their keys are fields of `metadata`.
     fields: Vec<Requirement>,
 }
+
+const FIELDS: [&str; 3] = ["metadata.name", "metadata.namespace", "spec.nodeName"];
 
 struct Requirement {
     key: String,
@@ -24,8 +25,8 @@ impl Selector {
         };
         let field = |term| {
             let requirement = label(term)?;
-            match requirement.key.strip_prefix("metadata.") {
-                Some(key @ ("name" | "namespace")) => Ok(Requirement { key: key.to_owned(), ..requirement }),
+            match requirement.key.as_str() {
+                key if FIELDS.contains(&key) => Ok(requirement),
                 _ => Err(Status::new(400, format!("field label not supported: {}", requirement.key))),
             }
         };
@@ -37,7 +38,9 @@ impl Selector {
 
     pub fn matches(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
-        self.labels.iter().all(|it| it.is_met(&metadata["labels"])) && self.fields.iter().all(|it| it.is_met(metadata))
+        let field = |name: &str| name.split('.').fold(object, |value, step| &value[step]).clone();
+        self.labels.iter().all(|it| it.is_met(&metadata["labels"]))
+            && self.fields.iter().all(|it| it.is_met(&json!({&it.key: field(&it.key)})))
     }
 }
 

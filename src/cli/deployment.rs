@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
-use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use crate::audits::stacks::Stack;
 use crate::{
     aws::{During, required},
     failure::{Failure, FailureKind, Result, Tolerate},
@@ -15,11 +15,6 @@ use crate::{
 
 /// A little over the most that Lambda allows.
 const INVOCATION: Duration = Duration::from_secs(910);
-
-pub struct Stack {
-    pub parameters: BTreeMap<String, String>,
-    pub outputs: BTreeMap<String, String>,
-}
 
 pub struct Function {
     pub arn: String,
@@ -33,24 +28,6 @@ struct Reply {
 }
 
 impl Stack {
-    pub async fn find(config: &SdkConfig, name: &str) -> Result<Option<Self>> {
-        let reply = aws_sdk_cloudformation::Client::new(config).describe_stacks().stack_name(name).send().await;
-        // The service has no code for this.
-        if reply.as_ref().is_err_and(|error| error.message().is_some_and(|it| it.contains("does not exist"))) {
-            return Ok(None);
-        }
-        let reply = reply.during("cloudformation:DescribeStacks")?;
-        let pair = |key: Option<&str>, value: Option<&str>| Some((key?.to_owned(), value?.to_owned()));
-        Ok(reply.stacks().first().map(|stack| Self {
-            parameters: stack
-                .parameters()
-                .iter()
-                .filter_map(|it| pair(it.parameter_key(), it.parameter_value()))
-                .collect(),
-            outputs: stack.outputs().iter().filter_map(|it| pair(it.output_key(), it.output_value())).collect(),
-        }))
-    }
-
     pub fn output(&self, name: &str) -> Result<&str> {
         let absent = || Failure::new(format!("the stack has no output {name}; finish or repeat `make deploy`"));
         self.outputs.get(name).map(String::as_str).ok_or_else(absent)

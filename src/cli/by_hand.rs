@@ -1,0 +1,107 @@
+//! What the repairs of stacks and NodeClaims share. The function has no step for either, so a person's is made here.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{Exit, session::Session, terminal};
+use crate::{
+    engine::{Preview, Previews},
+    failure,
+    owner::Owner,
+    report::{Finding, Outcome, Rule, review},
+    state::Claim,
+};
+
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+/// Drift that a person may repair, as it was shown to them.
+pub struct Shown<'a> {
+    pub session: &'a Session,
+    pub owner: &'a Owner,
+    pub findings: Vec<Finding>,
+    pub exit: Exit,
+}
+
+impl<'a> Shown<'a> {
+    /// Prints the audit. `Err` with the exit code if there is nothing to repair.
+    pub async fn of(session: &'a Session, owner: &'a Owner) -> Result<Result<Self, Exit>> {
+        let previews = Previews { owners: vec![session.preview_one(owner).await?], unowned: Vec::new() };
+        terminal::print(&review::text(&previews))?;
+        let (exit, findings) = (Exit::after(&previews.owners[0].findings), drift_in(&previews.owners[0]));
+        let shown = Self { session, owner, findings, exit };
+        match shown.objection().await? {
+            Some(objection) => terminal::note(&objection),
+            None if shown.findings.is_empty() => terminal::note("There is nothing that undrift can repair."),
+            None => return Ok(Ok(shown)),
+        }
+        Ok(Err(exit))
+    }
+
+    pub fn is_agreed(&self, question: &str, yes: bool) -> Result<bool> {
+        let is_agreed = yes || terminal::confirm(question)?;
+        if !is_agreed {
+            terminal::note("Nothing was written.");
+        }
+        Ok(is_agreed)
+    }
+
+    /// Journals `steps` and makes the write under the owner's lock, unless the drift or the controls have changed.
+    pub async fn write(&self, steps: Vec<String>, write: impl Future<Output = failure::Result<()>>) -> Result<bool> {
+        let (session, owner, store) = (self.session, self.owner, &self.session.engines.store);
+        let values = |findings: &[Finding]| Vec::from_iter(findings.iter().map(|it| (it.id.clone(), it.differences.clone())));
+        if values(&drift_in(&session.preview_one(owner).await?)) != values(&self.findings) {
+            terminal::note("The drift has changed since it was shown, so nothing was written. Run this again.");
+            return Ok(false);
+        }
+        let lock = store.await_lock(owner, Claim::Yield, LOCK_WAIT, session.clock()).await?;
+        let mut lock = lock.context("the function is still at work on it; run this again")?;
+        let writing = async {
+            if let Some(objection) = self.objection().await? {
+                terminal::note(&objection);
+                return Ok(false);
+            }
+            let begun = self.ended(Outcome::Deferred, "repair begun").await?;
+            store.journal_plan(owner, session.clock().now(), steps, begun).await?;
+            lock.extend().await?;
+            write.await?;
+            anyhow::Ok(true)
+        };
+        let written = writing.await;
+        lock.leave().await?;
+        written
+    }
+
+    /// The findings as the person's repair has left them.
+    pub async fn ended(&self, outcome: Outcome, reason: &str) -> Result<Vec<Finding>> {
+        let (rule, now) = (Rule::of_person(&self.session.identity().await?), self.session.clock().now());
+        let end = |it: &Finding| Finding {
+            repaired_at: (outcome == Outcome::Repaired).then_some(now),
+            ..it.clone().ending_in(outcome, reason).under(rule.clone())
+        };
+        Ok(self.findings.iter().map(end).collect())
+    }
+
+    pub async fn tell(&self, findings: &[Finding]) -> Result<()> {
+        let Session { engines, settings, .. } = self.session;
+        terminal::print(&findings.iter().map(review::ending).collect::<String>())?;
+        Ok(engines.store.tell(self.owner, self.session.clock().now(), findings, &settings.channels()).await?)
+    }
+
+    async fn objection(&self) -> Result<Option<String>> {
+        let clock = self.session.clock();
+        let controls = self.session.engines.control.peek(clock).await?;
+        let hold = controls.holds_over(self.owner).find(|hold| !hold.has_expired(clock.now()));
+        let freeze = controls.policy.as_ref().ok().and_then(|policy| {
+            let shortfall = |class| controls.spent.shortfall(policy, controls.owners, (self.owner, class), clock.now());
+            self.findings.iter().filter_map(|it| shortfall(it.class?)).find(|it| it.is_freeze)
+        });
+        let bad_policy = controls.policy.as_ref().err().map(ToString::to_string);
+        let why = hold.map(|hold| format!("{hold} covers it")).or(freeze.map(|it| it.reason)).or(bad_policy);
+        Ok(why.map(|why| format!("Nothing was written: {why}.")))
+    }
+}
+
+pub fn drift_in(preview: &Preview) -> Vec<Finding> {
+    preview.findings.iter().filter(|finding| finding.drift.is_some()).cloned().collect()
+}
