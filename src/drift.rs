@@ -91,7 +91,8 @@ pub enum Class {
 
 impl Class {
     /// Those that the function repairs.
-    pub const REPAIRED: [Self; 6] = [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
+    pub const REPAIRED: [Self; 6] =
+        [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
 }
 
 impl fmt::Display for Class {

@@ -34,8 +34,8 @@ impl Engines {
         let lattice = Lattice::new(&paced, cluster.clone(), settings);
         let accelerators = Accelerators::new(&paced, cluster.clone(), settings);
         Self {
-            lattice: Engine::new(lattice, &store, &control, &pace, settings),
-            accelerators: Engine::new(accelerators, &store, &control, &pace, settings),
+            lattice: Engine::new(lattice, &store, &control, settings),
+            accelerators: Engine::new(accelerators, &store, &control, settings),
             audits: Audits::new(settings, config, cluster, &store, &control),
             store,
             control,

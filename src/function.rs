@@ -134,7 +134,12 @@ impl Function {
                 false => (accelerators(clock.part(0.5)).await, lattice(clock).await),
                 true => (lattice(clock.part(0.8)).await, accelerators(clock).await),
             };
-            Ok(first?.and(second?))
+            let swept = first?.and(second?);
+            // Drift detection can go on for minutes.
+            if self.engines.audits.stacks.domain.is_on() && !swept.findings.is_empty() {
+                self.notify(began, clock).await;
+            }
+            Ok(swept)
         };
         let ((), swept, audited) = futures::join!(warning, sweeping, self.engines.audits.sweep(start, clock));
         let mut report = report.and(swept?).and(audited?);
@@ -147,7 +152,8 @@ impl Function {
         let domains = Vec::from_iter(DOMAINS.into_iter().chain(self.engines.audits.domains()));
         let unknown = standing.total(&domains, |cycle| cycle.unknown_owners);
         report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
-        let oldest = DOMAINS.iter().map(|domain| standing.cycles.get(*domain).map(|cycle| cycle.started_at)).min().flatten();
+        let oldest =
+            DOMAINS.iter().map(|domain| standing.cycles.get(*domain).map(|cycle| cycle.started_at)).min().flatten();
         report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
         Ok(report)
     }

@@ -4,7 +4,7 @@ use std::{
     num::NonZeroU32,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -27,7 +27,6 @@ const HIGHEST_PRICE: usize = 4 * PRICE;
 #[derive(Clone, Debug)]
 pub struct Pace {
     limiter: Arc<RateLimiter>,
-    engaged: Arc<AtomicBool>,
     price: Arc<AtomicUsize>,
 }
 
@@ -40,7 +39,7 @@ impl Pace {
             .refill(batch as usize * PRICE)
             .max(batch as usize * PRICE * 2)
             .build();
-        Self { limiter: Arc::new(limiter), engaged: Arc::default(), price: Arc::new(PRICE.into()) }
+        Self { limiter: Arc::new(limiter), price: Arc::new(PRICE.into()) }
     }
 
     /// A configuration whose requests, retries included, count against the cap.
@@ -48,20 +47,19 @@ impl Pace {
         let inner = config.http_client().expect("config_loader sets a client");
         config.to_builder().http_client(Paced { inner, pace: self.clone() }).build()
     }
-
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        self.engaged.store(true, Ordering::Relaxed);
-        let _until_done_or_dropped = Engaged(&self.engaged);
-        work.await
-    }
 }
 
-struct Engaged<'a>(&'a AtomicBool);
+tokio::task_local! {
+    static IS_CAPPED: bool;
+}
 
-impl Drop for Engaged<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, Ordering::Relaxed);
-    }
+/// Runs `work` under the cap, or free of it. The innermost choice holds, and outside any there is no cap.
+pub fn capped<T>(is_capped: bool, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    IS_CAPPED.scope(is_capped, work)
+}
+
+pub fn is_capped() -> bool {
+    IS_CAPPED.try_get().unwrap_or(false)
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +79,7 @@ impl HttpConnector for Paced<SharedHttpConnector> {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let Self { inner, pace } = self.clone();
         HttpConnectorFuture::new(async move {
-            if pace.engaged.load(Ordering::Relaxed) {
+            if is_capped() {
                 pace.limiter.acquire(pace.price.load(Ordering::Relaxed)).await;
             }
             let response = inner.call(request).await?;
@@ -131,9 +129,10 @@ mod tests {
         let pace = Pace::new(NonZeroU32::new(20).unwrap());
         let mut seconds = Vec::new();
         for status in [200, 429, 200, 200] {
-            seconds.push(pace.during(seconds_for_200_calls(&pace, status)).await);
+            seconds.push(capped(true, seconds_for_200_calls(&pace, status)).await);
         }
         assert_eq!(seconds, [10, 40, 25, 10]);
         assert_eq!(seconds_for_200_calls(&pace, 429).await, 0, "outside a sweep");
+        assert_eq!(capped(true, capped(false, seconds_for_200_calls(&pace, 200))).await, 0, "for an event within one");
     }
 }

@@ -158,7 +158,7 @@ impl EnvFile<'_> {
 
 /// Quotes would suit a shell and confuse a program that splits at `=`, so values must need none.
 fn check_unquoted(name: &str, value: &str) -> anyhow::Result<()> {
-    const PUNCTUATION: &str = "_-+=:,./@%";
+    const PUNCTUATION: &str = "_-+=:,./@%*";
     ensure!(
         value.chars().all(|it| it.is_alphanumeric() || PUNCTUATION.contains(it)),
         "{name} is {value:?}, but a value in the env file may hold only letters, digits and {PUNCTUATION}"

@@ -32,12 +32,10 @@ pub struct Audits {
 impl Audits {
     pub fn new(settings: &Settings, config: &SdkConfig, cluster: &Cluster, store: &Store, control: &Control) -> Self {
         // They sweep beside the others, and take nothing from the same quotas.
-        let pace = || Pace::new(settings.call_rate);
-        let stacks_pace = pace();
-        let stacks = Stacks::new(&stacks_pace.applied_to(config), cluster.clone(), settings);
+        let stacks = Stacks::new(&Pace::new(settings.call_rate).applied_to(config), cluster.clone(), settings);
         Self {
-            stacks: Engine::new(stacks, store, control, &stacks_pace, settings),
-            nodes: Engine::new(NodeClaims::new(cluster.clone(), settings), store, control, &pace(), settings),
+            stacks: Engine::new(stacks, store, control, settings),
+            nodes: Engine::new(NodeClaims::new(cluster.clone(), settings), store, control, settings),
         }
     }
 

@@ -8,8 +8,7 @@ use super::{
     Exit,
     arguments::{Adopt, AdoptFormat},
     session::Session,
-    stacks,
-    terminal,
+    stacks, terminal,
 };
 use crate::{
     adoption::{Adoption, Draft, Left},
@@ -20,7 +19,7 @@ use crate::{
     report::{
         Outcome, history,
         review::{BOLD, FAINT, GREEN, RED},
-        text::{bare, plain},
+        text::{bare, plain, plain_json},
     },
     trigger::Service,
 };
@@ -32,18 +31,23 @@ pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
         ensure!(change.is_none(), "a stack's drift is never reverted unasked, so leave out --change");
         return Box::pin(stacks::adopt(session, &owner, arguments)).await;
     }
-    ensure!(arguments.resource.is_none() && arguments.output_dir.is_none(), "--resource and --output-dir are for a stack");
+    ensure!(
+        arguments.resource.is_none() && arguments.output_dir.is_none(),
+        "--resource and --output-dir are for a stack"
+    );
     let adoption =
         with_engine!(session.engines, Service::of(owner.kind), |engine| adoption(session, engine, &owner, change))?;
     let Adoption { drafts, left, notes } = &adoption;
     terminal::print(&match arguments.output {
         AdoptFormat::Diff => drafts.iter().map(diff).collect::<Result<String>>()?,
         AdoptFormat::Kubectl => {
-            drafts.iter().map(|it| command(it, session.context.as_deref())).collect::<Result<String>>()?
+            let kubectl = session.kubectl().await?;
+            drafts.iter().map(|it| command(it, &kubectl)).collect::<Result<String>>()?
         }
         AdoptFormat::Json => {
             let edits = Vec::from_iter(drafts.iter().map(edit));
-            format!("{:#}\n", json!({"version": 1, "owner": owner, "edits": edits, "left": left, "notes": notes}))
+            let all = json!({"version": 1, "owner": owner, "edits": edits, "left": left, "notes": notes});
+            plain_json(&format!("{all:#}\n"))
         }
     })?;
 
@@ -73,7 +77,7 @@ async fn adoption<D: Inspect>(
         Declared::SetAside { reason, .. } => bail!("cannot compare {owner}: {reason}"),
         Declared::Wants(wants) => wants,
     };
-    let (sight, preview) = engine.sight(owner, wants, session.clock()).await?;
+    let (sight, preview) = engine.sight_without_policy(owner, wants, session.clock()).await?;
     if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
         bail!("cannot compare {owner}: {}", unknown.reason);
     }
@@ -132,14 +136,12 @@ fn diff(draft: &Draft) -> Result<String> {
     Ok(coloured.collect())
 }
 
-fn command(draft: &Draft, context: Option<&str>) -> Result<String> {
+fn command(draft: &Draft, kubectl: &[String]) -> Result<String> {
     let kubectl = |words: &[&str]| {
-        let context = context.into_iter().flat_map(|name| ["--context", name]);
-        shlex::try_join(["kubectl"].into_iter().chain(context).chain(words.iter().copied()))
-            .context("it cannot be quoted")
+        shlex::try_join(kubectl.iter().map(String::as_str).chain(words.iter().copied())).context("it cannot be quoted")
     };
     let Some(before) = &draft.before else {
-        let object = draft.after.to_string();
+        let object = plain_json(&draft.after.to_string());
         return Ok(format!("printf %s {} | {}\n", shlex::try_quote(&object)?, kubectl(&["create", "-f", "-"])?));
     };
     let [kind, namespace, name] = kind_and_names(draft);
@@ -148,6 +150,6 @@ fn command(draft: &Draft, context: Option<&str>) -> Result<String> {
     // The patch goes by position, so it must not meet another object or a later edit of this one.
     let guards = ["uid", "generation"]
         .map(|it| json!({"op": "test", "path": format!("/metadata/{it}"), "value": before["metadata"][it]}));
-    let patch = Value::from_iter(guards.into_iter().chain(draft.patch.iter().map(json))).to_string();
+    let patch = plain_json(&Value::from_iter(guards.into_iter().chain(draft.patch.iter().map(json))).to_string());
     Ok(kubectl(&["-n", &namespace, "patch", &resource, &name, "--type", "json", "-p", &patch])? + "\n")
 }

@@ -89,7 +89,7 @@ pub enum PolicyCommand {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Selection {
     /// [default: every owner]
     pub owner: Option<String>,

@@ -13,6 +13,7 @@ use crate::{
     state::Claim,
 };
 
+pub const CHANGED: &str = "It has changed since it was shown, so nothing was written. Run this again.";
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Drift that a person may repair, as it was shown to them.
@@ -49,14 +50,15 @@ impl<'a> Shown<'a> {
     /// Journals `steps` and makes the write under the owner's lock, unless the drift or the controls have changed.
     pub async fn write(&self, steps: Vec<String>, write: impl Future<Output = failure::Result<()>>) -> Result<bool> {
         let (session, owner, store) = (self.session, self.owner, &self.session.engines.store);
-        let values = |findings: &[Finding]| Vec::from_iter(findings.iter().map(|it| (it.id.clone(), it.differences.clone())));
-        if values(&drift_in(&session.preview_one(owner).await?)) != values(&self.findings) {
-            terminal::note("The drift has changed since it was shown, so nothing was written. Run this again.");
-            return Ok(false);
-        }
+        let values =
+            |findings: &[Finding]| Vec::from_iter(findings.iter().map(|it| (it.id.clone(), it.differences.clone())));
         let lock = store.await_lock(owner, Claim::Yield, LOCK_WAIT, session.clock()).await?;
         let mut lock = lock.context("the function is still at work on it; run this again")?;
         let writing = async {
+            if values(&drift_in(&session.preview_one(owner).await?)) != values(&self.findings) {
+                terminal::note(CHANGED);
+                return Ok(false);
+            }
             if let Some(objection) = self.objection().await? {
                 terminal::note(&objection);
                 return Ok(false);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Exit, arguments::Explain, session::Session, terminal};
 use crate::{
     drift::Class,
-    engine::{Declared, Engine, Show, Outline, Wants},
+    engine::{Declared, Engine, Outline, Show, Wants},
     engines::with_engine_of,
     owner::{Owner, OwnerKind},
     policy::{Action, Controls, Mode, Policy},

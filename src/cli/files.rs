@@ -16,7 +16,13 @@ const MAX_BYTES: u64 = 64 << 20;
 pub fn check_policy(path: &Path) -> Result<Exit> {
     let text = read(path)?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap_or_default();
-    let checked = match documents.iter().find(|it| it["kind"] == "ConfigMap") {
+    let config_maps = || documents.iter().filter(|it| it["kind"] == "ConfigMap");
+    // What it leaves out may come from kubectl's flags or from Kustomize.
+    let may_be = |it: &Value, key: &str, wanted: &str| it["metadata"][key].as_str().is_none_or(|it| it == wanted);
+    let checked = match config_maps().find(|it| may_be(it, "namespace", "undrift") && may_be(it, "name", "policy")) {
+        None if config_maps().next().is_some() => {
+            Err("undrift reads only the ConfigMap named policy in the namespace undrift".to_owned())
+        }
         None => Policy::parse(&text),
         Some(config_map) => match config_map["data"][POLICY_KEY].as_str() {
             Some(inner) => Policy::parse(inner).map_err(|error| format!("within {POLICY_KEY}, {error}")),

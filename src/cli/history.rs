@@ -8,7 +8,7 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::report::history;
+use crate::report::{history, text::plain_json};
 
 pub async fn run(session: &Session, History { owner, since, actor, output }: &History) -> Result<Exit> {
     let owner = owner.as_deref().map(|text| session.owner(text)).transpose()?;
@@ -29,7 +29,7 @@ pub async fn run(session: &Session, History { owner, since, actor, output }: &Hi
     }
     terminal::print(&match output {
         HistoryFormat::Text => history::text(&events),
-        HistoryFormat::Jsonl => history::json_lines(&events),
+        HistoryFormat::Jsonl => plain_json(&history::json_lines(&events)),
         HistoryFormat::Csv => history::csv(&events),
     })?;
     Ok(Exit::Fine)

@@ -16,7 +16,10 @@ use crate::{
     control::{Command, Words},
     owner::{Owner, OwnerKind},
     policy::Scope,
-    report::{Report, text::plain},
+    report::{
+        Report,
+        text::{plain, plain_json},
+    },
 };
 
 /// A hold must not wait long for a cluster that may be down.
@@ -57,7 +60,9 @@ pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
         });
     }
     match output {
-        TextOrJson::Json => terminal::print(&(serde_json::to_string_pretty(&Report::answering(None, holds))? + "\n"))?,
+        TextOrJson::Json => {
+            terminal::print(&(plain_json(&serde_json::to_string_pretty(&Report::answering(None, holds))?) + "\n"))?
+        }
         TextOrJson::Text if holds.is_empty() => terminal::note("There are no holds."),
         TextOrJson::Text => {
             let rows = holds.into_iter().map(|hold| {

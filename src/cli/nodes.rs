@@ -2,8 +2,15 @@
 
 use anyhow::Result;
 
-use super::{Exit, arguments::Repair, by_hand::Shown, session::Session, terminal};
+use super::{
+    Exit,
+    arguments::Repair,
+    by_hand::{CHANGED, Shown},
+    session::Session,
+    terminal,
+};
 use crate::{
+    audits::nodes::Live,
     engine::{Declared, Domain, Wants},
     owner::Owner,
     report::{Outcome, text::plain},
@@ -20,21 +27,43 @@ pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. 
         Err(exit) => return Ok(exit),
     };
     let Some(live) = claims.examine(&claim).await? else { return Ok(shown.exit) };
-    let tenants = session.engines.lattice.domain.owners_with_targets_on(&live.node).await?;
-    let tenants = if tenants.is_empty() { "none".to_owned() } else { Vec::from_iter(tenants.iter().map(Owner::to_string)).join(", ") };
-    let mut lines = live.blockers_in_words(session.clock().now());
-    lines.push(format!("Routes and exports with targets on {}: {tenants}", live.node));
-    lines.push("Deleting it passes over budgets and the node's annotation. The drain still waits for blocking pods".to_owned());
-    terminal::print(&lines.iter().map(|line| format!("{}.\n", plain(line))).collect::<String>())?;
+    let stakes = stakes_of(session, &live).await?;
+    terminal::print(&stakes)?;
 
     if live.deleted_at.is_some() {
         terminal::note("It is already being deleted.");
         return Ok(shown.exit);
     }
-    let question = format!("Delete {owner}, and with it the node?");
-    if *dry_run || !shown.is_agreed(&question, *yes)? || !shown.write(vec![format!("delete {owner}")], claims.delete(&claim)).await? {
+    if *dry_run || !shown.is_agreed(&format!("Delete {owner}, and with it the node?"), *yes)? {
         return Ok(shown.exit);
     }
-    shown.tell(&shown.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?).await?;
+    let Some(live) = claims.examine(&claim).await? else { return Ok(shown.exit) };
+    if stakes_of(session, &live).await? != stakes {
+        terminal::note(CHANGED);
+        return Ok(shown.exit);
+    }
+    if !shown.write(vec![format!("delete {owner}")], claims.delete(&claim)).await? {
+        return Ok(shown.exit);
+    }
+    shown
+        .tell(&shown.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?)
+        .await?;
     Ok(Exit::Fine)
+}
+
+/// What a person has to know before they delete the node.
+async fn stakes_of(session: &Session, live: &Live) -> Result<String> {
+    let tenants = session.engines.lattice.domain.owners_with_targets_on(&live.node).await?;
+    let tenants = match tenants.is_empty() {
+        true => "none".to_owned(),
+        false => Vec::from_iter(tenants.iter().map(Owner::to_string)).join(", "),
+    };
+    let drain = match &live.grace_period {
+        Some(period) => format!("Pods that still block the drain after {period} are killed"),
+        None => "The drain still waits for blocking pods".to_owned(),
+    };
+    let mut lines = live.blockers_in_words(session.clock().now());
+    lines.push(format!("Routes and exports with targets on {}: {tenants}", live.node));
+    lines.push(format!("Deleting it passes over budgets and the node's annotation. {drain}"));
+    Ok(lines.iter().map(|line| format!("{}.\n", plain(line))).collect())
 }

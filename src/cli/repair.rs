@@ -1,5 +1,7 @@
 //! `undrift repair`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Exit, arguments::Repair, nodes, session::Session, stacks, terminal};
@@ -7,7 +9,7 @@ use crate::{
     control::Command,
     engine::Preview,
     engines::with_engine,
-    owner::OwnerKind,
+    owner::{Owner, OwnerKind},
     report::{Finding, Outcome, review, text::counted},
     trigger::Service,
 };
@@ -21,6 +23,7 @@ pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
 }
 
 async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
+    let stopped = stopped_owners(session).await?;
     let previews = session.preview(selection).await?;
     terminal::print(&review::text(&previews))?;
     let as_found = Exit::after(&review::report(&previews).findings);
@@ -32,7 +35,11 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
         selection.owner.is_none() && selection.selector.is_none() && session.chosen_namespace(selection).is_none();
     let stop = session.engines.control.peek(session.clock()).await?.stop;
     let mut all = previews.owners.iter().flat_map(|it| &it.findings).chain(&previews.unowned);
-    let was_all_read = all.all(|it| it.outcome != Outcome::Unknown || OwnerKind::AUDITED.contains(&it.owner.kind));
+    let is_unseen = |it: &Finding| match it.outcome {
+        Outcome::Unknown => !OwnerKind::AUDITED.contains(&it.owner.kind),
+        _ => it.is_interim() && it.drift.is_none() && stopped.contains(&it.owner),
+    };
+    let was_all_read = !all.any(is_unseen);
     let clears_stop = stop.is_some() && is_everything && was_all_read;
     if let Some(stop) = &stop {
         terminal::note(&format!("There is a mass-drift stop: {}.", stop.cause));
@@ -73,9 +80,23 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
         terminal::note("Run this again for the owners that were waiting for what has been rebuilt.");
     }
     if clears_stop && Exit::after(&findings) != Exit::Error && !findings.iter().any(Finding::is_interim) {
-        let command = Command::Resume { by: by.try_into().map_err(anyhow::Error::msg)? };
-        let reply = session.engines.control.carry_out(command, session.clock().now()).await?;
-        terminal::note(&reply.message.unwrap_or_default());
+        clear_stop(session, &stopped, by).await?;
     }
     Ok(Exit::after(others.iter().flat_map(|it| &it.findings).chain(&previews.unowned).chain(&findings)))
+}
+
+async fn stopped_owners(session: &Session) -> Result<BTreeSet<Owner>> {
+    let stops = session.engines.store.standing().await?.stops.into_values();
+    Ok(stops.filter(|stop| stop.cleared_by.is_none()).flat_map(|stop| stop.owners).collect())
+}
+
+async fn clear_stop(session: &Session, shown: &BTreeSet<Owner>, by: String) -> Result<()> {
+    if !stopped_owners(session).await?.is_subset(shown) {
+        terminal::note("The stop now covers drift that you have not seen, so it stays. Run this again.");
+        return Ok(());
+    }
+    let command = Command::Resume { by: by.try_into().map_err(anyhow::Error::msg)? };
+    let reply = session.engines.control.carry_out(command, session.clock().now()).await?;
+    terminal::note(&reply.message.unwrap_or_default());
+    Ok(())
 }

@@ -1,9 +1,14 @@
 //! `undrift replay`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Exit, arguments::Replay, session::Session, terminal};
+use super::{
+    Exit,
+    arguments::{Replay, Selection},
+    session::Session,
+    terminal,
+};
 use crate::{
     change::Change,
     engine::{Previews, Rehearsal},
@@ -16,6 +21,7 @@ use crate::{
 };
 
 pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payloads: Vec<Value>) -> Result<Exit> {
+    ensure!(session.namespace.is_none(), "a file is replayed whole, so leave -n out");
     // All are read before any is sent.
     let (mut changes, mut dropped) = (Vec::new(), Vec::new());
     for (payload, number) in payloads.into_iter().zip(1..) {
@@ -62,13 +68,14 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
 async fn rehearse(session: &Session, service: Service, change: &Change) -> Result<(String, Exit)> {
     Ok(match with_engine!(session.engines, service, |engine| engine.rehearse(change, session.clock()))? {
         Rehearsal::Foreign => ("It is about a resource that is not this cluster's.\n".to_owned(), Exit::Fine),
-        Rehearsal::Lost => (
-            "It leads to no owner, so the function would check them all, as `undrift audit` does.\n".to_owned(),
-            Exit::Fine,
-        ),
-        Rehearsal::Owners(owners) => {
-            let previews = Previews { owners, unowned: Vec::new() };
-            (review::text(&previews), Exit::after(&review::report(&previews).findings))
+        Rehearsal::Lost => {
+            let (text, exit) = shown(&session.preview(&Selection::default()).await?);
+            (format!("It leads to no owner, so the function would check them all.\n{text}"), exit)
         }
+        Rehearsal::Owners(owners) => shown(&Previews { owners, unowned: Vec::new() }),
     })
+}
+
+fn shown(previews: &Previews) -> (String, Exit) {
+    (review::text(previews), Exit::after(&review::report(previews).findings))
 }

@@ -31,15 +31,18 @@ impl Session {
         }
         let default = if kind.has_namespaces() { &self.default_namespace } else { "" };
         let owner = Owner::new(kind, namespace.unwrap_or(default), name);
-        Scope::try_from(owner.to_string())
-            .ok()
-            .with_context(|| format!("nothing can be called {text:?}"))?;
+        Scope::try_from(owner.to_string()).ok().with_context(|| format!("nothing can be called {text:?}"))?;
         Ok(owner)
     }
 
     pub fn scope(&self, text: &str) -> Result<Scope> {
         match text.split_once('/') {
-            None | Some(("namespace", _)) => Scope::try_from(text.to_owned()).map_err(anyhow::Error::msg),
+            None | Some(("namespace", _)) => {
+                if let Some(flag) = self.namespace.as_ref().filter(|flag| text != format!("namespace/{flag}")) {
+                    bail!("-n does not narrow {text}; write namespace/{flag}, or leave -n out");
+                }
+                Scope::try_from(text.to_owned()).map_err(anyhow::Error::msg)
+            }
             Some(_) => self.owner(text).map(Scope::Owner),
         }
     }
@@ -66,7 +69,11 @@ impl Session {
 
     pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
         let names = all.iter().map(Owner::to_string);
-        let place = if owner.kind == OwnerKind::Stack { self.region.clone() } else { format!("the cluster {}", self.settings.cluster) };
+        let place = if owner.kind == OwnerKind::Stack {
+            self.region.clone()
+        } else {
+            format!("the cluster {}", self.settings.cluster)
+        };
         anyhow!("there is no {owner} in {place}{}", suggestion(&owner.to_string(), names))
     }
 
@@ -112,10 +119,7 @@ impl Session {
         drop(bar);
         if all.owners.is_empty() && all.unowned.is_empty() {
             // A gate that checks nothing would pass for ever.
-            ensure!(
-is_whole,
-                "no owner matches; check -n and -l"
-            );
+            ensure!(is_whole, "no owner matches; check -n and -l");
             terminal::warning("the cluster has no object that either controller looks after");
         }
         Ok(all)

@@ -1,6 +1,6 @@
 //! From flags, variables and files to one cluster, its AWS account and its stack.
 
-use std::{collections::BTreeMap, env, time::Duration};
+use std::{collections::BTreeMap, env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_config::{Region, SdkConfig};
@@ -43,8 +43,8 @@ pub struct Session {
     pub namespace: Option<String>,
     /// For an owner that is written without one.
     pub default_namespace: String,
-    /// The kubeconfig's context for this cluster, if the person named one.
-    pub context: Option<String>,
+    /// What `--kubeconfig` says.
+    kubeconfig: Option<PathBuf>,
 }
 
 impl Session {
@@ -63,6 +63,10 @@ impl Session {
         let region = config.region().context("no Region is set; pass --region or set AWS_REGION")?.to_string();
 
         // Variables that were set for one cluster must not lead another's repairs to its table.
+        ensure!(
+            in_variable.is_some() || variable("UNDRIFT_TABLE").is_none(),
+            "UNDRIFT_TABLE does not say which cluster's table it is; set UNDRIFT_CLUSTER too"
+        );
         let own = |key: &str| variable(key).filter(|_| in_variable.as_ref().is_none_or(|it| *it == name));
         let stack_name = connection.stack.clone().or(own("UNDRIFT_STACK")).unwrap_or_else(|| usual_stack(&name));
         let deployed = match own("UNDRIFT_TABLE") {
@@ -94,8 +98,8 @@ impl Session {
             settings.table = None;
             engines = Engines::new(&settings, &config, &cluster);
         }
-        let (namespace, context) = (connection.namespace.clone(), connection.context.clone());
-        Ok(Self { config, region, settings, stack_name, cluster, engines, namespace, default_namespace, context })
+        let (namespace, kubeconfig) = (connection.namespace.clone(), connection.kubeconfig.clone());
+        Ok(Self { config, region, settings, stack_name, cluster, engines, namespace, default_namespace, kubeconfig })
     }
 
     pub fn clock(&self) -> Clock {
@@ -116,6 +120,22 @@ impl Session {
         })?;
         let function = stack.function(config).await?;
         Ok((stack, function))
+    }
+
+    /// kubectl, with the flags that lead it here whatever the current context is.
+    pub async fn kubectl(&self) -> Result<Vec<String>> {
+        let (name, region) = (&self.settings.cluster, &self.region);
+        let context = match self.cluster.context().await? {
+            Some(context) => context,
+            None => {
+                terminal::note(&format!(
+                    "First run: aws eks update-kubeconfig --name {name} --region {region} --alias {name}.{region}"
+                ));
+                format!("{name}.{region}")
+            }
+        };
+        let file = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".to_owned(), path.display().to_string()]);
+        Ok(["kubectl".to_owned(), "--context".to_owned(), context].into_iter().chain(file).collect())
     }
 
     /// The flags that lead here from any shell.

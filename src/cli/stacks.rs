@@ -43,9 +43,11 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
     let status = api.next_update(&stack).await?;
     let after = session.preview_one(owner).await?;
     drop(bar);
-    let (left, mut findings) = (drift_in(&after), shown.ended(Outcome::Repaired, "CloudFormation no longer finds it").await?);
+    let (left, mut findings) =
+        (drift_in(&after), shown.ended(Outcome::Repaired, "CloudFormation no longer finds it").await?);
     for finding in &mut findings {
-        let is_unchecked = |it: &Finding| it.outcome == Outcome::Unknown && (it.resource.is_none() || it.id == finding.id);
+        let is_unchecked =
+            |it: &Finding| it.outcome == Outcome::Unknown && (it.resource.is_none() || it.id == finding.id);
         let (outcome, reason) = if left.iter().any(|it| it.resource == finding.resource) {
             (Outcome::Failed, format!("the stack is {status}, and the resource still differs"))
         } else if after.findings.iter().any(is_unchecked) {
@@ -64,15 +66,18 @@ async fn offer(shown: &Shown<'_>, change_set: &ChangeSet, Repair { yes, dry_run,
     let api = &shown.session.engines.audits.stacks.domain.api;
     let steps = api.steps_of(change_set).await?;
     let lines: String = steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step))).collect();
-    terminal::print(&format!("The change set reverts the whole stack, drift that the policy ignores included:\n{lines}"))?;
+    terminal::print(&format!(
+        "The change set reverts the whole stack, drift that the policy ignores included:\n{lines}"
+    ))?;
     Ok(!dry_run
         && shown.is_agreed(&format!("Execute it on {}?", shown.owner), *yes)?
         && shown.write(steps, api.execute(change_set)).await?)
 }
 
 pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Result<Exit> {
-    let name = (arguments.resource.as_deref())
-        .with_context(|| format!("give --resource and a logical id; `undrift audit {owner}` shows those that differ"))?;
+    let name = (arguments.resource.as_deref()).with_context(|| {
+        format!("give --resource and a logical id; `undrift audit {owner}` shows those that differ")
+    })?;
     let (api, stack) = (&session.engines.audits.stacks.domain.api, find(session, owner).await?);
     let adoption = match Template::read(api.template(&stack.id).await?, &stack, name) {
         Ok(template) => template.adopt(&stack, &api.detect_one(&stack.id, name).await?, &session.region),
@@ -91,7 +96,8 @@ pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Resul
     };
 
     let folder = arguments.output_dir.clone().unwrap_or_else(|| PathBuf::from(format!("adopt-{}-{name}", stack.name)));
-    let cannot_write = || format!("cannot write to {}; give --output-dir a folder that is new or empty", folder.display());
+    let cannot_write =
+        || format!("cannot write to {}; give --output-dir a folder that is new or empty", folder.display());
     fs::create_dir_all(&folder).with_context(cannot_write)?;
     // A half-run adoption needs the files that it began with.
     anyhow::ensure!(folder.read_dir().with_context(cannot_write)?.next().is_none(), cannot_write());
@@ -99,7 +105,10 @@ pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Resul
         fs::write(folder.join(file), text).with_context(cannot_write)?;
         terminal::print(&format!("{}\n", folder.join(file).display()))?;
     }
-    terminal::note(&format!("Nothing has changed in AWS. Read them, and then run: sh {}", folder.join("adopt.sh").display()));
+    terminal::note(&format!(
+        "Nothing has changed in AWS. Read them, and then run: sh {}",
+        folder.join("adopt.sh").display()
+    ));
     adoption.notes.iter().for_each(|note| terminal::note(note));
     Ok(Exit::Fine)
 }

@@ -17,7 +17,7 @@ pub struct Contexts {
 
 pub struct Context<'a> {
     file: &'a Kubeconfig,
-    name: &'a str,
+    pub name: &'a str,
     namespace: Option<&'a str>,
     cluster_name: &'a str,
     cluster: &'a Cluster,

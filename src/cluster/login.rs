@@ -39,6 +39,8 @@ pub struct Facts {
 pub struct Session {
     pub client: kube::Client,
     pub facts: Facts,
+    /// The one in a person's kubeconfig that leads to the cluster.
+    pub context: Option<String>,
     /// Wall-clock time, which goes on while Lambda freezes the process.
     opened: SystemTime,
 }
@@ -65,7 +67,7 @@ impl Login {
 
     #[cfg(test)]
     pub fn already_in(self, client: kube::Client, facts: Facts) -> Self {
-        Self { session: Mutex::new(Some(Session { client, facts, opened: SystemTime::now() })), ..self }
+        Self { session: Mutex::new(Some(Session { client, facts, context: None, opened: SystemTime::now() })), ..self }
     }
 
     pub async fn session(&self) -> Result<Session> {
@@ -100,7 +102,9 @@ impl Login {
         let client = self.client(endpoint, authority, opened).await.map_err(|error| {
             Failure::new(format!("cannot log in to the EKS cluster {name} ({})", with_causes(&*error)))
         })?;
-        Ok(Session { client, facts, opened })
+        let context =
+            self.contexts.as_ref().and_then(|it| Some(it.leading_to(endpoint, authority).ok()??.name.to_owned()));
+        Ok(Session { client, facts, context, opened })
     }
 
     async fn client(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Client, AnyError> {

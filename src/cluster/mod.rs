@@ -94,6 +94,10 @@ impl Cluster {
         Ok(self.login.session().await?.facts)
     }
 
+    pub async fn context(&self) -> Result<Option<String>> {
+        Ok(self.login.session().await?.context)
+    }
+
     /// `None` if the object, or its CRD, does not exist.
     pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<T>> {
         // A reference may hold any text, and must not be able to reach another path.

@@ -41,8 +41,15 @@ impl Cluster {
 }
 
 fn needed(settings: &Settings) -> Vec<(String, Value)> {
-    let files = [Some(AUDIT), (settings.mode == Mode::Enforce).then_some(ENFORCE), settings.audits_karpenter.then_some(KARPENTER)];
-    let roles = files.into_iter().flatten().flat_map(|file| serde_saphyr::from_multiple::<Role>(file).expect("the shipped RBAC is valid"));
+    let files = [
+        Some(AUDIT),
+        (settings.mode == Mode::Enforce).then_some(ENFORCE),
+        settings.audits_karpenter.then_some(KARPENTER),
+    ];
+    let roles = files
+        .into_iter()
+        .flatten()
+        .flat_map(|file| serde_saphyr::from_multiple::<Role>(file).expect("the shipped RBAC is valid"));
     let mut needed = Vec::new();
     for Role { metadata, rules } in roles {
         for Rule { api_groups, resources, resource_names, verbs } in &rules {

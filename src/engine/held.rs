@@ -71,7 +71,8 @@ impl HeldValues {
             false
         });
 
-        let mut held: Vec<_> = rulings.iter().filter(|it| it.is_held() && it.breaks_sync()).map(|ruling| &ruling.drift).collect();
+        let mut held: Vec<_> =
+            rulings.iter().filter(|it| it.is_held() && it.breaks_sync()).map(|ruling| &ruling.drift).collect();
         held.sort_by_key(|drift| drift.class != Class::Traffic);
         for drift in held {
             let change = drift.explanation(changes);

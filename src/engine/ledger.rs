@@ -96,7 +96,9 @@ impl<Step: Clone> Ledger<Step> {
             authors: witness.authors.iter().chain(inherited.map(|mandate| &mandate.author)).collect(),
             unwritable: match &drift.remedy {
                 Remedy::Step(_) | Remedy::Await(_) | Remedy::Needs(_) => None,
-                Remedy::Blocked(why) | Remedy::Report(why) | Remedy::Notice(why) | Remedy::Manual(why) => Some((Outcome::Reported, why)),
+                Remedy::Blocked(why) | Remedy::Report(why) | Remedy::Notice(why) | Remedy::Manual(why) => {
+                    Some((Outcome::Reported, why))
+                }
                 Remedy::Elsewhere(why) => Some((Outcome::Deferred, why)),
                 Remedy::Ends(outcome, why) => Some((*outcome, why)),
             },

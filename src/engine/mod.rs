@@ -16,7 +16,6 @@ mod sweep;
 use crate::{
     control::Control,
     owner::{Owner, OwnerKind},
-    pace::Pace,
     settings::Settings,
     state::Store,
 };
@@ -33,13 +32,12 @@ pub struct Engine<D> {
     pub domain: D,
     pub store: Store,
     pub control: Control,
-    pub pace: Pace,
     pub settings: Settings,
 }
 
 impl<D: Domain> Engine<D> {
-    pub fn new(domain: D, store: &Store, control: &Control, pace: &Pace, settings: &Settings) -> Self {
-        Self { domain, store: store.clone(), control: control.clone(), pace: pace.clone(), settings: settings.clone() }
+    pub fn new(domain: D, store: &Store, control: &Control, settings: &Settings) -> Self {
+        Self { domain, store: store.clone(), control: control.clone(), settings: settings.clone() }
     }
 
     /// Holds the sweep's lock, its position, and the changes that led to no owner.

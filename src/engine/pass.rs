@@ -157,7 +157,9 @@ impl<'a, D: Domain> Pass<'a, D> {
 
     pub async fn observe(&mut self, wants: &Wants<D::Desired>, directory: &D::Directory) -> Result<D::Live> {
         self.hints.extend(self.stored.open.iter().flat_map(D::leads));
-        let is_routine = self.record.is_at_rest() && !self.stored.open.iter().any(Change::is_retagging);
+        // A look after a write is what `repaired` rests on, so it takes nothing for granted.
+        let is_routine =
+            self.attempts.is_empty() && self.record.is_at_rest() && !self.stored.open.iter().any(Change::is_retagging);
         self.thrift = if is_routine { self.allowed_thrift } else { Thrift::None };
         self.clock.in_time(self.engine.domain.observe(&self.subject(wants), directory)).await
     }

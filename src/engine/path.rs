@@ -11,6 +11,7 @@ use crate::{
     drift::Remedy,
     failure::{Failure, Result},
     owner::Owner,
+    pace,
     policy::Authority,
     report::{self, Finding, Outcome},
     state::{Dossier, Lock},
@@ -46,8 +47,10 @@ impl<D: Domain> Engine<D> {
     ) -> Result<Checked> {
         let mut checked = Checked::default();
         loop {
-            let passed =
-                Box::pin(self.pass(owner, &mut lock, std::mem::replace(&mut prior, Prior::of_event()), clock)).await;
+            // A mark is an event's, whose repair must not wait even if a sweep makes it.
+            let is_capped = pace::is_capped() && !lock.is_marked();
+            let passing = self.pass(owner, &mut lock, std::mem::replace(&mut prior, Prior::of_event()), clock);
+            let passed = pace::capped(is_capped, Box::pin(passing)).await;
             let released = self.let_go(owner, &mut lock).await;
             let latest = passed?;
             report::supersede(&mut checked.findings, latest.findings);

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    Declared, Engine, Show, Listed, Permit, Ruling, Sight, Survey, Trace, Wants,
+    Declared, Engine, Listed, Permit, Ruling, Show, Sight, Survey, Trace, Wants,
     order::{Order, Shown},
     pass::{Pass, Prior},
 };
@@ -16,6 +16,7 @@ use crate::{
     drift::{Path, Remedy},
     failure::Result,
     owner::Owner,
+    pace,
     policy::{Authority, Controls, Scope},
     report::{self, Blame, Finding, Outcome},
     state::Claim,
@@ -105,13 +106,26 @@ impl<D: Show> Engine<D> {
             on_progress(index + 1, total);
             preview
         });
-        let previews: Vec<Option<Preview>> = self.pace.during(counted.collect()).await;
+        let previews: Vec<Option<Preview>> = pace::capped(true, counted.collect()).await;
         Ok(Previews { owners: previews.into_iter().flatten().collect(), unowned })
     }
 
     /// A look against the latest spec, whether or not the controller has taken it up.
     pub async fn sight(&self, owner: &Owner, wants: Wants<D::Desired>, clock: Clock) -> Result<(Sight<D>, Preview)> {
         let looked = self.look(owner, wants, &BTreeSet::new(), &self.viewpoint(clock).await?).await?;
+        Ok((looked.sight, looked.preview))
+    }
+
+    /// The same, with the drift that the policy ignores.
+    pub async fn sight_without_policy(
+        &self,
+        owner: &Owner,
+        wants: Wants<D::Desired>,
+        clock: Clock,
+    ) -> Result<(Sight<D>, Preview)> {
+        let mut viewpoint = self.viewpoint(clock).await?;
+        Arc::make_mut(&mut viewpoint.controls).policy = Ok(Default::default());
+        let looked = self.look(owner, wants, &BTreeSet::new(), &viewpoint).await?;
         Ok((looked.sight, looked.preview))
     }
 

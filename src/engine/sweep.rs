@@ -13,6 +13,7 @@ use crate::{
     drift::{Remedy, State},
     failure::Result,
     owner::Owner,
+    pace,
     policy::{Mode, Stop, Tally},
     report::{Blame, Finding, Outcome, Report, Rule},
     state::{Claim, Cycle, Lock, SweepPosition},
@@ -53,7 +54,7 @@ impl<D: Domain> Engine<D> {
         loop {
             let swept = tokio::select! {
                 biased;
-                swept = self.pace.during(self.sweep_once(&cluster, clock)) => swept,
+                swept = pace::capped(true, self.sweep_once(&cluster, clock)) => swept,
                 Err(failure) = keep_alive(&mut lock) => Err(failure),
             };
             let released = lock.release().await;

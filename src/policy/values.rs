@@ -93,7 +93,8 @@ impl TryFrom<String> for Schedule {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let parser =
+            CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
         let advice = "write five fields, like \"0 9 * * 1-5\"";
         parser.parse(&text).map(Self).map_err(|error| format!("{text:?} is not a cron schedule ({error}); {advice}"))
     }

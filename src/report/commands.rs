@@ -1,7 +1,11 @@
 //! The commands that a person can paste, for a notification or after another command. Pure.
 
 use super::{Letter, Outcome};
-use crate::{owner::{Owner, OwnerKind}, policy::Scope, settings::usual_stack};
+use crate::{
+    owner::{Owner, OwnerKind},
+    policy::Scope,
+    settings::usual_stack,
+};
 
 /// The flags that lead to one installation from any shell.
 pub fn address(cluster: &str, region: &str, stack: Option<&str>) -> String {
@@ -13,7 +17,10 @@ pub fn address(cluster: &str, region: &str, stack: Option<&str>) -> String {
 pub fn for_letter(letter: &Letter, address: &str) -> Vec<String> {
     let owner: &Owner = &letter.owner;
     let drift = || letter.findings.iter().filter(|finding| finding.resource.is_some());
-    if Scope::try_from(owner.to_string()).is_err() || OwnerKind::AUDITED.contains(&owner.kind) || drift().next().is_none() {
+    if Scope::try_from(owner.to_string()).is_err()
+        || OwnerKind::AUDITED.contains(&owner.kind)
+        || drift().next().is_none()
+    {
         return Vec::new();
     }
     let mut commands = vec![format!(r#"undrift hold {owner} --for 2h --reason "WHY" {address}"#)];

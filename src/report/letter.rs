@@ -4,11 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Outcome, Rule};
-use crate::{
-    digest,
-    cluster::Kind,
-    owner::Owner,
-};
+use crate::{cluster::Kind, digest, owner::Owner};
 
 /// As many as one `PutEvents` takes. At this size they also fit its 256 KiB, and an item of the table.
 const FINDINGS_PER_LETTER: usize = 10;

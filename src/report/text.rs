@@ -2,15 +2,26 @@
 
 /// One line, with nothing in it that a terminal or a mail client would act on.
 pub fn plain(text: &str) -> String {
-    let mut line = String::new();
+    escaping(text, |character| character.escape_debug().to_string())
+}
+
+/// The same for JSON, whose meaning and lines stay as they are.
+pub fn plain_json(json: &str) -> String {
+    escaping(json, |character| match character {
+        '\n' => "\n".to_owned(),
+        _ => character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    })
+}
+
+/// Escapes control characters, and those that are invisible or turn the text around.
+fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
+    // After a letter, since an accent is escaped only at the start of a text.
+    let is_printable = |it: char| (' '..='~').contains(&it) || format!("a{it}").escape_debug().count() == 2;
+    let mut escaped = String::new();
     for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => line.push(character),
-            // Control characters, and those that are invisible or turn the text around.
-            _ => line.extend(character.escape_debug()),
-        }
+        if is_printable(character) { escaped.push(character) } else { escaped += &escape(character) }
     }
-    line
+    escaped
 }
 
 /// For a code block in a chat: it cannot close the block, mention anyone or make a link.
@@ -50,6 +61,13 @@ pub fn shortened(text: &str, bytes: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn accents_stay_and_json_keeps_its_meaning() {
+        assert_eq!(plain("ที่ e\u{301}"), "ที่ e\u{301}");
+        let json = format!("{:#}", serde_json::json!(["é\u{202e}\u{9b}\u{e0041}"]));
+        assert_eq!(plain_json(&json), "[\n  \"é\\u202e\\u009b\\udb40\\udc41\"\n]");
+    }
 
     #[test]
     fn what_a_terminal_would_act_on_is_spelt_out_and_the_rest_is_kept() {

@@ -23,17 +23,20 @@ async fn auditing(name: &str, template: &str) -> (World, Shell) {
     world.aws.grant(actions);
     world.create_stack(name, template);
     let mut shell = world.shell();
-    let [aws, lint] = ["UNDRIFT_PYTHON", "UNDRIFT_SAM_PYTHON"].map(|it| required(it).parent().unwrap().display().to_string());
+    let [aws, lint] =
+        ["UNDRIFT_PYTHON", "UNDRIFT_SAM_PYTHON"].map(|it| required(it).parent().unwrap().display().to_string());
     shell.variables.entry("PATH".to_owned()).and_modify(|path| *path = format!("{aws}:{lint}:{path}"));
     (world, shell)
 }
 
 /// Returns the templates, once the script has left the same resource in sync.
 async fn adopt(world: &World, shell: &Shell, stack: &str, resource: &str) -> Vec<String> {
-    let resources = || world.cloudformation("ListStackResources", json!({"StackName": stack}))["StackResourceSummaries"].take();
+    let resources =
+        || world.cloudformation("ListStackResources", json!({"StackName": stack}))["StackResourceSummaries"].take();
     let ids = || Vec::from_iter(resources().as_array().unwrap().iter().map(|it| it["PhysicalResourceId"].clone()));
     let (before, live) = (ids(), world.hand.picture());
-    let written = shell.run(&format!("undrift adopt stack/{stack} --resource {resource} --output-dir out")).await.exits(0);
+    let written =
+        shell.run(&format!("undrift adopt stack/{stack} --resource {resource} --output-dir out")).await.exits(0);
     shell.run("cfn-lint out/[0-9]*").await.exits(0);
     shell.run("sh out/adopt.sh").await.exits(0).says(&format!("{resource} is IN_SYNC"));
     world.sweep().await.assert_clean();
@@ -74,7 +77,8 @@ async fn a_service_network_whose_auth_type_was_changed() {
 
     let policies = "ServiceNetwork\n    DeletionPolicy: Retain\n    UpdateReplacePolicy: Retain\n";
     let retained = original.replacen("ServiceNetwork\n", policies, 1);
-    let removed = original.replace(&original[original.find("  Network:").unwrap()..original.find("  Staging:").unwrap()], "");
+    let removed =
+        original.replace(&original[original.find("  Network:").unwrap()..original.find("  Staging:").unwrap()], "");
     let imported = retained.replace("NONE # open", "AWS_IAM # open");
     assert_eq!(adopt(&world, &shell, "net", "Network").await, [retained, removed, imported]);
 }
@@ -100,4 +104,28 @@ async fn the_script_stops_before_a_removal_that_would_delete() {
     shell.save("out/1-retain.yaml", first.replace("DeletionPolicy: Retain", "DeletionPolicy: Delete"));
     shell.run("sh out/adopt.sh").await.exits(1).says("Remove Network Delete");
     assert_eq!(world.auth_type("backbone"), "AWS_IAM");
+}
+
+#[tokio::test]
+async fn the_script_goes_on_after_a_failed_import_and_undoes_nothing_when_it_is_run_again() {
+    let (world, shell) = auditing("net", &template("network-stack.yaml")).await;
+    world.set_auth_type("backbone", "AWS_IAM");
+    let live = world.hand.picture();
+    shell.run("undrift adopt stack/net --resource Network --output-dir out").await.exits(0);
+    shell.run("mv out/resources.json . && echo '[]' > out/resources.json && ! sh out/adopt.sh").await.exits(0);
+    shell.run("mv resources.json out && sh out/adopt.sh").await.exits(0).says("Network is IN_SYNC");
+    shell.run("sh out/adopt.sh").await.exits(1).says("has been updated since");
+    world.assert_looks_like(&live, "after three runs");
+}
+
+#[tokio::test]
+async fn large_templates_need_a_bucket_before_the_first_step() {
+    // As large as it can be, before Retain is added.
+    let large = format!("{:#<51200}", template("network-stack.yaml"));
+    let (world, shell) = auditing("net", &large).await;
+    world.set_auth_type("backbone", "AWS_IAM");
+    shell.run("undrift adopt stack/net --resource Network --output-dir out").await.exits(0).says("Set BUCKET");
+    let mark = world.aws.calls().len();
+    shell.run("! sh out/adopt.sh").await.exits(0).says("set it to an S3 bucket");
+    assert_eq!(world.aws.calls().len(), mark);
 }

@@ -152,3 +152,18 @@ async fn a_write_that_aws_drops_is_not_called_repaired_by_the_short_read_back() 
     world.hand.edit("UpdateRule", &rule, json!({"action": respond(404)}));
     world.deliver().await.only("httproute/generated-0/route-0", "failed");
 }
+
+#[tokio::test]
+async fn a_tag_that_cannot_be_restored_on_a_hand_made_rule_is_not_called_repaired() {
+    let world = World::orders().await;
+    let (listener, mut rule) = (world.hand.listener(SERVICE, 80), world.hand.rule(SERVICE, 80, 1));
+    world.hand.edit("DeleteRule", &rule, json!({}));
+    let copy = ["name", "priority", "match", "action"].map(|key| (key, rule[key].take()));
+    world.hand.edit("CreateRule", &listener, copy.into_iter().collect());
+    world.faults.add(Fault::new(Effect::Error(403)).operation("TagResource"));
+    world.events.take();
+    world.break_rule(2);
+    let report = world.deliver().await;
+    let on_tags = report.findings.iter().filter(|finding| finding["class"] == "tags");
+    assert_eq!(Vec::from_iter(on_tags.map(|finding| &finding["outcome"])), ["failed"]);
+}

@@ -52,7 +52,10 @@ async fn an_event_brings_a_detection_that_names_the_actor_and_is_told_once() {
     world.deliver().await.assert_clean();
     world.hand.edit("DeleteServiceNetwork", &world.hand.network("backbone"), json!({}));
     let report = world.deliver().await;
-    assert_eq!(["drift", "operation"].map(|key| &report.only(NETWORK, "reported")[key]), ["missing", "DeleteServiceNetwork"]);
+    assert_eq!(
+        ["drift", "operation"].map(|key| &report.only(NETWORK, "reported")[key]),
+        ["missing", "DeleteServiceNetwork"]
+    );
 }
 
 #[tokio::test]
@@ -139,7 +142,11 @@ async fn repair_shows_the_whole_change_set_and_executes_it_only_on_a_yes() {
     world.set_auth_type("backbone", "AWS_IAM");
     world.set_auth_type("backbone-staging", "NONE");
     let shell = world.shell();
-    let refused = ["undrift repair stack/Net-1 --dry-run", "echo n | undrift repair stack/Net-1 >/dev/null", "undrift audit stack/Net-2"];
+    let refused = [
+        "undrift repair stack/Net-1 --dry-run",
+        "echo n | undrift repair stack/Net-1 >/dev/null",
+        "undrift audit stack/Net-2",
+    ];
     let mut text = shell.transcript(&refused).await;
     let count = |operation: &str| world.aws.calls().iter().filter(|call| call.operation == operation).count();
     assert_eq!(["CreateChangeSet", "DeleteChangeSet", "ExecuteChangeSet"].map(count), [2, 2, 0]);
@@ -168,7 +175,9 @@ async fn repair_stops_if_the_drift_changes_while_it_asks() {
 #[tokio::test]
 async fn adopt_says_what_it_wrote_or_why_it_will_not() {
     let world = auditing("").await;
-    let by_parameter = template("network-stack.yaml").replace("NONE", "!Ref Auth").replace("backbone}", "other}\n  Auth: {Type: String, Default: NONE}");
+    let by_parameter = template("network-stack.yaml")
+        .replace("NONE", "!Ref Auth")
+        .replace("backbone}", "other}\n  Auth: {Type: String, Default: NONE}");
     world.create_stack("other", &by_parameter);
     ["backbone", "other"].into_iter().for_each(|network| world.set_auth_type(network, "AWS_IAM"));
     let mark = world.mark();
@@ -193,14 +202,19 @@ async fn with_both_audits_off_they_cost_no_call_and_no_permission() {
     world.deliver().await.assert_clean();
     world.assert_at_rest().await;
     world.function.invoke(json!({"action": "check"})).await.unwrap();
-    let is_of_an_audit = |text: &str| ["cloudformation", "stack", "karpenter", "nodes", "pods"].iter().any(|it| text.contains(it));
+    let is_of_an_audit =
+        |text: &str| ["cloudformation", "stack", "karpenter", "nodes", "pods"].iter().any(|it| text.contains(it));
     assert!(!world.calls_since(0).iter().any(|call| is_of_an_audit(&format!("{} {}", call.service, call.input))));
     assert!(!world.cluster.requests().iter().any(|request| is_of_an_audit(&request.text)));
 
-    let actions = |parameters| Stack::deploy(Mode::Enforce, &with_parameters(World::options(), parameters).parameters).unwrap().actions();
+    let actions = |parameters| {
+        Stack::deploy(Mode::Enforce, &with_parameters(World::options(), parameters).parameters).unwrap().actions()
+    };
     let (off, on): (BTreeSet<String>, _) = (actions(&[]), actions(&[("AuditStacks", "*")]));
     assert!(!off.iter().any(|action| is_of_an_audit(action)));
-    let is_read = |action: &String| [":Get", ":List", ":Describe", ":Detect", ":BatchDescribe"].iter().any(|verb| action.contains(verb));
+    let is_read = |action: &String| {
+        [":Get", ":List", ":Describe", ":Detect", ":BatchDescribe"].iter().any(|verb| action.contains(verb))
+    };
     assert!(on.len() > off.len() && on.difference(&off).all(is_read));
 
     // Switched on without its RBAC, the audit is refused.

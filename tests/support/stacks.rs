@@ -10,7 +10,10 @@ pub fn template(file: &str) -> String {
 }
 
 pub fn with_parameters(options: Options, parameters: &[(&str, &str)]) -> Options {
-    Options { parameters: parameters.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(), ..options }
+    Options {
+        parameters: parameters.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        ..options
+    }
 }
 
 impl World {

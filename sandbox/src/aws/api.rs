@@ -10,7 +10,8 @@ use super::deployment::{lambda, queues, trail};
 use super::input::Input;
 use super::world::World;
 use super::{
-    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, cloudformation, dynamodb, eks, elb, lattice, ram, sns, sts, tagging,
+    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, cloudformation, dynamodb, eks, elb, lattice, ram, sns,
+    sts, tagging,
 };
 
 const APIS: &[&Api] = &[

@@ -40,7 +40,7 @@ pub struct Live {
     reason: String,
     since: Timestamp,
     pub deleted_at: Option<Timestamp>,
-    grace_period: Option<String>,
+    pub grace_period: Option<String>,
     is_node_protected: bool,
     rollout: Rollout,
     /// These two are read only where the blockers have to be named.
@@ -91,7 +91,8 @@ impl NodeClaims {
     async fn look(&self, claim: &Claim, fleet: &OnceCell<Result<Fleet>>, patience: Duration) -> Result<Option<Live>> {
         let Some(drifted) = claim.condition("Drifted") else { return Ok(None) };
         let reading = async {
-            let (claims, pools, nodes) = try_join!(self.table(&Kind::NODE_CLAIM), self.table(&POOL), self.table(&NODE))?;
+            let (claims, pools, nodes) =
+                try_join!(self.table(&Kind::NODE_CLAIM), self.table(&POOL), self.table(&NODE))?;
             Ok(Fleet { claims, pools, nodes })
         };
         let Fleet { claims, pools, nodes } = fleet.get_or_init(|| reading).await.as_ref().map_err(Clone::clone)?;
@@ -99,14 +100,19 @@ impl NodeClaims {
         let since = drifted.last_transition_time.unwrap_or_default();
         // A minute early, so that drift which comes of age during the look has its pods.
         let is_old = elapsed(since, Timestamp::now()) + Duration::from_mins(1) >= patience;
-        let (pods, disruption_budgets) = if is_old && !node.is_empty() { self.workload(node).await? } else { Default::default() };
+        let (pods, disruption_budgets) =
+            if is_old && !node.is_empty() { self.workload(node).await? } else { Default::default() };
         Ok(Some(Live {
             node: node.clone(),
             reason: drifted.reason.clone(),
             since,
             deleted_at: claim.metadata.deletion_timestamp,
             grace_period: claim.spec.termination_grace_period.clone(),
-            is_node_protected: nodes.get("", node).map_or(&claim.metadata, |it| &it.metadata).annotation(DO_NOT_DISRUPT) == Some("true"),
+            is_node_protected: nodes
+                .get("", node)
+                .map_or(&claim.metadata, |it| &it.metadata)
+                .annotation(DO_NOT_DISRUPT)
+                == Some("true"),
             rollout: Rollout::of(pool, pools.get("", pool), claims, nodes),
             pods,
             disruption_budgets,
@@ -116,7 +122,8 @@ impl NodeClaims {
     async fn workload(&self, node: &str) -> Result<(Vec<Pod>, Vec<DisruptionBudget>)> {
         let pods: Vec<Pod> = self.cluster.list_where(&POD, &format!("spec.nodeName={node}")).await?;
         let namespaces = BTreeSet::from_iter(pods.iter().map(|pod| pod.metadata.namespace.as_str()));
-        let budgets = try_join_all(namespaces.into_iter().map(|it| self.cluster.list(&DISRUPTION_BUDGET, it, None))).await?;
+        let budgets =
+            try_join_all(namespaces.into_iter().map(|it| self.cluster.list(&DISRUPTION_BUDGET, it, None))).await?;
         Ok((pods, budgets.into_iter().flatten().collect()))
     }
 
@@ -165,7 +172,8 @@ impl Domain for NodeClaims {
 
     /// Only those that have drifted, since nodes come and go too fast to be worth a record each.
     async fn survey(&self, _: &Self::Directory) -> Result<Survey<Self>> {
-        let claims: Vec<Claim> = if self.is_on { self.cluster.list(&Kind::NODE_CLAIM, "", None).await? } else { Vec::new() };
+        let claims: Vec<Claim> =
+            if self.is_on { self.cluster.list(&Kind::NODE_CLAIM, "", None).await? } else { Vec::new() };
         let listed = |claim: Claim| Listed {
             owner: Owner::new(OwnerKind::NodeClaim, "", &claim.metadata.name),
             declared: declared(claim),

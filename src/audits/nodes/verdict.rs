@@ -31,10 +31,12 @@ pub fn drift(live: &Live, patience: Duration, now: Timestamp) -> Drift<Infallibl
     let age = elapsed(*since, now);
     let meaning = MEANINGS.iter().find(|(known, _)| known == reason).map_or(reason.as_str(), |(_, meaning)| meaning);
     let account = format!("{meaning}; drifted for {}; {rollout}", Period(Duration::from_mins(age.as_secs() / 60)));
-    let mut differences = vec![Difference::new("drifted", (), reason.as_str()), Difference::new("since", (), format!("{since:.0}"))];
+    let mut differences =
+        vec![Difference::new("drifted", (), reason.as_str()), Difference::new("since", (), format!("{since:.0}"))];
 
     let blockers = blockers::of(live, now);
-    let holds_it_alone = |it: &Blocker| if it.can_be_overridden { live.grace_period.is_none() } else { live.is_node_protected };
+    let holds_it_alone =
+        |it: &Blocker| if it.can_be_overridden { live.grace_period.is_none() } else { live.is_node_protected };
     let is_moving = match live.deleted_at {
         Some(at) => elapsed(at, now) < patience,
         None => rollout.has_moved_within(patience, now) && !blockers.iter().any(holds_it_alone),
@@ -52,7 +54,9 @@ pub fn drift(live: &Live, patience: Duration, now: Timestamp) -> Drift<Infallibl
 /// A sentence for each blocker, and one on the grace period.
 pub fn in_words(live: &Live, blockers: &[Blocker]) -> Vec<String> {
     if blockers.is_empty() {
-        return vec!["No budget, PodDisruptionBudget or annotation blocks it; see its DisruptionBlocked events".to_owned()];
+        return vec![
+            "No budget, PodDisruptionBudget or annotation blocks it; see its DisruptionBlocked events".to_owned(),
+        ];
     }
     let overrides = blockers.iter().any(|blocker| blocker.can_be_overridden);
     let deadline = |period| live.deleted_at?.checked_add(duration(period)?).ok();
@@ -60,7 +64,8 @@ pub fn in_words(live: &Live, blockers: &[Blocker]) -> Vec<String> {
         None => "It has no terminationGracePeriod, so nothing overrides that".to_owned(),
         Some(_) if !overrides => "Its terminationGracePeriod does not override that".to_owned(),
         Some(period) => {
-            let when = deadline(period).map_or(format!("{period} after it starts to drain"), |at| format!("at {at:.0}"));
+            let when =
+                deadline(period).map_or(format!("{period} after it starts to drain"), |at| format!("at {at:.0}"));
             let only = if blockers.iter().all(|it| it.can_be_overridden) { "" } else { " only" };
             format!("Its terminationGracePeriod overrides{only} pods and PodDisruptionBudgets, {when}")
         }

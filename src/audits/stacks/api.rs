@@ -72,7 +72,10 @@ pub(super) async fn poll<T>(patience: Duration, what: &str, ask: impl AsyncFn() 
         tokio::time::sleep(pause).await;
         waited += pause;
     }
-    Err(Failure::new(format!("{what} has not ended after {} minutes; see the CloudFormation console", patience.as_secs() / 60)))
+    Err(Failure::new(format!(
+        "{what} has not ended after {} minutes; see the CloudFormation console",
+        patience.as_secs() / 60
+    )))
 }
 
 impl Api {
@@ -100,7 +103,8 @@ impl Api {
 
     pub async fn detect(&self, stack: &str) -> Result<Detection> {
         let started = self.0.detect_stack_drift().stack_name(stack).send().await;
-        let id = required(started.during("cloudformation:DetectStackDrift")?.stack_drift_detection_id, "a detection's id")?;
+        let id =
+            required(started.during("cloudformation:DetectStackDrift")?.stack_drift_detection_id, "a detection's id")?;
         let run = poll(TIME_TO_DETECT, "drift detection", async || {
             let reply = self.0.describe_stack_drift_detection_status().stack_drift_detection_id(&id).send().await;
             let run = reply.during("cloudformation:DescribeStackDriftDetectionStatus")?;
@@ -129,7 +133,11 @@ impl Api {
         };
         let has_failed = run.detection_status != Some(sdk::StackDriftDetectionStatus::DetectionComplete);
         Ok(Detection {
-            resources: resources.during("cloudformation:ListStackResources")?.into_iter().map(checked).collect::<Result<_>>()?,
+            resources: resources
+                .during("cloudformation:ListStackResources")?
+                .into_iter()
+                .map(checked)
+                .collect::<Result<_>>()?,
             failure: has_failed.then(|| run.detection_status_reason.unwrap_or_default()),
         })
     }
@@ -143,9 +151,11 @@ impl Api {
     pub async fn detect_one(&self, stack: &str, logical_id: &str) -> Result<Drifted> {
         let detecting = self.0.detect_stack_resource_drift().stack_name(stack).logical_resource_id(logical_id).send();
         let (detected, summary) = futures::join!(detecting, self.0.get_template_summary().stack_name(stack).send());
-        let it = required(detected.during("cloudformation:DetectStackResourceDrift")?.stack_resource_drift, "a result")?;
+        let it =
+            required(detected.during("cloudformation:DetectStackResourceDrift")?.stack_resource_drift, "a result")?;
         let summary = summary.during("cloudformation:GetTemplateSummary")?;
-        let identifiers = summary.resource_identifier_summaries().iter().find(|of| of.resource_type == it.resource_type);
+        let identifiers =
+            summary.resource_identifier_summaries().iter().find(|of| of.resource_type == it.resource_type);
         let context = it.physical_resource_id_context().iter();
         Ok(Drifted {
             identifier_keys: identifiers.map(|of| of.resource_identifiers().to_vec()).unwrap_or_default(),

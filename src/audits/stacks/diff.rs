@@ -53,8 +53,10 @@ pub fn drifts(owner: &Owner, Detection { resources, failure }: &Detection) -> Ve
 fn of_resource(owner: &Owner, Checked { logical_id, physical_id, kind, verdict }: &Checked) -> Vec<Drift> {
     let resource = Resource::new(&Path::root(format!("{logical_id} ({kind})")), physical_id);
     let name = leads::names(kind, physical_id).pop();
-    let operations = OPERATIONS.iter().find(|(noun, _)| kind.ends_with(&format!("::{noun}"))).map_or(&[][..], |it| it.1);
-    let cause = |class| name.as_ref().map(|it| Cause::new(if class == Class::Tags { RETAGGING } else { operations }, it));
+    let operations =
+        OPERATIONS.iter().find(|(noun, _)| kind.ends_with(&format!("::{noun}"))).map_or(&[][..], |it| it.1);
+    let cause =
+        |class| name.as_ref().map(|it| Cause::new(if class == Class::Tags { RETAGGING } else { operations }, it));
     match verdict {
         Verdict::InSync => Vec::new(),
         Verdict::NotChecked(_) if WITHOUT_STATE.contains(&kind.as_str()) => Vec::new(),
@@ -62,9 +64,14 @@ fn of_resource(owner: &Owner, Checked { logical_id, physical_id, kind, verdict }
             vec![unknown(&resource, format!("CloudFormation has not checked {}: {why}", resource.path))]
         }
         Verdict::Deleted => {
-            let remedy = Remedy::Manual("only a person changes a stack; update it to do without this, or to make it again".to_owned());
+            let remedy = Remedy::Manual(
+                "only a person changes a stack; update it to do without this, or to make it again".to_owned(),
+            );
             let class = class_of(kind, "");
-            vec![Drift::whole(&resource, State::Missing, class, vec![absent("id", physical_id)], remedy).caused_by(cause(class))]
+            vec![
+                Drift::whole(&resource, State::Missing, class, vec![absent("id", physical_id)], remedy)
+                    .caused_by(cause(class)),
+            ]
         }
         Verdict::Modified(differences) => {
             let advice = format!(
@@ -73,7 +80,8 @@ fn of_resource(owner: &Owner, Checked { logical_id, physical_id, kind, verdict }
             );
             let drift = |difference: &drift::Difference| {
                 let class = class_of(kind, &difference.field);
-                Drift::field(&resource, class, difference.clone(), Remedy::Manual(advice.clone())).caused_by(cause(class))
+                Drift::field(&resource, class, difference.clone(), Remedy::Manual(advice.clone()))
+                    .caused_by(cause(class))
             };
             differences.iter().map(drift).collect()
         }
@@ -85,7 +93,8 @@ fn unknown(resource: &Resource, reason: String) -> Drift {
 }
 
 fn class_of(kind: &str, property: &str) -> Class {
-    let named = CLASSES.iter().find(|(words, _)| words.iter().any(|word| property.contains(word) || kind.contains(word)));
+    let named =
+        CLASSES.iter().find(|(words, _)| words.iter().any(|word| property.contains(word) || kind.contains(word)));
     let is_networking = kind.starts_with("AWS::VpcLattice::") || kind.starts_with("AWS::GlobalAccelerator::");
     match named.map(|(_, class)| *class) {
         class if is_networking => class.unwrap_or(Class::Routing),

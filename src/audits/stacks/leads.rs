@@ -39,8 +39,10 @@ pub fn arn_of(lead: &str, region: &str, account: &str) -> String {
 }
 
 fn lead(names: &[String]) -> Option<String> {
-    let segment = |(kind, prefix): &(&str, &str)| Some(format!("{kind}/{}", names.iter().find(|it| it.starts_with(prefix))?));
-    let in_lattice = PATHS.iter().find_map(|path| Some(path.iter().map(segment).collect::<Option<Vec<_>>>()?.join("/")));
+    let segment =
+        |(kind, prefix): &(&str, &str)| Some(format!("{kind}/{}", names.iter().find(|it| it.starts_with(prefix))?));
+    let in_lattice =
+        PATHS.iter().find_map(|path| Some(path.iter().map(segment).collect::<Option<Vec<_>>>()?.join("/")));
     let in_accelerator = || names.iter().filter(|it| it.starts_with("arn:")).max_by_key(|arn| arn.len()).cloned();
     Some(format!("{PREFIX}{}", in_lattice.or_else(in_accelerator)?))
 }

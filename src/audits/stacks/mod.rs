@@ -63,7 +63,8 @@ fn owner_of(name: &str) -> Owner {
 fn declared(stack: Stack) -> Declared<Stack> {
     let Stack { id, status, .. } = &stack;
     if !AT_REST.contains(&status.as_str()) {
-        return Err(Refusal::Unknown(format!("the stack is {status}, in which CloudFormation detects no drift"))).into();
+        return Err(Refusal::Unknown(format!("the stack is {status}, in which CloudFormation detects no drift")))
+            .into();
     }
     Declared::Wants(Wants::to_report(id.clone(), stack.tags.clone(), stack.updated_at.clone(), stack))
 }
@@ -71,7 +72,12 @@ fn declared(stack: Stack) -> Declared<Stack> {
 impl Stacks {
     pub fn new(config: &SdkConfig, cluster: Cluster, settings: &Settings) -> Self {
         let chosen = settings.audited_stacks.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        Self { api: Api::new(config), cluster, region: config.region().map(ToString::to_string).unwrap_or_default(), chosen }
+        Self {
+            api: Api::new(config),
+            cluster,
+            region: config.region().map(ToString::to_string).unwrap_or_default(),
+            chosen,
+        }
     }
 
     pub fn is_on(&self) -> bool {
@@ -126,7 +132,8 @@ impl Domain for Stacks {
     async fn survey(&self, (): &()) -> Result<Survey<Self>> {
         let stacks = if self.is_on() { self.api.stacks().await? } else { Vec::new() };
         let chosen = stacks.into_iter().filter(|stack| self.is_chosen(&stack.name));
-        let listed = |stack: Stack| Listed { owner: owner_of(&stack.name), declared: declared(stack), hints: BTreeSet::new() };
+        let listed =
+            |stack: Stack| Listed { owner: owner_of(&stack.name), declared: declared(stack), hints: BTreeSet::new() };
         Ok(Survey { owners: chosen.map(listed).collect(), ..Survey::default() })
     }
 }

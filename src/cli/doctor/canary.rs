@@ -19,8 +19,12 @@ const POLL: Duration = Duration::from_millis(250);
 
 impl Patient<'_> {
     pub(super) async fn canary(&self, owner: &Owner, patience: Duration) -> Result<Verdict> {
-        ensure!(!OwnerKind::AUDITED.contains(&owner.kind), "the function never repairs {owner}; name a route or an accelerator");
-        with_engine!(self.session.engines, Service::of(owner.kind), |engine| self.release_canary(engine, owner, patience))
+        ensure!(
+            !OwnerKind::AUDITED.contains(&owner.kind),
+            "the function never repairs {owner}; name a route or an accelerator"
+        );
+        with_engine!(self.session.engines, Service::of(owner.kind), |engine| self
+            .release_canary(engine, owner, patience))
     }
 
     async fn release_canary<D: Inspect>(
@@ -58,7 +62,7 @@ impl Patient<'_> {
         match was_heard? {
             true => broken(
                 format!("its event arrived, and the tag stayed for {}", Period(patience)),
-                format!("undrift history {owner}"),
+                format!("undrift history {owner} {}", self.session.address()),
             ),
             false => broken(
                 format!("its event did not arrive in {}", Period(patience)),

@@ -9,6 +9,7 @@ use crate::{
     cluster::{Ignored, Kind, Object},
     engine::{Declared, Engine, Inspect, Install, Marking},
     failure::{FailureKind, Tolerate},
+    owner::OwnerKind,
     policy::BadPolicy,
     report::text::counted,
 };
@@ -93,12 +94,22 @@ impl Patient<'_> {
     }
 
     pub(super) async fn ownership<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
-        let mut markings: Vec<Marking> = Vec::new();
+        let (mut markings, mut unfound) = (Vec::<Marking>::new(), None);
         for listed in engine.domain.survey(&Default::default()).await?.owners {
             if let (Declared::Wants(wants), ..SAMPLE) = (listed.declared, markings.len()) {
                 let (sight, _) = engine.sight(&listed.owner, wants, self.session.clock()).await?;
-                markings.extend(D::marking(&sight.wants.desired, &sight.live));
+                match D::marking(&sight.wants.desired, &sight.live) {
+                    Some(marking) => markings.push(marking),
+                    None if matches!(listed.owner.kind, OwnerKind::Gateway | OwnerKind::ServiceNetwork) => {}
+                    None => unfound = Some(listed.owner),
+                }
             }
+        }
+        if let Some(owner) = unfound.filter(|_| markings.is_empty()) {
+            return broken(
+                format!("no object has a resource in this account and Region, {owner} among them"),
+                "check that the controller is running, and that it builds in the cluster's own account and Region",
+            );
         }
         let (ours, others): (Vec<&Marking>, Vec<&Marking>) =
             markings.iter().partition(|it| it.found.as_ref() == Some(&it.ours));

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::{Patient, Verdict, broken};
 use crate::{
+    audits::stacks,
     aws::{ACCELERATOR_REGION, During, in_region},
-    cli::deployment::Stack,
     failure::{FailureKind, Tolerate},
     report::text::counted,
 };
@@ -86,7 +86,7 @@ impl Patient<'_> {
 
     pub(super) async fn dead_letters(&self) -> Result<Verdict> {
         let (session, far) = (self.session, in_region(&self.session.config, ACCELERATOR_REGION));
-        let forwarder = Stack::find(&far, &self.forwarder_name()).await?;
+        let forwarder = stacks::Api::new(&far).stack(&self.forwarder_name()).await?;
         let stacks =
             [(&self.stack, &*session.region)].into_iter().chain(forwarder.iter().map(|it| (it, ACCELERATOR_REGION)));
         for (stack, region) in stacks {
@@ -97,7 +97,10 @@ impl Patient<'_> {
             if let Some(count @ 1..) = attributes.get(&name).and_then(|count| count.parse().ok()) {
                 let receive =
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
-                let fix = format!("{receive} | undrift replay - {}; then purge the queue", session.address());
+                let fix = format!(
+                    "{receive} | undrift replay - --apply {}  # until all are sent; then purge",
+                    session.address()
+                );
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
         }

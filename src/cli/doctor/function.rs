@@ -44,7 +44,7 @@ impl Patient<'_> {
             (Some(age), _) if limit.is_some_and(|limit| age.as_secs() > limit) => {
                 broken(format!("the last that reached every owner began {} ago", Period(age)), fix)
             }
-            (_, Some(stop)) => broken(stop.reason(), "undrift repair"),
+            (_, Some(stop)) => broken(stop.reason(), format!("undrift repair {}", self.session.address())),
             _ if unknown > 0 => broken(
                 format!("it could not read {unknown} of the owners"),
                 "`undrift audit` or the function's log says why",

@@ -10,8 +10,8 @@ use anyhow::Result;
 use super::{
     Exit,
     arguments::Doctor,
-    session::Session,
     deployment::{Function, Stack},
+    session::Session,
     terminal,
 };
 use crate::{

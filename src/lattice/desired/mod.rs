@@ -258,7 +258,9 @@ impl Context<'_> {
 pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> Declared<Desired> {
     let context = Context { owner, objects, controller };
     let built = match owner.kind {
-        OwnerKind::Cluster | OwnerKind::GlobalAccelerator => Err(Refusal::NotOurs),
+        OwnerKind::Cluster | OwnerKind::GlobalAccelerator | OwnerKind::Stack | OwnerKind::NodeClaim => {
+            Err(Refusal::NotOurs)
+        }
         OwnerKind::ServiceNetwork => network::of_object(context),
         OwnerKind::Gateway => network::of_gateway(context),
         OwnerKind::ServiceExport => export::build(context),

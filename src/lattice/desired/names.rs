@@ -63,7 +63,12 @@ pub fn owner_named_by(tags: &Tags) -> Option<Owner> {
         OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => {
             (tag(tags, key::ROUTE_NAMESPACE), tag(tags, key::ROUTE_NAME))
         }
-        OwnerKind::Cluster | OwnerKind::ServiceNetwork | OwnerKind::Gateway | OwnerKind::GlobalAccelerator => {
+        OwnerKind::Cluster
+        | OwnerKind::ServiceNetwork
+        | OwnerKind::Gateway
+        | OwnerKind::GlobalAccelerator
+        | OwnerKind::Stack
+        | OwnerKind::NodeClaim => {
             return None;
         }
     };

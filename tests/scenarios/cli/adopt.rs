@@ -64,3 +64,11 @@ async fn each_kind_of_drift_is_either_adopted_or_listed() {
     }
     insta::assert_snapshot!(steady(&listing));
 }
+
+#[tokio::test]
+async fn drift_that_the_policy_ignores_is_adopted_too() {
+    let world = World::shop().await;
+    world.set_policy("rules: [{classes: [traffic], action: ignore}]").await;
+    shift_weights(&world, 20, 80);
+    world.shell().run("undrift adopt httproute/shop/orders").await.exits(0).says("weight: 80");
+}

@@ -22,6 +22,8 @@ async fn an_error_names_its_cause_and_its_remedy() {
         "undrift audit --profile other",
         "UNDRIFT_STACK=other undrift holds",
         "KUBECONFIG= undrift audit",
+        "undrift release all -n shop",
+        "UNDRIFT_CLUSTER= UNDRIFT_TABLE=staging undrift repair --yes",
         "AWS_ACCESS_KEY_ID= undrift audit",
         "AWS_ACCESS_KEY_ID=UNKNOWN undrift audit",
         "AWS_ACCESS_KEY_ID=SANDBOXSSO KUBECONFIG= undrift audit --cluster sandbox",
@@ -30,7 +32,8 @@ async fn an_error_names_its_cause_and_its_remedy() {
 
     let (mut shell, line) = (world.shell_of(Caller::Undrift), ["undrift audit httproute/shop/cart --cluster sandbox"]);
     shell.variables.remove("KUBECONFIG");
-    shell.variables.extend(world.function.variables().into_iter().filter(|(name, _)| name == "UNDRIFT_TABLE"));
+    let is_needed = |name: &str| ["UNDRIFT_TABLE", "UNDRIFT_CLUSTER"].contains(&name);
+    shell.variables.extend(world.function.variables().into_iter().filter(|(name, _)| is_needed(name)));
     for denied in [
         Fault::new(Effect::Error(403)).containing("endpointslices"),
         Fault::new(Effect::Error(403)).operation("ListRules"),

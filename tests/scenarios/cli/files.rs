@@ -58,6 +58,8 @@ async fn a_policy_is_checked_offline() {
     shell.save("example.yaml", std::fs::read(in_repository("infra/policy.example.yaml")).unwrap());
     shell.save("typo.yaml", "rules:\n  - classes: [trafic]\n    action: ignore\n");
     shell.save("map.yaml", "kind: ConfigMap\ndata:\n  policy.yaml: |\n    rule: []\n");
-    let lines = ["policy", "example", "typo", "map", "absent"].map(|name| format!("undrift policy check {name}.yaml"));
+    shell.save("name.yaml", "kind: ConfigMap\nmetadata: {name: undrift-policy}\ndata: {policy.yaml: ''}\n");
+    let lines =
+        ["policy", "example", "typo", "map", "name", "absent"].map(|name| format!("undrift policy check {name}.yaml"));
     insta::assert_snapshot!(shell.transcript(&lines.each_ref().map(String::as_str)).await);
 }

@@ -3,6 +3,7 @@ use tokio::{
     process::Child,
 };
 use undrift_sandbox::{
+    aws::Caller,
     faults::{Effect, Fault},
     manifests,
 };
@@ -131,4 +132,18 @@ async fn only_a_repair_of_everything_clears_a_mass_drift_stop() {
     shell.run("echo y | undrift repair").await.exits(0).says("Repair 7 owners in sandbox, and clear the stop?");
     world.assert_looks_like(&declared, "after the repair");
     shell.run("undrift doctor").await.exits(0);
+}
+
+#[tokio::test]
+async fn a_stop_that_grows_while_the_person_is_asked_is_not_cleared() {
+    let world = World::converged(manifests::generate(8)).await;
+    (0..7).for_each(|route| world.change_a_rule(route, 1, Caller::Operator));
+    world.sweep().await;
+    let (asking, _shell) = ask(&world).await;
+    world.change_a_rule(7, 1, Caller::Operator);
+    world.sweep().await;
+    agree(asking).await.says("so it stays");
+    let mark = world.mark();
+    world.sweep().await;
+    assert_eq!(world.writes_since(mark), [""; 0]);
 }

@@ -59,7 +59,8 @@ fn modification(name: &str, before: &Resource, after: &Resource) -> Option<Value
 impl CloudFormation {
     pub(super) fn change_set(&self, context: &Context) -> Result<usize, ApiError> {
         let (name, stack): (&str, _) = (context.input.required("ChangeSetName")?, self.named(context).ok());
-        let is_it = |it: &ChangeSet| it.id == name || (it.name == name && stack.is_some_and(|stack| stack.id == it.next.id));
+        let is_it =
+            |it: &ChangeSet| it.id == name || (it.name == name && stack.is_some_and(|stack| stack.id == it.next.id));
         let missing = || ApiError::new(404, "ChangeSetNotFound", format!("ChangeSet [{name}] does not exist"));
         self.change_sets.iter().position(is_it).ok_or_else(missing)
     }
@@ -93,10 +94,13 @@ impl CloudFormation {
             changes.push(removal);
         }
         if is_import && (changes.iter().any(|it| it["Action"] != "Import") || next.outputs != stack.outputs) {
-            return Err(invalid("As part of the import operation, you cannot modify or add other resources or outputs"));
+            return Err(invalid(
+                "As part of the import operation, you cannot modify or add other resources or outputs",
+            ));
         }
 
-        let (name, is_empty): (String, _) = (context.input.required("ChangeSetName")?, changes.is_empty() && next.outputs == stack.outputs);
+        let (name, is_empty): (String, _) =
+            (context.input.required("ChangeSetName")?, changes.is_empty() && next.outputs == stack.outputs);
         let id = format!("arn:aws:cloudformation:{REGION}:{ACCOUNT}:changeSet/{name}/{}", self.mint.uuid());
         let reply = json!({"Id": id, "StackId": next.id});
         self.change_sets.push(ChangeSet { id, name, next, changes, is_empty, ready_at: context.transition_end() });
@@ -105,8 +109,10 @@ impl CloudFormation {
 
     fn import(&self, next: &mut Stack, import: &Value, world: &mut World, context: &Context) -> Result<(), ApiError> {
         let name = import["LogicalResourceId"].as_str().unwrap_or_default();
-        let resource = next.resources.get_mut(name).filter(|it| it.kind == import["ResourceType"] && !it.policies[0].is_null());
-        let resource = resource.ok_or_else(|| invalid(format!("{name} must be in the template, with a DeletionPolicy")))?;
+        let resource =
+            next.resources.get_mut(name).filter(|it| it.kind == import["ResourceType"] && !it.policies[0].is_null());
+        let resource =
+            resource.ok_or_else(|| invalid(format!("{name} must be in the template, with a DeletionPolicy")))?;
         let key = identifier_key(&resource.kind).filter(|key| import["ResourceIdentifier.entry.1.key"] == *key);
         let id = key.and(import["ResourceIdentifier.entry.1.value"].as_str());
         resource.physical_id = id.ok_or_else(|| invalid(format!("Invalid resource identifier for {name}")))?.to_owned();
@@ -117,20 +123,24 @@ impl CloudFormation {
     }
 
     pub(super) fn execute(&mut self, world: &mut World, context: &Context) -> Reply {
-        let ChangeSet { mut next, changes, is_empty, ready_at, .. } = self.change_sets[self.change_set(context)?].clone();
+        let ChangeSet { mut next, changes, is_empty, ready_at, .. } =
+            self.change_sets[self.change_set(context)?].clone();
         if is_empty || context.now < ready_at {
             return Err(ApiError::new(400, "InvalidChangeSetStatus", "The change set cannot be executed"));
         }
         if changes.iter().any(|change| change["Replacement"] == "True") {
             return Err(API.not_emulated("the replacement of a resource"));
         }
-        let stack = self.stacks.iter_mut().find(|stack| stack.id == next.id).ok_or_else(|| invalid("The stack is gone"))?;
+        let stack =
+            self.stacks.iter_mut().find(|stack| stack.id == next.id).ok_or_else(|| invalid("The stack is gone"))?;
         for change in &changes {
             let name = change["LogicalResourceId"].as_str().unwrap_or_default();
             match (change["Action"].as_str(), next.resources.get_mut(name)) {
                 (Some("Add"), Some(new)) => new.create(world, context, &format!("{}-{name}", stack.name))?,
                 (Some("Modify"), Some(after)) if change["Details"] != json!([]) => after.update(world, context)?,
-                (Some("Remove"), _) if change["PolicyAction"] == "Delete" => stack.resources[name].delete(world, context)?,
+                (Some("Remove"), _) if change["PolicyAction"] == "Delete" => {
+                    stack.resources[name].delete(world, context)?
+                }
                 _ => {}
             }
         }

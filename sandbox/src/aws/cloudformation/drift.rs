@@ -14,14 +14,19 @@ pub fn differences(path: &str, expected: &Value, actual: &Value) -> Vec<[String;
         Some(members) => {
             members.iter().flat_map(|(name, it)| differences(&format!("{path}/{name}"), it, &actual[name])).collect()
         }
-        None => Vec::from_iter((text(expected) != text(actual)).then(|| [path.to_owned(), text(expected), text(actual)])),
+        None => {
+            Vec::from_iter((text(expected) != text(actual)).then(|| [path.to_owned(), text(expected), text(actual)]))
+        }
     }
 }
 
 /// `Err` is why it could not be checked.
 fn check(stack: &str, name: &str, resource: &Resource, world: &mut World, context: &Context) -> Result<Value, String> {
     if context.granted.is_some_and(|granted| !granted.contains(resource.read_action())) {
-        return Err(format!("Failed to detect drift on resource [{name}]: not authorized to perform {}", resource.read_action()));
+        return Err(format!(
+            "Failed to detect drift on resource [{name}]: not authorized to perform {}",
+            resource.read_action()
+        ));
     }
     let actual = resource.actual(world, context);
     let found = actual.iter().flat_map(|actual| differences("", &resource.properties, actual));

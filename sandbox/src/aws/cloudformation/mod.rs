@@ -86,7 +86,9 @@ impl CloudFormation {
 
     fn describe(&self, world: &World, context: &Context) -> Reply {
         let stacks = match context.input.optional::<&str>("StackName")? {
-            None => self.stacks.iter().filter(|_| context.region == REGION).map(|it| it.describe(context.now)).collect(),
+            None => {
+                self.stacks.iter().filter(|_| context.region == REGION).map(|it| it.describe(context.now)).collect()
+            }
             Some(name) => match world.deployment.describe(name, context.region) {
                 Some(own) => vec![own],
                 None => vec![self.named(context)?.describe(context.now)],

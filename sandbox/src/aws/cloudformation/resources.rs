@@ -40,7 +40,8 @@ impl Resource {
     /// What `Ref` and `GetAtt` give.
     pub fn attributes(&self, name: &str) -> Vec<(String, String)> {
         let id = &self.physical_id;
-        let arn = if self.kind == TABLE { format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{id}") } else { id.clone() };
+        let arn =
+            if self.kind == TABLE { format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{id}") } else { id.clone() };
         let last = id.rsplit('/').next().unwrap_or_default().to_owned();
         vec![(name.to_owned(), id.clone()), (format!("{name}.Arn"), arn), (format!("{name}.Id"), last)]
     }
@@ -92,7 +93,8 @@ impl Resource {
     /// Unknown: whether an on-demand table's throughput is left out or zero. Here it is zero, as in `DescribeTable`.
     pub fn actual(&self, world: &mut World, context: &Context) -> Option<Value> {
         let live = if self.kind == NETWORK {
-            let found = in_lattice(world, context, "GetServiceNetwork", json!({"serviceNetworkIdentifier": self.physical_id}));
+            let found =
+                in_lattice(world, context, "GetServiceNetwork", json!({"serviceNetworkIdentifier": self.physical_id}));
             found.ok().map(|it| json!({"Name": it["name"], "AuthType": it["authType"]}))?
         } else {
             world.other_tables.get(&self.physical_id)?.clone()

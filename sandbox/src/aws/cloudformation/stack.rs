@@ -34,7 +34,11 @@ impl Stack {
     }
 
     pub fn check_at_rest(&self, now: Time) -> Result<(), ApiError> {
-        if now < self.ends { Err(invalid(format!("Stack {} is in {} state", self.name, self.status(now)))) } else { Ok(()) }
+        if now < self.ends {
+            Err(invalid(format!("Stack {} is in {} state", self.name, self.status(now))))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn describe(&self, now: Time) -> Value {
@@ -79,13 +83,16 @@ impl Stack {
     pub fn revised_by(&self, context: &Context) -> Result<Stack, ApiError> {
         let mut revised = Stack { parameters: BTreeMap::new(), ..self.clone() };
         if context.input.value["UsePreviousTemplate"] != "true" {
-            revised.template = context.input.present("TemplateBody", context.input.text("TemplateBody", 1..=51_200)?)?.to_owned();
+            revised.template =
+                context.input.present("TemplateBody", context.input.text("TemplateBody", 1..=51_200)?)?.to_owned();
         }
         for parameter in context.input.or_default::<Vec<Value>>("Parameters")? {
             let key = parameter["ParameterKey"].as_str().unwrap_or_default();
             let before = self.parameters.get(key).filter(|_| parameter["UsePreviousValue"] == "true");
             let value = parameter["ParameterValue"].as_str().or(before.map(String::as_str));
-            revised.parameters.insert(key.to_owned(), value.ok_or_else(|| invalid(format!("{key} has no value")))?.to_owned());
+            revised
+                .parameters
+                .insert(key.to_owned(), value.ok_or_else(|| invalid(format!("{key} has no value")))?.to_owned());
         }
         revised.evaluate()?;
         Ok(revised)
@@ -124,7 +131,8 @@ impl CloudFormation {
         let id = format!("arn:aws:cloudformation:{REGION}:{ACCOUNT}:stack/{name}/{}", self.mint.uuid());
         let (template, parameters, resources, outputs, drifts) = Default::default();
         let (began, ends) = (context.now, context.transition_end());
-        let empty = Stack { id, name, template, parameters, resources, outputs, drifts, operation: "CREATE", began, ends };
+        let empty =
+            Stack { id, name, template, parameters, resources, outputs, drifts, operation: "CREATE", began, ends };
         let mut stack = empty.revised_by(context)?;
         for (name, resource) in &mut stack.resources {
             resource.create(world, context, &format!("{}-{name}", stack.name))?;

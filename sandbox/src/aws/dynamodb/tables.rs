@@ -13,7 +13,13 @@ pub fn settings(given: &Value) -> Result<Value, ApiError> {
     let throughput = match (mode, throughput.is_null()) {
         ("PROVISIONED", false) => throughput.clone(),
         ("PAY_PER_REQUEST", true) => json!({"ReadCapacityUnits": 0, "WriteCapacityUnits": 0}),
-        _ => return Err(ApiError::new(400, API.errors.invalid, "ProvisionedThroughput goes with PROVISIONED, and only with that")),
+        _ => {
+            return Err(ApiError::new(
+                400,
+                API.errors.invalid,
+                "ProvisionedThroughput goes with PROVISIONED, and only with that",
+            ));
+        }
     };
     Ok(json!({"BillingMode": mode, "ProvisionedThroughput": throughput}))
 }

@@ -26,9 +26,11 @@ struct Node {
 
 impl Document {
     pub fn parse(text: String) -> Result<Self> {
-        let events: Vec<_> = Parser::new_from_str(&text).collect::<Result<_, _>>().context("the template is neither JSON nor YAML")?;
+        let events: Vec<_> =
+            Parser::new_from_str(&text).collect::<Result<_, _>>().context("the template is neither JSON nor YAML")?;
         let mut events = events.into_iter().filter(|(event, _)| event.is_node() || is_end(event));
-        let root = Reader { text: &text, events: &mut events, anchors: Vec::new() }.node().context("the template is empty")?;
+        let root =
+            Reader { text: &text, events: &mut events, anchors: Vec::new() }.node().context("the template is empty")?;
         Ok(Self { text, root })
     }
 
@@ -52,7 +54,8 @@ impl Document {
         let mut meant = self.root.value.clone();
         let place = path.join(".");
         let cannot = || format!("{place} is written in a way that undrift cannot edit, such as with a YAML anchor");
-        let pointer: String = parents.iter().map(|it| format!("/{}", it.replace('~', "~0").replace('/', "~1"))).collect();
+        let pointer: String =
+            parents.iter().map(|it| format!("/{}", it.replace('~', "~0").replace('/', "~1"))).collect();
         match meant.pointer_mut(&pointer) {
             Some(Value::Object(members)) if value.is_null() => _ = members.remove(*key),
             Some(Value::Object(members)) => _ = members.insert((*key).to_owned(), as_text(value)),
@@ -60,7 +63,8 @@ impl Document {
         }
 
         let parent = parents.iter().try_fold(&self.root, |node, step| Some(&node.members[node.position(step)?].1));
-        let (range, replacement) = parent.and_then(|parent| parent.edit(&self.text, key, value)).with_context(cannot)?;
+        let (range, replacement) =
+            parent.and_then(|parent| parent.edit(&self.text, key, value)).with_context(cannot)?;
         let mut text = self.text.clone();
         text.replace_range(range, &replacement);
         let edited = Self::parse(text).ok().filter(|edited| edited.root.value == meant).with_context(cannot)?;
@@ -120,9 +124,10 @@ impl Node {
         Some(match (key_at(index + 1), index.checked_sub(1)) {
             _ if !value.is_null() => (key.end..end, format!(": {}", spelt(value))),
             (None, None) => (self.range.clone(), "{}".to_owned()),
-            _ if !self.is_flow && starts_its_line => {
-                (line_start(key.start)..text[end..].find('\n').map_or(text.len(), |offset| end + offset + 1), String::new())
-            }
+            _ if !self.is_flow && starts_its_line => (
+                line_start(key.start)..text[end..].find('\n').map_or(text.len(), |offset| end + offset + 1),
+                String::new(),
+            ),
             (Some(next), _) => (key.start..next.start, String::new()),
             (None, Some(previous)) => (self.members[previous].1.range.end..end, String::new()),
         })
@@ -183,7 +188,9 @@ impl Reader<'_, '_> {
             }
         };
         node.range.end = if node.is_flow { end } else { node.members.last()?.1.range.end };
-        let entry = |(key, member): &(Option<Node>, Node)| Some((key.as_ref()?.value.as_str()?.to_owned(), member.value.clone()));
+        let entry = |(key, member): &(Option<Node>, Node)| {
+            Some((key.as_ref()?.value.as_str()?.to_owned(), member.value.clone()))
+        };
         node.value = match is_map {
             true => node.members.iter().map(entry).collect::<Option<_>>()?,
             false => node.members.iter().map(|(_, item)| item.value.clone()).collect(),
@@ -206,7 +213,9 @@ mod tests {
 
     fn edited(text: &str, path: &str, value: Value) -> String {
         let mut document = Document::parse(text.to_owned()).unwrap();
-        document.set(&Vec::from_iter(path.split('.')), &value).map_or_else(|error| error.to_string(), |()| document.text)
+        document
+            .set(&Vec::from_iter(path.split('.')), &value)
+            .map_or_else(|error| error.to_string(), |()| document.text)
     }
 
     #[test]
@@ -241,8 +250,9 @@ mod tests {
 
     #[test]
     fn an_edit_that_an_anchor_would_carry_elsewhere_is_refused() {
+        let text = "a: &shared {b: 1, d: 1}\nc: *shared\n";
         for path in ["a.b", "c.b"] {
-            assert!(edited("a: &shared {b: 1}\nc: *shared\n", path, json!(2)).contains("YAML anchor"), "{path}");
+            assert!(edited(text, path, json!(2)).contains("YAML anchor"), "{path}");
         }
     }
 }

@@ -7,7 +7,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use self::{document::Document, script::Script};
@@ -24,7 +24,7 @@ pub struct Drifted {
     pub resource: Checked,
     /// Its live properties.
     pub actual: Value,
-    /// What an import has to give to name it. Empty for a type that cannot be imported.
+    /// The ways in which an import can name it, each as keys with commas between. Empty for a type that cannot be imported.
     pub identifier_keys: Vec<String>,
     pub context: BTreeMap<String, String>,
 }
@@ -59,7 +59,9 @@ impl Template {
         let differences = match verdict {
             Verdict::Modified(differences) => differences,
             Verdict::InSync => return Ok(None),
-            Verdict::Deleted => bail!("{name} has been deleted, so there is nothing to keep; take it out of the template"),
+            Verdict::Deleted => {
+                bail!("{name} has been deleted, so there is nothing to keep; take it out of the template")
+            }
             Verdict::NotChecked(why) => bail!("CloudFormation has not checked {name}: {why}"),
         };
         let identifier = identifier(drifted)?;
@@ -72,7 +74,8 @@ impl Template {
         let is_alone = retain.get(&["Resources"]).as_object().is_some_and(|resources| resources.len() == 1);
         if is_alone {
             retain.set(&["Resources", PLACEHOLDER], &json!({"Type": "AWS::CloudFormation::WaitConditionHandle"}))?;
-            notes.push(format!("A stack cannot be empty, so the templates have a {PLACEHOLDER}. Remove it afterwards."));
+            notes
+                .push(format!("A stack cannot be empty, so the templates have a {PLACEHOLDER}. Remove it afterwards."));
         }
 
         let mut last = retain.clone();
@@ -87,31 +90,40 @@ impl Template {
         let stages = [("1-retain", retain), ("2-remove", remove), ("3-import", import), ("4-relink", last)];
         let stages = stages.into_iter().take(if has_references { 4 } else { 3 });
         let mut files = Vec::from_iter(stages.map(|(stage, it)| (format!("{stage}.{extension}"), it.text)));
-        if files.iter().any(|(_, text)| text.len() > TEMPLATE_BYTES) {
-            notes.push("The templates are too large for --template-body. Put them in S3, and give the script --template-url.".to_owned());
+        let needs_bucket = files.iter().any(|(_, text)| text.len() > TEMPLATE_BYTES);
+        if needs_bucket {
+            notes.push(
+                "The templates are so large that they have to go through S3. Set BUCKET for the script.".to_owned(),
+            );
         }
         notes.push(format!("Put {} in Git, or the next deployment undoes this.", files[files.len() - 1].0));
         let imported = json!([{"ResourceType": kind, "LogicalResourceId": name, "ResourceIdentifier": identifier}]);
         files.push(("resources.json".to_owned(), format!("{imported:#}\n")));
         let needs_retaining = policy != "Retain" || is_alone;
-        let script = Script { stack, region, name, extension, needs_retaining, is_alone, has_references };
+        let script = Script { stack, region, name, extension, needs_retaining, is_alone, has_references, needs_bucket };
         files.push(("adopt.sh".to_owned(), script.text()?));
         Ok(Some(Adoption { files, notes }))
     }
 }
 
-/// The physical id stands for the one key that nothing else gives.
-fn identifier(Drifted { resource, actual, identifier_keys, context }: &Drifted) -> Result<BTreeMap<String, String>> {
-    ensure!(!identifier_keys.is_empty(), "CloudFormation cannot import an {}", resource.kind);
-    let known = |key: &String| context.get(key).map(String::as_str).or(actual[key].as_str());
-    let unknown = identifier_keys.iter().filter(|key| known(key).is_none()).count();
-    let is_composite = identifier_keys.len() > 1 && resource.physical_id.contains('|');
-    ensure!(
-        unknown == 0 || (unknown == 1 && !is_composite),
-        "an import names it by {}, and CloudFormation does not give them all",
-        identifier_keys.join(" and ")
-    );
-    Ok(identifier_keys.iter().map(|key| (key.clone(), known(key).unwrap_or(&resource.physical_id).to_owned())).collect())
+fn identifier(drifted: &Drifted) -> Result<BTreeMap<String, String>> {
+    let ways = &drifted.identifier_keys;
+    ensure!(!ways.is_empty(), "CloudFormation cannot import an {}", drifted.resource.kind);
+    let found = ways.iter().find_map(|keys| fill_in(&Vec::from_iter(keys.split(',')), drifted));
+    found.with_context(|| format!("an import names it by {}, which CloudFormation does not give", ways.join(" or ")))
+}
+
+/// The physical id stands for the one key that nothing else gives, unless it is plainly something else.
+fn fill_in(keys: &[&str], Drifted { resource, actual, context, .. }: &Drifted) -> Option<BTreeMap<String, String>> {
+    let id = resource.physical_id.as_str();
+    let known = |key: &str| context.get(key).map(String::as_str).or(actual[key].as_str());
+    let can_stand_for = |key: &str| {
+        keys.iter().all(|other| *other == key || (known(other).is_some() && !id.contains('|')))
+            && (!key.ends_with("Arn") || id.starts_with("arn:"))
+    };
+    keys.iter()
+        .map(|key| Some(((*key).to_owned(), known(key).or(can_stand_for(key).then_some(id))?.to_owned())))
+        .collect()
 }
 
 #[cfg(test)]

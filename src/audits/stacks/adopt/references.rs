@@ -12,7 +12,10 @@ pub fn detach(document: &mut Document, resource: &Checked, stack: &Stack) -> Res
     let entries = |section| original.get(&[section]).as_object().into_iter().flatten();
 
     for (output, _) in entries("Outputs").filter(|(_, entry)| refers(&entry["Value"], name)) {
-        let value = stack.outputs.get(output).with_context(|| format!("the output {output} refers to {name}, and has no value now"))?;
+        let value = stack
+            .outputs
+            .get(output)
+            .with_context(|| format!("the output {output} refers to {name}, and has no value now"))?;
         document.set(&["Outputs", output, "Value"], &value.as_str().into())?;
     }
     for (other, entry) in entries("Resources").filter(|(other, _)| *other != name) {
@@ -26,7 +29,9 @@ pub fn detach(document: &mut Document, resource: &Checked, stack: &Stack) -> Res
 
     for section in ["Resources", "Outputs"] {
         let mut entries = document.get(&[section]).as_object().into_iter().flatten();
-        if let Some((other, _)) = entries.find(|(other, entry)| (section, other.as_str()) != ("Resources", name) && refers(entry, name)) {
+        if let Some((other, _)) =
+            entries.find(|(other, entry)| (section, other.as_str()) != ("Resources", name) && refers(entry, name))
+        {
             bail!(
                 "{section}.{other} refers to {name} in a way that cannot be carried through its removal, such as by \
                  Fn::GetAtt or Fn::Sub; put the value there with an update of the stack first"
@@ -43,7 +48,9 @@ fn replace_refs(document: &mut Document, path: &[&str], value: &Value, resource:
     let members: Vec<(String, &Value)> = match value {
         _ if is_ours(value) => return document.set(path, &replaced(value)),
         _ if function(value).is_some() => return Ok(()),
-        Value::Array(items) if items.iter().any(is_ours) => return document.set(path, &items.iter().map(replaced).collect()),
+        Value::Array(items) if items.iter().any(is_ours) => {
+            return document.set(path, &items.iter().map(replaced).collect());
+        }
         Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
         Value::Object(members) => members.iter().map(|(key, member)| (key.clone(), member)).collect(),
         _ => return Ok(()),

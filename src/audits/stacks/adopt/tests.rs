@@ -4,7 +4,8 @@ use crate::drift::Difference;
 const TABLE: &str = "AWS::DynamoDB::Table";
 
 fn adopt(template: &str, kind: &str, actual: Value, differences: &[(&str, Value, Value)]) -> Result<Vec<String>> {
-    let differences = differences.iter().map(|(path, expected, live)| Difference::new(*path, expected.clone(), live.clone()));
+    let differences =
+        differences.iter().map(|(path, expected, live)| Difference::new(*path, expected.clone(), live.clone()));
     let verdict = Verdict::Modified(differences.collect());
     let resource = Checked { logical_id: "It".into(), physical_id: "physical".into(), kind: kind.into(), verdict };
     let drifted = Drifted { resource, actual, identifier_keys: vec!["Id".into()], context: BTreeMap::new() };
@@ -31,11 +32,20 @@ fn a_table_loses_its_throughput_however_cloudformation_words_the_switch() {
     let mode = ("/BillingMode", json!("PROVISIONED"), on_demand.clone());
     let reads = ("/ProvisionedThroughput/ReadCapacityUnits", json!("5"), json!("0"));
     for (declared, actual, differences) in [
-        ("BillingMode: PROVISIONED,", json!({"BillingMode": on_demand, "ProvisionedThroughput": zero}), vec![mode.clone(), reads.clone()]),
+        (
+            "BillingMode: PROVISIONED,",
+            json!({"BillingMode": on_demand, "ProvisionedThroughput": zero}),
+            vec![mode.clone(), reads.clone()],
+        ),
         ("BillingMode: PROVISIONED,", json!({"BillingMode": on_demand}), vec![mode]),
         ("", json!({"ProvisionedThroughput": zero}), vec![reads]),
     ] {
-        let after = properties_after(&format!("{{TableName: !Ref Name, {declared} {throughput}}}"), TABLE, actual, &differences);
+        let after = properties_after(
+            &format!("{{TableName: !Ref Name, {declared} {throughput}}}"),
+            TABLE,
+            actual,
+            &differences,
+        );
         assert_eq!(after.unwrap(), json!({"TableName": {"Ref": "Name"}, "BillingMode": on_demand}));
     }
 }
@@ -44,12 +54,46 @@ fn a_table_loses_its_throughput_however_cloudformation_words_the_switch() {
 fn a_list_is_taken_whole_unless_it_has_a_function_and_then_only_where_that_is_certain() {
     let tags = json!([{"Key": "a", "Value": "new"}, {"Key": "b", "Value": "2"}]);
     let actual = json!({"Tags": [tags[0], tags[1], {"Key": "aws:cloudformation:stack-name", "Value": "s"}]});
-    let after = |declared| properties_after(declared, "T", actual.clone(), &[("/Tags/0/Value", json!("old"), json!("new"))]);
+    let after =
+        |declared| properties_after(declared, "T", actual.clone(), &[("/Tags/0/Value", json!("old"), json!("new"))]);
     assert_eq!(after("{Tags: [{Key: b, Value: 2}, {Key: a, Value: old}]}").unwrap()["Tags"], tags);
     let kept = after("{Tags: [{Key: a, Value: old}, {Key: b, Value: !Ref B}]}").unwrap();
     assert_eq!(kept["Tags"], json!([tags[0], {"Key": "b", "Value": {"Ref": "B"}}]));
-    let reordered = after("{Tags: [{Key: c, Value: other}, {Key: b, Value: !Ref B}, {Key: a, Value: old}]}");
-    assert!(reordered.unwrap_err().to_string().contains("by hand"));
+    for reordered in [
+        "{Tags: [{Key: c, Value: other}, {Key: b, Value: !Ref B}, {Key: a, Value: old}]}",
+        "{Tags: [{Key: c, Value: old}, {Key: b, Value: !Ref B}, {Key: a, Value: old}]}",
+    ] {
+        assert!(after(reordered).unwrap_err().to_string().contains("by hand"), "{reordered}");
+    }
+    let plain =
+        properties_after("{A: [x, !Ref B]}", "T", json!({"A": ["y", "b"]}), &[("/A/0", json!("x"), json!("y"))]);
+    assert!(plain.unwrap_err().to_string().contains("by hand"));
+}
+
+#[test]
+fn a_tables_billing_stays_as_written_when_something_else_has_drifted() {
+    let declared = "{BillingMode: !Ref Mode, ProvisionedThroughput: !If [C, {}, !Ref AWS::NoValue], TableClass: A}";
+    let actual = json!({"BillingMode": "PAY_PER_REQUEST", "TableClass": "B"});
+    let after = properties_after(declared, TABLE, actual, &[("/TableClass", json!("A"), json!("B"))]).unwrap();
+    assert_eq!((&after["TableClass"], &after["BillingMode"]), (&json!("B"), &json!({"Ref": "Mode"})));
+}
+
+#[test]
+fn an_import_gets_an_identifier_only_if_every_key_is_known() {
+    for (ways, physical_id, expected) in [
+        (&["ApiId,Stage"][..], "live", json!({"ApiId": "api", "Stage": "live"})),
+        (&["Arn"], "arn:it", json!({"Arn": "arn:it"})),
+        (&["Arn", "Name"], "it", json!({"Name": "it"})),
+        (&["Arn"], "it", json!(null)),
+        (&["ApiId,Stage"], "api|live", json!(null)),
+        (&["Parent,Stage"], "live", json!(null)),
+    ] {
+        let (logical_id, kind, context) = Default::default();
+        let resource = Checked { logical_id, physical_id: physical_id.into(), kind, verdict: Verdict::InSync };
+        let identifier_keys = ways.iter().map(ToString::to_string).collect();
+        let drifted = Drifted { resource, actual: json!({"ApiId": "api"}), identifier_keys, context };
+        assert_eq!(json!(identifier(&drifted).ok()), expected, "{ways:?}");
+    }
 }
 
 #[test]
