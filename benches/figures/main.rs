@@ -94,4 +94,8 @@ async fn scale() {
     let measured =
         format!("{:.1?} to {:.1?}, {:.0} to {:.0} MB", small.time, large.time, small.megabytes, large.megabytes);
     row("Time and memory from 200 to 2,000 routes", measured, "10 times", time <= 10.0 && memory <= 10.0);
+
+    let (repair, call) =
+        (times::processor_time_of_a_repair().await, large.processor_time / large.cost.calls.len() as u32);
+    println!("\nProcessor time: {repair:.1?} for a warm repair of a rule, and {call:.2?} for each call of a sweep.");
 }

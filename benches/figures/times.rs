@@ -47,6 +47,18 @@ impl Drift {
     }
 }
 
+/// The mean for a warm repair of one rule. Lambda hands out processor time by memory size.
+pub async fn processor_time_of_a_repair() -> Duration {
+    const RUNS: u32 = 100;
+    let world = World::of_routes(10).await;
+    let before = processor_time(&world);
+    for _ in 0..RUNS {
+        world.events.take();
+        world.cost_of_one_rule().await;
+    }
+    (processor_time(&world) - before) / RUNS
+}
+
 /// To the function's reply, which comes after the read-back and the notifications.
 pub async fn cold_repair() -> Duration {
     let world = World::of_routes(10).await;
@@ -76,6 +88,7 @@ pub async fn python_start() -> Duration {
 
 pub struct Sweep {
     pub time: Duration,
+    pub processor_time: Duration,
     pub megabytes: f64,
     pub cost: Cost,
 }
@@ -91,16 +104,27 @@ pub async fn cold_sweep(world: &World) -> Sweep {
             time = began.elapsed();
         };
         let cost = world.cost_of(sweeping).await;
-        sweeps.push(Sweep { time, megabytes: peak_megabytes(world), cost });
+        sweeps.push(Sweep { time, processor_time: processor_time(world), megabytes: peak_megabytes(world), cost });
     }
     sweeps.sort_by_key(|sweep| sweep.time);
     sweeps.remove(1)
 }
 
-/// The most resident memory that the function's newest process has had.
-pub fn peak_megabytes(world: &World) -> f64 {
+fn about_the_newest_process(world: &World, file: &str) -> String {
     let process = world.function.process_ids().pop().unwrap();
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap()
+}
+
+fn processor_time(world: &World) -> Duration {
+    let stat = about_the_newest_process(world, "stat");
+    // utime and stime, in hundredths of a second.
+    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+    Duration::from_millis(10) * ticks.map(|it| it.parse::<u32>().unwrap()).sum::<u32>()
+}
+
+/// The most that has been resident.
+pub fn peak_megabytes(world: &World) -> f64 {
+    let status = about_the_newest_process(world, "status");
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
     peak.unwrap().parse::<f64>().unwrap() / 1024.0
 }
