@@ -13,7 +13,7 @@ use super::{
 use crate::{
     change::Change,
     clock::{Clock, elapsed},
-    drift::{Drift, Remedy},
+    drift::{Class, Drift, Remedy},
     failure::{Failure, Result},
     owner::Owner,
     policy::{Authority, BadPolicy, Controls, Hold, Scope, Situation},
@@ -47,6 +47,12 @@ pub struct Pass<'a, D: Domain> {
     allowed_thrift: Thrift,
     /// Of its latest look.
     pub thrift: Thrift,
+    /// How many of its attempts a short read-back has covered.
+    attempts_read_back: usize,
+    /// Its latest look was an event's thrifty one, and found no drift that another such could miss.
+    may_look_alike: bool,
+    /// Its latest look was that other one.
+    has_looked_alike: bool,
 }
 
 /// What a look without the lock hands to the pass that confirms it.
@@ -134,6 +140,9 @@ impl<'a, D: Domain> Pass<'a, D> {
             order: prior.order,
             allowed_thrift: prior.thrift,
             thrift: Thrift::None,
+            attempts_read_back: 0,
+            may_look_alike: false,
+            has_looked_alike: false,
         }
     }
 
@@ -157,21 +166,24 @@ impl<'a, D: Domain> Pass<'a, D> {
 
     pub async fn observe(&mut self, wants: &Wants<D::Desired>, directory: &D::Directory) -> Result<D::Live> {
         self.hints.extend(self.stored.open.iter().flat_map(D::leads));
-        // A look after a write is what `repaired` rests on, so it takes nothing for granted.
-        let is_routine =
-            self.attempts.is_empty() && self.record.is_at_rest() && !self.stored.open.iter().any(Change::is_retagging);
+        // `repaired` rests on the first read after a write, so that read takes nothing for granted.
+        let is_routine = self.attempts_read_back == self.attempts.len()
+            && (self.record.is_at_rest() || self.may_look_alike && self.record.is_whole())
+            && !self.stored.open.iter().any(Change::is_retagging);
         self.thrift = if is_routine { self.allowed_thrift } else { Thrift::None };
+        self.has_looked_alike = is_routine && self.may_look_alike;
         self.clock.in_time(self.engine.domain.observe(&self.subject(wants), directory)).await
     }
 
     /// The look before an event's writes, brought up to date, if that leaves nothing to repair. No write rests on it.
-    pub async fn read_back(&self, wants: &Wants<D::Desired>, live: D::Live, first_attempt: usize) -> Option<D::Live> {
-        let attempts = &self.attempts[first_attempt..];
+    pub async fn read_back(&mut self, wants: &Wants<D::Desired>, live: D::Live) -> Option<D::Live> {
+        let attempts = &self.attempts[self.attempts_read_back..];
         if self.thrift != Thrift::Event || attempts.is_empty() || attempts.iter().any(|it| it.result.is_err()) {
             return None;
         }
         let reading = self.engine.domain.read_back(live, attempts);
         let live = tokio::time::timeout(self.clock.remaining(), reading).await.ok()??;
+        self.attempts_read_back = self.attempts.len();
         (!self.assess(wants, &live).drifts.iter().any(Drift::breaks_sync)).then_some(live)
     }
 
@@ -189,6 +201,8 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.record.baseline &= !assessment.cut_short || assessment.memory != D::Memory::default();
         self.record.memory = assessment.memory;
         self.concerns_others |= assessment.concerns_others;
+        let has_tag_drift = assessment.drifts.iter().flat_map(Drift::classes).any(|class| class == Class::Tags);
+        self.may_look_alike = self.thrift == Thrift::Event && !has_tag_drift;
         self.ledger.saw(assessment.succession);
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
@@ -342,7 +356,8 @@ impl<'a, D: Domain> Pass<'a, D> {
                 // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
                 // drift, whose actor may still be on the way.
                 if !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
-                    let was_idle = self.allowed_thrift == Thrift::Event && self.attempts.is_empty();
+                    let was_idle =
+                        self.allowed_thrift == Thrift::Event && (self.attempts.is_empty() || self.has_looked_alike);
                     self.record.looks.found_in_sync(*began, self.thrift == Thrift::None, was_idle);
                 }
                 adopted = self.adopted_holds(rulings, *began);

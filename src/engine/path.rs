@@ -186,9 +186,8 @@ async fn converge<D: Domain>(
             }
         } else {
             let is_retry = plan.iter().flat_map(|planned| &planned.scopes).any(|scope| pass.ledger.has_tried(scope));
-            let first_attempt = pass.attempts.len();
             pass.write(&plan, &rulings, lock).await?;
-            if let Some(live) = pass.read_back(&wants, live, first_attempt).await {
+            if let Some(live) = pass.read_back(&wants, live).await {
                 read_back = Some((began, live));
                 continue;
             }

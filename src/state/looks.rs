@@ -19,7 +19,7 @@ pub struct Looks {
     in_sync_at: Option<Timestamp>,
     /// The same, of those that read every tag afresh.
     tags_in_sync_at: Option<Timestamp>,
-    /// The same, of those that an event brought about for nothing.
+    /// The same, of those that an event brought about for nothing, or that only repeated the look before.
     idle_at: Option<Timestamp>,
 }
 

@@ -68,7 +68,12 @@ pub struct Record<Memory: Default> {
 impl<Memory: Default> Record<Memory> {
     /// Whether the last look left nothing standing, so that a look which misses something makes us forget nothing.
     pub fn is_at_rest(&self) -> bool {
-        self.baseline && self.rebuilding.is_empty() && !self.witnesses.is_any_standing()
+        self.is_whole() && !self.witnesses.is_any_standing()
+    }
+
+    /// Whether the owner has been seen in sync with this spec, and no rebuild is under way.
+    pub fn is_whole(&self) -> bool {
+        self.baseline && self.rebuilding.is_empty()
     }
 }
 

@@ -33,6 +33,17 @@ async fn a_deleted_rule_is_read_back_alone_too() {
 }
 
 #[tokio::test]
+async fn a_rule_whose_event_has_not_come_costs_one_more_thrifty_look() {
+    let world = World::of_routes(1).await;
+    world.change_a_rule(0, 2, Caller::Operator);
+    world.events.take();
+    world.change_a_rule(0, 1, Caller::Operator);
+    let cost = world.cost_of(world.deliver()).await;
+    assert_eq!((cost.calls.len(), cost.writes()), (2 * 23, 2));
+    world.assert_at_rest().await;
+}
+
+#[tokio::test]
 async fn a_clean_sweep_takes_at_most_18_calls_a_route() {
     let cost = World::of_routes(30).await.cost_of_a_clean_sweep().await;
     assert!(cost.calls.len() <= 18 * 30, "{}", cost.calls.len());
