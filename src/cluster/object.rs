@@ -126,9 +126,9 @@ impl Metadata {
 
 /// Drops kubectl's copy of the whole object, which would double a sweep's memory.
 fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let mut annotations: BTreeMap<String, String> = null_as_default(deserializer)?;
-    annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    Ok(annotations)
+    let annotations: BTreeMap<String, String> = null_as_default(deserializer)?;
+    // A map that is emptied in place keeps its node.
+    Ok(annotations.into_iter().filter(|(key, _)| key != "kubectl.kubernetes.io/last-applied-configuration").collect())
 }
 
 /// Go writes an empty list as `null`.

@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
+    sync::LazyLock,
 };
 
 use super::{Backend, Built, Context, Refusal, Rule, group::Backends, rejected};
@@ -45,8 +46,8 @@ pub fn as_written(owner: &Owner, route: &Route, objects: &Objects, controller: &
 
 /// The CRD gives an HTTPRoute without rules one that matches everything.
 fn declared(route: &Route, kind: OwnerKind) -> &[RouteRule] {
-    static IMPLIED: [RouteRule; 1] = [RouteRule { matches: Vec::new(), backend_refs: Vec::new() }];
-    route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &IMPLIED } else { &[] })
+    static IMPLIED: LazyLock<[RouteRule; 1]> = LazyLock::new(Default::default);
+    route.spec.rules.as_deref().unwrap_or(if kind == OwnerKind::HttpRoute { &*IMPLIED } else { &[] })
 }
 
 pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {

@@ -59,7 +59,7 @@ impl Objects {
 
     fn add_slices(&mut self, slices: impl IntoIterator<Item = EndpointSlice>) {
         for mut slice in slices {
-            let metadata = std::mem::take(&mut slice.metadata);
+            let metadata = slice.metadata.take().unwrap_or_default();
             if let Some(service) = metadata.labels.get(SERVICE_LABEL) {
                 self.slices.entry((metadata.namespace.clone(), service.clone())).or_default().push(slice);
             }

@@ -12,6 +12,9 @@ use crate::{
 
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
+/// For what a sweep holds by the thousand. A `Vec` read from JSON keeps room for at least four.
+type List<T> = Box<[T]>;
+
 pub type Bare = Object<Ignored>;
 pub type GatewayClass = Object<ClassSpec>;
 pub type Gateway = Object<GatewaySpec>;
@@ -70,9 +73,9 @@ lenient! {
     }
 
     pub struct RouteSpec {
-        pub parent_refs: Vec<ParentRef>,
-        pub hostnames: Vec<String>,
-        pub rules: Option<Vec<RouteRule>>,
+        pub parent_refs: List<ParentRef>,
+        pub hostnames: List<String>,
+        pub rules: Option<List<RouteRule>>,
     }
 
     pub struct ParentRef {
@@ -83,14 +86,14 @@ lenient! {
     }
 
     pub struct RouteRule {
-        pub matches: Vec<RouteMatch>,
-        pub backend_refs: Vec<BackendRef>,
+        pub matches: List<RouteMatch>,
+        pub backend_refs: List<BackendRef>,
     }
 
     pub struct RouteMatch {
         pub path: Option<ValueMatch>,
         pub method: Option<Method>,
-        pub headers: Vec<ValueMatch>,
+        pub headers: List<ValueMatch>,
         pub query_params: Option<Vec<Ignored>>,
     }
 
@@ -116,17 +119,17 @@ lenient! {
 
     pub struct RouteStatus {
         #[serde(deserialize_with = "null_as_default")]
-        pub parents: Vec<ParentStatus>,
+        pub parents: List<ParentStatus>,
     }
 
     pub struct ParentStatus {
         pub controller_name: String,
-        pub conditions: Vec<Condition>,
+        pub conditions: List<Condition>,
     }
 
     pub struct ServiceSpec {
-        pub ports: Vec<Port>,
-        pub ip_families: Vec<String>,
+        pub ports: List<Port>,
+        pub ip_families: List<String>,
     }
 
     pub struct Port {
@@ -135,15 +138,15 @@ lenient! {
     }
 
     pub struct EndpointSlice {
-        pub metadata: Box<Metadata>,
+        pub metadata: Option<Box<Metadata>>,
         #[serde(deserialize_with = "null_as_default")]
-        pub ports: Vec<Port>,
+        pub ports: List<Port>,
         #[serde(deserialize_with = "null_as_default")]
-        pub endpoints: Vec<Endpoint>,
+        pub endpoints: List<Endpoint>,
     }
 
     pub struct Endpoint {
-        pub addresses: Vec<String>,
+        pub addresses: List<String>,
         pub conditions: EndpointConditions,
         pub node_name: Option<Box<str>>,
     }
