@@ -68,6 +68,12 @@ Parameters:
     AllowedPattern: "[1-9][0-9]{0,3}"
     ConstraintDescription: must be a whole number from 1 to 9999
     Default: "20"
+  MemoryMegabytes:
+    Type: Number
+    Description: The function's memory. Lambda gives processor time, and charges, in proportion to it.
+    MinValue: 128
+    MaxValue: 10240
+    Default: 256
   SettlingSeconds:
     Type: String
     Description: How long a loosening of access, or a removal, must have stood before a rebuilt service follows it.
@@ -223,7 +229,7 @@ Resources:
       Handler: bootstrap
       Runtime: provided.al2023
       Architectures: [!Ref Architecture]
-      MemorySize: 512
+      MemorySize: !Ref MemoryMegabytes
       Timeout: 900
       Role: !GetAtt Role.Arn
       # Text leaves each line as it is. The function writes JSON itself, and its metrics must not be wrapped.
