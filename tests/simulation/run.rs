@@ -60,6 +60,8 @@ pub struct Run {
     events: Cell<usize>,
     /// An operator's dial can pass for the failover's, and the other way round. `docs/policy.md` says when.
     is_dial_contested: Cell<bool>,
+    /// Services that lost their `ManagedBy` before the table had them, so that nothing proves them ours.
+    disowned: RefCell<Vec<Value>>,
     tasks: RefCell<Vec<JoinHandle<()>>>,
 }
 
@@ -72,8 +74,8 @@ impl Run {
             (setting.protection == Protection::BreakGlass).then_some(("UNDRIFT_BREAK_GLASS_ROLE_ARNS", FAILOVER_ROLE)),
         );
         let (lambda, trail) = (Lambda::new(world.clone(), &variables), world.sandbox.aws.subscribe().into());
-        let (events, is_dial_contested, tasks) = Default::default();
-        let run = Rc::new(Self { world, setting, lambda, trail, events, is_dial_contested, tasks });
+        let (events, is_dial_contested, disowned, tasks) = Default::default();
+        let run = Rc::new(Self { world, setting, lambda, trail, events, is_dial_contested, disowned, tasks });
 
         let exemption = json!({"classes": ["traffic"], "principals": [FAILOVER_ROLE], "action": "ignore"});
         let rules = Vec::from_iter((run.setting.protection == Protection::Exemption).then_some(exemption));
@@ -97,6 +99,9 @@ impl Run {
         }
         if [HandChange::AddTag, HandChange::StripOwnership].contains(&change) {
             self.let_tags_lag(owner);
+        }
+        if change == HandChange::StripOwnership {
+            self.disowned.borrow_mut().extend(self.service_id(owner).filter(|id| !self.is_on_record(owner, id)));
         }
         let reply = change.make(&Finder(&world.hand, owner));
         world.touch(
@@ -229,11 +234,16 @@ impl Run {
         for owner in Owner::ALL {
             let lacks_evidence = findings_on(report, owner).any(|finding| finding["rule"] == "evidence");
             let was_edited = world.state().referee.history(owner).was_edited;
+            let is_disowned = self.service_id(owner).is_some_and(|id| {
+                self.disowned.borrow().contains(&id)
+                    && findings_on(report, owner).any(|finding| finding["id"] == id && finding["rule"] == "safety")
+            });
             let ending = match self.setting.mode {
                 Mode::Audit => "left, in audit mode",
                 Mode::Enforce if !world.is_ours(owner) => "left to the cluster that took it over",
                 // With no event and no baseline, the drift could be the controller's backlog.
                 Mode::Enforce if was_edited && lacks_evidence => "reported, since its new spec has no baseline",
+                Mode::Enforce if is_disowned => "reported, since its new service lost its tag before a look saw it",
                 Mode::Enforce => {
                     self.compare(owner, "9: it did not converge");
                     "as declared"
@@ -258,6 +268,17 @@ impl Run {
                 format!("{what}: {place} is {}, not {}", json!(live.get(place)), json!(declared.get(place)));
             world.state().referee.violations.push(violation);
         }
+    }
+
+    fn service_id(&self, owner: Owner) -> Option<Value> {
+        Finder(&self.world.hand, owner).service().map(|service| service["id"].clone())
+    }
+
+    fn is_on_record(&self, owner: Owner, id: &Value) -> bool {
+        let key = json!({"pk": {"S": format!("owner#{}", owner.path())}, "sk": {"S": "record"}});
+        let request = json!({"TableName": TABLE, "Key": key});
+        let record = self.world.sandbox.aws.call(Caller::Operator, "dynamodb", "GetItem", request).unwrap();
+        record["Item"]["body"]["S"].as_str().unwrap().contains(id.as_str().unwrap())
     }
 
     fn next_task(&self) -> Option<JoinHandle<()>> {
