@@ -9,8 +9,8 @@ use undrift_sandbox::{
 };
 
 use crate::{
-    orders::{NO_WRITES, ORDERS, SERVICE},
-    support::{World, fixture, hand_changes::tear_down_orders},
+    orders::{NO_WRITES, ORDERS, SERVICE, reason},
+    support::{World, fixture, hand_changes::tear_down_orders, tag_key},
 };
 
 const REBUILD: [&str; 6] = [
@@ -49,6 +49,27 @@ async fn a_rebuild_that_is_killed_after_any_kind_of_write_is_finished_without_du
         );
         world.assert_at_rest().await;
     }
+}
+
+#[tokio::test]
+async fn a_rebuilt_service_gets_a_stripped_tag_back_only_once_a_look_has_seen_it() {
+    let world = World::orders().await.without_brakes().await;
+    let declared = world.hand.picture();
+    let strip =
+        || world.hand.edit("UntagResource", &world.hand.service(SERVICE), json!({"tagKeys": [tag_key("ManagedBy")]}));
+    tear_down_orders(&world.hand);
+    world.sweep().await;
+    strip();
+    world.sweep().await.only(ORDERS, "repaired");
+    world.assert_looks_like(&declared, "stripped after the rebuild");
+
+    tear_down_orders(&world.hand);
+    world.on("CreateService", Effect::KillAfter);
+    die_on_last_event(&world).await;
+    strip();
+    let mark = world.mark();
+    assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("never seen"));
+    assert_eq!(world.writes_since(mark), NO_WRITES);
 }
 
 #[tokio::test]
