@@ -27,15 +27,17 @@ async fn a_full_pass_and_a_sweep() {
 
     let (mark, mut controller) = (rig.mark(), rig.new_controller().await);
     // Its start and its first route are left out of the time.
-    controller.passed_routes(1).await;
+    controller.worked_on_routes(1).await;
     let began = Instant::now();
-    controller.passed_routes(ROUTES).await;
+    controller.worked_on_routes(ROUTES).await;
     let pass = began.elapsed().as_secs_f64();
     assert_eq!(controller.errors().into_iter().find(|(subject, _)| subject.starts_with("route/")), None);
 
     let calls = rig.aws.calls_after(mark);
     let calls = calls.iter().filter(|call| call.caller == Caller::Controller.name() && is_on_a_shared_quota(call));
+    let calls = calls.count();
+    assert!(calls > ROUTES, "{calls} calls are no pass over {ROUTES} routes");
     println!("Measured, Gateway API Controller, {ROUTES} routes at 20 ms on a real kube-apiserver:");
-    println!("  its full pass: {pass:.0} s, {:.1} calls a route", calls.count() as f64 / ROUTES as f64);
+    println!("  its full pass: {pass:.0} s, {:.1} calls a route", calls as f64 / ROUTES as f64);
     println!("  undrift's clean sweep: {sweep:.1} s, {:.0} times faster", pass / sweep);
 }

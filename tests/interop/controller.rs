@@ -1,7 +1,7 @@
 //! The controller's process, and the passes that its log tells of.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::Path,
     time::{Duration, Instant},
 };
@@ -39,12 +39,16 @@ pub struct Passes {
     /// Why the last one stopped short, if it did.
     pub error: Option<String>,
     pub panicked: bool,
+    /// Each kind of route has a reconciler, and a Gateway queues its routes in all three. Two find nothing, and end at once.
+    pub worked_on_route: bool,
 }
 
 pub struct Controller {
     process: Process,
     /// The error so far of each pass that is under way, by trace id.
     running: BTreeMap<String, Option<String>>,
+    /// Those of them that found a route to work on.
+    working: BTreeSet<String>,
     last_active: Instant,
     pub passes: BTreeMap<String, Passes>,
 }
@@ -79,6 +83,7 @@ impl Controller {
         Self {
             process: Process::spawn(&mut command),
             running: BTreeMap::new(),
+            working: BTreeSet::new(),
             last_active: Instant::now(),
             passes: BTreeMap::new(),
         }
@@ -94,9 +99,15 @@ impl Controller {
         self.wait(&format!("a pass of {subject}"), |controller| controller.passes_of(subject) > count).await;
     }
 
-    /// Waits until passes of `count` different routes have ended.
-    pub async fn passed_routes(&mut self, count: usize) {
-        let passed = |it: &Self| it.passes.keys().filter(|subject| subject.starts_with("route/")).count();
+    /// Waits until a pass that worked on the route `subject` has ended.
+    pub async fn worked_on(&mut self, subject: &str) {
+        let has_worked = |it: &mut Self| it.passes.get(subject).is_some_and(|passes| passes.worked_on_route);
+        self.wait(&format!("work on {subject}"), has_worked).await;
+    }
+
+    /// Waits until that holds of `count` routes.
+    pub async fn worked_on_routes(&mut self, count: usize) {
+        let passed = |it: &Self| it.passes.values().filter(|passes| passes.worked_on_route).count();
         for next in 1..=count {
             self.wait("a pass of another route", |controller| passed(controller) >= next).await;
         }
@@ -138,10 +149,12 @@ impl Controller {
         let trace = text(&fields["trace_id"]).to_owned();
         match message {
             "reconcile_start" => drop(self.running.insert(trace, None)),
+            "reconcile, adding or updating" | "reconcile, deleting" => drop(self.working.insert(trace)),
             "reconcile error" => drop(self.running.insert(trace, Some(text(&fields["message"]).to_owned()))),
             "reconcile_end" => {
                 let passes = self.passes.entry(subject_of(text(&fields["type"]), fields)).or_default();
                 passes.ended += 1;
+                passes.worked_on_route |= self.working.remove(&trace) && fields["type"] == "route";
                 let error = self.running.remove(&trace).flatten();
                 let is_retry = passes.ended > 1 && (passes.panicked || (passes.error.is_some() && error.is_some()));
                 passes.error = error;

@@ -139,6 +139,10 @@ impl Rig {
         for kind in RECONCILED.into_iter().chain(["TargetGroupPolicy", "Gateway"]) {
             for object in self.cluster.list(kind).await.unwrap() {
                 controller.passed(&subject(&object), 0).await;
+                // The controller puts its finalizer on the routes that are its own.
+                if is_route(&object) && !object["metadata"]["finalizers"].is_null() {
+                    controller.worked_on(&subject(&object)).await;
+                }
             }
         }
         controller.quiet().await;
