@@ -181,6 +181,8 @@ pub struct Drift<Step> {
     pub opted_in: bool,
     /// This very pass brought it about.
     pub self_made: bool,
+    /// What it lacks comes from undrift's memory of a deleted resource, and not from the spec.
+    pub from_memory: bool,
     /// Its repair cannot help rewriting a field of this other class.
     pub entails: Option<Class>,
     /// Its repair can only narrow who reaches the resource.
@@ -207,6 +209,7 @@ impl<Step> Drift<Step> {
             churns: false,
             opted_in: false,
             self_made: false,
+            from_memory: false,
             entails: None,
             tightens_access: false,
         }
@@ -244,6 +247,10 @@ impl<Step> Drift<Step> {
 
     pub fn tightening_if(self, tightens_access: bool) -> Self {
         Self { tightens_access, ..self }
+    }
+
+    pub fn remembered_if(self, from_memory: bool) -> Self {
+        Self { from_memory, ..self }
     }
 
     pub fn classes(&self) -> impl Iterator<Item = Class> {

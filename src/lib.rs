@@ -22,6 +22,7 @@ mod notify;
 mod owner;
 mod pace;
 mod policy;
+mod release;
 mod report;
 mod settings;
 // Inside the crate, so that the engine need not be public to be driven on virtual time.

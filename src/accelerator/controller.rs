@@ -6,6 +6,7 @@ use super::model::Tags;
 use crate::{
     cluster::{Container, Deployment, settings_in_force},
     failure::{Failure, Result},
+    release::{Release, Version},
 };
 
 pub const CONTAINERS: [&str; 2] = ["aws-load-balancer-controller", "controller"];
@@ -18,6 +19,7 @@ pub struct Defaults<'a> {
 
 #[derive(Debug, PartialEq)]
 pub struct Controller {
+    pub release: Release,
     pub cluster: String,
     pub region: String,
     pub default_tags: Tags,
@@ -56,14 +58,15 @@ impl Controller {
                 defaults.region
             )));
         }
-        let image = flags.container.map_or("", |container| container.image.split('@').next().unwrap_or_default());
+        let release = Release::of_image(flags.container.map_or("", |it| &it.image), |it| it == Version(3, 5, 0));
         Ok(Self {
             cluster: flags.last("cluster-name").unwrap_or(defaults.cluster).to_owned(),
             region: defaults.region.to_owned(),
             default_tags: flags.pairs("default-tags"),
             spec_tags_win: flags.is_on("EnableDefaultTagsLowPriority"),
             external_tags: flags.all("external-managed-tags").into_iter().flat_map(csv_fields).collect(),
-            crosses_namespaces: ![":v2.", ":v3.0."].iter().any(|version| image.contains(version)),
+            crosses_namespaces: release.version.is_none_or(|version| version >= Version(3, 1, 0)),
+            release,
             stopped,
         })
     }

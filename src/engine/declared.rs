@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::{cluster::Metadata, owner::Owner, report::Outcome};
+use crate::{cluster::Metadata, owner::Owner, release::Release, report::Outcome};
 
 #[derive(Debug)]
 pub enum Declared<Desired> {
@@ -29,8 +29,10 @@ pub struct Wants<Desired> {
     pub fingerprint: String,
     /// Why nothing may be written for this owner.
     pub report_only: Option<String>,
-    /// Why nothing may be written, unless this desired state has a baseline.
-    pub report_without_baseline: Option<String>,
+    pub release: Release,
+    pub generation: i64,
+    /// Why the controller may not have applied this spec, although it has seen it.
+    pub why_not_applied: Option<String>,
     /// When the controller last started a pass on the owner.
     pub controller_active_at: Option<Timestamp>,
 }
@@ -38,8 +40,19 @@ pub struct Wants<Desired> {
 impl<Desired> Wants<Desired> {
     /// For an owner that is never written to.
     pub fn to_report(uid: String, labels: BTreeMap<String, String>, fingerprint: String, desired: Desired) -> Self {
-        let (sharers, report_only, report_without_baseline, controller_active_at) = Default::default();
-        Self { uid, labels, desired, sharers, fingerprint, report_only, report_without_baseline, controller_active_at }
+        let (sharers, report_only, release, generation, why_not_applied, controller_active_at) = Default::default();
+        Self {
+            uid,
+            labels,
+            desired,
+            sharers,
+            fingerprint,
+            report_only,
+            release,
+            generation,
+            why_not_applied,
+            controller_active_at,
+        }
     }
 }
 

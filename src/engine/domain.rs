@@ -50,6 +50,9 @@ pub trait Domain: Sized {
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step) -> Result<Option<String>>;
 
+    /// Notes what a step has just created. If that changes `memory`, it is stored before the next step.
+    fn remember_created(_memory: &mut Self::Memory, _step: &Self::Step, _id: &str) {}
+
     /// `live` with a new read of what `attempts` wrote. `None` where that takes a whole look.
     async fn read_back(&self, _live: Self::Live, _attempts: &[Attempt<Self::Step>]) -> Option<Self::Live> {
         None
@@ -84,6 +87,8 @@ pub struct Subject<'a, D: Domain> {
     pub memory: &'a D::Memory,
     /// Resources that may concern the owner. They prove nothing until they are read.
     pub hints: &'a BTreeSet<String>,
+    /// The changes to the owner's resources that no look has dealt with, or whose drift still stands.
+    pub changes: &'a [Change],
     /// The writes of this pass so far.
     pub attempts: &'a [Attempt<D::Step>],
     pub thrift: Thrift,

@@ -214,10 +214,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             owner: self.owner,
             sharers: &wants.sharers,
             labels: &wants.labels,
-            report_only: wants
-                .report_only
-                .as_deref()
-                .or(wants.report_without_baseline.as_deref().filter(|_| !*baseline)),
+            report_only: wants.report_only.as_deref().or(wants.why_not_applied.as_deref().filter(|_| !*baseline)),
             controls: &self.controls,
             authority: self.authority,
             has_break_glass_roles: !self.engine.settings.break_glass_roles.is_empty(),
@@ -285,8 +282,13 @@ impl<'a, D: Domain> Pass<'a, D> {
             };
             tried.extend(scopes);
             failed = result.as_ref().err().map(|failure| (scopes, failure.message.clone()));
-            self.hints.extend(result.clone().ok().flatten());
+            let created = result.clone().ok().flatten();
             self.attempts.push(Attempt { step: step.clone(), result });
+            if let Some(id) = created {
+                D::remember_created(&mut self.record.memory, step, &id);
+                self.hints.insert(id);
+                self.save().await?;
+            }
             if failed.is_some() {
                 break;
             }
@@ -442,7 +444,15 @@ impl<'a, D: Domain> Pass<'a, D> {
 
     fn subject<'s>(&'s self, wants: &'s Wants<D::Desired>) -> Subject<'s, D> {
         let Self { owner, record, hints, attempts, .. } = self;
-        Subject { owner, desired: &wants.desired, memory: &record.memory, hints, attempts, thrift: self.thrift }
+        Subject {
+            owner,
+            desired: &wants.desired,
+            memory: &record.memory,
+            hints,
+            changes: &self.stored.open,
+            attempts,
+            thrift: self.thrift,
+        }
     }
 }
 

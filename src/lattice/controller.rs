@@ -2,10 +2,14 @@
 
 use serde::Serialize;
 
-use super::model::{Tags, key};
+use super::{
+    model::{Tags, key},
+    releases,
+};
 use crate::{
     cluster::{Container, Deployment, Facts, settings_in_force},
     failure::{Failure, Result},
+    release::Release,
 };
 
 pub const CONTAINER: &str = "manager";
@@ -13,6 +17,7 @@ pub const CONTAINER: &str = "manager";
 #[derive(Debug, PartialEq)]
 pub struct Controller {
     pub identity: Identity,
+    pub release: Release,
     /// The network that every service joins, whatever its Gateways are called.
     pub network_override: Option<String>,
     /// Why the controller is not running, if it is not.
@@ -58,7 +63,8 @@ impl Controller {
                 true => variable(container, "DEFAULT_SERVICE_NETWORK")?.map(str::to_owned),
                 false => None,
             };
-            Ok(Self { identity, network_override, stopped })
+            let release = Release::of_image(container.map_or("", |it| &it.image), releases::is_tested);
+            Ok(Self { identity, release, network_override, stopped })
         })
     }
 }

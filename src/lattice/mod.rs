@@ -18,6 +18,7 @@ mod model;
 mod objects;
 mod observe;
 mod plan;
+mod releases;
 mod step;
 mod survey;
 mod trace;

@@ -116,7 +116,7 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             return Err(Refusal::Unstable(format!("the status of {namespace}/{name} names the same accelerator")));
         }
         let desired = Desired { addresses, ..build(context)? };
-        let doubt = "the controller's last pass failed, and undrift has never seen this spec in sync";
+        let doubt = "the controller's last pass failed";
         Ok(Wants {
             sharers: Vec::new(),
             uid: desired.uid.clone(),
@@ -124,7 +124,9 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             fingerprint: digest::text(&desired),
             desired,
             report_only: context.controller.stopped.map(str::to_owned),
-            report_without_baseline: deployment_failed.then(|| doubt.to_owned()),
+            release: context.controller.release.clone(),
+            generation: context.object.metadata.generation,
+            why_not_applied: deployment_failed.then(|| doubt.to_owned()),
             controller_active_at: None,
         })
     });

@@ -276,7 +276,9 @@ pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> De
         fingerprint: digest::text(&desired),
         desired,
         report_only: controller.stopped.map(str::to_owned),
-        report_without_baseline: None,
+        release: controller.release.clone(),
+        generation: object.generation,
+        why_not_applied: None,
         controller_active_at,
     });
     wants.into()

@@ -53,7 +53,7 @@ impl Diff<'_> {
             let remedy = Remedy::Step(Step::PutAuthPolicy { id: id.clone(), policy });
             // Under IAM auth the live policy may be the stricter one. Without it, anyone gets in.
             let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam);
-            self.drifts.push(drift.caused_by(causes(policy_edit(id))));
+            self.drifts.push(drift.remembered_if(declared.is_none()).caused_by(causes(policy_edit(id))));
         }
         if wanted.iam && !live.iam {
             let difference = Difference::new("authType", auth_type(true), auth_type(live.iam));
@@ -61,6 +61,7 @@ impl Diff<'_> {
             self.drifts.push(
                 Drift::field(resource, Class::Access, difference, remedy)
                     .tightening_if(true)
+                    .remembered_if(declared.is_none())
                     .caused_by(causes(type_edit(id))),
             );
         }

@@ -87,7 +87,7 @@ impl<'a> Diff<'a> {
             let resource = Resource::new(&path_of(service, &visitor.network_name), &visitor.id);
             let found = live.associations.iter().find(|association| association.joins(network));
             let drift = self.missing_association(&resource, network, found, live, &visitor.tags, has_its_auth);
-            self.drifts.push(drift.caused_by(loss_of(anchor)));
+            self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
         }
 
         for association in live.associations.iter().filter(|association| !is_wanted(association, wanted)) {

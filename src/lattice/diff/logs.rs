@@ -103,7 +103,9 @@ impl Diff<'_> {
         };
         let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
         self.drifts.push(
-            Drift::field(resource, Class::Logging, difference, Remedy::Step(step)).caused_by([creation_of(&live.id)]),
+            Drift::field(resource, Class::Logging, difference, Remedy::Step(step))
+                .remembered_if(true)
+                .caused_by([creation_of(&live.id)]),
         );
     }
 

@@ -53,7 +53,7 @@ impl Diff<'_> {
             let resource = Resource::new(&parent.child(format!("share {share}")), share);
             let drift =
                 Drift::whole(&resource, State::Missing, Class::Access, vec![absent("resourceShareArn", share)], remedy);
-            self.drifts.push(drift.caused_by(loss_of(anchor)));
+            self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
         }
     }
 
@@ -94,7 +94,9 @@ impl Diff<'_> {
         let are_current = stale.is_empty();
         for (difference, step) in stale {
             self.drifts.push(
-                Drift::field(&resource, Class::Routing, difference, Remedy::Step(step)).caused_by([cause.clone()]),
+                Drift::field(&resource, Class::Routing, difference, Remedy::Step(step))
+                    .remembered_if(true)
+                    .caused_by([cause.clone()]),
             );
         }
         are_current
