@@ -121,7 +121,7 @@ impl Notifier {
         let Some(kind) = Kind::of(*kind) else { return Ok(()) };
         // `kubectl describe` shows only the Events that have the object's UID.
         let Some(object) = self.cluster.get::<Object<Ignored>>(kind, namespace, name).await? else { return Ok(()) };
-        let event = message::for_cluster(letter, kind.api_version, &object.metadata.uid);
+        let event = message::for_cluster(letter, &self.cluster.api_version(kind), &object.metadata.uid);
         let namespace = if namespace.is_empty() { "default" } else { namespace };
         self.cluster.create(&Kind::EVENT, namespace, &event).await.tolerate(FailureKind::ConditionFailed).map(drop)
     }

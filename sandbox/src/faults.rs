@@ -47,6 +47,7 @@ pub struct Fault {
     service: Option<String>,
     operation: Option<String>,
     fragments: Vec<String>,
+    ending: String,
     skip: usize,
     times: usize,
     one_in: usize,
@@ -60,6 +61,7 @@ impl Fault {
             service: None,
             operation: None,
             fragments: Vec::new(),
+            ending: String::new(),
             skip: 0,
             times: usize::MAX,
             one_in: 1,
@@ -87,6 +89,12 @@ impl Fault {
         self
     }
 
+    /// Only requests whose text ends with `ending`.
+    pub fn ending_with(mut self, ending: impl Into<String>) -> Fault {
+        self.ending = ending.into();
+        self
+    }
+
     /// Lets the first `count` matching requests through.
     pub fn skip(mut self, count: usize) -> Fault {
         self.skip = count;
@@ -111,6 +119,7 @@ impl Fault {
             && allows(&self.service, request.service)
             && allows(&self.operation, request.operation)
             && self.fragments.iter().all(|it| request.text.contains(it))
+            && request.text.ends_with(&self.ending)
     }
 }
 

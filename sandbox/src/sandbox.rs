@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::aws::{self, Aws, AwsOptions, Caller};
-use crate::cluster::{self, Backend, Cluster, Rights};
+use crate::cluster::{self, Backend, Cluster, Rights, ServedVersions, kinds};
 use crate::console::Console;
 use crate::events::Events;
 use crate::faults::Faults;
@@ -43,6 +43,8 @@ pub struct Options {
     /// Its latency applies to the Kubernetes API as well.
     pub aws: AwsOptions,
     pub cluster: Backend,
+    /// For a cluster that is not given its CRDs.
+    pub served_versions: ServedVersions,
     /// Parameters of the stack, beside or instead of the sandbox's own.
     pub parameters: BTreeMap<String, String>,
     /// Variables of the function, beside or instead of the stack's.
@@ -58,6 +60,7 @@ impl Options {
             deliver_events: true,
             aws: AwsOptions::default(),
             cluster: Backend::Embedded,
+            served_versions: ServedVersions::default(),
             parameters: BTreeMap::new(),
             settings: BTreeMap::new(),
             function_timeout: Duration::from_secs(900),
@@ -93,11 +96,16 @@ impl Sandbox {
             faults: &faults,
             latency: options.aws.latency,
             rights: Rights { mode: options.mode, audits_karpenter: variables["UNDRIFT_AUDIT_KARPENTER"] == "true" },
+            versions: &options.served_versions,
             directory: directory.path(),
         };
         let (cluster, cluster_parts) = Cluster::start(&options.cluster, &setup).await?;
-        cluster.create_if_absent(manifests::controller_deployment()).await?;
-        cluster.create_if_absent(manifests::load_balancer_controller_deployment()).await?;
+        if cluster.serves_group(kinds::LATTICE) {
+            cluster.create_if_absent(manifests::controller_deployment()).await?;
+        }
+        if cluster.serves_group(kinds::ACCELERATOR) {
+            cluster.create_if_absent(manifests::load_balancer_controller_deployment()).await?;
+        }
 
         let log = directory.path().join("function.log");
         let function = Function::new(options.function_binary, options.function_timeout, log);

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 use undrift_sandbox::aws::Quotas;
+use undrift_sandbox::cluster::ServedVersions;
 use undrift_sandbox::{Backend, Mode, Options, Sandbox, manifests};
 
 #[derive(clap::Args)]
@@ -50,9 +51,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn options(&self) -> anyhow::Result<Options> {
+    fn options(&self, objects: &[Value]) -> anyhow::Result<Options> {
         let mut options = Options::new(function_binary()?);
         options.mode = self.mode;
+        options.served_versions = ServedVersions::implied_by(objects);
         options.deliver_events = !self.no_events;
         options.settings.extend(self.settings.iter().cloned());
         options.parameters.extend(self.parameters.iter().cloned());
@@ -81,7 +83,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // Before anything is started, since a signal's default action would leave it behind.
     let mut stop = Box::pin(stop_signal()?);
     let env_file = EnvFile::prepare(&arguments.env_file)?;
-    let (objects, options) = (arguments.objects()?, arguments.options()?);
+    let objects = arguments.objects()?;
+    let options = arguments.options(&objects)?;
 
     let sandbox = tokio::select! {
         sandbox = Sandbox::start(options) => sandbox?,

@@ -12,7 +12,6 @@ use crate::{
 };
 
 const INGRESS: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses");
-const GRANT: Kind = Kind::custom("gateway.networking.k8s.io/v1beta1", "referencegrants");
 const CONTROLLER_LABELS: &str = "app.kubernetes.io/name=aws-load-balancer-controller";
 
 pub type GlobalAccelerator = Object<Spec, Status>;
@@ -183,7 +182,7 @@ impl Surroundings {
         };
         let (backends, grants) = try_join!(
             try_join_all(references.into_iter().map(get)),
-            try_join_all(elsewhere.iter().map(|namespace| cluster.list(&GRANT, namespace, None))),
+            try_join_all(elsewhere.iter().map(|namespace| cluster.list(&Kind::GRANT, namespace, None))),
         )?;
         Ok(Self { backends: backends.into_iter().flatten().collect(), grants: grants.into_iter().flatten().collect() })
     }
@@ -194,7 +193,7 @@ impl Surroundings {
         for (name, kind) in [("Service", &Kind::SERVICE), ("Ingress", &INGRESS), ("Gateway", &Kind::GATEWAY)] {
             backends.extend(by_reference(name, cluster.list(kind, "", None).await?));
         }
-        Ok(Self { backends, grants: cluster.list(&GRANT, "", None).await?.into_iter().collect() })
+        Ok(Self { backends, grants: cluster.list(&Kind::GRANT, "", None).await?.into_iter().collect() })
     }
 
     /// As they would be read from a cluster that holds exactly `documents`.

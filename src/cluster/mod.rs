@@ -2,12 +2,14 @@
 
 mod contexts;
 mod deployment;
+mod discovery;
+mod kind;
 mod login;
 mod object;
 mod rights;
 mod table;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
@@ -24,12 +26,13 @@ use crate::{
 };
 pub use contexts::Contexts;
 pub use deployment::{Container, Deployment, settings_in_force};
+pub use discovery::MissingKinds;
+use discovery::{KnownKinds, unexplained_404};
+pub use kind::{Kind, LATTICE_API};
 pub use login::Facts;
 use login::Login;
 pub(crate) use object::lenient;
-pub use object::{
-    Condition, GATEWAY_API, Ignored, Kind, LATTICE_API, Metadata, Object, Selector, is_name, null_as_default, of_kind,
-};
+pub use object::{Condition, Ignored, Metadata, Object, Selector, is_name, null_as_default, of_kind};
 pub use table::Table;
 
 const PAGE_SIZE: u32 = 250;
@@ -53,10 +56,14 @@ const FOR_A_PERSON: Remedies = Remedies {
     unreachable: "; check that kubectl can reach the cluster from here",
 };
 
-/// Clones share one login.
+type BuiltRequest = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+/// Clones share one login, and what has been learned of the cluster.
 #[derive(Clone)]
 pub struct Cluster {
     login: Arc<Login>,
+    known_kinds: Arc<KnownKinds>,
+    missing_kinds: MissingKinds,
 }
 
 #[derive(Deserialize)]
@@ -77,17 +84,21 @@ struct PageMetadata {
 
 impl Cluster {
     pub fn new(config: &SdkConfig, name: &str) -> Self {
-        Self { login: Arc::new(Login::new(config, name, None)) }
+        Self::with(Login::new(config, name, None))
     }
 
     /// Through a context that leads to the cluster, or else as the AWS identity.
     pub fn for_person(config: &SdkConfig, name: &str, contexts: Contexts) -> Self {
-        Self { login: Arc::new(Login::new(config, name, Some(contexts))) }
+        Self::with(Login::new(config, name, Some(contexts)))
     }
 
     #[cfg(test)]
     pub fn over(config: &SdkConfig, client: kube::Client, facts: Facts) -> Self {
-        Self { login: Arc::new(Login::new(config, &facts.name, None).already_in(client, facts)) }
+        Self::with(Login::new(config, &facts.name, None).already_in(client, facts))
+    }
+
+    fn with(login: Login) -> Self {
+        Self { login: Arc::new(login), known_kinds: Arc::default(), missing_kinds: MissingKinds::default() }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -104,8 +115,12 @@ impl Cluster {
         if !is_name(name) || !(namespace.is_empty() || is_name(namespace)) {
             return Ok(None);
         }
-        let request = Request::new(kind.path(namespace)).get(name, &GetParams::default());
-        self.send("get", kind, request).await.tolerate(FailureKind::NotFound)
+        let reply = self.request("get", kind, namespace, name, |to| to.get(name, &GetParams::default())).await;
+        let object = reply.tolerate(FailureKind::NotFound)?.flatten();
+        if object.is_some() {
+            self.known_kinds.update(kind, |known| known.had_objects_at = Some(SystemTime::now()));
+        }
+        Ok(object)
     }
 
     /// Every page or nothing. An empty `namespace` means all; a CRD that is not installed has no objects.
@@ -128,14 +143,10 @@ impl Cluster {
         let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
         loop {
-            let request = Request::new(kind.path(namespace)).list(&params);
-            let page: Page<T> = match self.send("list", kind, request).await {
-                Err(failure)
-                    if failure.kind == FailureKind::NotFound && kind.custom && params.continue_token.is_none() =>
-                {
-                    return Ok(items);
-                }
-                page => page?,
+            let page: Page<T> = match self.request("list", kind, namespace, "", |to| to.list(&params)).await? {
+                Some(page) => page,
+                None if params.continue_token.is_none() => return Ok(items),
+                None => return Err(unexplained_404("list", kind)),
             };
             items.extend(page.items);
             if items.len() > MAX_OBJECTS {
@@ -146,9 +157,14 @@ impl Cluster {
             }
             params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(items);
+                break;
             }
         }
+        let is_whole_kind = namespace.is_empty() && params.label_selector.is_none() && params.field_selector.is_none();
+        if is_whole_kind || !items.is_empty() {
+            self.known_kinds.update(kind, |known| known.had_objects_at = (!items.is_empty()).then(SystemTime::now));
+        }
+        Ok(items)
     }
 
     /// Every object of a kind that can be an owner, whether or not a controller looks after it.
@@ -163,29 +179,70 @@ impl Cluster {
 
     pub async fn merge_patch(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<()> {
         let params = PatchParams { field_manager: Some("undrift".to_owned()), ..PatchParams::default() };
-        let request = Request::new(kind.path(namespace)).patch(name, &params, &Patch::Merge(patch));
-        self.send::<serde::de::IgnoredAny>("patch", kind, request).await.map(drop)
+        self.write("patch", kind, namespace, name, |to| to.patch(name, &params, &Patch::Merge(patch))).await
     }
 
     pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<()> {
         let params = PostParams { field_manager: Some("undrift".to_owned()), ..PostParams::default() };
-        let request = Request::new(kind.path(namespace)).create(&params, object.to_string().into_bytes());
-        self.send::<serde::de::IgnoredAny>("create", kind, request).await.map(drop)
+        // What a create can fail to find is the namespace.
+        self.write("create", kind, namespace, namespace, |to| to.create(&params, object.to_string().into_bytes())).await
     }
 
     /// Of a kind without namespaces, and only if it is still the object with this UID.
     pub async fn delete(&self, kind: &Kind, name: &str, uid: &str) -> Result<()> {
         let only_it = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-        let request = Request::new(kind.path("")).delete(name, &DeleteParams::default().preconditions(only_it));
-        self.send::<serde::de::IgnoredAny>("delete", kind, request).await.map(drop)
+        let params = DeleteParams::default().preconditions(only_it);
+        self.write("delete", kind, "", name, |to| to.delete(name, &params)).await
     }
 
+    async fn write(
+        &self,
+        verb: &str,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        build: impl Fn(Request) -> BuiltRequest,
+    ) -> Result<()> {
+        let reply: Option<serde::de::IgnoredAny> = self.request(verb, kind, namespace, name, build).await?;
+        reply.map(drop).ok_or_else(|| Failure {
+            kind: FailureKind::NotFound,
+            message: format!("cannot {verb} {} in the cluster, which has no such CRD", kind.plural),
+        })
+    }
+
+    /// In the version that the cluster serves. `None` if it is confirmed that the kind is not installed.
+    async fn request<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        build: impl Fn(Request) -> BuiltRequest,
+    ) -> Result<Option<T>> {
+        let send = |version| self.send(verb, kind, name, build(Request::new(kind.path(version, namespace))));
+        let tried = self.known_kinds.get(kind).version;
+        if let Some(version) = tried
+            && let Some(reply) = send(version).await?
+        {
+            return Ok(Some(reply));
+        }
+        let served = if kind.custom { Box::pin(self.discover_version(kind)).await? } else { tried };
+        let reply = match served {
+            None => return Ok(None),
+            Some(version) if served != tried => send(version).await?,
+            Some(_) => None,
+        };
+        reply.map(Some).ok_or_else(|| unexplained_404(verb, kind))
+    }
+
+    /// `None` for a 404 that is about the path. One in which the server names the object `name` is `NotFound`.
     async fn send<T: DeserializeOwned>(
         &self,
         verb: &str,
         kind: &Kind,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<T> {
+        name: &str,
+        request: BuiltRequest,
+    ) -> Result<Option<T>> {
         let failure = |failure_kind, cause: &str, remedy: &str| Failure {
             kind: failure_kind,
             message: format!("cannot {verb} {} in the cluster ({cause}){remedy}", kind.plural),
@@ -193,7 +250,14 @@ impl Cluster {
         let request = request.map_err(|error| failure(FailureKind::Other, &with_causes(&error), ""))?;
         let client = self.login.session().await?.client;
         let remedies = if self.login.contexts.is_some() { &FOR_A_PERSON } else { &FOR_THE_FUNCTION };
-        client.request(request).await.map_err(|error| match &error {
+        let reply = client.request(request).await;
+        if let Err(kube::Error::Api(status)) = &reply
+            && status.code == 404
+            && (name.is_empty() || status.details.as_ref().is_none_or(|details| details.name != name))
+        {
+            return Ok(None);
+        }
+        reply.map(Some).map_err(|error| match &error {
             kube::Error::Api(status) => {
                 let (kind, remedy) = match status.code {
                     401 => (FailureKind::Denied, remedies.unknown_caller),

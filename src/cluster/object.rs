@@ -6,69 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::owner::OwnerKind;
-
-pub const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
-pub const LATTICE_API: &str = "application-networking.k8s.aws/v1alpha1";
-
-#[derive(Debug, PartialEq)]
-pub struct Kind {
-    pub api_version: &'static str,
-    pub plural: &'static str,
-    /// Defined by a CRD, which may not be installed.
-    pub custom: bool,
-}
-
-impl Kind {
-    pub const SERVICE: Self = Self::built_in("v1", "services");
-    pub const DEPLOYMENT: Self = Self::built_in("apps/v1", "deployments");
-    pub const EVENT: Self = Self::built_in("v1", "events");
-    pub const GATEWAY: Self = Self::custom(GATEWAY_API, "gateways");
-    pub const HTTP_ROUTE: Self = Self::custom(GATEWAY_API, "httproutes");
-    pub const GRPC_ROUTE: Self = Self::custom(GATEWAY_API, "grpcroutes");
-    pub const TLS_ROUTE: Self = Self::custom(GATEWAY_API, "tlsroutes");
-    pub const EXPORT: Self = Self::custom(LATTICE_API, "serviceexports");
-    pub const NETWORK: Self = Self::custom(LATTICE_API, "servicenetworks");
-    pub const ACCELERATOR: Self = Self::custom("aga.k8s.aws/v1beta1", "globalaccelerators");
-    pub const NODE_CLAIM: Self = Self::custom("karpenter.sh/v1", "nodeclaims");
-
-    /// `None` for an owner that is no Kubernetes object.
-    pub fn of(owner: OwnerKind) -> Option<&'static Self> {
-        Some(match owner {
-            OwnerKind::Cluster | OwnerKind::Stack => return None,
-            OwnerKind::NodeClaim => &Self::NODE_CLAIM,
-            OwnerKind::ServiceNetwork => &Self::NETWORK,
-            OwnerKind::Gateway => &Self::GATEWAY,
-            OwnerKind::ServiceExport => &Self::EXPORT,
-            OwnerKind::HttpRoute => &Self::HTTP_ROUTE,
-            OwnerKind::GrpcRoute => &Self::GRPC_ROUTE,
-            OwnerKind::TlsRoute => &Self::TLS_ROUTE,
-            OwnerKind::GlobalAccelerator => &Self::ACCELERATOR,
-        })
-    }
-
-    pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
-        Self { api_version, plural, custom: false }
-    }
-
-    pub const fn custom(api_version: &'static str, plural: &'static str) -> Self {
-        Self { api_version, plural, custom: true }
-    }
-
-    pub fn group(&self) -> &'static str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    pub(super) fn path(&self, namespace: &str) -> String {
-        let Self { api_version, plural, .. } = self;
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        match namespace {
-            "" => format!("/{root}/{api_version}/{plural}"),
-            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
-        }
-    }
-}
-
 /// Gives each struct Kubernetes' spelling of its fields, and lets any of them be absent.
 macro_rules! lenient {
     ($($item:item)*) => {

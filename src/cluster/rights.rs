@@ -31,9 +31,10 @@ impl Cluster {
     pub async fn missing_rights(&self, settings: &Settings) -> Result<Vec<String>> {
         let reviews = needed(settings).into_iter().map(async |(right, attributes)| {
             let spec = json!({"resourceAttributes": attributes});
-            let review = json!({"apiVersion": REVIEW.api_version, "kind": "SelfSubjectAccessReview", "spec": spec});
-            let request = Request::new(REVIEW.path("")).create(&PostParams::default(), review.to_string().into_bytes());
-            let answer: Value = self.send("create", &REVIEW, request).await?;
+            let api_version = self.api_version(&REVIEW);
+            let review = json!({"apiVersion": api_version, "kind": "SelfSubjectAccessReview", "spec": spec});
+            let create = |to: Request| to.create(&PostParams::default(), review.to_string().into_bytes());
+            let answer: Value = self.request("create", &REVIEW, "", "", create).await?.unwrap_or_default();
             Ok((answer["status"]["allowed"] != true).then_some(right))
         });
         Ok(try_join_all(reviews).await?.into_iter().flatten().collect())

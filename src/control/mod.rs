@@ -25,7 +25,6 @@ use crate::{
 };
 pub use commands::{Command, Words};
 
-const CONFIG_MAP: Kind = Kind::built_in("v1", "configmaps");
 pub const POLICY_KEY: &str = "policy.yaml";
 
 #[derive(Clone)]
@@ -62,7 +61,7 @@ impl Control {
 
     /// Also says whether a policy is to be expected from now on, if the table has that wrong.
     async fn look(&self, clock: Clock) -> Result<(Controls, Option<bool>)> {
-        let fetching = clock.in_time(self.cluster.get::<ConfigMap>(&CONFIG_MAP, "undrift", "policy"));
+        let fetching = clock.in_time(self.cluster.get::<ConfigMap>(&Kind::CONFIG_MAP, "undrift", "policy"));
         let (found, holds, standing) = futures::join!(fetching, self.store.holds(), self.store.standing());
         let (holds, standing) = (holds?, standing?);
         let mut news = None;

@@ -12,6 +12,7 @@ use crate::{
     release::Release,
 };
 
+pub const NAME: &str = "Gateway API Controller";
 pub const CONTAINER: &str = "manager";
 
 #[derive(Debug, PartialEq)]

@@ -7,6 +7,7 @@
 mod support;
 
 mod adopt;
+mod api_versions;
 mod cluster;
 mod deploy;
 mod drift;

@@ -4,6 +4,7 @@
 mod support;
 
 mod accelerators;
+mod api_versions;
 mod associations;
 mod brakes;
 mod cli;

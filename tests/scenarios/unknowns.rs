@@ -80,7 +80,7 @@ async fn a_list_that_fails_on_its_second_page_is_not_taken_for_the_whole() {
 #[tokio::test]
 async fn a_crd_that_is_not_installed_is_a_kind_that_is_not_in_use() {
     let world = World::orders().await;
-    for kind in ["TLSRoute", "GRPCRoute", "ServiceNetwork", "DNSEndpoint", "TargetGroupPolicy", "IAMAuthPolicy"] {
+    for kind in ["TLSRoute", "GRPCRoute", "ServiceNetwork", "DNSEndpoint"] {
         world.cluster.uninstall(kind).unwrap();
     }
     world.assert_at_rest().await;
@@ -131,6 +131,7 @@ async fn one_service_that_cannot_be_read_does_not_stop_the_other_49() {
 async fn a_cluster_that_lists_no_routes_makes_orphans_and_no_writes() {
     let world = World::unseen(manifests::generate(80)).await;
     world.cluster.uninstall("HTTPRoute").unwrap();
+    world.cluster.serve_only("HTTPRoute", &["v1"]).unwrap();
     let mark = world.mark();
     let report = world.sweep().await;
     assert_eq!(report.findings.len(), 80);

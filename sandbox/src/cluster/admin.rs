@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::api::{JSON_PATCH, MERGE_PATCH, Reply, Request, Status, User, found};
-use super::kinds::{KINDS, Kind};
+use super::kinds::{KINDS, Kind, group_version};
 use super::{Cluster, kind_named, shape};
 use crate::manifests::LOAD_BALANCER_CONTROLLER;
 
@@ -21,7 +21,7 @@ impl Cluster {
     /// As with `kubectl apply`, labels, annotations and finalizers that it does not mention stay.
     /// So does the status, unless it has one.
     pub async fn apply(&self, object: Value) -> anyhow::Result<Value> {
-        self.write(Draft::new(object)?, User::Admin).await
+        self.write(Draft::new(self, object)?, User::Admin).await
     }
 
     /// Applies many objects, such as those that [`Cluster::objects`] gave, and invents nothing.
@@ -31,7 +31,7 @@ impl Cluster {
     pub async fn restore(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         let mut by_kind = BTreeMap::<_, BTreeMap<_, _>>::new();
         for object in objects {
-            let draft = Draft::new(object)?;
+            let draft = Draft::new(self, object)?;
             by_kind.entry(draft.kind.name).or_default().insert(draft.path(), draft);
         }
         let mut new_uids = BTreeMap::new();
@@ -48,40 +48,41 @@ impl Cluster {
     }
 
     pub async fn get(&self, kind: &str, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
-        let reply = self.api.send(Request::get(kind_named(kind)?.object_path(namespace, name))).await;
+        let reply = self.api.send(Request::get(self.object_path(kind, namespace, name)?)).await;
         found(reply).with_context(|| format!("cannot get {kind} {namespace}/{name}"))
     }
 
     /// The objects in all namespaces. A kind that is not installed has none.
     pub async fn list(&self, kind: &str) -> anyhow::Result<Vec<Value>> {
         let kind = kind_named(kind)?;
-        let list = found(self.api.send(Request::get(kind.collection_path(""))).await);
+        let version = self.version_of(kind);
+        let list = found(self.api.send(Request::get(kind.collection_path(&version, ""))).await);
         let mut list = list.with_context(|| format!("cannot list {}", kind.plural))?.unwrap_or_default();
         let Value::Array(mut items) = list["items"].take() else { return Ok(Vec::new()) };
         // A real server leaves these out of the items of a built-in kind.
         for item in &mut items {
             item["kind"] = kind.name.into();
-            item["apiVersion"] = kind.api_version().into();
+            item["apiVersion"] = group_version(kind.group, &version).into();
         }
         Ok(items)
     }
 
     /// Applies a JSON merge patch, and returns the object as stored.
     pub async fn patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> anyhow::Result<Value> {
-        let request = Request::patch(kind_named(kind)?.object_path(namespace, name), MERGE_PATCH, patch);
+        let request = Request::patch(self.object_path(kind, namespace, name)?, MERGE_PATCH, patch);
         self.api.send(request).await.with_context(|| format!("cannot patch {kind} {namespace}/{name}"))
     }
 
     /// Replaces the whole status, and returns the object as stored.
     pub async fn set_status(&self, kind: &str, namespace: &str, name: &str, status: Value) -> anyhow::Result<Value> {
-        let kind = kind_named(kind)?;
-        let reply = self.replace_status(kind, &kind.object_path(namespace, name), status).await;
+        let (path, kind) = (self.object_path(kind, namespace, name)?, kind_named(kind)?);
+        let reply = self.replace_status(kind, &path, status).await;
         reply.with_context(|| format!("cannot set the status of {} {namespace}/{name}", kind.name))
     }
 
     /// An object with finalizers only gets its `deletionTimestamp`.
     pub async fn delete(&self, kind: &str, namespace: &str, name: &str) -> anyhow::Result<()> {
-        let request = Request::new(Method::DELETE, kind_named(kind)?.object_path(namespace, name), Value::Null);
+        let request = Request::new(Method::DELETE, self.object_path(kind, namespace, name)?, Value::Null);
         self.api.send(request).await.map(drop).with_context(|| format!("cannot delete {kind} {namespace}/{name}"))
     }
 
@@ -102,13 +103,18 @@ impl Cluster {
     }
 
     pub(crate) async fn create_if_absent(&self, object: Value) -> anyhow::Result<()> {
-        let draft = Draft::new(object)?;
+        let draft = Draft::new(self, object)?;
         self.create(&draft, User::Admin).await.map(drop).with_context(|| format!("cannot create {draft}"))
     }
 
     pub(super) async fn create_namespace(&self, name: &str) -> Result<(), Status> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         unless_taken(self.api.send(Request::new(Method::POST, "/api/v1/namespaces", namespace)).await).map(drop)
+    }
+
+    fn object_path(&self, kind: &str, namespace: &str, name: &str) -> anyhow::Result<String> {
+        let kind = kind_named(kind)?;
+        Ok(kind.object_path(&self.version_of(kind), namespace, name))
     }
 
     /// Returns the uid that the object was saved with, if any, and the one that it has now.
@@ -141,7 +147,7 @@ impl Cluster {
 
     /// `None` if the object exists.
     async fn create(&self, draft: &Draft, user: User) -> Result<Option<Value>, Status> {
-        let path = draft.kind.collection_path(&draft.namespace);
+        let path = draft.kind.collection_path(&draft.version, &draft.namespace);
         let post = || self.api.send(Request { user, ..Request::new(Method::POST, &path, draft.object.clone()) });
         match post().await {
             Err(status) if status.code == 404 && draft.kind.namespaced => {
@@ -179,25 +185,28 @@ impl Cluster {
 /// An object that is ready to be sent.
 struct Draft {
     kind: &'static Kind,
+    version: String,
     namespace: String,
     name: String,
     object: Value,
 }
 
 impl Draft {
-    fn new(mut object: Value) -> anyhow::Result<Draft> {
+    fn new(cluster: &Cluster, mut object: Value) -> anyhow::Result<Draft> {
         let kind = Kind::of(&object).with_context(|| {
             format!("the sandbox does not serve the kind {} of {}", object["kind"], object["apiVersion"])
         })?;
         shape::check(&object).map_err(|cause| anyhow!("invalid {}: {cause}", kind.name))?;
         kind.normalize(&mut object);
+        let version = cluster.version_of(kind);
+        object["apiVersion"] = group_version(kind.group, &version).into();
         remove(&mut object["metadata"], &["managedFields", "resourceVersion"]);
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
-        Ok(Draft { kind, namespace: text("namespace"), name: text("name"), object })
+        Ok(Draft { kind, version, namespace: text("namespace"), name: text("name"), object })
     }
 
     fn path(&self) -> String {
-        self.kind.object_path(&self.namespace, &self.name)
+        self.kind.object_path(&self.version, &self.namespace, &self.name)
     }
 
     fn follow_owners(&mut self, new_uids: &BTreeMap<String, Value>) {

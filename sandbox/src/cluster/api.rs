@@ -28,6 +28,8 @@ pub struct Status {
     pub code: u16,
     pub reason: String,
     pub message: String,
+    /// The object that it is about. A 404 without one is about the path.
+    pub name: Option<String>,
 }
 
 impl Status {
@@ -47,14 +49,15 @@ impl Status {
             504 => "Timeout",
             _ => "InternalError",
         };
-        Status { code, reason: reason.to_owned(), message: message.into() }
+        Status { code, reason: reason.to_owned(), message: message.into(), name: None }
     }
 
     pub fn to_object(&self) -> Value {
-        let Status { code, reason, message } = self;
+        let Status { code, reason, message, name } = self;
+        let details = name.as_ref().map_or(json!({}), |name| json!({"name": name}));
         json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {},
-            "status": "Failure", "code": code, "reason": reason, "message": message,
+            "status": "Failure", "code": code, "reason": reason, "message": message, "details": details,
         })
     }
 }
@@ -200,7 +203,8 @@ async fn forward(client: &kube::Client, request: Request) -> Reply {
     let request = builder.body(body).map_err(|error| Status::new(400, error.to_string()))?;
     let text = client.request_text(request).await.map_err(|error| match error {
         kube::Error::Api(status) => {
-            Status { code: status.code, reason: status.reason.clone(), message: status.message.clone() }
+            let name = status.details.as_ref().map(|details| details.name.clone()).filter(|name| !name.is_empty());
+            Status { code: status.code, reason: status.reason.clone(), message: status.message.clone(), name }
         }
         error => Status::new(503, format!("cannot reach the API server: {:#}", anyhow::Error::from(error))),
     })?;

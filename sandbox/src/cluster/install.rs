@@ -8,8 +8,9 @@ use http::Method;
 use serde_json::Value;
 
 use super::api::{APPLY_PATCH, Api, Request, found};
-use super::kinds::{KINDS, Kind};
+use super::kinds::KINDS;
 use super::rbac::Rights;
+use super::versions::ServedVersions;
 use crate::manifests;
 
 const CRD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,15 +27,21 @@ pub async fn rbac(api: &Api, rights: Rights) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The CRDs in a folder, or else schemaless ones.
-pub fn crds_from(folder: Option<&Path>) -> anyhow::Result<Vec<Value>> {
+/// The CRDs in a folder, or else schemaless ones that serve `versions`.
+pub fn crds_from(folder: Option<&Path>, versions: &ServedVersions) -> anyhow::Result<Vec<Value>> {
     let Some(folder) = folder else {
-        return Ok(KINDS.iter().filter(|kind| kind.custom).map(Kind::schemaless_crd).collect());
+        let kinds = KINDS.iter().filter(|kind| kind.custom && !versions.of(kind).is_empty());
+        return Ok(kinds.map(|kind| kind.schemaless_crd(versions.of(kind))).collect());
     };
     let mut crds = manifests::read(folder)?;
     crds.retain(|object| object["kind"] == "CustomResourceDefinition");
     ensure!(!crds.is_empty(), "{} holds no CustomResourceDefinition", folder.display());
     Ok(crds)
+}
+
+pub async fn installed_crds(api: &Api) -> anyhow::Result<Vec<Value>> {
+    let list = api.send(Request::get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")).await;
+    Ok(serde_json::from_value(list.context("cannot list the cluster's CRDs")?["items"].take())?)
 }
 
 /// Returns once the server serves them all.

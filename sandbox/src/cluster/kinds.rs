@@ -3,8 +3,9 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-const GATEWAY_API: &str = "gateway.networking.k8s.io";
-const LATTICE: &str = "application-networking.k8s.aws";
+pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
+pub const LATTICE: &str = "application-networking.k8s.aws";
+pub const ACCELERATOR: &str = "aga.k8s.aws";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 #[derive(Debug)]
@@ -13,7 +14,7 @@ pub struct Kind {
     pub plural: &'static str,
     pub short_names: &'static [&'static str],
     pub group: &'static str,
-    /// The preferred one comes first. All have the same schema.
+    /// Those that today's CRDs serve, the preferred one first. All have the same schema.
     pub versions: &'static [&'static str],
     pub namespaced: bool,
     /// Whether `status` is written apart from the rest, through a subresource.
@@ -51,7 +52,7 @@ pub static KINDS: [Kind; 29] = [
     Kind::custom("TargetGroupPolicy", "targetgrouppolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("VpcAssociationPolicy", "vpcassociationpolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("DNSEndpoint", "dnsendpoints", "externaldns.k8s.io", &["v1alpha1"]),
-    Kind::custom("GlobalAccelerator", "globalaccelerators", "aga.k8s.aws", &["v1beta1"]),
+    Kind::custom("GlobalAccelerator", "globalaccelerators", ACCELERATOR, &["v1beta1"]),
     Kind::custom("NodePool", "nodepools", "karpenter.sh", &["v1"]).cluster_scoped(),
     Kind::custom("NodeClaim", "nodeclaims", "karpenter.sh", &["v1"]).cluster_scoped(),
 ];
@@ -102,18 +103,14 @@ impl Kind {
         group.is_none_or(|group| group == kind.group).then_some(kind)
     }
 
-    pub fn api_version(&self) -> String {
-        group_version(self.group, self.versions[0])
-    }
-
     /// As the API server names it in messages: `httproutes.gateway.networking.k8s.io`.
     pub fn qualified(&self) -> String {
         format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
     }
 
     /// An empty `namespace` means all of them.
-    pub fn collection_path(&self, namespace: &str) -> String {
-        let root = root_path(self.group, self.versions[0]);
+    pub fn collection_path(&self, version: &str, namespace: &str) -> String {
+        let root = root_path(self.group, version);
         if self.namespaced && !namespace.is_empty() {
             format!("/{root}/namespaces/{}/{}", utf8_percent_encode(namespace, ESCAPED), self.plural)
         } else {
@@ -121,13 +118,13 @@ impl Kind {
         }
     }
 
-    pub fn object_path(&self, namespace: &str, name: &str) -> String {
-        format!("{}/{}", self.collection_path(namespace), utf8_percent_encode(name, ESCAPED))
+    pub fn object_path(&self, version: &str, namespace: &str, name: &str) -> String {
+        format!("{}/{}", self.collection_path(version, namespace), utf8_percent_encode(name, ESCAPED))
     }
 
     /// Moves an object of this kind to the preferred version, and to a namespace only if the kind has one.
     pub fn normalize(&self, object: &mut Value) {
-        object["apiVersion"] = self.api_version().into();
+        object["apiVersion"] = group_version(self.group, self.versions[0]).into();
         let Some(metadata) = object["metadata"].as_object_mut() else { return };
         let namespace = metadata.remove("namespace").filter(|it| !it.is_null() && it != "");
         if self.namespaced {
@@ -136,12 +133,12 @@ impl Kind {
     }
 
     /// A CRD that accepts any content.
-    pub fn schemaless_crd(&self) -> Value {
-        let version = |version: &&str| {
+    pub fn schemaless_crd(&self, versions: &[String]) -> Value {
+        let version = |version: &String| {
             json!({
                 "name": version,
                 "served": true,
-                "storage": *version == self.versions[0],
+                "storage": *version == versions[0],
                 "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
                 "subresources": if self.status_subresource { json!({"status": {}}) } else { json!({}) },
             })
@@ -155,7 +152,7 @@ impl Kind {
                 "group": self.group,
                 "scope": if self.namespaced { "Namespaced" } else { "Cluster" },
                 "names": {"kind": self.name, "plural": self.plural, "shortNames": self.short_names},
-                "versions": self.versions.iter().map(version).collect::<Vec<_>>(),
+                "versions": versions.iter().map(version).collect::<Vec<_>>(),
             },
         })
     }

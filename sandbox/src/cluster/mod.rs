@@ -11,21 +11,23 @@ mod rbac;
 mod real;
 pub(crate) mod shape;
 mod token;
+mod versions;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 pub use self::front::LoggedRequest;
 pub(crate) use self::rbac::Rights;
+pub use self::versions::ServedVersions;
 
 use self::api::Api;
 use self::credentials::Credentials;
 use self::embedded::Embedded;
 use self::front::{Front, Gate};
-use self::kinds::Kind;
+use self::kinds::{KINDS, Kind};
 use self::rbac::Rules;
 use crate::Mode;
 use crate::aws::Aws;
@@ -55,6 +57,7 @@ pub(crate) struct Setup<'a> {
     pub faults: &'a Faults,
     pub latency: Duration,
     pub rights: Rights,
+    pub versions: &'a ServedVersions,
     pub directory: &'a Path,
 }
 
@@ -70,6 +73,7 @@ pub(crate) struct Running {
 #[derive(Clone)]
 pub struct Cluster {
     api: Api,
+    versions: Arc<Mutex<ServedVersions>>,
     kubeconfig: PathBuf,
     requests: Arc<Mutex<Vec<LoggedRequest>>>,
 }
@@ -78,7 +82,7 @@ impl Cluster {
     pub(crate) async fn start(backend: &Backend, setup: &Setup<'_>) -> anyhow::Result<(Cluster, Running)> {
         let credentials = Credentials::generate().context("cannot make the cluster's certificates")?;
         let own_kubeconfig = setup.directory.join("kubeconfig");
-        let requests = Arc::default();
+        let (requests, versions) = (Arc::default(), Arc::new(Mutex::new(setup.versions.clone())));
         let serve_front = |api: &Api| {
             let front = Front {
                 api: api.clone(),
@@ -93,13 +97,14 @@ impl Cluster {
 
         let (api, kubeconfig, (url, running)) = match backend {
             Backend::Embedded => {
-                let api = embedded_api(setup.rights)?;
+                let api = embedded_api(setup.rights, &versions)?;
                 let (url, running) = serve_front(&api)?;
                 credentials.write_kubeconfig(&own_kubeconfig, &url)?;
                 (api, own_kubeconfig, (url, running))
             }
             Backend::Real { assets, crds } => {
-                let crds = install::crds_from(crds.as_deref())?;
+                let crds = install::crds_from(crds.as_deref(), setup.versions)?;
+                *lock(&versions) = ServedVersions::of_crds(&crds);
                 let (api, url, running) = real::start(assets, &own_kubeconfig, &credentials, setup).await?;
                 install::rbac(&api, setup.rights).await?;
                 install::crds(&api, crds).await?;
@@ -108,19 +113,22 @@ impl Cluster {
             Backend::Attached { kubeconfig } => {
                 let api = Api::connect(kubeconfig).await?;
                 install::rbac(&api, setup.rights).await?;
+                let crds = install::installed_crds(&api).await?;
+                *lock(&versions) = ServedVersions::of_crds(&crds);
                 let served = serve_front(&api)?;
                 (api, std::path::absolute(kubeconfig)?, served)
             }
         };
         setup.aws.set_cluster_endpoint(&url, &credentials.authority_pem);
-        let cluster = Cluster { api, kubeconfig, requests };
+        let cluster = Cluster { api, versions, kubeconfig, requests };
         cluster.create_namespace("default").await?;
         Ok((cluster, running))
     }
 
     /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
     pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
-        let (api, requests) = (embedded_api(Rights { mode, audits_karpenter: false })?, Arc::default());
+        let (versions, requests) = (Arc::default(), Arc::default());
+        let api = embedded_api(Rights { mode, audits_karpenter: false }, &versions)?;
         let front = Front {
             api: api.clone(),
             faults: faults.clone(),
@@ -128,7 +136,7 @@ impl Cluster {
             gate: None,
             log: Arc::clone(&requests),
         };
-        Ok((Cluster { api, kubeconfig: PathBuf::new(), requests }, front.router()))
+        Ok((Cluster { api, versions, kubeconfig: PathBuf::new(), requests }, front.router()))
     }
 
     /// An admin's kubeconfig.
@@ -138,11 +146,29 @@ impl Cluster {
 
     /// Removes a kind's CRD and its objects, so that its paths answer 404. For the embedded API only.
     pub fn uninstall(&self, kind: &str) -> anyhow::Result<()> {
-        let kind = kind_named(kind)?;
-        ensure!(kind.custom, "{} is built in, and has no CRD to remove", kind.name);
-        let Api::Embedded(embedded) = &self.api else { bail!("only the embedded API can uninstall a kind") };
-        embedded.uninstall(kind);
+        self.serve_only(kind, &[])?;
+        if let Api::Embedded(embedded) = &self.api {
+            embedded.remove_all(kind_named(kind)?);
+        }
         Ok(())
+    }
+
+    /// Changes the versions that a kind's CRD serves, and keeps its objects. For the embedded API only.
+    pub fn serve_only(&self, kind: &str, versions: &[&str]) -> anyhow::Result<()> {
+        let kind = kind_named(kind)?;
+        ensure!(kind.custom, "{} is built in, and has no CRD to change", kind.name);
+        ensure!(matches!(self.api, Api::Embedded(_)), "only the embedded API can change a CRD");
+        lock(&self.versions).set(kind, versions.iter().copied());
+        Ok(())
+    }
+
+    pub(crate) fn serves_group(&self, group: &str) -> bool {
+        KINDS.iter().any(|kind| kind.group == group && !lock(&self.versions).of(kind).is_empty())
+    }
+
+    /// The one in which the admin reads and writes the kind.
+    fn version_of(&self, kind: &Kind) -> String {
+        lock(&self.versions).of(kind).first().map_or(kind.versions[0], String::as_str).to_owned()
     }
 
     /// undrift's requests so far. [`Backend::Real`] logs none.
@@ -151,8 +177,8 @@ impl Cluster {
     }
 }
 
-fn embedded_api(rights: Rights) -> anyhow::Result<Api> {
-    Ok(Api::Embedded(Arc::new(Embedded::new(Rules::new(&rights.granted()?)))))
+fn embedded_api(rights: Rights, versions: &Arc<Mutex<ServedVersions>>) -> anyhow::Result<Api> {
+    Ok(Api::Embedded(Arc::new(Embedded::new(Rules::new(&rights.granted()?), Arc::clone(versions)))))
 }
 
 fn kind_named(name: &str) -> anyhow::Result<&'static Kind> {

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{Objects, kinds, types::*};
 use crate::{
-    cluster::{Cluster, Deployment, Kind, of_kind},
+    cluster::{Cluster, Deployment, Kind, MissingKinds, of_kind},
     failure::Result,
+    lattice::controller::{self, is_controller},
     owner::{Owner, OwnerKind},
 };
 
@@ -20,6 +21,7 @@ type Names<'a> = BTreeSet<(&'a str, &'a str)>;
 
 impl Objects {
     pub async fn of_cluster(cluster: &Cluster, controller_namespace: &str) -> Result<Self> {
+        let (cluster, missing) = &cluster.noting_missing_kinds();
         let mut objects = Self::default();
         // Owners first: whatever they lean on is then at least as fresh as they are.
         for kind in OwnerKind::ROUTES {
@@ -43,10 +45,11 @@ impl Objects {
         objects.imports.add(imports);
         objects.group_policies.add(group_policies);
         objects.dns_endpoints.add(dns_endpoints);
-        Ok(objects)
+        objects.unless_incomplete(missing)
     }
 
     pub async fn of_owner(cluster: &Cluster, controller_namespace: &str, owner: &Owner) -> Result<Self> {
+        let (cluster, missing) = &cluster.noting_missing_kinds();
         let mut objects = Self::default();
         let gathering = async {
             match owner.kind {
@@ -59,7 +62,14 @@ impl Objects {
             }
         };
         (objects.deployments, ()) = try_join!(controllers(cluster, controller_namespace), gathering)?;
-        Ok(objects)
+        objects.unless_incomplete(missing)
+    }
+
+    fn unless_incomplete(self, missing: &MissingKinds) -> Result<Self> {
+        if self.deployments.iter().any(|it| is_controller(it) && it.is_running()) {
+            missing.check(&kinds::REQUIRED, controller::NAME)?;
+        }
+        Ok(self)
     }
 
     /// Objects as they would be read from a cluster that holds exactly `documents`.
@@ -87,7 +97,7 @@ impl Objects {
     /// Gateways in any namespace can share a network, so all are read. There are few.
     async fn gather_networks(&mut self, cluster: &Cluster) -> Result<()> {
         let (classes, gateways, networks, auth_policies, log_policies, vpc_policies) = try_join!(
-            all(cluster, &kinds::CLASS),
+            all(cluster, &Kind::CLASS),
             all(cluster, &Kind::GATEWAY),
             all(cluster, &Kind::NETWORK),
             all(cluster, &kinds::AUTH_POLICY),
@@ -119,7 +129,7 @@ impl Objects {
         let Owner { kind, namespace, name } = owner;
         let (route, classes, namespaces, auth_policies, log_policies) = try_join!(
             cluster.get::<Route>(kinds::of_route(*kind), namespace, name),
-            all(cluster, &kinds::CLASS),
+            all(cluster, &Kind::CLASS),
             cluster.get(&kinds::NAMESPACE, "", namespace),
             cluster.list(&kinds::AUTH_POLICY, namespace, None),
             cluster.list(&kinds::LOG_POLICY, namespace, None),

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::kinds::{Kind, group_version, root_path};
+use crate::cluster::kinds::{KINDS, Kind, group_version, root_path};
+use crate::cluster::versions::ServedVersions;
 
-pub fn document(path: &str, kinds: &[&Kind]) -> Option<Value> {
+pub fn document(path: &str, versions: &ServedVersions) -> Option<Value> {
     let served: BTreeSet<_> =
-        kinds.iter().flat_map(|kind| kind.versions.iter().map(|version| (kind.group, *version))).collect();
+        KINDS.iter().flat_map(|kind| versions.of(kind).iter().map(|version| (kind.group, version.as_str()))).collect();
     match path.trim_matches('/') {
         "version" => Some(json!({"major": "1", "minor": "34", "gitVersion": "v1.34.0-sandbox"})),
         "api" => Some(json!({"kind": "APIVersions", "versions": ["v1"]})),
@@ -21,7 +22,8 @@ pub fn document(path: &str, kinds: &[&Kind]) -> Option<Value> {
         path => {
             let root = path.strip_prefix("openapi/v3/").unwrap_or(path);
             let &(group, version) = served.iter().find(|(group, version)| root_path(group, version) == root)?;
-            let members = kinds.iter().copied().filter(|kind| kind.group == group && kind.versions.contains(&version));
+            let members =
+                KINDS.iter().filter(|kind| kind.group == group && versions.of(kind).iter().any(|it| it == version));
             Some(if root == path { resources(group, version, members) } else { open_api(root, version, members) })
         }
     }

@@ -6,7 +6,7 @@ mod patch;
 mod selector;
 mod store;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -14,30 +14,32 @@ use serde_json::{Value, json};
 use self::selector::Selector;
 use self::store::{Key, Store, Write};
 use super::api::{Reply, Request, Status, Target, User};
-use super::kinds::{Kind, group_version};
+use super::kinds::{KINDS, Kind, group_version};
 use super::rbac::Rules;
+use super::versions::ServedVersions;
 use crate::lock::lock;
 
 pub struct Embedded {
     /// What undrift may do. The admin may do anything.
     rules: Rules,
+    versions: Arc<Mutex<ServedVersions>>,
     store: Mutex<Store>,
 }
 
 impl Embedded {
-    pub fn new(rules: Rules) -> Embedded {
-        Embedded { rules, store: Mutex::default() }
+    pub fn new(rules: Rules, versions: Arc<Mutex<ServedVersions>>) -> Embedded {
+        Embedded { rules, versions, store: Mutex::default() }
     }
 
-    pub fn uninstall(&self, kind: &'static Kind) {
-        lock(&self.store).uninstall(kind);
+    pub fn remove_all(&self, kind: &Kind) {
+        lock(&self.store).remove_all(kind);
     }
 
     pub fn handle(&self, request: Request) -> Reply {
-        let mut store = lock(&self.store);
+        let (mut store, versions) = (lock(&self.store), lock(&self.versions));
         let no_such_path = || Status::new(404, "the server could not find the requested resource");
         let Some(target) = request.target() else {
-            let document = discovery::document(request.path(), &store.kinds().collect::<Vec<_>>());
+            let document = discovery::document(request.path(), &versions);
             return document.filter(|_| request.method == Method::GET).ok_or_else(no_such_path);
         };
         let verb = request.verb(&target);
@@ -48,7 +50,7 @@ impl Embedded {
         if request.user == User::Undrift {
             self.rules.authorize(verb, &target)?;
         }
-        let kind = store.kinds().find(|kind| serves(kind, &target)).ok_or_else(no_such_path)?;
+        let kind = KINDS.iter().find(|kind| serves(kind, &versions, &target)).ok_or_else(no_such_path)?;
 
         let api_version = group_version(kind.group, &target.version);
         let write = Write {
@@ -82,10 +84,10 @@ impl Embedded {
     }
 }
 
-fn serves(kind: &Kind, target: &Target) -> bool {
+fn serves(kind: &Kind, versions: &ServedVersions, target: &Target) -> bool {
     kind.group == target.group
         && kind.plural == target.resource
-        && kind.versions.contains(&target.version.as_str())
+        && versions.of(kind).contains(&target.version)
         && (kind.namespaced || target.namespace.is_empty())
         && (target.subresource.is_empty() || (kind.status_subresource && target.subresource == "status"))
 }

@@ -1,6 +1,6 @@
 //! The objects, and the metadata that an API server keeps on them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -45,17 +45,11 @@ pub struct Write {
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<&'static str, BTreeMap<Key, Value>>,
-    uninstalled: BTreeSet<&'static str>,
     revision: u64,
 }
 
 impl Store {
-    pub fn kinds(&self) -> impl Iterator<Item = &'static Kind> {
-        KINDS.iter().filter(|kind| !self.uninstalled.contains(kind.name))
-    }
-
-    pub fn uninstall(&mut self, kind: &Kind) {
-        self.uninstalled.insert(kind.name);
+    pub fn remove_all(&mut self, kind: &Kind) {
         self.objects.remove(kind.name);
     }
 
@@ -65,7 +59,10 @@ impl Store {
 
     pub fn get(&self, kind: &Kind, key: &Key) -> Result<&Value, Status> {
         let object = self.objects.get(kind.name).and_then(|objects| objects.get(key));
-        object.ok_or_else(|| Status::new(404, format!("{} {:?} not found", kind.qualified(), key.name)))
+        object.ok_or_else(|| Status {
+            name: Some(key.name.clone()),
+            ..Status::new(404, format!("{} {:?} not found", kind.qualified(), key.name))
+        })
     }
 
     pub fn starting_at(&self, kind: &Kind, start: Key) -> impl Iterator<Item = (&Key, &Value)> {
