@@ -13,6 +13,7 @@ mod every_drift;
 mod evidence;
 mod failovers;
 mod holds;
+mod older_releases;
 mod orders;
 mod ownership;
 mod patterns;

@@ -5,6 +5,7 @@ pub mod accelerator_changes;
 pub mod counts;
 pub mod hand_changes;
 pub mod operations;
+pub mod releases;
 pub mod shell;
 pub mod stacks;
 mod world;

@@ -6,9 +6,10 @@ use super::{Adopter, rules::pointer};
 use crate::{
     adoption::Draft,
     lattice::{
-        desired::{Backend, Written},
+        desired::{Backend, Written, status_without_backend},
         diff::Chooser,
         model::Action,
+        releases::Behavior,
     },
     owner::OwnerKind,
 };
@@ -22,12 +23,16 @@ impl Adopter<'_> {
         action: &Action,
     ) -> Result<(), String> {
         let list = format!("{}/backendRefs", pointer(index));
-        if *action == Action::FixedResponse(500) && self.owner.kind != OwnerKind::TlsRoute {
+        let model = self.sight.wants.desired.model;
+        let status = status_without_backend(model);
+        if *action == Action::FixedResponse(status) && self.owner.kind != OwnerKind::TlsRoute {
             draft.set(&list, json!(null));
             return Ok(());
         }
         let Action::Forward(shares) = action else {
-            return Err("the only fixed response that a route can declare is 500, by a rule with no backend".to_owned());
+            return Err(format!(
+                "the only fixed response that a route can declare is {status}, by a rule with no backend"
+            ));
         };
 
         let own = written.get(index).map_or(&[][..], |rule| &rule.backends);
@@ -47,9 +52,10 @@ impl Adopter<'_> {
                     rule.backends.iter().position(|it| it.as_ref().is_some_and(|it| self.stands_for(it, group)))?;
                 self.sources.object.pointer(&format!("{}/backendRefs/{position}", pointer(index)))
             });
-            let mut reference = elsewhere.cloned().ok_or(format!(
-                "{group} is not the target group of any backend of this route; a ServiceImport can name its ARN"
-            ))?;
+            let remedy = if model.has(Behavior::ImportByArn) { "; a ServiceImport can name its ARN" } else { "" };
+            let mut reference = elsewhere
+                .cloned()
+                .ok_or(format!("{group} is not the target group of any backend of this route{remedy}"))?;
             reference["weight"] = share.weight.into();
             draft.push(&list, reference);
         }

@@ -11,6 +11,7 @@ use crate::{
         desired::{GATEWAY_GROUP, Group, aimed_at},
         model::{key, tag},
         objects::{kinds, types::Policy},
+        releases::Behavior,
     },
     owner::OwnerKind,
     report::Finding,
@@ -87,7 +88,8 @@ impl<'a> Adopter<'a> {
             (tag(&group.identity_tags, key::SERVICE_NAMESPACE), tag(&group.identity_tags, key::SERVICE_NAME));
         let objects = &self.sources.objects;
         let on_service = aimed_at(&objects.group_policies, namespace, ("", "Service", name));
-        let has_check = on_service.first().is_some_and(|policy| policy.spec.body.health_check.is_some());
+        let has_check = self.sight.wants.desired.model.has(Behavior::ExportHealthCheckFromService)
+            && on_service.first().is_some_and(|policy| policy.spec.body.health_check.is_some());
         match self.owner.kind {
             OwnerKind::ServiceExport if !(has_check && objects.services.get(namespace, name).is_some()) => {
                 (namespace, kinds::GROUP_POLICY.group(), "ServiceExport", name)

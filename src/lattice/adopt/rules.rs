@@ -11,6 +11,7 @@ use crate::{
         desired::{Written, as_written},
         diff::{listener_path, rule_path, service_path},
         model::{Action, Match},
+        releases::Behavior,
     },
     report::Finding,
 };
@@ -77,17 +78,20 @@ impl Adopter<'_> {
                 Err(reason) => self.adoption.leave(wish.finding, wish.difference, reason),
             }
         }
-        match flaw(&layout, &written) {
+        let wanted = Vec::from_iter(layout.iter().flatten().map(|(_, priority)| *priority));
+        let can_annotate = desired.model.has(Behavior::PriorityAnnotations);
+        let is_by_position = wanted.iter().copied().eq(1..=wanted.len() as i64);
+        let undeclarable = (!can_annotate && !is_by_position)
+            .then_some("this release of the controller numbers rules by their position; edit the route by hand");
+        match flaw(&layout, &written).or(undeclarable) {
             Some(reason) => made.iter().for_each(|wish| self.adoption.leave(wish.finding, wish.difference, reason)),
             None if made.is_empty() => {}
             None => {
                 let removed = layout.iter().enumerate().filter(|(_, rule)| rule.is_none());
                 draft.remove_items(removed.map(|(index, _)| pointer(index)).collect());
-                priorities::declare(
-                    &mut draft,
-                    &Vec::from_iter(layout.iter().flatten().map(|(_, it)| *it)),
-                    written.len(),
-                );
+                if can_annotate {
+                    priorities::declare(&mut draft, &wanted, written.len());
+                }
                 self.adoption.add(draft);
             }
         }

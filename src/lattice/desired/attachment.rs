@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Built, Context, Refusal, rejected};
+use super::{Behavior, Built, Context, Refusal, rejected};
 use crate::{
     cluster::Metadata,
     lattice::{
@@ -31,24 +31,50 @@ pub struct Attachment<'a> {
 
 impl<'a> Attachment<'a> {
     pub fn of(context: Context<'a>, route: &'a Route) -> Built<Self> {
-        let mut gateways =
-            route.sticky_parents().filter_map(|(namespace, name)| context.objects.gateways.get(namespace, name));
+        let candidates = if context.has(Behavior::SkipsOtherParents) { usize::MAX } else { 1 };
+        let mut gateways = route
+            .sticky_parents()
+            .take(candidates)
+            .filter_map(|(namespace, name)| context.objects.gateways.get(namespace, name));
         let primary = gateways.find(|gateway| is_controlled(gateway, context.objects)).ok_or(Refusal::NotOurs)?;
         Ok(Self { context, route, primary })
     }
 
-    pub fn is_accepted(&self) -> bool {
-        self.accepted_parents().next().is_some()
+    /// Fails if its parentRefs keep the controller from building anything.
+    pub fn check(&self) -> Built<()> {
+        if self.accepted_parents().next().is_none() {
+            return rejected("no listener of its Gateway admits it");
+        }
+        let panics = |parent: &&ParentRef| parent.name != self.primary.metadata.name && parent.namespace.is_none();
+        match self.route.spec.parent_refs.iter().find(panics) {
+            Some(parent) if !self.context.has(Behavior::SkipsOtherParents) => rejected(format!(
+                "its parentRef {} has no namespace, on which this release of the controller panics",
+                parent.name
+            )),
+            _ => Ok(()),
+        }
     }
 
-    /// In the order in which the controller looks for a certificate.
-    pub fn listeners(&self) -> impl Iterator<Item = &'a GatewayListener> {
-        let parents = self.route.spec.parent_refs.iter().filter(|parent| parent.name == self.primary.metadata.name);
-        parents.flat_map(|parent| self.admitting(parent))
+    pub fn listeners(&self) -> Built<Vec<&'a GatewayListener>> {
+        match self.context.has(Behavior::AllowedRoutes) {
+            true => Ok(self.admitting_listeners()),
+            false => self.primary_parents().map(|parent| self.named_or_first(parent)).collect(),
+        }
+    }
+
+    /// Where the controller looks for a certificate, in order.
+    pub fn certificate_listeners(&self) -> Vec<&'a GatewayListener> {
+        match self.context.has(Behavior::CertificateOfAnyListener) {
+            true => self.admitting_listeners(),
+            false => self.primary_parents().filter_map(|parent| self.section(parent.section_name.as_ref()?)).collect(),
+        }
     }
 
     /// The route's annotation beats its Gateways', and both beat override mode.
     pub fn is_standalone(&self) -> Built<bool> {
+        if !self.context.has(Behavior::Standalone) {
+            return Ok(false);
+        }
         if let Some(declared) = standalone(&self.route.metadata) {
             return Ok(declared);
         }
@@ -67,6 +93,9 @@ impl<'a> Attachment<'a> {
         if let Some(network) = &controller.network_override {
             return BTreeSet::from([network.clone()]);
         }
+        if !self.context.has(Behavior::SkipsOtherParents) {
+            return self.route.spec.parent_refs.iter().map(|parent| parent.name.clone()).collect();
+        }
         let gateways = self.accepted_parents().map(|parent| parent.gateway(self.route));
         let gateways = gateways.filter_map(|(namespace, name)| objects.gateways.get(namespace, name));
         gateways
@@ -75,8 +104,34 @@ impl<'a> Attachment<'a> {
             .collect()
     }
 
+    /// A release that does not read `allowedRoutes` also builds for a parent that its own status refuses.
     fn accepted_parents(&self) -> impl Iterator<Item = &'a ParentRef> {
-        self.route.spec.parent_refs.iter().filter(|parent| self.admitting(parent).next().is_some())
+        let takes_all = !self.context.has(Behavior::AllowedRoutes);
+        self.route.spec.parent_refs.iter().filter(move |parent| takes_all || self.admitting(parent).next().is_some())
+    }
+
+    fn primary_parents(&self) -> impl Iterator<Item = &'a ParentRef> {
+        self.route.spec.parent_refs.iter().filter(|parent| parent.name == self.primary.metadata.name)
+    }
+
+    fn section(&self, name: &str) -> Option<&'a GatewayListener> {
+        self.primary.spec.listeners.iter().find(|listener| listener.name == name)
+    }
+
+    fn named_or_first(&self, parent: &ParentRef) -> Built<&'a GatewayListener> {
+        match (&parent.section_name, self.primary.spec.listeners.first()) {
+            (Some(name), _) => {
+                self.section(name).map_or_else(|| rejected(format!("its Gateway has no listener {name}")), Ok)
+            }
+            (None, Some(first)) if first.protocol == "TLS" => {
+                rejected("this release of the controller needs a sectionName for TLS passthrough")
+            }
+            (None, first) => first.map_or_else(|| rejected("its Gateway has no listener"), Ok),
+        }
+    }
+
+    fn admitting_listeners(&self) -> Vec<&'a GatewayListener> {
+        self.primary_parents().flat_map(|parent| self.admitting(parent)).collect()
     }
 
     fn admitting(&self, parent: &'a ParentRef) -> impl Iterator<Item = &'a GatewayListener> {
@@ -84,7 +139,7 @@ impl<'a> Attachment<'a> {
             parent.port.is_none_or(|port| port == listener.port)
                 && parent.section_name.as_ref().is_none_or(|name| *name == listener.name)
                 && self.admits_kind(listener)
-                && self.admits_hostname(listener)
+                && (self.admits_hostname(listener) || !self.context.has(Behavior::ListenerHostnames))
                 && self.admits_namespace(listener)
         })
     }

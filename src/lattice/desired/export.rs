@@ -1,11 +1,14 @@
 //! A ServiceExport's target groups.
 
 use super::{
-    Blueprint, Built, Context, Desired, Group, Refusal,
+    Behavior, Blueprint, Built, Context, Desired, Group, Refusal,
     group::{DEFAULT_PORT, Recipe, TCP, protocols},
     policies, rejected,
 };
-use crate::lattice::{model::key, objects::types::ServiceExport};
+use crate::lattice::{
+    model::{key, tag},
+    objects::types::ServiceExport,
+};
 
 const FINALIZER: &str = "serviceexport.k8s.aws/resources";
 
@@ -19,8 +22,9 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
     if !export.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
         return Err(Refusal::Pending("the controller has not taken it up yet".to_owned()));
     }
-    let Some(service) = objects.services.get(&owner.namespace, export.service_name()) else {
-        return rejected(format!("the Service {} does not exist", export.service_name()));
+    let service_name = if context.has(Behavior::ExportAliases) { export.service_name() } else { &owner.name };
+    let Some(service) = objects.services.get(&owner.namespace, service_name) else {
+        return rejected(format!("the Service {service_name} does not exist"));
     };
 
     let policy = policies::for_group(
@@ -28,9 +32,14 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
         &owner.namespace,
         ("application-networking.k8s.aws", "ServiceExport", &owner.name),
     );
-    let (protocol, version) = protocols(policy)?;
+    let exported_ports = if context.has(Behavior::ExportedPorts) { &export.spec.exported_ports[..] } else { &[] };
+    let (protocol, version) = match protocols(policy)? {
+        _ if !exported_ports.is_empty() && !context.has(Behavior::ExportedPortProtocolFromPolicy) => (None, None),
+        declared => declared,
+    };
     // The controller looks at the Service that bears the export's name, even if another is exported.
     let namesake_policy = (objects.services.get(&owner.namespace, &owner.name))
+        .filter(|_| context.has(Behavior::ExportHealthCheckFromService))
         .and_then(|_| policies::for_group(objects, &owner.namespace, ("", "Service", &owner.name)));
     let health_check = [namesake_policy, policy].into_iter().flatten().find_map(|policy| policy.health_check.as_ref());
 
@@ -56,14 +65,19 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
     };
 
     let mut groups: Vec<Group> = Vec::new();
-    for exported in &export.spec.exported_ports {
-        let group = group(exported.port, vec![exported.port], &exported.route_type)?;
+    for exported in exported_ports {
+        let mut group = group(exported.port, vec![exported.port], &exported.route_type)?;
+        if !context.has(Behavior::TagsExportedPortWithVersion) {
+            group.identity_tags.insert(key::PROTOCOL_VERSION.to_owned(), exported.route_type.clone());
+        }
         if !groups
             .iter()
             .any(|earlier| (&earlier.config, &earlier.identity_tags) == (&group.config, &group.identity_tags))
         {
-            // The collector compares every group with the first entry alone.
-            groups.push(Group { collected_when_unused: !groups.is_empty(), ..group });
+            // The collector compares every group with the first entry alone, and goes by the tag for its version.
+            let is_mistagged = tag(&group.identity_tags, key::PROTOCOL_VERSION)
+                != group.protocol_version.as_deref().unwrap_or_default();
+            groups.push(Group { collected_when_unused: is_mistagged || !groups.is_empty(), ..group });
         }
     }
     if groups.is_empty() {

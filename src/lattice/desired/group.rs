@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Backend, Built, Context, Group, Import, Refusal, names, policies, rejected, tags::extra_tags};
+use super::{
+    Backend, Behavior, Built, Context, Group, Import, Model, Refusal, names, policies, rejected, tags::extra_tags,
+};
 use crate::{
     cluster::Metadata,
     lattice::{
@@ -72,7 +74,7 @@ impl Recipe<'_> {
             },
             protocol_version: protocol_version.map(str::to_owned),
             identity_tags,
-            extra_tags: extra_tags(self.tagged_by),
+            extra_tags: extra_tags(self.tagged_by, context.model()),
             health_check: with_defaults(declared_check.clone(), self.protocol, protocol_version.unwrap_or("HTTP1")),
             declared_check,
             targets: (!self.service.metadata.is_deleting())
@@ -148,8 +150,15 @@ impl<'a> Backends<'a> {
         match (reference.kind(), self.context.objects.services.get(namespace, &reference.name)) {
             ("Service", Some(service)) => self.own(service, reference.port).map(Some),
             ("ServiceImport", _) => self.import(namespace, &reference.name).map(Some),
-            _ => Ok(None),
+            (kind, _) if kind == "Service" || self.context.has(Behavior::DropsUnknownBackendKinds) => Ok(None),
+            (kind, _) => {
+                rejected(format!("its backend {} is a {kind}, not a Service or a ServiceImport", reference.name))
+            }
         }
+    }
+
+    pub fn model(&self) -> Model {
+        self.context.model()
     }
 
     pub fn into_groups(self) -> Vec<Group> {
@@ -193,14 +202,19 @@ impl<'a> Backends<'a> {
 
     fn import(&self, namespace: &str, name: &str) -> Built<Backend> {
         let label = format!("{namespace}/{name}");
-        let import = self.context.objects.imports.get(namespace, name);
-        if import.is_none() && names::name_override(&self.route.metadata).is_some() {
+        let context = self.context;
+        let import = context.objects.imports.get(namespace, name);
+        let is_renamed = names::name_override(context, &self.route.metadata).is_some();
+        if import.is_none() && is_renamed && context.has(Behavior::OverrideNeedsImports) {
             return rejected(format!("it overrides its service's name, and the ServiceImport {label} does not exist"));
         }
         let annotation = |key| import.and_then(|import| import.metadata.annotation(key));
         let given = |key| annotation(key).filter(|value| !value.is_empty());
+        let trimmed = |key, needs| {
+            context.annotation(&import?.metadata, key, needs).map(str::trim).filter(|value| !value.is_empty())
+        };
 
-        if let Some(arn) = annotation(key::TARGET_GROUP_ARN).map(str::trim).filter(|arn| !arn.is_empty()) {
+        if let Some(arn) = trimmed(key::TARGET_GROUP_ARN, Behavior::ImportByArn) {
             let also_searches = [key::EXPORT_NAME, key::IMPORT_CLUSTER, key::IMPORT_VPC]
                 .into_iter()
                 .any(|key| annotation(key).is_some());
@@ -211,7 +225,7 @@ impl<'a> Backends<'a> {
             };
         }
 
-        let export = annotation(key::EXPORT_NAME).map(str::trim).filter(|name| !name.is_empty()).unwrap_or(name);
+        let export = trimmed(key::EXPORT_NAME, Behavior::ExportAliases).unwrap_or(name);
         let mut tags = tags_of([
             (key::SOURCE_TYPE, OwnerKind::ServiceExport.name()),
             (key::SERVICE_NAMESPACE, namespace),

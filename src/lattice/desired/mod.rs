@@ -1,4 +1,4 @@
-//! What the AWS Gateway API Controller v2.1.3 would build from a set of objects, quirks included. Pure.
+//! What the installed release of the AWS Gateway API Controller would build from a set of objects, quirks included. Pure.
 
 mod attachment;
 mod export;
@@ -6,6 +6,8 @@ mod group;
 mod names;
 mod network;
 mod policies;
+#[cfg(test)]
+mod release_tests;
 mod route;
 mod rules;
 mod tags;
@@ -23,6 +25,7 @@ use super::{
     live::Auth,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
     objects::Objects,
+    releases::{Behavior, Model},
 };
 use crate::{
     cluster::Metadata,
@@ -33,7 +36,7 @@ use crate::{
 pub use names::owner_named_by;
 pub use network::owners_of_network;
 pub use policies::{GATEWAY_GROUP, aimed_at};
-pub use rules::{Written, as_written, placed, priority_key};
+pub use rules::{Written, as_written, placed, priority_key, status_without_backend};
 
 #[derive(Debug, Serialize)]
 pub struct Desired {
@@ -41,6 +44,8 @@ pub struct Desired {
     pub service: Option<Service>,
     pub groups: Vec<Group>,
     pub network: Option<Network>,
+    #[serde(skip)]
+    pub model: Model,
 }
 
 #[derive(Debug, Serialize)]
@@ -251,7 +256,21 @@ struct Blueprint<'a> {
 
 impl Context<'_> {
     fn nothing(&self) -> Desired {
-        Desired { identity: self.controller.identity.clone(), service: None, groups: Vec::new(), network: None }
+        let identity = self.controller.identity.clone();
+        Desired { identity, service: None, groups: Vec::new(), network: None, model: self.model() }
+    }
+
+    fn model(&self) -> Model {
+        Model::of(&self.controller.release)
+    }
+
+    fn has(&self, behavior: Behavior) -> bool {
+        self.model().has(behavior)
+    }
+
+    /// A release that does not know an annotation ignores it.
+    fn annotation<'m>(&self, object: &'m Metadata, name: &str, needs: Behavior) -> Option<&'m str> {
+        object.annotation(name).filter(|_| self.has(needs))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The names and identity tags that the controller gives to what it creates.
 
-use super::{Built, rejected};
+use super::{Behavior, Built, Context, rejected};
 use crate::{
     cluster::Metadata,
     lattice::model::{Tags, key, tag, tags_of},
@@ -16,18 +16,21 @@ fn stem(route: &Metadata) -> String {
     format!("{}-{}", cut(&route.name, 20), cut(&route.namespace, 18))
 }
 
-pub fn name_override(route: &Metadata) -> Option<&str> {
-    route.annotation(key::NAME_OVERRIDE).filter(|name| !name.is_empty())
+pub fn name_override<'m>(context: Context, route: &'m Metadata) -> Option<&'m str> {
+    context.annotation(route, key::NAME_OVERRIDE, Behavior::NameOverride).filter(|name| !name.is_empty())
 }
 
-pub fn service(route: &Metadata) -> Built<String> {
-    let name = name_override(route).map_or_else(|| stem(route), str::to_owned);
+pub fn service(context: Context, route: &Metadata) -> Built<String> {
+    let name = name_override(context, route).map_or_else(|| stem(route), str::to_owned);
     if (3..=40).contains(&name.len()) && is_lattice_name(&name, "svc-") {
         return Ok(name);
     }
+    let remedy = match context.has(Behavior::NameOverride) {
+        true => format!("set {} to 3 to 40", key::NAME_OVERRIDE),
+        false => "give the route a name of".to_owned(),
+    };
     rejected(format!(
-        "{name:?} is not a valid service name; set {} to 3 to 40 lower-case letters, digits and single inner hyphens",
-        key::NAME_OVERRIDE
+        "{name:?} is not a valid service name; {remedy} lower-case letters, digits and single inner hyphens"
     ))
 }
 

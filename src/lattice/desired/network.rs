@@ -1,7 +1,7 @@
 //! What a ServiceNetwork object and a Gateway each declare about a service network.
 
 use super::{
-    Blueprint, Built, Context, Desired, Network, NetworkRole, Policies, Refusal, VpcAssociation,
+    Behavior, Blueprint, Built, Context, Desired, Model, Network, NetworkRole, Policies, Refusal, VpcAssociation,
     attachment::is_controlled, policies, tags::extra_tags,
 };
 use crate::{
@@ -12,14 +12,16 @@ use crate::{
 
 pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
     let Context { owner, objects, controller } = context;
-    let object = objects.networks.get("", &owner.name).ok_or(Refusal::NotOurs)?;
+    let model = context.model();
+    let object = objects.networks.get("", &owner.name).filter(|_| model.has(Behavior::ServiceNetworkObjects));
+    let object = object.ok_or(Refusal::NotOurs)?;
     Refusal::unless_staying(&object.metadata)?;
     if !object.status.conditions.iter().any(|condition| condition.is_current(&object.metadata)) {
         return Err(Refusal::not_taken_up(&object.metadata));
     }
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);
-    let tags = extra_tags(&object.metadata);
-    if let Some(rival) = objects_of(name, objects, controller).find(|rival| extra_tags(rival) != tags) {
+    let tags = extra_tags(&object.metadata, model);
+    if let Some(rival) = objects_of(name, objects, controller).find(|rival| extra_tags(rival, model) != tags) {
         return Err(Refusal::Unstable(format!(
             "override mode applies both it and servicenetwork/{} to the network {name}, with different tags",
             rival.name
@@ -46,13 +48,14 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
     policies::taken_up(objects, owner)?;
 
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);
-    let policies = policies::of_service_or_network(objects, owner);
-    let vpc_association = policies::vpc_associations(objects, owner).into_iter().next().unwrap_or_default();
+    let model = context.model();
+    let policies = policies::of_service_or_network(objects, owner, model);
+    let vpc_association = policies::vpc_associations(objects, owner, model).into_iter().next().unwrap_or_default();
     let mut has_sibling_policies = false;
     // Policies apply whatever a Gateway's class, so one that is not the controller's can be a rival too.
     for rival in gateways_of(name, objects, controller) {
-        let theirs = policies::of_service_or_network(objects, &rival);
-        let their_associations = policies::vpc_associations(objects, &rival);
+        let theirs = policies::of_service_or_network(objects, &rival, model);
+        let their_associations = policies::vpc_associations(objects, &rival, model);
         let auth_differs =
             policies.auth.as_ref().zip(theirs.auth.as_ref()).is_some_and(|(a, b)| !auth_policy::is_same(a, b));
         let association_differs = vpc_association != VpcAssociation::Undeclared
@@ -78,8 +81,11 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
 
 /// While their policies are pending or disagree, that is to deny all.
 fn auth_of_gateways(network: &str, objects: &Objects, controller: &Controller) -> Option<Auth> {
+    let model = Model::of(&controller.release);
     let declared = |gateway: Owner| match policies::taken_up(objects, &gateway) {
-        Ok(()) => policies::of_service_or_network(objects, &gateway).auth.map(|policy| auth_policy::compact(&policy)),
+        Ok(()) => {
+            policies::of_service_or_network(objects, &gateway, model).auth.map(|policy| auth_policy::compact(&policy))
+        }
         Err(_) => Some(None),
     };
     let agreed = |a: Option<String>, b: Option<String>| a.filter(|a| b.is_some_and(|b| auth_policy::is_same(a, &b)));
@@ -100,7 +106,8 @@ pub fn owners_of_network(name: &str, objects: &Objects, controller: &Controller)
 
 /// In override mode the controller finds the default network under any name, so every object declares that one.
 fn objects_of<'a>(network: &str, objects: &'a Objects, controller: &Controller) -> impl Iterator<Item = &'a Metadata> {
-    let all = objects.networks.all().map(|object| &object.metadata);
+    let are_read = Model::of(&controller.release).has(Behavior::ServiceNetworkObjects);
+    let all = objects.networks.all().filter(move |_| are_read).map(|object| &object.metadata);
     all.filter(move |object| controller.network_override.as_ref().unwrap_or(&object.name) == network)
 }
 

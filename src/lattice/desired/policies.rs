@@ -1,6 +1,6 @@
 //! Which policy objects are in force for a target.
 
-use super::{AccessLog, Built, Policies, Refusal, VpcAssociation, tags::extra_tags};
+use super::{AccessLog, Behavior, Built, Model, Policies, Refusal, VpcAssociation, tags::extra_tags};
 use crate::{
     cluster::Table,
     lattice::{
@@ -62,7 +62,7 @@ pub fn for_group<'a>(objects: &'a Objects, namespace: &str, target: Target) -> O
     oldest.status.get("Accepted").is_some_and(|accepted| accepted.reason == "Accepted").then_some(&oldest.spec.body)
 }
 
-pub fn of_service_or_network(objects: &Objects, target: &Owner) -> Policies {
+pub fn of_service_or_network(objects: &Objects, target: &Owner, model: Model) -> Policies {
     if target.kind == OwnerKind::TlsRoute {
         return Policies::default();
     }
@@ -71,7 +71,8 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner) -> Policies {
         // Another namespace in the reference sends the policy to that namespace's service.
         let stays_here =
             policy.spec.target_ref.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace);
-        is_in_force(policy) && (stays_here || target.kind == OwnerKind::Gateway)
+        let can_leave = target.kind != OwnerKind::Gateway && model.has(Behavior::AuthPolicyTargetNamespace);
+        is_in_force(policy) && (stays_here || !can_leave)
     });
     let logs =
         aimed_at(&objects.log_policies, &target.namespace, reference).into_iter().filter(|policy| is_in_force(policy));
@@ -79,20 +80,20 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner) -> Policies {
         policy: format!("{}/{}", policy.metadata.namespace, policy.metadata.name),
         destination: policy.spec.body.destination_arn.clone(),
         pointer: policy.metadata.annotation(key::SUBSCRIPTION).map(|arn| (policy.metadata.uid.clone(), arn.to_owned())),
-        extra_tags: extra_tags(&policy.metadata),
+        extra_tags: extra_tags(&policy.metadata, model),
     });
     Policies { auth: auth.map(|policy| policy.spec.body.policy.clone()), logs: logs.collect() }
 }
 
 /// Each thing that the VpcAssociationPolicies of a Gateway ask for.
-pub fn vpc_associations(objects: &Objects, gateway: &Owner) -> Vec<VpcAssociation> {
+pub fn vpc_associations(objects: &Objects, gateway: &Owner, model: Model) -> Vec<VpcAssociation> {
     let policies = aimed_at(&objects.vpc_policies, &gateway.namespace, (GATEWAY_GROUP, "Gateway", &gateway.name));
     let wish = |policy: &Policy<VpcSettings>| match policy.spec.body.associate_with_vpc {
         // The controller acts on this without validating the policy or giving it a status.
         Some(false) => (!policy.metadata.is_deleting()).then_some(VpcAssociation::Unwanted),
         _ => is_in_force(policy).then(|| VpcAssociation::Wanted {
             security_groups: policy.spec.body.security_group_ids.iter().cloned().collect(),
-            extra_tags: extra_tags(&policy.metadata),
+            extra_tags: extra_tags(&policy.metadata, model),
         }),
     };
     policies.into_iter().filter_map(wish).collect()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::{
-    Blueprint, Built, Certificate, Context, Desired, DnsRecords, Listener, Pointers, Refusal, Service,
+    Behavior, Blueprint, Built, Certificate, Context, Desired, DnsRecords, Listener, Pointers, Refusal, Service,
     attachment::Attachment, group::Backends, names, policies, rejected, rules, tags::extra_tags,
 };
 use crate::{
@@ -28,32 +28,32 @@ const FATAL_REASONS: [&str; 5] = [
 ];
 
 pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
-    let route = context.objects.routes.get(context.owner).ok_or(Refusal::NotOurs)?;
+    let is_known_kind = context.owner.kind != OwnerKind::TlsRoute || context.has(Behavior::TlsRoutes);
+    let route = context.objects.routes.get(context.owner).filter(|_| is_known_kind).ok_or(Refusal::NotOurs)?;
     let attachment = Attachment::of(context, route)?;
     Refusal::unless_staying(&route.metadata)?;
     let controller_active_at = last_pass(route)?;
     policies::taken_up(context.objects, context.owner)?;
-    if !attachment.is_accepted() {
-        return rejected("no listener of its Gateway admits it");
-    }
+    attachment.check()?;
     let hostname = route.spec.hostnames.first();
     if context.owner.kind == OwnerKind::TlsRoute && hostname.is_none() {
         return rejected("a TLSRoute needs a hostname");
     }
 
     let standalone = attachment.is_standalone()?;
+    let takeover_from = context.annotation(&route.metadata, key::TAKEOVER, Behavior::Takeover);
     let mut backends = Backends::new(context, route);
     let service = Service {
-        name: names::service(&route.metadata)?,
+        name: names::service(context, &route.metadata)?,
         route_tags: names::route_tags(context.owner),
-        extra_tags: extra_tags(&route.metadata),
+        extra_tags: extra_tags(&route.metadata, context.model()),
         custom_domain: hostname.cloned(),
-        certificate: certificate(&attachment, hostname),
-        takeover_from: route.metadata.annotation(key::TAKEOVER).filter(|from| !from.is_empty()).map(str::to_owned),
+        certificate: certificate(&attachment, hostname.filter(|_| context.has(Behavior::CertificateDiscovery))),
+        takeover_from: takeover_from.filter(|from| !from.is_empty()).map(str::to_owned),
         listeners: listeners(&attachment, route, context.owner.kind, &mut backends)?,
         networks: if standalone { BTreeSet::new() } else { attachment.networks() },
         standalone,
-        policies: policies::of_service_or_network(context.objects, context.owner),
+        policies: policies::of_service_or_network(context.objects, context.owner, context.model()),
         pointers: pointers(context, route),
     };
     let desired = Desired { service: Some(service), groups: backends.into_groups(), ..context.nothing() };
@@ -75,9 +75,10 @@ fn last_pass(route: &Route) -> Built<Option<Timestamp>> {
     }
 }
 
-fn certificate(attachment: &Attachment, hostname: Option<&String>) -> Certificate {
-    let mut terminating = attachment.listeners().filter(|listener| listener.tls_mode() == Some("Terminate")).peekable();
-    let discovery = hostname.filter(|_| terminating.peek().is_some());
+fn certificate(attachment: &Attachment, to_discover: Option<&String>) -> Certificate {
+    let listeners = attachment.certificate_listeners().into_iter();
+    let mut terminating = listeners.filter(|listener| listener.tls_mode() == Some("Terminate")).peekable();
+    let discovery = to_discover.filter(|_| terminating.peek().is_some());
     match terminating.find_map(|listener| listener.tls.as_ref()?.options.get(key::CERTIFICATE)) {
         Some(arn) if arn.is_empty() => Certificate::None,
         Some(arn) => Certificate::Arn(arn.clone()),
@@ -87,7 +88,7 @@ fn certificate(attachment: &Attachment, hostname: Option<&String>) -> Certificat
 
 fn listeners(attachment: &Attachment, route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Listener>> {
     let mut protocols = BTreeMap::new();
-    for listener in attachment.listeners() {
+    for listener in attachment.listeners()? {
         let protocol = match (listener.protocol.as_str(), listener.tls_mode()) {
             ("HTTP", _) => "HTTP",
             ("HTTPS", _) => "HTTPS",

@@ -7,7 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{Backend, Built, Context, Refusal, Rule, group::Backends, rejected};
+use super::{Backend, Behavior, Built, Context, Model, Refusal, Rule, group::Backends, rejected};
 use crate::{
     lattice::{
         controller::Controller,
@@ -35,7 +35,7 @@ pub struct Written {
 pub fn as_written(owner: &Owner, route: &Route, objects: &Objects, controller: &Controller) -> Vec<Written> {
     let mut backends = Backends::new(Context { owner, objects, controller }, route);
     let declared = declared(route, owner.kind);
-    let priorities = BTreeMap::from_iter(priorities(route, declared.len()));
+    let priorities = BTreeMap::from_iter(priorities(route, declared.len(), backends.model()));
     let written = |(rule, priority): (&RouteRule, i64)| Written {
         matcher: matcher(rule, owner.kind).ok(),
         priority,
@@ -53,7 +53,7 @@ fn declared(route: &Route, kind: OwnerKind) -> &[RouteRule] {
 pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {
     let declared = declared(route, kind);
     let mut rules: Vec<Rule> = Vec::new();
-    for (index, priority) in priorities(route, declared.len()) {
+    for (index, priority) in priorities(route, declared.len(), backends.model()) {
         if !PRIORITIES.contains(&priority) {
             return rejected(format!("rule {index} would have priority {priority}, and Lattice takes 1 to 2000"));
         }
@@ -92,8 +92,11 @@ pub fn priority_key(index: usize) -> String {
     format!("{}rule-{index}-priority", key::PREFIX)
 }
 
-fn priorities(route: &Route, count: usize) -> Vec<(usize, i64)> {
-    let annotated = |index| Some(route.metadata.annotation(&priority_key(index))?.parse().unwrap_or(index as i64 + 1));
+fn priorities(route: &Route, count: usize, model: Model) -> Vec<(usize, i64)> {
+    let annotated = |index| {
+        let text = route.metadata.annotation(&priority_key(index)).filter(|_| model.has(Behavior::PriorityAnnotations));
+        text.map(|text| text.parse().unwrap_or(index as i64 + 1))
+    };
     placed(&Vec::from_iter((0..count).map(annotated)))
 }
 
@@ -118,7 +121,15 @@ fn action(rule: &RouteRule, backends: &mut Backends) -> Built<Action<Backend>> {
             "Lattice takes at most {MAX_BACKENDS} backends in a rule, with weights up to {MAX_WEIGHT}"
         ));
     }
-    Ok(if shares.is_empty() { Action::FixedResponse(500) } else { Action::Forward(shares) })
+    Ok(if shares.is_empty() {
+        Action::FixedResponse(status_without_backend(backends.model()))
+    } else {
+        Action::Forward(shares)
+    })
+}
+
+pub fn status_without_backend(model: Model) -> i32 {
+    if model.has(Behavior::Answers500WithoutBackend) { 500 } else { 404 }
 }
 
 type Unsupported = Cow<'static, str>;

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::{Behavior, Model};
 use crate::{
     cluster::Metadata,
     lattice::model::{Tags, is_system_tag, key},
@@ -15,8 +16,9 @@ static TAG_TEXT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]+$").expect("the pattern is valid"));
 
 /// The controller drops a malformed pair without a word, and counts reserved keys against its cap.
-pub fn extra_tags(object: &Metadata) -> Tags {
-    let pairs = object.annotation(key::TAGS).unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+pub fn extra_tags(object: &Metadata, model: Model) -> Tags {
+    let annotation = object.annotation(key::TAGS).filter(|_| model.has(Behavior::AdditionalTags));
+    let pairs = annotation.unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
     let mut tags = Tags::new();
     for (name, value) in pairs.map(|(name, value)| (name.trim(), value.trim())) {
         let is_valid = name.len() <= 128 && value.len() <= 256 && TAG_TEXT.is_match(name) && TAG_TEXT.is_match(value);

@@ -5,22 +5,22 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{cluster::Facts, lattice::model::key};
 
-fn yaml(text: &str) -> Value {
+pub(super) fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
-fn gateway(namespace: &str, name: &str, listeners: &str) -> Value {
+pub(super) fn gateway(namespace: &str, name: &str, listeners: &str) -> Value {
     let spec = json!({"gatewayClassName": "lattice", "listeners": yaml(listeners)});
     json!({"kind": "Gateway", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
 }
 
 /// A route that the controller has taken up, and the objects around it.
-struct Case {
-    route: Value,
-    others: Vec<Value>,
+pub(super) struct Case {
+    pub route: Value,
+    pub others: Vec<Value>,
 }
 
-fn route(kind: &str, spec: &str) -> Case {
+pub(super) fn route(kind: &str, spec: &str) -> Case {
     let mut spec = yaml(spec);
     if spec["parentRefs"].is_null() {
         spec["parentRefs"] = json!([{"name": "mesh", "namespace": "shop"}]);
@@ -43,12 +43,12 @@ fn route(kind: &str, spec: &str) -> Case {
 }
 
 impl Case {
-    fn with(mut self, object: Value) -> Self {
+    pub fn with(mut self, object: Value) -> Self {
         self.others.push(object);
         self
     }
 
-    fn annotated(mut self, name: &str, value: &str) -> Self {
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
         self.route["metadata"]["annotations"][format!("{}{name}", key::PREFIX)] = value.into();
         self
     }

@@ -13,6 +13,7 @@ use crate::{
         memory::{Anchor, Memory, Standing},
         model::{key, tags_of},
         objects::kinds,
+        releases::Behavior,
         step::Step,
     },
     report::Replacement,
@@ -62,8 +63,9 @@ impl Diff<'_> {
         let Some(cause) = loss_of(anchor) else { return true };
         let resource = Resource::new(service, &anchor.it.id);
         let mut stale = Vec::new();
+        let has_arn = pointers.arn.is_some() || self.desired.model.has(Behavior::ServiceArnAnnotation);
         for (name, desired, found) in [
-            (key::SERVICE_ARN, Some(&anchor.it.arn), &pointers.arn),
+            (key::SERVICE_ARN, has_arn.then_some(&anchor.it.arn), &pointers.arn),
             (key::DOMAIN_NAME, anchor.it.dns_name.as_ref(), &pointers.dns_name),
         ] {
             if let Some(desired) = desired.filter(|desired| Some(*desired) != found.as_ref()) {

@@ -8,6 +8,7 @@ use crate::{
         ids,
         live::Tagged,
         model::{Tags, is_system_tag, key},
+        releases::Behavior,
         step::Step,
     },
 };
@@ -29,7 +30,12 @@ impl Diff<'_> {
     }
 
     fn compare_tags(&mut self, resource: &Resource, live: &Tagged, wanted: &Tags, are_owning: bool) {
-        let is_extra = |name: &&String| !wanted.contains_key(*name) && !is_system_tag(name) && *name != key::MANAGED_BY;
+        // Beside a release that has no way to declare a tag, those outside its own prefix are other people's.
+        let model = self.desired.model;
+        let governs = |name: &str| model.has(Behavior::AdditionalTags) || name.starts_with(key::PREFIX);
+        let is_extra = |name: &&String| {
+            governs(name) && !wanted.contains_key(*name) && !is_system_tag(name) && *name != key::MANAGED_BY
+        };
         for name in wanted.keys().chain(live.tags.keys().filter(is_extra)) {
             let (desired, found) = (wanted.get(name), live.tags.get(name));
             let arn = live.arn.clone();
