@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     auth_policy, ids,
     live::{Access, Association, Auth, Status, Tagged},
-    model::{Tags, is_system_tag},
+    model::{Tags, is_system_tag, key},
+    step::Step,
 };
 use crate::{clock::elapsed, drift::Path, engine::Remembered};
 
@@ -26,6 +27,9 @@ pub struct Memory {
     pub anchor: Option<Anchor>,
     /// The discovered certificate that we last saw on the service.
     pub certificate: Option<String>,
+    /// What undrift has created and no look has placed yet. These are ours even if their tags are gone by then.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub created: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +40,19 @@ pub struct Known {
 }
 
 impl Memory {
+    /// Listeners, rules and log subscriptions are ours through their parent, and need no such note.
+    pub fn note_created(&mut self, step: &Step, id: &str) {
+        if let Step::CreateService { tags, .. }
+        | Step::CreateNetwork { tags, .. }
+        | Step::CreateGroup { tags, .. }
+        | Step::Associate { tags, .. }
+        | Step::AssociateVpc { tags, .. } = step
+            && tags.contains_key(key::MANAGED_BY)
+        {
+            self.created.insert(id.to_owned());
+        }
+    }
+
     /// The ids with this prefix that we last saw under the resource `parent`.
     pub fn parts_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
         let place = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
@@ -56,7 +73,7 @@ impl Remembered for Memory {
             .anchor
             .iter()
             .flat_map(|anchor| anchor.visitors.values().map(|visitor| &visitor.id).chain([&anchor.it.id]));
-        known.chain(anchored).cloned().collect()
+        known.chain(anchored).chain(&self.created).cloned().collect()
     }
 }
 

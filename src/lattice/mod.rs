@@ -118,6 +118,10 @@ impl Domain for Lattice {
         Box::pin(self.api.apply(&self.cluster, step)).await
     }
 
+    fn remember_created(memory: &mut Memory, step: &Step, id: &str) {
+        memory.note_created(step, id);
+    }
+
     async fn read_back(&self, live: Live, attempts: &[Attempt<Step>]) -> Option<Live> {
         Box::pin(observe::read_back(&self.api, live, attempts)).await
     }

@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use undrift_sandbox::{
+    Console,
     aws::Caller,
     faults::{Effect, Fault},
 };
 
 use crate::{
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
-    support::{World, fixture, hand_changes::tear_down_orders, tag_key},
+    support::{
+        World, fixture,
+        hand_changes::{DELETIONS, tear_down_orders},
+        tag_key,
+    },
 };
 
 const REBUILD: [&str; 6] = [
@@ -52,7 +57,68 @@ async fn a_rebuild_that_is_killed_after_any_kind_of_write_is_finished_without_du
 }
 
 #[tokio::test]
-async fn a_rebuilt_service_gets_a_stripped_tag_back_only_once_a_look_has_seen_it() {
+async fn what_undrift_created_is_ours_even_if_it_loses_its_tags_before_any_look() {
+    let delete_network = DELETIONS.iter().find(|change| change.name == "service_network_deleted").unwrap().make;
+    let vpc_association =
+        |hand: &Console| hand.list_under("ListServiceNetworkVpcAssociations", &hand.network("mesh")).remove(0);
+    type Case = (&'static str, fn(&Console), fn(&Console) -> Value);
+    let cases: [Case; 5] = [
+        ("CreateService", |hand| hand.delete_service(SERVICE), |hand| hand.service(SERVICE)),
+        ("CreateServiceNetwork", delete_network, |hand| hand.network("mesh")),
+        (
+            "CreateTargetGroup",
+            |hand| {
+                hand.edit("DeleteRule", &hand.rule(SERVICE, 80, 1), json!({}));
+                hand.delete_group(&hand.group("shop-orders-next"));
+            },
+            |hand| hand.group("shop-orders-next"),
+        ),
+        (
+            "CreateServiceNetworkServiceAssociation",
+            |hand| {
+                _ = hand.edit("DeleteServiceNetworkServiceAssociation", &hand.association(SERVICE, "mesh"), json!({}))
+            },
+            |hand| hand.association(SERVICE, "mesh"),
+        ),
+        (
+            "CreateServiceNetworkVpcAssociation",
+            |hand| {
+                let association = hand.list_under("ListServiceNetworkVpcAssociations", &hand.network("mesh")).remove(0);
+                hand.edit("DeleteServiceNetworkVpcAssociation", &association, json!({}));
+            },
+            vpc_association,
+        ),
+    ];
+    let world = World::shop().await.without_brakes().await;
+    let declared = world.hand.picture();
+    for (operation, delete, find) in cases {
+        delete(&world.hand);
+        world.aws.settle();
+        world.events.take();
+        let created = world.on(operation, Effect::PauseAfter);
+        let strip_and_kill = async {
+            created.reached().await;
+            let resource = find(&world.hand);
+            let keys: Vec<String> = world.hand.tags(&resource).as_object().unwrap().keys().cloned().collect();
+            world.hand.edit("UntagResource", &resource, json!({"tagKeys": keys}));
+            let id = resource["id"].as_str().unwrap();
+            world
+                .faults
+                .add(Fault::new(Effect::KillAfter).operation("PutItem").containing(id).containing("memory").times(1));
+            created.resume();
+        };
+        assert!(tokio::join!(world.function.sweep(), strip_and_kill).0.is_err(), "{operation}");
+        world.expire_locks();
+
+        let reports = [world.sweep().await, world.sweep().await];
+        world.assert_looks_like(&declared, &format!("after {operation}: {reports:?}"));
+        assert!(world.hand.tags(&find(&world.hand))[tag_key("ManagedBy")].is_string(), "{operation}");
+        world.assert_at_rest().await;
+    }
+}
+
+#[tokio::test]
+async fn a_rebuilt_service_that_loses_its_tag_is_not_claimed_if_the_reply_to_its_creation_never_came() {
     let world = World::orders().await.without_brakes().await;
     let declared = world.hand.picture();
     let strip =

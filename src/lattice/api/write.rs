@@ -42,7 +42,7 @@ fn all_targets(action: &str, failures: Option<Vec<sdk::TargetFailure>>) -> Resul
 }
 
 impl Api {
-    /// Returns the id of a new service, network, target group or rule, which a listing may not show yet.
+    /// Returns the id of a new service, network, target group, association or rule, which a listing may not show yet.
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<Option<String>> {
         let lattice = &self.lattice;
         match step {
@@ -242,11 +242,8 @@ impl Api {
                     .create_service_network_service_association()
                     .service_identifier(service)
                     .service_network_identifier(network);
-                request
-                    .set_tags(convert::tags(tags))
-                    .send()
-                    .await
-                    .during("vpc-lattice:CreateServiceNetworkServiceAssociation")?;
+                let reply = request.set_tags(convert::tags(tags)).send().await;
+                return Ok(reply.during("vpc-lattice:CreateServiceNetworkServiceAssociation")?.id);
             }
             Step::Dissociate { association, .. } => {
                 let request = lattice
@@ -261,7 +258,7 @@ impl Api {
                     .vpc_identifier(vpc))
                 .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
                 .set_tags(convert::tags(tags));
-                request.send().await.during("vpc-lattice:CreateServiceNetworkVpcAssociation")?;
+                return Ok(request.send().await.during("vpc-lattice:CreateServiceNetworkVpcAssociation")?.id);
             }
             Step::SetSecurityGroups { association, security_groups } => {
                 let request = (lattice

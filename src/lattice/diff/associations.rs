@@ -67,7 +67,7 @@ impl<'a> Diff<'a> {
                     // unmarked.
                     let was_replaced = self.former_id(&path) != Some(&found.head.id);
                     let was_tagged =
-                        self.remember(&path, &found.head) && (!was_replaced || self.is_marked_ours(&found.head));
+                        self.remember(&path, &found.head) && (!was_replaced || self.was_created_as_ours(&found.head));
                     self.memory.known.entry(path.clone()).and_modify(|known| known.tagged = was_tagged);
                     if found.made_by.is_none() {
                         self.part_tags(&Resource::new(&path, &found.head.id), &found.head, was_tagged, tags.clone());

@@ -77,7 +77,10 @@ impl<'a> Chooser<'a> {
 
     /// A group of another protocol version is the predecessor of the wanted one, not a damaged copy of it.
     fn has_lost_its_tags(&self, wanted: &desired::Group, group: &live::Group) -> bool {
-        self.is_known(wanted, group)
+        let former =
+            self.memory.known.get(&group_path(wanted)).filter(|_| self.memory.created.contains(&group.head.id));
+        let is_successor = former.is_some_and(|it| group.head.name == successor_name(&wanted.name_prefix, &it.id));
+        (self.is_known(wanted, group) || is_successor)
             && (wanted.protocol_version.is_none() || wanted.protocol_version == group.protocol_version)
     }
 }
@@ -118,7 +121,7 @@ impl<'a> Diff<'a> {
         let path = group_path(wanted);
         let resource = Resource::new(&path, &live.head.id);
         self.ready_groups.insert(&wanted.label, &live.head.id);
-        let is_ours = is_known || self.is_marked_ours(&live.head);
+        let is_ours = is_known || self.was_created_as_ours(&live.head);
         if is_ours {
             self.concerns_others |=
                 self.owner.kind == OwnerKind::ServiceExport && !is_known && self.former_id(&path).is_some();

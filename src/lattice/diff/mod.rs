@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     drift::{self, Path, Resource, absent, json, unwanted},
-    engine::{Assessment, Attempt, Subject, Succession},
+    engine::{Assessment, Attempt, Remembered, Subject, Succession},
     owner::Owner,
 };
 pub use groups::{Chooser, group_path};
@@ -81,6 +81,7 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
         (None, Some(network)) => diff.network(network),
         (None, None) => diff.groups(),
     }
+    diff.keep_unplaced_creations();
     let Diff { drifts, memory, succession, cut_short, concerns_others, .. } = diff;
     Assessment { drifts, memory, succession, cut_short, concerns_others }
 }
@@ -88,7 +89,7 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
 impl<'a> Diff<'a> {
     /// Notes what fills a place, and says whether that place has ever borne our `ManagedBy`.
     fn remember(&mut self, path: &Path, live: &Tagged) -> bool {
-        let tagged = self.is_marked_ours(live) || self.before.known.get(path).is_some_and(|known| known.tagged);
+        let tagged = self.was_created_as_ours(live) || self.before.known.get(path).is_some_and(|known| known.tagged);
         self.memory.known.insert(path.clone(), Known { id: live.id.clone(), tagged });
         tagged
     }
@@ -112,6 +113,19 @@ impl<'a> Diff<'a> {
 
     fn is_marked_ours(&self, live: &Tagged) -> bool {
         tag(&live.tags, key::MANAGED_BY) == self.managed_by
+    }
+
+    /// It bears our `ManagedBy`, or undrift has just created it with that tag.
+    fn was_created_as_ours(&self, live: &Tagged) -> bool {
+        self.is_marked_ours(live) || self.before.created.contains(&live.id)
+    }
+
+    /// A new resource may be missing from a look, since it is still being created or reads lag.
+    fn keep_unplaced_creations(&mut self) {
+        self.memory.created.clear();
+        if self.drifts.iter().any(Drift::is_missing_resource) {
+            self.memory.created = &self.before.created - &self.memory.ids();
+        }
     }
 
     /// The cluster that `ManagedBy` names, if that is another one.

@@ -94,7 +94,7 @@ impl Diff<'_> {
         let is_bound = self.before.anchor.as_ref().is_some_and(|anchor| anchor.it.id == head.id);
         let unmarked = || "it has no ManagedBy tag, and undrift has never seen that it had one".to_owned();
         if let Some(reason) =
-            self.someone_elses(live).or_else(|| (!is_bound && !self.is_marked_ours(head)).then(unmarked))
+            self.someone_elses(live).or_else(|| (!is_bound && !self.was_created_as_ours(head)).then(unmarked))
         {
             let difference = Difference::new(
                 format!("tag {}", key::MANAGED_BY),
@@ -175,7 +175,7 @@ impl Diff<'_> {
                     Some(own) if matches!(own.status, Status::Creating | Status::Deleting) => {
                         Remedy::Await("Lattice is at work on the association".to_owned())
                     }
-                    Some(own) if self.is_marked_ours(&own.head) => {
+                    Some(own) if self.was_created_as_ours(&own.head) => {
                         Remedy::Step(Step::DissociateVpc { association: own.head.id.clone() })
                     }
                     Some(_) => {
@@ -229,7 +229,7 @@ impl Diff<'_> {
         let resource = Resource::new(path, id);
         let barred = match self.other_manager(&live.head) {
             Some(manager) => Some(format!("the association belongs to the cluster {manager}")),
-            None if self.is_marked_ours(&live.head) || self.was_ours(path, id) => None,
+            None if self.was_created_as_ours(&live.head) || self.was_ours(path, id) => None,
             None => Some("the association has no ManagedBy tag; the controller adopts it on its next pass".to_owned()),
         };
         if barred.is_none() {

@@ -51,7 +51,7 @@ impl<'a> Diff<'a> {
         anchor: Option<&Anchor>,
     ) -> Option<Drift> {
         let head = &live.head;
-        let is_bound = anchor.is_some_and(|anchor| anchor.it.id == head.id);
+        let is_bound = anchor.is_some_and(|anchor| anchor.it.id == head.id) || self.before.created.contains(&head.id);
         let reason = match (self.other_manager(head), &live.rival) {
             (Some(manager), _) if wanted.takeover_from.as_deref() == Some(manager) => {
                 format!("it still belongs to the cluster {manager}; taking it over is the controller's work")

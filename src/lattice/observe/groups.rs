@@ -105,7 +105,7 @@ impl Observer<'_> {
     async fn read_group(&self, id: &str) -> Result<Group> {
         let Subject { desired, memory, .. } = self.subject;
         let mut group = self.api.group(id).await?;
-        if memory.known.values().any(|known| known.id == id) {
+        if memory.known.values().any(|known| known.id == id) || memory.created.contains(id) {
             ((group.targets, group.draining), ()) =
                 try_join!(self.api.targets(id), self.fill_in_tags(&mut group.head))?;
             return Ok(group);

@@ -58,7 +58,7 @@ impl Observer<'_> {
         let Subject { memory, hints, .. } = self.subject;
         let known =
             memory.known.values().map(|known| &known.id).chain(memory.anchor.iter().map(|anchor| &anchor.it.id));
-        known.chain(*hints).filter(|id| id.starts_with(prefix)).collect()
+        known.chain(&memory.created).chain(*hints).filter(|id| id.starts_with(prefix)).collect()
     }
 
     /// All but the auth type, which comes with the service or the network itself.
