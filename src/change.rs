@@ -34,12 +34,11 @@ impl Change {
 pub struct Cause {
     operations: &'static [&'static str],
     names: Vec<String>,
-    exceptions: Vec<String>,
 }
 
 impl Cause {
     pub fn new(operations: &'static [&'static str], resource: &str) -> Self {
-        Self { operations, names: vec![resource.to_owned()], exceptions: Vec::new() }
+        Self { operations, names: vec![resource.to_owned()] }
     }
 
     /// Narrows the cause to changes that also name `detail`.
@@ -48,17 +47,9 @@ impl Cause {
         self
     }
 
-    /// Rules out changes that name one of `resources`, since they were about those.
-    pub fn except(mut self, resources: Vec<String>) -> Self {
-        self.exceptions = resources;
-        self
-    }
-
     pub fn fits(&self, change: &Change) -> bool {
         let named = |name| change.resources.contains(name) || change.details.contains(name);
-        self.operations.contains(&change.operation.as_str())
-            && self.names.iter().all(named)
-            && !self.exceptions.iter().any(named)
+        self.operations.contains(&change.operation.as_str()) && self.names.iter().all(named)
     }
 }
 

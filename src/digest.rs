@@ -12,3 +12,8 @@ pub fn bytes(value: &impl Serialize) -> [u8; 32] {
 pub fn text(value: &impl Serialize) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&bytes(value)[..18])
 }
+
+/// For telling apart the few thousand fields and values of one owner.
+pub fn short(value: &impl Serialize) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&bytes(value)[..6])
+}

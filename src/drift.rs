@@ -235,6 +235,11 @@ impl<Step> Drift<Step> {
         if let Remedy::Step(step) = &self.remedy { Some(step) } else { None }
     }
 
+    /// `None` if it concerns the whole resource.
+    pub fn field_name(&self) -> Option<&str> {
+        self.scope.0.strip_prefix(&self.resource.path.0)?.strip_prefix(SEPARATOR)
+    }
+
     /// Whether the resource itself is missing, as opposed to a part of it.
     pub fn is_missing_resource(&self) -> bool {
         self.state == State::Missing && self.scope == self.resource.path

@@ -16,6 +16,7 @@ mod drift;
 mod engine;
 mod engines;
 mod failure;
+mod fields;
 mod function;
 mod lattice;
 mod notify;

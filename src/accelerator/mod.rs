@@ -6,6 +6,7 @@ mod controller;
 mod describe;
 mod desired;
 mod diff;
+mod fields;
 mod inspect;
 mod live;
 mod model;
@@ -34,9 +35,10 @@ use crate::{
     change::Change,
     cluster::{Cluster, Deployment, Kind},
     digest,
-    drift::{Class, Resource},
+    drift::{Class, Path, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Refusal, Ruling, Subject, Survey, Trace},
     failure::{Result, read_whole},
+    fields::Fields,
     owner::{Owner, OwnerKind},
     settings::Settings,
 };
@@ -137,6 +139,14 @@ impl Domain for Accelerators {
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
         diff::assess(subject, live, now, self.controller_wait)
+    }
+
+    fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
+        fields::fields(desired, live, memory)
+    }
+
+    fn places(memory: &Memory) -> BTreeMap<Path, String> {
+        memory.places()
     }
 
     fn condition(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {

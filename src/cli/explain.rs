@@ -46,7 +46,7 @@ async fn explain<D: Show>(session: &Session, engine: &Engine<D>, owner: &Owner) 
     facts.extend(wants.report_only.clone().map(|reason| ("for now", reason)));
     if session.settings.table.is_some() && !is_audited {
         let has_baseline = record.baseline && (&record.uid, &record.fingerprint) == (&wants.uid, &wants.fingerprint);
-        let baseline = if has_baseline { "yes" } else { "none, so only drift that an event explains is repaired" };
+        let baseline = if has_baseline { "yes" } else { "none: not all of it has been seen as now declared" };
         facts.push(("baseline", baseline.to_owned()));
     }
     for hold in wants.sharers.iter().chain([owner]).flat_map(|it| controls.holds_over(it)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::{cluster::Metadata, owner::Owner, release::Release, report::Outcome};
+use crate::{cluster::Metadata, digest, owner::Owner, release::Release, report::Outcome};
 
 #[derive(Debug)]
 pub enum Declared<Desired> {
@@ -38,6 +38,21 @@ pub struct Wants<Desired> {
 }
 
 impl<Desired> Wants<Desired> {
+    /// Whether the two come from one object, one spec and one controller.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.uid, &self.fingerprint, &self.release.image) == (&other.uid, &other.fingerprint, &other.release.image)
+    }
+
+    /// Why desired state may not be what the controller builds or has built.
+    pub fn doubt(&self) -> Option<&str> {
+        self.release.why_untested.as_deref().or(self.why_not_applied.as_deref())
+    }
+
+    /// Beside an untested release, what changes whenever the controller has had cause to write.
+    pub fn revision(&self) -> Option<String> {
+        self.release.why_untested.as_ref().map(|_| digest::short(&(self.generation, self.controller_active_at)))
+    }
+
     /// For an owner that is never written to.
     pub fn to_report(uid: String, labels: BTreeMap<String, String>, fingerprint: String, desired: Desired) -> Self {
         let (sharers, report_only, release, generation, why_not_applied, controller_active_at) = Default::default();

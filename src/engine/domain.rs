@@ -1,6 +1,10 @@
 //! What the engine needs from a kind of AWS resource. It knows nothing else about them.
 
-use std::{collections::BTreeSet, fmt::Display, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,11 +14,12 @@ use crate::{
     change::Change,
     drift::{Class, Drift, Path, Resource},
     failure::{FailureKind, Result},
+    fields::Fields,
     owner::Owner,
     report::{Finding, Outcome, Replacement, Rule},
 };
 
-/// One that only reports needs no `condition` and no `plan`.
+/// One that only reports needs no `fields`, `places`, `condition` or `plan`.
 pub trait Domain: Sized {
     /// Keeps this domain's sweep apart from the others' in the table.
     const NAME: &str;
@@ -32,6 +37,16 @@ pub trait Domain: Sized {
     async fn observe(&self, subject: &Subject<'_, Self>, directory: &Self::Directory) -> Result<Self::Live>;
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Assessment<Self>;
+
+    /// Every field that `assess` compares. `memory` is the one that it returned.
+    fn fields(_desired: &Self::Desired, _live: &Self::Live, _memory: &Self::Memory) -> Fields {
+        Fields::default()
+    }
+
+    /// The id of the resource that last filled each place.
+    fn places(_memory: &Self::Memory) -> BTreeMap<Path, String> {
+        BTreeMap::new()
+    }
 
     /// A digest of the settings of whatever fills a resource's place now. Tags count only for their own class.
     fn condition(_live: &Self::Live, _memory: &Self::Memory, _resource: &Resource, _class: Class) -> Option<String> {
@@ -148,6 +163,8 @@ pub struct Ruling<Step> {
     pub rule: Rule,
     /// It counts towards a mass-drift stop.
     pub is_suspect: bool,
+    /// The evidence allows its repair, whatever else forbids it.
+    pub is_proven: bool,
 }
 
 impl<Step> Ruling<Step> {

@@ -52,6 +52,7 @@ impl<D: Domain> Engine<D> {
         let (dossier, prior) = (self.store.dossier(&owner).await?, Prior { hints, thrift, ..Prior::default() });
         let authority = Authority::Stack(self.settings.sweep_mode);
         let mut pass = Pass::new(self, &owner, dossier, shared.controls.clone(), prior, authority, clock);
+        let listed_spec = spec_of(&declared);
         let ending = look(&mut pass, declared, &shared.directory).await;
 
         let rulings = match &ending {
@@ -68,13 +69,19 @@ impl<D: Domain> Engine<D> {
         for change in explaining.iter().filter(|change| handed_over.insert(&change.id)) {
             self.hand_over(&owner, change, &pass.stored.open, clock).await?;
         }
+        let is_suspect = rulings.iter().any(|ruling| ruling.is_suspect && explanation(ruling).is_none());
         Ok(Glance::Differs(Box::new(Differing {
             has_access_drift: rulings.iter().any(|ruling| ruling.breaks_sync() && ruling.drift.class == Class::Access),
-            is_suspect: rulings.iter().any(|ruling| ruling.is_suspect && explanation(ruling).is_none()),
+            is_suspect: is_suspect && !self.has_been_edited(&owner, listed_spec, clock).await,
             claim: if explaining.is_empty() { Claim::Yield } else { Claim::Mark },
             prior: pass.into_prior(),
             owner,
         })))
+    }
+
+    /// The survey may be minutes old, and a rollout since then looks like drift that no change explains.
+    async fn has_been_edited(&self, owner: &Owner, listed_spec: Option<(String, String)>, clock: Clock) -> bool {
+        clock.in_time(self.domain.desired(owner)).await.is_ok_and(|latest| spec_of(&latest) != listed_spec)
     }
 
     pub(super) async fn confirm(&self, differing: Differing, clock: Clock) -> Result<Vec<Finding>> {
@@ -106,6 +113,13 @@ impl<D: Domain> Engine<D> {
             }
         }
         Ok(conclusion.findings)
+    }
+}
+
+fn spec_of<Desired>(declared: &Declared<Desired>) -> Option<(String, String)> {
+    match declared {
+        Declared::Wants(wants) => Some((wants.uid.clone(), wants.fingerprint.clone())),
+        Declared::Absent | Declared::SetAside { .. } => None,
     }
 }
 

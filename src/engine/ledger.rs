@@ -10,7 +10,9 @@ use crate::{
     clock::elapsed,
     drift::{Class, Difference, Drift, Path, Remedy},
     owner::Owner,
-    policy::{self, BreakerLimits, Breakers, Case, Decision, Evidence, Situation, Verdict, Witness},
+    policy::{
+        self, BreakerLimits, Breakers, Case, Decision, Evidence, LastSeen, Situation, Verdict, Witness, last_seen,
+    },
     report::{self, Blame, Finding, Outcome, Rule},
     state::Mandate,
 };
@@ -43,7 +45,9 @@ struct Repair<Step> {
 /// All but the drift itself that a ruling depends on.
 pub struct Circumstances<'a> {
     pub changes: &'a [Change],
-    pub baseline: bool,
+    pub last_seen: &'a LastSeen,
+    pub values: &'a last_seen::Inputs<'a>,
+    pub doubt: Option<&'a str>,
     pub controller_active_at: Option<Timestamp>,
     pub held: &'a HeldValues,
     pub breakers: &'a Breakers,
@@ -70,6 +74,7 @@ impl<Step: Clone> Ledger<Step> {
             let since = sighting.map(|(_, since)| *since);
             self.sightings.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(now)));
             let case = self.case(&drift, witness, since, circumstances);
+            let is_proven = case.evidence.suffices();
             let Decision { verdict, rule, is_suspect } = policy::decide(&case, &circumstances.situation);
             let (permit, rule) = match verdict {
                 Verdict::Repair => self.exhausted(&drift).unwrap_or((Permit::Go, rule)),
@@ -77,7 +82,7 @@ impl<Step: Clone> Ledger<Step> {
                 Verdict::Leave(outcome, reason) => (Permit::No(outcome, reason), rule),
                 Verdict::Ignore => (Permit::Ignore, rule),
             };
-            Ruling { drift, permit, rule, is_suspect }
+            Ruling { drift, permit, rule, is_suspect, is_proven }
         };
         drifts.into_iter().zip(witnesses).map(rule_on).collect()
     }
@@ -105,9 +110,11 @@ impl<Step: Clone> Ledger<Step> {
             is_manual: drift.is_manual(),
             tightens_access: drift.tightens_access,
             evidence: Evidence {
+                comparison: circumstances.last_seen.compare(drift, circumstances.values),
+                doubt: circumstances.doubt,
                 explained: change.is_some(),
                 under_way: self.is_under_way(drift),
-                baseline: circumstances.baseline,
+                is_own: drift.self_made || drift.from_memory || self.has_tried(&drift.scope),
                 opted_in: drift.opted_in,
                 churns: drift.churns,
                 seen_for: seen_since.map(|since| elapsed(since, now)),
@@ -186,7 +193,7 @@ impl<Step: Clone> Ledger<Step> {
         finding
     }
 
-    /// The spec has moved, so a rebuild no longer covers what lies under it. Our writes are still told of.
+    /// The spec has moved, so a rebuild no longer speaks for what lies under it. Our writes are still told of.
     pub fn revoke_mandates(&mut self) {
         for mandate in std::mem::take(&mut self.mandates) {
             let ours = self.repairs.iter_mut().find(|repair| repair.drift.scope == mandate.scope);

@@ -16,7 +16,7 @@ use crate::{
     drift::{Class, Drift, Remedy},
     failure::{Failure, Result},
     owner::Owner,
-    policy::{Authority, BadPolicy, Controls, Hold, Scope, Situation},
+    policy::{Authority, BadPolicy, Controls, Hold, LastSeen, Scope, Situation, last_seen},
     report::{self, Finding, Outcome, Rule, Told},
     state::{Dossier, Entry, Lock, Looks, Record, WRITE_TIMEOUT},
 };
@@ -38,6 +38,8 @@ pub struct Pass<'a, D: Domain> {
     /// As the table has it.
     pub stored: Dossier<D::Memory>,
     record: Record<D::Memory>,
+    /// What will have been last seen if the latest look is the final one.
+    seen: Option<LastSeen>,
     /// As the pass found it: `take_up` may empty the record, and `write` then stores that.
     already_told: Told,
     hints: BTreeSet<String>,
@@ -135,6 +137,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             stored,
             already_told: record.told.clone(),
             record,
+            seen: None,
             hints: prior.hints,
             authority,
             order: prior.order,
@@ -150,11 +153,14 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.controls = with_policy_of(controls.into(), &self.bad_policy);
     }
 
-    /// Drops what we knew under another object or another desired state.
+    /// Drops what we knew under another object, desired state or controller.
     pub fn take_up(&mut self, wants: &Wants<D::Desired>) {
         self.sharers.clone_from(&wants.sharers);
         if self.record.uid != wants.uid {
             self.record = Record { uid: wants.uid.clone(), ..Record::default() };
+        }
+        if self.record.last_seen.as_mut().is_some_and(|last_seen| last_seen.follow_image(&wants.release.image)) {
+            self.record.baseline = false;
         }
         if self.record.fingerprint != wants.fingerprint {
             self.record.fingerprint.clone_from(&wants.fingerprint);
@@ -197,9 +203,15 @@ impl<'a, D: Domain> Pass<'a, D> {
         live: &D::Live,
         assessment: Assessment<D>,
     ) -> Vec<Ruling<D::Step>> {
-        // A baseline is about resources that we remember.
-        self.record.baseline &= !assessment.cut_short || assessment.memory != D::Memory::default();
-        self.record.memory = assessment.memory;
+        let (fields, revision) = (D::fields(&wants.desired, live, &assessment.memory), wants.revision());
+        let values = last_seen::Inputs { fields: &fields, revision: revision.as_deref() };
+        let earlier_memory = std::mem::replace(&mut self.record.memory, assessment.memory);
+        let mut places = D::places(&earlier_memory);
+        // What was seen is about resources that we remember.
+        if assessment.cut_short && self.record.memory == D::Memory::default() {
+            (self.record.baseline, self.record.last_seen) = (false, None);
+            places.clear();
+        }
         self.concerns_others |= assessment.concerns_others;
         let has_tag_drift = assessment.drifts.iter().flat_map(Drift::classes).any(|class| class == Class::Tags);
         self.may_look_alike = self.thrift == Thrift::Event && !has_tag_drift;
@@ -207,14 +219,17 @@ impl<'a, D: Domain> Pass<'a, D> {
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
             self.stored.open.iter().filter(|change| !self.record.looks.have_seen_past(change)).cloned().collect();
-        let (Record { baseline, memory, witnesses, held, breakers, .. }, now) = (&mut self.record, self.clock.now());
+        let (Record { baseline, last_seen, memory, witnesses, held, breakers, .. }, now) =
+            (&mut self.record, self.clock.now());
+        let last_seen =
+            last_seen.get_or_insert_with(|| LastSeen::from_baseline(&wants.release.image, places, *baseline, &fields));
         let breaker_limits = self.controls.breaker_limits();
         breaker_limits.inspect(|limits| breakers.forget_the_old(*limits, now));
         let situation = Situation {
             owner: self.owner,
             sharers: &wants.sharers,
             labels: &wants.labels,
-            report_only: wants.report_only.as_deref().or(wants.why_not_applied.as_deref().filter(|_| !*baseline)),
+            report_only: wants.report_only.as_deref(),
             controls: &self.controls,
             authority: self.authority,
             has_break_glass_roles: !self.engine.settings.break_glass_roles.is_empty(),
@@ -222,7 +237,9 @@ impl<'a, D: Domain> Pass<'a, D> {
         };
         let circumstances = Circumstances {
             changes: &recent,
-            baseline: *baseline,
+            last_seen,
+            values: &values,
+            doubt: wants.doubt(),
             controller_active_at: wants.controller_active_at,
             held,
             breakers,
@@ -231,6 +248,8 @@ impl<'a, D: Domain> Pass<'a, D> {
         };
         let witnesses = witnesses.see(&assessment.drifts, assessment.cut_short, &recent, now);
         let rulings = self.ledger.rule(assessment.drifts, &witnesses, &circumstances);
+        let judged = rulings.iter().map(|ruling| (&ruling.drift, ruling.is_proven));
+        self.seen = (!assessment.cut_short).then(|| last_seen.after(judged, &values));
 
         if circumstances.situation.holds().next().is_none() {
             *held = Default::default();
@@ -261,6 +280,9 @@ impl<'a, D: Domain> Pass<'a, D> {
         let overwrites = served.iter().map(|ruling| self.ledger.begin(owner, ruling, &self.stored.open)).collect();
         let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
         scopes.iter().for_each(|scope| self.record.witnesses.overwrite(scope));
+        if let Some(last_seen) = &mut self.record.last_seen {
+            served.iter().for_each(|ruling| last_seen.note_write(&ruling.drift));
+        }
         lock.extend().await?;
         futures::try_join!(engine.store.journal_plan(owner, now, steps, overwrites), self.save())?;
 
@@ -354,6 +376,7 @@ impl<'a, D: Domain> Pass<'a, D> {
                 if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
                     closed.clear();
                 }
+                self.record.last_seen = self.seen.take().or(self.record.last_seen.take());
                 self.record.baseline |= !rulings.iter().any(Ruling::breaks_sync);
                 // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
                 // drift, whose actor may still be on the way.

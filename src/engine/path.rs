@@ -158,7 +158,7 @@ async fn converge<D: Domain>(
                 }
                 Err(ending) => return Ok(ending),
             };
-            let has_moved = (&fresh.uid, &fresh.fingerprint) != (&wants.uid, &wants.fingerprint);
+            let has_moved = !fresh.is_same_as(&wants);
             wants = fresh;
             if has_moved {
                 patience.spec_changes += 1;

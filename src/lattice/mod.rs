@@ -10,6 +10,7 @@ mod describe;
 mod desired;
 mod diff;
 mod directory;
+mod fields;
 pub mod ids;
 mod inspect;
 mod live;
@@ -23,7 +24,7 @@ mod step;
 mod survey;
 mod trace;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use aws_config::SdkConfig;
 use jiff::Timestamp;
@@ -43,9 +44,10 @@ pub use self::{describe::describe_desired, ids::ids_in};
 use crate::{
     change::Change,
     cluster::Cluster,
-    drift::{Class, Resource},
+    drift::{Class, Path, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Ruling, Subject, Survey, Trace},
     failure::Result,
+    fields::Fields,
     owner::Owner,
     settings::Settings,
 };
@@ -102,6 +104,14 @@ impl Domain for Lattice {
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
         diff::assess(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
+    }
+
+    fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
+        fields::fields(desired, live, memory)
+    }
+
+    fn places(memory: &Memory) -> BTreeMap<Path, String> {
+        fields::places(memory)
     }
 
     fn condition(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {

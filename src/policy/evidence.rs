@@ -1,6 +1,8 @@
-//! Whether a difference is a hand change, and not the controller's backlog or our own mistake.
+//! Whether a difference is a hand change, and not the controller's backlog or our own misreading of the controller.
 
 use std::time::Duration;
+
+use super::Comparison;
 
 /// Long enough for the controller to catch up with a pod that came or went.
 const CHURN_GAP: Duration = Duration::from_secs(5);
@@ -9,13 +11,16 @@ const CONTROLLER_PASS: Duration = Duration::from_secs(3);
 
 /// What is known about how a drift came to be.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Evidence {
+pub struct Evidence<'a> {
+    pub comparison: Comparison,
+    /// Why desired state may not be what the controller builds or has built. `None` if it can be relied on.
+    pub doubt: Option<&'a str>,
     /// A journalled change by someone else accounts for it.
     pub explained: bool,
     /// It is part of a repair that we have already begun.
     pub under_way: bool,
-    /// The owner was once in sync with this same desired state.
-    pub baseline: bool,
+    /// No reading of the controller is at stake: we wrote the live value, or the wanted one is from our memory.
+    pub is_own: bool,
     pub opted_in: bool,
     pub churns: bool,
     /// Since the first of the earlier looks in a row that saw it, if there was one.
@@ -24,14 +29,39 @@ pub struct Evidence {
     pub controller_idle_for: Option<Duration>,
 }
 
-impl Evidence {
-    pub(super) fn suffices(&self) -> bool {
-        self.explained || self.under_way || self.baseline || self.opted_in
+impl Evidence<'_> {
+    /// Why it allows no write, if it does not.
+    pub(super) fn objection(&self) -> Option<String> {
+        const UNPROVEN: &str = "it may predate undrift, or the controller may not have applied the spec";
+        let reason = match (self.comparison, self.doubt) {
+            _ if self.is_own || (self.opted_in && self.doubt.is_none()) => return None,
+            (Comparison::AwsMoved, _) | (Comparison::BothMoved, None) => return None,
+            (Comparison::ControllerMayHaveMovedIt, _) if self.explained || self.under_way => return None,
+            (Comparison::NeverSeen, None) if self.explained => return None,
+
+            (Comparison::ControllerMayHaveMovedIt, _) => "no change explains it, and it may be the controller's work",
+            (Comparison::AsLastSeen, _) => &format!("AWS holds what undrift last saw there: {UNPROVEN}"),
+            (Comparison::BothMoved, Some(_)) => "undrift has not seen it agree with this spec beside this controller",
+            (Comparison::NeverSeen, None) => {
+                &format!("undrift has never seen it, and no change explains it: {UNPROVEN}")
+            }
+            (Comparison::NeverSeen, Some(_)) => "undrift has never seen it as declared",
+            (Comparison::NeverExisted, _) => {
+                "undrift has never seen it exist, and makes again only what it has seen; the controller may not \
+                 have built it"
+            }
+        };
+        Some(self.doubt.map_or_else(|| reason.to_owned(), |doubt| format!("{reason} ({doubt})")))
+    }
+
+    pub fn suffices(&self) -> bool {
+        self.objection().is_none()
     }
 
     /// How long until another look could tell more, if one is needed.
     pub(super) fn wait(&self) -> Option<Duration> {
-        if self.under_way || (self.explained && self.baseline) {
+        let has_agreed = matches!(self.comparison, Comparison::AwsMoved | Comparison::ControllerMayHaveMovedIt);
+        if self.under_way || (self.explained && has_agreed) {
             return None;
         }
         let seen_for = self.seen_for.unwrap_or_default();
@@ -46,25 +76,55 @@ impl Evidence {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Comparison::*, *};
+
+    #[test]
+    fn a_write_needs_agreement_or_else_a_tested_release() {
+        // Beside a tested release and then an untested one: with no change, with one, and as part of a rebuild.
+        for (comparison, expected) in [
+            (AwsMoved, [[true, true, true], [true, true, true]]),
+            (ControllerMayHaveMovedIt, [[false, true, true], [false, true, true]]),
+            (AsLastSeen, [[false, false, false], [false, false, false]]),
+            (BothMoved, [[true, true, true], [false, false, false]]),
+            (NeverSeen, [[false, true, false], [false, false, false]]),
+            (NeverExisted, [[false, false, false], [false, false, false]]),
+        ] {
+            let allowed = [None, Some("untested")].map(|doubt| {
+                [(false, false), (true, false), (false, true)].map(|(explained, under_way)| {
+                    Evidence { comparison, doubt, explained, under_way, ..Evidence::default() }.suffices()
+                })
+            });
+            assert_eq!(allowed, expected, "{comparison:?}");
+        }
+    }
+
+    #[test]
+    fn opting_in_does_not_stand_in_for_a_tested_release() {
+        let older = Evidence { comparison: AsLastSeen, ..Evidence::default() };
+        let untested = Evidence { doubt: Some("v9 is untested"), ..older };
+        assert!(Evidence { opted_in: true, ..older }.suffices());
+        assert!(Evidence { opted_in: true, ..untested }.objection().unwrap().ends_with("(v9 is untested)"));
+        assert!(Evidence { is_own: true, ..untested }.suffices());
+    }
 
     #[test]
     fn without_a_change_it_takes_a_second_look_and_a_busy_controller_is_given_time() {
         let (none, seconds) = (Evidence::default(), |count| Some(Duration::from_secs(count)));
-        let baseline = Evidence { baseline: true, ..none };
+        let agreed = Evidence { comparison: AwsMoved, ..none };
         for (evidence, wait) in [
             (Evidence { explained: true, ..none }, None),
             (Evidence { explained: true, churns: true, ..none }, None),
             (Evidence { under_way: true, controller_idle_for: seconds(0), ..none }, None),
-            (baseline, seconds(0)),
-            (Evidence { seen_for: seconds(0), ..baseline }, None),
-            (Evidence { churns: true, ..baseline }, seconds(5)),
-            (Evidence { churns: true, seen_for: seconds(2), ..baseline }, seconds(3)),
-            (Evidence { churns: true, seen_for: seconds(5), ..baseline }, None),
+            (agreed, seconds(0)),
+            (Evidence { seen_for: seconds(0), ..agreed }, None),
+            (Evidence { churns: true, ..agreed }, seconds(5)),
+            (Evidence { churns: true, seen_for: seconds(2), ..agreed }, seconds(3)),
+            (Evidence { churns: true, seen_for: seconds(5), ..agreed }, None),
             (Evidence { explained: true, controller_idle_for: seconds(1), ..none }, seconds(2)),
-            (Evidence { explained: true, controller_idle_for: seconds(1), ..baseline }, None),
-            (Evidence { controller_idle_for: seconds(0), seen_for: seconds(1), ..baseline }, seconds(2)),
-            (Evidence { controller_idle_for: seconds(0), seen_for: seconds(3), ..baseline }, None),
+            (Evidence { explained: true, controller_idle_for: seconds(1), comparison: BothMoved, ..none }, seconds(2)),
+            (Evidence { explained: true, controller_idle_for: seconds(1), ..agreed }, None),
+            (Evidence { controller_idle_for: seconds(0), seen_for: seconds(1), ..agreed }, seconds(2)),
+            (Evidence { controller_idle_for: seconds(0), seen_for: seconds(3), ..agreed }, None),
         ] {
             assert_eq!(evidence.wait(), wait, "{evidence:?}");
         }

@@ -22,7 +22,7 @@ const RENEW_BELOW: Duration = Duration::from_secs(30);
 const TRIES: usize = 10;
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Lease {
+pub(super) struct Lease {
     holder: String,
     expires: Timestamp,
     /// How many changes have asked for a look. They outlive a holder that dies.

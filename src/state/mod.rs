@@ -1,6 +1,8 @@
 //! What undrift keeps in DynamoDB. `docs/state.md` lists the items.
 
 mod controls;
+#[cfg(test)]
+mod format_tests;
 mod journal;
 mod lock;
 mod looks;
@@ -22,7 +24,7 @@ use crate::{
     engine::HeldValues,
     failure::Result,
     owner::Owner,
-    policy::{Breakers, Principal, Witnesses},
+    policy::{Breakers, LastSeen, Principal, Witnesses},
     report::{Finding, Told},
 };
 pub use controls::Cycle;
@@ -50,8 +52,11 @@ pub struct Record<Memory: Default> {
     pub uid: String,
     /// The fingerprint of the desired state that the fields below were written under.
     pub fingerprint: String,
-    /// The owner has been in sync with that desired state.
+    /// The whole owner has been in sync with that desired state, which lets a look spare some reads.
     pub baseline: bool,
+    /// `None` until the owner's first look. What the record has of earlier ones then goes into it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<LastSeen>,
     /// Rebuilds that were begun, so that whoever comes next can finish them.
     pub rebuilding: Vec<Mandate>,
     #[serde(flatten)]
@@ -77,7 +82,7 @@ impl<Memory: Default> Record<Memory> {
     }
 }
 
-/// Leave to repair whatever drifts within a scope.
+/// A rebuild under way. The deletion behind it explains the absence of all that was seen within its scope.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mandate {
     pub scope: Path,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Diff, Drift, Remedy, group_path, listeners};
+use super::{Diff, Drift, Remedy, deletion, group_path, listeners};
 use crate::{
     accelerator::{
         desired::{self, Resolution},
@@ -88,7 +88,7 @@ impl Diff<'_> {
         };
         let remedy =
             Remedy::Step(Step::CreateGroup { listener: listener.to_owned(), region: wanted.region.clone(), settings });
-        let causes = [self.deletion(&["DeleteEndpointGroup"], resource, listener), listeners::creation_of(listener)];
+        let causes = deletion(&["DeleteEndpointGroup"], resource).into_iter().chain([listeners::creation_of(listener)]);
         self.drifts.push(Drift::whole(resource, State::Missing, Class::Routing, differences, remedy).caused_by(causes));
     }
 

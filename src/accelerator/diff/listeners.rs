@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Diff, Drift, Remedy, listener_path};
+use super::{Diff, Drift, Remedy, deletion, listener_path};
 use crate::{
     accelerator::{
         desired,
@@ -44,7 +44,7 @@ impl Diff<'_> {
                 vec![absent("listener", &wanted.settings)],
                 remedy,
             );
-            self.drifts.push(drift.caused_by([self.deletion(&["DeleteListener"], &resource, accelerator)]));
+            self.drifts.push(drift.caused_by(deletion(&["DeleteListener"], &resource)));
         }
         for live::Listener { arn, settings, groups } in extras {
             let resource = Resource::new(&parent.child(format!("extra listener {settings}")), arn);

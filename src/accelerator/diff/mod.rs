@@ -42,6 +42,13 @@ pub struct Memory {
     asked_at: Option<Timestamp>,
 }
 
+impl Memory {
+    /// The ARN of the resource that last filled each place.
+    pub fn places(&self) -> BTreeMap<Path, String> {
+        self.known.clone().into_iter().chain(self.anchor.iter().map(|anchor| (root(), anchor.arn.clone()))).collect()
+    }
+}
+
 impl Remembered for Memory {
     /// The ARN of a listener or a group starts with its accelerator's.
     fn ids(&self) -> BTreeSet<String> {
@@ -244,15 +251,9 @@ impl Diff<'_> {
         self.memory.known.insert(path.clone(), arn.to_owned());
         Resource::new(path, arn)
     }
+}
 
-    /// The deletion of what was in a place, or, if we never saw that, of any such thing under `parent`.
-    fn deletion(&self, operation: &'static [&'static str], resource: &Resource, parent: &str) -> Cause {
-        let is_sibling = |arn: &&String| arn.strip_prefix(parent).is_some_and(|rest| rest.matches('/').count() == 2);
-        match &resource.id {
-            Some(former) => Cause::new(operation, former),
-            None => {
-                Cause::new(operation, parent).except(self.before.known.values().filter(is_sibling).cloned().collect())
-            }
-        }
-    }
+/// The deletion of what we saw in a place. That of anything else explains nothing.
+fn deletion(operation: &'static [&'static str], resource: &Resource) -> Option<Cause> {
+    resource.id.as_ref().map(|former| Cause::new(operation, former))
 }

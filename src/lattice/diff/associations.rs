@@ -24,7 +24,7 @@ const DELETIONS: &[&str] = &[
     "DeleteServiceNetworkServiceAssociationBySharee",
 ];
 
-fn path_of(service: &Path, network: &str) -> Path {
+pub fn association_path(service: &Path, network: &str) -> Path {
     service.child(format!("association {network}"))
 }
 
@@ -60,7 +60,7 @@ impl<'a> Diff<'a> {
     ) {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         for network in &wanted.networks {
-            let path = path_of(service, network);
+            let path = association_path(service, network);
             match live.associations.iter().find(|association| association.joins(network)) {
                 Some(found) if found.status == Status::Active => {
                     // One made by hand in place of the controller's is not the controller's to remove, so it stays
@@ -84,7 +84,7 @@ impl<'a> Diff<'a> {
 
         self.drop_debts_that_cannot_be_paid(wanted, anchor);
         for (network, visitor) in anchor.visitors.iter().filter(|(_, visitor)| visitor.standing == Standing::Owed) {
-            let resource = Resource::new(&path_of(service, &visitor.network_name), &visitor.id);
+            let resource = Resource::new(&association_path(service, &visitor.network_name), &visitor.id);
             let found = live.associations.iter().find(|association| association.joins(network));
             let drift = self.missing_association(&resource, network, found, live, &visitor.tags, has_its_auth);
             self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
@@ -174,7 +174,7 @@ impl<'a> Diff<'a> {
             Status::Creating => Remedy::Await("the association cannot be deleted while it is being created".to_owned()),
             _ => Remedy::Step(step),
         };
-        let resource = Resource::new(&path_of(service, &association.head.name), id);
+        let resource = Resource::new(&association_path(service, &association.head.name), id);
         let drift = Drift::whole(
             &resource,
             State::Extra,

@@ -10,7 +10,6 @@ use crate::{
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
         desired::{self, Backend, Import},
-        ids,
         live::{self, Status},
         model::{Action, Tags, Weighted, has_tags},
         step::{ListenerId, Step},
@@ -138,13 +137,10 @@ impl Diff<'_> {
                 tags: tags.clone(),
             }),
         };
-        let cause = match &resource.id {
-            Some(former) => Cause::new(&["DeleteListener"], former),
-            None => Cause::new(&["DeleteListener"], &service.head.id).except(self.known_elsewhere(ids::LISTENER, path)),
-        };
+        let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteListener"], former));
         let differences = vec![absent("port", wanted.port), absent("defaultAction", &resolved.action)];
         self.drifts
-            .push(Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy).caused_by([cause]));
+            .push(Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy).caused_by(deletion));
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {

@@ -18,7 +18,7 @@ fn destination_type(arn: &str) -> &str {
     arn.split(':').nth(2).unwrap_or(arn)
 }
 
-fn path_of(parent: &Path, destination: &str) -> Path {
+pub fn log_path(parent: &Path, destination: &str) -> Path {
     parent.child(format!("access log {}", destination_type(destination)))
 }
 
@@ -41,7 +41,7 @@ impl Diff<'_> {
             destination_type(&wanted.destination) == destination_type(&live.destination)
         };
         for log in wanted {
-            let path = path_of(parent, &log.destination);
+            let path = log_path(parent, &log.destination);
             match live.iter().find(|found| pairs(log, found)) {
                 Some(found) => self.log(&path, log, found),
                 None => self.missing_log(&path, head, log),
@@ -51,7 +51,7 @@ impl Diff<'_> {
             let id = &extra.head.id;
             let remedy =
                 tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
-            let resource = Resource::new(&path_of(parent, &extra.destination), id);
+            let resource = Resource::new(&log_path(parent, &extra.destination), id);
             let drift = Drift::whole(
                 &resource,
                 State::Extra,
@@ -103,9 +103,7 @@ impl Diff<'_> {
         };
         let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
         self.drifts.push(
-            Drift::field(resource, Class::Logging, difference, Remedy::Step(step))
-                .remembered_if(true)
-                .caused_by([creation_of(&live.id)]),
+            Drift::field(resource, Class::Logging, difference, Remedy::Step(step)).caused_by([creation_of(&live.id)]),
         );
     }
 

@@ -27,8 +27,11 @@ use crate::{
     engine::{Assessment, Attempt, Remembered, Subject, Succession},
     owner::Owner,
 };
+pub use associations::association_path;
 pub use groups::{Chooser, group_path};
 pub use listeners::listener_path;
+pub use logs::log_path;
+pub use network::network_path;
 pub use rules::rule_path;
 pub use service::service_path;
 pub use tags::retagging_of;
@@ -103,12 +106,6 @@ impl<'a> Diff<'a> {
 
     fn former_id(&self, path: &Path) -> Option<&'a str> {
         self.before.known.get(path).map(|known| known.id.as_str())
-    }
-
-    /// The ids with this prefix that we know to belong in another place than `path`.
-    fn known_elsewhere(&self, prefix: &str, path: &Path) -> Vec<String> {
-        let others = self.before.known.iter().filter(|(other, known)| *other != path && known.id.starts_with(prefix));
-        others.map(|(_, known)| known.id.clone()).collect()
     }
 
     fn is_marked_ours(&self, live: &Tagged) -> bool {

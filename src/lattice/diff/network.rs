@@ -22,9 +22,13 @@ use crate::{
 const VPC_DELETIONS: &[&str] = &["DeleteServiceNetworkVpcAssociation", "DeleteServiceNetworkVpcAssociationByOwner"];
 const VPC_UPDATE: &[&str] = &["UpdateServiceNetworkVpcAssociation"];
 
+pub fn network_path(name: &str) -> Path {
+    Path::root(format!("service network {name}"))
+}
+
 impl Diff<'_> {
     pub(super) fn network(&mut self, wanted: &desired::Network) {
-        let path = Path::root(format!("service network {}", wanted.name));
+        let path = network_path(&wanted.name);
         let Some(live) = &self.live.network else { return self.missing_network(&path, wanted) };
         let resource = Resource::new(&path, &live.head.id);
         self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.head.id);

@@ -5,7 +5,7 @@ use crate::{
     change::{Cause, detail},
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
-        desired, ids, live,
+        desired, live,
         model::{Match, Tags},
         step::{ListenerId, Step},
     },
@@ -131,12 +131,9 @@ impl Diff<'_> {
             action,
             tags: tags.clone(),
         });
-        let deletion = match &resource.id {
-            Some(former) => Cause::new(&["DeleteRule"], former),
-            None => Cause::new(&["DeleteRule"], &on.listener).except(self.known_elsewhere(ids::RULE, path)),
-        };
+        let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteRule"], former));
         let differences = vec![absent("priority", wanted.priority), absent("action", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
-        self.drifts.push(drift.caused_by([deletion, creation_of(&on.listener)]));
+        self.drifts.push(drift.caused_by(deletion).caused_by([creation_of(&on.listener)]));
     }
 }

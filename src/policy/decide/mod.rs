@@ -42,7 +42,7 @@ pub struct Case<'a> {
     /// A person could, which a hold forbids too.
     pub is_manual: bool,
     pub tightens_access: bool,
-    pub evidence: Evidence,
+    pub evidence: Evidence<'a>,
     /// The time and the actor of the change that explains it.
     pub change: Option<(Timestamp, &'a str)>,
     /// For how long it has had a value that neither a change nor a repair of ours accounts for.
@@ -75,6 +75,7 @@ pub fn decide(case: &Case, situation: &Situation) -> Decision {
     let is_suspect = action == Action::Enforce
         && case.unwritable.is_none()
         && case.is_unexplained()
+        && case.evidence.suffices()
         && hold_on(case, situation).is_none();
     let (verdict, rule) = match (case.unwritable, case.evidence.wait()) {
         (Some((Outcome::Unknown, reason)), _) => leave(Outcome::Unknown, reason, Rule::SAFETY),
@@ -93,9 +94,7 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
         return Some(held(hold, situation.now));
     }
     let is_ordered = situation.authority == Authority::Person;
-    if !case.evidence.suffices() && !is_ordered {
-        let reason = "no change explains it, and undrift has never seen this spec in sync: the drift may \
-                      predate undrift, or the controller may not have applied the spec yet";
+    if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
     }
     if let Some(reason) = situation.report_only {

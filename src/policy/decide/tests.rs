@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::policy::{Scope, Spent, Stop};
+use crate::policy::{Comparison, Scope, Spent, Stop};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const HOUR: Duration = Duration::from_hours(1);
@@ -17,7 +17,7 @@ fn explained(class: Class) -> Case<'static> {
 }
 
 fn unexplained(class: Class, stood_for: Duration) -> Case<'static> {
-    let evidence = Evidence { baseline: true, seen_for: Some(Duration::ZERO), ..Evidence::default() };
+    let evidence = Evidence { comparison: Comparison::AwsMoved, seen_for: Some(Duration::ZERO), ..Evidence::default() };
     Case { classes: vec![class], evidence, unaccounted_for: Some(stood_for), ..Case::default() }
 }
 

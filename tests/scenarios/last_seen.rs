@@ -1,0 +1,204 @@
+//! A write rests on the declared, the last seen and the live value, and on whether the release is a tested one.
+
+use serde_json::{Value, json};
+use undrift_sandbox::{
+    aws::Caller,
+    faults::{Effect, Fault},
+    manifests,
+};
+
+use crate::{
+    accelerators::{OWNER, dial, edge, set_dial},
+    orders::{NO_WRITES, ORDERS, SERVICE, reason},
+    support::{World, fixture, forward, hand_changes::tear_down_orders, rule_for},
+};
+
+const UNKNOWN_RELEASE: &str = "sandbox.invalid/controller:v9.0.0";
+
+impl World {
+    async fn set_image(&self, namespace: &str, name: &str, image: &str) {
+        let mut deployment = self.cluster.get("Deployment", namespace, name).await.unwrap().unwrap();
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        self.cluster.apply(deployment).await.unwrap();
+    }
+
+    async fn upgrade_gateway_controller(&self, image: &str) {
+        self.set_image("aws-application-networking-system", "gateway-api-controller", image).await;
+    }
+
+    /// Seen in sync beside a release that undrift does not know.
+    async fn orders_beside_an_unknown_release() -> Self {
+        let world = Self::orders().await;
+        world.upgrade_gateway_controller(UNKNOWN_RELEASE).await;
+        world.assert_at_rest().await;
+        world
+    }
+
+    fn set_canary_weight(&self, caller: Caller, weight: u16) {
+        let action = forward(&[(&self.hand.group("shop-orders"), 1), (&self.hand.group("shop-orders-next"), weight)]);
+        self.console(caller).edit("UpdateRule", &self.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+    }
+
+    fn canary_weight(&self) -> Value {
+        self.hand.rule(SERVICE, 80, 1)["action"]["forward"]["targetGroups"][1]["weight"].take()
+    }
+
+    /// The controller takes the edit up, and has not applied it yet.
+    async fn declare_rules(&self, edit: impl FnOnce(&mut Vec<Value>)) {
+        let mut route = self.cluster.get("HTTPRoute", "shop", "orders").await.unwrap().unwrap();
+        edit(route["spec"]["rules"].as_array_mut().unwrap());
+        self.patch_route(json!({"spec": route["spec"]})).await;
+        self.take_up_specs().await;
+    }
+
+    async fn declare_canary_weight(&self, weight: u16) {
+        self.declare_rules(|rules| rules[0]["backendRefs"][1]["weight"] = weight.into()).await;
+    }
+
+    fn tag_service(&self, caller: Caller, key: &str) {
+        self.console(caller).edit("TagResource", &self.hand.service(SERVICE), json!({"tags": {key: "yes"}}));
+    }
+}
+
+#[tokio::test]
+async fn a_stray_tag_from_before_us_keeps_no_other_field_from_its_repair_and_no_event_removes_it() {
+    let world = World::unseen(fixture("orders")).await;
+    world.tag_service(Caller::Operator, "stray");
+    world.sweep().await.only(ORDERS, "reported");
+
+    world.set_canary_weight(Caller::Operator, 9);
+    assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "repaired"), (ORDERS, "reported")]);
+    assert_eq!(world.canary_weight(), 0);
+
+    let mark = world.mark();
+    world.tag_service(Caller::Operator, "stray");
+    assert!(reason(world.deliver().await.only(ORDERS, "reported")).contains("last saw"));
+    assert_eq!(world.writes_since(mark), NO_WRITES);
+}
+
+#[tokio::test]
+async fn after_a_spec_edit_that_no_sweep_saw_a_third_value_is_repaired_and_the_old_one_is_not() {
+    for (by_hand, outcome, expected) in [(9, "repaired", 5), (0, "reported", 0)] {
+        let world = World::orders().await;
+        world.declare_canary_weight(5).await;
+        world.set_canary_weight(Caller::Controller, 5);
+        world.set_canary_weight(Caller::Operator, by_hand);
+        world.sweep().await.only(ORDERS, outcome);
+        assert_eq!(world.canary_weight(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_rebuild_makes_only_the_children_that_were_seen() {
+    let world = World::orders().await;
+    let seen = world.hand.picture();
+    // The controller builds neither, as if undrift had misread it.
+    let listeners =
+        [("http", 80), ("other", 81)].map(|(name, port)| json!({"name": name, "protocol": "HTTP", "port": port}));
+    world.cluster.patch("Gateway", "shop", "mesh", json!({"spec": {"listeners": listeners}})).await.unwrap();
+    let new_rule = json!({"matches": [{"path": {"type": "Exact", "value": "/x"}}], "backendRefs": [{"name": "orders", "port": 80}]});
+    world.declare_rules(|rules| rules.push(new_rule)).await;
+
+    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    let report = world.deliver().await;
+    world.assert_looks_like(&seen, &format!("{report:?}"));
+    let port_81 = report.findings.iter().find(|it| it["resource"] == "service orders-shop > listener HTTP:81").unwrap();
+    assert_eq!((&port_81["outcome"], &port_81["actor"]), (&json!("reported"), &json!("unknown")));
+
+    tear_down_orders(&world.hand);
+    let report = world.deliver().await;
+    world.sweep().await;
+    world.assert_looks_like(&seen, &format!("{report:?}"));
+}
+
+#[tokio::test]
+async fn what_an_unknown_release_adds_stays_whenever_it_adds_it() {
+    for is_swept_first in [false, true] {
+        let world = World::orders().await;
+        world.upgrade_gateway_controller(UNKNOWN_RELEASE).await;
+        if is_swept_first {
+            world.assert_at_rest().await;
+        }
+        world.tag_service(Caller::Controller, "its-own");
+        world.console(Caller::Controller).edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/its", 50));
+        for _ in 0..2 {
+            let report = world.sweep().await;
+            assert_eq!(report.verdicts(), ["reported evidence"; 2]);
+            assert!(reason(&report.findings[0]).contains("v9.0.0"), "{report:?}");
+        }
+        assert_eq!(world.writes_since(0), NO_WRITES);
+    }
+}
+
+#[tokio::test]
+async fn beside_an_unknown_release_what_was_seen_to_agree_is_put_back() {
+    let world = World::orders_beside_an_unknown_release().await;
+    let declared = world.hand.picture();
+    world.set_canary_weight(Caller::Operator, 9);
+    world.sweep().await.only(ORDERS, "repaired");
+    world.tag_service(Caller::Operator, "stray");
+    world.deliver().await.only(ORDERS, "repaired");
+    tear_down_orders(&world.hand);
+    world.sweep().await;
+    world.assert_looks_like(&declared, "after the rebuild");
+}
+
+#[tokio::test]
+async fn beside_an_unknown_release_a_field_whose_spec_has_moved_is_only_reported() {
+    let world = World::orders_beside_an_unknown_release().await;
+    world.declare_canary_weight(5).await;
+    world.set_canary_weight(Caller::Operator, 9);
+    world.break_rule(2);
+    world.deliver_in_turn().await;
+    assert!(!world.is_broken(2));
+    assert_eq!(world.canary_weight(), 9);
+}
+
+#[tokio::test]
+async fn what_an_unknown_release_makes_of_an_edit_that_means_nothing_to_us_stays() {
+    let world = World::orders_beside_an_unknown_release().await;
+    world.declare_rules(|rules| rules[0]["timeouts"] = json!({"request": "5s"})).await;
+    world.set_canary_weight(Caller::Controller, 3);
+    for _ in 0..2 {
+        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("the controller's work"));
+    }
+    assert_eq!(world.writes_since(0), NO_WRITES);
+}
+
+#[tokio::test]
+async fn an_accelerator_has_to_agree_again_beside_an_unknown_release() {
+    let world = edge().await;
+    let declared = dial(&world);
+    let image = "sandbox.invalid/aws-load-balancer-controller:v9.0.0";
+    world.set_image("kube-system", "aws-load-balancer-controller", image).await;
+    set_dial(&world, Caller::Operator, 1);
+    world.deliver().await.only(OWNER, "reported");
+
+    set_dial(&world, Caller::Operator, declared as u8);
+    world.assert_at_rest().await;
+    set_dial(&world, Caller::Operator, 1);
+    world.deliver().await.only(OWNER, "repaired");
+}
+
+#[tokio::test]
+async fn a_rollout_while_a_sweep_runs_is_no_mass_drift() {
+    let world = World::converged(manifests::generate(25)).await;
+    let first_owner = Fault::new(Effect::Pause).operation("Query").containing("owner#httproute/");
+    let pause = world.faults.add(first_owner);
+    let rollout = async {
+        pause.reached().await;
+        for index in 0..8 {
+            let name = format!("route-{index}");
+            let mut route = world.cluster.get("HTTPRoute", "generated-0", &name).await.unwrap().unwrap();
+            route["spec"]["rules"][0]["backendRefs"][0]["weight"] = 7.into();
+            world.cluster.patch("HTTPRoute", "generated-0", &name, json!({"spec": route["spec"]})).await.unwrap();
+            let action = forward(&[(&world.hand.group(&format!("generated-0-{name}-a")), 7)]);
+            let rule = world.hand.rule(&format!("{name}-generated-0"), 80, 1);
+            world.console(Caller::Controller).edit("UpdateRule", &rule, json!({"action": action}));
+        }
+        world.take_up_specs().await;
+        pause.resume();
+    };
+    tokio::join!(world.sweep(), rollout).0.assert_clean();
+    assert_eq!((world.writes_since(0), world.aws.published().len()), (Vec::new(), 0));
+}
