@@ -4,7 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::{cluster::Metadata, digest, owner::Owner, release::Release, report::Outcome};
+use crate::{
+    cluster::Metadata,
+    digest,
+    owner::Owner,
+    release::Release,
+    report::{Finding, Outcome},
+};
 
 #[derive(Debug)]
 pub enum Declared<Desired> {
@@ -33,6 +39,8 @@ pub struct Wants<Desired> {
     pub generation: i64,
     /// Why the controller may not have applied this spec, although it has seen it.
     pub why_not_applied: Option<String>,
+    /// Why the rest of the spec is set aside, if `desired` covers only a part of it.
+    pub why_partial: Option<String>,
     /// When the controller last started a pass on the owner.
     pub controller_active_at: Option<Timestamp>,
 }
@@ -41,6 +49,11 @@ impl<Desired> Wants<Desired> {
     /// Whether the two come from one object, one spec and one controller.
     pub fn is_same_as(&self, other: &Self) -> bool {
         (&self.uid, &self.fingerprint, &self.release.image) == (&other.uid, &other.fingerprint, &other.release.image)
+    }
+
+    /// The finding on the part of the spec that is set aside.
+    pub fn set_aside(&self, owner: &Owner) -> Option<Finding> {
+        self.why_partial.as_ref().map(|reason| Finding::about_owner(owner, Outcome::Reported, reason))
     }
 
     /// Why desired state may not be what the controller builds or has built.
@@ -55,18 +68,18 @@ impl<Desired> Wants<Desired> {
 
     /// For an owner that is never written to.
     pub fn to_report(uid: String, labels: BTreeMap<String, String>, fingerprint: String, desired: Desired) -> Self {
-        let (sharers, report_only, release, generation, why_not_applied, controller_active_at) = Default::default();
         Self {
             uid,
             labels,
             desired,
-            sharers,
             fingerprint,
-            report_only,
-            release,
-            generation,
-            why_not_applied,
-            controller_active_at,
+            sharers: Vec::new(),
+            report_only: None,
+            release: Release::default(),
+            generation: 0,
+            why_not_applied: None,
+            why_partial: None,
+            controller_active_at: None,
         }
     }
 }

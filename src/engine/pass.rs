@@ -34,6 +34,8 @@ pub struct Pass<'a, D: Domain> {
     controls: Arc<Controls>,
     bad_policy: Option<BadPolicy>,
     sharers: Vec<Owner>,
+    /// The finding on the part of the spec that its looks leave out, if there is one.
+    set_aside: Option<Finding>,
     fates: Fates,
     /// As the table has it.
     pub stored: Dossier<D::Memory>,
@@ -133,6 +135,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             controls: with_policy_of(controls, &prior.bad_policy),
             bad_policy: prior.bad_policy,
             sharers: Vec::new(),
+            set_aside: None,
             fates: Fates::default(),
             stored,
             already_told: record.told.clone(),
@@ -156,6 +159,7 @@ impl<'a, D: Domain> Pass<'a, D> {
     /// Drops what we knew under another object, desired state or controller.
     pub fn take_up(&mut self, wants: &Wants<D::Desired>) {
         self.sharers.clone_from(&wants.sharers);
+        self.set_aside = wants.set_aside(self.owner);
         if self.record.uid != wants.uid {
             self.record = Record { uid: wants.uid.clone(), ..Record::default() };
         }
@@ -246,14 +250,15 @@ impl<'a, D: Domain> Pass<'a, D> {
             breaker_limits: breaker_limits.unwrap_or_default(),
             situation,
         };
-        let witnesses = witnesses.see(&assessment.drifts, assessment.cut_short, &recent, now);
+        let is_partial = assessment.cut_short || fields.is_partial;
+        let witnesses = witnesses.see(&assessment.drifts, is_partial, &recent, now);
         let rulings = self.ledger.rule(assessment.drifts, &witnesses, &circumstances);
         let judged = rulings.iter().map(|ruling| (&ruling.drift, ruling.is_proven));
         self.seen = (!assessment.cut_short).then(|| last_seen.after(judged, &values));
 
         if circumstances.situation.holds().next().is_none() {
             *held = Default::default();
-        } else if !assessment.cut_short {
+        } else if !is_partial {
             let condition_of = |resource: &_, class| D::condition(live, memory, resource, class);
             let fates = held.after_look(self.owner, &rulings, &recent, condition_of, now);
             self.fates.overwritten.extend(fates.overwritten);
@@ -377,10 +382,11 @@ impl<'a, D: Domain> Pass<'a, D> {
                     closed.clear();
                 }
                 self.record.last_seen = self.seen.take().or(self.record.last_seen.take());
-                self.record.baseline |= !rulings.iter().any(Ruling::breaks_sync);
+                findings.extend(self.set_aside.clone());
+                self.record.baseline |= self.set_aside.is_none() && !rulings.iter().any(Ruling::breaks_sync);
                 // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
                 // drift, whose actor may still be on the way.
-                if !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
+                if self.set_aside.is_none() && !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
                     let was_idle =
                         self.allowed_thrift == Thrift::Event && (self.attempts.is_empty() || self.has_looked_alike);
                     self.record.looks.found_in_sync(*began, self.thrift == Thrift::None, was_idle);

@@ -238,7 +238,8 @@ impl<D: Show> Engine<D> {
             *permit = Permit::No(Outcome::Reported, Preview::REPAIRABLE.to_owned());
         }
 
-        let findings = report::merge(pass.ledger.standing(owner, &rulings, &pass.stored.open));
+        let mut findings = report::merge(pass.ledger.standing(owner, &rulings, &pass.stored.open));
+        findings.extend(wants.set_aside(owner));
         let memory = pass.memory().clone();
         let reword = |finding: &Finding| Finding {
             differences: finding.differences.iter().flat_map(|it| D::for_people(&memory, it)).collect(),
@@ -253,10 +254,7 @@ impl<D: Show> Engine<D> {
             shown,
             hints: hints.clone(),
         };
-        Ok(Looked {
-            preview,
-            sight: Sight { wants, live, memory },
-            is_in_sync: !rulings.iter().any(Ruling::breaks_sync),
-        })
+        let is_in_sync = wants.why_partial.is_none() && !rulings.iter().any(Ruling::breaks_sync);
+        Ok(Looked { preview, sight: Sight { wants, live, memory }, is_in_sync })
     }
 }

@@ -6,7 +6,7 @@ use super::{
     desired::{self, Certificate, Desired, NetworkRole, Policies, VpcAssociation},
     diff::{association_path, group_path, listener_path, log_path, network_path, rule_path, service_path},
     ids,
-    live::{self, Access, Live, Tagged},
+    live::{self, Access, Live, Status, Tagged},
     memory::Memory,
     model::{Action, Tags, Target, key, tags_of},
 };
@@ -19,11 +19,15 @@ use crate::{
 pub fn places(memory: &Memory) -> BTreeMap<Path, String> {
     let service = memory.anchor.iter().filter(|anchor| anchor.it.id.starts_with(ids::SERVICE));
     let service = service.map(|anchor| (service_path(&anchor.name), anchor.it.id.clone()));
-    memory.known.iter().map(|(path, known)| (path.clone(), known.id.clone())).chain(service).collect()
+    service.chain(memory.known.iter().map(|(path, known)| (path.clone(), known.id.clone()))).collect()
 }
 
 pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
     let mut lister = Lister { desired, places: places(memory), fields: Fields::default() };
+    if let Some(service) = desired.service.as_ref().filter(|_| desired.has_only_policies) {
+        lister.only_policies(service, live.service.as_ref());
+        return lister.fields;
+    }
     desired.service.iter().for_each(|service| lister.declared_service(service));
     desired.network.iter().for_each(|network| lister.declared_network(network));
     desired.groups.iter().for_each(|group| lister.declared_group(group));
@@ -76,6 +80,20 @@ impl Lister<'_> {
             }
         }
         service.associations.iter().for_each(|association| self.observe(&association.head, Values::default()));
+    }
+
+    fn only_policies(&mut self, service: &desired::Service, live: Option<&live::Service>) {
+        let path = service_path(&service.name);
+        self.fields.is_partial = true;
+        self.declared_logs(&path, &service.policies);
+        // A namesake that is not ours has no place.
+        if let Some(live) =
+            live.filter(|live| self.places.get(&path) == Some(&live.head.id) && live.status == Status::Active)
+        {
+            self.fields.observe(&self.places, &live.head.id, with_live_auth(Values::default(), &live.access));
+            self.live_logs(&live.access);
+        }
+        self.fields.declare(path, with_declared_auth(Values::default(), &service.policies));
     }
 
     fn declared_network(&mut self, network: &desired::Network) {

@@ -95,7 +95,7 @@ impl Domain for Lattice {
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (objects, controller) =
             self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, owner)).await?;
-        Ok(desired::declared(owner, &objects, &controller))
+        Ok(desired::enforceable(owner, &objects, &controller))
     }
 
     async fn observe(&self, subject: &Subject<'_, Self>, directory: &Directory) -> Result<Live> {

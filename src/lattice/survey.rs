@@ -55,7 +55,7 @@ impl Lattice {
         // The account first: a resource that is listed then has its object in the cluster, unless it is an orphan.
         let (services, groups) = futures::join!(directory.services(&self.api), directory.groups(&self.api));
         let (objects, controller) = self.read(Objects::of_cluster(&self.cluster, &self.controller_namespace)).await?;
-        let list = |owner: Owner| match desired::declared(&owner, &objects, &controller) {
+        let list = |owner: Owner| match desired::enforceable(&owner, &objects, &controller) {
             Declared::Absent => None,
             declared => Some((owner.clone(), Listed { owner, declared, hints: BTreeSet::new() })),
         };

@@ -12,7 +12,7 @@ use undrift_sandbox::{
 use crate::{
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
     support::{
-        World, fixture,
+        World,
         hand_changes::{DELETIONS, tear_down_orders},
         tag_key,
     },
@@ -167,8 +167,8 @@ async fn a_second_create_of_a_target_group_collides_with_the_first() {
 }
 
 #[tokio::test]
-async fn a_rebuild_begun_on_an_event_alone_is_finished_with_no_baseline_and_keeps_its_actor() {
-    let world = World::unseen(fixture("orders")).await;
+async fn a_rebuild_that_a_sweep_finishes_keeps_its_actor() {
+    let world = World::orders().await;
     let declared = world.hand.picture();
     world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
     world.on("CreateListener", Effect::KillAfter);

@@ -1,4 +1,4 @@
-//! A write needs a change that explains the drift, or a baseline.
+//! What a change explains, and when the controller comes first. `last_seen.rs` has the rest of the evidence.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -95,8 +95,8 @@ async fn an_event_from_before_the_last_clean_look_is_journalled_and_needs_no_oth
 async fn drift_from_before_us_is_reported_while_a_new_change_beside_it_is_undone() {
     let world = World::unseen(fixture("orders")).await;
     world.break_rule(1);
-    for _ in 0..2 {
-        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("never seen"));
+    for why in ["never seen", "last saw"] {
+        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains(why));
     }
     assert_eq!(world.stored(&format!("journal#{ORDERS}")).len(), 1, "a standing finding is journalled once");
 
@@ -107,7 +107,7 @@ async fn drift_from_before_us_is_reported_while_a_new_change_beside_it_is_undone
 
 #[tokio::test]
 async fn an_owner_that_was_never_swept_is_traced_by_its_tags_and_repaired_on_the_event() {
-    let changes: [fn(&World); 5] = [
+    let changes: [fn(&World); 3] = [
         |world| world.break_rule(1),
         |world| {
             _ = world.hand.edit(
@@ -116,8 +116,6 @@ async fn an_owner_that_was_never_swept_is_traced_by_its_tags_and_repaired_on_the
                 json!({"match": rule_for("/x", 1)["match"]}),
             )
         },
-        |world| _ = world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 2), json!({})),
-        |world| _ = world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({})),
         |world| {
             _ = world.hand.edit(
                 "RegisterTargets",
@@ -132,6 +130,17 @@ async fn an_owner_that_was_never_swept_is_traced_by_its_tags_and_repaired_on_the
         change(&world);
         world.deliver().await.only(ORDERS, "repaired");
         world.assert_looks_like(&declared, &format!("change {index}"));
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_does_not_say_what_was_deleted_so_what_was_never_seen_is_not_made_again() {
+    for operation in ["DeleteRule", "DeleteListener"] {
+        let world = World::unseen(fixture("orders")).await;
+        let (rule, listener) = (world.hand.rule(SERVICE, 80, 2), world.hand.listener(SERVICE, 80));
+        world.hand.edit(operation, if operation == "DeleteRule" { &rule } else { &listener }, json!({}));
+        assert!(reason(world.deliver().await.only(ORDERS, "reported")).contains("never seen it exist"));
+        assert_eq!(world.writes_since(0), NO_WRITES);
     }
 }
 
@@ -193,7 +202,7 @@ async fn a_route_that_is_being_deleted_is_not_rebuilt() {
 }
 
 #[tokio::test]
-async fn a_new_object_of_the_same_name_inherits_no_baseline() {
+async fn a_new_object_of_the_same_name_inherits_nothing_that_was_seen() {
     let world = World::orders().await;
     world.cluster.delete("HTTPRoute", "shop", "orders").await.unwrap();
     world.load(fixture("orders")).await.unwrap();

@@ -202,3 +202,53 @@ async fn a_rollout_while_a_sweep_runs_is_no_mass_drift() {
     tokio::join!(world.sweep(), rollout).0.assert_clean();
     assert_eq!((world.writes_since(0), world.aws.published().len()), (Vec::new(), 0));
 }
+
+const TILL: &str = "httproute/shop/till";
+
+/// `guarded-route.yaml`, with a rule that the controller rejects.
+async fn reject_till(world: &World) {
+    let matches = ["/a", "/b"].map(|value| json!({"path": {"type": "PathPrefix", "value": value}}));
+    let rules = json!([{"matches": matches, "backendRefs": [{"name": "till", "port": 80}]}]);
+    world.cluster.patch("HTTPRoute", "shop", "till", json!({"spec": {"rules": rules}})).await.unwrap();
+    world.take_up_specs().await;
+}
+
+#[tokio::test]
+async fn the_auth_of_a_route_that_the_controller_rejects_is_put_back_and_nothing_else() {
+    for (was_seen_whole, is_event_lost) in [(true, false), (true, true), (false, false), (false, true)] {
+        let world = World::unseen(fixture("guarded-route")).await;
+        if was_seen_whole {
+            world.assert_at_rest().await;
+        }
+        reject_till(&world).await;
+        assert!(reason(world.sweep().await.only(TILL, "reported")).contains("more than one match"));
+
+        let (service, mark) = (world.hand.service("till-shop"), world.mark());
+        world.hand.edit("DeleteRule", &world.hand.rule("till-shop", 80, 1), json!({}));
+        world.events.take();
+        world.hand.edit("UpdateService", &service, json!({"authType": "NONE"}));
+        let report = if is_event_lost { world.sweep().await } else { world.deliver().await };
+        assert_eq!(report.outcomes(), [(TILL, "repaired"), (TILL, "reported")], "{report:?}");
+        assert_eq!(report.findings[0]["differences"][0]["field"], "authType");
+        assert_eq!(world.writes_since(mark), ["UpdateService"]);
+        assert_eq!(world.hand.service("till-shop")["authType"], "AWS_IAM");
+    }
+}
+
+#[tokio::test]
+async fn a_spell_of_rejection_costs_neither_a_hold_nor_what_was_last_seen() {
+    let world = World::converged(fixture("guarded-route")).await;
+    let (declared, route) = (world.hand.picture(), world.cluster.get("HTTPRoute", "shop", "till").await.unwrap());
+    world.hold(TILL).await;
+    world.hand.edit("DeleteRule", &world.hand.rule("till-shop", 80, 1), json!({}));
+    world.deliver().await.only(TILL, "held");
+    reject_till(&world).await;
+    world.sweep().await.only(TILL, "reported");
+
+    world.cluster.patch("HTTPRoute", "shop", "till", json!({"spec": route.unwrap()["spec"]})).await.unwrap();
+    world.take_up_specs().await;
+    world.sweep().await.only(TILL, "held");
+    world.release(TILL).await;
+    world.sweep().await;
+    world.assert_looks_like(&declared, "after the release");
+}

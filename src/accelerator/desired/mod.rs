@@ -127,6 +127,7 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             release: context.controller.release.clone(),
             generation: context.object.metadata.generation,
             why_not_applied: deployment_failed.then(|| doubt.to_owned()),
+            why_partial: None,
             controller_active_at: None,
         })
     });

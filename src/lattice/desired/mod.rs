@@ -6,6 +6,7 @@ mod group;
 mod names;
 mod network;
 mod policies;
+mod policies_only;
 #[cfg(test)]
 mod release_tests;
 mod route;
@@ -32,6 +33,7 @@ use crate::{
     digest,
     engine::{Declared, Refusal, Wants},
     owner::{Owner, OwnerKind},
+    report::Outcome,
 };
 pub use names::owner_named_by;
 pub use network::owners_of_network;
@@ -46,6 +48,9 @@ pub struct Desired {
     pub network: Option<Network>,
     #[serde(skip)]
     pub model: Model,
+    /// The route is set aside, and of its service only the name, the route tags and the policies mean anything.
+    #[serde(skip)]
+    pub has_only_policies: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -257,7 +262,14 @@ struct Blueprint<'a> {
 impl Context<'_> {
     fn nothing(&self) -> Desired {
         let identity = self.controller.identity.clone();
-        Desired { identity, service: None, groups: Vec::new(), network: None, model: self.model() }
+        Desired {
+            identity,
+            service: None,
+            groups: Vec::new(),
+            network: None,
+            model: self.model(),
+            has_only_policies: false,
+        }
     }
 
     fn model(&self) -> Model {
@@ -285,7 +297,23 @@ pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> De
         OwnerKind::ServiceExport => export::build(context),
         OwnerKind::HttpRoute | OwnerKind::GrpcRoute | OwnerKind::TlsRoute => route::build(context),
     };
-    let wants = built.map(|Blueprint { object, desired, controller_active_at }| Wants {
+    built.map(|blueprint| wants(context, blueprint)).into()
+}
+
+/// The same, but a route that is rejected or unstable still has its policies kept.
+pub fn enforceable(owner: &Owner, objects: &Objects, controller: &Controller) -> Declared<Desired> {
+    let context = Context { owner, objects, controller };
+    match declared(owner, objects, controller) {
+        Declared::SetAside { outcome: Outcome::Reported, reason } if let Some(rest) = policies_only::build(context) => {
+            Declared::Wants(Wants { why_partial: Some(reason), ..wants(context, rest) })
+        }
+        declared => declared,
+    }
+}
+
+fn wants(context: Context, Blueprint { object, desired, controller_active_at }: Blueprint) -> Wants<Desired> {
+    let Context { owner, objects, controller } = context;
+    Wants {
         sharers: (desired.network.iter())
             .flat_map(|network| network::owners_of_network(&network.name, objects, controller))
             .filter(|sharer| sharer != owner)
@@ -298,7 +326,7 @@ pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> De
         release: controller.release.clone(),
         generation: object.generation,
         why_not_applied: None,
+        why_partial: None,
         controller_active_at,
-    });
-    wants.into()
+    }
 }

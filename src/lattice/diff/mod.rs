@@ -6,6 +6,7 @@ mod groups;
 mod listeners;
 mod logs;
 mod network;
+mod policies_only;
 mod rules;
 mod service;
 mod succession;
@@ -80,6 +81,7 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
         concerns_others: false,
     };
     match (&desired.service, &desired.network) {
+        (Some(service), _) if desired.has_only_policies => diff.policies_only(service),
         (Some(service), _) => diff.route(service),
         (None, Some(network)) => diff.network(network),
         (None, None) => diff.groups(),

@@ -43,7 +43,7 @@ impl<'a> Diff<'a> {
         self.other_services();
     }
 
-    fn not_ours(
+    pub(super) fn not_ours(
         &self,
         path: &Path,
         wanted: &desired::Service,

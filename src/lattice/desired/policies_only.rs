@@ -1,0 +1,27 @@
+//! What still holds for a route whose spec the controller cannot build: it applies the route's policies all the same.
+
+use std::collections::BTreeSet;
+
+use super::{Blueprint, Certificate, Context, Desired, Pointers, Policies, Service, names, policies};
+
+/// `None` if no policy is in force for it.
+pub fn build(context: Context<'_>) -> Option<Blueprint<'_>> {
+    let route = context.objects.routes.get(context.owner)?;
+    policies::taken_up(context.objects, context.owner).ok()?;
+    let policies = policies::of_service_or_network(context.objects, context.owner, context.model());
+    let service = Service {
+        name: names::service(context, &route.metadata).ok().filter(|_| policies != Policies::default())?,
+        route_tags: names::route_tags(context.owner),
+        policies,
+        extra_tags: Default::default(),
+        custom_domain: None,
+        certificate: Certificate::None,
+        takeover_from: None,
+        listeners: Vec::new(),
+        networks: BTreeSet::new(),
+        standalone: false,
+        pointers: Pointers::default(),
+    };
+    let desired = Desired { service: Some(service), has_only_policies: true, ..context.nothing() };
+    Some(Blueprint { object: &route.metadata, desired, controller_active_at: None })
+}
