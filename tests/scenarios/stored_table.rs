@@ -114,7 +114,9 @@ async fn the_sweep_the_rebuild_the_message_and_the_hold_of_version_1_all_go_on()
     assert!(counts.iter().all(|count| *count > 0), "{counts:?}");
 
     let resumed = world.sweep().await;
-    assert_eq!(resumed.outcomes(), [(ORDERS, "replaced"), (OWNER, "held")], "{resumed:?}");
+    // The findings of its two target groups and its service, which only the stored rebuild can give.
+    let expected = [(ORDERS, "repaired"), (ORDERS, "repaired"), (ORDERS, "replaced"), (OWNER, "held")];
+    assert_eq!(resumed.outcomes(), expected, "{resumed:?}");
     assert_eq!(resumed.findings[0]["actor"], Caller::Operator.arn());
     let whole = world.sweep().await;
     assert!(resumed.complete && resumed.checked < whole.checked, "{resumed:?} {whole:?}");

@@ -93,12 +93,12 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
     if let Some(hold) = hold_on(case, situation) {
         return Some(held(hold, situation.now));
     }
+    if let Some(reason) = situation.report_only {
+        return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
+    }
     let is_ordered = situation.authority == Authority::Person;
     if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
-    }
-    if let Some(reason) = situation.report_only {
-        return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
     }
     let policy = match &situation.controls.policy {
         Ok(policy) => policy,
