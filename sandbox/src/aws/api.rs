@@ -1,6 +1,7 @@
 //! The list of emulated services, and what each one tells the rest of the emulator about itself.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -52,6 +53,11 @@ impl Context<'_> {
     /// When a transition that starts now will end.
     pub fn transition_end(&self) -> Time {
         self.now + self.options.transition
+    }
+
+    /// The same, for a kind of resource that may have a `duration` of its own.
+    pub fn transition_end_after(&self, duration: Option<Duration>) -> Time {
+        self.now + duration.unwrap_or(self.options.transition)
     }
 }
 

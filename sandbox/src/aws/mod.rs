@@ -24,6 +24,7 @@ mod options;
 mod paging;
 mod query;
 mod ram;
+mod read_lag;
 mod sns;
 mod sts;
 mod tagging;
@@ -96,6 +97,15 @@ struct State {
     subscribers: Vec<UnboundedSender<Value>>,
     /// All that undrift's role may do, once a stack has given it a policy.
     granted: Option<BTreeSet<String>>,
+    earlier_states: read_lag::EarlierStates,
+    describe_buckets: elb::DescribeBuckets,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// It is neither throttled nor given a lagging read.
+    InProcess,
+    Http(Handling),
 }
 
 impl Aws {
@@ -185,7 +195,7 @@ impl Aws {
         if let Some(route) = api.route(operation) {
             route.decode_labels(&mut input);
         }
-        self.perform(region, caller, api, operation, input, Handling::Normal)
+        self.perform(region, caller, api, operation, input, Origin::InProcess)
     }
 
     pub fn lattice(&self, caller: Caller, operation: &str, input: Value) -> Result<Value, ApiError> {
@@ -202,9 +212,11 @@ impl Aws {
         self.state().world.elb.all().cloned().collect()
     }
 
-    /// Finishes every pending transition and drain, and brings tag search up to date.
+    /// Finishes every pending transition and drain, and brings reads and tag search up to date.
     pub fn settle(&self) {
-        self.state().world.settle();
+        let mut state = self.state();
+        state.world.settle();
+        state.earlier_states = Default::default();
     }
 
     /// Puts a service, target group or association in the `_FAILED` state of its transition, or in
@@ -242,38 +254,50 @@ impl Aws {
         self.state().world.restore(saved)
     }
 
-    fn perform(
-        &self,
-        region: &str,
-        caller: Caller,
-        api: &Api,
-        operation: &str,
-        input: Value,
-        handling: Handling,
-    ) -> Reply {
+    fn perform(&self, region: &str, caller: Caller, api: &Api, operation: &str, input: Value, origin: Origin) -> Reply {
         let mut state = self.state();
-        let State { world, calls, subscribers, granted } = &mut *state;
+        let State { world, calls, subscribers, granted, earlier_states, describe_buckets } = &mut *state;
         let mut call = Call::new(caller, api, operation, input, 0);
         let granted = granted.as_ref().filter(|_| caller == Caller::Undrift);
-        if let Some(action) = granted.and_then(|granted| call.actions().into_iter().find(|it| !granted.contains(it))) {
+        let is_needed = |action: &String| {
+            let destination = call.input["destinationArn"].as_str().unwrap_or_default();
+            action != "logs:PutResourcePolicy" || !world.lattice.is_open_to_log_delivery(destination)
+        };
+        if let Some(action) =
+            granted.and_then(|granted| call.actions().into_iter().filter(is_needed).find(|it| !granted.contains(it)))
+        {
             let message = format!("User: {} is not authorized to perform: {action}", caller.arn());
             let denial = ApiError { message, ..api.injected_error(403) };
             calls.push(Call { status: denial.status, ..call });
             return Err(denial);
+        }
+        let (now, is_remote_read) = (self.0.clock.now(), origin != Origin::InProcess && !call.write);
+        if is_remote_read && api.name == elb::API.name && !describe_buckets.take(caller.account(), region, now) {
+            let throttled = api.injected_error(429);
+            calls.push(Call { status: throttled.status, ..call });
+            return Err(throttled);
         }
         let context = Context {
             caller,
             region,
             operation,
             input: Input::new(&call.input, api.errors.invalid),
-            now: self.0.clock.now(),
+            now,
             options: &self.0.options,
             granted,
-            fail_first_item: handling == Handling::FailFirstItem,
+            fail_first_item: origin == Origin::Http(Handling::FailFirstItem),
         };
         world.lattice.advance(context.now);
 
-        let mut scratch = (handling == Handling::DryRun).then(|| world.clone());
+        let mut scratch = (origin == Origin::Http(Handling::DryRun)).then(|| world.clone());
+        if api.name == lattice::API.name && call.write {
+            earlier_states.keep(&world.lattice, now, self.0.options.read_lag);
+        } else if api.name == lattice::API.name
+            && is_remote_read
+            && let Some(lattice) = earlier_states.visible_at(now)
+        {
+            scratch = Some(World { lattice, ram: world.ram.clone(), ..World::default() });
+        }
         let world = scratch.as_mut().unwrap_or(world);
         let (reply, is_heard) = ((api.perform)(world, &context), !subscribers.is_empty());
 

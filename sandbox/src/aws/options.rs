@@ -8,6 +8,20 @@ pub struct AwsOptions {
     pub latency: Duration,
     /// How long a resource stays in a state such as `CREATE_IN_PROGRESS`.
     pub transition: Duration,
+    /// The same for a VPC association, if it is to differ. On AWS it is about a minute.
+    pub vpc_association_transition: Option<Duration>,
+    /// How long an accelerator stays `IN_PROGRESS`, if that is to differ. On AWS it can be over five minutes.
+    pub accelerator_transition: Option<Duration>,
+    /// Unknown: when Global Accelerator refuses a write as busy. If set, it does whenever it is `IN_PROGRESS`.
+    pub refuses_writes_while_deploying: bool,
+    /// Leaves `ClientIPPreservationEnabled` out where it is off, as old replies do.
+    pub omits_client_ip_preservation: bool,
+    /// AWS refuses the tags of another account's resource with a 403, or else with a plain `NotFoundException`.
+    pub hides_other_accounts_tags: bool,
+    /// How far Lattice's reads over HTTP trail behind its writes.
+    pub read_lag: Duration,
+    /// Unknown: what `UpdateService` does to the timeouts that it omits. If not set, it keeps them.
+    pub update_resets_timeouts: bool,
     /// How long a deregistered target stays listed as `DRAINING`.
     pub draining: Duration,
     /// Unknown: whether registering a draining target brings it back. If not, it is
@@ -27,6 +41,13 @@ impl Default for AwsOptions {
         AwsOptions {
             latency: Duration::ZERO,
             transition: Duration::from_millis(150),
+            vpc_association_transition: None,
+            accelerator_transition: None,
+            refuses_writes_while_deploying: false,
+            omits_client_ip_preservation: false,
+            hides_other_accounts_tags: false,
+            read_lag: Duration::ZERO,
+            update_resets_timeouts: false,
             draining: Duration::from_secs(1),
             registering_revives_draining: true,
             tag_search_lag: Duration::ZERO,

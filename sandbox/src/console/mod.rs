@@ -84,10 +84,13 @@ impl Console {
         self.read("GetListener", &only(self.list_under("ListListeners", &self.service(service)), "port", port))
     }
 
-    /// In order of priority, without the default rule.
+    /// In order of priority, without the default rule, and without the empty list of headers that a write refuses.
     pub fn rules(&self, listener: &Value) -> Vec<Value> {
         let listed = self.list_under("ListRules", listener).into_iter().filter(|rule| rule["isDefault"] != true);
         let mut rules: Vec<Value> = listed.map(|rule| self.read("GetRule", &rule)).collect();
+        for matcher in rules.iter_mut().filter_map(|rule| rule["match"]["httpMatch"].as_object_mut()) {
+            matcher.retain(|_, member| *member != json!([]));
+        }
         rules.sort_by_key(|rule| rule["priority"].as_u64());
         rules
     }

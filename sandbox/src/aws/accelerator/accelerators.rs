@@ -76,8 +76,8 @@ impl GlobalAccelerator {
             listeners: BTreeMap::new(),
             token,
             stamps: Stamps::new(request.now),
-            deployed_at: request.transition_end(),
-            disabled_at: request.transition_end(),
+            deployed_at: request.transition_end_after(request.options.accelerator_transition),
+            disabled_at: request.transition_end_after(request.options.accelerator_transition),
         };
         let reply = accelerator.reply(&arn, request);
         self.created = self.created.wrapping_add(1);
@@ -111,7 +111,7 @@ impl GlobalAccelerator {
             }
             if let Some(enabled) = input.optional("Enabled")?.filter(|&it| it != accelerator.enabled) {
                 accelerator.enabled = enabled;
-                accelerator.disabled_at = request.transition_end();
+                accelerator.disabled_at = request.transition_end_after(request.options.accelerator_transition);
             }
             Ok(accelerator.reply(arn.whole, request))
         })
@@ -149,9 +149,13 @@ impl GlobalAccelerator {
 }
 
 impl Accelerator {
+    pub fn is_deploying(&self, now: Time) -> bool {
+        now < self.deployed_at
+    }
+
     pub fn start_deploying(&mut self, request: &Request) {
         self.stamps.updated = request.now;
-        self.deployed_at = request.transition_end();
+        self.deployed_at = request.transition_end_after(request.options.accelerator_transition);
     }
 
     pub fn settle(&mut self) {
@@ -172,7 +176,7 @@ impl Accelerator {
             "IpSets": self.addresses.render(self.address_type),
             "DnsName": format!("{}.awsglobalaccelerator.com", self.dns_label),
             "DualStackDnsName": dual_stack.then(|| format!("{}.dualstack.awsglobalaccelerator.com", self.dns_label)),
-            "Status": if now < self.deployed_at { "IN_PROGRESS" } else { "DEPLOYED" },
+            "Status": if self.is_deploying(now) { "IN_PROGRESS" } else { "DEPLOYED" },
             "CreatedTime": self.stamps.created.whole_seconds().epoch_seconds(),
             "LastModifiedTime": self.stamps.updated.whole_seconds().epoch_seconds(),
         })

@@ -79,7 +79,17 @@ impl Accelerator {
 pub fn read(request: &Request, region: &str, address_type: AddressType) -> Result<Vec<Endpoint>, ApiError> {
     let read_one = |entry: Input| {
         let id = entry.present("EndpointId", entry.text("EndpointId", 1..=255)?)?;
-        entry.ensure(!entry.has("AttachmentArn"), "AttachmentArn", "is not a cross-account attachment that exists")?;
+        let is_attached = match entry.optional::<&str>("AttachmentArn")? {
+            Some(arn) => {
+                request.attachments.get(arn).is_some_and(|it| it.endpoints_for(request).iter().any(|it| it == id))
+            }
+            None => !id.starts_with("arn:") || request.owns(id),
+        };
+        entry.ensure(
+            is_attached,
+            "AttachmentArn",
+            "must be the cross-account attachment of an endpoint in another account",
+        )?;
         let resource = Resource::find(request, id, region)
             .ok_or_else(|| errors::invalid(format!("The endpoint {id} does not exist or is not active in {region}")))?;
         let endpoint = Endpoint {
@@ -104,7 +114,7 @@ pub fn render(endpoints: &[Endpoint], request: &Request, region: &str) -> Vec<Va
         json!({
             "EndpointId": endpoint.id,
             "Weight": endpoint.weight,
-            "ClientIPPreservationEnabled": endpoint.preserves_client_ip,
+            "ClientIPPreservationEnabled": Some(endpoint.preserves_client_ip).filter(|on| *on || !request.options.omits_client_ip_preservation),
             "HealthState": if exists { "HEALTHY" } else { "UNHEALTHY" },
         })
     };
@@ -134,7 +144,7 @@ impl Resource {
                 dual_stack: instance,
             });
         }
-        let balancer = request.elb.active(id, request.caller.account(), region, request.now)?;
+        let balancer = request.elb.active(id, id.split(':').nth(4)?, region, request.now)?;
         Some(Resource {
             // Unknown: whether a TLS listener rules it out. The guide says so; the model, followed here, does not.
             can_preserve: balancer.is_application() || !balancer.security_groups.is_empty(),

@@ -20,9 +20,17 @@ pub fn ports(operation: &str, problem: String) -> ApiError {
     if operation.ends_with("Listener") { refusal("InvalidPortRange", problem) } else { invalid(problem) }
 }
 
+/// The refusal of a write to an accelerator that is still deploying. A deleted group may still count as the listener's.
+pub fn busy(operation: &str) -> ApiError {
+    let name = match operation {
+        "UpdateAccelerator" => "Conflict",
+        "DeleteListener" => "AssociatedEndpointGroupFound",
+        _ => "TransactionInProgress",
+    };
+    refusal(name, "An earlier change to the accelerator is still in progress")
+}
+
 /// The service's own name for an injected error, where the common one will not do.
-///
-/// Unknown: what raises `TransactionInProgressException`, so only a fault does.
 pub fn injected_code(status: u16) -> Option<&'static str> {
     match status {
         402 => Some("LimitExceededException"),

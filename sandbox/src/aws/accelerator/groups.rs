@@ -151,7 +151,7 @@ impl Group {
             "PortOverrides": (!self.overrides.is_empty()).then_some(&self.overrides),
             "HealthCheckProtocol": self.health_check.protocol,
             "HealthCheckPort": self.health_check.port,
-            "HealthCheckPath": self.health_check.path,
+            "HealthCheckPath": (!matches!(self.health_check.protocol, HealthCheckProtocol::Tcp)).then_some(&self.health_check.path),
             "HealthCheckIntervalSeconds": self.health_check.interval,
             "ThresholdCount": self.health_check.threshold,
         })

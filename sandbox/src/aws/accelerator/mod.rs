@@ -3,6 +3,7 @@
 mod accelerators;
 mod addresses;
 mod arn;
+mod attachments;
 mod endpoints;
 mod errors;
 mod groups;
@@ -20,6 +21,7 @@ pub use self::errors::injected_code;
 
 use self::accelerators::Accelerator;
 use self::arn::Arn;
+use self::attachments::Attachments;
 use self::request::Request;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, is_write, without_nulls};
 use super::ids::Mint;
@@ -45,11 +47,14 @@ pub struct GlobalAccelerator {
     /// How many accelerators there have been.
     created: u32,
     accelerators: BTreeMap<String, Accelerator>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    attachments: Attachments,
 }
 
 fn perform(world: &mut World, context: &Context) -> Reply {
     let World { global_accelerator, elb, trail, .. } = world;
-    let reply = global_accelerator.dispatch(&Request::new(context, elb)).map(without_nulls);
+    let attachments = global_accelerator.attachments.clone();
+    let reply = global_accelerator.dispatch(&Request::new(context, elb, &attachments)).map(without_nulls);
     // The other account's calls go to a trail of its own.
     if is_write(context.operation) && context.caller.account() == ACCOUNT {
         trail.push(trail::record(context, reply.clone()));
@@ -60,7 +65,7 @@ fn perform(world: &mut World, context: &Context) -> Reply {
 impl GlobalAccelerator {
     /// An emptied service is not unused: it must not hand out the ARN or addresses of a deleted accelerator again.
     pub fn is_unused(&self) -> bool {
-        self.created == 0 && self.accelerators.is_empty()
+        self.created == 0 && self.accelerators.is_empty() && self.attachments.is_empty()
     }
 
     pub fn settle(&mut self) {
@@ -88,6 +93,8 @@ impl GlobalAccelerator {
             "DeleteEndpointGroup" => self.delete_group(request),
             "AddEndpoints" => self.add_endpoints(request),
             "RemoveEndpoints" => self.remove_endpoints(request),
+            "CreateCrossAccountAttachment" => self.create_attachment(request),
+            "ListCrossAccountResources" => attachments::list_resources(request),
             "TagResource" => self.tag_resource(request),
             "UntagResource" => self.untag_resource(request),
             "ListTagsForResource" => self.list_tags(request),
@@ -108,6 +115,9 @@ impl GlobalAccelerator {
         edit: impl FnOnce(&mut Accelerator, &mut Mint) -> Reply,
     ) -> Reply {
         let (mut accelerator, mut mint) = (self.find(request, arn)?.clone(), self.mint.clone());
+        if request.options.refuses_writes_while_deploying && accelerator.is_deploying(request.now) {
+            return Err(errors::busy(request.operation));
+        }
         accelerator.start_deploying(request);
         let reply = edit(&mut accelerator, &mut mint)?;
         ports::check(&accelerator).map_err(|problem| errors::ports(request.operation, problem))?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use super::arn::{Arn, Kind};
+use super::attachments::Attachments;
 use super::errors;
 use crate::aws::ApiError;
 use crate::aws::api::Context;
@@ -15,6 +16,7 @@ const DEFAULT_PAGE: usize = 10;
 pub struct Request<'a> {
     context: &'a Context<'a>,
     pub elb: &'a Elb,
+    pub attachments: &'a Attachments,
 }
 
 impl<'a> Deref for Request<'a> {
@@ -26,8 +28,8 @@ impl<'a> Deref for Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(context: &'a Context<'a>, elb: &'a Elb) -> Request<'a> {
-        Request { context, elb }
+    pub fn new(context: &'a Context<'a>, elb: &'a Elb, attachments: &'a Attachments) -> Request<'a> {
+        Request { context, elb, attachments }
     }
 
     pub fn owns(&self, arn: &str) -> bool {

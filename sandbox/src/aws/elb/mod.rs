@@ -5,12 +5,14 @@
 mod create;
 mod describe;
 mod load_balancer;
+mod throttle;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::load_balancer::LoadBalancer;
+pub use self::throttle::DescribeBuckets;
 
 use super::ApiError;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, without_nulls};

@@ -17,7 +17,7 @@ const MEMBER: &str = "accessLogSubscriptionIdentifier";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LogSubscription {
     pub resource: String,
-    destination: String,
+    pub destination: String,
     /// Only a network's subscriptions have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     log_type: Option<LogType>,
@@ -56,6 +56,14 @@ impl Lattice {
         Ok(reply)
     }
 
+    /// Whether an earlier subscription has left the log group's resource policy as log delivery needs it.
+    pub fn is_open_to_log_delivery(&self, log_group: &str) -> bool {
+        let current = self.log_subscriptions.values().map(|subscription| &subscription.destination);
+        current
+            .chain(&self.former_log_destinations)
+            .any(|it| it.trim_end_matches(":*") == log_group.trim_end_matches(":*"))
+    }
+
     pub(super) fn get_log_subscription(&self, request: &Request) -> Reply {
         let id = self.owned(request, MEMBER, &[Kind::LogSubscription])?;
         Ok(find(&self.log_subscriptions, id)?.render(id))
@@ -77,7 +85,7 @@ impl Lattice {
         if destination_type(&subscription.destination) != destination_type(&destination) {
             return Err(errors::conflict(id, "cannot change to another type of destination"));
         }
-        subscription.destination = destination;
+        self.former_log_destinations.insert(std::mem::replace(&mut subscription.destination, destination));
         subscription.stamps.updated = request.now;
         Ok(except(subscription.render(id), &["createdAt", "lastUpdatedAt", "serviceNetworkLogType"]))
     }

@@ -121,6 +121,7 @@ impl Lattice {
             self.index.vpc_associations.remove(&[&association.vpc, &association.network], id);
         } else if let Some(subscription) = self.log_subscriptions.remove(id) {
             self.index.log_subscriptions.remove(&[&subscription.resource], id);
+            self.former_log_destinations.insert(subscription.destination);
         }
         for subscription in self.index.log_subscriptions.of(id).clone() {
             self.remove(&subscription, now);

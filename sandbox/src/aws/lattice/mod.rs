@@ -23,7 +23,7 @@ mod target_groups;
 mod targets;
 mod vpc_associations;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -67,6 +67,9 @@ pub struct Lattice {
     index: index::Index,
     #[serde(skip)]
     schedule: lifecycle::Schedule,
+    /// The destinations of deleted or changed log subscriptions, which stay open to log delivery.
+    #[serde(skip)]
+    former_log_destinations: BTreeSet<String>,
     /// The input and reply of each create, by account, operation and client token.
     #[serde(skip)]
     creates: BTreeMap<(&'static str, String, String), (Value, Value)>,

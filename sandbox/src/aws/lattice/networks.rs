@@ -18,7 +18,7 @@ pub struct Network {
     pub name: String,
     pub auth_type: AuthType,
     #[serde(skip_serializing_if = "Option::is_none")]
-    sharing_enabled: Option<bool>,
+    pub sharing_enabled: Option<bool>,
     #[serde(skip)]
     stamps: Stamps,
 }
@@ -56,7 +56,11 @@ impl Lattice {
     pub(super) fn list_networks(&self, request: &Request) -> Reply {
         let cursor = request.cursor()?;
         let visible = cursor.entries(&self.networks).filter(|(id, _)| request.can_see(id));
-        let summary = |id: &str, network| except(self.render_network(id, network), &["authType", "sharingConfig"]);
+        let summary = |id: &str, network| {
+            let mut summary = except(self.render_network(id, network), &["authType", "sharingConfig"]);
+            summary["numberOfAssociatedResourceConfigurations"] = 0.into();
+            summary
+        };
         Ok(listing(cursor.page(visible, summary)))
     }
 
@@ -95,7 +99,7 @@ impl Lattice {
             "arn": arn(id),
             "name": network.name,
             "authType": network.auth_type,
-            "sharingConfig": network.sharing_enabled.map(|enabled| json!({"enabled": enabled})),
+            "sharingConfig": {"enabled": network.sharing_enabled.unwrap_or(true)},
             "numberOfAssociatedServices": self.index.service_associations.of(id).len(),
             "numberOfAssociatedVPCs": self.index.vpc_associations.of(id).len(),
             "createdAt": network.stamps.created.iso(),

@@ -84,7 +84,12 @@ impl Lattice {
 
     pub(super) fn get_rule(&self, request: &Request) -> Reply {
         let path = ListenerPath::read(request, self.visible_service(request)?)?;
-        self.render_rule(path, read_rule_id(request.input, path)?)
+        let mut rule = self.render_rule(path, read_rule_id(request.input, path)?)?;
+        // A write refuses this empty list.
+        if let Some(Value::Object(matcher)) = rule["match"].get_mut("httpMatch") {
+            matcher.entry("headerMatches").or_insert(json!([]));
+        }
+        Ok(rule)
     }
 
     pub(super) fn list_rules(&self, request: &Request) -> Reply {

@@ -76,6 +76,10 @@ impl Lattice {
         let id = self.writable_service(request)?;
         let service = find_mut(&mut self.services, id)?;
         service.configure(request.input)?;
+        if request.options.update_resets_timeouts {
+            service.idle_timeout.take_if(|_| !request.input.has("idleTimeoutSeconds"));
+            service.longest_request.take_if(|_| !request.input.has("maxRequestDurationSeconds"));
+        }
         service.stamps.updated = request.now;
         Ok(except(service.render(id), &["createdAt", "lastUpdatedAt", "status", "dnsEntry"]))
     }

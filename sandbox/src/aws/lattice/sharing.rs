@@ -34,6 +34,11 @@ impl Lattice {
         (exists && identifier::arn(id) == arn).then(|| identifier::owner(id))
     }
 
+    pub fn is_sharing_disabled(&self, arn: &str) -> bool {
+        let network = arn.rsplit_once('/').and_then(|(_, id)| self.networks.get(id));
+        network.is_some_and(|network| network.sharing_enabled == Some(false))
+    }
+
     /// What our trail gets when the other account makes or removes an association with a resource of ours.
     pub(super) fn notice_to_us(&self, context: &Context, reply: &Value) -> Option<Record> {
         let (id, account) = (reply["id"].as_str()?, context.caller.account());

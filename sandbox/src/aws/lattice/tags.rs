@@ -143,7 +143,10 @@ impl Lattice {
             }
         };
         if arn.split(':').nth(4) != Some(request.account) {
-            return Err(errors::not_yours(id));
+            return Err(match request.options.hides_other_accounts_tags {
+                true => ApiError::new(404, "NotFoundException", "Resource not found"),
+                false => errors::not_yours(id),
+            });
         }
         if true_arn.as_deref() == Some(arn) { Ok(arn) } else { Err(errors::not_found(id)) }
     }

@@ -103,7 +103,7 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Unknown: the codes that a failed target is given.
+/// Unknown: the codes that a failed target is given, other than `UnsupportedTarget`.
 type Failure = (&'static str, &'static str);
 
 /// Splits a batch into the targets to act on and the reply.
@@ -132,7 +132,7 @@ impl Lattice {
         let group = find_mut(&mut self.target_groups, id)?;
         let (mut keys, reply) = triage(request, Target::read_all(request.input, group, 1, 100)?, |target| {
             if !target.suits(group) {
-                Some(("InvalidTarget", "The target is not of the group's type, or not in its VPC"))
+                Some(("UnsupportedTarget", "The target is not of the group's type, or not in its VPC"))
             } else if !request.options.registering_revives_draining && group.targets.is_draining(&target.key()) {
                 Some(("TargetDraining", "The target is still draining"))
             } else {

@@ -92,7 +92,8 @@ impl Lattice {
         let reply = only(self.render_vpc_association(&id, &association), WRITE_REPLY);
         self.index.vpc_associations.add(&[vpc, network], &id);
         self.tags.set(&arn(&id), tags, request.now);
-        self.schedule.add(request.transition_end(), Step::Activate(id.clone()));
+        self.schedule
+            .add(request.transition_end_after(request.options.vpc_association_transition), Step::Activate(id.clone()));
         self.vpc_associations.insert(id, association);
         Ok(reply)
     }
@@ -122,7 +123,10 @@ impl Lattice {
         association.configure(request.input, 1)?;
         association.status = Status::UpdateInProgress;
         association.stamps.updated = request.now;
-        self.schedule.add(request.transition_end(), Step::Activate(id.to_owned()));
+        self.schedule.add(
+            request.transition_end_after(request.options.vpc_association_transition),
+            Step::Activate(id.to_owned()),
+        );
         Ok(only(self.get_vpc_association(request)?, WRITE_REPLY))
     }
 
@@ -131,7 +135,8 @@ impl Lattice {
         let association = find_mut(&mut self.vpc_associations, id)?;
         association.status.require_deletable(id)?;
         association.status = Status::DeleteInProgress;
-        self.schedule.add(request.transition_end(), Step::Remove(id.to_owned()));
+        self.schedule
+            .add(request.transition_end_after(request.options.vpc_association_transition), Step::Remove(id.to_owned()));
         Ok(json!({"id": id, "arn": arn(id), "status": association.status}))
     }
 

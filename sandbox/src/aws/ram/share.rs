@@ -121,6 +121,11 @@ impl Share {
                         let message = format!("Only its owner can share {entity}");
                         return Err(ApiError::new(400, "OperationNotPermittedException", message));
                     }
+                    // Unknown: the error.
+                    if lattice.is_sharing_disabled(entity) {
+                        let message = format!("Sharing is not enabled for {entity}");
+                        return Err(ApiError::new(400, "OperationNotPermittedException", message));
+                    }
                 }
                 LinkType::Principal => {
                     let is_account = entity.len() == 12 && entity.bytes().all(|byte| byte.is_ascii_digit());

@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 pub use self::sigv4::{uri_encode, verify};
 
 use super::api::Api;
-use super::{ApiError, Aws, Call};
+use super::{ApiError, Aws, Call, Origin};
 use crate::faults::{self, Effect};
 
 const LARGEST_BODY: usize = 16 * 1024 * 1024;
@@ -69,7 +69,9 @@ async fn answer(aws: &Aws, parts: &Parts, body: &[u8]) -> Result<Response, ApiEr
         aws.log_call(Call::new(caller, api, &operation, input.clone(), status));
     }
 
-    let perform = |handling| std::future::ready(aws.perform(signer.region, caller, api, &operation, input, handling));
+    let perform = |handling| {
+        std::future::ready(aws.perform(signer.region, caller, api, &operation, input, Origin::Http(handling)))
+    };
     let reply = faults::run(triggered, perform).await.unwrap_or_else(|status| Err(api.injected_error(status)));
     Ok(protocol::encode(api, &operation, reply))
 }

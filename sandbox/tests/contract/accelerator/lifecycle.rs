@@ -25,7 +25,6 @@ fn an_update_keeps_what_it_omits_and_replaces_what_it_sends() {
         "PortOverrides": overrides(&[(80, 8080)])["PortOverrides"],
         "HealthCheckProtocol": "TCP",
         "HealthCheckPort": 80,
-        "HealthCheckPath": "/",
         "HealthCheckIntervalSeconds": 30,
         "ThresholdCount": 3,
     });
@@ -36,6 +35,7 @@ fn an_update_keeps_what_it_omits_and_replaces_what_it_sends() {
     update(json!({}), json!({}));
     update(json!({"TrafficDialPercentage": 12.5}), json!({"TrafficDialPercentage": 12.5}));
     update(json!({"ThresholdCount": 5}), json!({"ThresholdCount": 5}));
+    update(json!({"HealthCheckProtocol": "HTTP"}), json!({"HealthCheckProtocol": "HTTP", "HealthCheckPath": "/"}));
     update(overrides(&[]), json!({"PortOverrides": null}));
     let api = |health| json!({"EndpointDescriptions": described("net/api", 0, false, health)});
     update(endpoint("net/api", json!({"Weight": 0})), api("HEALTHY"));

@@ -1,6 +1,7 @@
 //! Global Accelerator, against a small accelerator in which time passes only on `settle`.
 
 mod lifecycle;
+mod observed;
 mod rules;
 mod wire;
 
@@ -24,8 +25,12 @@ struct Edge {
 
 impl Edge {
     fn new() -> Edge {
+        Edge::with(AwsOptions { transition: NEVER, ..AwsOptions::default() })
+    }
+
+    fn with(options: AwsOptions) -> Edge {
         let faults = Faults::default();
-        let aws = Aws::new(AwsOptions { transition: NEVER, ..AwsOptions::default() }, faults.clone());
+        let aws = Aws::new(options, faults.clone());
         let usable = |name| LoadBalancer::new(&balancer(name), name, &[]).unwrap();
         let [mut ipv4, mut internal, mut bare] = ["app/ipv4", "app/internal", "net/bare"].map(usable);
         (ipv4.dual_stack, internal.internal, bare.security_groups) = (false, true, Vec::new());
