@@ -558,6 +558,8 @@ Resources:
                     - vpc-lattice:CreateServiceNetworkServiceAssociation
                     - vpc-lattice:CreateServiceNetworkVpcAssociation
                     - vpc-lattice:CreateTargetGroup
+                    # Only to make a rebuilt service or network deny all requests.
+                    - vpc-lattice:DeleteAuthPolicy
                     - vpc-lattice:DeleteListener
                     - vpc-lattice:DeleteRule
                     - vpc-lattice:DeleteServiceNetworkServiceAssociation
@@ -592,6 +594,11 @@ Resources:
                     - globalaccelerator:UpdateEndpointGroup
                     - globalaccelerator:UpdateListener
                   Resource: !Sub arn:${AWS::Partition}:globalaccelerator::${AWS::AccountId}:accelerator/*
+                # An update has to name the attachment of each endpoint that is in another account.
+                - Sid: FindAttachments
+                  Effect: Allow
+                  Action: globalaccelerator:ListCrossAccountResources
+                  Resource: "*"
                 # The two services make these calls in their caller's name.
                 - Sid: DependentActions
                   Effect: Allow
@@ -606,6 +613,8 @@ Resources:
                     - ec2:DescribeVpcs
                     - logs:CreateLogDelivery
                     - logs:DeleteLogDelivery
+                    - logs:DescribeLogGroups
+                    - logs:DescribeResourcePolicies
                     - logs:ListLogDeliveries
                     - logs:UpdateLogDelivery
                   Resource: "*"
@@ -626,8 +635,6 @@ Resources:
                   Effect: Allow
                   Action:
                     - firehose:TagDeliveryStream
-                    - logs:DescribeLogGroups
-                    - logs:DescribeResourcePolicies
                     - logs:PutResourcePolicy
                     - s3:GetBucketPolicy
                     - s3:PutBucketPolicy

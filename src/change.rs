@@ -27,6 +27,19 @@ impl Change {
     pub fn is_retagging(&self) -> bool {
         RETAGGING.contains(&self.operation.as_str())
     }
+
+    /// What the request set `member` to, if the record says and we keep it.
+    pub fn value_of(&self, member: &str) -> Option<&str> {
+        let prefix = detail::value(member, "");
+        self.details.iter().find_map(|detail| detail.strip_prefix(&prefix))
+    }
+
+    /// Whether CloudFormation created `id`, or something under it, with this call.
+    pub fn is_creation_by_a_stack(&self, id: &str) -> bool {
+        self.operation.starts_with("Create")
+            && self.resources.contains(id)
+            && self.principal.0.iter().any(|name| name == "cloudformation.amazonaws.com")
+    }
 }
 
 /// A kind of change that would account for a drift.
@@ -59,6 +72,10 @@ pub mod detail {
 
     pub fn member(name: &str) -> String {
         format!("member:{name}")
+    }
+
+    pub fn value(member: &str, value: &str) -> String {
+        format!("value:{member}:{value}")
     }
 
     /// A target's address without its port, which a caller may leave out, or an endpoint's id.

@@ -23,6 +23,8 @@ mod notify;
 mod owner;
 mod pace;
 mod policy;
+#[cfg(test)]
+mod recordings;
 mod release;
 mod report;
 mod settings;

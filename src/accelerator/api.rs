@@ -1,6 +1,6 @@
 //! The calls to Global Accelerator and Elastic Load Balancing. The SDK's types stay in this module.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_config::SdkConfig;
 use aws_sdk_globalaccelerator::types as sdk;
@@ -9,12 +9,12 @@ use serde_json::json;
 
 use super::{
     live::{Accelerator, Addresses, Group, Listener},
-    model::{AcceleratorSettings, Endpoint, GroupSettings, HealthCheck, ListenerSettings, Ports, Tags},
+    model::{AcceleratorSettings, Endpoint, GroupSettings, HealthCheck, ListenerSettings, Ports, Tags, lineage},
     objects::ProtocolPort,
     step::Step,
 };
 use crate::{
-    aws::{ACCELERATOR_REGION, During, in_region, required, text},
+    aws::{ACCELERATOR_REGION, During, account_of, in_region, required, text},
     cluster::{Cluster, Kind},
     failure::{FailureKind, Result, Tolerate},
 };
@@ -137,6 +137,26 @@ impl Api {
         items.during("globalaccelerator:ListEndpointGroups")?.into_iter().map(group).collect()
     }
 
+    /// An endpoint in another account than `parent` needs its attachment in every write, and no read of a group has it.
+    async fn endpoints(&self, parent: &str, group: &GroupSettings) -> Result<Vec<sdk::EndpointConfiguration>> {
+        let accounts: BTreeSet<&str> = group.endpoints.keys().filter_map(|id| account_of(id)).collect();
+        let mut attachments = BTreeMap::new();
+        for account in accounts.into_iter().filter(|account| Some(*account) != account_of(parent)) {
+            let request = (self.accelerator.list_cross_account_resources().resource_owner_aws_account_id(account))
+                .set_accelerator_arn(lineage(parent).into_iter().next());
+            let items = request.into_paginator().items().send().try_collect().await;
+            let items = items.during("globalaccelerator:ListCrossAccountResources")?;
+            attachments.extend(items.into_iter().filter_map(|it| it.endpoint_id.zip(it.attachment_arn)));
+        }
+        let configuration = |(id, endpoint): (&String, &Endpoint)| {
+            (sdk::EndpointConfiguration::builder().endpoint_id(id).set_weight(endpoint.weight))
+                .set_client_ip_preservation_enabled(endpoint.preserves_client_ip)
+                .set_attachment_arn(attachments.get(id).cloned())
+                .build()
+        };
+        Ok(group.endpoints.iter().map(configuration).collect())
+    }
+
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<()> {
         let api = &self.accelerator;
         match step {
@@ -198,20 +218,23 @@ impl Api {
                 api.delete_listener().listener_arn(arn).send().await.during("globalaccelerator:DeleteListener")?;
             }
             Step::CreateGroup { listener, region, settings } => {
+                let endpoints = self.endpoints(listener, settings).await?;
                 let request = (api.create_endpoint_group().listener_arn(listener).endpoint_group_region(region))
                     .traffic_dial_percentage(settings.traffic_dial_percentage)
                     .set_port_overrides(overrides(settings))
-                    .set_endpoint_configurations(endpoints(settings));
+                    .set_endpoint_configurations(Some(endpoints));
                 request.send().await.during("globalaccelerator:CreateEndpointGroup")?;
             }
             Step::UpdateGroup { arn, settings } | Step::UpdateGroupExceptEndpoints { arn, settings } => {
                 let check = &settings.health_check;
+                let endpoints = match step {
+                    Step::UpdateGroup { .. } => Some(self.endpoints(arn, settings).await?),
+                    _ => None,
+                };
                 let request = (api.update_endpoint_group().endpoint_group_arn(arn))
                     .traffic_dial_percentage(settings.traffic_dial_percentage)
                     .set_port_overrides(overrides(settings))
-                    .set_endpoint_configurations(
-                        endpoints(settings).filter(|_| matches!(step, Step::UpdateGroup { .. })),
-                    )
+                    .set_endpoint_configurations(endpoints)
                     .set_health_check_port(check.port)
                     .set_health_check_protocol(check.protocol.as_deref().map(Into::into))
                     .set_health_check_path(check.path.clone())
@@ -281,10 +304,32 @@ fn overrides(group: &GroupSettings) -> Option<Vec<sdk::PortOverride>> {
     )
 }
 
-fn endpoints(group: &GroupSettings) -> Option<Vec<sdk::EndpointConfiguration>> {
-    let configuration = |(id, endpoint): (&String, &Endpoint)| {
-        let builder = sdk::EndpointConfiguration::builder().endpoint_id(id).set_weight(endpoint.weight);
-        builder.set_client_ip_preservation_enabled(endpoint.preserves_client_ip).build()
-    };
-    Some(group.endpoints.iter().map(configuration).collect())
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recordings;
+
+    #[tokio::test]
+    async fn recorded_accelerators_and_tags_are_read() {
+        for reply in recordings::of("globalaccelerator.DescribeAccelerator") {
+            let it = &reply["Accelerator"];
+            // The other two calls find no listeners and no tags in this reply.
+            let api = Api::new(&recordings::replying(&reply).await);
+            let read = api.accelerator(it["AcceleratorArn"].as_str().unwrap()).await.unwrap().unwrap();
+            assert_eq!(
+                json!([read.settings, read.addresses.dns_name, read.addresses.ips.len()]),
+                json!([{"name": it["Name"], "ipAddressType": it["IpAddressType"], "enabled": it["Enabled"]}, it["DnsName"], 2])
+            );
+        }
+        for reply in recordings::of("globalaccelerator.ListAccelerators") {
+            let read = Api::new(&recordings::replying(&reply).await).accelerators().await.unwrap();
+            assert_eq!(json!(read), recordings::rows(&reply["Accelerators"], &["AcceleratorArn", "Name"]));
+        }
+        for reply in recordings::of("globalaccelerator.ListTagsForResource") {
+            let read = Api::new(&recordings::replying(&reply).await).tags("arn").await.unwrap();
+            let recorded: Vec<(String, String)> =
+                serde_json::from_value(recordings::rows(&reply["Tags"], &["Key", "Value"])).unwrap();
+            assert_eq!(read, recorded.into_iter().collect());
+        }
+    }
 }

@@ -11,6 +11,7 @@ mod inspect;
 mod live;
 mod model;
 mod objects;
+mod other_owners;
 mod plan;
 mod step;
 mod survey;
@@ -138,7 +139,9 @@ impl Domain for Accelerators {
     }
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
-        diff::assess(subject, live, now, self.controller_wait)
+        let mut assessment = diff::assess(subject, live, now, self.controller_wait);
+        other_owners::leave_to_stacks(&mut assessment, subject);
+        assessment
     }
 
     fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {

@@ -87,6 +87,11 @@ pub trait Domain: Sized {
 pub trait Remembered: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// The resources whose changes concern this owner.
     fn ids(&self) -> BTreeSet<String>;
+
+    /// Whether no look can have seen what `change` did, since its resource was deleted first, and that matters.
+    fn has_missed(&self, _change: &Change) -> bool {
+        false
+    }
 }
 
 impl Remembered for () {

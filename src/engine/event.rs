@@ -32,7 +32,7 @@ impl<D: Domain> Engine<D> {
                 self.store.dossier::<D::Memory>(owner),
                 self.store.journal(owner, change.at, &entry),
             )?;
-            if dossier.record.looks.have_seen_past(&change) {
+            if dossier.record.has_seen_past(&change) {
                 continue;
             }
             self.hand_over(owner, &change, &dossier.open, clock).await?;

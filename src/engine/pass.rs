@@ -222,7 +222,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.ledger.saw(assessment.succession);
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
-            self.stored.open.iter().filter(|change| !self.record.looks.have_seen_past(change)).cloned().collect();
+            self.stored.open.iter().filter(|change| !self.record.has_seen_past(change)).cloned().collect();
         let (Record { baseline, last_seen, memory, witnesses, held, breakers, .. }, now) =
             (&mut self.record, self.clock.now());
         let last_seen =

@@ -23,6 +23,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// Twice the time for which a deregistered target drains.
 const MAX_WAIT_FOR_AWS: Duration = Duration::from_secs(120);
+/// For how long a read that does not show our write may merely be lagging.
+const MAX_READ_LAG: Duration = Duration::from_secs(2);
 const MAX_WAIT_FOR_CONTROLLER: Duration = Duration::from_secs(20);
 /// Under steady pod churn every look finds something new to confirm.
 const MAX_SECOND_LOOKS: u32 = 4;
@@ -67,7 +69,7 @@ impl<D: Domain> Engine<D> {
     async fn let_go(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
         while !lock.release().await? {
             let Dossier { record, open } = self.store.dossier::<D::Memory>(owner).await?;
-            if !open.iter().all(|change| record.looks.have_seen_past(change)) {
+            if !open.iter().all(|change| record.has_seen_past(change)) {
                 return Ok(false);
             }
         }
@@ -184,7 +186,12 @@ async fn converge<D: Domain>(
                 Some(wait) => wait,
                 None => return Ok(Ending::Looked { rulings, began, cut_short }),
             }
+        } else if patience.waited_for_reads < MAX_READ_LAG && plan.iter().any(|planned| has_taken(pass, &planned.step))
+        {
+            patience.waited_for_reads += POLL;
+            POLL
         } else {
+            patience.waited_for_reads = Duration::ZERO;
             let is_retry = plan.iter().flat_map(|planned| &planned.scopes).any(|scope| pass.ledger.has_tried(scope));
             pass.write(&plan, &rulings, lock).await?;
             if let Some(live) = pass.read_back(&wants, live).await {
@@ -196,6 +203,11 @@ async fn converge<D: Domain>(
         };
         rest(pass, pause, lock).await?;
     }
+}
+
+/// By its text, which leaves out generated names.
+fn has_taken<D: Domain>(pass: &Pass<'_, D>, step: &D::Step) -> bool {
+    pass.attempts.iter().any(|attempt| attempt.result.is_ok() && attempt.step.to_string() == step.to_string())
 }
 
 /// Waits, but no longer than until a new change comes in: its invocation has left the repair to us.
@@ -217,6 +229,7 @@ struct Patience {
     spec_changes: u32,
     waited_for_aws: Duration,
     waited_for_controller: Duration,
+    waited_for_reads: Duration,
 }
 
 impl Patience {

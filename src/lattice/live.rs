@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    auth_policy,
     certificate::Certificate,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
 };
@@ -23,6 +24,8 @@ pub struct Live {
     pub lookups: BTreeMap<String, Vec<String>>,
     /// ACM's certificates, if one had to be discovered.
     pub certificates: Option<Vec<Certificate>>,
+    /// The auth policies in force on our networks, by network id. They are read only for a rebuilt service.
+    pub network_policies: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +47,13 @@ pub struct Tagged {
     pub tags: Tags,
 }
 
+impl Tagged {
+    /// The CloudFormation stack that made it. Nobody else can set this tag.
+    pub fn stack(&self) -> Option<&String> {
+        self.tags.get("aws:cloudformation:stack-name")
+    }
+}
+
 #[derive(Debug)]
 pub struct Service {
     pub head: Tagged,
@@ -51,7 +61,7 @@ pub struct Service {
     pub dns_name: Option<String>,
     pub custom_domain: Option<String>,
     pub certificate: Option<String>,
-    pub idle_timeout: Option<i32>,
+    pub timeouts: Timeouts,
     /// Another route of this cluster, which exists and which the service's tags name.
     pub rival: Option<Owner>,
     /// These three are empty unless the service is active.
@@ -67,6 +77,28 @@ impl Service {
             .iter()
             .flat_map(|listener| listener.rules.iter().map(|rule| &rule.action).chain([&listener.default_action]));
         actions.flat_map(Action::groups).collect()
+    }
+}
+
+/// In seconds. Lattice leaves out one that was never set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timeouts {
+    pub idle: Option<i32>,
+    pub max_request_duration: Option<i32>,
+}
+
+impl Timeouts {
+    /// These, with the values of `earlier` wherever these are at Lattice's default.
+    pub fn with_defaults_from(self, earlier: Self) -> Self {
+        let choose = |own: Option<i32>, earlier: Option<i32>, default| {
+            let chosen = |value: Option<i32>| value.filter(|value| *value != default);
+            chosen(own).or(chosen(earlier)).or(own)
+        };
+        Self {
+            idle: choose(self.idle, earlier.idle, 60),
+            max_request_duration: choose(self.max_request_duration, earlier.max_request_duration, 900),
+        }
     }
 }
 
@@ -90,6 +122,16 @@ pub struct Auth {
     /// The auth type is `AWS_IAM`, under which no policy means that all is denied.
     pub iam: bool,
     pub policy: Option<String>,
+}
+
+impl Auth {
+    pub fn has_policy(&self, policy: &str) -> bool {
+        self.policy.as_ref().is_some_and(|own| auth_policy::is_same(own, policy))
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.iam == other.iam && other.policy.as_ref().map_or(self.policy.is_none(), |policy| self.has_policy(policy))
+    }
 }
 
 #[derive(Debug)]
@@ -121,6 +163,7 @@ pub struct Association {
     pub head: Tagged,
     pub status: Status,
     pub network_id: String,
+    pub network_arn: String,
     /// The account that made it, unless that is ours.
     pub made_by: Option<String>,
 }
@@ -150,6 +193,8 @@ pub struct Network {
     pub head: Tagged,
     /// The account that shares it with us. Its tags and its access are then out of our sight.
     pub shared_by: Option<String>,
+    /// Its `sharingConfig`, which is fixed at creation.
+    pub is_shareable: Option<bool>,
     pub access: Access,
     pub vpc_associations: Vec<VpcAssociation>,
 }
@@ -159,6 +204,17 @@ pub struct VpcAssociation {
     pub head: Tagged,
     pub status: Status,
     pub vpc: String,
-    /// These and the tags are read only for the cluster's VPC.
-    pub security_groups: BTreeSet<String>,
+    /// The account that made it, unless that is ours. Its tags are then out of our sight.
+    pub made_by: Option<String>,
+    /// These and the tags are read only for the cluster's VPC. Another account's may not be readable.
+    pub security_groups: Option<BTreeSet<String>>,
+    pub private_dns: PrivateDns,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PrivateDns {
+    pub enabled: bool,
+    pub preference: Option<String>,
+    pub domains: BTreeSet<String>,
 }

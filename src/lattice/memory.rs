@@ -10,14 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     auth_policy, ids,
-    live::{Access, Association, Auth, Status, Tagged},
+    live::{Access, Association, Auth, PrivateDns, Status, Tagged, Timeouts},
     model::{Tags, is_system_tag, key},
     step::Step,
+    unseen_auth::{AuthSource, UnseenAuthChange},
 };
-use crate::{clock::elapsed, drift::Path, engine::Remembered};
+use crate::{change::Change, clock::elapsed, drift::Path, engine::Remembered};
 
 /// After this long, a deleted resource's shares and manual associations are too old to hand to its successor.
 const OWED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How many deleted predecessors of one service or network are remembered.
+pub const MAX_PREDECESSORS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +33,18 @@ pub struct Memory {
     /// What undrift has created and no look has placed yet. These are ours even if their tags are gone by then.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub created: BTreeSet<String>,
+    /// The ids that the service or the network had before it was rebuilt, oldest first. A policy may still name one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_ids: Vec<String>,
+    /// That of the cluster's VPC association, unless it is off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_dns: Option<SeenPrivateDns>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenPrivateDns {
+    pub association: String,
+    pub settings: PrivateDns,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +90,10 @@ impl Remembered for Memory {
             .flat_map(|anchor| anchor.visitors.values().map(|visitor| &visitor.id).chain([&anchor.it.id]));
         known.chain(anchored).chain(&self.created).cloned().collect()
     }
+
+    fn has_missed(&self, change: &Change) -> bool {
+        self.anchor.iter().flat_map(|anchor| &anchor.auth_sources).any(|source| source.is_concerned_by(change))
+    }
 }
 
 /// An owner's service or network, with what no spec says about it.
@@ -89,12 +108,32 @@ pub struct Anchor {
     weaker_auth: Option<(Auth, Timestamp)>,
     /// When we saw IAM auth being turned on. A policy that follows soon is the second half of that.
     tightened_at: Option<Timestamp>,
+    /// The latest look at the auth that was stored. One that finds nothing new is not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    auth_seen_at: Option<Timestamp>,
+    /// Where `auth` comes from, oldest first, until someone changes that of the successor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub auth_sources: Vec<AuthSource>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_auth_change: Option<UnseenAuthChange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeouts: Timeouts,
+    /// A successor does not have `timeouts` yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeouts_are_owed: bool,
+    /// A network's `sharingConfig`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_shareable: Option<bool>,
     /// RAM shares by ARN. `None` until they could be read.
     pub shares: Option<BTreeMap<String, Standing>>,
     /// Associations that the controller did not make, by the id of their network.
     pub visitors: BTreeMap<String, Visitor>,
     /// Set from a deletion until the successor is whole.
     pub loss: Option<Loss>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -188,6 +227,11 @@ pub struct Sighting<'a> {
     pub dns_name: Option<&'a String>,
     pub access: &'a Access,
     pub visitors: Vec<&'a Association>,
+    pub timeouts: Timeouts,
+    pub is_shareable: Option<bool>,
+    /// An IAMAuthPolicy says what its auth is to be.
+    pub is_auth_declared: bool,
+    pub changes: &'a [Change],
 }
 
 impl Anchor {
@@ -198,7 +242,7 @@ impl Anchor {
             if earlier.is_none() { Moment { settling_time: Duration::ZERO, ..moment } } else { moment };
         let mut anchor = match earlier {
             Some(earlier) if earlier.it.id == it.id => Self { it, ..earlier },
-            Some(earlier) => Self { it, ..earlier.lost(moment) },
+            Some(earlier) => earlier.lost(moment).succeeded_by(it, seen),
             None => Self {
                 name: seen.head.name.clone(),
                 it,
@@ -206,6 +250,12 @@ impl Anchor {
                 auth_is_owed: false,
                 weaker_auth: None,
                 tightened_at: None,
+                auth_seen_at: Some(moment.now),
+                auth_sources: Vec::new(),
+                unseen_auth_change: None,
+                timeouts: seen.timeouts,
+                timeouts_are_owed: false,
+                is_shareable: seen.is_shareable,
                 shares: None,
                 visitors: BTreeMap::new(),
                 loss: None,
@@ -214,7 +264,8 @@ impl Anchor {
         match &mut anchor.loss {
             // A resource that is back under the same id was never lost.
             Some(loss) if loss.of.id == anchor.it.id => {
-                (anchor.loss, anchor.auth_is_owed) = (None, false);
+                (anchor.loss, anchor.auth_is_owed, anchor.timeouts_are_owed) = (None, false, false);
+                anchor.auth_sources.pop();
                 anchor.drop_owed_access();
             }
             Some(loss) if elapsed(loss.at, moment.now) > OWED_FOR => {
@@ -228,7 +279,14 @@ impl Anchor {
             }
             _ => {}
         }
-        anchor.follow_auth(&seen.access.auth, moment);
+        if seen.is_auth_declared {
+            anchor.unseen_auth_change = None;
+        } else {
+            anchor.deny_all_after_unseen_change(seen.changes, Some(&seen.access.auth));
+        }
+        anchor.follow_auth(&seen.access.auth, seen.changes, moment);
+        anchor.follow_timeouts(seen.timeouts);
+        anchor.is_shareable = seen.is_shareable;
         anchor.follow_visitors(&seen.visitors, visitors_moment);
         if let Ok(shares) = &seen.access.shares {
             anchor.follow_shares(shares, moment);
@@ -242,7 +300,9 @@ impl Anchor {
             return self;
         }
         let mut left_to_do = Vec::new();
-        self.auth_is_owed = true;
+        (self.auth_is_owed, self.timeouts_are_owed) = (true, true);
+        self.auth_sources.push(AuthSource { id: self.it.id.clone(), seen_at: self.auth_seen_at });
+        self.auth_sources.drain(..self.auth_sources.len().saturating_sub(MAX_PREDECESSORS));
         if self.weaker_auth.take().is_some() {
             left_to_do.push(
                 "its auth had just been changed and may have been loosened, so the auth from before that was restored"
@@ -267,13 +327,51 @@ impl Anchor {
         self
     }
 
+    fn succeeded_by(mut self, it: Incarnation, seen: &Sighting) -> Self {
+        // A Deny that names the deleted resource would deny nothing. A declared policy is not ours to edit.
+        if let Some(policy) = self.auth.policy.as_mut().filter(|_| !seen.is_auth_declared) {
+            for (old, new) in self.it.dns_name.iter().zip(&it.dns_name).chain([(&self.it.id, &it.id)]) {
+                *policy = policy.replace(old, new);
+            }
+        }
+        if let (Some(loss), Some(was)) = (&mut self.loss, self.is_shareable)
+            && was != seen.is_shareable.unwrap_or(true)
+        {
+            loss.left_to_do.push(format!(
+                "its sharingConfig was enabled={was}, which can be set only at creation; \
+                 create the service network again if that matters"
+            ));
+        }
+        Self { it, ..self }
+    }
+
+    /// `successor` is the live auth of the successor, if there is one yet.
+    pub fn deny_all_after_unseen_change(&mut self, changes: &[Change], successor: Option<&Auth>) {
+        let tightens = |change: &Change| {
+            let mut sources = self.auth_sources.iter();
+            let source = sources.find(|source| source.may_have_been_tightened(change, &self.auth, &self.it.id))?;
+            Some((source.id.clone(), change.actor.clone(), change.at))
+        };
+        let Some((resource, actor, at)) = changes.iter().find_map(tightens) else { return };
+        let remembered = std::mem::replace(&mut self.auth, Auth { iam: true, policy: None });
+        let outdated_policy = remembered.policy.filter(|policy| successor.is_some_and(|live| live.has_policy(policy)));
+        self.unseen_auth_change = Some(UnseenAuthChange { resource, actor, at, outdated_policy });
+        (self.auth_is_owed, self.weaker_auth) = (true, None);
+    }
+
+    /// Whether `live` still has a policy that it was given before an unseen change became known.
+    pub fn has_outdated_policy(&self, live: &Auth) -> bool {
+        let outdated = self.unseen_auth_change.as_ref().and_then(|change| change.outdated_policy.as_ref());
+        outdated.is_some_and(|policy| live.has_policy(policy))
+    }
+
     pub fn is_owed_anything(&self) -> bool {
         let mut standings = self
             .shares
             .iter()
             .flat_map(BTreeMap::values)
             .chain(self.visitors.values().map(|visitor| &visitor.standing));
-        self.auth_is_owed || standings.any(|standing| *standing == Standing::Owed)
+        self.auth_is_owed || self.timeouts_are_owed || standings.any(|standing| *standing == Standing::Owed)
     }
 
     fn drop_owed_access(&mut self) {
@@ -281,7 +379,13 @@ impl Anchor {
         self.visitors.retain(|_, visitor| visitor.standing != Standing::Owed);
     }
 
-    fn follow_auth(&mut self, live: &Auth, moment: Moment) {
+    /// A timeout that someone has chosen for a successor is not overwritten.
+    fn follow_timeouts(&mut self, live: Timeouts) {
+        self.timeouts = if self.timeouts_are_owed { live.with_defaults_from(self.timeouts) } else { live };
+        self.timeouts_are_owed = self.timeouts != live;
+    }
+
+    fn follow_auth(&mut self, live: &Auth, changes: &[Change], moment: Moment) {
         let remembered = &self.auth;
         let is_lacking = match (live.iam, remembered.iam) {
             (true, false) => false,
@@ -289,9 +393,17 @@ impl Anchor {
             _ => live.policy.is_none() && remembered.policy.is_some(),
         };
         // A successor is given what it lacks. A policy that someone has chosen for it is not overwritten.
-        self.auth_is_owed &= is_lacking;
+        self.auth_is_owed &= is_lacking || self.has_outdated_policy(live);
         if self.auth_is_owed {
             return;
+        }
+        if !live.is_same(remembered) {
+            // Someone has chosen its auth, so that of its predecessors no longer matters.
+            (self.auth_sources, self.unseen_auth_change) = (Vec::new(), None);
+        }
+        let last_seen = self.weaker_auth.as_ref().map_or(remembered, |(weaker, _)| weaker);
+        if live != last_seen || changes.iter().any(|change| Some(change.at) > self.auth_seen_at) {
+            self.auth_seen_at = Some(moment.now);
         }
         let may_be_looser = live.iam
             && remembered.iam
@@ -322,11 +434,10 @@ impl Anchor {
 
     fn follow_visitors(&mut self, live: &[&Association], moment: Moment) {
         let mut earlier = std::mem::take(&mut self.visitors);
-        for Association { head, status, network_id, made_by } in live {
+        for Association { head, status, network_id, made_by, .. } in live {
             let standing = earlier.remove(network_id).map(|visitor| visitor.standing);
             let Some(standing) = Standing::after(standing, Some(*status), moment) else { continue };
-            let stack =
-                head.tags.get("aws:cloudformation:stack-name").map(|stack| format!("the CloudFormation stack {stack}"));
+            let stack = head.stack().map(|stack| format!("the CloudFormation stack {stack}"));
             let mut tags = head.tags.clone();
             tags.retain(|key, _| !is_system_tag(key));
             let keeper = made_by.as_ref().map(|account| format!("account {account}")).or(stack);

@@ -23,6 +23,7 @@ mod releases;
 mod step;
 mod survey;
 mod trace;
+mod unseen_auth;
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use super::{
     desired::DnsRecords,
+    live::{PrivateDns, Timeouts},
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
 };
 use crate::cluster::Kind;
@@ -30,6 +31,7 @@ pub enum Step {
     CreateNetwork {
         name: String,
         iam: bool,
+        is_shareable: Option<bool>,
         tags: Tags,
     },
     CreateService {
@@ -37,19 +39,30 @@ pub enum Step {
         custom_domain: Option<String>,
         certificate: Option<String>,
         iam: bool,
+        timeouts: Timeouts,
         tags: Tags,
     },
     PutAuthPolicy {
         id: String,
         policy: String,
     },
-    /// There is no step that turns IAM auth off.
+    /// Only ever along with IAM auth, under which it leaves every request denied.
+    DeleteAuthPolicy {
+        id: String,
+    },
+    /// There is no step that turns IAM auth off. An update may reset the timeouts that it omits, so it has the live ones.
     RequireIam {
         id: String,
+        timeouts: Timeouts,
     },
     SetCertificate {
         service: String,
         certificate: String,
+        timeouts: Timeouts,
+    },
+    SetTimeouts {
+        service: String,
+        timeouts: Timeouts,
     },
     CreateLog {
         id: String,
@@ -138,11 +151,19 @@ pub enum Step {
         network: String,
         vpc: String,
         security_groups: BTreeSet<String>,
+        private_dns: PrivateDns,
         tags: Tags,
     },
+    /// This and the next each say the other setting again, as it is live.
     SetSecurityGroups {
         association: String,
         security_groups: BTreeSet<String>,
+        private_dns: PrivateDns,
+    },
+    SetPrivateDns {
+        association: String,
+        security_groups: BTreeSet<String>,
+        private_dns: PrivateDns,
     },
     DissociateVpc {
         association: String,
@@ -177,8 +198,11 @@ impl fmt::Display for Step {
             Self::CreateNetwork { name, .. } => write!(f, "create the service network {name}"),
             Self::CreateService { name, .. } => write!(f, "create the service {name}"),
             Self::PutAuthPolicy { id, .. } => write!(f, "put the auth policy of {id}"),
-            Self::RequireIam { id } => write!(f, "set the auth type of {id} to AWS_IAM"),
-            Self::SetCertificate { service, certificate } => {
+            Self::DeleteAuthPolicy { id } => write!(f, "delete the auth policy of {id}, to deny all requests"),
+            Self::SetTimeouts { service, .. } => write!(f, "set the timeouts of {service}"),
+            Self::SetPrivateDns { association, .. } => write!(f, "set the private DNS of {association}"),
+            Self::RequireIam { id, .. } => write!(f, "set the auth type of {id} to AWS_IAM"),
+            Self::SetCertificate { service, certificate, .. } => {
                 write!(f, "set the certificate of {service} to {certificate}")
             }
             Self::CreateLog { id, destination, .. } => write!(f, "send the access logs of {id} to {destination}"),
@@ -213,7 +237,7 @@ impl fmt::Display for Step {
                 write!(f, "delete {association}")
             }
             Self::AssociateVpc { network, vpc, .. } => write!(f, "associate {vpc} with {network}"),
-            Self::SetSecurityGroups { association, security_groups } => {
+            Self::SetSecurityGroups { association, security_groups, .. } => {
                 write!(f, "set the security groups of {association} to {}", list(security_groups))
             }
             Self::Share { share, arn } => write!(f, "add {arn} to {share}"),

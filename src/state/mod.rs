@@ -21,7 +21,7 @@ use crate::{
     change::Change,
     clock::Clock,
     drift::Path,
-    engine::HeldValues,
+    engine::{HeldValues, Remembered},
     failure::Result,
     owner::Owner,
     policy::{Breakers, LastSeen, Principal, Witnesses},
@@ -79,6 +79,13 @@ impl<Memory: Default> Record<Memory> {
     /// Whether the owner has been seen in sync with this spec, and no rebuild is under way.
     pub fn is_whole(&self) -> bool {
         self.baseline && self.rebuilding.is_empty()
+    }
+}
+
+impl<Memory: Remembered> Record<Memory> {
+    /// Whether `change` is too old to need a look.
+    pub fn has_seen_past(&self, change: &Change) -> bool {
+        self.looks.have_seen_past(change) && !self.memory.has_missed(change)
     }
 }
 

@@ -9,6 +9,9 @@ use crate::{change::detail, lattice::ids_in};
 
 pub const EVENT_SOURCE: &str = "vpc-lattice.amazonaws.com";
 
+/// Twice Lattice's quota for a policy, which does not count white space.
+const MAX_VALUE_BYTES: usize = 20 * 1024;
+
 /// An operation that is new to us counts as watched: its ids tell whether it matters.
 pub fn is_watched(operation: &str) -> bool {
     let unwatched = [
@@ -30,6 +33,12 @@ pub(super) fn named_in(request: &Value, response: &Value, resources: &Value) -> 
     let items = |key: &str| request[key].as_array().into_iter().flatten();
     let members = items("rules").chain([request]).flat_map(keys);
     named.details.extend(members.map(detail::member));
+
+    // These tell whether a change that no look saw can have made the auth tighter.
+    for member in ["authType", "policy"] {
+        let value = request[member].as_str().filter(|value| value.len() <= MAX_VALUE_BYTES);
+        named.details.extend(value.map(|value| detail::value(member, value)));
+    }
 
     let addresses = items("targets").filter_map(|target| target["id"].as_str());
     named.details.extend(addresses.map(detail::target));

@@ -8,6 +8,8 @@ use undrift_sandbox::{Mode, aws::Call, stack::Stack};
 use crate::{
     orders::{ORDERS, SERVICE},
     races::race_the_controller_to_a_group,
+    real_aws::repair_a_weight_beside_another_accounts_endpoint,
+    rebuilt_auth::replace_the_policy_and_delete,
     support::{World, accelerator_changes, fixture, hand_changes, hand_changes::HandChange},
 };
 
@@ -36,19 +38,21 @@ async fn repair_each(estate: &str, families: &[&[HandChange]]) -> World {
 
 #[tokio::test]
 async fn each_action_that_is_granted_on_lattice_or_global_accelerator_is_used() {
-    let (shop, edge, race, unseen, shared) = tokio::join!(
+    let (shop, edge, race, unseen, shared, closed, attached) = tokio::join!(
         repair_each("shop", &hand_changes::ALL),
         repair_each("edge", &accelerator_changes::ALL),
         race_the_controller_to_a_group(false),
         trace_parts_that_were_never_seen(),
         World::orders(),
+        replace_the_policy_and_delete(),
+        repair_a_weight_beside_another_accounts_endpoint(),
     );
     let association = shop.hand.list_under("ListServiceNetworkVpcAssociations", &shop.hand.network("mesh")).remove(0);
     shop.aws.fail(association["id"].as_str().unwrap()).unwrap();
     shop.sweep().await.only("gateway/shop/mesh", "repaired");
     delete_a_shared_service(&shared).await;
 
-    let calls = [shop, edge, race, unseen, shared].map(|world| world.calls_since(0)).concat();
+    let calls = [shop, edge, race, unseen, shared, closed, attached].map(|world| world.calls_since(0)).concat();
     let used: BTreeSet<String> = calls.iter().filter(|call| call.status < 300).flat_map(Call::actions).collect();
     let mut spare = &granted(Mode::Enforce, &BTreeMap::new()) - &used;
     spare.retain(|action| is_on_what_we_watch(action));
@@ -111,6 +115,16 @@ async fn a_function_that_is_told_to_enforce_under_the_audit_role_is_denied() {
     let report = world.deliver().await;
     assert!(report.only(ORDERS, "failed").to_string().contains("not authorized to perform: vpc-lattice:UpdateRule"));
     assert!(world.is_broken(1));
+}
+
+#[tokio::test]
+async fn without_the_opt_in_a_subscription_to_a_log_group_that_has_had_one_is_restored() {
+    let mut options = World::options();
+    options.parameters = opted_out();
+    let world = World::converged_with(options, fixture("shop")).await;
+    let log = world.hand.list_under("ListAccessLogSubscriptions", &world.hand.service("cart-shop")).remove(0);
+    world.hand.edit("DeleteAccessLogSubscription", &log, json!({}));
+    world.deliver().await.only("httproute/shop/cart", "repaired");
 }
 
 #[tokio::test]

@@ -163,7 +163,8 @@ impl Diff<'_> {
             );
         }
         let (desired, live) = (wanted.preserves_client_ip, found.preserves_client_ip);
-        if desired != live {
+        // AWS may leave the flag out where it is off.
+        if desired.unwrap_or_default() != live.unwrap_or_default() {
             let endpoint = Some(Endpoint { preserves_client_ip: desired, ..found });
             differs(
                 format!("clientIPPreservationEnabled of {id}"),

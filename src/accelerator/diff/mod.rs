@@ -40,6 +40,9 @@ pub struct Memory {
     resolved: BTreeMap<String, String>,
     /// When we woke the controller to replace the anchor.
     asked_at: Option<Timestamp>,
+    /// The extra listeners and groups that an event has shown to be a CloudFormation stack's.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub made_by_stacks: BTreeSet<String>,
 }
 
 impl Memory {

@@ -9,7 +9,7 @@ use crate::{
     failure::Result,
     lattice::{
         ids::ids_in,
-        live::Status,
+        live::{PrivateDns, Status},
         model::{Action, HeaderMatch, HealthCheck, Match, Pattern, Tags, Target, Text, Weighted},
     },
 };
@@ -84,6 +84,25 @@ pub fn health_check(check: sdk::HealthCheckConfig) -> HealthCheck {
         healthy_threshold_count: check.healthy_threshold_count,
         unhealthy_threshold_count: check.unhealthy_threshold_count,
     }
+}
+
+pub fn private_dns(enabled: Option<bool>, options: Option<sdk::DnsOptions>) -> PrivateDns {
+    let options = options.unwrap_or_else(|| sdk::DnsOptions::builder().build());
+    PrivateDns {
+        enabled: enabled.unwrap_or_default(),
+        preference: text(&options.private_dns_preference),
+        domains: options.private_dns_specified_domains.into_iter().flatten().collect(),
+    }
+}
+
+/// Lattice supports them only where private DNS is on.
+pub fn dns_options(dns: &PrivateDns) -> Option<sdk::DnsOptions> {
+    (dns.enabled && (dns.preference.is_some() || !dns.domains.is_empty())).then(|| {
+        sdk::DnsOptions::builder()
+            .set_private_dns_preference(dns.preference.as_deref().map(Into::into))
+            .set_private_dns_specified_domains(unless_empty(dns.domains.iter().cloned()))
+            .build()
+    })
 }
 
 const COMPLETE: &str = "every required member is set";

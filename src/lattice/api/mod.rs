@@ -2,6 +2,9 @@
 
 mod convert;
 mod read;
+#[cfg(test)]
+mod recorded_replies;
+mod request_duration;
 mod write;
 
 use aws_config::SdkConfig;

@@ -10,15 +10,17 @@ use aws_sdk_vpclattice::types as sdk;
 use super::{
     Api,
     convert::{self, status},
+    request_duration::ReadDuration,
 };
 use crate::{
-    aws::{During, required, text},
+    aws::{During, account_of, required, text},
     digest,
     failure::Result,
     lattice::{
         certificate::Certificate,
         live::{
-            Access, Association, Auth, Group, Listener, Log, Network, Rule, Service, Status, Tagged, VpcAssociation,
+            Access, Association, Auth, Group, Listener, Log, Network, Rule, Service, Status, Tagged, Timeouts,
+            VpcAssociation,
         },
         model::{GroupConfig, Tags, Target, key},
     },
@@ -65,6 +67,12 @@ fn access(auth_type: Option<sdk::AuthType>) -> Result<Access> {
         _ => None,
     };
     Ok(Access { auth: Auth { iam: required(iam, "an auth type")?, policy: None }, ..Access::default() })
+}
+
+/// The account that made an association, unless that is ours.
+fn other_maker(created_by: Option<String>, association: &Tagged, own_account: &str) -> Option<String> {
+    let mut accounts = created_by.as_deref().into_iter().chain(account_of(&association.arn));
+    accounts.find(|account| *account != own_account).map(str::to_owned)
 }
 
 fn ip_config(
@@ -115,14 +123,16 @@ impl Api {
 
     /// With its auth type, and nothing that takes another call.
     pub async fn service(&self, id: &str) -> Result<Service> {
-        let it = self.lattice.get_service().service_identifier(id).send().await.during("vpc-lattice:GetService")?;
+        let duration = ReadDuration::default();
+        let request = self.lattice.get_service().service_identifier(id).customize().interceptor(duration.clone());
+        let it = request.send().await.during("vpc-lattice:GetService")?;
         Ok(Service {
             head: head(it.id, it.arn, it.name)?,
             status: status(&it.status)?,
             dns_name: it.dns_entry.and_then(|entry| entry.domain_name),
             custom_domain: it.custom_domain_name.filter(|name| !name.is_empty()),
             certificate: it.certificate_arn.filter(|arn| !arn.is_empty()),
-            idle_timeout: it.idle_timeout_seconds,
+            timeouts: Timeouts { idle: it.idle_timeout_seconds, max_request_duration: duration.seconds() },
             rival: None,
             access: access(it.auth_type)?,
             listeners: Vec::new(),
@@ -133,6 +143,13 @@ impl Api {
     pub async fn auth_policy(&self, id: &str) -> Result<Option<String>> {
         let reply = self.lattice.get_auth_policy().resource_identifier(id).send().await;
         Ok(reply.during("vpc-lattice:GetAuthPolicy")?.policy.filter(|policy| !policy.is_empty()))
+    }
+
+    /// `None` also for one that is inactive, since the auth type is `NONE`.
+    pub async fn auth_policy_in_force(&self, id: &str) -> Result<Option<String>> {
+        let reply = self.lattice.get_auth_policy().resource_identifier(id).send().await;
+        let it = reply.during("vpc-lattice:GetAuthPolicy")?;
+        Ok(it.policy.filter(|_| it.state != Some(sdk::AuthPolicyState::Inactive)))
     }
 
     /// A network's logs of resource access are not the controller's kind, and are left out.
@@ -198,11 +215,13 @@ impl Api {
             self.lattice.list_service_network_service_associations().service_identifier(service).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await;
         let association = |it: sdk::ServiceNetworkServiceAssociationSummary| {
+            let head = head(it.id, it.arn, it.service_network_name)?;
             Ok(Association {
                 status: status(&it.status)?,
-                head: head(it.id, it.arn, it.service_network_name)?,
                 network_id: required(it.service_network_id, "a service network")?,
-                made_by: it.created_by.filter(|account| account != own_account),
+                network_arn: required(it.service_network_arn, "a service network's ARN")?,
+                made_by: other_maker(it.created_by, &head, own_account),
+                head,
             })
         };
         items.during("vpc-lattice:ListServiceNetworkServiceAssociations")?.into_iter().map(association).collect()
@@ -301,12 +320,18 @@ impl Api {
         Ok(Network {
             head: head(it.id, it.arn, it.name)?,
             shared_by: None,
+            is_shareable: it.sharing_config.and_then(|config| config.enabled),
             access: access(it.auth_type)?,
             vpc_associations: Vec::new(),
         })
     }
 
-    pub async fn vpc_associations(&self, network: &str, only_vpc: Option<&str>) -> Result<Vec<VpcAssociation>> {
+    pub async fn vpc_associations(
+        &self,
+        network: &str,
+        only_vpc: Option<&str>,
+        own_account: &str,
+    ) -> Result<Vec<VpcAssociation>> {
         let request = self.lattice.list_service_network_vpc_associations().max_results(PAGE);
         // Another account's network may not be ours to list, but our own VPC is.
         let request =
@@ -319,8 +344,15 @@ impl Api {
             .await
             .during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
         let association = |it: sdk::ServiceNetworkVpcAssociationSummary| {
-            let (status, vpc) = (status(&it.status)?, required(it.vpc_id, "a VPC")?);
-            Ok(VpcAssociation { head: head(it.id, it.arn, None)?, status, vpc, security_groups: BTreeSet::new() })
+            let head = head(it.id, it.arn, None)?;
+            Ok(VpcAssociation {
+                status: status(&it.status)?,
+                vpc: required(it.vpc_id, "a VPC")?,
+                made_by: other_maker(it.created_by, &head, own_account),
+                security_groups: None,
+                private_dns: convert::private_dns(it.private_dns_enabled, it.dns_options),
+                head,
+            })
         };
         items.into_iter().filter(|it| it.service_network_id.as_deref() == Some(network)).map(association).collect()
     }

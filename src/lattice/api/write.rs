@@ -1,11 +1,12 @@
 //! Takes one step. It makes no choices.
 
-use aws_sdk_vpclattice::types as sdk;
+use aws_sdk_vpclattice::{operation::update_service::builders::UpdateServiceFluentBuilder, types as sdk};
 use serde_json::json;
 
 use super::{
     Api,
     convert::{self, unless_empty},
+    request_duration::SendDuration,
 };
 use crate::{
     aws::During,
@@ -13,6 +14,7 @@ use crate::{
     failure::{Failure, Result},
     lattice::{
         ids,
+        live::Timeouts,
         model::HealthCheck,
         objects::kinds,
         step::{ListenerId, Step},
@@ -41,24 +43,36 @@ fn all_targets(action: &str, failures: Option<Vec<sdk::TargetFailure>>) -> Resul
     all_items(action, failures.into_iter().flatten().map(|it| (it.id, it.failure_code, it.failure_message)))
 }
 
+async fn update_service(request: UpdateServiceFluentBuilder, id: &str, timeouts: Timeouts) -> Result<()> {
+    let request = request.service_identifier(id).set_idle_timeout_seconds(timeouts.idle);
+    let request = request.customize().interceptor(SendDuration(timeouts.max_request_duration));
+    request.send().await.during("vpc-lattice:UpdateService").map(drop)
+}
+
 impl Api {
     /// Returns the id of a new service, network, target group, association or rule, which a listing may not show yet.
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<Option<String>> {
         let lattice = &self.lattice;
         match step {
-            Step::CreateNetwork { name, iam, tags } => {
+            Step::CreateNetwork { name, iam, is_shareable, tags } => {
                 let request = lattice
                     .create_service_network()
                     .name(name)
                     .auth_type(auth_type(*iam))
+                    .set_sharing_config(
+                        is_shareable.map(|enabled| sdk::SharingConfig::builder().enabled(enabled).build()),
+                    )
                     .set_tags(convert::tags(tags));
                 return Ok(request.send().await.during("vpc-lattice:CreateServiceNetwork")?.id);
             }
-            Step::CreateService { name, custom_domain, certificate, iam, tags } => {
+            Step::CreateService { name, custom_domain, certificate, iam, timeouts, tags } => {
                 let request =
                     (lattice.create_service().name(name).auth_type(auth_type(*iam)).set_tags(convert::tags(tags)))
                         .set_custom_domain_name(custom_domain.clone())
-                        .set_certificate_arn(certificate.clone());
+                        .set_certificate_arn(certificate.clone())
+                        .set_idle_timeout_seconds(timeouts.idle)
+                        .customize()
+                        .interceptor(SendDuration(timeouts.max_request_duration));
                 return Ok(request.send().await.during("vpc-lattice:CreateService")?.id);
             }
             Step::CreateGroup { name, config, protocol_version, health_check, tags } => {
@@ -104,28 +118,23 @@ impl Api {
                     .await
                     .during("vpc-lattice:PutAuthPolicy")?;
             }
-            Step::RequireIam { id } if id.starts_with(ids::NETWORK) => {
+            Step::DeleteAuthPolicy { id } => {
+                let request = lattice.delete_auth_policy().resource_identifier(id);
+                request.send().await.during("vpc-lattice:DeleteAuthPolicy")?;
+            }
+            Step::RequireIam { id, .. } if id.starts_with(ids::NETWORK) => {
                 let request =
                     lattice.update_service_network().service_network_identifier(id).auth_type(auth_type(true));
                 request.send().await.during("vpc-lattice:UpdateServiceNetwork")?;
             }
-            Step::RequireIam { id } => {
-                lattice
-                    .update_service()
-                    .service_identifier(id)
-                    .auth_type(auth_type(true))
-                    .send()
-                    .await
-                    .during("vpc-lattice:UpdateService")?;
+            Step::RequireIam { id, timeouts } => {
+                update_service(lattice.update_service().auth_type(auth_type(true)), id, *timeouts).await?;
             }
-            Step::SetCertificate { service, certificate } => {
-                lattice
-                    .update_service()
-                    .service_identifier(service)
-                    .certificate_arn(certificate)
-                    .send()
-                    .await
-                    .during("vpc-lattice:UpdateService")?;
+            Step::SetCertificate { service, certificate, timeouts } => {
+                update_service(lattice.update_service().certificate_arn(certificate), service, *timeouts).await?;
+            }
+            Step::SetTimeouts { service, timeouts } => {
+                update_service(lattice.update_service(), service, *timeouts).await?
             }
             Step::CreateLog { id, destination, tags } => {
                 let request =
@@ -251,20 +260,25 @@ impl Api {
                     .service_network_service_association_identifier(association);
                 request.send().await.during("vpc-lattice:DeleteServiceNetworkServiceAssociation")?;
             }
-            Step::AssociateVpc { network, vpc, security_groups, tags } => {
+            Step::AssociateVpc { network, vpc, security_groups, private_dns, tags } => {
                 let request = (lattice
                     .create_service_network_vpc_association()
                     .service_network_identifier(network)
                     .vpc_identifier(vpc))
                 .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
+                .set_private_dns_enabled(private_dns.enabled.then_some(true))
+                .set_dns_options(convert::dns_options(private_dns))
                 .set_tags(convert::tags(tags));
                 return Ok(request.send().await.during("vpc-lattice:CreateServiceNetworkVpcAssociation")?.id);
             }
-            Step::SetSecurityGroups { association, security_groups } => {
+            Step::SetSecurityGroups { association, security_groups, private_dns }
+            | Step::SetPrivateDns { association, security_groups, private_dns } => {
                 let request = (lattice
                     .update_service_network_vpc_association()
                     .service_network_vpc_association_identifier(association))
-                .set_security_group_ids(unless_empty(security_groups.iter().cloned()));
+                .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
+                .set_private_dns_enabled(private_dns.enabled.then_some(true))
+                .set_dns_options(convert::dns_options(private_dns));
                 request.send().await.during("vpc-lattice:UpdateServiceNetworkVpcAssociation")?;
             }
             Step::DissociateVpc { association } => {

@@ -1,6 +1,11 @@
 //! The auth of a service or a network.
 
-use super::{Diff, Drift, Remedy, succession::loss_of, tags::creation_of, unwanted};
+use super::{
+    Diff, Drift, Remedy,
+    succession::{AUTH_FIRST, loss_of},
+    tags::creation_of,
+    unwanted,
+};
 use crate::{
     change::{Cause, detail},
     drift::{Class, Difference, Resource},
@@ -9,11 +14,12 @@ use crate::{
         live::{Auth, Tagged},
         memory::Anchor,
         step::Step,
+        unseen_auth::UnseenAuthChange,
     },
 };
 
 impl Diff<'_> {
-    /// Compares with what is declared, or else with what a successor is owed. Says whether it may be exposed.
+    /// Compares with what is declared, or else with what a successor is owed. Says why it may not be exposed.
     pub(super) fn auth(
         &mut self,
         resource: &Resource,
@@ -21,8 +27,14 @@ impl Diff<'_> {
         live: &Auth,
         declared: Option<&str>,
         mut anchor: Option<&mut Anchor>,
-    ) -> bool {
+    ) -> Option<Remedy> {
         let id = &head.id;
+        if let Some(change) = anchor.as_ref().and_then(|anchor| anchor.unseen_auth_change.as_ref()) {
+            let difference = Difference::new("authPolicy", "unknown", live.policy.as_deref().map(auth_policy::parse));
+            let drift =
+                Drift::fields(resource, "auth", Class::Access, vec![difference], Remedy::Report(change.advice()));
+            self.drifts.push(drift.remembered_if(true).caused_by([change.cause()]));
+        }
         let wanted = match (declared.map(auth_policy::compact), &mut anchor) {
             (Some(None), _) => {
                 let difference =
@@ -30,21 +42,28 @@ impl Diff<'_> {
                 let remedy =
                     Remedy::Blocked("the IAMAuthPolicy's policy is not JSON, so Lattice cannot take it".to_owned());
                 self.drifts.push(Drift::field(resource, Class::Access, difference, remedy));
-                return live.iam;
+                return (!live.iam).then(|| Remedy::Needs(AUTH_FIRST.to_owned()));
             }
             (Some(policy), anchor) => {
                 anchor.iter_mut().for_each(|anchor| anchor.auth_is_owed = false);
                 Auth { iam: true, policy }
             }
             (None, Some(anchor)) if anchor.auth_is_owed => anchor.auth.clone(),
-            (None, _) => return true,
+            (None, _) => return None,
         };
 
         let first = self.drifts.len();
-        let causes = |edit: Cause| [edit, creation_of(id)].into_iter().chain(anchor.as_deref().and_then(loss_of));
-        if let Some(policy) =
-            wanted.policy.filter(|policy| !live.policy.as_ref().is_some_and(|live| auth_policy::is_same(live, policy)))
-        {
+        let anchor = anchor.as_deref();
+        let unseen = anchor.and_then(|anchor| anchor.unseen_auth_change.as_ref()).map(UnseenAuthChange::cause);
+        let causes =
+            |edit: Cause| [edit, creation_of(id)].into_iter().chain(anchor.and_then(loss_of)).chain(unseen.clone());
+        if anchor.is_some_and(|anchor| anchor.has_outdated_policy(live)) {
+            let difference = unwanted("authPolicy", live.policy.as_deref().map(auth_policy::parse));
+            let remedy = Remedy::Step(Step::DeleteAuthPolicy { id: id.clone() });
+            let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(true);
+            self.drifts.push(drift.remembered_if(true).caused_by(unseen.clone()));
+        }
+        if let Some(policy) = wanted.policy.filter(|policy| !live.has_policy(policy)) {
             let difference = Difference::new(
                 "authPolicy",
                 auth_policy::parse(&policy),
@@ -57,7 +76,8 @@ impl Diff<'_> {
         }
         if wanted.iam && !live.iam {
             let difference = Difference::new("authType", auth_type(true), auth_type(live.iam));
-            let remedy = Remedy::Step(Step::RequireIam { id: id.clone() });
+            let timeouts = self.live.service.as_ref().map(|service| service.timeouts).unwrap_or_default();
+            let remedy = Remedy::Step(Step::RequireIam { id: id.clone(), timeouts });
             self.drifts.push(
                 Drift::field(resource, Class::Access, difference, remedy)
                     .tightening_if(true)
@@ -65,7 +85,33 @@ impl Diff<'_> {
                     .caused_by(causes(type_edit(id))),
             );
         }
-        self.drifts.len() == first
+        let is_restored = self.drifts.len() == first;
+        let outdated = declared.and_then(|policy| self.why_outdated(policy, id, "its IAMAuthPolicy"));
+        outdated.map(Remedy::Blocked).or_else(|| (!is_restored).then(|| Remedy::Needs(AUTH_FIRST.to_owned())))
+    }
+
+    /// What is wrong with a policy that names a deleted predecessor of the resource `id`, and not that resource.
+    pub(super) fn why_outdated(&self, policy: &str, id: &str, policy_name: &str) -> Option<String> {
+        let former = self.former_ids.iter().find(|former| policy.contains(*former)).filter(|_| !policy.contains(id))?;
+        Some(format!(
+            "{policy_name} names the deleted {former}, so those statements, any Deny among them, do not apply to its \
+             successor {id}; name {id} in that policy, and undrift then makes the associations and shares that wait"
+        ))
+    }
+
+    /// Tells of an outdated IAMAuthPolicy where nothing waits for it, as when the controller has associated it.
+    pub(super) fn outdated_declared_policy(&mut self, resource: &Resource, obstacle: Option<&Remedy>) {
+        if let Some(blocked @ Remedy::Blocked(reason)) = obstacle
+            && !self.drifts.iter().any(|drift| drift.remedy == *blocked)
+        {
+            self.outdated_policy(resource, reason.clone());
+        }
+    }
+
+    pub(super) fn outdated_policy(&mut self, resource: &Resource, reason: String) {
+        let difference = unwanted("deletedIdsInAuthPolicy", &self.former_ids);
+        let drift = Drift::field(resource, Class::Access, difference, Remedy::Report(reason));
+        self.drifts.push(drift.remembered_if(true));
     }
 
     pub(super) fn undeclared_auth(&mut self, resource: &Resource, head: &Tagged, live: &Auth) {

@@ -1,11 +1,6 @@
 //! A service's associations with service networks.
 
-use super::{
-    Diff, Drift, Remedy, absent,
-    succession::{AUTH_FIRST, loss_of},
-    tags::creation_of,
-    unwanted,
-};
+use super::{Diff, Drift, Remedy, absent, succession::loss_of, tags::creation_of, unwanted};
 use crate::{
     change::Cause,
     drift::{Class, Difference, Path, Resource, State},
@@ -29,7 +24,7 @@ pub fn association_path(service: &Path, network: &str) -> Path {
 }
 
 impl<'a> Diff<'a> {
-    /// The associations that others made and that may stay. On a standalone service no new one of our account may.
+    /// The associations that others made and that may stay. On a standalone service no new hand-made one may.
     pub(super) fn visitors(
         &self,
         wanted: &desired::Service,
@@ -46,7 +41,12 @@ impl<'a> Diff<'a> {
             .iter()
             .filter(|association| !is_wanted(association, wanted) && !self.is_marked_ours(&association.head));
         others
-            .filter(|association| !wanted.standalone || association.made_by.is_some() || predates(association))
+            .filter(|association| {
+                !wanted.standalone
+                    || association.made_by.is_some()
+                    || association.head.stack().is_some()
+                    || predates(association)
+            })
             .collect()
     }
 
@@ -56,7 +56,7 @@ impl<'a> Diff<'a> {
         wanted: &desired::Service,
         live: &live::Service,
         anchor: &mut Anchor,
-        has_its_auth: bool,
+        obstacle: Option<&Remedy>,
     ) {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         for network in &wanted.networks {
@@ -76,7 +76,7 @@ impl<'a> Diff<'a> {
                 found => {
                     let resource = self.vacant(&path);
                     let causes = resource.id.iter().map(|id| Cause::new(DELETIONS, id)).chain(loss_of(anchor));
-                    let drift = self.missing_association(&resource, network, found, live, &tags, has_its_auth);
+                    let drift = self.missing_association(&resource, network, found, live, &tags, obstacle);
                     self.drifts.push(drift.caused_by(causes));
                 }
             }
@@ -86,7 +86,7 @@ impl<'a> Diff<'a> {
         for (network, visitor) in anchor.visitors.iter().filter(|(_, visitor)| visitor.standing == Standing::Owed) {
             let resource = Resource::new(&association_path(service, &visitor.network_name), &visitor.id);
             let found = live.associations.iter().find(|association| association.joins(network));
-            let drift = self.missing_association(&resource, network, found, live, &visitor.tags, has_its_auth);
+            let drift = self.missing_association(&resource, network, found, live, &visitor.tags, obstacle);
             self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
         }
 
@@ -98,6 +98,23 @@ impl<'a> Diff<'a> {
         }
     }
 
+    /// Tells of each that the service is under already, and says whether there is one.
+    pub(super) fn outdated_network_policies(&mut self, service: &Path, live: &live::Service) -> bool {
+        let first = self.drifts.len();
+        for association in live.associations.iter().filter(|association| association.status == Status::Active) {
+            if let Some(reason) = self.why_network_policy_is_outdated(&association.network_id, live) {
+                let path = association_path(service, &association.head.name);
+                self.outdated_policy(&Resource::new(&path, &association.head.id), reason);
+            }
+        }
+        self.drifts.len() > first
+    }
+
+    fn why_network_policy_is_outdated(&self, network: &str, service: &live::Service) -> Option<String> {
+        let name = format!("the auth policy of the service network {network}");
+        self.why_outdated(self.live.network_policies.get(network)?, &service.head.id, &name)
+    }
+
     fn missing_association(
         &self,
         resource: &Resource,
@@ -105,7 +122,7 @@ impl<'a> Diff<'a> {
         found: Option<&Association>,
         service: &live::Service,
         tags: &Tags,
-        has_its_auth: bool,
+        obstacle: Option<&Remedy>,
     ) -> Drift {
         let remedy = match (found, self.live.lookups.get(network).map_or(&[][..], Vec::as_slice)) {
             (Some(found), _) => match (found.status, &found.made_by) {
@@ -125,7 +142,10 @@ impl<'a> Diff<'a> {
             },
             (None, []) => Remedy::Blocked(format!("the service network {network} does not exist")),
             (None, [_, _, ..]) => Remedy::Blocked(format!("several service networks are called {network}")),
-            (None, [_]) if !has_its_auth => Remedy::Needs(AUTH_FIRST.to_owned()),
+            (None, [_]) if let Some(obstacle) = obstacle => obstacle.clone(),
+            (None, [id]) if let Some(reason) = self.why_network_policy_is_outdated(id, service) => {
+                Remedy::Blocked(reason)
+            }
             (None, [id]) => Remedy::Step(Step::Associate {
                 service: service.head.id.clone(),
                 network: id.clone(),
@@ -162,10 +182,11 @@ impl<'a> Diff<'a> {
             }
             Status::Deleting => return,
             _ if is_visitor && !self.clear_standalone => {
-                let origin = association
-                    .made_by
-                    .as_ref()
-                    .map_or("was there before".to_owned(), |account| format!("was made by account {account}"));
+                let origin = match (&association.made_by, association.head.stack()) {
+                    (Some(account), _) => format!("was made by account {account}"),
+                    (None, Some(stack)) => format!("was made by the CloudFormation stack {stack}"),
+                    (None, None) => "was there before".to_owned(),
+                };
                 Remedy::Report(format!(
                     "the service is standalone, but this association {origin}; \
                      set UNDRIFT_CLEAR_STANDALONE to have it removed"

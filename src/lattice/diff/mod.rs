@@ -6,12 +6,14 @@ mod groups;
 mod listeners;
 mod logs;
 mod network;
+mod other_owners;
 mod policies_only;
 mod rules;
 mod service;
 mod succession;
 mod tags;
 mod targets;
+mod vpc_association;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +26,7 @@ use super::{
     step::Step,
 };
 use crate::{
+    change::Change,
     drift::{self, Path, Resource, absent, json, unwanted},
     engine::{Assessment, Attempt, Remembered, Subject, Succession},
     owner::Owner,
@@ -45,6 +48,9 @@ struct Diff<'a> {
     desired: &'a Desired,
     live: &'a Live,
     before: &'a Memory,
+    /// The ids of the deleted predecessors of the service or the network.
+    former_ids: Vec<String>,
+    changes: &'a [Change],
     attempts: &'a [Attempt<Step>],
     moment: Moment,
     clear_standalone: bool,
@@ -62,12 +68,14 @@ struct Diff<'a> {
 }
 
 pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_standalone: bool) -> Assessment<Lattice> {
-    let &Subject { owner, desired, memory: before, attempts, .. } = subject;
+    let &Subject { owner, desired, memory: before, changes, attempts, .. } = subject;
     let mut diff = Diff {
         owner,
         desired,
         live,
         before,
+        former_ids: succession::former_ids(before, desired, live),
+        changes,
         attempts,
         moment,
         clear_standalone,
@@ -86,7 +94,11 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
         (None, Some(network)) => diff.network(network),
         (None, None) => diff.groups(),
     }
+    diff.leave_to_stacks();
     diff.keep_unplaced_creations();
+    if diff.memory != Memory::default() {
+        diff.memory.former_ids = diff.former_ids;
+    }
     let Diff { drifts, memory, succession, cut_short, concerns_others, .. } = diff;
     Assessment { drifts, memory, succession, cut_short, concerns_others }
 }
@@ -122,7 +134,7 @@ impl<'a> Diff<'a> {
     /// A new resource may be missing from a look, since it is still being created or reads lag.
     fn keep_unplaced_creations(&mut self) {
         self.memory.created.clear();
-        if self.drifts.iter().any(Drift::is_missing_resource) {
+        if self.desired.has_only_policies || self.drifts.iter().any(Drift::is_missing_resource) {
             self.memory.created = &self.before.created - &self.memory.ids();
         }
     }

@@ -80,7 +80,10 @@ impl<'a> Diff<'a> {
     }
 
     fn missing_service(&mut self, path: &Path, wanted: &desired::Service, anchor: Option<Anchor>) {
-        let anchor = anchor.map(|anchor| anchor.lost(self.moment));
+        let mut anchor = anchor.map(|anchor| anchor.lost(self.moment));
+        if let (Some(anchor), None) = (&mut anchor, &wanted.policies.auth) {
+            anchor.deny_all_after_unseen_change(self.changes, None);
+        }
         let remedy = match (self.live.service.as_ref().map(|live| live.status), &anchor) {
             (Some(Status::Creating), _) => Remedy::Await("the service is being created".to_owned()),
             (Some(Status::Deleting), _) => Remedy::Await("the service is being deleted".to_owned()),
@@ -100,6 +103,7 @@ impl<'a> Diff<'a> {
                     custom_domain: wanted.custom_domain.clone(),
                     certificate,
                     iam: anchor.auth.iam || wanted.policies.auth.is_some(),
+                    timeouts: anchor.timeouts,
                     tags: self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags),
                 }),
             },
@@ -123,7 +127,17 @@ impl<'a> Diff<'a> {
     ) {
         let resource = Resource::new(path, &live.head.id);
         let visitors = self.visitors(wanted, live, earlier.as_ref());
-        let sighting = Sighting { head: &live.head, dns_name: live.dns_name.as_ref(), access: &live.access, visitors };
+        let is_auth_declared = wanted.policies.auth.is_some();
+        let sighting = Sighting {
+            head: &live.head,
+            dns_name: live.dns_name.as_ref(),
+            access: &live.access,
+            visitors,
+            timeouts: live.timeouts,
+            is_shareable: None,
+            is_auth_declared,
+            changes: self.changes,
+        };
         let mut anchor = Anchor::after(earlier, &sighting, self.moment);
 
         self.owning_tags(
@@ -131,25 +145,31 @@ impl<'a> Diff<'a> {
             &live.head,
             &self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags),
         );
-        let has_its_auth =
+        let obstacle =
             self.auth(&resource, &live.head, &live.access.auth, wanted.policies.auth.as_deref(), Some(&mut anchor));
-        if wanted.policies.auth.is_none() {
+        if !is_auth_declared {
             self.undeclared_auth(&resource, &live.head, &live.access.auth);
         }
         self.domain_and_certificate(&resource, wanted, live);
         self.listeners(path, wanted, live);
-        self.associations(path, wanted, live, &mut anchor, has_its_auth);
+        self.associations(path, wanted, live, &mut anchor, obstacle.as_ref());
         self.logs(path, &live.head, &live.access.logs, &wanted.policies.logs, Remedy::Report);
-        self.owed_shares(path, &live.access, &anchor, has_its_auth);
+        self.owed_shares(path, &live.access, &anchor, obstacle.as_ref());
+        self.owed_timeouts(&resource, live.timeouts, &anchor);
+        self.outdated_declared_policy(&resource, obstacle.as_ref());
+        let is_any_outdated = self.outdated_network_policies(path, live);
         let are_current = self.pointers(path, &wanted.pointers, &anchor);
-        self.settle_succession(path, anchor, are_current);
+        self.settle_succession(path, anchor, is_auth_declared, are_current && !is_any_outdated);
 
-        let notice = Remedy::Notice("no Kubernetes object declares the idle timeout".to_owned());
-        let cause = Cause::new(UPDATE, &live.head.id).touching(detail::member("idleTimeoutSeconds"));
-        self.drifts.push(
-            Drift::field(&resource, Class::Traffic, unwanted("idleTimeoutSeconds", live.idle_timeout), notice)
-                .caused_by([cause]),
-        );
+        for (field, name, seconds) in [
+            ("idleTimeoutSeconds", "idle timeout", live.timeouts.idle),
+            ("maxRequestDurationSeconds", "maximum request duration", live.timeouts.max_request_duration),
+        ] {
+            let notice = Remedy::Notice(format!("no Kubernetes object declares the {name}"));
+            let cause = Cause::new(UPDATE, &live.head.id).touching(detail::member(field));
+            self.drifts
+                .push(Drift::field(&resource, Class::Traffic, unwanted(field, seconds), notice).caused_by([cause]));
+        }
     }
 
     fn domain_and_certificate(&mut self, resource: &Resource, wanted: &desired::Service, live: &live::Service) {
@@ -169,9 +189,10 @@ impl<'a> Diff<'a> {
                 self.memory.certificate = desired.filter(|_| matches!(wanted.certificate, Certificate::Discover(_)));
                 return;
             }
-            Ok(Some(arn)) => {
-                (Some(arn.clone()), Remedy::Step(Step::SetCertificate { service: id.clone(), certificate: arn }))
-            }
+            Ok(Some(arn)) => (
+                Some(arn.clone()),
+                Remedy::Step(Step::SetCertificate { service: id.clone(), certificate: arn, timeouts: live.timeouts }),
+            ),
             Ok(None) => (
                 None,
                 Remedy::Report("no certificate is declared, and removing one could break clients' TLS".to_owned()),

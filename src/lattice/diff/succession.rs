@@ -1,4 +1,4 @@
-//! What a rebuilt service or network still lacks of its predecessor: its shares, and the cluster's pointers to it.
+//! What a rebuilt service or network still lacks of its predecessor: shares, timeouts, and the cluster's pointers to it.
 
 use serde_json::{Value, json};
 
@@ -8,9 +8,10 @@ use crate::{
     drift::{Class, Difference, Path, Resource, State},
     engine::Succession,
     lattice::{
-        desired::{DnsRecords, Pointers},
-        live::{Access, Status},
-        memory::{Anchor, Memory, Standing},
+        desired::{Desired, DnsRecords, Pointers},
+        ids,
+        live::{Access, Auth, Live, Status, Timeouts},
+        memory::{Anchor, MAX_PREDECESSORS, Memory, Standing},
         model::{key, tags_of},
         objects::kinds,
         releases::Behavior,
@@ -25,15 +26,50 @@ pub fn loss_of(anchor: &Anchor) -> Option<Cause> {
     anchor.loss.as_ref().map(|loss| Cause::new(&["DeleteService", "DeleteServiceNetwork"], &loss.of.id))
 }
 
+pub fn former_ids(before: &Memory, desired: &Desired, live: &Live) -> Vec<String> {
+    let (last_seen, head) = match &desired.service {
+        Some(wanted) => (
+            before.anchor.as_ref().filter(|anchor| anchor.name == wanted.name).map(|anchor| &anchor.it.id),
+            live.service.as_ref().map(|service| &service.head),
+        ),
+        None => (
+            before.known.values().map(|known| &known.id).find(|id| id.starts_with(ids::NETWORK)),
+            live.network.as_ref().map(|network| &network.head),
+        ),
+    };
+    let mut ids = before.former_ids.clone();
+    ids.extend(last_seen.filter(|id| !before.former_ids.contains(id)).cloned());
+    ids.retain(|id| head.is_none_or(|head| head.id != *id));
+    ids.split_off(ids.len().saturating_sub(MAX_PREDECESSORS))
+}
+
+/// What a person should know about the auth of a successor that no IAMAuthPolicy covers.
+fn auth_advice(anchor: &Anchor) -> Option<String> {
+    if let Some(change) = &anchor.unseen_auth_change {
+        return Some(change.advice());
+    }
+    let auth = match anchor.auth {
+        Auth { iam: false, .. } => "auth type NONE",
+        Auth { policy: None, .. } => "auth type AWS_IAM and no auth policy",
+        Auth { policy: Some(_), .. } => "auth type AWS_IAM and its former auth policy",
+    };
+    let seen_at = anchor.auth_sources.last()?.seen_at;
+    let when = seen_at.map_or("before the deletion".to_owned(), |at| format!("at {at:.0}"));
+    Some(format!(
+        "check its auth: it gets {auth}, as undrift last recorded {when}; make any later change to its auth again"
+    ))
+}
+
 impl Diff<'_> {
     /// Ends the look at a service or a network that has the wanted name and is not ours.
     ///
     /// One that was ours is forgotten, so that losing its tags later does not make it ours again.
     /// A namesake may yet be adopted by the controller, and is then owed what ours had.
     pub(super) fn stand_back(&mut self, drift: Drift, anchor: Option<Anchor>) {
-        let lost = anchor
+        let mut lost = anchor
             .filter(|anchor| Some(&anchor.it.id) != drift.resource.id.as_ref())
             .map(|anchor| anchor.lost(self.moment));
+        lost.iter_mut().for_each(|anchor| anchor.deny_all_after_unseen_change(self.changes, None));
         self.drifts.push(drift.caused_by(lost.as_ref().and_then(loss_of)));
         if lost.is_some() {
             self.memory = Memory { anchor: lost, ..self.before.clone() };
@@ -41,19 +77,33 @@ impl Diff<'_> {
         self.cut_short = true;
     }
 
-    pub(super) fn owed_shares(&mut self, parent: &Path, live: &Access, anchor: &Anchor, has_its_auth: bool) {
+    pub(super) fn owed_shares(&mut self, parent: &Path, live: &Access, anchor: &Anchor, obstacle: Option<&Remedy>) {
         for (share, _) in anchor.shares.iter().flatten().filter(|(_, standing)| **standing == Standing::Owed) {
             let remedy = match live.shares.as_ref().map(|shares| shares.get(share)) {
                 Err(failure) => Remedy::Blocked(failure.message.clone()),
                 Ok(Some(Status::Creating | Status::Deleting)) => {
                     Remedy::Await("RAM is at work on the share".to_owned())
                 }
-                Ok(_) if !has_its_auth => Remedy::Needs(AUTH_FIRST.to_owned()),
+                Ok(_) if let Some(obstacle) = obstacle => obstacle.clone(),
                 Ok(_) => Remedy::Step(Step::Share { share: share.clone(), arn: anchor.it.arn.clone() }),
             };
             let resource = Resource::new(&parent.child(format!("share {share}")), share);
             let drift =
                 Drift::whole(&resource, State::Missing, Class::Access, vec![absent("resourceShareArn", share)], remedy);
+            self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
+        }
+    }
+
+    pub(super) fn owed_timeouts(&mut self, resource: &Resource, live: Timeouts, anchor: &Anchor) {
+        let owed = anchor.timeouts;
+        let mut differences = vec![
+            Difference::new("idleTimeoutSeconds", owed.idle, live.idle),
+            Difference::new("maxRequestDurationSeconds", owed.max_request_duration, live.max_request_duration),
+        ];
+        differences.retain(|difference| difference.desired != difference.live);
+        if !differences.is_empty() {
+            let remedy = Remedy::Step(Step::SetTimeouts { service: anchor.it.id.clone(), timeouts: owed });
+            let drift = Drift::fields(resource, "timeouts", Class::Routing, differences, remedy);
             self.drifts.push(drift.remembered_if(true).caused_by(loss_of(anchor)));
         }
     }
@@ -105,9 +155,16 @@ impl Diff<'_> {
     }
 
     /// Tells of a successor, and closes the loss once nothing is left of it.
-    pub(super) fn settle_succession(&mut self, path: &Path, mut anchor: Anchor, pointers_are_current: bool) {
+    pub(super) fn settle_succession(
+        &mut self,
+        path: &Path,
+        mut anchor: Anchor,
+        is_auth_declared: bool,
+        references_are_current: bool,
+    ) {
         if let Some(loss) = &anchor.loss {
-            let mut left_to_do = loss.left_to_do.clone();
+            let mut left_to_do = Vec::from_iter(auth_advice(&anchor).filter(|_| !is_auth_declared));
+            left_to_do.extend_from_slice(&loss.left_to_do);
             left_to_do.push(match self.desired.service {
                 Some(_) => {
                     "update the IAM policies, DNS records and clients that name the old ARN or DNS name".to_owned()
@@ -129,7 +186,7 @@ impl Diff<'_> {
                 },
             });
         }
-        if pointers_are_current && !anchor.is_owed_anything() {
+        if references_are_current && !anchor.is_owed_anything() {
             anchor.loss = None;
         }
         self.memory.anchor = Some(anchor);

@@ -18,6 +18,7 @@ use super::{
     live::{Access, Auth, Live},
 };
 use crate::{
+    aws::account_of,
     cluster::Cluster,
     engine::Subject,
     failure::{Result, read_whole},
@@ -59,6 +60,11 @@ impl Observer<'_> {
         let known =
             memory.known.values().map(|known| &known.id).chain(memory.anchor.iter().map(|anchor| &anchor.it.id));
         known.chain(&memory.created).chain(*hints).filter(|id| id.starts_with(prefix)).collect()
+    }
+
+    /// Listings also have what other accounts share with us, whose tags and policies we cannot read.
+    fn is_in_our_account(&self, arn: &str) -> bool {
+        account_of(arn) == Some(&self.subject.desired.identity.account)
     }
 
     /// All but the auth type, which comes with the service or the network itself.

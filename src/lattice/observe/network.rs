@@ -47,12 +47,13 @@ impl Observer<'_> {
         let found = self.directory.networks_called(self.api, name, &identity.vpc).await?;
         live.lookups.insert(name.to_owned(), found.iter().map(|head| head.id.clone()).collect());
         match &found[..] {
-            [own] if account_of(&own.arn) == Some(&identity.account) => {
+            [own] if self.is_in_our_account(&own.arn) => {
                 self.api.network(&own.id).await.tolerate(FailureKind::NotFound)
             }
             [shared] => Ok(Some(Network {
                 head: shared.clone(),
                 shared_by: None,
+                is_shareable: None,
                 access: Access::default(),
                 vpc_associations: Vec::new(),
             })),
@@ -61,12 +62,15 @@ impl Observer<'_> {
     }
 
     async fn vpc_associations(&self, network: &str, only_vpc: Option<&str>) -> Result<Vec<VpcAssociation>> {
-        let mut associations = self.api.vpc_associations(network, only_vpc).await?;
-        if let Some(own) =
-            associations.iter_mut().find(|association| association.vpc == self.subject.desired.identity.vpc)
-        {
+        let identity = &self.subject.desired.identity;
+        let mut associations = self.api.vpc_associations(network, only_vpc, &identity.account).await?;
+        if let Some(own) = associations.iter_mut().find(|association| association.vpc == identity.vpc) {
             let id = own.head.id.clone();
-            ((_, own.security_groups), ()) = try_join!(self.api.vpc_association(&id), self.read_tags(&mut own.head))?;
+            let security_groups = async { self.api.vpc_association(&id).await.map(|(_, groups)| groups) };
+            own.security_groups = match own.made_by {
+                Some(_) => security_groups.await.ok(),
+                None => Some(try_join!(security_groups, self.read_tags(&mut own.head))?.0),
+            };
         }
         Ok(associations)
     }

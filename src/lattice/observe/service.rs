@@ -34,7 +34,7 @@ impl Observer<'_> {
         let expected = self.subject.memory.anchor.as_ref().filter(|anchor| anchor.loss.is_none()).map(|it| &it.it);
         let ahead = OptionFuture::from(expected.map(async |it| (&it.id, self.parts(&it.id, &it.arn).await)));
         let (services, ahead) = join!(try_join_all(self.leads(ids::SERVICE).into_iter().map(get)), ahead);
-        for mut service in services?.into_iter().flatten() {
+        for mut service in services?.into_iter().flatten().filter(|service| self.is_in_our_account(&service.head.arn)) {
             if service.head.name == wanted.name {
                 live.service = Some(service);
             } else if service.status != Status::Deleting {
@@ -42,9 +42,9 @@ impl Observer<'_> {
                 live.other_services.push(service.head);
             }
         }
+        let is_wanted = |head: &Tagged| head.name == wanted.name && self.is_in_our_account(&head.arn);
         if live.service.is_none()
-            && let Some(listed) =
-                self.directory.services(self.api).await?.iter().find(|listed| listed.head.name == wanted.name)
+            && let Some(listed) = self.directory.services(self.api).await?.iter().find(|listed| is_wanted(&listed.head))
         {
             live.service = get(&listed.head.id).await?;
         }
@@ -119,7 +119,8 @@ impl Observer<'_> {
         Ok(associations)
     }
 
-    /// Finds the network of each association that may have to be made.
+    /// Finds the network of each association that may have to be made. For a rebuilt service it also reads the
+    /// networks' auth policies, which may name the deleted one.
     async fn look_up_networks(&self, wanted: &desired::Service, live: &mut Live) -> Result<()> {
         let Some(service) = live.service.as_ref().filter(|service| service.status == Status::Active) else {
             return Ok(());
@@ -130,12 +131,23 @@ impl Observer<'_> {
         let owed = visitors
             .filter(|(_, visitor)| is_successor || visitor.standing == Standing::Owed)
             .map(|(network, _)| network);
+        let is_being_rebuilt = is_successor || anchor.is_some_and(|anchor| anchor.loss.is_some());
+        let joined = service.associations.iter().filter(|_| is_being_rebuilt);
+        let mut arns: BTreeMap<String, String> =
+            joined.map(|it| (it.network_id.clone(), it.network_arn.clone())).collect();
         for network in wanted.networks.iter().chain(owed) {
             if !service.associations.iter().any(|association| association.joins(network)) {
                 let found =
                     self.directory.networks_called(self.api, network, &self.subject.desired.identity.vpc).await?;
-                live.lookups.insert(network.clone(), found.into_iter().map(|found| found.id).collect());
+                live.lookups.insert(network.clone(), found.iter().map(|found| found.id.clone()).collect());
+                if is_being_rebuilt || !self.subject.memory.former_ids.is_empty() {
+                    arns.extend(found.into_iter().map(|found| (found.id, found.arn)));
+                }
             }
+        }
+        for (id, _) in arns.into_iter().filter(|(_, arn)| self.is_in_our_account(arn)) {
+            let policy = self.api.auth_policy_in_force(&id).await?;
+            live.network_policies.extend(policy.map(|policy| (id, policy)));
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ fn stage(step: &Step) -> Stage {
     match step {
         Step::Tag { reclaims: true, .. } => Stage::Reclaim,
         // `AWS_IAM` without a policy denies everything.
-        Step::PutAuthPolicy { .. } => Stage::AuthPolicy,
+        Step::PutAuthPolicy { .. } | Step::DeleteAuthPolicy { .. } => Stage::AuthPolicy,
         Step::RequireIam { .. }
         | Step::SetSecurityGroups { .. }
         | Step::SetCertificate { .. }
@@ -77,6 +77,8 @@ fn stage(step: &Step) -> Stage {
         Step::Deregister { .. }
         | Step::DeleteDuplicateGroup { .. }
         | Step::Tag { .. }
+        | Step::SetTimeouts { .. }
+        | Step::SetPrivateDns { .. }
         | Step::CreateLog { .. }
         | Step::SetLogDestination { .. }
         | Step::Annotate { .. }
