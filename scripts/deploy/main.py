@@ -18,6 +18,8 @@ from survey import ACCELERATOR_REGION, Cluster, Controller, Refusal
 TEMPLATE = "infra/template.yaml"
 BUILT_TEMPLATE = ".aws-sam/build/template.yaml"
 RBAC, ENFORCE_RBAC, KARPENTER_RBAC = "infra/rbac.yaml", "infra/rbac-enforce.yaml", "infra/rbac-karpenter.yaml"
+CONTROLLER_RBAC = "infra/rbac-controller.yaml"
+OURS = "--selector=app.kubernetes.io/name=undrift"
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,9 @@ def deploy(session: Session, request: Request) -> None:
     wanted = {RBAC: True, ENFORCE_RBAC: mode == "enforce", KARPENTER_RBAC: parameters.get("AuditKarpenter") == "true"}
     for file in [file for file, is_wanted in wanted.items() if is_wanted]:
         run("kubectl", "--context", context, "apply", "--filename", file)
+    # The ConfigMaps of kube-system are not the controller's alone, so opening them is left to a person.
+    for namespace in sorted(survey.find_gateway_controller_namespaces(context) - {"kube-system"}):
+        run("kubectl", "--context", context, "apply", "--namespace", namespace, "--filename", CONTROLLER_RBAC)
     sam_deploy(BUILT_TEMPLATE, request.stack, request.region, parameters, "--resolve-s3")
     delete_rbac(context, cluster, *[file for file, is_wanted in wanted.items() if not is_wanted])
 
@@ -153,6 +158,7 @@ def undeploy(session: Session, request: Request) -> None:
             run("sam", "delete", "--no-prompts", "--stack-name", name, "--region", region)
     if cluster and context:
         delete_rbac(context, cluster, ENFORCE_RBAC, KARPENTER_RBAC, RBAC)
+        run("kubectl", "--context", context, "delete", "roles,rolebindings", "--all-namespaces", OURS)
     if stack is None:
         print(f"There was no stack {request.stack} in {request.region}.")
     elif stack.outputs:
@@ -187,8 +193,7 @@ def sam_deploy(template: str, stack: str, region: str, parameters: Mapping[str, 
 def delete_rbac(context: str, cluster: Cluster, *files: str) -> None:
     # An older cluster knows no admission policy, and has never had enforce mode.
     for file in [file for file in files if file != ENFORCE_RBAC or cluster.minor_version >= 30]:
-        ours = "--selector=app.kubernetes.io/name=undrift"
-        run("kubectl", "--context", context, "delete", "--ignore-not-found", ours, "--filename", file)
+        run("kubectl", "--context", context, "delete", "--ignore-not-found", OURS, "--filename", file)
 
 
 def run(*command: str) -> None:

@@ -11,6 +11,23 @@ from botocore.exceptions import ClientError
 ACCELERATOR_REGION = "us-west-2"
 
 
+@dataclass(frozen=True)
+class Profile:
+    """A controller is recognized as the function does it: by a label, or by how its image's repository ends."""
+
+    label: tuple[str, str]
+    repositories: tuple[str, ...]
+
+
+GATEWAY_CONTROLLER = Profile(
+    ("control-plane", "gateway-api-controller"),
+    ("aws-gateway-controller", "aws-gateway-api-controller", "aws-application-networking-k8s"),
+)
+LOAD_BALANCER_CONTROLLER = Profile(
+    ("app.kubernetes.io/name", "aws-load-balancer-controller"), ("aws-load-balancer-controller",)
+)
+
+
 class Refusal(Exception):
     """Its text gives the cause and the remedy."""
 
@@ -99,8 +116,8 @@ def find_context(endpoint: str) -> str | None:
 
 def find_controllers(session: Session, cluster: str, context: str) -> list[Controller]:
     controllers = []
-    for deployment in kubectl("--context", context, "get", "deployments", "--all-namespaces")["items"]:
-        if not builds_what_we_watch(deployment):
+    for deployment in list_deployments(context):
+        if not any(is_controller(deployment, it) for it in [GATEWAY_CONTROLLER, LOAD_BALANCER_CONTROLLER]):
             continue
         namespace = deployment["metadata"]["namespace"]
         account = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
@@ -110,11 +127,19 @@ def find_controllers(session: Session, cluster: str, context: str) -> list[Contr
     return controllers
 
 
-def builds_what_we_watch(deployment: dict[str, Any]) -> bool:
+def find_gateway_controller_namespaces(context: str) -> set[str]:
+    return {it["metadata"]["namespace"] for it in list_deployments(context) if is_controller(it, GATEWAY_CONTROLLER)}
+
+
+def list_deployments(context: str) -> list[dict[str, Any]]:
+    return list(kubectl("--context", context, "get", "deployments", "--all-namespaces")["items"])
+
+
+def is_controller(deployment: dict[str, Any], profile: Profile) -> bool:
     pod = deployment["spec"]["template"]
-    if deployment["metadata"].get("labels", {}).get("app.kubernetes.io/name") == "aws-load-balancer-controller":
-        return True
-    return bool(pod["metadata"]["labels"].get("control-plane") == "gateway-api-controller")
+    names = [it["image"].split("@")[0].rsplit("/")[-1].split(":")[0] for it in pod["spec"]["containers"]]
+    is_labelled = any(profile.label in it["metadata"].get("labels", {}).items() for it in [deployment, pod])
+    return is_labelled or any(name.endswith(profile.repositories) for name in names)
 
 
 def irsa_roles(context: str, namespace: str, account: str) -> list[str]:

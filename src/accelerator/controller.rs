@@ -2,14 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use super::model::Tags;
+use super::{flags::Flags, model::Tags, releases};
 use crate::{
-    cluster::{Container, Deployment, settings_in_force},
+    cluster::{ControllerDeployment, ControllerProfile, InForce, settings_in_force},
     failure::{Failure, Result},
-    release::{Release, Version},
+    release::Release,
 };
 
-pub const CONTAINERS: [&str; 2] = ["aws-load-balancer-controller", "controller"];
+pub const PROFILE: ControllerProfile = ControllerProfile {
+    name: "Load Balancer Controller",
+    label: ("app.kubernetes.io/name", "aws-load-balancer-controller"),
+    shared_label_values: &[],
+    repositories: &["aws-load-balancer-controller"],
+    container_names: &["aws-load-balancer-controller", "controller"],
+    reads_variables: false,
+    is_tested: releases::is_tested,
+};
+
+const EXTERNAL_TAGS: &str = "external-managed-tags";
+/// Those that change what it builds, or for which objects.
+const SETTINGS: [&str; 5] = ["cluster-name", "default-tags", EXTERNAL_TAGS, "feature-gates", "watch-namespace"];
 
 /// What the function knows of the cluster, for all that the Deployment leaves unsaid.
 pub struct Defaults<'a> {
@@ -20,110 +32,66 @@ pub struct Defaults<'a> {
 #[derive(Debug, PartialEq)]
 pub struct Controller {
     pub release: Release,
+    /// If it cannot be read, the name that EKS gives, which no other cluster's accelerator has in its tags.
     pub cluster: String,
     pub region: String,
     pub default_tags: Tags,
     /// Whether a spec's tags beat the default ones.
     pub spec_tags_win: bool,
     pub external_tags: BTreeSet<String>,
-    /// Before v3.1 a reference into another namespace never resolves.
-    pub crosses_namespaces: bool,
+    /// Some of that list cannot be read.
+    pub any_tag_may_be_external: bool,
     /// Why it is not looking after accelerators, if it is not.
     pub stopped: Option<&'static str>,
 }
 
 impl Controller {
     /// The controller of the accelerators in `namespace`, or of those in any.
-    pub fn read(deployments: &[Deployment], namespace: Option<&str>, defaults: &Defaults) -> Result<Self> {
-        let in_charge: Vec<&Deployment> = deployments.iter().filter(|it| is_in_charge(it, namespace)).collect();
+    pub fn read(deployments: &[ControllerDeployment], namespace: Option<&str>, defaults: &Defaults) -> Result<Self> {
+        let in_charge = Vec::from_iter(deployments.iter().filter(|it| is_in_charge(it, namespace)));
         let remedy = "give each its own --watch-namespace";
-        settings_in_force(&in_charge, remedy, |deployment, stopped| {
-            Self::with(&deployment.map(Flags::of).unwrap_or_default(), defaults, stopped)
-        })
+        let InForce { settings, release, stopped } = settings_in_force(&in_charge, remedy, |deployment, release| {
+            let flags = deployment.map(Flags::of).unwrap_or_default();
+            for setting in SETTINGS {
+                flags.unreadable(setting).try_for_each(|why| why.note_in(release, &format!("--{setting}")))?;
+            }
+            Self::with(&flags, defaults)
+        })?;
+        Ok(Self { release, stopped, ..settings })
     }
 
-    fn with(flags: &Flags, defaults: &Defaults, stopped: Option<&'static str>) -> Result<Self> {
-        let mut values =
-            ["cluster-name", "default-tags", "external-managed-tags"].into_iter().flat_map(|name| flags.all(name));
-        if let Some(value) = values.find(|value| value.contains("$(")) {
-            return Err(Failure::new(format!(
-                "the Load Balancer Controller's argument {value:?} depends on a variable; give it a literal value"
-            )));
-        }
-        let region = flags.last("aws-region").filter(|region| !region.is_empty() && !region.contains("$("));
-        if let Some(other) = region.filter(|region| *region != defaults.region) {
+    fn with(flags: &Flags, defaults: &Defaults) -> Result<Self> {
+        if let Some(other) = flags.last("aws-region").filter(|it| !it.is_empty() && *it != defaults.region) {
             return Err(Failure::new(format!(
                 "the Load Balancer Controller works in {other} and undrift in {}; \
                  deploy undrift in the cluster's Region",
                 defaults.region
             )));
         }
-        let release = Release::of_image(flags.container.map_or("", |it| &it.image), |it| it == Version(3, 5, 0));
         Ok(Self {
+            release: Release::default(),
             cluster: flags.last("cluster-name").unwrap_or(defaults.cluster).to_owned(),
             region: defaults.region.to_owned(),
             default_tags: flags.pairs("default-tags"),
-            spec_tags_win: flags.is_on("EnableDefaultTagsLowPriority"),
-            external_tags: flags.all("external-managed-tags").into_iter().flat_map(csv_fields).collect(),
-            crosses_namespaces: release.version.is_none_or(|version| version >= Version(3, 1, 0)),
-            release,
-            stopped,
+            spec_tags_win: flags.gate("EnableDefaultTagsLowPriority") == Some(true),
+            external_tags: flags.list(EXTERNAL_TAGS).collect(),
+            any_tag_may_be_external: flags.unreadable(EXTERNAL_TAGS).next().is_some(),
+            stopped: None,
         })
     }
 }
 
-/// Of the accelerators in `namespace`, or of those in any.
-pub fn is_in_charge(deployment: &Deployment, namespace: Option<&str>) -> bool {
+/// Of the accelerators in `namespace`, or of those in any. If its gates cannot be read, it may be.
+pub fn is_in_charge(deployment: &ControllerDeployment, namespace: Option<&str>) -> bool {
     let flags = Flags::of(deployment);
-    let watched = flags.last("watch-namespace").filter(|watched| !watched.is_empty());
-    flags.is_on("GlobalAcceleratorController") && watched.zip(namespace).is_none_or(|(watched, own)| watched == own)
+    let may_be_on = || flags.unreadable("feature-gates").next().is_some();
+    flags.gate("GlobalAcceleratorController").unwrap_or_else(may_be_on)
+        && watched_namespace(deployment).zip(namespace).is_none_or(|(watched, own)| watched == own)
 }
 
-#[derive(Default)]
-struct Flags<'a> {
-    container: Option<&'a Container>,
-}
-
-impl<'a> Flags<'a> {
-    fn of(deployment: &'a Deployment) -> Self {
-        Self { container: deployment.container(&CONTAINERS) }
-    }
-
-    /// Each value of a flag, given as `--name=value` or as `--name value`.
-    fn all(&self, name: &str) -> Vec<&'a str> {
-        let words: Vec<&str> =
-            self.container.iter().flat_map(|it| it.command.iter().chain(&it.args)).map(String::as_str).collect();
-        let value_at = |index: usize| match words[index].strip_prefix("--")?.strip_prefix(name)? {
-            "" => words.get(index + 1).copied(),
-            rest => rest.strip_prefix('='),
-        };
-        (0..words.len()).filter_map(value_at).collect()
-    }
-
-    fn last(&self, name: &str) -> Option<&'a str> {
-        self.all(name).pop()
-    }
-
-    /// A value with a single equals sign is one pair, whatever commas it has.
-    fn pairs(&self, name: &str) -> Tags {
-        let items = self.all(name).into_iter().flat_map(|list| match list.matches('=').count() {
-            1 => vec![list.trim_matches('"').to_owned()],
-            _ => csv_fields(list),
-        });
-        items.filter_map(|item| item.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
-    }
-
-    fn is_on(&self, gate: &str) -> bool {
-        let gates = self.all("feature-gates").into_iter().flat_map(|list| list.split(','));
-        let set = gates.filter_map(|item| item.split_once('=')).rfind(|(name, _)| name.trim() == gate);
-        set.is_some_and(|(_, value)| ["1", "t", "true"].contains(&value.trim().to_lowercase().as_str()))
-    }
-}
-
-/// The controller reads its lists of tags as a line of CSV, and does not start if one is malformed.
-fn csv_fields(line: &str) -> Vec<String> {
-    let record = csv::ReaderBuilder::new().has_headers(false).from_reader(line.as_bytes()).into_records().next();
-    record.and_then(Result::ok).iter().flatten().filter(|field| !field.is_empty()).map(str::to_owned).collect()
+/// `None` for all.
+pub fn watched_namespace(deployment: &ControllerDeployment) -> Option<String> {
+    Flags::of(deployment).last("watch-namespace").filter(|watched| !watched.is_empty()).map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -135,10 +103,15 @@ mod tests {
     const GATE: &str = "--feature-gates=GlobalAcceleratorController=true";
 
     fn read(argument_lists: &[&[&str]], namespace: &str) -> Result<Controller> {
-        let deployment =
-            |args| json!({"spec": {"template": {"spec": {"containers": [{"image": "lbc:v3.0.1", "args": args}]}}}});
-        let deployments: Vec<Deployment> =
-            serde_json::from_value(argument_lists.iter().map(deployment).collect()).unwrap();
+        let env = json!([
+            {"name": "NAME", "value": "teal"},
+            {"name": "HIDDEN", "valueFrom": {"secretKeyRef": {"name": "settings"}}},
+        ]);
+        let deployment = |args| {
+            let container = json!({"image": "aws-load-balancer-controller:v3.0.0", "args": args, "env": env});
+            json!({"kind": "Deployment", "spec": {"template": {"spec": {"containers": [container]}}}})
+        };
+        let deployments = PROFILE.among(&Vec::from_iter(argument_lists.iter().map(deployment))).unwrap();
         Controller::read(&deployments, Some(namespace), &Defaults { cluster: "eks", region: "eu-west-1" })
     }
 
@@ -159,7 +132,7 @@ mod tests {
         let controller = read(&[&args], "shop").unwrap();
         assert_eq!(json!(controller.default_tags), json!({"a": "1", "b": "x=y", "c": "3"}));
         assert_eq!((controller.cluster.as_str(), json!(controller.external_tags)), ("blue", json!(["d", "e"])));
-        assert!(controller.spec_tags_win && !controller.crosses_namespaces && controller.stopped.is_none());
+        assert!(controller.spec_tags_win && controller.stopped.is_none());
     }
 
     #[test]
@@ -177,6 +150,26 @@ mod tests {
         assert_eq!(read(&[&shop, &other, &["--cluster-name=c"]], "shop").unwrap().cluster, "a");
         assert!(read(&[&shop], "other").unwrap().stopped.is_some());
         assert!(read(&[&shop, &[GATE]], "shop").unwrap_err().message.contains("several"));
-        assert!(read(&[&[GATE, "--cluster-name=$(NAME)"]], "shop").unwrap_err().message.contains("literal"));
+    }
+
+    #[test]
+    fn an_argument_that_cannot_be_read_makes_the_release_untested_only_if_it_may_be_a_setting() {
+        let cases: [(&[&str], &str, Option<&str>); 8] = [
+            (&[GATE, "--cluster-name=$(NAME)"], "teal", None),
+            (&[GATE, "--cluster-name", "$(NAME)"], "teal", None),
+            (&[GATE, "--cluster-name=a", "--aws-vpc-id=$(HIDDEN)", "--aws-region", "$(HIDDEN)"], "a", None),
+            (&[GATE, "--cluster-name=a", "--cluster-name=$(HIDDEN)"], "eks", Some("--cluster-name")),
+            (&[GATE, "--cluster-name", "$(HIDDEN)"], "eks", Some("--cluster-name")),
+            (&[GATE, "--cluster-name=a", "--default-tags=cost=$(HIDDEN)"], "a", Some("--default-tags")),
+            (&["--cluster-name=a", "--feature-gates=$(HIDDEN)"], "a", Some("--feature-gates")),
+            (&[GATE, "--cluster-name=a", "$(HIDDEN)"], "a", Some("--external-managed-tags")),
+        ];
+        for (args, cluster, unread) in cases {
+            let controller = read(&[args], "shop").unwrap();
+            assert_eq!((&*controller.cluster, controller.stopped), (cluster, None), "{args:?}");
+            let why = controller.release.why_untested;
+            assert_eq!(why.is_some(), unread.is_some(), "{args:?}: {why:?}");
+            assert!(why.zip(unread).is_none_or(|(why, flag)| why.contains(flag)), "{args:?}");
+        }
     }
 }

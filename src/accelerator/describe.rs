@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    controller::{Controller, Defaults},
+    controller::{Controller, Defaults, PROFILE},
     desired::{self, Context, Lookups},
     objects::{GlobalAccelerator, ProtocolPort, Surroundings},
 };
@@ -32,7 +32,7 @@ pub fn describe_accelerators(
         let objects: Vec<GlobalAccelerator> = of_kind(documents, "GlobalAccelerator")?;
         Ok((
             objects,
-            of_kind(documents, "Deployment")?,
+            PROFILE.among(documents)?,
             Surroundings::from_documents(documents)?,
             Vec::<LoadBalancer>::deserialize(load_balancers)?,
         ))

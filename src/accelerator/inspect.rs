@@ -6,17 +6,17 @@ use serde_json::Value;
 
 use super::{
     Accelerators, adopt,
-    controller::{CONTAINERS, Controller, is_in_charge},
+    controller::{Controller, PROFILE, is_in_charge, watched_namespace},
     desired::{self, Context, Desired, Lookups, Resolution},
     diff::Memory,
     live::Live,
     model::{Ports, Tags, key},
-    objects::{self, GlobalAccelerator, Surroundings},
+    objects::{GlobalAccelerator, Surroundings},
     step::Step,
 };
 use crate::{
     adoption::Adoption,
-    cluster::Kind,
+    cluster::{ControllerDeployment, Kind, Search},
     drift::Difference,
     engine::{Declared, Inspect, Install, Marking, Outline, Show, Sight},
     failure::{Failure, Result},
@@ -26,7 +26,7 @@ use crate::{
 
 impl Show for Accelerators {
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
-        let (deployments, mut all) = self.read_all().await?;
+        let (deployments, mut all) = self.read_all(Search::Quick).await?;
         all.iter_mut().for_each(|object| object.status.observed_generation = Some(object.metadata.generation));
         Ok(self.declare_one(owner, &all, &deployments).await)
     }
@@ -53,13 +53,12 @@ impl Show for Accelerators {
 }
 
 impl Inspect for Accelerators {
-    const CONTROLLER: &str = "Load Balancer Controller";
-    const CONTROLLER_VERSION: &str = "v3.5.0";
+    const CONTROLLER: &str = PROFILE.name;
 
     async fn adopt(&self, owner: &Owner, _: &Sight<Self>, findings: &[Finding]) -> Result<Adoption> {
         let (whole, deployments, surroundings, load_balancers) = try_join!(
             self.cluster.get::<Value>(&Kind::ACCELERATOR, &owner.namespace, &owner.name),
-            objects::controllers(&self.cluster),
+            self.cluster.controllers(&PROFILE, "", Search::Quick),
             Surroundings::of_cluster(&self.cluster),
             self.api.load_balancers(),
         )?;
@@ -97,9 +96,13 @@ impl Inspect for Accelerators {
     }
 
     async fn installs(&self) -> Result<Vec<Install>> {
-        let deployments = objects::controllers(&self.cluster).await?;
+        let deployments = self.cluster.controllers(&PROFILE, "", Search::Full).await?;
         let running = deployments.iter().filter(|it| is_in_charge(it, None) && it.is_running());
-        Ok(running.map(|deployment| Install::of(deployment, &CONTAINERS)).collect())
+        let install = |deployment: &ControllerDeployment| {
+            let controller = Controller::read(&deployments, watched_namespace(deployment).as_deref(), &self.defaults());
+            Ok(Install::of(deployment, controller?.release))
+        };
+        running.map(install).collect()
     }
 }
 

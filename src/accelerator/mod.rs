@@ -7,12 +7,14 @@ mod describe;
 mod desired;
 mod diff;
 mod fields;
+mod flags;
 mod inspect;
 mod live;
 mod model;
 mod objects;
 mod other_owners;
 mod plan;
+mod releases;
 mod step;
 mod survey;
 
@@ -24,7 +26,7 @@ use jiff::Timestamp;
 
 use self::{
     api::Api,
-    controller::{Controller, Defaults},
+    controller::{Controller, Defaults, PROFILE},
     desired::{Context, Desired, Lookups},
     diff::Memory,
     live::Live,
@@ -34,7 +36,7 @@ use self::{
 pub use self::{describe::describe_accelerators, model::lineage};
 use crate::{
     change::Change,
-    cluster::{Cluster, Deployment, Kind},
+    cluster::{Cluster, ControllerDeployment, Kind, Search},
     digest,
     drift::{Class, Path, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Refusal, Ruling, Subject, Survey, Trace},
@@ -76,7 +78,7 @@ impl Accelerators {
         &self,
         objects: &[GlobalAccelerator],
         all: &[GlobalAccelerator],
-        deployments: &[Deployment],
+        deployments: &[ControllerDeployment],
     ) -> Vec<Declared<Desired>> {
         let surroundings = join_all(objects.iter().map(|object| Surroundings::of(&self.cluster, object)));
         let (surroundings, lookups) = join!(surroundings, self.look_up(objects));
@@ -97,14 +99,14 @@ impl Accelerators {
         &self,
         owner: &Owner,
         all: &[GlobalAccelerator],
-        deployments: &[Deployment],
+        deployments: &[ControllerDeployment],
     ) -> Declared<Desired> {
         let own = all.iter().find(|object| owner_of(object) == *owner).map(std::slice::from_ref).unwrap_or_default();
         self.declare(own, all, deployments).await.pop().unwrap_or(Declared::Absent)
     }
 
-    async fn read_all(&self) -> Result<(Vec<Deployment>, Vec<GlobalAccelerator>)> {
-        try_join!(objects::controllers(&self.cluster), self.cluster.list(&Kind::ACCELERATOR, "", None))
+    async fn read_all(&self, search: Search) -> Result<(Vec<ControllerDeployment>, Vec<GlobalAccelerator>)> {
+        try_join!(self.cluster.controllers(&PROFILE, "", search), self.cluster.list(&Kind::ACCELERATOR, "", None))
     }
 
     async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
@@ -129,7 +131,7 @@ impl Domain for Accelerators {
 
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
         // All of them, since another may name the same accelerator. An account has few.
-        let (deployments, all) = self.read_all().await?;
+        let (deployments, all) = self.read_all(Search::Quick).await?;
         Ok(self.declare_one(owner, &all, &deployments).await)
     }
 

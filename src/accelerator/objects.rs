@@ -7,12 +7,11 @@ use serde_json::Value;
 
 use super::model::Tags;
 use crate::{
-    cluster::{Cluster, Condition, Deployment, Kind, Object, Table, is_name, lenient, of_kind},
+    cluster::{Cluster, Condition, Kind, Object, Table, is_name, lenient, of_kind},
     failure::Result,
 };
 
 const INGRESS: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses");
-const CONTROLLER_LABELS: &str = "app.kubernetes.io/name=aws-load-balancer-controller";
 
 pub type GlobalAccelerator = Object<Spec, Status>;
 /// A Service, an Ingress or a Gateway. No field that we read means two things among them.
@@ -211,8 +210,4 @@ fn by_reference(kind: &str, backends: Vec<Backend>) -> impl Iterator<Item = (Ref
         let (namespace, name) = (backend.metadata.namespace.clone(), backend.metadata.name.clone());
         (Reference { kind: kind.to_owned(), namespace, name }, backend)
     })
-}
-
-pub async fn controllers(cluster: &Cluster) -> Result<Vec<Deployment>> {
-    cluster.list(&Kind::DEPLOYMENT, "", Some(CONTROLLER_LABELS)).await
 }

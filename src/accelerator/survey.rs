@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     change::{Cause, RETAGGING},
-    cluster::{Deployment, Kind},
+    cluster::{ControllerDeployment, Kind, Search},
     drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
     engine::{Listed, Survey, Trace},
     failure::{FailureKind, Result, Tolerate},
@@ -25,7 +25,7 @@ use crate::{
 impl Accelerators {
     pub(super) async fn take_survey(&self) -> Result<Survey<Self>> {
         let mut survey = Survey::default();
-        let (deployments, objects) = self.read_all().await?;
+        let (deployments, objects) = self.read_all(Search::Full).await?;
         if !self.is_in_use(&deployments, &objects) {
             return Ok(survey);
         }
@@ -72,7 +72,7 @@ impl Accelerators {
     }
 
     pub(super) async fn trace_arn(&self, arn: &str) -> Result<Trace> {
-        let (deployments, objects) = self.read_all().await?;
+        let (deployments, objects) = self.read_all(Search::Quick).await?;
         let owners: Vec<Owner> = named_by(&objects, arn).map(owner_of).collect();
         if !owners.is_empty() {
             return Ok(Trace::Owners(owners));
@@ -89,14 +89,14 @@ impl Accelerators {
     }
 
     /// A cluster that has no use for Global Accelerator may have no route to it either.
-    fn is_in_use(&self, deployments: &[Deployment], objects: &[GlobalAccelerator]) -> bool {
+    fn is_in_use(&self, deployments: &[ControllerDeployment], objects: &[GlobalAccelerator]) -> bool {
         !objects.is_empty()
             || !Controller::read(deployments, None, &self.defaults())
                 .is_ok_and(|controller| controller.stopped.is_some())
     }
 
     /// The object that an accelerator's tags name, if they are this cluster's.
-    fn claimant(&self, tags: &Tags, deployments: &[Deployment]) -> Option<Owner> {
+    fn claimant(&self, tags: &Tags, deployments: &[ControllerDeployment]) -> Option<Owner> {
         let stack = tags.get(key::STACK).and_then(|stack| stack.split_once('/'));
         let controller = Controller::read(deployments, stack.map(|(namespace, _)| namespace), &self.defaults()).ok()?;
         let is_ours = tags.get(key::CLUSTER) == Some(&controller.cluster)

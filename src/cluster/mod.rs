@@ -1,8 +1,10 @@
 //! Typed reads from the cluster's Kubernetes API.
 
 mod contexts;
+mod controllers;
 mod deployment;
 mod discovery;
+mod environment;
 mod kind;
 mod login;
 mod object;
@@ -25,9 +27,13 @@ use crate::{
     owner::{Owner, OwnerKind},
 };
 pub use contexts::Contexts;
-pub use deployment::{Container, Deployment, settings_in_force};
+use controllers::LastFullSearches;
+pub use controllers::Search;
+use deployment::{Container, Deployment};
+pub use deployment::{ControllerDeployment, ControllerProfile, InForce, settings_in_force};
 pub use discovery::MissingKinds;
 use discovery::{KnownKinds, unexplained_404};
+pub use environment::Unreadable;
 pub use kind::{Kind, LATTICE_API};
 pub use login::Facts;
 use login::Login;
@@ -63,6 +69,7 @@ type BuiltRequest = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 pub struct Cluster {
     login: Arc<Login>,
     known_kinds: Arc<KnownKinds>,
+    last_full_searches: Arc<LastFullSearches>,
     missing_kinds: MissingKinds,
 }
 
@@ -98,7 +105,12 @@ impl Cluster {
     }
 
     fn with(login: Login) -> Self {
-        Self { login: Arc::new(login), known_kinds: Arc::default(), missing_kinds: MissingKinds::default() }
+        Self {
+            login: Arc::new(login),
+            known_kinds: Arc::default(),
+            last_full_searches: Arc::default(),
+            missing_kinds: MissingKinds::default(),
+        }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -131,15 +143,21 @@ impl Cluster {
         labels: Option<&str>,
     ) -> Result<Vec<T>> {
         let params = ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() };
-        self.pages(kind, namespace, params).await
+        self.pages(kind, namespace, params, |_| true).await
     }
 
     /// In all namespaces, by a field selector.
     pub async fn list_where<T: DeserializeOwned>(&self, kind: &Kind, fields: &str) -> Result<Vec<T>> {
-        self.pages(kind, "", ListParams::default().fields(fields)).await
+        self.pages(kind, "", ListParams::default().fields(fields), |_| true).await
     }
 
-    async fn pages<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, params: ListParams) -> Result<Vec<T>> {
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        params: ListParams,
+        keep: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
         let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
         loop {
@@ -148,7 +166,7 @@ impl Cluster {
                 None if params.continue_token.is_none() => return Ok(items),
                 None => return Err(unexplained_404("list", kind)),
             };
-            items.extend(page.items);
+            items.extend(page.items.into_iter().filter(&keep));
             if items.len() > MAX_OBJECTS {
                 let plural = kind.plural;
                 return Err(Failure::new(format!(

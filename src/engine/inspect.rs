@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Declared, Domain, Wants};
 use crate::{
-    adoption::Adoption, cluster::Deployment, drift::Difference, failure::Result, owner::Owner, report::Finding,
+    adoption::Adoption, cluster::ControllerDeployment, drift::Difference, failure::Result, owner::Owner,
+    release::Release, report::Finding,
 };
 
 pub type Outline = termtree::Tree<String>;
@@ -27,8 +28,6 @@ pub trait Show: Domain {
 /// For `adopt` and `doctor`.
 pub trait Inspect: Show {
     const CONTROLLER: &str;
-    /// The release whose behaviour `desired` follows.
-    const CONTROLLER_VERSION: &str;
 
     /// The edits that would declare the live side of `findings`.
     async fn adopt(&self, owner: &Owner, sight: &Sight<Self>, findings: &[Finding]) -> Result<Adoption>;
@@ -64,17 +63,17 @@ pub struct Install {
     pub namespace: String,
     pub name: String,
     pub service_account: String,
-    pub image: String,
+    /// With that of any other Deployment which looks after the same objects.
+    pub release: Release,
 }
 
 impl Install {
-    pub fn of(deployment: &Deployment, container_names: &[&str]) -> Self {
-        let account = deployment.spec.template.spec.service_account_name.as_deref();
+    pub fn of(ControllerDeployment { deployment, .. }: &ControllerDeployment, release: Release) -> Self {
         Self {
             namespace: deployment.metadata.namespace.clone(),
             name: deployment.metadata.name.clone(),
-            service_account: account.unwrap_or("default").to_owned(),
-            image: deployment.container(container_names).map(|container| container.image.clone()).unwrap_or_default(),
+            service_account: deployment.service_account().to_owned(),
+            release,
         }
     }
 }

@@ -7,17 +7,31 @@ use super::{
     releases,
 };
 use crate::{
-    cluster::{Container, Deployment, Facts, settings_in_force},
-    failure::{Failure, Result},
+    cluster::{ControllerDeployment, ControllerProfile, Facts, InForce, settings_in_force},
+    failure::Result,
     release::Release,
 };
 
-pub const NAME: &str = "Gateway API Controller";
-pub const CONTAINER: &str = "manager";
+pub const PROFILE: ControllerProfile = ControllerProfile {
+    name: "Gateway API Controller",
+    label: ("control-plane", "gateway-api-controller"),
+    // As its Helm chart has it.
+    shared_label_values: &["controller"],
+    repositories: &["aws-gateway-controller", "aws-gateway-api-controller", "aws-application-networking-k8s"],
+    container_names: &["manager"],
+    reads_variables: true,
+    is_tested: releases::is_tested,
+};
+
+const CLUSTER_NAME: &str = "CLUSTER_NAME";
+const DEFAULT_NETWORK: &str = "DEFAULT_SERVICE_NETWORK";
+const OVERRIDE: &str = "ENABLE_SERVICE_NETWORK_OVERRIDE";
 
 #[derive(Debug, PartialEq)]
 pub struct Controller {
     pub identity: Identity,
+    /// Then `identity` has the name that EKS gives, which the controller may not use.
+    pub is_cluster_name_unread: bool,
     pub release: Release,
     /// The network that every service joins, whatever its Gateways are called.
     pub network_override: Option<String>,
@@ -49,41 +63,54 @@ impl Identity {
 
 impl Controller {
     /// What the Deployment leaves empty, the controller takes from its node, which gives what EKS says.
-    pub fn read(deployments: &[Deployment], eks: &Facts, cluster_name: Option<&str>) -> Result<Self> {
-        let installed: Vec<&Deployment> = deployments.iter().filter(|it| is_controller(it)).collect();
+    pub fn read(deployments: &[ControllerDeployment], eks: &Facts, cluster_name: Option<&str>) -> Result<Self> {
         let remedy = "set UNDRIFT_CONTROLLER_NAMESPACE to the namespace of the one that counts";
-        settings_in_force(&installed, remedy, |deployment, stopped| {
-            let container = deployment.and_then(|deployment| deployment.container(&[CONTAINER]));
-            let setting = |name, default: &str| Ok(variable(container, name)?.unwrap_or(default).to_owned());
-            let identity = Identity {
-                account: setting("AWS_ACCOUNT_ID", &eks.account)?,
-                cluster: cluster_name.map_or_else(|| setting("CLUSTER_NAME", &eks.name), |name| Ok(name.to_owned()))?,
-                vpc: setting("CLUSTER_VPC_ID", &eks.vpc)?,
-            };
-            let network_override = match setting("ENABLE_SERVICE_NETWORK_OVERRIDE", "")?.eq_ignore_ascii_case("true") {
-                true => variable(container, "DEFAULT_SERVICE_NETWORK")?.map(str::to_owned),
-                false => None,
-            };
-            let release = Release::of_image(container.map_or("", |it| &it.image), releases::is_tested);
-            Ok(Self { identity, release, network_override, stopped })
-        })
+        let InForce { settings: (identity, is_cluster_name_unread, network_override), release, stopped } =
+            settings_in_force(&Vec::from_iter(deployments), remedy, |deployment, release| {
+                let mut variables = Variables { deployment, release };
+                let (cluster, is_cluster_name_unread) = match cluster_name {
+                    Some(name) => (name.to_owned(), false),
+                    None => (variables.get_or(CLUSTER_NAME, &eks.name)?, variables.peek(CLUSTER_NAME).is_none()),
+                };
+                let identity = Identity {
+                    account: variables.get_or("AWS_ACCOUNT_ID", &eks.account)?,
+                    cluster,
+                    vpc: variables.get_or("CLUSTER_VPC_ID", &eks.vpc)?,
+                };
+                Ok((identity, is_cluster_name_unread, variables.network_override()?))
+            })?;
+        Ok(Self { identity, is_cluster_name_unread, release, network_override, stopped })
     }
 }
 
-pub fn is_controller(deployment: &Deployment) -> bool {
-    deployment.spec.template.metadata.labels.get("control-plane").is_some_and(|label| label == "gateway-api-controller")
+struct Variables<'a> {
+    deployment: Option<&'a ControllerDeployment>,
+    release: &'a mut Release,
 }
 
-fn variable<'c>(container: Option<&'c Container>, name: &str) -> Result<Option<&'c str>> {
-    let Some(container) = container else { return Ok(None) };
-    let variable = container.env.iter().rfind(|variable| variable.name == name);
-    if variable.map_or(!container.env_from.is_empty(), |variable| variable.value_from.is_some()) {
-        return Err(Failure::new(format!(
-            "the controller may take {name} from a ConfigMap or a Secret, which undrift does not read; \
-             give it a literal value in the controller's Deployment, even an empty one"
-        )));
+impl Variables<'_> {
+    /// Empty if it is not set, and `None` if it cannot be read.
+    fn peek(&self, name: &str) -> Option<&str> {
+        self.deployment.map_or(Some(""), |it| it.environment.get(name).ok().map(Option::unwrap_or_default))
     }
-    Ok(variable.and_then(|variable| variable.value.as_deref()).filter(|value| !value.is_empty()))
+
+    /// The default also stands in for a value that cannot be read, which makes the release untested.
+    fn get_or(&mut self, name: &str, default: &str) -> Result<String> {
+        if let Some(Err(why)) = self.deployment.map(|it| it.environment.get(name)) {
+            why.note_in(self.release, name)?;
+        }
+        Ok(self.peek(name).filter(|value| !value.is_empty()).unwrap_or(default).to_owned())
+    }
+
+    /// It takes both settings, so one that is off makes the other irrelevant.
+    fn network_override(&mut self) -> Result<Option<String>> {
+        let is_on = |switch: &str| switch.eq_ignore_ascii_case("true");
+        if self.peek(OVERRIDE).is_some_and(|switch| !is_on(switch)) || self.peek(DEFAULT_NETWORK) == Some("") {
+            return Ok(None);
+        }
+        let (switch, network) = (self.get_or(OVERRIDE, "")?, self.get_or(DEFAULT_NETWORK, "")?);
+        Ok((is_on(&switch) && !network.is_empty()).then_some(network))
+    }
 }
 
 #[cfg(test)]
@@ -92,47 +119,98 @@ mod tests {
 
     use super::*;
 
-    fn deployment(replicas: i32, env: Value) -> Deployment {
-        let template = json!({
-            "metadata": {"labels": {"control-plane": "gateway-api-controller"}},
-            "spec": {"containers": [{"name": "proxy"}, {"name": "manager", "env": env}]},
-        });
-        serde_json::from_value(json!({"spec": {"replicas": replicas, "template": template}})).unwrap()
+    const IMAGE: &str = "registry.invalid/aws-gateway-controller:v2.1.3";
+
+    fn deployment(replicas: i32, env: Value) -> Value {
+        let containers = json!([{"name": "proxy"}, {"name": "manager", "image": IMAGE, "env": env}]);
+        json!({"kind": "Deployment", "spec": {"replicas": replicas, "template": {"spec": {"containers": containers}}}})
     }
 
-    fn read(deployments: &[Deployment], cluster_name: Option<&str>) -> Result<Controller> {
+    fn read(documents: &[Value], cluster_name: Option<&str>) -> Result<Controller> {
         let eks = Facts { name: "eks".to_owned(), account: "1".to_owned(), vpc: "vpc-1".to_owned() };
-        Controller::read(deployments, &eks, cluster_name)
+        Controller::read(&PROFILE.among(documents).unwrap(), &eks, cluster_name)
     }
 
-    #[test]
-    fn the_parameter_beats_the_deployment_which_beats_eks() {
-        let named = |name: &str| [deployment(2, json!([{"name": "CLUSTER_NAME", "value": name}]))];
-        let managed_by =
-            |deployments: &[Deployment], parameter| read(deployments, parameter).unwrap().identity.managed_by();
-        assert_eq!(managed_by(&named(""), None), "1/eks/vpc-1");
-        assert_eq!(managed_by(&named("blue"), None), "1/blue/vpc-1");
-        assert_eq!(managed_by(&named("blue"), Some("green")), "1/green/vpc-1");
-    }
-
-    #[test]
-    fn override_mode_needs_both_of_its_settings() {
-        for (network, flag, expected) in [("mesh", "TRUE", Some("mesh")), ("mesh", "1", None), ("", "true", None)] {
-            let env = json!([
-                {"name": "DEFAULT_SERVICE_NETWORK", "value": network},
-                {"name": "ENABLE_SERVICE_NETWORK_OVERRIDE", "value": flag},
-            ]);
-            assert_eq!(read(&[deployment(1, env)], None).unwrap().network_override.as_deref(), expected);
+    /// `secret` stands for a value from a Secret.
+    fn variable(name: &str, value: &str) -> Value {
+        match value {
+            "secret" => json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "settings"}}}),
+            _ => json!({"name": name, "value": value}),
         }
     }
 
     #[test]
-    fn settings_that_cannot_be_known_are_not_guessed() {
-        let indirect = deployment(1, json!([{"name": "CLUSTER_VPC_ID", "valueFrom": {"configMapKeyRef": {}}}]));
-        assert!(read(&[indirect], None).unwrap_err().message.contains("CLUSTER_VPC_ID"));
+    fn the_parameter_beats_the_deployment_which_beats_eks() {
+        for (value, parameter, expected, is_unread) in [
+            ("", None, "1/eks/vpc-1", false),
+            ("blue", None, "1/blue/vpc-1", false),
+            ("blue", Some("green"), "1/green/vpc-1", false),
+            ("secret", Some("green"), "1/green/vpc-1", false),
+            ("secret", None, "1/eks/vpc-1", true),
+        ] {
+            let controller = read(&[deployment(2, json!([variable(CLUSTER_NAME, value)]))], parameter).unwrap();
+            assert_eq!((&*controller.identity.managed_by(), controller.is_cluster_name_unread), (expected, is_unread));
+            assert_eq!(controller.release.why_untested.is_some_and(|why| why.contains(CLUSTER_NAME)), is_unread);
+        }
+    }
 
-        let other = |replicas| deployment(replicas, json!([{"name": "CLUSTER_NAME", "value": "other"}]));
+    #[test]
+    fn override_mode_needs_both_of_its_settings() {
+        for (network, switch, expected, is_tested) in [
+            ("mesh", "TRUE", Some("mesh"), true),
+            ("mesh", "1", None, true),
+            ("", "true", None, true),
+            ("secret", "", None, true),
+            ("", "secret", None, true),
+            ("secret", "true", None, false),
+            ("mesh", "secret", None, false),
+        ] {
+            let env = json!([variable(DEFAULT_NETWORK, network), variable(OVERRIDE, switch)]);
+            let Controller { network_override, release, .. } = read(&[deployment(1, env)], None).unwrap();
+            assert_eq!((network_override.as_deref(), release.why_untested.is_none()), (expected, is_tested));
+        }
+    }
+
+    #[test]
+    fn deployments_that_run_have_to_agree() {
+        let other = |replicas| deployment(replicas, json!([variable(CLUSTER_NAME, "other")]));
         assert!(read(&[deployment(1, json!([])), other(1)], None).unwrap_err().message.contains("several"));
         assert_eq!(read(&[deployment(1, json!([])), other(0)], None).unwrap().identity.cluster, "eks");
+    }
+
+    #[test]
+    fn the_container_is_found_by_its_image_or_else_by_label_and_name() {
+        let flattened = "mirror.invalid:5000/ecr-aws-gateway-controller:v2.1.3";
+        // Whether it is found, and whether it is tested.
+        let cases: [(&str, &[(&str, &str)], _); 7] = [
+            ("", &[("manager", "proxy:v0.8.0"), ("main", flattened)], (true, true)),
+            ("", &[("manager", "aws-gateway-controller/exporter:v2.1.3")], (false, false)),
+            ("controller", &[("manager", "other-controller:v2.1.3")], (false, false)),
+            ("gateway-api-controller", &[("proxy", "proxy:v0.8.0"), ("manager", "renamed:v2.1.3")], (true, true)),
+            ("gateway-api-controller", &[("main", "renamed:v2.1.3")], (true, true)),
+            ("gateway-api-controller", &[("proxy", "proxy:v2.1.3"), ("main", "renamed:v9.0.0")], (true, false)),
+            ("gateway-api-controller", &[], (false, false)),
+        ];
+        for (label, containers, expected) in cases {
+            let listed = Vec::from_iter(containers.iter().map(|(name, image)| json!({"name": name, "image": image})));
+            let template = json!({"metadata": {"labels": {"control-plane": label}}, "spec": {"containers": listed}});
+            let found = read(&[json!({"kind": "Deployment", "spec": {"template": template}})], None).unwrap();
+            assert_eq!((found.stopped.is_none(), found.release.why_untested.is_none()), expected, "{containers:?}");
+        }
+    }
+
+    #[test]
+    fn a_release_is_untested_while_older_pods_may_run() {
+        for (status, is_tested) in [
+            (json!({}), true),
+            (json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 2}), true),
+            (json!({"observedGeneration": 1, "replicas": 2, "updatedReplicas": 2}), false),
+            (json!({"observedGeneration": 2, "replicas": 3, "updatedReplicas": 2}), false),
+            (json!({"observedGeneration": 2, "replicas": 2}), false),
+        ] {
+            let mut rolling = deployment(2, json!([]));
+            (rolling["metadata"], rolling["status"]) = (json!({"generation": 2}), status.clone());
+            assert_eq!(read(&[rolling], None).unwrap().release.why_untested.is_none(), is_tested, "{status}");
+        }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Lattice,
     adopt::{self, Sources},
-    controller::{CONTAINER, Controller, is_controller},
+    controller::{Controller, PROFILE},
     desired::{self, Certificate, Desired, Policies, VpcAssociation},
     diff::group_path,
     live::Live,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     adoption::Adoption,
-    cluster::Kind,
+    cluster::{Kind, Search},
     drift::{Difference, json},
     engine::{Declared, Inspect, Install, Marking, Outline, Show, Sight},
     failure::{Failure, Result},
@@ -88,8 +88,7 @@ impl Show for Lattice {
 }
 
 impl Inspect for Lattice {
-    const CONTROLLER: &str = "Gateway API Controller";
-    const CONTROLLER_VERSION: &str = "v2.1.3";
+    const CONTROLLER: &str = PROFILE.name;
 
     async fn adopt(&self, owner: &Owner, sight: &Sight<Self>, findings: &[Finding]) -> Result<Adoption> {
         let (cluster, Owner { kind, namespace, name }) = (&self.cluster, owner);
@@ -129,9 +128,10 @@ impl Inspect for Lattice {
     }
 
     async fn installs(&self) -> Result<Vec<Install>> {
-        let (objects, _) = self.read_ahead(&Owner::new(OwnerKind::Cluster, "", "")).await?;
-        let running = objects.deployments.iter().filter(|it| is_controller(it) && it.is_running());
-        Ok(running.map(|deployment| Install::of(deployment, &[CONTAINER])).collect())
+        let deployments = self.cluster.controllers(&PROFILE, &self.controller_namespace, Search::Full).await?;
+        let Controller { release, .. } =
+            Controller::read(&deployments, &self.cluster.facts().await?, self.controller_cluster_name.as_deref())?;
+        Ok(deployments.iter().filter(|it| it.is_running()).map(|it| Install::of(it, release.clone())).collect())
     }
 }
 

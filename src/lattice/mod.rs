@@ -4,6 +4,7 @@ mod adopt;
 mod api;
 mod auth_policy;
 mod certificate;
+mod cluster_name;
 mod condition;
 mod controller;
 mod describe;
@@ -32,6 +33,7 @@ use jiff::Timestamp;
 
 use self::{
     api::Api,
+    cluster_name::InferredClusterName,
     controller::Controller,
     desired::Desired,
     directory::Directory,
@@ -57,6 +59,7 @@ pub struct Lattice {
     api: Api,
     cluster: Cluster,
     controller_cluster_name: Option<String>,
+    inferred_cluster_name: InferredClusterName,
     /// Empty for all namespaces.
     controller_namespace: String,
     settling_time: Duration,
@@ -69,6 +72,7 @@ impl Lattice {
             api: Api::new(config),
             cluster,
             controller_cluster_name: settings.controller_cluster_name.clone(),
+            inferred_cluster_name: InferredClusterName::default(),
             controller_namespace: settings.controller_namespace.clone().unwrap_or_default(),
             settling_time: settings.settling_time,
             clear_standalone: settings.clear_standalone,
@@ -76,9 +80,8 @@ impl Lattice {
     }
 
     async fn read(&self, gathering: impl Future<Output = Result<Objects>>) -> Result<(Objects, Controller)> {
-        let facts = self.cluster.facts().await?;
         let objects = Box::pin(gathering).await?;
-        let controller = Controller::read(&objects.deployments, &facts, self.controller_cluster_name.as_deref())?;
+        let controller = self.controller(&objects).await?;
         Ok((objects, controller))
     }
 }

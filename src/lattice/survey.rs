@@ -84,9 +84,7 @@ impl Lattice {
             .filter(|listed| !listed.is_deleting && !names.contains(&listed.head.name));
         let orphaned = surveyor.examine(services.map(|listed| &listed.head).collect()).await;
         let groups = surveyor.or_unread(groups).iter().filter(|listed| {
-            let name = &listed.head.name;
-            let is_wanted =
-                name.get(..name.len().saturating_sub(SUFFIX_LENGTH)).is_some_and(|prefix| prefixes.contains(prefix));
+            let is_wanted = name_prefix_of(&listed.head.name).is_some_and(|prefix| prefixes.contains(prefix));
             !listed.is_deleting
                 && listed.config.as_ref().is_some_and(|config| config.vpc == surveyor.identity.vpc)
                 && (listed.service_arns.is_empty()
@@ -147,6 +145,11 @@ impl Surveyor<'_> {
             head.id.starts_with(ids::GROUP) && tag(tags, key::CLUSTER_NAME) == self.identity.cluster;
         is_group_of_cluster || tag(tags, key::MANAGED_BY) == self.identity.managed_by()
     }
+}
+
+/// A target group's name without its random part.
+pub(super) fn name_prefix_of(name: &str) -> Option<&str> {
+    name.get(..name.len().saturating_sub(SUFFIX_LENGTH))
 }
 
 fn path_of(head: &Tagged) -> Path {

@@ -1,6 +1,7 @@
 //! The report that an invocation returns and logs, and the other forms that its findings take.
 
 pub mod commands;
+mod controller;
 mod finding;
 pub mod history;
 mod letter;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub use controller::ControllerRelease;
 pub use finding::{Blame, Finding, Outcome, Replacement, Told, merge, supersede};
 pub use letter::{Channel, Letter};
 use metrics::Measure;
@@ -42,6 +44,9 @@ pub struct Report {
     /// What a repair would do. Only the command line gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     plans: Option<Vec<Plan>>,
+    /// Those that are running. Only `undrift audit` gives them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controllers: Option<Vec<ControllerRelease>>,
     /// The answer to a person's command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -72,6 +77,7 @@ impl Default for Report {
             findings: Vec::new(),
             omitted_findings: None,
             plans: None,
+            controllers: None,
             message: None,
             holds: None,
             measures: Vec::new(),

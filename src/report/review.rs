@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
-    Finding, Outcome, Plan, Report,
+    ControllerRelease, Finding, Outcome, Plan, Report,
     text::{bare, counted, plain},
 };
 use crate::{
@@ -65,6 +65,20 @@ pub fn markdown(previews: &Previews) -> String {
         text += &format!("\n### `{heading}`\n\n```diff\n{}```\n", account.plain_text());
     }
     text
+}
+
+/// A line for each, and then an empty one.
+pub fn controllers_text(controllers: &[ControllerRelease]) -> String {
+    let line = |controller: &ControllerRelease| {
+        let style = if controller.tested { FAINT } else { YELLOW };
+        format!("{style}{}.{style:#}\n", plain(&controller.to_string()))
+    };
+    String::from_iter(controllers.iter().map(line)) + if controllers.is_empty() { "" } else { "\n" }
+}
+
+pub fn controllers_markdown(controllers: &[ControllerRelease]) -> String {
+    let lines = String::from_iter(controllers.iter().map(|it| format!("{}.\n", plain(&it.to_string()))));
+    if lines.is_empty() { lines } else { format!("\n### Controllers\n\n```text\n{lines}```\n") }
 }
 
 /// A test case for each owner.

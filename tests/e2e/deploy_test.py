@@ -22,6 +22,7 @@ from samcli.yamlhelper import parse_yaml_file
 ROLE = "arn:aws:iam::111122223333:role/"
 HOME, FORWARDER = ("us-east-1", "undrift-prod-1"), ("us-west-2", "undrift-prod-1-forwarder-us-east-1")
 GATEWAY_NAMESPACE = "aws-application-networking-system"
+ALWAYS = ["undrift", "undrift-controller"]
 run = main.run
 
 
@@ -130,19 +131,19 @@ class Deploy(unittest.TestCase):
         self.assertEqual((stacks[HOME]["Mode"], stacks[HOME]["ControllerRoleArns"]), ("audit", roles))
         forwarding = {"BusArn": "<AcceleratorBusArn>", "TrustedRoleArns": f"<RoleArn>,{roles}"}
         self.assertEqual(stacks[FORWARDER], forwarding | {"NotificationEmail": "a+b@example.com"})
-        self.assertEqual(installed(), ["undrift"])
+        self.assertEqual(installed(), ALWAYS)
 
         # An upgrade keeps what it is not told to change.
         for mode in ["enforce", ""]:
             self.account.make("deploy", MODE=mode)
             self.assertEqual((stacks[HOME]["Mode"], stacks[HOME]["NotificationEmail"]), ("enforce", "a+b@example.com"))
-            self.assertEqual(installed(), ["undrift", "undrift-enforce"])
+            self.assertEqual(installed(), [*ALWAYS, "undrift-enforce"])
         self.account.make("deploy", MODE="audit", PARAMETERS="NotificationEmail=")
-        self.assertEqual((stacks[HOME]["NotificationEmail"], installed()), ("", ["undrift"]))
+        self.assertEqual((stacks[HOME]["NotificationEmail"], installed()), ("", ALWAYS))
 
         for switch, roles_of_it in [("true", ["undrift-karpenter"]), ("false", [])]:
             self.account.make("deploy", PARAMETERS=f"AuditKarpenter={switch}")
-            self.assertEqual(installed(), ["undrift", *roles_of_it])
+            self.assertEqual(installed(), [*ALWAYS, *roles_of_it])
 
         self.account.make("deploy", MODE="enforce", PARAMETERS="AuditKarpenter=true")
         kubectl("-n", "undrift", "create", "configmap", "policy")

@@ -46,7 +46,12 @@ async fn estate(mode: Mode) -> (World, Client) {
         "/api/v1/namespaces/undrift/secrets/policy",
         "/api/v1/namespaces/undrift/configmaps/other",
         "/api/v1/namespaces/shop/configmaps/policy",
+        "/api/v1/namespaces/kube-system/configmaps/aws-auth",
+        "/api/v1/namespaces/aws-application-networking-system/configmaps",
+        "/api/v1/namespaces/aws-application-networking-system/secrets/webhook-cert",
     ];
+    let settings = "/api/v1/namespaces/aws-application-networking-system/configmaps/settings";
+    assert!(refusal(&client, Method::GET, settings, Value::Null).await.contains("not found"));
     for path in reads {
         assert!(refusal(&client, Method::GET, path, Value::Null).await.contains("forbidden"), "{path}");
     }

@@ -67,6 +67,8 @@ async fn a_warm_function_follows_an_upgrade_of_the_crds_and_then_asks_nothing_tw
     let world = World::orders().await.without_brakes().await;
     let discovery_in_a_repair = async || {
         let before = world.cluster.requests().len();
+        // The event of the last repair would start a second, cold process.
+        world.events.take();
         world.break_rule(1);
         world.deliver().await.only(ORDERS, "repaired");
         let requests = world.cluster.requests().split_off(before).into_iter();

@@ -8,6 +8,7 @@ mod api_versions;
 mod associations;
 mod brakes;
 mod cli;
+mod controllers;
 mod crashes;
 mod every_drift;
 mod evidence;

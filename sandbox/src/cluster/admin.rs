@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::api::{JSON_PATCH, MERGE_PATCH, Reply, Request, Status, User, found};
 use super::kinds::{KINDS, Kind, group_version};
 use super::{Cluster, kind_named, shape};
-use crate::manifests::LOAD_BALANCER_CONTROLLER;
 
 const CONCURRENT_WRITES: usize = 16;
 const UPDATE_ATTEMPTS: usize = 5;
@@ -253,10 +252,11 @@ fn shift_observed_generations(value: &mut Value, by: i64) {
 fn is_servers_own(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let namespace = metadata[if object["kind"] == "Namespace" { "name" } else { "namespace" }].as_str();
-    // The Load Balancer Controller is installed beside them, and its flags bear on desired state.
-    let is_controller =
-        object["kind"] == "Deployment" && metadata["labels"]["app.kubernetes.io/name"] == LOAD_BALANCER_CONTROLLER;
-    (namespace.is_some_and(|namespace| namespace.starts_with("kube-")) && !is_controller)
+    // A controller may be installed beside them, and its settings bear on desired state.
+    let is_named_by_server =
+        metadata["name"].as_str().is_some_and(|it| it.starts_with("kube-") || it.contains("apiserver"));
+    let may_hold_settings = object["kind"] == "Deployment" || (object["kind"] == "ConfigMap" && !is_named_by_server);
+    (namespace.is_some_and(|namespace| namespace.starts_with("kube-")) && !may_hold_settings)
         || (namespace == Some("default") && metadata["name"] == "kubernetes")
 }
 

@@ -1,15 +1,17 @@
 //! The RBAC that undrift ships, so that the sandbox grants exactly what a user's cluster would.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::api::{Status, Target};
-use crate::{Mode, manifests};
+use crate::Mode;
+use crate::manifests::{self, CONTROLLER_NAMESPACE};
 
 /// The group that the EKS access entry gives undrift's role.
 pub const GROUP: &str = "undrift";
 
 const READ: &str = include_str!("../../../infra/rbac.yaml");
 const ENFORCE: &str = include_str!("../../../infra/rbac-enforce.yaml");
+const CONTROLLER: &str = include_str!("../../../infra/rbac-controller.yaml");
 const KARPENTER: &str = include_str!("../../../infra/rbac-karpenter.yaml");
 
 /// The settings that decide which files are applied.
@@ -21,7 +23,13 @@ pub struct Rights {
 
 impl Rights {
     pub fn granted(self) -> anyhow::Result<Vec<Value>> {
-        self.objects(true)
+        // As `make deploy` applies it, in the Gateway API Controller's namespace.
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": CONTROLLER_NAMESPACE}});
+        let mut for_settings = manifests::parse(CONTROLLER)?;
+        for object in &mut for_settings {
+            object["metadata"]["namespace"] = CONTROLLER_NAMESPACE.into();
+        }
+        Ok([self.objects(true)?, vec![namespace], for_settings].concat())
     }
 
     pub fn withheld(self) -> anyhow::Result<Vec<Value>> {

@@ -75,16 +75,18 @@ fn service(namespace: &str, name: &str) -> Value {
     })
 }
 
+pub const CONTROLLER_NAMESPACE: &str = "aws-application-networking-system";
+
 /// What a default install of the controller leaves in a cluster: it states no cluster name, VPC or account.
 pub fn controller_deployment() -> Value {
     let labels = json!({"control-plane": "gateway-api-controller"});
     // It is only there to be read. In an attached cluster that has nodes, it must not start anything.
-    let manager = json!({"name": "manager", "image": "sandbox.invalid/controller:v2.1.3", "imagePullPolicy": "Never"});
+    let manager = json!({"name": "manager", "image": "sandbox.invalid/aws-gateway-controller:v2.1.3", "imagePullPolicy": "Never"});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {
-            "namespace": "aws-application-networking-system",
+            "namespace": CONTROLLER_NAMESPACE,
             "name": "gateway-api-controller",
             "labels": labels,
         },

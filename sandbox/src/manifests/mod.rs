@@ -12,7 +12,7 @@ pub use self::complete::{LATTICE_CONTROLLER, complete};
 pub use self::generate::generate;
 
 pub(crate) use self::complete::complete_beside;
-pub(crate) use self::generate::{LOAD_BALANCER_CONTROLLER, controller_deployment, load_balancer_controller_deployment};
+pub(crate) use self::generate::{CONTROLLER_NAMESPACE, controller_deployment, load_balancer_controller_deployment};
 
 use crate::cluster::kinds::Kind;
 use crate::cluster::shape;

@@ -7,6 +7,7 @@ use crate::{
     accelerator::{
         model::{Endpoint, TCP, UDP},
         objects::{Backend, EndpointSpec, Frontend, ProtocolPort, Reference},
+        releases::honours_reference_grants,
     },
     engine::Refusal,
 };
@@ -64,7 +65,7 @@ impl<'a> Resolver<'a> {
             senders.any(|from| from == ("aga.k8s.aws", "GlobalAccelerator", own_namespace))
                 && targets.any(|to| to.group == group && to.kind == reference.kind)
         });
-        if reference.namespace != *own_namespace && !(is_granted && controller.crosses_namespaces) {
+        if reference.namespace != *own_namespace && !(is_granted && honours_reference_grants(&controller.release)) {
             return Err("is in another namespace, and no ReferenceGrant that the controller honours allows it");
         }
         surroundings.backends.get(reference).ok_or("does not exist")

@@ -1,4 +1,4 @@
-//! What the AWS Load Balancer Controller v3.5.0 would build from a GlobalAccelerator, quirks included. Pure.
+//! What the AWS Load Balancer Controller would build from a GlobalAccelerator, quirks included. Pure.
 
 mod endpoints;
 mod listeners;
@@ -33,6 +33,8 @@ pub struct Desired {
     pub tracking_tags: Tags,
     pub other_tags: Tags,
     pub external_tags: BTreeSet<String>,
+    #[serde(skip)]
+    pub any_tag_may_be_external: bool,
     pub listeners: Vec<Listener>,
     /// From the status, which is all that ties the object to an accelerator.
     #[serde(skip)]
@@ -179,6 +181,7 @@ pub fn build(context: &Context) -> Result<Desired, Refusal> {
         other_tags: other_tags.map(|(key, value)| (key.clone(), value.clone())).collect(),
         tracking_tags,
         external_tags: controller.external_tags.clone(),
+        any_tag_may_be_external: controller.any_tag_may_be_external,
         listeners: listeners::build(&Resolver(context))?,
         addresses: Addresses::default(),
         uid: metadata.uid.clone(),

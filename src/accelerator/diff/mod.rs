@@ -211,6 +211,7 @@ impl Diff<'_> {
             let (desired, found) = (tracking_tags.get(key).or(other_tags.get(key)), live.tags.get(key));
             let step = match desired {
                 _ if desired == found => continue,
+                None if self.desired.any_tag_may_be_external => continue,
                 Some(value) => Step::Tag { arn: arn.clone(), tags: Tags::from([(key.clone(), value.clone())]) },
                 None => Step::Untag { arn: arn.clone(), keys: vec![key.clone()] },
             };

@@ -11,7 +11,7 @@ use crate::{
     failure::{FailureKind, Tolerate},
     owner::OwnerKind,
     policy::BadPolicy,
-    report::text::counted,
+    report::{ControllerRelease, text::counted},
 };
 
 const SERVICE_ACCOUNT: Kind = Kind::built_in("v1", "serviceaccounts");
@@ -56,7 +56,7 @@ impl Patient<'_> {
     }
 
     pub(super) async fn controller<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
-        let (name, tested) = (D::CONTROLLER, D::CONTROLLER_VERSION);
+        let name = D::CONTROLLER;
         let installs = engine.domain.installs().await?;
         if installs.is_empty() {
             return match engine.domain.survey(&Default::default()).await?.owners.is_empty() {
@@ -83,13 +83,13 @@ impl Patient<'_> {
                     .is_empty()
                     .then(|| format!("{place} has no IRSA or Pod Identity role to compare with ControllerRoleArns")),
             );
-            let version = install.image.split('@').next().and_then(|image| image.rsplit('/').next()?.split_once(':'));
-            let version = version.map_or("an unknown release", |(_, tag)| tag);
-            doubts.extend((version != tested).then(|| format!("{place} runs {version}, and undrift follows {tested}")));
         }
-        Ok(match doubts.is_empty() {
-            true => Verdict::Sound(format!("{name} {tested}, whose role is trusted")),
-            false => Verdict::Doubtful(doubts.join("; ")),
+        let mut releases = Vec::from_iter(installs.into_iter().map(|it| ControllerRelease::new(name, it.release)));
+        releases.dedup();
+        let told = Vec::from_iter(releases.iter().map(ToString::to_string)).join("; ");
+        Ok(match doubts.is_empty() && releases.iter().all(|release| release.tested) {
+            true => Verdict::Sound(format!("{told}, and its role is trusted")),
+            false => Verdict::Doubtful([vec![told], doubts].concat().join("; ")),
         })
     }
 

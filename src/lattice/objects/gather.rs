@@ -8,14 +8,11 @@ use serde_json::Value;
 
 use super::{Objects, kinds, types::*};
 use crate::{
-    cluster::{Cluster, Deployment, Kind, MissingKinds, of_kind},
+    cluster::{Cluster, ControllerDeployment, Kind, MissingKinds, Search, of_kind},
     failure::Result,
-    lattice::controller::{self, is_controller},
+    lattice::controller::PROFILE,
     owner::{Owner, OwnerKind},
 };
-
-/// The two published ways to install the controller label its Deployment differently.
-const CONTROLLER_LABELS: &str = "control-plane in (gateway-api-controller,controller)";
 
 type Names<'a> = BTreeSet<(&'a str, &'a str)>;
 
@@ -30,7 +27,7 @@ impl Objects {
         objects.exports.add(all(cluster, &Kind::EXPORT).await?);
         objects.gather_networks(cluster).await?;
         let (deployments, namespaces, services, slices, imports, group_policies, dns_endpoints) = try_join!(
-            controllers(cluster, controller_namespace),
+            cluster.controllers(&PROFILE, controller_namespace, Search::Full),
             all(cluster, &kinds::NAMESPACE),
             all(cluster, &Kind::SERVICE),
             all(cluster, &kinds::SLICE),
@@ -61,20 +58,21 @@ impl Objects {
                 }
             }
         };
-        (objects.deployments, ()) = try_join!(controllers(cluster, controller_namespace), gathering)?;
+        let controllers = cluster.controllers(&PROFILE, controller_namespace, Search::Quick);
+        (objects.deployments, ()) = try_join!(controllers, gathering)?;
         objects.unless_incomplete(missing)
     }
 
     fn unless_incomplete(self, missing: &MissingKinds) -> Result<Self> {
-        if self.deployments.iter().any(|it| is_controller(it) && it.is_running()) {
-            missing.check(&kinds::REQUIRED, controller::NAME)?;
+        if self.deployments.iter().any(ControllerDeployment::is_running) {
+            missing.check(&kinds::REQUIRED, PROFILE.name)?;
         }
         Ok(self)
     }
 
     /// Objects as they would be read from a cluster that holds exactly `documents`.
     pub fn from_documents(documents: &[Value]) -> serde_json::Result<Self> {
-        let mut objects = Self { deployments: of_kind(documents, "Deployment")?, ..Self::default() };
+        let mut objects = Self { deployments: PROFILE.among(documents)?, ..Self::default() };
         for kind in OwnerKind::ROUTES {
             objects.add_routes(kind, of_kind(documents, kind.name())?);
         }
@@ -181,10 +179,6 @@ impl Objects {
 /// A backendRef may hold any text. What no Service can be called has no slices.
 fn is_label_value(name: &str) -> bool {
     name.len() <= 63 && crate::cluster::is_name(name) && name.ends_with(|last: char| last.is_ascii_alphanumeric())
-}
-
-async fn controllers(cluster: &Cluster, namespace: &str) -> Result<Vec<Deployment>> {
-    cluster.list(&Kind::DEPLOYMENT, namespace, Some(CONTROLLER_LABELS)).await
 }
 
 async fn all<T: DeserializeOwned>(cluster: &Cluster, kind: &Kind) -> Result<Vec<T>> {

@@ -7,7 +7,7 @@ pub mod types;
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::{Condition, Deployment, Table},
+    cluster::{Condition, ControllerDeployment, Table},
     owner::{Owner, OwnerKind},
 };
 use types::*;
@@ -15,7 +15,7 @@ use types::*;
 /// Either the whole cluster, or all that one owner leans on. What is not here does not exist.
 #[derive(Default)]
 pub struct Objects {
-    pub deployments: Vec<Deployment>,
+    pub deployments: Vec<ControllerDeployment>,
     pub namespaces: Table<Bare>,
     pub classes: Table<GatewayClass>,
     pub gateways: Table<Gateway>,

@@ -15,7 +15,7 @@ use undrift_sandbox::{
     aws::{CLUSTER, REGION, VPC},
 };
 
-use super::isolation;
+use super::{installed, isolation};
 use crate::{
     process::{Process, confined},
     worlds::{items, owner_name, text},
@@ -52,7 +52,7 @@ pub fn flags(sandbox: &Sandbox) -> Vec<String> {
     let fixed = [
         "--feature-gates=GlobalAcceleratorController=true",
         // These would take over the Services and Gateways, whose statuses the sandbox writes.
-        "--feature-gates=EnableServiceController=false,ALBGatewayAPI=false,NLBGatewayAPI=false,GatewayListenerSet=false",
+        "--feature-gates=EnableServiceController=false,ALBGatewayAPI=false,NLBGatewayAPI=false",
         "--kubeconfig=kubeconfig",
         "--webhook-cert-dir=.",
         "--enable-leader-election=false",
@@ -61,7 +61,9 @@ pub fn flags(sandbox: &Sandbox) -> Vec<String> {
         // It takes an exceeded quota for throttling, and would back off for minutes.
         "--aws-max-retries=1",
     ];
-    chosen.into_iter().chain(fixed.map(str::to_owned)).collect()
+    // An earlier release does not start with a gate that it does not know.
+    let newer = (installed::version() >= [3, 2, 2]).then_some("--feature-gates=GatewayListenerSet=false");
+    chosen.into_iter().chain(fixed.into_iter().chain(newer).map(str::to_owned)).collect()
 }
 
 /// A folder with the files that the flags name. Nothing calls the webhook, but it does not start without a key.

@@ -3,8 +3,10 @@
 mod baseline;
 mod census;
 mod controller;
+mod installed;
 mod isolation;
 mod own_worlds;
 mod published;
+mod releases;
 mod repairs;
 mod rig;

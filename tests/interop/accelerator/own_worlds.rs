@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use undrift_sandbox::aws::{ACCOUNT, LoadBalancer, REGION};
 
-use super::{census, rig::Rig};
+use super::{census, installed, rig::Rig};
 use crate::{
     support::{accelerator_changes::edit, objects},
-    worlds::{self, Snapshot},
+    worlds::{self, Snapshot, Verdict},
 };
 
 const TAGGED: &str = "apps/tagged";
@@ -25,8 +25,13 @@ async fn build(world: &str, rig: &mut Rig) {
 async fn agree_on(world: &str, rig: &mut Rig) {
     let census = census::take(rig).await;
     println!("{world}: {census}");
-    assert_eq!(census.verdicts(), worlds::expected_verdicts(&objects(&worlds::manifest(world))));
-    if std::env::var("UPDATE_SNAPSHOTS").is_ok_and(|flag| flag == "1") {
+    let mut expected = worlds::expected_verdicts(&objects(&worlds::manifest(world)));
+    if world == "accelerators" && !installed::honours_reference_grants() {
+        // Its ports are discovered from a Service in another namespace.
+        expected.insert("globalaccelerator/apps/from-elsewhere".to_owned(), Verdict::Rejected);
+    }
+    assert_eq!(census.verdicts(), expected);
+    if installed::version() == installed::NEWEST && std::env::var("UPDATE_SNAPSHOTS").is_ok_and(|flag| flag == "1") {
         Snapshot::new(rig.cluster.objects().await.unwrap(), rig.aws.snapshot()).write(world);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::rig::Rig;
+use super::{installed, rig::Rig};
 use crate::support::{
     accelerator_changes::{ACCELERATORS, GROUPS, LISTENERS, WEB},
     fixture,
@@ -128,7 +128,8 @@ async fn what_the_controller_changes_for_a_new_spec_is_not_undone() {
         ("ReferenceGrant", "names", "edge", json!({"to": [{"group": "", "kind": "Service", "name": "other"}]})),
         ("GlobalAccelerator", "edge", "web", json!({"listeners": null})),
     ];
-    for (kind, namespace, name, spec) in edits {
+    let has_an_effect = |kind: &str| kind != "ReferenceGrant" || installed::honours_reference_grants();
+    for (kind, namespace, name, spec) in edits.into_iter().filter(|edit| has_an_effect(edit.0)) {
         let (before, context) = (rig.hand.picture(), format!("{kind} {name}: {spec}"));
         rig.stop_controller();
         rig.cluster.patch(kind, namespace, name, json!({"spec": spec})).await.unwrap();

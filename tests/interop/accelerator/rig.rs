@@ -11,13 +11,9 @@ use undrift_sandbox::{
 
 use super::{
     controller::{self, Controller, owner},
-    isolation,
+    installed, isolation,
 };
-use crate::{
-    rig::{path_in, shared},
-    support::World,
-    worlds::text,
-};
+use crate::{rig::path_in, support::World, worlds::text};
 
 const DEPLOYMENT: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 
@@ -41,7 +37,7 @@ impl Rig {
     /// `flags` are the controller's, beside those of every world.
     pub async fn start(flags: &[&str]) -> Self {
         isolation::assert_only_loopback();
-        let binary = path_in("LOAD_BALANCER_CONTROLLER_BIN", "the AWS Load Balancer Controller v3.5.0");
+        let binary = path_in("LOAD_BALANCER_CONTROLLER_BIN", "the AWS Load Balancer Controller");
         let assets = path_in("KUBEBUILDER_ASSETS", "the folder that holds etcd and kube-apiserver");
         let (crds, mut options) = (crds(), World::options());
         options.cluster = Backend::Real { assets, crds: Some(crds.path().to_owned()) };
@@ -52,9 +48,18 @@ impl Rig {
         args.extend(flags.iter().map(|flag| (*flag).to_owned()));
         let mut deployment = deployment(&world).await;
         deployment["spec"]["template"]["spec"]["containers"][0]["args"] = args.into();
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
+            installed::image(installed::version()).into();
         world.cluster.apply(deployment).await.unwrap();
         let binary = std::path::absolute(binary).unwrap();
         Self { controller: None, binary, folder: controller::folder(&world), world }
+    }
+
+    /// Changes only what undrift reads: the same binary runs.
+    pub async fn set_image(&self, image: &str) {
+        let mut deployment = deployment(self).await;
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        self.cluster.apply(deployment).await.unwrap();
     }
 
     pub fn controller(&mut self) -> &mut Controller {
@@ -116,7 +121,7 @@ async fn deployment(world: &World) -> Value {
 /// The real CRDs, and schemaless ones for two kinds that the controller watches and no world has.
 fn crds() -> TempDir {
     let folder = TempDir::with_prefix("undrift-crds-").unwrap();
-    for entry in shared().join("crds").read_dir().unwrap().map(Result::unwrap) {
+    for entry in installed::crds().flat_map(|folder| folder.read_dir().unwrap()).map(Result::unwrap) {
         std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
     }
     let watched = [

@@ -116,7 +116,8 @@ async fn colour_is_for_those_who_want_it_and_a_tag_cannot_paint() {
         assert!(!ran.out.contains('\u{1b}') && ran.err.is_empty(), "{ran}");
     }
     let markdown = shell.run("undrift audit -o markdown").await;
-    assert_eq!(markdown.out.lines().filter(|line| line.trim_start().starts_with("```")).count(), 2, "{markdown}");
+    // One block for the owner, and one for the controllers.
+    assert_eq!(markdown.out.lines().filter(|line| line.trim_start().starts_with("```")).count(), 4, "{markdown}");
 }
 
 #[tokio::test]

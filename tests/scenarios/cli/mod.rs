@@ -6,6 +6,7 @@ mod doctor;
 mod errors;
 mod files;
 mod journal;
+mod releases;
 mod repair;
 
 use serde_json::json;
