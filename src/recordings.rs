@@ -1,4 +1,4 @@
-//! Replays recorded replies of real AWS through the SDK. They are in `$UNDRIFT_SHARED/recordings`, as boto3 parsed them.
+//! Replays replies of real AWS through the SDK. They are in `$UNDRIFT_SHARED/recordings`, as boto3 parsed them.
 
 use std::path::Path;
 

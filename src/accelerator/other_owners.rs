@@ -1,4 +1,4 @@
-//! What a CloudFormation stack made is the stack's to delete. Listeners and groups have no tags, so only an event tells.
+//! What a CloudFormation stack made is the stack's to delete. Only an event tells: these resources have no tags.
 
 use super::{Accelerators, step::Step};
 use crate::{

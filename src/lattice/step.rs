@@ -50,7 +50,7 @@ pub enum Step {
     DeleteAuthPolicy {
         id: String,
     },
-    /// There is no step that turns IAM auth off. An update may reset the timeouts that it omits, so it has the live ones.
+    /// There is no step that turns IAM auth off. An update may reset omitted timeouts, so it has the live ones.
     RequireIam {
         id: String,
         timeouts: Timeouts,

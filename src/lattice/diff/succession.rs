@@ -1,4 +1,4 @@
-//! What a rebuilt service or network still lacks of its predecessor: shares, timeouts, and the cluster's pointers to it.
+//! What a rebuilt service or network still lacks of its predecessor: shares, timeouts, and pointers to it.
 
 use serde_json::{Value, json};
 
