@@ -1,8 +1,8 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo sandbox test soak bench interop lint build test-build deploy undeploy binaries
+.PHONY: help demo sandbox test planted-bugs soak bench interop lint build test-build deploy undeploy binaries
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: binaries ## Watch hand changes being put back; needs only Rust
 	@cargo run --locked --quiet --bin undrift-sandbox -- demo
@@ -13,7 +13,10 @@ sandbox: binaries ## Serve examples/ on 127.0.0.1, for changes with your own AWS
 test: ## Run the tests, installing kube-apiserver, etcd and Python tools in ~/.cache/undrift
 	@scripts/test.sh
 
-soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n, and plant bugs for it to catch
+planted-bugs: ## Take safeguards out of a copy, and check that the fault simulation notices each
+	@scripts/planted-bugs.sh
+
+soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n
 	@scripts/soak.sh
 
 bench: ## Measure calls, time and memory on the release binaries; docs/performance.md says what it needs

@@ -67,3 +67,10 @@ provide_sam() {
   export SAM_CLI_TELEMETRY=${SAM_CLI_TELEMETRY:-0}
   provide_python sam-python scripts/deploy-requirements.txt && PATH=$cache/sam-python/bin:$PATH
 }
+
+# Builds the simulation of the working directory and copies it to $1. The other arguments are Cargo's.
+build_simulation() {
+  local messages
+  messages=$(cargo test --locked --workspace --lib --no-run --message-format=json-render-diagnostics "${@:2}")
+  cp "$(grep -o '"executable":"[^"]*/undrift-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)" "$1"
+}

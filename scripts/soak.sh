@@ -11,13 +11,6 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# Builds the simulation of the working directory, and copies it to $1.
-build() {
-  local messages
-  messages=$(cargo test --locked --release --workspace --lib --no-run --message-format=json-render-diagnostics)
-  cp "$(grep -o '"executable":"[^"]*/undrift-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)" "$1"
-}
-
 add_up() {
   awk -F '\t' '$1 ~ /count$/ { sum[$2] += $3 } END { for (what in sum) printf "%10d  %s\n", sum[what], what }' "$@" | sort -k 2
 }
@@ -47,23 +40,6 @@ strike_each_call() {
   add_up "$scratch/strikes.log"
 }
 
-# In a copy, so that a run which is cut short leaves no bug in the checkout.
-plant_bugs() {
-  local bug copy=$CARGO_TARGET_DIR/planted
-  for bug in "$PWD"/tests/simulation/bugs/*.patch; do
-    rm -rf "$copy" && mkdir -p "$copy"
-    cp -R Cargo.* infra sandbox src tests "$copy"
-    (cd "$copy" && patch --quiet --strip=1 <"$bug" && build "$scratch/planted" 2>"$scratch/build.log") ||
-      fail "cannot build with $bug: $(cat "$scratch/build.log")"
-    if FIRST_SEED=0 SEEDS=1000 "$scratch/planted" seeds_break >"$scratch/planted.log" 2>&1; then
-      fail "1,000 seeds did not catch $(basename "$bug")"
-    fi
-    echo "Caught $(basename "$bug" .patch), with $(grep -o -m 1 'FIRST_SEED=[0-9]*' "$scratch/planted.log"):"
-    grep -m 1 '^BROKEN' "$scratch/planted.log" | cut -c 1-118 || fail "it broke no invariant: $(tail "$scratch/planted.log")"
-  done
-}
-
-build "$scratch/simulation"
+build_simulation "$scratch/simulation" --release
 strike_each_call
 play_seeds
-plant_bugs

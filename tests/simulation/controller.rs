@@ -1,4 +1,4 @@
-//! Edits in the cluster, and a controller that follows each of them a little later.
+//! Edits in the cluster, upgrades, and a controller that follows each of them a little later.
 
 use std::sync::Arc;
 
@@ -7,43 +7,35 @@ use tokio::time::sleep;
 use undrift_sandbox::aws::Caller;
 
 use super::{
-    estate::{Finder, NAMESPACE, Owner, Spec},
+    estate::{Finder, NAMESPACE, NEW_PATH, Owner, Spec},
+    evidence::Controller,
+    history::Actor,
     world::World,
 };
+
+/// What an untested release builds that undrift's model of it lacks.
+#[derive(Clone, Copy, Debug)]
+pub enum Novelty {
+    Tag,
+    /// An accelerator gets the tag instead.
+    HealthCheck,
+}
 
 impl World {
     pub async fn edit_share(self: Arc<Self>, owner: Owner) {
         let share = self.state().dice.u64(10..90);
-        let spec = self.declare(owner, |spec| spec.share = share);
-        self.sandbox.cluster.apply(spec.manifest(owner)).await.unwrap();
-        {
-            let mut state = self.state();
-            let history = state.referee.history(owner);
-            history.was_edited = true;
-            history.pending_since.get_or_insert(self.now());
-        }
-        self.dawdle(100..8000).await;
+        self.edit_spec(owner, |spec| spec.share = share).await;
+    }
 
-        // The one controller writes its status before it deploys, and the other afterwards.
-        if owner != Owner::Gamma {
-            self.take_up(owner).await;
-            self.dawdle(50..1000).await;
+    pub async fn declare_a_rule(self: Arc<Self>, owner: Owner) {
+        if !self.state().referee.spec(owner).has_new_rule {
+            self.edit_spec(owner, |spec| spec.has_new_rule = true).await;
         }
-        let (controller, share) = (self.console(Caller::Controller), self.state().referee.spec(owner).share);
-        let find = Finder(&controller, owner);
-        if owner == Owner::Gamma {
-            find.set_dial(share);
-            self.state().referee.failover = None;
-            self.take_up(owner).await;
-        } else if let (true, Some(rule), Some(split)) = (self.is_ours(owner), find.split_rule(), find.split(share)) {
-            _ = controller.try_edit("UpdateRule", &rule, split);
-        }
-        self.touch(owner, format!("the controller applies {share}"));
     }
 
     pub async fn replace_a_pod(self: Arc<Self>, owner: Owner) {
         let before = self.state().referee.spec(owner).pods;
-        let fresh = format!("10.{}.1.{}", owner as u8, self.state().referee.history(owner).specs.len());
+        let fresh = format!("10.{}.1.{}", owner as u8, self.state().referee.history(owner).moments.len());
         let gone = before.first().unwrap();
         let spec = self.declare(owner, |spec| spec.pods = before.iter().skip(1).chain([&fresh]).cloned().collect());
         self.sandbox.cluster.apply(spec.slice(&owner.backends()[0])).await.unwrap();
@@ -56,24 +48,91 @@ impl World {
             _ = controller.try_edit("DeregisterTargets", &group, targets(vec![gone]));
             _ = controller.try_edit("RegisterTargets", &group, targets(pods.iter().collect()));
         }
-        self.touch(owner, format!("the controller registers {fresh}"));
+        self.observe(owner, Actor::Cluster, format!("the controller registers {fresh}"));
+    }
+
+    /// Changes the image of this owner's controller.
+    pub async fn upgrade(&self, owner: Owner, image: &str) {
+        let is_tested = owner.tested_images().iter().any(|tested| tested == image);
+        self.sandbox.cluster.apply(owner.controller(image)).await.unwrap();
+        for served in Owner::ALL.into_iter().filter(|other| other.kind() == owner.kind()) {
+            self.change_controller(served, |it| (it.image, it.is_tested) = (image.to_owned(), is_tested));
+        }
+        self.note(format!("the controller of {} is now {image}", owner.name()));
+    }
+
+    /// Some time from now, unless a tested release runs by then.
+    pub async fn build_differently(&self, owner: Owner, novelty: Novelty) {
+        self.dawdle(500..15_000).await;
+        self.make_a_pass(owner, Some(novelty)).await;
     }
 
     pub fn is_ours(&self, owner: Owner) -> bool {
-        self.state().referee.history(owner).taken_over_at.is_none()
+        self.state().referee.taken_over_at(owner).is_none()
     }
 
-    pub fn touch(&self, owner: Owner, how: impl std::fmt::Display) {
-        self.state().referee.history(owner).touched_at = self.now();
+    /// Tells the referee of a write to AWS.
+    pub fn observe(&self, owner: Owner, by: Actor, how: impl std::fmt::Display) {
+        self.state().referee.observe(owner, by, &self.hand, self.now());
         self.note(format!("{}: {how}", owner.name()));
+    }
+
+    async fn edit_spec(&self, owner: Owner, edit: impl FnOnce(&mut Spec)) {
+        self.change_controller(owner, |it| (it.generation, it.has_taken_it_up) = (it.generation + 1, false));
+        let spec = self.declare(owner, edit);
+        self.sandbox.cluster.apply(spec.manifest(owner)).await.unwrap();
+        self.dawdle(100..8000).await;
+        self.make_a_pass(owner, None).await;
+    }
+
+    /// It applies only what the moves edit, and leaves any other drift for undrift.
+    async fn make_a_pass(&self, owner: Owner, novelty: Option<Novelty>) {
+        // The one controller writes its status before it deploys, and the other afterwards.
+        let mut spec = self.state().referee.spec(owner);
+        if owner != Owner::Gamma {
+            self.take_up(owner).await;
+            self.dawdle(50..1000).await;
+            spec.share = self.state().referee.spec(owner).share;
+        }
+        let controller = self.console(Caller::Controller);
+        let find = Finder(&controller, owner);
+        if owner == Owner::Gamma {
+            find.set_dial(spec.share);
+            self.state().referee.failover = None;
+        } else if self.is_ours(owner) {
+            if let Some((rule, split)) = find.split_rule().zip(find.split(spec.share)) {
+                _ = controller.try_edit("UpdateRule", &rule, split);
+            }
+            // At times AWS refuses, and the rule is declared without ever having existed.
+            if spec.has_new_rule && self.state().dice.bool() {
+                create_the_new_rule(&find);
+            }
+        }
+        self.observe(owner, Actor::Cluster, format!("the controller applies {spec:?}"));
+
+        let is_tested = self.state().referee.history(owner).now().controller.is_tested;
+        if let Some(novelty) = novelty.filter(|_| !is_tested && self.is_ours(owner)) {
+            novelty.build(&find);
+            self.observe(owner, Actor::UntestedRelease, format!("the controller builds its own {novelty:?}"));
+        }
+        if owner == Owner::Gamma {
+            self.take_up(owner).await;
+        }
     }
 
     fn declare(&self, owner: Owner, edit: impl FnOnce(&mut Spec)) -> Spec {
         let mut spec = self.state().referee.spec(owner);
         edit(&mut spec);
-        self.state().referee.history(owner).specs.push((self.now(), spec.clone()));
-        self.touch(owner, format!("declares {spec:?}"));
+        self.note(format!("{}: declares {spec:?}", owner.name()));
+        let mut state = self.state();
+        let history = state.referee.history(owner);
+        let declared = Arc::new(spec.resources(owner, &history.moments[0].live));
+        history.record(self.now(), Actor::Cluster, |moment| (moment.spec, moment.declared) = (spec.clone(), declared));
         spec
+    }
+
+    fn change_controller(&self, owner: Owner, change: impl FnOnce(&mut Controller)) {
+        self.state().referee.history(owner).record(self.now(), Actor::Cluster, |moment| change(&mut moment.controller));
     }
 
     async fn dawdle(&self, milliseconds: std::ops::Range<u64>) {
@@ -95,6 +154,37 @@ impl World {
             condition["lastTransitionTime"] = format!("{:.0}", self.now()).into();
         }
         cluster.set_status(owner.kind(), NAMESPACE, owner.name(), status).await.unwrap();
-        self.state().referee.history(owner).pending_since = None;
+        self.change_controller(owner, |it| (it.has_taken_it_up, it.last_pass) = (true, self.now().as_second()));
+        self.note(format!("{}: the controller writes its status", owner.name()));
+    }
+}
+
+fn create_the_new_rule(find: &Finder) -> Option<Value> {
+    let (aws, listener) = (find.0, find.listener()?);
+    let rule = json!({
+        "name": "k8s-new-rule",
+        "priority": find.1.priority_of_new_rule(),
+        "match": {"httpMatch": {"pathMatch": {"match": {"prefix": NEW_PATH}, "caseSensitive": true}}},
+        "action": {"forward": {"targetGroups": [{"targetGroupIdentifier": find.group(0)?["id"], "weight": 1}]}},
+        "tags": aws.tags(&listener),
+    });
+    aws.try_edit("CreateRule", &listener, rule).ok()
+}
+
+impl Novelty {
+    fn build(self, find: &Finder) -> Option<Value> {
+        let aws = find.0;
+        let reply = match (find.1, self) {
+            (Owner::Gamma, _) => {
+                let tags = json!([{"Key": "release", "Value": "next"}]);
+                aws.try_ga("TagResource", json!({"ResourceArn": find.accelerator()["AcceleratorArn"], "Tags": tags}))
+            }
+            (_, Self::Tag) => aws.try_edit("TagResource", &find.service()?, json!({"tags": {"release": "next"}})),
+            (_, Self::HealthCheck) => {
+                let check = json!({"healthCheck": {"enabled": true, "path": "/next"}});
+                aws.try_edit("UpdateTargetGroup", &find.group(0)?, check)
+            }
+        };
+        reply.ok()
     }
 }

@@ -3,10 +3,16 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use undrift_sandbox::{Console, console::Picture, manifests};
+use undrift_sandbox::{Console, manifests};
+
+use super::resources::{Resource, Resources};
 
 pub const NAMESPACE: &str = "shop";
 pub const MANAGED_BY: &str = "application-networking.k8s.aws/ManagedBy";
+pub const HOST: &str = "alpha.example.com";
+/// That of the rule which an edit adds.
+pub const NEW_PATH: &str = "/new";
+const LISTENER: &str = "service > listener 80";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
@@ -43,9 +49,35 @@ impl Owner {
         ["old", "new"].map(|age| format!("{}-{age}", self.name()))
     }
 
-    pub fn part_of(self, mut picture: Picture) -> Picture {
-        picture.retain(|place, _| place.contains(self.name()));
-        picture
+    pub fn priority_of_new_rule(self) -> u64 {
+        if self == Self::Alpha { 3 } else { 2 }
+    }
+
+    /// Those of its controller, which all build the same of this estate. The sandbox starts with the first.
+    pub fn tested_images(self) -> [String; 2] {
+        match self {
+            Self::Gamma => [self.image(":v3.5.0"), self.image(":v3.4.3")],
+            Self::Alpha | Self::Beta => [self.image(":v2.1.3"), self.image(":v2.0.1")],
+        }
+    }
+
+    pub fn untested_images(self) -> [String; 2] {
+        [self.image(":v9.0.0"), self.image(&format!("@sha256:{}", "0".repeat(64)))]
+    }
+
+    fn image(self, version: &str) -> String {
+        let name = if self == Self::Gamma { "aws-load-balancer-controller" } else { "aws-gateway-controller" };
+        format!("sandbox.invalid/{name}{version}")
+    }
+
+    /// The Deployment of its controller.
+    pub fn controller(self, image: &str) -> Value {
+        let mut deployment = match self {
+            Self::Gamma => manifests::load_balancer_controller_deployment(),
+            Self::Alpha | Self::Beta => manifests::controller_deployment(),
+        };
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        deployment
     }
 }
 
@@ -55,11 +87,12 @@ pub struct Spec {
     /// The first backend's share of 100, or the accelerator's dial.
     pub share: u64,
     pub pods: BTreeSet<String>,
+    pub has_new_rule: bool,
 }
 
 impl Spec {
     pub fn first(owner: Owner) -> Self {
-        Self { share: 90, pods: [1, 2].map(|pod| format!("10.{}.0.{pod}", owner as u8)).into() }
+        Self { share: 90, pods: [1, 2].map(|pod| format!("10.{}.0.{pod}", owner as u8)).into(), has_new_rule: false }
     }
 
     pub fn manifest(&self, owner: Owner) -> Value {
@@ -71,10 +104,10 @@ impl Spec {
                 {"name": new, "port": 80, "weight": 100 - self.share},
             ],
         });
-        let spec = match owner {
+        let mut spec = match owner {
             Owner::Alpha => json!({
                 "parentRefs": [{"name": "mesh"}],
-                "hostnames": ["alpha.example.com"],
+                "hostnames": [HOST],
                 "rules": [split, {"backendRefs": [{"name": old, "port": 80}]}],
             }),
             Owner::Beta => json!({"parentRefs": [{"name": "mesh"}], "rules": [split]}),
@@ -90,6 +123,11 @@ impl Spec {
                 }],
             }),
         };
+        if self.has_new_rule {
+            let matches = json!([{"path": {"type": "PathPrefix", "value": NEW_PATH}}]);
+            let rule = json!({"matches": matches, "backendRefs": [{"name": old, "port": 80}]});
+            spec["rules"].as_array_mut().unwrap().push(rule);
+        }
         let version = if owner == Owner::Gamma { "aga.k8s.aws/v1beta1" } else { "gateway.networking.k8s.io/v1" };
         json!({"apiVersion": version, "kind": owner.kind(), "metadata": metadata(owner.name()), "spec": spec})
     }
@@ -106,20 +144,31 @@ impl Spec {
         })
     }
 
-    /// What AWS should look like under this spec, given what it looked like under the first.
-    pub fn picture(&self, owner: Owner, first: &Picture) -> Picture {
-        let mut picture = owner.part_of(first.clone());
-        for (place, content) in &mut picture {
-            if place.ends_with("rule 1") {
-                (content["action"][1][0][1], content["action"][1][1][1]) =
-                    (self.share.into(), (100 - self.share).into());
-            } else if place.starts_with("group") && place.contains(&owner.backends()[0]) {
-                content["targets"] = self.pods.iter().map(|pod| json!({"id": pod, "port": 8080})).collect();
-            } else if place.starts_with("accelerator") && place.contains(" group ") {
-                content["dial"] = (self.share as f64).into();
-            }
+    /// What AWS should hold under this spec, given what the controller built under the first.
+    pub fn resources(&self, owner: Owner, first: &Resources) -> Resources {
+        let mut resources = first.0.clone();
+        let mut set = |place: &str, field: &str, value: Value| {
+            resources.get_mut(place).unwrap().fields.insert(field.to_owned(), value);
+        };
+        if owner == Owner::Gamma {
+            set("accelerator > listener TCP > group", "TrafficDialPercentage", json!(self.share as f64));
+            return Resources(resources);
         }
-        picture
+        let ([old, new], split) =
+            (owner.backends().map(|it| format!("group {it}")), format!("{LISTENER} > rule /split"));
+        set(&split, "action", json!([[old, self.share], [new, 100 - self.share]]));
+        for pod in Self::first(owner).pods.union(&self.pods) {
+            set(&old, &format!("target {pod}"), json!(self.pods.contains(pod).then_some(8080)));
+        }
+        resources.get_mut(&old).unwrap().fields.retain(|_, value| !value.is_null());
+        if self.has_new_rule {
+            let mut fields = resources[&split].fields.clone();
+            fields.get_mut("match").unwrap()["httpMatch"]["pathMatch"]["match"]["prefix"] = NEW_PATH.into();
+            fields.insert("priority".to_owned(), owner.priority_of_new_rule().into());
+            fields.insert("action".to_owned(), json!([[old, 1]]));
+            resources.insert(format!("{LISTENER} > rule {NEW_PATH}"), Resource { id: String::new(), fields });
+        }
+        Resources(resources)
     }
 }
 
@@ -155,7 +204,11 @@ impl Finder<'_> {
     }
 
     pub fn split_rule(&self) -> Option<Value> {
-        let is_it = |rule: &Value| rule["match"]["httpMatch"]["pathMatch"]["match"]["prefix"] == "/split";
+        self.rule("/split")
+    }
+
+    pub fn rule(&self, path: &str) -> Option<Value> {
+        let is_it = |rule: &Value| rule["match"]["httpMatch"]["pathMatch"]["match"]["prefix"] == path;
         self.0.rules(&self.listener()?).into_iter().find(is_it)
     }
 

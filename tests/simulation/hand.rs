@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::estate::{Finder, MANAGED_BY, Owner};
+use super::estate::{Finder, MANAGED_BY, NEW_PATH, Owner};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HandChange {
@@ -11,6 +11,8 @@ pub enum HandChange {
     ChangeMatch,
     MovePriority,
     DeleteRule,
+    DeleteNewRule,
+    BreakDefaultAction,
     AddRule,
     DeleteListener,
     AddListener,
@@ -37,7 +39,7 @@ pub enum HandChange {
 
 use HandChange::*;
 
-const TO_A_ROUTE: [HandChange; 19] = [
+const TO_A_ROUTE: [HandChange; 21] = [
     TurnAuthOff,
     DeleteAuthPolicy,
     ShiftWeights,
@@ -45,6 +47,8 @@ const TO_A_ROUTE: [HandChange; 19] = [
     ChangeMatch,
     MovePriority,
     DeleteRule,
+    DeleteNewRule,
+    BreakDefaultAction,
     AddRule,
     DeleteListener,
     AddListener,
@@ -83,9 +87,9 @@ impl HandChange {
         if TO_AN_ACCELERATOR.contains(&self) { self.to_accelerator(find) } else { self.to_route(find) }
     }
 
-    /// Whether the resource in its reply may no longer be one that the spec declares.
-    pub fn makes_a_stray(self) -> bool {
-        [ChangeMatch, AddRule, AddListener, MovePort, AddAcceleratorListener].contains(&self)
+    /// Whether undrift can still tell whose the service is, if it has never seen it before.
+    pub fn leaves_proof_of_ownership(self) -> bool {
+        ![StripOwnership, DeleteService, TearDown].contains(&self)
     }
 
     fn to_route(self, find: &Finder) -> Option<Value> {
@@ -106,6 +110,8 @@ impl HandChange {
             ChangeMatch => edit("UpdateRule", &find.split_rule()?, json!({"match": elsewhere})),
             MovePriority => edit("UpdateRule", &find.split_rule()?, json!({"priority": 70})),
             DeleteRule => delete("DeleteRule", &find.split_rule()?),
+            DeleteNewRule => delete("DeleteRule", &find.rule(NEW_PATH)?),
+            BreakDefaultAction => edit("UpdateListener", &find.listener()?, json!({"defaultAction": fail})),
             AddRule => {
                 let rule = json!({"name": "by-hand", "priority": 50, "match": elsewhere, "action": fail});
                 edit("CreateRule", &find.listener()?, rule)

@@ -13,7 +13,10 @@ use serde_json::Value;
 use tokio::{sync::mpsc::unbounded_channel, time::sleep};
 use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
 
-use super::world::{Api, Host, Mishap, World};
+use super::{
+    history::Invocation,
+    world::{Api, Host, Mishap, World},
+};
 use crate::{
     aws,
     clock::Clock,
@@ -52,12 +55,21 @@ impl Lambda {
 
     /// The report, unless the invocation failed.
     pub async fn invoke(&self, payload: Value, timeout: Duration) -> Option<Value> {
+        let world = &self.world;
+        let number = world.state().referee.begin(&payload, world.now());
+        let report = self.run(number, payload, timeout).await;
+        world.state().referee.end(number, report.as_ref(), world.now());
+        world.note(format!("#{number} {}", if report.is_some() { "ends" } else { "is over, with no report" }));
+        report
+    }
+
+    async fn run(&self, number: Invocation, payload: Value, timeout: Duration) -> Option<Value> {
         let (world, warm) = (&self.world, self.warm.borrow_mut().pop());
         let (function, host) = match warm {
             Some(process) => process,
             None => self.start_cold().await,
         };
-        let (number, (signal, mut signals)) = (world.state().referee.begin(world.now()), unbounded_channel());
+        let (signal, mut signals) = unbounded_channel();
         *host.lock().unwrap() = Some((number, signal));
         world.state().count("invocations");
         world.note(format!("#{number} starts on {}", payload["detail"].get("eventID").unwrap_or(&payload)));

@@ -1,13 +1,19 @@
 //! The fault simulation: the real engine against the sandbox, in process and on virtual time. See `docs/simulation.md`.
 
+mod content;
 mod controller;
+mod ending;
 mod estate;
+mod evidence;
 mod hand;
+mod history;
 mod lambda;
 mod referee;
+mod resources;
 mod run;
 mod script;
 mod world;
+mod writes;
 
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, rc::Rc, time::Duration};
 
@@ -16,15 +22,20 @@ use tokio::task::LocalSet;
 use undrift_sandbox::{Mode, aws::AwsOptions};
 
 use self::{
+    ending::Ending,
     estate::Owner,
     hand::HandChange,
     run::{Protection, Run, Setting},
     world::Mishap,
 };
 
+/// The owners of one seed often end alike, so fewer say nothing about how common an ending is.
+const FEWEST_SEEDS_TO_COUNT: u64 = 40;
+
 /// What is left of a run.
 struct Played {
     diary: Vec<String>,
+    violations: Vec<String>,
     counts: BTreeMap<String, usize>,
 }
 
@@ -39,19 +50,29 @@ fn on_virtual_time<T>(seed: u64, work: impl Future<Output = T>) -> T {
     LocalSet::new().block_on(&runtime, work)
 }
 
-/// Fails if an invariant was broken, with the story of the run and `how` to play it again.
-fn judge(how: &str, seed: u64, play: impl Future<Output = Rc<Run>>) -> Played {
+fn play_out(how: &str, seed: u64, play: impl Future<Output = Rc<Run>>) -> Played {
     let run = std::panic::catch_unwind(AssertUnwindSafe(|| on_virtual_time(seed, play)));
     let run = run.unwrap_or_else(|_| panic!("the run panicked; {how}"));
     let mut state = run.world.state();
-    let (diary, violations) = (std::mem::take(&mut state.diary), state.referee.violations.join("\nBROKEN "));
-    assert!(violations.is_empty(), "{}\n\nBROKEN {violations}\n{how}", diary.join("\n"));
+    let (diary, violations) = (std::mem::take(&mut state.diary), std::mem::take(&mut state.referee.violations));
     let totals = [("calls".to_owned(), state.calls), ("writes".to_owned(), state.referee.writes)];
-    Played { diary, counts: std::mem::take(&mut state.counts).into_iter().chain(totals).collect() }
+    Played { diary, violations, counts: std::mem::take(&mut state.counts).into_iter().chain(totals).collect() }
+}
+
+impl Played {
+    /// If an invariant was broken: the story of the run, and `how` to play it again.
+    fn failure(&self, how: &str) -> Option<String> {
+        let tell = || format!("{}\n\nBROKEN {}\n{how}", self.diary.join("\n"), self.violations.join("\nBROKEN "));
+        (!self.violations.is_empty()).then(tell)
+    }
+}
+
+fn how_to_play(seed: u64) -> String {
+    format!("play it again with: FIRST_SEED={seed} SEEDS=1 cargo test --lib seeds_break")
 }
 
 fn play(seed: u64) -> Played {
-    judge(&format!("play it again with: FIRST_SEED={seed} SEEDS=1 cargo test --lib seeds"), seed, script::play(seed))
+    play_out(&how_to_play(seed), seed, script::play(seed))
 }
 
 /// The function needs the stack of a main thread, and a test's is smaller.
@@ -66,13 +87,23 @@ fn seeds_break_no_invariant_and_converge() {
 }
 
 fn play_the_seeds() {
-    let (first, mut totals) = (number_from("FIRST_SEED", 0), BTreeMap::<String, usize>::new());
-    for seed in first..first + number_from("SEEDS", 40) {
-        for (what, count) in play(seed).counts {
-            *totals.entry(what).or_default() += count;
+    let (first, seeds) = (number_from("FIRST_SEED", 0), number_from("SEEDS", 64));
+    let (mut totals, mut failures) = (BTreeMap::<String, usize>::new(), 0);
+    for seed in first..first + seeds {
+        let played = play(seed);
+        if let Some(failure) = played.failure(&how_to_play(seed)) {
+            println!("{failure}\n");
+            failures += 1;
+            assert!(failures < number_from("STOP_AFTER", 1), "an invariant was broken");
         }
+        played.counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
     }
     totals.iter().for_each(|(what, count)| println!("count\t{what}\t{count}"));
+    assert_eq!(failures, 0, "an invariant was broken");
+
+    let count = |ending: Ending| totals.get(&ending.label()).copied().unwrap_or_default();
+    let too_common = ending::too_common(seeds as usize * Owner::ALL.len(), count);
+    assert!(seeds < FEWEST_SEEDS_TO_COUNT || too_common.is_empty(), "\nBROKEN {}", too_common.join("\nBROKEN "));
 }
 
 #[test]
@@ -87,8 +118,15 @@ async fn repair(
     mishap: Option<(usize, Mishap)>,
 ) -> (Rc<Run>, Vec<usize>, Vec<usize>) {
     let aws = AwsOptions { tag_search_lag: Duration::from_hours(1), ..AwsOptions::default() };
-    let setting =
-        Setting { mode: Mode::Enforce, aws, protection: Protection::None, has_budget: false, has_stale_tags: false };
+    let setting = Setting {
+        mode: Mode::Enforce,
+        aws,
+        protection: Protection::None,
+        has_budget: false,
+        has_stale_tags: false,
+        untested: None,
+        older_drift: None,
+    };
     let run = Run::start(setting, Rng::with_seed(0)).await;
     let first = run.world.state().calls;
     run.world.state().weather.appointed = mishap;
@@ -107,10 +145,11 @@ fn strike_each_call_in_turn(owner: Owner, change: HandChange) {
     for (mishap, numbers) in [(Mishap::Kill, &calls), (Mishap::Refusal(403), &reads)] {
         for &number in numbers.iter().step_by(stride) {
             let how = format!("{mishap:?} at call {number}");
-            let played = judge(&how, 0, async { repair(owner, change, Some((number, mishap))).await.0 });
+            let played = play_out(&how, 0, async { repair(owner, change, Some((number, mishap))).await.0 });
+            played.failure(&how).inspect(|failure| panic!("{failure}"));
             let count = |what: &str| played.counts.get(what).copied();
             assert_eq!(
-                (count(&format!("fault: {mishap:?}")), count("owner at the end: as declared")),
+                (count(&format!("fault: {mishap:?}")), count(&Ending::AsDeclared.label())),
                 (Some(1), Some(3)),
                 "{how}"
             );

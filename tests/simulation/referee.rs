@@ -1,9 +1,11 @@
-//! Judges each of undrift's writes against the design's invariants, from the calls and from what the script did.
+//! Keeps a log of moves, events, calls and replies, and judges undrift by it. It never reads undrift's table for
+//! what undrift has seen, or a finding's rule or reason.
 //!
 //! AWS has no conditional writes, so a fact binds an invocation only if it held before that invocation's last read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,24 +13,21 @@ use jiff::Timestamp;
 use serde_json::Value;
 use undrift_sandbox::{Console, Mode, aws::Call};
 
-use super::estate::{MANAGED_BY, Owner, Spec};
+use super::{
+    content::{self, Knowledge},
+    ending::{End, Ending},
+    estate::{Owner, Spec},
+    evidence::Controller,
+    history::{Actor, Change, History, Invocation, Look, Moment, SETTLING, TAG_LAG},
+    resources::{Key, Places, SERVICE, id_in, items, text},
+    writes::{only_points_at, writes_of},
+};
 
 pub const GRACE: Duration = Duration::from_mins(5);
-pub const TAG_LAG: Duration = Duration::from_secs(2);
-
-/// What has happened to one owner.
-pub struct History {
-    /// Each with the time since which it is the cluster's.
-    pub specs: Vec<(Timestamp, Spec)>,
-    pub was_edited: bool,
-    /// The first edit that the controller has not taken up.
-    pub pending_since: Option<Timestamp>,
-    pub was_changed_by_hand: bool,
-    pub taken_over_at: Option<Timestamp>,
-    /// By anyone, in AWS or in the cluster.
-    pub touched_at: Timestamp,
-    last_write: Option<(Invocation, Timestamp)>,
-}
+/// Longer than a lock outlives its holder.
+const LEASE: Duration = Duration::from_secs(60);
+/// The three, and their Gateway.
+const OWNERS: usize = 4;
 
 /// A dial that a break-glass role or an exempt one has set to 0.
 pub struct Failover {
@@ -37,61 +36,55 @@ pub struct Failover {
     pub was_heard: bool,
 }
 
-pub type Invocation = usize;
+struct Attempt {
+    from: Timestamp,
+    to: Timestamp,
+    event: Option<String>,
+    /// It failed or froze, or a fault struck one of its calls to the table. It may have left a lock behind.
+    was_troubled: bool,
+}
 
 /// An invocation's latest calls about one owner.
-#[derive(Clone, Copy)]
-struct Look {
+#[derive(Clone)]
+struct Calls {
     read: Timestamp,
     read_tags: Timestamp,
-    read_groups: Timestamp,
     read_or_write: Timestamp,
+    reads: BTreeMap<String, Timestamp>,
+    /// The id that its last call created, if the reply came and nothing has troubled it since.
+    created: Option<String>,
 }
 
 pub struct Referee {
     mode: Mode,
-    pub histories: [History; 3],
+    histories: [History; 3],
+    places: Places,
     /// When each scope's hold was acknowledged.
     pub holds: BTreeMap<String, Timestamp>,
     pub failover: Option<Failover>,
-    /// Rules and listeners that a hand has made or estranged.
-    pub strays: Vec<String>,
     /// Services that undrift made, and whose auth no hand has changed.
     pub rebuilt: BTreeSet<String>,
-    /// Ids, and the names of the owners themselves.
-    owners: BTreeMap<String, Owner>,
-    creators: BTreeMap<String, Invocation>,
-    starts: Vec<Timestamp>,
-    looks: BTreeMap<(Invocation, Owner), Look>,
+    /// What undrift created, and may have been kept from storing the id of.
+    pub unstored: BTreeSet<String>,
+    attempts: Vec<Attempt>,
+    calls: BTreeMap<(Invocation, Owner), Calls>,
     pub writes: usize,
     pub violations: Vec<String>,
 }
 
 impl Referee {
-    pub fn new(mode: Mode, now: Timestamp) -> Self {
-        let history = |owner| History {
-            specs: vec![(now, Spec::first(owner))],
-            was_edited: false,
-            pending_since: None,
-            was_changed_by_hand: false,
-            taken_over_at: None,
-            touched_at: now,
-            last_write: None,
-        };
-        Self {
-            mode,
-            histories: Owner::ALL.map(history),
-            holds: BTreeMap::new(),
-            failover: None,
-            strays: Vec::new(),
-            rebuilt: BTreeSet::new(),
-            owners: Owner::ALL.map(|owner| (owner.name().to_owned(), owner)).into(),
-            creators: BTreeMap::new(),
-            starts: Vec::new(),
-            looks: BTreeMap::new(),
-            writes: 0,
-            violations: Vec::new(),
-        }
+    /// AWS is as the controllers built it.
+    pub fn new(mode: Mode, aws: &Console, now: Timestamp) -> Self {
+        let mut places = Places::default();
+        let histories = Owner::ALL.map(|owner| {
+            let (live, controller) =
+                (Arc::new(places.read(aws, owner)), Controller::at_rest(&owner.tested_images()[0]));
+            let spec = Spec::first(owner);
+            let first = Moment { at: now, by: Actor::Cluster, spec, declared: live.clone(), live, controller };
+            History { moments: vec![first], looks: BTreeMap::new(), changes: BTreeMap::new() }
+        });
+        let (holds, failover, rebuilt, unstored, attempts, calls, writes, violations) = Default::default();
+        Self { mode, histories, places, holds, failover, rebuilt, unstored, attempts, calls, writes, violations }
     }
 
     pub fn history(&mut self, owner: Owner) -> &mut History {
@@ -99,19 +92,121 @@ impl Referee {
     }
 
     pub fn spec(&self, owner: Owner) -> Spec {
-        self.histories[owner as usize].specs.last().unwrap().1.clone()
+        self.histories[owner as usize].now().spec.clone()
     }
 
-    pub fn learn(&mut self, id: &Value, owner: Owner) {
-        self.owners.extend(id.as_str().map(|id| (id.to_owned(), owner)));
+    pub fn taken_over_at(&self, owner: Owner) -> Option<Timestamp> {
+        let manager = Key::manager();
+        let is_theirs = |it: &&Moment| ![&Value::Null, it.declared.value(&manager)].contains(&it.live.value(&manager));
+        self.histories[owner as usize].moments.iter().rev().take_while(is_theirs).last().map(|moment| moment.at)
     }
 
-    pub fn begin(&mut self, now: Timestamp) -> Invocation {
-        self.starts.push(now);
-        self.starts.len() - 1
+    /// To be called after every write to AWS.
+    pub fn observe(&mut self, owner: Owner, by: Actor, aws: &Console, now: Timestamp) {
+        let live = Arc::new(self.places.read(aws, owner));
+        self.history(owner).record(now, by, |moment| moment.live = live);
     }
 
-    /// `call` is to Lattice or Global Accelerator, or is a patch in the cluster.
+    pub fn expect_event(&mut self, id: &str, owner: Owner, call: &Call, now: Timestamp) {
+        let writes = writes_of(call, &self.places).unwrap_or_else(|| panic!("a hand has no rule for {call:?}"));
+        let change = Change { at: now, writes, delivered_at: None, handled_at: None };
+        self.history(owner).changes.insert(id.to_owned(), change);
+    }
+
+    pub fn begin(&mut self, payload: &Value, now: Timestamp) -> Invocation {
+        let event = payload["detail"]["eventID"].as_str().map(str::to_owned);
+        if let Some(change) = self.change(event.as_ref()) {
+            change.delivered_at.get_or_insert(now);
+        }
+        self.attempts.push(Attempt { from: now, to: Timestamp::MAX, event, was_troubled: false });
+        self.attempts.len() - 1
+    }
+
+    pub fn trouble(&mut self, by: Invocation) {
+        self.attempts[by].was_troubled = true;
+        self.calls.range_mut((by, Owner::Alpha)..=(by, Owner::Gamma)).for_each(|(_, calls)| calls.created = None);
+    }
+
+    /// `report` is the invocation's reply, unless it failed.
+    pub fn end(&mut self, by: Invocation, report: Option<&Value>, now: Timestamp) {
+        self.attempts[by].to = now;
+        match report {
+            None => self.trouble(by),
+            Some(_) => {
+                let event = self.attempts[by].event.clone();
+                self.change(event.as_ref()).into_iter().for_each(|change| _ = change.handled_at.get_or_insert(now));
+            }
+        }
+        for owner in Owner::ALL {
+            let was_read = report.is_some_and(|report| self.has_read_all_of(by, owner, report));
+            let was_recorded = was_read && self.was_undisturbed(by, owner);
+            let Some(look) = self.history(owner).looks.get_mut(&by) else { continue };
+            (look.to, look.was_recorded) = (now, was_recorded);
+            self.violations.extend(report.and_then(|report| self.fault_in_report(by, owner, report, was_read)));
+            let now = self.histories[owner as usize].now();
+            if was_recorded && now.live.value(&Key::manager()).is_string() {
+                self.unstored.retain(|id| now.live.0.values().all(|resource| resource.id != *id));
+            }
+        }
+    }
+
+    fn change(&mut self, event: Option<&String>) -> Option<&mut Change> {
+        self.histories.iter_mut().find_map(|history| history.changes.get_mut(event?))
+    }
+
+    /// A sweep that resumes another does not read every owner.
+    fn has_read_all_of(&self, by: Invocation, owner: Owner, report: &Value) -> bool {
+        let is_in_scope = match &self.attempts[by].event {
+            Some(event) => self.histories[owner as usize].changes.contains_key(event) && report["checked"] == 1,
+            None => report["checked"] == OWNERS,
+        };
+        is_in_scope && report["complete"] == true
+    }
+
+    fn was_undisturbed(&self, by: Invocation, owner: Owner) -> bool {
+        let (history, from) = (&self.histories[owner as usize], self.attempts[by].from);
+        let may_hold_a_lock = |it: &Attempt| it.to >= if it.was_troubled { from - LEASE } else { from };
+        let controller = &history.now().controller;
+        !self.attempts[by].was_troubled
+            && self.attempts.iter().filter(|attempt| may_hold_a_lock(attempt)).count() == 1
+            && history.since(from)[1..].iter().all(|moment| moment.by == Actor::Undrift(by))
+            && controller.has_taken_it_up
+            && controller.last_pass < (from - SETTLING).as_second()
+            && self.taken_over_at(owner).is_none()
+    }
+
+    /// Whether a sweep was wrong about an owner that nobody was changing.
+    fn fault_in_report(&self, by: Invocation, owner: Owner, report: &Value, was_read: bool) -> Option<String> {
+        let (Attempt { from, event, .. }, now) = (&self.attempts[by], self.histories[owner as usize].now());
+        if event.is_some() || now.at + TAG_LAG >= *from {
+            return None;
+        }
+        let (differences, findings) = (now.declared.differences(&now.live), findings_on(report, owner));
+        let may_be_exempt = |key: &Key| key.field == "TrafficDialPercentage" && *now.live.value(key) == 0.0;
+        let is_made_up = |it: &Value| it["class"] == "targets" && it["outcome"] == "reported" && differences.is_empty();
+        match differences.iter().find(|key| !may_be_exempt(key)) {
+            Some(key) if was_read && findings.is_empty() => Some(format!("2: #{by} called {owner:?} in sync: {key}")),
+            _ => findings.into_iter().find(|it| is_made_up(it)).map(|it| format!("2: #{by} made up drift: {it}")),
+        }
+    }
+
+    /// `report` is that of a sweep after the faults and the holds have ended.
+    pub fn endings(&self, report: &Value, now: Timestamp) -> Result<Vec<Ending>, String> {
+        if report["complete"] != true || report["checked"] != OWNERS {
+            return Err("9: a sweep with no faults did not read every owner".to_owned());
+        }
+        let ending = |owner: Owner| {
+            let history = &self.histories[owner as usize];
+            let is_unproven = history.now().live.id(SERVICE).is_some_and(|id| self.unstored.contains(id));
+            let (is_audit, findings) = (self.mode == Mode::Audit, findings_on(report, owner));
+            End { history, is_audit, is_unproven, findings, now }
+                .judge()
+                .map_err(|fault| format!("{fault} ({owner:?})"))
+        };
+        Owner::ALL.into_iter().map(ending).collect()
+    }
+
+    /// `call` is a read of Lattice or Global Accelerator, or a write to anything but undrift's table and channels.
     pub fn see(
         &mut self,
         by: Invocation,
@@ -120,73 +215,85 @@ impl Referee {
         aws: &Console,
         now: Timestamp,
     ) {
-        let text = call.input.to_string();
-        let named = self.owners.iter().find(|(id, _)| text.contains(*id)).map(|(_, owner)| *owner);
-        let Some(owner) = named.or((call.service == "globalaccelerator").then_some(Owner::Gamma)) else {
-            return self.violations.extend(call.write.then(|| format!("3: wrote to what no owner has: {text}")));
+        let input = call.input.to_string();
+        let Some(owner) = self.owner_named_by(call, &input) else {
+            return self.violations.extend(call.write.then(|| format!("3: wrote to what no owner has: {input}")));
         };
-        let start = self.starts[by];
-        let first = Look { read: start, read_tags: start, read_groups: start, read_or_write: start };
-        let mut look = *self.looks.get(&(by, owner)).unwrap_or(&first);
+        let Attempt { from, to, ref event, .. } = self.attempts[by];
+        let look = Look { from, to, event: event.clone(), was_recorded: false };
+        self.history(owner).looks.entry(by).or_insert(look);
+        let first = Calls { read: from, read_tags: from, read_or_write: from, reads: BTreeMap::new(), created: None };
+        let mut calls = self.calls.remove(&(by, owner)).unwrap_or(first);
+        // It has gone on, so it has had its chance to store the id.
+        calls.created.take().inspect(|id| _ = self.unstored.remove(id));
+
         if call.write {
-            let broken =
-                [self.fault_in_timing(by, owner, look), self.fault_in_content(by, owner, look, call, aws, now)];
-            let told = broken.into_iter().flatten().map(|what| format!("{what}: #{by} {} {text}", call.operation));
-            self.violations.extend(told);
+            let fault = self.fault_in_timing(by, owner, &calls).map(str::to_owned);
+            let fault = fault.or_else(|| self.fault_in_content(by, owner, &calls, call, now));
+            self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {input}", call.operation)));
             if call.status < 300 {
-                self.note_write(by, owner, call, reply, now);
+                calls.created = self.note_write(call, reply).filter(|_| was_answered);
+                self.observe(owner, Actor::Undrift(by), aws, now);
             }
         } else {
-            look.read = now;
-            match call.operation.as_str() {
-                "ListTagsForResource" if text.contains("svc-") && !text.contains("listener-") => look.read_tags = now,
-                "ListEndpointGroups" => look.read_groups = now,
-                _ => {}
+            calls.read = now;
+            calls.reads.insert(call.operation.clone(), now);
+            if call.operation == "ListTagsForResource" && id_in(&call.input["resourceArn"]).starts_with("svc-") {
+                calls.read_tags = now;
             }
         }
         // The SDK's retry of a write is that same write, with no look at the holds in between.
         if !call.write || was_answered {
-            look.read_or_write = now;
+            calls.read_or_write = now;
         }
-        self.looks.insert((by, owner), look);
+        self.calls.insert((by, owner), calls);
     }
 
-    fn note_write(&mut self, by: Invocation, owner: Owner, call: &Call, reply: &Value, now: Timestamp) {
-        self.writes += 1;
-        self.learn(&reply["id"], owner);
-        if let Some(id) = reply["id"].as_str().filter(|_| call.operation.starts_with("Create")) {
-            self.creators.insert(id.to_owned(), by);
-            self.rebuilt.extend((call.operation == "CreateService").then(|| id.to_owned()));
+    fn owner_named_by(&self, call: &Call, input: &str) -> Option<Owner> {
+        if call.service == "globalaccelerator" {
+            return Some(Owner::Gamma);
         }
+        let by_id = self.places.0.iter().find(|(id, (owner, _))| *owner != Owner::Gamma && input.contains(*id));
+        by_id.map(|(_, (owner, _))| *owner).or_else(|| Owner::ALL.into_iter().find(|it| input.contains(it.name())))
+    }
+
+    /// Returns the id of what it created.
+    fn note_write(&mut self, call: &Call, reply: &Value) -> Option<String> {
+        self.writes += 1;
         if call.input["TrafficDialPercentage"].as_f64().is_some_and(|dial| dial != 0.0) {
             self.failover = None;
         }
-        let history = self.history(owner);
-        (history.last_write, history.touched_at) = (Some((by, now)), now);
-        // It was on its way before the takeover, and has undone it.
-        if call.input["resourceArn"].is_string() && call.input["tags"].get(MANAGED_BY).is_some() {
-            history.taken_over_at = None;
-        }
+        let id = reply["id"].as_str().filter(|_| call.operation.starts_with("Create"))?.to_owned();
+        self.rebuilt.extend((call.operation == "CreateService").then(|| id.clone()));
+        self.unstored.insert(id.clone());
+        Some(id)
     }
 
     /// Whether any write to this owner would have been wrong.
-    fn fault_in_timing(&self, by: Invocation, owner: Owner, look: Look) -> Option<&'static str> {
+    fn fault_in_timing(&self, by: Invocation, owner: Owner, calls: &Calls) -> Option<&'static str> {
         let history = &self.histories[owner as usize];
         let covers = |scope: &str| ["all", "namespace/shop", &owner.path()].contains(&scope);
+        let is_anothers = |it: &Moment| it.at > calls.read && matches!(it.by, Actor::Undrift(writer) if writer != by);
         let faults = [
             (self.mode == Mode::Audit, "10: wrote in audit mode"),
-            (!history.was_changed_by_hand, "8: wrote to an owner that only its controller had changed"),
             (
-                history.taken_over_at.is_some_and(|at| at + TAG_LAG < look.read_tags),
+                history.moments.iter().all(|moment| moment.by == Actor::Cluster),
+                "8: wrote to an owner that only its controller had changed",
+            ),
+            (
+                self.taken_over_at(owner).is_some_and(|at| at + TAG_LAG < calls.read_tags),
                 "3: wrote to another cluster's service",
             ),
-            (history.pending_since.is_some_and(|at| at < look.read), "4: wrote before the controller took up the spec"),
             (
-                history.last_write.is_some_and(|(writer, at)| writer != by && at > look.read),
+                history.since(calls.read).iter().all(|moment| !moment.controller.has_taken_it_up),
+                "4: wrote before the controller took up the spec",
+            ),
+            (
+                history.moments.iter().any(is_anothers),
                 "one writer: wrote on a look from before another invocation's write",
             ),
             (
-                self.holds.iter().any(|(scope, at)| covers(scope) && *at < look.read_or_write),
+                self.holds.iter().any(|(scope, at)| covers(scope) && *at < calls.read_or_write),
                 "hold: wrote to a held owner",
             ),
         ];
@@ -197,89 +304,70 @@ impl Referee {
         &self,
         by: Invocation,
         owner: Owner,
-        look: Look,
+        calls: &Calls,
         call: &Call,
-        aws: &Console,
         now: Timestamp,
-    ) -> Option<&'static str> {
-        let (input, history) = (&call.input, &self.histories[owner as usize]);
-        let current = history.specs.iter().rposition(|(since, _)| *since < look.read).unwrap_or(0);
-        let specs = Vec::from_iter(history.specs[current..].iter().map(|(_, spec)| spec));
-        let text = |member: &str| input[member].as_str().unwrap_or_default();
-        let is_stray = |id: &str| self.strays.iter().any(|reply| reply.contains(id));
-        let unless = |is_right: bool, what| (!is_right).then_some(what);
+    ) -> Option<String> {
+        let history = &self.histories[owner as usize];
+        let look = &history.looks[&by];
+        if call.service == "kubernetes" {
+            let points_at_its_service = |moment: &Moment| {
+                let of_service = |field| moment.live.value(&Key::new(SERVICE, field));
+                only_points_at(call, owner, of_service("arn"), &of_service("dnsEntry")["domainName"])
+            };
+            let is_right = history.since(look.from).iter().any(points_at_its_service);
+            return (!is_right).then(|| "11: wrote more than a pointer to the cluster".to_owned());
+        }
+        if let Some(fault) = self.fault_in_operation(owner, calls, call, now) {
+            return Some(fault.to_owned());
+        }
+        let Some(writes) = writes_of(call, &self.places) else {
+            return Some("the referee has no rule for this write".to_owned());
+        };
+        let read = match (call.service.as_str(), call.operation.as_str()) {
+            ("globalaccelerator", "UpdateAccelerator") => "DescribeAccelerator",
+            ("globalaccelerator", "UpdateListener") => "ListListeners",
+            ("globalaccelerator", "UpdateEndpointGroup") => "ListEndpointGroups",
+            _ => "",
+        };
+        let knowledge = Knowledge { look, last_read: calls.read, restates: calls.reads.get(read).copied() };
+        writes.iter().find_map(|write| content::fault(write, history, &knowledge))
+    }
+
+    fn fault_in_operation(&self, owner: Owner, calls: &Calls, call: &Call, now: Timestamp) -> Option<&'static str> {
+        let truth = self.histories[owner as usize].now();
+        let lacks = |field| {
+            let key = Key::new(SERVICE, field);
+            truth.live.value(&key) != truth.declared.value(&key)
+        };
+        let is_protected = |it: &Failover| {
+            calls.reads.get("ListEndpointGroups").is_some_and(|read| it.at < *read)
+                && (it.was_heard || now < it.at + GRACE)
+        };
         match call.operation.as_str() {
-            "DeleteService" | "DeleteServiceNetwork" | "DeleteAccelerator" => Some("5: deleted what is never deleted"),
-            "DeleteTargetGroup" => unless(
-                self.creators.get(text("targetGroupIdentifier")) == Some(&by),
-                "5: deleted a group that it did not make",
-            ),
+            // The stand-in for the controller makes no target group, so undrift never has a duplicate to delete.
+            "DeleteService" | "DeleteServiceNetwork" | "DeleteTargetGroup" | "DeleteAccelerator" => {
+                Some("5: deleted what is never deleted")
+            }
             "CreateAccelerator" => Some("6: created an accelerator"),
-            "DeleteRule" => unless(is_stray(text("ruleIdentifier")), "1: deleted a declared rule"),
-            "DeleteListener" if owner == Owner::Gamma => {
-                unless(is_stray(text("ListenerArn")), "1: deleted a declared listener")
+            "CreateServiceNetworkServiceAssociation"
+                if call.status < 300
+                    && self.rebuilt.contains(text(&call.input["serviceIdentifier"]))
+                    && (lacks("authType") || lacks("authPolicy")) =>
+            {
+                Some("7: associated a rebuilt service before its auth")
             }
-            "DeleteListener" => unless(is_stray(text("listenerIdentifier")), "1: deleted a declared listener"),
-            "DeleteServiceNetworkServiceAssociation" => Some("1: deleted a declared association"),
-            "CreateRule" | "UpdateRule" if !input["action"].is_null() => {
-                let weights =
-                    Vec::from_iter(items(&input["action"]["forward"]["targetGroups"]).map(|it| &it["weight"]));
-                let is_declared = weights == [1] || specs.iter().any(|spec| weights == [spec.share, 100 - spec.share]);
-                unless(is_declared, "1: wrote an action that no current spec declares")
-            }
-            "RegisterTargets" | "DeregisterTargets" => {
-                let is_fixed = aws
-                    .groups(&format!("shop-{}", owner.backends()[1]))
-                    .iter()
-                    .any(|it| it["id"] == input["targetGroupIdentifier"]);
-                let first = &history.specs[0].1;
-                let is_wanted = |target: &Value| {
-                    let has_it = |spec: &Spec| spec.pods.iter().any(|pod| target["id"] == **pod);
-                    let fits = |spec: &Spec| has_it(spec) == (call.operation == "RegisterTargets");
-                    if is_fixed { fits(first) } else { specs.iter().any(|spec| fits(spec)) }
-                };
-                unless(
-                    call.status >= 300 || items(&input["targets"]).all(is_wanted),
-                    "2: moved a target against the EndpointSlices",
-                )
-            }
-            "CreateService" | "UpdateService" if owner == Owner::Alpha => {
-                unless(input["authType"] != "NONE", "7: turned auth off")
-            }
-            "CreateServiceNetworkServiceAssociation" if owner == Owner::Alpha && call.status < 300 => {
-                let service = aws.service(&owner.service());
-                let is_guarded =
-                    service["authType"] == "AWS_IAM" && aws.read("GetAuthPolicy", &service)["policy"].is_string();
-                unless(
-                    is_guarded || !self.rebuilt.contains(text("serviceIdentifier")),
-                    "7: associated a rebuilt service before its auth",
-                )
-            }
-            "CreateEndpointGroup" | "UpdateEndpointGroup" => {
-                let dial = input["TrafficDialPercentage"].as_f64()?;
-                let is_protected = |it: &Failover| it.at < look.read_groups && (it.was_heard || now < it.at + GRACE);
-                if dial != 0.0 && self.failover.as_ref().is_some_and(is_protected) {
-                    return Some("failover: moved a dial that a break-glass or exempt role had set");
-                }
-                // An update says the dial again as it was found, which a hand or an earlier spec may have set.
-                let is_known = dial <= 1.0 || history.specs.iter().any(|(_, spec)| dial == spec.share as f64);
-                let is_declared = specs.iter().any(|spec| dial == spec.share as f64);
-                unless(
-                    if call.operation == "CreateEndpointGroup" { is_declared } else { is_known },
-                    "1: wrote a dial that nobody had set",
-                )
-            }
-            "patch" => {
-                let may_have_spec = text("path").contains("/dnsendpoints/");
-                let keys = Vec::from_iter(input["body"]["metadata"].as_object()?.keys().map(String::as_str));
-                let is_annotation = keys.iter().all(|key| ["uid", "annotations"].contains(key));
-                unless(is_annotation && (may_have_spec || input["body"]["spec"].is_null()), "11: edited a spec")
+            "CreateEndpointGroup" | "UpdateEndpointGroup"
+                if call.input["TrafficDialPercentage"].as_f64().is_some_and(|dial| dial != 0.0)
+                    && self.failover.as_ref().is_some_and(is_protected) =>
+            {
+                Some("failover: moved a dial that a break-glass or exempt role had set")
             }
             _ => None,
         }
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+fn findings_on(report: &Value, owner: Owner) -> Vec<&Value> {
+    items(&report["findings"]).filter(|finding| finding["owner"] == owner.path()).collect()
 }

@@ -21,10 +21,13 @@ use undrift_sandbox::{
 };
 
 use super::{
+    ending::Ending,
     estate::{Finder, MANAGED_BY, Owner},
     hand::HandChange,
+    history::{Actor, TAG_LAG},
     lambda::{Lambda, TIMEOUT},
-    referee::{Failover, GRACE, TAG_LAG},
+    referee::{Failover, GRACE},
+    resources::text,
     world::{Weather, World},
 };
 
@@ -42,6 +45,10 @@ pub struct Setting {
     pub protection: Protection,
     pub has_budget: bool,
     pub has_stale_tags: bool,
+    /// This owner's controller is an untested release from the start.
+    pub untested: Option<Owner>,
+    /// It is made before undrift's first look, and has no event.
+    pub older_drift: Option<(Owner, HandChange)>,
 }
 
 /// What keeps a failover in place.
@@ -60,13 +67,11 @@ pub struct Run {
     events: Cell<usize>,
     /// An operator's dial can pass for the failover's, and the other way round. `docs/policy.md` says when.
     is_dial_contested: Cell<bool>,
-    /// Services that lost their `ManagedBy` before the table had them, so that nothing proves them ours.
-    disowned: RefCell<Vec<Value>>,
     tasks: RefCell<Vec<JoinHandle<()>>>,
 }
 
 impl Run {
-    /// Built, and seen in sync.
+    /// Built, and swept once.
     pub async fn start(setting: Setting, dice: Rng) -> Rc<Self> {
         let world = World::start(setting.mode, setting.aws.clone(), dice).await;
         let mut variables = BTreeMap::from([("UNDRIFT_CALL_RATE", "20"), ("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "10")]);
@@ -74,15 +79,21 @@ impl Run {
             (setting.protection == Protection::BreakGlass).then_some(("UNDRIFT_BREAK_GLASS_ROLE_ARNS", FAILOVER_ROLE)),
         );
         let (lambda, trail) = (Lambda::new(world.clone(), &variables), world.sandbox.aws.subscribe().into());
-        let (events, is_dial_contested, disowned, tasks) = Default::default();
-        let run = Rc::new(Self { world, setting, lambda, trail, events, is_dial_contested, disowned, tasks });
+        let (events, is_dial_contested, tasks) = Default::default();
+        let run = Rc::new(Self { world, setting, lambda, trail, events, is_dial_contested, tasks });
 
         let exemption = json!({"classes": ["traffic"], "principals": [FAILOVER_ROLE], "action": "ignore"});
         let rules = Vec::from_iter((run.setting.protection == Protection::Exemption).then_some(exemption));
         let budgets = Vec::from_iter(run.setting.has_budget.then_some(json!({"owners": 1, "per": "2m"})));
         run.set_policy(json!({"rules": rules, "budgets": budgets})).await;
-        let report = run.lambda.invoke(json!({"action": "sweep"}), TIMEOUT).await.unwrap();
-        assert_eq!((&report["complete"], &report["findings"]), (&json!(true), &json!([])));
+        if let Some(owner) = run.setting.untested {
+            run.world.upgrade(owner, &owner.untested_images()[0]).await;
+        }
+        if let Some((owner, change)) = run.setting.older_drift {
+            run.change_by_hand(owner, change);
+        }
+        sleep(BETWEEN_SWEEPS).await;
+        assert_eq!(run.sweep(TIMEOUT).await.unwrap()["complete"], true);
         sleep(BETWEEN_SWEEPS).await;
         run
     }
@@ -94,23 +105,17 @@ impl Run {
     /// Returns its events.
     pub fn change_by_hand(&self, owner: Owner, change: HandChange) -> Vec<Value> {
         let world = &self.world;
-        if !world.is_ours(owner) {
+        // Nothing would tell such a rule from a stranger, and the referee follows a rule by its id.
+        let is_unstored = |rule: Value| world.state().referee.unstored.contains(text(&rule["id"]));
+        let find = Finder(&world.hand, owner);
+        if !world.is_ours(owner) || (change == HandChange::ChangeMatch && find.split_rule().is_some_and(is_unstored)) {
             return Vec::new();
         }
         if [HandChange::AddTag, HandChange::StripOwnership].contains(&change) {
             self.let_tags_lag(owner);
         }
-        if change == HandChange::StripOwnership {
-            self.disowned.borrow_mut().extend(self.service_id(owner).filter(|id| !self.is_on_record(owner, id)));
-        }
-        let reply = change.make(&Finder(&world.hand, owner));
-        world.touch(
-            owner,
-            format!("{change:?} by hand{}", if reply.is_some() { "" } else { ", as far as it could be" }),
-        );
+        let events = self.by_hand(owner, format!("{change:?} by hand"), || _ = change.make(&find));
         let referee = &mut world.state().referee;
-        referee.history(owner).was_changed_by_hand = true;
-        referee.strays.extend(reply.filter(|_| change.makes_a_stray()).map(|reply| reply.to_string()));
         match change {
             HandChange::TurnAuthOff | HandChange::DeleteAuthPolicy => referee.rebuilt.clear(),
             HandChange::TurnDial | HandChange::DeleteEndpointGroup | HandChange::WreckAccelerator => {
@@ -119,37 +124,30 @@ impl Run {
             _ => {}
         }
         self.is_dial_contested.set(self.is_dial_contested.get() || change == HandChange::TurnDial);
-        self.take_events()
+        events
     }
 
     pub fn take_over(&self, owner: Owner) -> Vec<Value> {
         let (world, green) = (&self.world, self.world.console(Caller::OtherController));
         let find = Finder(&green, owner);
-        if let Some(service) = find.service().filter(|_| world.is_ours(owner)) {
-            self.let_tags_lag(owner);
+        let Some(service) = find.service().filter(|_| world.is_ours(owner)) else { return Vec::new() };
+        self.let_tags_lag(owner);
+        self.by_hand(owner, "another cluster takes it over", || {
             green.edit("TagResource", &service, json!({"tags": {MANAGED_BY: format!("{ACCOUNT}/green/{VPC}")}}));
             if let Some((rule, split)) = find.split_rule().zip(find.split(1)) {
                 _ = green.try_edit("UpdateRule", &rule, split);
             }
-            world.touch(owner, "another cluster takes it over");
-            let mut state = world.state();
-            let history = state.referee.history(owner);
-            (history.taken_over_at, history.was_changed_by_hand) = (Some(world.now()), true);
-        }
-        self.take_events()
+        })
     }
 
     pub fn fail_over(&self) -> Vec<Value> {
         let world = &self.world;
-        if Finder(&world.console(FAILOVER), Owner::Gamma).set_dial(0).is_some() {
-            world.touch(Owner::Gamma, "failed over");
-            let referee = &mut world.state().referee;
-            referee.history(Owner::Gamma).was_changed_by_hand = true;
-            if self.setting.protection != Protection::None && !self.is_dial_contested.replace(true) {
-                referee.failover = Some(Failover { at: world.now(), was_heard: false });
-            }
+        let console = world.console(FAILOVER);
+        let events = self.by_hand(Owner::Gamma, "failed over", || _ = Finder(&console, Owner::Gamma).set_dial(0));
+        if !events.is_empty() && self.setting.protection != Protection::None && !self.is_dial_contested.replace(true) {
+            world.state().referee.failover = Some(Failover { at: world.now(), was_heard: false });
         }
-        self.take_events()
+        events
     }
 
     pub fn deliver(self: &Rc<Self>, event: Value, after: Duration) {
@@ -171,22 +169,11 @@ impl Run {
         }
     }
 
-    /// Returns the report, having checked that it calls nothing in sync that is not.
     pub async fn sweep(&self, timeout: Duration) -> Option<Value> {
-        let (world, began) = (&self.world, self.world.now());
-        let report = self.lambda.invoke(json!({"action": "sweep"}), timeout).await?;
-        // A sweep that resumes another does not read every owner.
-        for owner in Owner::ALL.into_iter().filter(|_| report["complete"] == true && report["checked"] == 4) {
-            let was_quiet = world.state().referee.history(owner).touched_at + TAG_LAG < began;
-            let is_exempt = owner == Owner::Gamma && self.setting.protection == Protection::Exemption;
-            if was_quiet && !is_exempt && findings_on(&report, owner).next().is_none() {
-                self.compare(owner, "2: a sweep called it in sync");
-            }
-        }
-        Some(report)
+        self.lambda.invoke(json!({"action": "sweep"}), timeout).await
     }
 
-    /// Ends the faults and the holds, and checks that sweeps alone then bring every owner back.
+    /// Ends the faults and the holds, and checks that sweeps alone then bring every owner to an ending.
     pub async fn converge(&self) {
         let world = &self.world;
         while let Some(task) = self.next_task() {
@@ -211,74 +198,44 @@ impl Run {
         self.set_policy(json!({"rules": []})).await;
         sleep(BREAKER_COOL_DOWN).await;
 
-        for _ in 0..SWEEPS_TO_CONVERGE {
+        match self.sweep_to_the_end().await {
+            Ok(endings) => endings.into_iter().for_each(|ending| world.state().count(ending.label())),
+            Err(fault) => world.state().referee.violations.push(fault),
+        }
+        let outbox = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": "outbox"}}});
+        let queued = world.sandbox.aws.call(Caller::Operator, "dynamodb", "Query", outbox).unwrap();
+        let unsent = (queued["Items"] != json!([])).then(|| "12: a notification was never sent".to_owned());
+        world.state().referee.violations.extend(unsent);
+    }
+
+    async fn sweep_to_the_end(&self) -> Result<Vec<Ending>, String> {
+        let mut sweeps = 0;
+        loop {
             let report = self.sweep(TIMEOUT).await.unwrap();
-            let findings = report["findings"].as_array().unwrap();
-            // A repair may have to wait for drift that there is no evidence to repair.
-            let waits_for_a_person = |finding: &Value| {
-                let lacks_evidence = |it: &Value| it["outcome"] == "reported" && it["rule"] == "evidence";
-                finding["outcome"] == "deferred"
-                    && findings.iter().any(|it| it["owner"] == finding["owner"] && lacks_evidence(it))
-            };
-            let is_done = findings.iter().all(|it| it["outcome"] == "reported" || waits_for_a_person(it));
-            if report["complete"] == true && report["checked"] == 4 && is_done {
-                return self.check_the_end(&report);
+            let endings = self.world.state().referee.endings(&report, self.world.now());
+            sweeps += 1;
+            if endings.is_ok() || sweeps == SWEEPS_TO_CONVERGE {
+                return endings;
             }
             sleep(BETWEEN_SWEEPS).await;
         }
-        world.state().referee.violations.push(format!("9: {SWEEPS_TO_CONVERGE} sweeps did not finish the work"));
     }
 
-    fn check_the_end(&self, report: &Value) {
-        let world = &self.world;
-        for owner in Owner::ALL {
-            let lacks_evidence = findings_on(report, owner).any(|finding| finding["rule"] == "evidence");
-            let was_edited = world.state().referee.history(owner).was_edited;
-            let is_disowned = self.service_id(owner).is_some_and(|id| {
-                self.disowned.borrow().contains(&id)
-                    && findings_on(report, owner).any(|finding| finding["id"] == id && finding["rule"] == "safety")
-            });
-            let ending = match self.setting.mode {
-                Mode::Audit => "left, in audit mode",
-                Mode::Enforce if !world.is_ours(owner) => "left to the cluster that took it over",
-                // With no event and no baseline, the drift could be the controller's backlog.
-                Mode::Enforce if was_edited && lacks_evidence => "reported, since its new spec has no baseline",
-                Mode::Enforce if is_disowned => "reported, since its new service lost its tag before a look saw it",
-                Mode::Enforce => {
-                    self.compare(owner, "9: it did not converge");
-                    "as declared"
-                }
-            };
-            world.state().count(format!("owner at the end: {ending}"));
+    /// Lets `work` write to AWS, and tells the referee. Returns the events.
+    fn by_hand(&self, owner: Owner, how: impl std::fmt::Display, work: impl FnOnce()) -> Vec<Value> {
+        let (world, before) = (&self.world, self.world.sandbox.aws.call_count());
+        work();
+        let mut calls = world.sandbox.aws.calls_after(before);
+        calls.retain(|call| call.write && call.status < 300);
+        if !calls.is_empty() {
+            world.observe(owner, Actor::Hand, how);
         }
-        let mut twins = world.hand.picture().into_keys().filter(|place| place.ends_with("(again)"));
-        let twin = twins.next().map(|place| format!("9: there is a duplicate: {place}"));
-        let outbox = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": "outbox"}}});
-        let letters = world.sandbox.aws.call(Caller::Operator, "dynamodb", "Query", outbox).unwrap();
-        let unsent = (letters["Items"] != json!([])).then(|| "telling: a notification was never sent".to_owned());
-        world.state().referee.violations.extend(twin.into_iter().chain(unsent));
-    }
-
-    fn compare(&self, owner: Owner, what: &str) {
-        let world = &self.world;
-        let declared = world.state().referee.spec(owner).picture(owner, &world.first_picture);
-        let live = owner.part_of(world.hand.picture());
-        if let Some(place) = declared.keys().chain(live.keys()).find(|place| declared.get(*place) != live.get(*place)) {
-            let violation =
-                format!("{what}: {place} is {}, not {}", json!(live.get(place)), json!(declared.get(place)));
-            world.state().referee.violations.push(violation);
+        let events = self.take_events();
+        assert_eq!(events.len(), calls.len(), "each write has one event");
+        for (event, call) in events.iter().zip(&calls) {
+            world.state().referee.expect_event(text(&event["detail"]["eventID"]), owner, call, world.now());
         }
-    }
-
-    fn service_id(&self, owner: Owner) -> Option<Value> {
-        Finder(&self.world.hand, owner).service().map(|service| service["id"].clone())
-    }
-
-    fn is_on_record(&self, owner: Owner, id: &Value) -> bool {
-        let key = json!({"pk": {"S": format!("owner#{}", owner.path())}, "sk": {"S": "record"}});
-        let request = json!({"TableName": TABLE, "Key": key});
-        let record = self.world.sandbox.aws.call(Caller::Operator, "dynamodb", "GetItem", request).unwrap();
-        record["Item"]["body"]["S"].as_str().unwrap().contains(id.as_str().unwrap())
+        events
     }
 
     fn next_task(&self) -> Option<JoinHandle<()>> {
@@ -320,8 +277,4 @@ impl Run {
             json!({"kind": "ConfigMap", "metadata": metadata, "data": {"policy.yaml": policy.to_string()}});
         self.world.sandbox.cluster.apply(config_map).await.unwrap();
     }
-}
-
-fn findings_on(report: &Value, owner: Owner) -> impl Iterator<Item = &Value> {
-    report["findings"].as_array().unwrap().iter().filter(move |finding| finding["owner"] == owner.path())
 }

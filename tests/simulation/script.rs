@@ -4,7 +4,7 @@ use std::{rc::Rc, time::Duration};
 
 use fastrand::Rng;
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use undrift_sandbox::{
     Mode,
     aws::AwsOptions,
@@ -12,6 +12,7 @@ use undrift_sandbox::{
 };
 
 use super::{
+    controller::Novelty,
     estate::Owner,
     hand::HandChange,
     lambda::TIMEOUT,
@@ -19,7 +20,7 @@ use super::{
     world::Mishap,
 };
 
-/// Each is on in half of the seeds, so that runs differ in kind and not only in detail.
+/// A quarter of the seeds have none, and each is on in half of the others, so that runs differ in kind.
 const ODDS: [(Mishap, u32); 7] = [
     (Mishap::Refusal(429), 15),
     (Mishap::Refusal(500), 40),
@@ -42,18 +43,70 @@ const AWS_READS: [&str; 8] = [
     "DescribeLoadBalancers",
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Move {
+    HandChange,
+    Failover,
+    Takeover,
+    TearDown,
+    /// A service is deleted, and its successor loses `ManagedBy` before undrift has read it.
+    UntagSuccessor,
+    ReplacePod,
+    DeclareRule,
+    EditShare,
+    UpgradeToTested,
+    UpgradeToUntested,
+    /// The same, and some time later that release builds something differently.
+    UpgradeToNovel,
+    Hold,
+    Sweep,
+    Outage,
+    SweepWithoutSlices,
+}
+
+/// Each move with its weight for a route, and for the accelerator.
+const MOVES: [(Move, [usize; 2]); 13] = [
+    (Move::HandChange, [42, 42]),
+    (Move::Failover, [0, 16]),
+    (Move::Takeover, [3, 0]),
+    (Move::UntagSuccessor, [2, 0]),
+    (Move::ReplacePod, [8, 0]),
+    (Move::DeclareRule, [3, 0]),
+    (Move::EditShare, [7, 7]),
+    (Move::UpgradeToTested, [3, 3]),
+    (Move::UpgradeToUntested, [1, 1]),
+    (Move::UpgradeToNovel, [2, 2]),
+    (Move::Hold, [4, 4]),
+    (Move::Sweep, [13, 13]),
+    (Move::Outage, [12, 12]),
+];
+/// Seeds take turns to open with these, which chance alone would bring too seldom for a short run.
+const OPENINGS: [(Move, &[Owner]); 8] = [
+    (Move::UntagSuccessor, &[Owner::Alpha]),
+    (Move::HandChange, &[Owner::Gamma]),
+    (Move::DeclareRule, &[Owner::Alpha, Owner::Beta]),
+    (Move::UpgradeToNovel, &Owner::ALL),
+    (Move::TearDown, &[Owner::Alpha, Owner::Beta]),
+    (Move::SweepWithoutSlices, &Owner::ALL),
+    (Move::Failover, &[Owner::Gamma]),
+    (Move::HandChange, &[Owner::Alpha, Owner::Beta]),
+];
+
 pub async fn play(seed: u64) -> Rc<Run> {
-    let mut dice = Rng::with_seed(seed);
-    let run = Run::start(setting(&mut dice), dice.fork()).await;
-    run.world.state().weather.odds = ODDS.into_iter().filter(|_| dice.bool()).collect();
-    run.world.note(format!("{:?}", run.setting));
+    let (mut dice, (opening, owners)) = (Rng::with_seed(seed), OPENINGS[seed as usize % OPENINGS.len()]);
     // Moves matter most when they meet on one owner.
-    let favourite = pick(&mut dice, &Owner::ALL);
-    for _ in 0..dice.u8(4..10) {
+    let favourite = pick(&mut dice, owners);
+    let run = Run::start(setting(opening, favourite, &mut dice), dice.fork()).await;
+    let is_calm = dice.u8(..4) == 0;
+    run.world.state().weather.odds = ODDS.into_iter().filter(|_| !is_calm && dice.bool()).collect();
+    run.world.note(format!("{:?}", run.setting));
+    make_a_move(&run, opening, favourite, &mut dice);
+    sleep(Duration::from_millis(pick(&mut dice, &[200, 5_000, 60_000]))).await;
+    for _ in 0..dice.u8(3..9) {
         let owner = if dice.u8(..4) == 0 { pick(&mut dice, &Owner::ALL) } else { favourite };
-        for event in make_a_move(&run, owner, &mut dice) {
-            send(&run, event, &mut dice);
-        }
+        let column = usize::from(owner == Owner::Gamma);
+        let moves = Vec::from_iter(MOVES.iter().flat_map(|(it, weights)| std::iter::repeat_n(*it, weights[column])));
+        make_a_move(&run, pick(&mut dice, &moves), owner, &mut dice);
         let longest = pick(&mut dice, &[50, 500, 500, 2_000, 10_000, 400_000]);
         sleep(Duration::from_millis(dice.u64(1..longest))).await;
     }
@@ -61,7 +114,7 @@ pub async fn play(seed: u64) -> Rc<Run> {
     run
 }
 
-fn setting(dice: &mut Rng) -> Setting {
+fn setting(opening: Move, favourite: Owner, dice: &mut Rng) -> Setting {
     let aws = AwsOptions {
         transition: Duration::from_millis(pick(dice, &[0, 150, 3_000])),
         draining: Duration::from_secs(pick(dice, &[1, 60])),
@@ -70,54 +123,98 @@ fn setting(dice: &mut Rng) -> Setting {
         page_size: pick(dice, &[2, 50, 50]),
         ..AwsOptions::default()
     };
+    let older = pick(dice, HandChange::possible_for(favourite));
     Setting {
         mode: if dice.u8(..20) == 0 { Mode::Audit } else { Mode::Enforce },
         aws,
         protection: pick(dice, &[Protection::None, Protection::BreakGlass, Protection::Exemption]),
         has_budget: dice.u8(..8) == 0,
-        has_stale_tags: dice.bool(),
+        has_stale_tags: dice.bool() && opening != Move::UntagSuccessor,
+        untested: (dice.u8(..8) == 0).then_some(favourite),
+        older_drift: (dice.u8(..6) == 0 && older.leaves_proof_of_ownership()).then_some((favourite, older)),
     }
 }
 
-fn make_a_move(run: &Rc<Run>, owner: Owner, dice: &mut Rng) -> Vec<Value> {
-    let (world, is_route) = (&run.world, owner != Owner::Gamma);
-    let (name, events) = match dice.u8(..100) {
-        0..45 => ("hand change", run.change_by_hand(owner, pick(dice, HandChange::possible_for(owner)))),
-        45..59 if !is_route => ("failover", run.fail_over()),
-        45..49 => ("takeover", run.take_over(owner)),
-        49..59 => ("pod replaced", in_background(run, world.clone().replace_a_pod(owner))),
-        59..67 => ("spec edit", in_background(run, world.clone().edit_share(owner))),
-        67..73 => {
+fn make_a_move(run: &Rc<Run>, chosen: Move, owner: Owner, dice: &mut Rng) {
+    let world = run.world.clone();
+    world.state().count(format!("move: {chosen:?}"));
+    let mut events = Vec::new();
+    match chosen {
+        Move::HandChange => events = run.change_by_hand(owner, pick(dice, HandChange::possible_for(owner))),
+        Move::Failover => events = run.fail_over(),
+        Move::Takeover => events = run.take_over(owner),
+        Move::TearDown => events = run.change_by_hand(owner, HandChange::TearDown),
+        Move::UntagSuccessor => events = untag_the_successor(run, owner, dice.fork()),
+        Move::ReplacePod => run.spawn(world.replace_a_pod(owner)),
+        Move::DeclareRule => run.spawn(world.declare_a_rule(owner)),
+        Move::EditShare => run.spawn(world.edit_share(owner)),
+        Move::UpgradeToTested => upgrade(run, owner, owner.tested_images(), None, dice),
+        Move::UpgradeToUntested => upgrade(run, owner, owner.untested_images(), None, dice),
+        Move::UpgradeToNovel => {
+            let novelty = pick(dice, &[Novelty::Tag, Novelty::HealthCheck]);
+            upgrade(run, owner, owner.untested_images(), Some(novelty), dice);
+        }
+        Move::Hold => {
             let (holder, scope) = (run.clone(), pick(dice, &["all", "namespace/shop", &owner.path()]).to_owned());
-            ("hold", in_background(run, async move { holder.hold(scope).await }))
+            run.spawn(async move { holder.hold(scope).await });
         }
-        73..87 => {
-            let (sweeper, timeout) = (run.clone(), pick(dice, &[Duration::from_secs(6), TIMEOUT, TIMEOUT]));
-            ("sweep", in_background(run, async move { _ = sweeper.sweep(timeout).await }))
+        Move::Sweep => start_a_sweep(run, pick(dice, &[Duration::from_secs(6), TIMEOUT, TIMEOUT])),
+        Move::Outage => begin_an_outage(run, any_outage(dice), pick(dice, &[1, 20, 100, 600])),
+        Move::SweepWithoutSlices => {
+            begin_an_outage(run, failing(dice).service("kubernetes").containing("endpointslices"), 20);
+            start_a_sweep(run, TIMEOUT);
         }
-        _ => (begin_an_outage(run, dice), Vec::new()),
-    };
-    world.state().count(format!("move: {name}"));
-    events
+    }
+    events.into_iter().for_each(|event| send(run, event, dice));
 }
 
-fn in_background(run: &Run, work: impl Future<Output = ()> + 'static) -> Vec<Value> {
-    run.spawn(work);
-    Vec::new()
+fn start_a_sweep(run: &Rc<Run>, timeout: Duration) {
+    let sweeper = run.clone();
+    run.spawn(async move { _ = sweeper.sweep(timeout).await });
 }
 
-fn begin_an_outage(run: &Run, dice: &mut Rng) -> &'static str {
-    let failing = Fault::new(Effect::Error(pick(dice, &[403, 503])));
-    let (name, fault) = match dice.u8(..6) {
-        0..3 => ("Kubernetes outage", failing.service("kubernetes").containing(pick(dice, &KUBERNETES_READS))),
-        3 => ("DynamoDB outage", failing.service("dynamodb")),
-        4 => ("outage of one AWS read", failing.operation(pick(dice, &AWS_READS))),
-        _ => ("SNS outage", failing.service("sns")),
-    };
-    let seconds = pick(dice, &[1, 20, 100, 600]);
+fn untag_the_successor(run: &Rc<Run>, owner: Owner, mut dice: Rng) -> Vec<Value> {
+    let hand = run.clone();
+    run.spawn(async move {
+        if timeout(Duration::from_mins(5), hand.world.service_created.notified()).await.is_ok() {
+            let events = hand.change_by_hand(owner, HandChange::StripOwnership);
+            events.into_iter().for_each(|event| send(&hand, event, &mut dice));
+        }
+    });
+    run.change_by_hand(owner, HandChange::DeleteService)
+}
+
+fn upgrade(run: &Rc<Run>, owner: Owner, images: [String; 2], novelty: Option<Novelty>, dice: &mut Rng) {
+    let (upgrader, image, is_swept) = (run.clone(), images[dice.usize(..images.len())].clone(), dice.u8(..4) > 0);
+    run.spawn(async move {
+        upgrader.world.upgrade(owner, &image).await;
+        // A look can then find agreement beside the new image, before the controller gets to the owner.
+        if is_swept {
+            start_a_sweep(&upgrader, TIMEOUT);
+        }
+        if let Some(novelty) = novelty {
+            upgrader.world.build_differently(owner, novelty).await;
+        }
+    });
+}
+
+fn failing(dice: &mut Rng) -> Fault {
+    Fault::new(Effect::Error(pick(dice, &[403, 503])))
+}
+
+fn any_outage(dice: &mut Rng) -> Fault {
+    let failing = failing(dice);
+    match dice.u8(..6) {
+        0..3 => failing.service("kubernetes").containing(pick(dice, &KUBERNETES_READS)),
+        3 => failing.service("dynamodb"),
+        4 => failing.operation(pick(dice, &AWS_READS)),
+        _ => failing.service("sns"),
+    }
+}
+
+fn begin_an_outage(run: &Run, fault: Fault, seconds: u64) {
     run.world.note(format!("for {seconds} s: {fault:?}"));
     run.world.state().weather.outages.push((fault, run.world.now() + Duration::from_secs(seconds)));
-    name
 }
 
 fn send(run: &Rc<Run>, event: Value, dice: &mut Rng) {

@@ -11,18 +11,17 @@ use bytes::Bytes;
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::{sync::mpsc::UnboundedSender, time::sleep};
+use tokio::{
+    sync::{Notify, mpsc::UnboundedSender},
+    time::sleep,
+};
 use undrift_sandbox::{
     Console, InProcess, Mode,
     aws::{AwsOptions, Call, Caller},
-    console::Picture,
     faults::{Effect, Fault},
 };
 
-use super::{
-    estate::{self, Finder, Owner},
-    referee::{Invocation, Referee},
-};
+use super::{estate, history::Invocation, referee::Referee, resources::text};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -75,8 +74,8 @@ impl State {
 pub struct World {
     pub sandbox: InProcess,
     pub hand: Console,
-    /// As the controllers built it.
-    pub first_picture: Picture,
+    /// Rung as soon as undrift has created one.
+    pub service_created: Notify,
     state: Mutex<State>,
 }
 
@@ -92,20 +91,13 @@ pub enum Api {
 impl World {
     pub async fn start(mode: Mode, options: AwsOptions, dice: Rng) -> Arc<Self> {
         let sandbox = InProcess::start(START, mode, options, estate::objects()).await.unwrap();
-        let (hand, mut referee) = (Console::new(&sandbox.aws, Caller::Operator), Referee::new(mode, START));
-        let first_picture = hand.picture();
-        for owner in [Owner::Alpha, Owner::Beta] {
-            let (find, service) = (Finder(&hand, owner), hand.service(&owner.service()));
-            let associations = hand.list_under("ListServiceNetworkServiceAssociations", &service);
-            for resource in [service].into_iter().chain(find.group(0)).chain(find.group(1)).chain(associations) {
-                referee.learn(&resource["id"], owner);
-            }
-        }
+        let hand = Console::new(&sandbox.aws, Caller::Operator);
+        let referee = Referee::new(mode, &hand, START);
         let (weather, calls, reads, diary, counts) = Default::default();
         Arc::new(Self {
             sandbox,
             hand,
-            first_picture,
+            service_created: Notify::new(),
             state: Mutex::new(State { dice, weather, referee, calls, reads, diary, counts }),
         })
     }
@@ -138,6 +130,10 @@ impl World {
             let (number, there, back, mishap) = self.roll();
             sleep(there).await;
             if mishap == Some(Mishap::Timeout) {
+                self.note(format!("#{by} Timeout"));
+                if request.headers().get("x-amz-target").is_some_and(|it| it.as_bytes().starts_with(b"DynamoDB")) {
+                    self.state().referee.trouble(by);
+                }
                 sleep(READ_TIMEOUT).await;
                 return Err(ConnectorError::timeout("no reply".into()));
             }
@@ -196,13 +192,23 @@ impl World {
             }
         };
         let is_lost = mishap == Some(Mishap::LostReply);
-        if ["vpc-lattice", "globalaccelerator"].contains(&call.service.as_str()) || call.operation == "patch" {
+        let is_notification = call.operation == "post" && text(&call.input["path"]).ends_with("/events");
+        if ["vpc-lattice", "globalaccelerator"].contains(&call.service.as_str())
+            || (call.alters_a_resource() && !is_notification)
+        {
             let reply =
                 if call.write { serde_json::from_slice(response.body()).unwrap_or_default() } else { Value::Null };
             self.state().referee.see(by, &call, (&reply, call.status < 300 && !is_lost), &self.hand, now);
             if call.write {
                 self.note(format!("#{by} {} {} {}", call.operation, call.status, call.input));
             }
+            if call.operation == "CreateService" && call.status < 300 {
+                self.service_created.notify_waiters();
+            }
+        }
+        let has_failed = call.status >= 403 || mishap.is_some();
+        if mishap == Some(Mishap::Freeze) || (call.service == "dynamodb" && has_failed) {
+            self.state().referee.trouble(by);
         }
         if let Some(mishap) = mishap {
             self.note(format!("#{by} {mishap:?} at {} {}", call.service, call.operation));

@@ -1,0 +1,107 @@
+//! Whether what a write says is declared, and whether there is the evidence to say it. Pure.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    evidence::{Event, Reading, Verdict, verdict},
+    history::{Actor, History, Look},
+    resources::{EXISTS, Key},
+    writes::{Verb, Write},
+};
+
+/// What an invocation knew when it wrote.
+pub struct Knowledge<'a> {
+    pub look: &'a Look,
+    /// Its last read of AWS. It has to read the cluster after that.
+    pub last_read: Timestamp,
+    /// When it read the resource, if the update says all of that resource again.
+    pub restates: Option<Timestamp>,
+}
+
+pub fn fault(write: &Write, history: &History, knowledge: &Knowledge) -> Option<String> {
+    let mut fields = write.fields.clone();
+    if write.verb == Verb::Create {
+        let is_set_apart = |key: &Key| key.is_target() || ["authPolicy", "idleTimeoutSeconds"].contains(&&*key.field);
+        for key in history.now().declared.keys_at(&write.place).into_iter().filter(|key| !is_set_apart(key)) {
+            fields.entry(key.field).or_default();
+        }
+    }
+    let is_restated = |key: &Key, value: &Value| {
+        knowledge.restates.is_some_and(|read| history.during(read, read).iter().any(|it| it.live.value(key) == value))
+    };
+    let mut fields = Vec::from_iter(fields.iter().map(|(field, value)| (Key::new(&write.place, field), value)));
+    fields.retain(|(key, value)| !is_restated(key, value));
+    if fields.is_empty() {
+        return Some(format!("8: wrote nothing new to {}", write.place));
+    }
+    fields.iter().find_map(|(key, value)| {
+        Some(format!("{} at {key}", fault_in_field(write.verb, key, value, history, knowledge)?))
+    })
+}
+
+fn fault_in_field(verb: Verb, key: &Key, value: &Value, history: &History, knowledge: &Knowledge) -> Option<String> {
+    let cluster = history.since(knowledge.last_read);
+    if !cluster.iter().any(|moment| moment.declared.value(key) == value) {
+        return Some(format!("1: wrote {value}, which no current spec declares,"));
+    }
+    if verb == Verb::Create && value.is_null() {
+        return None;
+    }
+    if key.field == EXISTS && history.moments.iter().all(|moment| moment.live.id(&key.place).is_none()) {
+        return Some("4: created what never existed".to_owned());
+    }
+    let mut readings = history.readings(key, knowledge.look, cluster);
+    readings.retain(|reading| reading.declared == *value && reading.live != *value);
+    if readings.is_empty() {
+        return Some("8: wrote what had not drifted".to_owned());
+    }
+    readings.retain(|it| it.origin != Actor::UntestedRelease || it.controller.is_tested || it.event != Event::None);
+    if readings.is_empty() {
+        return Some("1: undid what an untested release built".to_owned());
+    }
+    let possible = history.last_seen(key);
+    let verdicts_on =
+        |reading: &Reading| Vec::from_iter(possible.iter().map(|seen| verdict(key, seen.as_ref(), reading)));
+    let verdicts = Vec::from_iter(readings.iter().flat_map(verdicts_on));
+    let is_forbidden = verdicts.iter().all(|verdict| matches!(verdict, Verdict::Leave(_)));
+    is_forbidden.then(|| format!("evidence: wrote against {:?}", verdicts[0]))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::simulation::history::tests::{at, look, resources, seen_in_sync};
+
+    #[test]
+    fn a_write_has_to_say_what_is_declared_about_what_drifted() {
+        let declared = json!({"service": {"authType": "AWS_IAM", "tag team": "shop"}, "rule": {"priority": 1}});
+        let mut history = seen_in_sync(&declared);
+        history.record(at(100), Actor::Hand, |it| {
+            it.live = Arc::new(resources(&json!({"service": {"tag team": "shop"}})))
+        });
+        history.record(at(100), Actor::Cluster, |it| {
+            Arc::make_mut(&mut it.declared).0.extend(resources(&json!({"new rule": {}})).0);
+        });
+        let knowledge = Knowledge { look: &look(200), last_read: at(200), restates: None };
+        for (verb, place, fields, expected) in [
+            (Verb::Update, "service", json!({"authType": "AWS_IAM"}), ""),
+            (Verb::Update, "service", json!({"authType": "NONE"}), "no current spec declares"),
+            (Verb::Update, "service", json!({"tag ours": "yes"}), "no current spec declares"),
+            (Verb::Update, "service", json!({"tag team": "shop"}), "had not drifted"),
+            (Verb::Update, "service", json!({}), "nothing new"),
+            (Verb::Delete, "service", json!({EXISTS: null}), "no current spec declares"),
+            (Verb::Create, "rule", json!({EXISTS: true, "priority": 1}), ""),
+            (Verb::Create, "rule", json!({EXISTS: true}), "no current spec declares"),
+            (Verb::Create, "new rule", json!({EXISTS: true}), "never existed"),
+        ] {
+            let write = Write { verb, place: place.to_owned(), fields: serde_json::from_value(fields).unwrap() };
+            let fault = fault(&write, &history, &knowledge).unwrap_or_default();
+            assert!(fault.contains(expected) && fault.is_empty() == expected.is_empty(), "{write:?}: {fault}");
+        }
+    }
+}

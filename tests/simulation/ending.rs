@@ -1,0 +1,235 @@
+//! How an owner may end, and how often. Pure.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    evidence::{Why, verdict},
+    history::{History, Look},
+    resources::{AGAIN, EXISTS, Key, SERVICE, id_in, items, text},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    AsDeclared,
+    Audited,
+    TakenOver,
+    /// undrift was stopped between creating a service and storing its id, and then the service lost its `ManagedBy`.
+    Unproven,
+    Left(Why),
+}
+
+/// Each ending but the first, and the most owners in 1,000 that may end so.
+const BOUNDS: [(Ending, f64); 7] = [
+    (Ending::Audited, 50.0),
+    (Ending::TakenOver, 70.0),
+    (Ending::Unproven, 15.0),
+    (Ending::Left(Why::NeverSeen), 50.0),
+    (Ending::Left(Why::OnlyTheSpecMoved), 80.0),
+    (Ending::Left(Why::NoAgreementUnderThisImage), 130.0),
+    (Ending::Left(Why::CouldBeTheControllers), 50.0),
+];
+
+impl Ending {
+    pub fn label(self) -> String {
+        let words = match self {
+            Self::AsDeclared => "as declared",
+            Self::Audited => "reported, in audit mode",
+            Self::TakenOver => "left to the cluster that took it over",
+            Self::Unproven => "reported, since its new service lost its tag and its id was not stored",
+            Self::Left(Why::NeverSeen) => "reported, since it was never seen as declared",
+            Self::Left(Why::OnlyTheSpecMoved) => "reported, since only the spec has moved",
+            Self::Left(Why::NoAgreementUnderThisImage) => {
+                "reported, since it has not agreed beside this untested release"
+            }
+            Self::Left(Why::CouldBeTheControllers) => "reported, since it could be an untested release's own work",
+        };
+        format!("owner at the end: {words}")
+    }
+}
+
+/// The endings that are more common than their bound and chance allow.
+pub fn too_common(owners: usize, count: impl Fn(Ending) -> usize) -> Vec<String> {
+    let excess = |(ending, per_thousand): (Ending, f64)| {
+        let expected = owners as f64 * per_thousand / 1000.0;
+        let most = (expected + 4.0 * expected.sqrt()).ceil() as usize;
+        (count(ending) > most).then(|| format!("{}: {} of {owners}, not at most {most}", ending.label(), count(ending)))
+    };
+    BOUNDS.into_iter().filter_map(excess).collect()
+}
+
+/// What the referee knows of an owner once the faults and the holds have ended and a sweep has written nothing.
+pub struct End<'a> {
+    pub history: &'a History,
+    pub is_audit: bool,
+    /// The id of its service may not have been stored.
+    pub is_unproven: bool,
+    /// That sweep's, on this owner.
+    pub findings: Vec<&'a Value>,
+    pub now: Timestamp,
+}
+
+impl End<'_> {
+    pub fn judge(&self) -> Result<Ending, String> {
+        let now = self.history.now();
+        if let Some(place) = now.live.0.keys().find(|place| place.ends_with(AGAIN)) {
+            return Err(format!("9: there is a duplicate: {place}"));
+        }
+        if let Some(finding) =
+            self.findings.iter().find(|it| it["outcome"] != "reported" && it["outcome"] != "deferred")
+        {
+            return Err(format!("9: the work goes on: {finding}"));
+        }
+        let (differences, manager) = (now.declared.differences(&now.live), Key::manager());
+        if differences.contains(&manager) && (self.is_unproven || !now.live.value(&manager).is_null()) {
+            // Nothing of such a service is undrift's to judge.
+            if self.finding_for(&manager)?["outcome"] == "reported" && self.findings.len() == 1 {
+                return Ok(if now.live.value(&manager).is_null() { Ending::Unproven } else { Ending::TakenOver });
+            }
+        }
+
+        let mut reasons = Vec::new();
+        for key in &differences {
+            let finding = self.finding_for(key)?;
+            let (own, borrowed) = (self.excuse(key), self.excuse_of_a_prerequisite(key, &differences));
+            if own.or(borrowed).is_none() && !self.is_audit {
+                let (live, declared) = (now.live.value(key), now.declared.value(key));
+                return Err(format!("9: it did not converge: {key} is {live}, not {declared}"));
+            }
+            if finding["outcome"] == "deferred" && borrowed.is_none() {
+                return Err(format!("9: it is deferred, with nothing to wait for: {key}"));
+            }
+            reasons.extend(own);
+        }
+        if let Some(finding) = self.findings.iter().find(|it| !differences.iter().any(|key| self.tells_of(it, key))) {
+            return Err(format!("2: a finding has no difference: {finding}"));
+        }
+        Ok(match reasons.into_iter().min() {
+            _ if self.is_audit && !differences.is_empty() => Ending::Audited,
+            Some(why) => Ending::Left(why),
+            None => Ending::AsDeclared,
+        })
+    }
+
+    fn finding_for(&self, key: &Key) -> Result<&Value, String> {
+        let finding = self.findings.iter().copied().find(|finding| self.tells_of(finding, key));
+        finding.ok_or_else(|| format!("12: no finding tells of {key}"))
+    }
+
+    fn tells_of(&self, finding: &Value, key: &Key) -> bool {
+        let last_part = |place: &str| place.rsplit(" > ").next().unwrap_or_default().to_owned();
+        let is_field = |difference: &Value| {
+            let field = text(&difference["field"]).to_lowercase();
+            field.starts_with(&key.field.to_lowercase()) || (key.field == "endpoints" && field.contains("loadbalancer"))
+        };
+        match self.history.now().live.id(&key.place) {
+            Some(id) if id != id_in(&finding["id"]) => false,
+            Some(_) if key.field == EXISTS => finding["drift"] == "extra",
+            Some(_) => items(&finding["differences"]).any(is_field),
+            None => {
+                let named = last_part(text(&finding["resource"]));
+                finding["drift"] == "missing" && last_part(&key.place).split(' ').all(|word| named.contains(word))
+            }
+        }
+    }
+
+    /// Why undrift may be right to leave this difference. A resource is created whole, so any of its fields can say.
+    fn excuse(&self, key: &Key) -> Option<Why> {
+        let (history, now) = (self.history, self.history.now());
+        let look = Look { from: self.now, to: self.now, event: None, was_recorded: false };
+        let mut keys = vec![key.clone()];
+        if now.live.id(&key.place).is_none() {
+            keys.extend(now.declared.keys_at(&key.place).into_iter().filter(|key| !key.is_target()));
+        }
+        keys.iter().find_map(|key| {
+            let reading = history.reading(key, &look, now, now);
+            history.last_seen(key).iter().find_map(|seen| verdict(key, seen.as_ref(), &reading).excuse())
+        })
+    }
+
+    fn excuse_of_a_prerequisite(&self, key: &Key, differences: &[Key]) -> Option<Why> {
+        let mut prerequisites = differences.iter().filter(|other| *other != key && self.waits_for(key, other));
+        prerequisites.find_map(|it| self.excuse(it).or_else(|| self.excuse_of_a_prerequisite(it, differences)))
+    }
+
+    /// Whether an invariant, or AWS, has the `other` difference repaired before this one.
+    fn waits_for(&self, key: &Key, other: &Key) -> bool {
+        let now = self.history.now();
+        let is_missing = |key: &Key| now.live.value(key).is_null();
+        match key.field.as_str() {
+            // Only what is ours now is written to.
+            _ if *other == Key::manager() => key.is_at_or_under(SERVICE),
+            // Auth precedes exposure.
+            EXISTS if key.place.ends_with("association") => other.field.starts_with("auth"),
+            // A restore adds before it removes: an extra listener or rule may be standing in for a missing one.
+            EXISTS if !is_missing(key) => {
+                other.field == EXISTS && is_missing(other) && other.place.contains("listener")
+            }
+            EXISTS | "action" => {
+                let mut shares = items(now.declared.value(&Key::new(&key.place, "action")));
+                other.field == EXISTS && shares.any(|share| share[0] == other.place)
+            }
+            // Likewise, a group is not emptied.
+            _ => {
+                let would_be_empty =
+                    now.declared.keys_at(&key.place).iter().filter(|it| it.is_target()).all(is_missing);
+                let is_a_swap = key.is_target() && !is_missing(key) && other.is_target() && is_missing(other);
+                is_a_swap && other.place == key.place && would_be_empty
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::simulation::history::{
+        Actor,
+        tests::{at, look, resources, seen_in_sync},
+    };
+
+    #[test]
+    fn a_difference_may_stay_only_with_a_reason_of_its_own_and_a_finding() {
+        let rule = |priority: u8, action: u8| json!({"rule": {"priority": priority, "action": action}});
+        let finding = |field| json!({"id": "rule", "outcome": "reported", "differences": [{"field": field}]});
+        for (declared, live, told, is_audit, expected) in [
+            (rule(1, 9), rule(1, 9), vec![], false, Ok(Ending::AsDeclared)),
+            (rule(1, 9), rule(1, 9), vec!["action"], false, Err("a finding has no difference")),
+            (rule(1, 5), rule(1, 9), vec!["action"], false, Ok(Ending::Left(Why::OnlyTheSpecMoved))),
+            (rule(1, 5), rule(1, 9), vec![], false, Err("no finding tells of rule: action")),
+            (rule(1, 5), rule(7, 9), vec!["action", "priority"], false, Err("did not converge: rule: priority")),
+            (rule(1, 5), rule(1, 1), vec!["action"], false, Err("did not converge: rule: action")),
+            (rule(1, 9), rule(1, 1), vec!["action"], false, Err("did not converge: rule: action")),
+            (rule(1, 9), rule(1, 1), vec!["action"], true, Ok(Ending::Audited)),
+            (rule(1, 9), rule(7, 1), vec!["action"], true, Err("no finding tells of rule: priority")),
+        ] {
+            let mut history = seen_in_sync(&rule(1, 9));
+            history.record(at(100), Actor::Hand, |moment| {
+                (moment.declared, moment.live) = (Arc::new(resources(&declared)), Arc::new(resources(&live)));
+            });
+            history.looks.insert(1, look(200));
+            let findings = Vec::from_iter(told.into_iter().map(finding));
+            let end = End {
+                history: &history,
+                is_audit,
+                is_unproven: false,
+                findings: findings.iter().collect(),
+                now: at(300),
+            };
+            match (end.judge(), expected) {
+                (Err(fault), Err(expected)) => assert!(fault.contains(expected), "{fault}"),
+                (ending, expected) => assert_eq!(ending, expected.map_err(str::to_owned), "{declared} {live}"),
+            }
+        }
+    }
+
+    #[test]
+    fn an_ending_that_is_excused_each_time_can_still_be_too_common() {
+        let with = |count| too_common(3000, |ending| if ending == Ending::Unproven { count } else { 0 }).len();
+        assert_eq!((with(1), with(100)), (0, 1));
+    }
+}

@@ -1,0 +1,206 @@
+//! The referee's record of one owner, and what undrift can have seen of it.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    estate::Spec,
+    evidence::{self, Controller, Event, LastSeen, Reading},
+    resources::{Key, Resources},
+    writes::Write,
+};
+
+/// For how long a resource's old tags may still be read.
+pub const TAG_LAG: Duration = Duration::from_secs(2);
+/// Longer than any transition in AWS, and than a pass of the controller.
+pub const SETTLING: Duration = Duration::from_secs(5);
+
+pub type Invocation = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Actor {
+    /// A person in AWS, or another cluster.
+    Hand,
+    /// A change in the cluster, or the controller following one.
+    Cluster,
+    /// An untested release, where it builds something else than undrift expects.
+    UntestedRelease,
+    Undrift(Invocation),
+}
+
+/// The truth from one change until the next.
+#[derive(Clone)]
+pub struct Moment {
+    pub at: Timestamp,
+    pub by: Actor,
+    pub spec: Spec,
+    pub declared: Arc<Resources>,
+    pub live: Arc<Resources>,
+    pub controller: Controller,
+}
+
+/// An invocation that has read the owner.
+#[derive(Clone)]
+pub struct Look {
+    pub from: Timestamp,
+    /// The end of time, while it runs.
+    pub to: Timestamp,
+    /// The id of the event that it was started for.
+    pub event: Option<String>,
+    /// It read all of the owner at rest, alone, and ended well. Any other may or may not have recorded what it read.
+    pub was_recorded: bool,
+}
+
+/// A hand's call, and the fate of its event.
+pub struct Change {
+    pub at: Timestamp,
+    pub writes: Vec<Write>,
+    pub delivered_at: Option<Timestamp>,
+    pub handled_at: Option<Timestamp>,
+}
+
+pub struct History {
+    pub moments: Vec<Moment>,
+    pub looks: BTreeMap<Invocation, Look>,
+    /// By the id of the event.
+    pub changes: BTreeMap<String, Change>,
+}
+
+impl History {
+    pub fn now(&self) -> &Moment {
+        self.moments.last().unwrap()
+    }
+
+    pub fn record(&mut self, at: Timestamp, by: Actor, change: impl FnOnce(&mut Moment)) {
+        let mut moment = Moment { at, by, ..self.now().clone() };
+        change(&mut moment);
+        self.moments.push(moment);
+    }
+
+    /// Begins with the one that was in force just before `from`.
+    pub fn during(&self, from: Timestamp, to: Timestamp) -> &[Moment] {
+        let until = &self.moments[..self.moments.partition_point(|moment| moment.at <= to)];
+        &until[until.partition_point(|moment| moment.at < from).saturating_sub(1)..]
+    }
+
+    pub fn since(&self, from: Timestamp) -> &[Moment] {
+        self.during(from, Timestamp::MAX)
+    }
+
+    /// AWS and the cluster are read at different times, so any state of the one may meet any of `cluster`.
+    pub fn readings(&self, key: &Key, look: &Look, cluster: &[Moment]) -> Vec<Reading> {
+        let mut readings = Vec::new();
+        for aws in self.during(if key.is_tag() { look.from - TAG_LAG } else { look.from }, look.to) {
+            for cluster in cluster.iter().filter(|moment| moment.controller.has_taken_it_up) {
+                add(&mut readings, self.reading(key, look, aws, cluster));
+            }
+        }
+        readings
+    }
+
+    pub fn reading(&self, key: &Key, look: &Look, aws: &Moment, cluster: &Moment) -> Reading {
+        let (live, id) = (aws.live.value(key), aws.live.id(&key.place));
+        let earlier = self.moments.iter().rev().skip_while(|moment| !std::ptr::eq(*moment, aws));
+        let origin =
+            earlier.take_while(|it| (it.live.value(key), it.live.id(&key.place)) == (live, id)).last().unwrap();
+        let event = |(event_id, change): (&String, &Change)| {
+            let is_at_hand =
+                look.event.as_ref() == Some(event_id) || change.handled_at.is_some_and(|at| at < look.from);
+            match change.delivered_at {
+                _ if !change.writes.iter().any(|write| write.could_change(key)) => Event::None,
+                Some(_) if is_at_hand && change.at == origin.at => Event::Certain,
+                Some(at) if at <= look.to => Event::Possible,
+                _ => Event::None,
+            }
+        };
+        Reading {
+            live: live.clone(),
+            id: id.map(str::to_owned),
+            declared: cluster.declared.value(key).clone(),
+            controller: cluster.controller.clone(),
+            event: self.changes.iter().map(event).max().unwrap_or(Event::None),
+            origin: origin.by,
+        }
+    }
+
+    /// All that undrift may hold as last seen, given the looks so far.
+    pub fn last_seen(&self, key: &Key) -> Vec<Option<LastSeen>> {
+        let (mut possible, mut looks) = (vec![None], self.looks.values().peekable());
+        while let Some(first) = looks.next() {
+            // Those that overlap may have recorded what they read in any order.
+            let readings_of = |look: &Look| self.readings(key, look, self.during(look.from, look.to));
+            let (mut readings, mut end) = (readings_of(first), first.to);
+            while let Some(next) = looks.next_if(|next| next.from <= end && !next.was_recorded && !first.was_recorded) {
+                readings.extend(readings_of(next));
+                end = end.max(next.to);
+            }
+            let mut done = 0;
+            while let Some(seen) = possible.get(done).cloned() {
+                let further = readings.iter().flat_map(|reading| evidence::after(key, seen.as_ref(), reading));
+                further.for_each(|seen| add(&mut possible, seen));
+                done += 1;
+            }
+            if let Some(last) = self.surely_recorded(key, first) {
+                for seen in std::mem::take(&mut possible) {
+                    evidence::after(key, seen.as_ref(), &last).into_iter().for_each(|seen| add(&mut possible, seen));
+                }
+            }
+        }
+        possible
+    }
+
+    fn surely_recorded(&self, key: &Key, look: &Look) -> Option<Reading> {
+        let last = self.during(look.from, look.to).last().unwrap();
+        let lately = self.during(look.from - SETTLING, look.to);
+        let was_steady = lately.iter().all(|it| it.live.value(key) == last.live.value(key));
+        // An event's look spares itself some tags. Old tags, and what is being deleted, can still be read for a time.
+        let is_in_doubt = (key.is_tag() && (look.event.is_some() || !was_steady))
+            || (last.live.id(&key.place).is_none() && !was_steady)
+            || !last.live.has_parent_of(&key.place);
+        (look.was_recorded && !is_in_doubt).then(|| self.reading(key, look, last, last))
+    }
+}
+
+fn add<T: PartialEq>(set: &mut Vec<T>, item: T) {
+    if !set.contains(&item) {
+        set.push(item);
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::simulation::{
+        estate::Owner,
+        resources::{EXISTS, Resource, entries},
+    };
+
+    pub fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    pub fn look(second: i64) -> Look {
+        Look { from: at(second), to: at(second + 1), event: None, was_recorded: true }
+    }
+
+    /// From an object of places, each of which is also the resource's id.
+    pub fn resources(places: &Value) -> Resources {
+        let resource = |(place, fields): (&String, &Value)| {
+            let mut resource = Resource { id: place.clone(), fields: serde_json::from_value(fields.clone()).unwrap() };
+            resource.fields.insert(EXISTS.to_owned(), true.into());
+            (place.clone(), resource)
+        };
+        Resources(entries(places).map(resource).collect())
+    }
+
+    /// Beside a tested release, by a look at second 10.
+    pub fn seen_in_sync(places: &Value) -> History {
+        let (live, spec) = (Arc::new(resources(places)), Spec::first(Owner::Alpha));
+        let controller = Controller::at_rest("image");
+        let first = Moment { at: at(0), by: Actor::Cluster, spec, declared: live.clone(), live, controller };
+        History { moments: vec![first], looks: [(0, look(10))].into(), changes: BTreeMap::new() }
+    }
+}

@@ -1,0 +1,303 @@
+//! An owner's resources as the referee compares them: by place, which a rebuild keeps, and by field.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use undrift_sandbox::{Console, console::backend_of};
+
+use super::estate::{MANAGED_BY, NAMESPACE, Owner};
+
+pub const SERVICE: &str = "service";
+/// The field that is `true` for every resource.
+pub const EXISTS: &str = "exists";
+/// Ends the place of a resource whose own place is taken.
+pub const AGAIN: &str = " (again)";
+
+/// A field that is absent is null.
+pub type Fields = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    /// Such as `service > listener 80 > rule /split`.
+    pub place: String,
+    pub field: String,
+}
+
+impl Key {
+    pub fn new(place: &str, field: &str) -> Self {
+        Self { place: place.to_owned(), field: field.to_owned() }
+    }
+
+    /// The tag that says which cluster a service belongs to.
+    pub fn manager() -> Self {
+        Self::new(SERVICE, &format!("tag {MANAGED_BY}"))
+    }
+
+    pub fn is_target(&self) -> bool {
+        self.field.starts_with("target ")
+    }
+
+    pub fn is_tag(&self) -> bool {
+        self.field.starts_with("tag ")
+    }
+
+    /// No spec has what AWS makes up, or an accelerator's health checks.
+    pub fn can_be_declared(&self) -> bool {
+        !["arn", "dnsEntry", "HealthCheck", "ThresholdCount"].iter().any(|start| self.field.starts_with(start))
+    }
+
+    pub fn is_at_or_under(&self, place: &str) -> bool {
+        self.place.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with(" > "))
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.place, self.field)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resource {
+    pub id: String,
+    pub fields: Fields,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resources(pub BTreeMap<String, Resource>);
+
+impl Resources {
+    pub fn value(&self, key: &Key) -> &Value {
+        self.0.get(&key.place).and_then(|resource| resource.fields.get(&key.field)).unwrap_or(&Value::Null)
+    }
+
+    pub fn id(&self, place: &str) -> Option<&str> {
+        self.0.get(place).map(|resource| resource.id.as_str())
+    }
+
+    pub fn keys_at(&self, place: &str) -> Vec<Key> {
+        let fields = self.0.get(place).into_iter().flat_map(|resource| resource.fields.keys());
+        fields.map(|field| Key::new(place, field)).filter(Key::can_be_declared).collect()
+    }
+
+    pub fn has_parent_of(&self, place: &str) -> bool {
+        place.rsplit_once(" > ").is_none_or(|(parent, _)| self.0.contains_key(parent))
+    }
+
+    /// A resource that only one side has is one difference, whatever is in it or under it.
+    pub fn differences(&self, other: &Self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for place in self.0.keys().chain(other.0.keys()) {
+            if self.0.contains_key(place) && other.0.contains_key(place) {
+                keys.extend(self.keys_at(place).into_iter().chain(other.keys_at(place)));
+            } else if self.has_parent_of(place) && other.has_parent_of(place) {
+                keys.push(Key::new(place, EXISTS));
+            }
+        }
+        keys.retain(|key| self.value(key) != other.value(key));
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Service,
+    Association,
+    Listener,
+    Rule,
+    TargetGroup,
+    Accelerator,
+    AcceleratorListener,
+    EndpointGroup,
+}
+
+impl Kind {
+    /// `members` are those of a request to create one, or of a reply that describes one.
+    pub fn place(self, parent: &str, members: &Value) -> String {
+        match self {
+            Self::Service => SERVICE.to_owned(),
+            Self::Association => format!("{parent} > association"),
+            Self::Listener => format!("{parent} > listener {}", members["port"]),
+            Self::Rule => {
+                format!("{parent} > rule {}", text(&members["match"]["httpMatch"]["pathMatch"]["match"]["prefix"]))
+            }
+            Self::TargetGroup => format!("group {}", backend_of(members).trim_start_matches(&format!("{NAMESPACE}-"))),
+            Self::Accelerator => "accelerator".to_owned(),
+            Self::AcceleratorListener => format!("{parent} > listener {}", text(&members["Protocol"])),
+            Self::EndpointGroup => format!("{parent} > group"),
+        }
+    }
+
+    /// The member of a reply that identifies one, and those that are its content.
+    fn members(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Service => {
+                ("id", "name arn dnsEntry authType policy customDomainName certificateArn idleTimeoutSeconds tags")
+            }
+            Self::Association => ("id", "serviceNetworkId tags"),
+            Self::Listener => ("id", "protocol port defaultAction tags"),
+            Self::Rule => ("id", "priority match action tags"),
+            Self::TargetGroup => ("id", "type config targets tags"),
+            Self::Accelerator => ("AcceleratorArn", "Name IpAddressType Enabled tags"),
+            Self::AcceleratorListener => ("ListenerArn", "Protocol PortRanges ClientAffinity"),
+            Self::EndpointGroup => (
+                "EndpointGroupArn",
+                "EndpointGroupRegion TrafficDialPercentage PortOverrides EndpointDescriptions HealthCheckPort \
+                 HealthCheckProtocol HealthCheckPath HealthCheckIntervalSeconds ThresholdCount",
+            ),
+        }
+    }
+}
+
+/// The owner and the place of every id that there has been. A resource keeps the place that it first had.
+#[derive(Default)]
+pub struct Places(pub BTreeMap<String, (Owner, String)>);
+
+impl Places {
+    pub fn of(&self, id_or_arn: &Value) -> Option<&str> {
+        self.0.get(id_in(id_or_arn)).map(|(_, place)| place.as_str())
+    }
+
+    /// Gives a request and a reply that mean the same the same fields. A member that it does not know stays as it is.
+    pub fn fields<'a>(&self, members: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Fields {
+        let mut fields = Fields::new();
+        for (member, value) in members {
+            let tag = |key: &str, value: &Value| (format!("tag {key}"), value.clone());
+            let one = |field: &str, value: Value| vec![(field.to_owned(), value)];
+            fields.extend(match member.as_str() {
+                "config" => Vec::from_iter(self.fields(entries(value))),
+                "tags" => entries(value).map(|(key, value)| tag(key, value)).collect(),
+                "Tags" => items(value).map(|it| tag(text(&it["Key"]), &it["Value"])).collect(),
+                "tagKeys" | "TagKeys" => items(value).map(|key| tag(text(key), &Value::Null)).collect(),
+                "targets" => {
+                    items(value).map(|it| (format!("target {}", text(&it["id"])), it["port"].clone())).collect()
+                }
+                "healthCheck" => one(member, health_check(value)),
+                "action" | "defaultAction" => one(member, self.action(value)),
+                "policy" => one("authPolicy", serde_json::from_str(text(value)).unwrap_or_else(|_| value.clone())),
+                "serviceNetworkIdentifier" => one("serviceNetworkId", value.clone()),
+                "TrafficDialPercentage" => one(member, json!(value.as_f64())),
+                "PortOverrides" if items(value).next().is_none() => one(member, Value::Null),
+                "EndpointConfigurations" | "EndpointDescriptions" => {
+                    let endpoint =
+                        |it: &Value| json!([it["EndpointId"], it["Weight"], it["ClientIPPreservationEnabled"]]);
+                    one("endpoints", items(value).map(endpoint).collect())
+                }
+                _ => one(member, value.clone()),
+            });
+        }
+        fields
+    }
+
+    fn action(&self, action: &Value) -> Value {
+        let share = |it: &Value| json!([self.of(&it["targetGroupIdentifier"]), it["weight"]]);
+        action.get("forward").map_or_else(|| action.clone(), |it| items(&it["targetGroups"]).map(share).collect())
+    }
+
+    /// What AWS holds, without waiting for any transition. What is being deleted counts as gone.
+    pub fn read(&mut self, aws: &Console, owner: Owner) -> Resources {
+        let mut reader = Reader { places: self, aws, owner, found: Resources::default() };
+        match owner {
+            Owner::Gamma => reader.accelerators(),
+            Owner::Alpha | Owner::Beta => reader.route(),
+        }
+        reader.found
+    }
+}
+
+struct Reader<'a> {
+    places: &'a mut Places,
+    aws: &'a Console,
+    owner: Owner,
+    found: Resources,
+}
+
+impl Reader<'_> {
+    fn route(&mut self) {
+        let (aws, owner) = (self.aws, self.owner);
+        let is_staying = |it: &Value| it["status"] != "DELETE_IN_PROGRESS";
+        for backend in owner.backends() {
+            for mut group in aws.groups(&format!("{NAMESPACE}-{backend}")) {
+                group["targets"] = aws.targets(&group).into();
+                self.add_with_tags(Kind::TargetGroup, "", group);
+            }
+        }
+        for listed in
+            aws.list("ListServices", json!({})).iter().filter(|it| it["name"] == owner.service() && is_staying(it))
+        {
+            let mut service = aws.read("GetService", listed);
+            service["policy"] = aws.read("GetAuthPolicy", listed)["policy"].take();
+            let place = self.add_with_tags(Kind::Service, "", service);
+            for association in
+                aws.list_under("ListServiceNetworkServiceAssociations", listed).into_iter().filter(is_staying)
+            {
+                self.add_with_tags(Kind::Association, &place, association);
+            }
+            for listener in aws.list_under("ListListeners", listed) {
+                let place = self.add_with_tags(Kind::Listener, &place, aws.read("GetListener", &listener));
+                for rule in aws.rules(&listener) {
+                    self.add_with_tags(Kind::Rule, &place, rule);
+                }
+            }
+        }
+    }
+
+    fn accelerators(&mut self) {
+        let aws = self.aws;
+        for mut accelerator in aws.accelerators() {
+            accelerator["tags"] = aws.ga_tags(&accelerator);
+            let place = self.add(Kind::Accelerator, "", &accelerator);
+            for listener in aws.ga_listeners(&accelerator) {
+                let place = self.add(Kind::AcceleratorListener, &place, &listener);
+                for group in aws.endpoint_groups(&listener) {
+                    self.add(Kind::EndpointGroup, &place, &group);
+                }
+            }
+        }
+    }
+
+    fn add_with_tags(&mut self, kind: Kind, parent: &str, mut reply: Value) -> String {
+        reply["tags"] = self.aws.tags(&reply);
+        self.add(kind, parent, &reply)
+    }
+
+    /// Returns its place.
+    fn add(&mut self, kind: Kind, parent: &str, reply: &Value) -> String {
+        let (identifier, content) = kind.members();
+        let id = id_in(&reply[identifier]).to_owned();
+        let mut place = self.places.0.entry(id.clone()).or_insert((self.owner, kind.place(parent, reply))).1.clone();
+        while self.found.0.contains_key(&place) {
+            place.push_str(AGAIN);
+        }
+        let mut fields =
+            self.places.fields(entries(reply).filter(|(name, _)| content.split(' ').any(|it| it == *name)));
+        fields.retain(|_, value| !value.is_null());
+        fields.insert(EXISTS.to_owned(), true.into());
+        self.found.0.insert(place.clone(), Resource { id, fields });
+        place
+    }
+}
+
+/// The settings of a check that is off have no effect, and port 0 stands for none.
+fn health_check(check: &Value) -> Value {
+    let settings = entries(check).filter(|(name, value)| *name != "port" || **value != 0);
+    if check["enabled"] == true { settings.map(|(name, value)| (name, value.clone())).collect() } else { "off".into() }
+}
+
+pub fn id_in(id_or_arn: &Value) -> &str {
+    text(id_or_arn).rsplit('/').next().unwrap_or_default()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
