@@ -252,3 +252,19 @@ async fn a_spell_of_rejection_costs_neither_a_hold_nor_what_was_last_seen() {
     world.sweep().await;
     world.assert_looks_like(&declared, "after the release");
 }
+
+#[tokio::test]
+async fn a_new_pod_is_the_controllers_to_register_and_ours_to_put_back_on_an_event() {
+    let world = World::orders().await;
+    let (group, pod) = (world.hand.group("shop-orders"), |address| json!({"targets": [{"id": address, "port": 8080}]}));
+    world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.200.0.1"]}))).await;
+    world.console(Caller::Controller).edit("RegisterTargets", &group, pod("10.200.0.1"));
+    world.hand.edit("DeregisterTargets", &group, pod("10.200.0.1"));
+    world.aws.settle();
+    world.deliver().await.only(ORDERS, "repaired");
+
+    let mark = world.mark();
+    world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.200.0.2"]}))).await;
+    world.sweep().await.only(ORDERS, "reported");
+    assert_eq!(world.writes_since(mark), NO_WRITES);
+}

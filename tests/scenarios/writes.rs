@@ -174,6 +174,17 @@ async fn targets_are_read_page_by_page_and_written_a_hundred_at_a_time() {
             endpoints.extend((0..230).map(|host| json!({"addresses": [format!("10.200.0.{host}")]})))
         })
         .await;
+    let targets = Vec::from_iter((0..230).map(|host| json!({"id": format!("10.200.0.{host}"), "port": 8080})));
+    let change_all = |operation| {
+        for chunk in targets.chunks(100) {
+            world.hand.edit(operation, &world.hand.group("shop-orders"), json!({"targets": chunk}));
+        }
+        world.aws.settle();
+    };
+    change_all("RegisterTargets");
+    world.assert_at_rest().await;
+
+    change_all("DeregisterTargets");
     let report = world.sweep().await;
     assert_eq!(report.only(ORDERS, "repaired")["differences"].as_array().unwrap().len(), 230);
     assert_eq!(world.writes_since(0), ["RegisterTargets"; 3]);
