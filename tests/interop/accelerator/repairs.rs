@@ -15,7 +15,12 @@ const OWNER: &str = "globalaccelerator/edge/web";
 
 async fn edge() -> Rig {
     let mut rig = Rig::start(&[]).await;
-    rig.build(fixture("edge")).await;
+    let mut objects = fixture("edge");
+    // undrift does not wake a controller that would leave an endpoint out.
+    if !installed::honours_reference_grants() {
+        objects[0]["spec"]["listeners"][2]["endpointGroups"][0]["endpoints"][0]["namespace"] = "edge".into();
+    }
+    rig.build(objects).await;
     rig.assert_at_rest().await;
     rig
 }
