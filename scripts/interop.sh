@@ -24,6 +24,13 @@ isolated() {
   unshare "${namespaces[@]}" sh -c 'ip link set lo up && exec "$@"' sh "$@"
 }
 
+confine_lattice=()
+if isolated true 2>/dev/null; then
+  confine_lattice=(isolated)
+elif [[ ${GATEWAY_CONTROLLER_VERSION:-v2.1.3} != v2.1.3 ]]; then
+  fail "older releases of the Gateway API Controller ignore AWS_ENDPOINT_URL, so they run only in a network" \
+    "namespace, and \`unshare\` and \`ip\` could not make one"
+fi
 if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
   isolated true ||
     fail "the Load Balancer Controller listens on every interface, so it runs only in a network namespace," \
@@ -45,7 +52,7 @@ fi
 
 status=0
 if [[ -n ${GATEWAY_CONTROLLER_BIN:-} ]]; then
-  "${suite[@]}" -- --nocapture --test-threads 1 "${lattice[@]}" || status=$?
+  ${confine_lattice[@]+"${confine_lattice[@]}"} "${suite[@]}" --offline -- --nocapture --test-threads 1 "${lattice[@]}" || status=$?
 fi
 if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
   isolated "${suite[@]}" --offline -- --nocapture --test-threads 1 "${accelerator[@]}" || status=$?

@@ -10,6 +10,7 @@ use undrift_sandbox::{aws::Caller, console::Picture};
 
 use crate::{
     controller::subject,
+    installed,
     replica::Replica,
     rig::{Rig, is_route},
     support::Report,
@@ -116,7 +117,9 @@ fn refusal(route: &Value) -> Option<String> {
     let conditions = items(&route["status"]["parents"]).iter().flat_map(|parent| items(&parent["conditions"]));
     let accepted: Vec<&Value> = conditions.filter(|condition| condition["type"] == "Accepted").collect();
     let first = accepted.first().filter(|_| accepted.iter().all(|condition| condition["status"] == "False"))?;
-    Some(text(&first["reason"]).to_owned())
+    // Before v2.0.0 it builds a route all the same when no listener has the parentRef's port.
+    let is_heeded = first["reason"] != "NoMatchingParent" || installed::version() >= [2, 0, 0];
+    is_heeded.then(|| text(&first["reason"]).to_owned())
 }
 
 /// The owners for which a forced pass changes AWS, even if it then changes it back, or tries in vain to.

@@ -13,6 +13,7 @@ use undrift_sandbox::{
 };
 
 use crate::{
+    installed,
     process::{Process, confined},
     worlds::text,
 };
@@ -79,7 +80,8 @@ impl Controller {
                 // Its production logger drops lines under load.
                 ("DEV_MODE", "true"),
             ])
-            .envs(settings);
+            .envs(settings)
+            .envs(installed::needs_tagging_api_off().then_some(("DISABLE_TAGGING_SERVICE_API", "true")));
         Self {
             process: Process::spawn(&mut command),
             running: BTreeMap::new(),

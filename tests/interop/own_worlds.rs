@@ -1,15 +1,16 @@
 //! The controller builds each of our manifests, and undrift agrees with it.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 use undrift_sandbox::aws::{ACCOUNT, Caller, VPC};
 
 use crate::{
     census::Census,
+    installed::{self, NEWEST},
     rig::Rig,
     support::{objects, tag_key},
-    worlds::{self, Snapshot, text},
+    worlds::{self, Snapshot, Verdict, text},
 };
 
 /// On an object in a manifest, `add` or `delete`: what to do with it once the rest has been built.
@@ -18,7 +19,7 @@ const OTHER_VPC: &str = "vpc-0ffffffffffffffff";
 const COLLECTOR_PERIOD: Duration = Duration::from_secs(30);
 
 /// `placeholders` are the names in the manifest that stand for something in AWS, or for a long list.
-async fn agree_on(world: &str, rig: &mut Rig, placeholders: &[(&str, &Value)]) {
+async fn agree_on(world: &str, rig: &mut Rig, placeholders: &[(&str, &Value)]) -> BTreeMap<String, Verdict> {
     let fill = |manifest: String, (name, value): &(&str, &Value)| manifest.replace(name, text(value));
     let objects = objects(&placeholders.iter().fold(worlds::manifest(world), fill));
     let marked = |object: &Value, mark: &str| object["metadata"]["annotations"][AFTERWARDS] == mark;
@@ -35,9 +36,17 @@ async fn agree_on(world: &str, rig: &mut Rig, placeholders: &[(&str, &Value)]) {
     }
     let census = Census::take(rig).await;
     println!("{world}: {census}");
-    assert_eq!(census.verdicts(), worlds::expected_verdicts(&objects));
+    // The manifests say what the newest release makes of them. For another, the census alone decides.
+    if installed::version() == NEWEST {
+        assert_eq!(census.verdicts(), worlds::expected_verdicts(&objects));
+        save_snapshot(rig, world).await;
+    }
+    census.verdicts()
+}
+
+pub async fn save_snapshot(rig: &Rig, name: &str) {
     if std::env::var("UPDATE_SNAPSHOTS").is_ok_and(|flag| flag == "1") {
-        Snapshot::new(rig.cluster.objects().await.unwrap(), rig.aws.snapshot()).write(world);
+        Snapshot::new(rig.cluster.objects().await.unwrap(), rig.aws.snapshot()).write(name);
     }
 }
 
@@ -109,8 +118,12 @@ async fn backends() {
     export_from(&rig, "west", "vpc-0eeeeeeeeeeeeeeee", "apps", "remote");
     export_from(&rig, "east", OTHER_VPC, "apps", "undeclared");
     let pods = Vec::from_iter((10..130).map(|index| format!("{{addresses: [10.3.0.{index}]}}"))).join(", ");
-    agree_on("backends", &mut rig, &[("EXTERNAL_GROUP", &external["arn"]), ("MANY_PODS", &pods.into())]).await;
+    let verdicts =
+        agree_on("backends", &mut rig, &[("EXTERNAL_GROUP", &external["arn"]), ("MANY_PODS", &pods.into())]).await;
 
+    if !installed::can_run("the collector's removal of exported ports", [1, 1, 2]) {
+        return;
+    }
     // The collector now removes an exported group that is wanted. Putting it back would start a fight.
     rig.force_pass().await;
     let groups = || rig.hand.groups("apps-ports").len();
@@ -119,7 +132,9 @@ async fn backends() {
         assert!(tokio::time::Instant::now() < deadline, "the collector has left every exported group");
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    rig.assert_at_rest().await;
+    let mark = rig.mark();
+    let report = rig.sweep().await;
+    assert_eq!((rig.writes_since(mark), worlds::verdicts(&report)), (Vec::new(), verdicts), "{report:?}");
 }
 
 #[tokio::test]

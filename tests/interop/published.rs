@@ -7,6 +7,7 @@ use undrift_sandbox::{aws::Caller, manifests};
 
 use crate::{
     census::Census,
+    installed,
     rig::{Rig, is_route, shared},
     worlds::{items, text},
 };
@@ -20,7 +21,7 @@ fn read(folder: &str) -> Files {
     let entries = shared().join("manifests").join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
     let files = entries.filter(|path| path.extension().is_some_and(|it| it == "yaml")).map(|path| {
         let yaml = std::fs::read_to_string(&path).unwrap().replace("{GATEWAY_CLASS_NAME}", CLASS);
-        let mut objects = manifests::parse(&yaml).unwrap();
+        let mut objects = installed::adapted(manifests::parse(&yaml).unwrap());
         // No pod would run, and a Deployment bears on nothing else.
         objects.retain(|object| object["kind"] != "Deployment");
         (path.file_name().unwrap().to_string_lossy().into_owned(), objects)

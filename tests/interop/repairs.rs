@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{aws::Caller, console::Picture};
 
 use crate::{
+    installed::{self, NEWEST, Version},
     replica::Replica,
     rig::{Rig, is_route},
     support::{
@@ -14,6 +15,28 @@ use crate::{
     },
     worlds::{differences, text},
 };
+
+/// The changes that are drift only from some release on.
+const DRIFT_SINCE: [(&str, Version); 5] = [
+    ("standalone_service_associated", [1, 1, 5]),
+    ("additional_tag_changed", [1, 1, 6]),
+    ("additional_tag_removed", [1, 1, 6]),
+    ("tags_added_everywhere", [2, 1, 0]),
+    ("service_network_deleted", [2, 1, 0]),
+];
+
+/// An older release needs each listener named, to build what the hand changes expect.
+pub fn shop() -> Vec<Value> {
+    let mut objects = fixture("shop");
+    for route in objects.iter_mut().filter(|object| is_route(object) && installed::version() < NEWEST) {
+        route["spec"]["parentRefs"] = match text(&route["metadata"]["name"]) {
+            "cart" => json!([{"name": "mesh", "sectionName": "http"}, {"name": "mesh", "sectionName": "https"}]),
+            "vault" => json!([{"name": "tunnel", "sectionName": "tls"}]),
+            _ => continue,
+        };
+    }
+    objects
+}
 
 /// Forces a pass, which must reach every resource and change none, not even for a moment.
 pub async fn assert_controller_agrees(rig: &mut Rig, context: &str) {
@@ -65,11 +88,13 @@ async fn pointers(rig: &Rig) -> Vec<Value> {
 }
 
 async fn a_forced_pass_changes_nothing_after(changes: &[HandChange]) {
+    let is_drift = |name| DRIFT_SINCE.iter().all(|(it, since)| *it != name || installed::can_run(name, *since));
+    let changes: Vec<&HandChange> = changes.iter().filter(|change| is_drift(change.name)).collect();
     let mut rig = Rig::start().await;
-    rig.build(fixture("shop")).await;
+    rig.build(shop()).await;
     rig.assert_at_rest().await;
     let built = rig.hand.picture();
-    for HandChange { name, make } in changes {
+    for HandChange { name, make } in &changes {
         // Or it could be the controller that does the repair.
         rig.stop_controller();
         make(&rig.hand);

@@ -7,8 +7,9 @@ use undrift_sandbox::{Backend, Options, aws::Caller};
 
 use crate::{
     controller::{Controller, subject},
+    installed,
     replica::Replica,
-    support::{World, tag_key},
+    support::{World, releases, tag_key},
     worlds::text,
 };
 
@@ -59,9 +60,9 @@ impl Rig {
     }
 
     pub async fn start_with(options: Options) -> Self {
-        let binary = path_in("GATEWAY_CONTROLLER_BIN", "the AWS Gateway API Controller v2.1.3");
+        let binary = installed::binary();
         let assets = path_in("KUBEBUILDER_ASSETS", "the folder that holds etcd and kube-apiserver");
-        let cluster = Backend::Real { assets, crds: Some(shared().join("crds")) };
+        let cluster = Backend::Real { assets, crds: Some(installed::crds()) };
         Self {
             controller: None,
             binary,
@@ -83,12 +84,13 @@ impl Rig {
     /// TargetGroupPolicies are accepted first, then exports are built, then routes. In any other order the
     /// controller leaves target groups behind that its collector takes up to a minute to remove.
     pub async fn build(&mut self, objects: Vec<Value>) {
-        let (routes, mut others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_route);
+        let (routes, mut others): (Vec<_>, Vec<_>) = installed::adapted(objects).into_iter().partition(is_route);
         let exports: Vec<Value> = others.iter().filter(|object| object["kind"] == "ServiceExport").cloned().collect();
         for export in others.iter_mut().filter(|object| object["kind"] == "ServiceExport") {
             export["metadata"]["annotations"] = json!({});
         }
         self.add(others).await.unwrap();
+        self.set_image(&releases::image(&installed::tag(installed::version()))).await;
         self.force_pass().await;
         self.create_networks().await;
         for stage in [exports, routes] {
@@ -97,6 +99,17 @@ impl Rig {
         }
         self.converge().await;
         self.events.take();
+    }
+
+    /// Changes only what undrift reads: the same binary runs.
+    pub async fn set_image(&self, image: &str) {
+        let mut spec = self.deployment().await["spec"].take();
+        spec["template"]["spec"]["containers"][0]["image"] = image.into();
+        self.cluster.patch("Deployment", releases::NAMESPACE, releases::NAME, json!({"spec": spec})).await.unwrap();
+    }
+
+    async fn deployment(&self) -> Value {
+        self.cluster.get("Deployment", releases::NAMESPACE, releases::NAME).await.unwrap().unwrap()
     }
 
     /// Why the API server refuses one of `objects`, if it does. Call it before the controller runs: none is kept.
@@ -129,8 +142,7 @@ impl Rig {
     pub async fn new_controller(&mut self) -> Controller {
         self.stop_controller();
         self.aws.settle();
-        let deployment = self.cluster.get("Deployment", "aws-application-networking-system", "gateway-api-controller");
-        Controller::start(&self.binary, &self.sandbox, &deployment.await.unwrap().unwrap())
+        Controller::start(&self.binary, &self.sandbox, &self.deployment().await)
     }
 
     /// Restarts the controller, and sees a pass of every object end. Unlike a nudge, this empties its caches.

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    repairs::assert_controller_agrees,
+    installed,
+    repairs::{assert_controller_agrees, shop},
     replica::Replica,
     rig::Rig,
-    support::{Report, fixture},
+    support::Report,
     worlds::text,
 };
 
@@ -37,8 +38,11 @@ async fn look_without_writing(rig: &Rig) -> Report {
 }
 
 async fn switches_on(kind: &str, name: &str) {
+    if !installed::can_run("switching to standalone", [1, 1, 5]) {
+        return;
+    }
     let mut rig = Rig::start().await;
-    rig.build(fixture("shop")).await;
+    rig.build(shop()).await;
     rig.assert_at_rest().await;
     let manual = associate(&rig, "manual");
     rig.aws.settle();

@@ -1,6 +1,8 @@
 //! Our manifests, and the worlds that the real controller built from them. `interop` saves them for `replay`.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+pub mod everywhere;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,

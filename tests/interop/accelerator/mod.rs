@@ -4,7 +4,7 @@ mod baseline;
 mod census;
 mod controller;
 mod installed;
-mod isolation;
+pub mod isolation;
 mod own_worlds;
 mod published;
 mod releases;

@@ -263,6 +263,10 @@ impl Soak {
 
 #[tokio::test]
 async fn every_round_converges_and_nothing_is_undone() {
+    // Its referee knows what the newest release builds, and no other.
+    if !crate::installed::can_run("the soak", crate::installed::NEWEST) {
+        return;
+    }
     let (seed, rounds) = (number_in("SOAK_SEED", 1), number_in("SOAK_ROUNDS", 200) as usize);
     let (mut soak, mut dice, began) = (Soak::start(seed).await, Dice(seed), Instant::now());
     for round in 0..rounds {
