@@ -10,9 +10,9 @@ use crate::{
     support::{
         World,
         hand_changes::{self, HandChange},
-        tag_key,
+        releases, tag_key,
     },
-    worlds::{Snapshot, text},
+    worlds::{Snapshot, everywhere::assert_only_what_existed_comes_back, text},
 };
 
 /// Restores the world, and has a sweep write nothing and set aside exactly what the manifest expects.
@@ -71,6 +71,48 @@ async fn listeners_are_rebuilt_alike(name: &str) {
     let mark = world.mark();
     assert_eq!(worlds::verdicts(&world.sweep().await), set_aside);
     assert_eq!(world.writes_since(mark), [""; 0]);
+}
+
+/// What `release` built is rebuilt alike. Taken for `other`, nothing is created that had not existed.
+async fn follows_the_release(release: &str, other: &str) {
+    let name = format!("releases-{release}");
+    is_rebuilt_alike(&name, &[]).await;
+
+    let Snapshot { mut objects, aws, .. } = Snapshot::read(&name);
+    objects.retain(|object| object["metadata"]["name"] != releases::NAME);
+    objects.push(releases::deployment(&releases::image(other)));
+    let world = World::start(World::options()).await;
+    world.aws.restore(aws).unwrap();
+    world.cluster.restore(objects).await.unwrap();
+    let world = world.without_brakes().await;
+    assert!(!world.sweep().await.findings.is_empty(), "{other} builds the same as {release}");
+    assert_eq!(world.writes_since(0), [""; 0]);
+    assert_ne!(assert_only_what_existed_comes_back(&world, other).await, 0);
+}
+
+#[tokio::test]
+async fn release_1_0_7() {
+    follows_the_release("v1.0.7", "v2.0.1").await;
+}
+
+#[tokio::test]
+async fn release_1_1_0() {
+    follows_the_release("v1.1.0", "v1.1.7").await;
+}
+
+#[tokio::test]
+async fn release_1_1_5() {
+    follows_the_release("v1.1.5", "v2.1.3").await;
+}
+
+#[tokio::test]
+async fn release_2_0_1() {
+    follows_the_release("v2.0.1", "v2.1.3").await;
+}
+
+#[tokio::test]
+async fn release_2_1_3() {
+    follows_the_release("v2.1.3", "v1.1.5").await;
 }
 
 #[tokio::test]
