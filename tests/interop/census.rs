@@ -95,9 +95,12 @@ async fn watch_a_pass(rig: &mut Rig) -> BTreeMap<String, Evidence> {
     let passes = std::mem::take(&mut rig.controller().passes);
     rig.stop_controller();
 
+    // Before v1.1.5 it takes every failure of a deployment for a reason to retry.
+    let retry = (installed::version() < [1, 1, 5]).then_some("Retry-Reconcile");
+    let failures = Vec::from_iter(["FailedBuildModel", "FailedDeployModel"].into_iter().chain(retry));
     for event in rig.cluster.list("Event").await.unwrap().iter().filter(|event| !earlier.contains(&uid(event))) {
         let object = &event["involvedObject"];
-        if let Some(how) = ["FailedBuildModel", "FailedDeployModel"].into_iter().find(|it| event["reason"] == *it) {
+        if let Some(how) = failures.iter().copied().find(|it| event["reason"] == *it) {
             evidence.insert(owner_name(&object["kind"], object), (how, text(&event["message"]).to_owned()));
         }
     }

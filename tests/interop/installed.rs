@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     accelerator::isolation::assert_only_loopback,
-    rig::{is_route, path_in, shared},
+    rig::{path_in, shared},
     worlds::items,
 };
 
@@ -61,23 +61,38 @@ pub fn adapted(mut objects: Vec<Value>) -> Vec<Value> {
     if version() < [2, 1, 0] {
         objects.retain(|object| object["kind"] != "ServiceNetwork");
     }
+    // Before v1.1.0 a panic ends the controller's process.
     if version() < [1, 1, 0] {
-        for route in objects.extract_if(.., |object| is_route(object) && causes_a_panic(object)) {
-            println!("Left out: the route {}, on which this release's process ends", route["metadata"]["name"]);
+        for route in objects.extract_if(.., |object| has_grpc_match_without_method(object)) {
+            println!("Left out: the route {}, on which this release panics", route["metadata"]["name"]);
         }
-        // Gateway API v1.0 wants a reference wherever TLS is terminated. The controller never reads it.
-        let listeners = objects.iter_mut().filter_map(|it| it.pointer_mut("/spec/listeners")?.as_array_mut()).flatten();
-        for tls in listeners.filter_map(|listener| listener.get_mut("tls")).filter(|tls| tls["mode"] != "Passthrough") {
-            tls["certificateRefs"] = json!([{"name": "unused"}]);
-        }
+        objects.iter_mut().for_each(name_parent_namespaces);
+        objects.iter_mut().for_each(add_certificate_refs);
     }
     objects
 }
 
-/// Later releases recover from these.
-fn causes_a_panic(route: &Value) -> bool {
-    let parents = items(&route["spec"]["parentRefs"]);
-    let mut matches = items(&route["spec"]["rules"]).iter().flat_map(|rule| items(&rule["matches"]));
-    parents.iter().any(|parent| parent["name"] != parents[0]["name"] && parent["namespace"].is_null())
-        || (route["kind"] == "GRPCRoute" && matches.any(|it| it["method"].is_null()))
+fn has_grpc_match_without_method(object: &Value) -> bool {
+    let mut matches = items(&object["spec"]["rules"]).iter().flat_map(|rule| items(&rule["matches"]));
+    object["kind"] == "GRPCRoute" && matches.any(|it| it["method"].is_null())
+}
+
+/// It panics on a second Gateway whose namespace is left out.
+fn name_parent_namespaces(object: &mut Value) {
+    let namespace = json!(object["metadata"]["namespace"].as_str().unwrap_or("default"));
+    for parent in items_at(object, "/spec/parentRefs").skip(1).filter(|parent| parent["namespace"].is_null()) {
+        parent["namespace"] = namespace.clone();
+    }
+}
+
+/// Gateway API v1.0 wants one wherever TLS is terminated. The controller never reads it.
+fn add_certificate_refs(object: &mut Value) {
+    let terminates = |it: &&mut Value| it["protocol"] != "HTTP" && it["tls"]["mode"] != "Passthrough";
+    for listener in items_at(object, "/spec/listeners").filter(terminates) {
+        listener["tls"]["certificateRefs"] = json!([{"name": "unused"}]);
+    }
+}
+
+fn items_at<'v>(object: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> {
+    object.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
