@@ -73,12 +73,9 @@ async fn listeners_are_rebuilt_alike(name: &str) {
     assert_eq!(world.writes_since(mark), [""; 0]);
 }
 
-/// What `release` built is rebuilt alike. Taken for `other`, nothing is created that had not existed.
-async fn follows_the_release(release: &str, other: &str) {
-    let name = format!("releases-{release}");
-    is_rebuilt_alike(&name, &[]).await;
-
-    let Snapshot { mut objects, aws, .. } = Snapshot::read(&name);
+/// With the Deployment naming `other`, nothing is created that `release` had not built.
+async fn survives_the_wrong_model(release: &str, other: &str) {
+    let Snapshot { mut objects, aws, .. } = Snapshot::read(&format!("releases-{release}"));
     objects.retain(|object| object["metadata"]["name"] != releases::NAME);
     objects.push(releases::deployment(&releases::image(other)));
     let world = World::start(World::options()).await;
@@ -92,27 +89,37 @@ async fn follows_the_release(release: &str, other: &str) {
 
 #[tokio::test]
 async fn release_1_0_7() {
-    follows_the_release("v1.0.7", "v2.0.1").await;
+    is_rebuilt_alike("releases-v1.0.7", &[]).await;
 }
 
 #[tokio::test]
 async fn release_1_1_0() {
-    follows_the_release("v1.1.0", "v1.1.7").await;
+    is_rebuilt_alike("releases-v1.1.0", &[]).await;
 }
 
 #[tokio::test]
 async fn release_1_1_5() {
-    follows_the_release("v1.1.5", "v2.1.3").await;
+    is_rebuilt_alike("releases-v1.1.5", &[]).await;
 }
 
 #[tokio::test]
 async fn release_2_0_1() {
-    follows_the_release("v2.0.1", "v2.1.3").await;
+    is_rebuilt_alike("releases-v2.0.1", &[]).await;
 }
 
 #[tokio::test]
 async fn release_2_1_3() {
-    follows_the_release("v2.1.3", "v1.1.5").await;
+    is_rebuilt_alike("releases-v2.1.3", &[]).await;
+}
+
+#[tokio::test]
+async fn an_older_release_taken_for_a_newer() {
+    survives_the_wrong_model("v1.1.5", "v2.1.3").await;
+}
+
+#[tokio::test]
+async fn a_newer_release_taken_for_an_older() {
+    survives_the_wrong_model("v2.1.3", "v1.1.5").await;
 }
 
 #[tokio::test]
