@@ -177,6 +177,8 @@ fn untag_the_successor(run: &Rc<Run>, owner: Owner, mut dice: Rng) -> Vec<Value>
     let hand = run.clone();
     run.spawn(async move {
         if timeout(Duration::from_mins(5), hand.world.service_created.notified()).await.is_ok() {
+            // A hand finds only a service that is active.
+            hand.world.sandbox.aws.settle();
             let events = hand.change_by_hand(owner, HandChange::StripOwnership);
             events.into_iter().for_each(|event| send(&hand, event, &mut dice));
         }
