@@ -10,7 +10,7 @@ use undrift_sandbox::{
 use crate::{
     accelerators::{OWNER, dial, edge, set_dial},
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
-    support::{World, fixture, forward, hand_changes::tear_down_orders, rule_for},
+    support::{World, accelerator_changes, fixture, forward, hand_changes::tear_down_orders, rule_for},
 };
 
 const UNKNOWN_RELEASE: &str = "sandbox.invalid/controller:v9.0.0";
@@ -267,4 +267,20 @@ async fn a_new_pod_is_the_controllers_to_register_and_ours_to_put_back_on_an_eve
     world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.200.0.2"]}))).await;
     world.sweep().await.only(ORDERS, "reported");
     assert_eq!(world.writes_since(mark), NO_WRITES);
+}
+
+#[tokio::test]
+async fn a_rebuilt_endpoint_group_gets_only_the_endpoints_that_were_seen_in_it() {
+    let world = World::unseen(fixture("edge")).await;
+    let group = accelerator_changes::group(&world.hand, 80);
+    // As if the controller had never added it.
+    let input = json!({"EndpointIdentifiers": [{"EndpointId": group["EndpointDescriptions"][0]["EndpointId"]}]});
+    accelerator_changes::edit(&world.console(Caller::Controller), "RemoveEndpoints", &group, input);
+    world.sweep().await.only(OWNER, "reported");
+    let seen = world.hand.picture();
+
+    accelerator_changes::edit(&world.hand, "DeleteEndpointGroup", &group, json!({}));
+    let report = world.deliver().await;
+    world.assert_looks_like(&seen, &format!("{report:?}"));
+    world.sweep().await.only(OWNER, "reported");
 }

@@ -47,6 +47,9 @@ impl Diff<'_> {
                 Some(found) => self.occupied(&path, &found.arn),
                 None => self.vacant(&path),
             };
+            if let Some(found) = found {
+                self.note_endpoints(&path, group, found);
+            }
             match (group.endpoints(), found) {
                 // To the controller a failed lookup means "remove the endpoint". To us it means "write nothing".
                 (Err(why), _) => {
@@ -72,14 +75,25 @@ impl Diff<'_> {
         }
     }
 
+    fn note_endpoints(&mut self, path: &Path, wanted: &desired::Group, live: &live::Group) {
+        let declared = wanted.endpoints().ok();
+        let seen = self.before.endpoints.get(path).into_iter().flatten().chain(live.settings.endpoints.keys());
+        let kept = seen.filter(|id| declared.as_ref().is_none_or(|declared| declared.contains_key(*id)));
+        self.memory.endpoints.insert(path.clone(), kept.cloned().collect());
+    }
+
     fn missing_group(
         &mut self,
         resource: &Resource,
         wanted: &desired::Group,
-        endpoints: BTreeMap<String, Endpoint>,
+        mut endpoints: BTreeMap<String, Endpoint>,
         listener: &str,
     ) {
         let differences = vec![absent("trafficDialPercentage", wanted.dial), absent("endpoints", &endpoints)];
+        // One that we have never seen in it is judged on its own, once the group is back.
+        if let Some(seen) = self.before.endpoints.get(&resource.path) {
+            endpoints.retain(|id, _| seen.contains(id));
+        }
         let settings = GroupSettings {
             traffic_dial_percentage: wanted.dial.into(),
             port_overrides: wanted.port_overrides.clone(),

@@ -36,6 +36,9 @@ pub struct Memory {
     anchor: Option<Addresses>,
     /// The ARN that we last saw in each place that the owner wants filled.
     pub known: BTreeMap<Path, String>,
+    /// For each endpoint group, those of its declared endpoints that we have seen in it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    endpoints: BTreeMap<Path, BTreeSet<String>>,
     /// The load balancer that each host name last stood for.
     resolved: BTreeMap<String, String>,
     /// When we woke the controller to replace the anchor.
@@ -248,6 +251,8 @@ impl Diff<'_> {
     fn vacant(&mut self, path: &Path) -> Resource {
         let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
         self.memory.known.extend(beneath.map(|(path, arn)| (path.clone(), arn.clone())));
+        let groups = self.before.endpoints.iter().filter(|(group, _)| path.contains(group));
+        self.memory.endpoints.extend(groups.map(|(path, ids)| (path.clone(), ids.clone())));
         Resource { path: path.clone(), id: self.before.known.get(path).cloned() }
     }
 

@@ -95,10 +95,15 @@ impl LastSeen {
     fn compare_field<Step>(&self, drift: &Drift<Step>, key: &str, inputs: &Inputs) -> Comparison {
         let (path, id) = (&drift.resource.path, drift.resource.id.as_deref().unwrap_or_default());
         let declared = inputs.fields.declared_value(path, key);
-        let Some((seen, field)) = self.field(path, id, key, drift.churns && declared != ABSENT) else {
+        let is_pod = drift.churns && declared != ABSENT;
+        let Some((seen, field)) = self.field(path, id, key, is_pod) else {
             return Comparison::NeverSeen;
         };
-        if field.live.as_deref() == Some(inputs.fields.live_value(id, key)) {
+        // An endpoint or a target that was not there is not made along with a resource that replaces its group.
+        let was_absent = || seen.field(key, is_pod).is_some_and(|field| field.live.as_deref() == Some(ABSENT));
+        if drift.state == State::Missing && was_absent()
+            || field.live.as_deref() == Some(inputs.fields.live_value(id, key))
+        {
             Comparison::AsLastSeen
         } else if field.agreed_with.as_deref() == Some(declared) {
             seen.moved(declared == ABSENT, inputs)
@@ -132,11 +137,9 @@ impl LastSeen {
         if witness.agreed { witness.moved(true, inputs) } else { Comparison::BothMoved }
     }
 
-    /// A declared pod is a resource of its own: its group having been seen says nothing of it.
     fn field(&self, path: &Path, id: &str, key: &str, is_pod: bool) -> Option<(&SeenResource, SeenField)> {
         let (seen_id, seen) = self.find(path, id)?;
-        let is_known_absent = !seen.partial && !is_pod;
-        let field = seen.fields.get(key).cloned().or_else(|| is_known_absent.then(|| seen.absent_field()));
+        let field = seen.field(key, is_pod);
         // The values of a resource that has been replaced are gone with it.
         let field = if seen_id == id { field? } else { SeenField { live: None, ..field.unwrap_or_default() } };
         Some((seen, field))
@@ -153,8 +156,11 @@ impl LastSeen {
 }
 
 impl SeenResource {
-    fn absent_field(&self) -> SeenField {
-        SeenField { live: Some(ABSENT.to_owned()), agreed_with: self.agreed.then(|| ABSENT.to_owned()) }
+    /// A declared pod is a resource of its own: its group having been seen says nothing of it.
+    fn field(&self, key: &str, is_pod: bool) -> Option<SeenField> {
+        let absent =
+            || SeenField { live: Some(ABSENT.to_owned()), agreed_with: self.agreed.then(|| ABSENT.to_owned()) };
+        self.fields.get(key).cloned().or_else(|| (!self.partial && !is_pod).then(absent))
     }
 
     fn moved(&self, is_addition: bool, inputs: &Inputs) -> Comparison {
