@@ -63,8 +63,8 @@ pub fn adapted(mut objects: Vec<Value>) -> Vec<Value> {
     }
     // Before v1.1.0 a panic ends the controller's process.
     if version() < [1, 1, 0] {
-        for route in objects.extract_if(.., |object| has_grpc_match_without_method(object)) {
-            println!("Left out: the route {}, on which this release panics", route["metadata"]["name"]);
+        for object in objects.extract_if(.., |it| has_grpc_match_without_method(it) || logs_to_no_namespace(it)) {
+            println!("Left out: {} {}, on which this release panics", object["kind"], object["metadata"]["name"]);
         }
         objects.iter_mut().for_each(name_parent_namespaces);
         objects.iter_mut().for_each(add_certificate_refs);
@@ -75,6 +75,11 @@ pub fn adapted(mut objects: Vec<Value>) -> Vec<Value> {
 fn has_grpc_match_without_method(object: &Value) -> bool {
     let mut matches = items(&object["spec"]["rules"]).iter().flat_map(|rule| items(&rule["matches"]));
     object["kind"] == "GRPCRoute" && matches.any(|it| it["method"].is_null())
+}
+
+fn logs_to_no_namespace(object: &Value) -> bool {
+    let is_in_default = object["metadata"]["namespace"].as_str().is_none_or(|namespace| namespace == "default");
+    object["kind"] == "AccessLogPolicy" && !is_in_default && object["spec"]["targetRef"]["namespace"].is_null()
 }
 
 /// It panics on a second Gateway whose namespace is left out.
