@@ -159,8 +159,8 @@ async fn what_an_unknown_release_makes_of_an_edit_that_means_nothing_to_us_stays
     let world = World::orders_beside_an_unknown_release().await;
     world.declare_rules(|rules| rules[0]["timeouts"] = json!({"request": "5s"})).await;
     world.set_canary_weight(Caller::Controller, 3);
-    for _ in 0..2 {
-        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("the controller's work"));
+    for why in ["the controller's work", "last saw"] {
+        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains(why));
     }
     assert_eq!(world.writes_since(0), NO_WRITES);
 }

@@ -184,7 +184,15 @@ fn an_untested_controller_may_have_made_an_addition_or_any_change_since_it_last_
     ] {
         let now = look(rule(90), live.clone()).untested_at(revision);
         assert_eq!(now.compared_with(&seen), [expected], "{live} {revision}");
-        assert_eq!(now.compared_with(&now.recorded_in(&seen)), [expected], "at the next look: {live} {revision}");
+    }
+}
+
+#[test]
+fn what_an_untested_controller_may_have_set_ends_the_agreement() {
+    let by_controller = look(rule(90), rule(50)).untested_at("second");
+    let seen = by_controller.recorded_in(&after(&[in_sync(rule(90)).untested_at("first")]));
+    for (live, expected) in [(rule(50), AsLastSeen), (rule(1), BothMoved), (json!({}), BothMoved)] {
+        assert_eq!(look(rule(90), live).untested_at("second").compared_with(&seen), [expected]);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Comparison, Inputs, LastSeen, SeenField, SeenResource};
+use super::{Inputs, LastSeen, SeenField, SeenResource};
 use crate::{
     drift::{Drift, Path, Remedy, State},
     fields::{Fields, LiveResource, key_of},
@@ -57,12 +57,11 @@ impl LastSeen {
     ) -> Self {
         let (mut hidden, mut intruders, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
         for (drift, is_proven) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_))) {
-            let is_at_rest = !is_proven && self.compare(drift, inputs) != Comparison::ControllerMayHaveMovedIt;
             let id = drift.resource.id.as_deref().unwrap_or_default();
             match drift.field_name() {
-                Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), is_at_rest),
+                Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), !is_proven),
                 None if drift.state != State::Extra => hidden.push(&drift.scope),
-                None => intruders.extend((!is_at_rest).then_some(id)),
+                None => intruders.extend(is_proven.then_some(id)),
             }
         }
         let is_hidden = |path: &Option<Path>| hidden.iter().any(|scope| path.iter().any(|path| scope.contains(path)));
