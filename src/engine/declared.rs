@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every value is the large variant")]
 pub enum Declared<Desired> {
     /// There is no such object, or the controller has nothing to do with it.
     Absent,
