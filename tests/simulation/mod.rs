@@ -95,6 +95,8 @@ fn play_the_seeds() {
             println!("{failure}\n");
             failures += 1;
             assert!(failures < number_from("STOP_AFTER", 1), "an invariant was broken");
+        } else if seeds == 1 {
+            println!("{}\n{}", played.diary.join("\n"), how_to_play(seed));
         }
         played.counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
     }
