@@ -98,10 +98,16 @@ pub async fn play(seed: u64) -> Rc<Run> {
     let favourite = pick(&mut dice, owners);
     let run = Run::start(setting(opening, favourite, &mut dice), dice.fork()).await;
     let is_calm = dice.u8(..4) == 0;
-    run.world.state().weather.odds = ODDS.into_iter().filter(|_| !is_calm && dice.bool()).collect();
+    let odds = Vec::from_iter(ODDS.into_iter().filter(|_| !is_calm && dice.bool()));
+    // These two test their safeguard only if they run to their end, so every other turn they are left to.
+    let is_undisturbed =
+        [Move::UntagSuccessor, Move::SweepWithoutSlices].contains(&opening) && seed as usize / OPENINGS.len() % 2 == 1;
+    run.world.state().weather.odds = if is_undisturbed { Vec::new() } else { odds.clone() };
     run.world.note(format!("{:?}", run.setting));
     make_a_move(&run, opening, favourite, &mut dice);
-    sleep(Duration::from_millis(pick(&mut dice, &[200, 5_000, 60_000]))).await;
+    let pause = pick(&mut dice, &[200, 5_000, 60_000]);
+    sleep(Duration::from_millis(if is_undisturbed { 60_000 } else { pause })).await;
+    run.world.state().weather.odds = odds;
     for _ in 0..dice.u8(3..9) {
         let owner = if dice.u8(..4) == 0 { pick(&mut dice, &Owner::ALL) } else { favourite };
         let column = usize::from(owner == Owner::Gamma);
