@@ -96,12 +96,17 @@ pub async fn play(seed: u64) -> Rc<Run> {
     let (mut dice, (opening, owners)) = (Rng::with_seed(seed), OPENINGS[seed as usize % OPENINGS.len()]);
     // Moves matter most when they meet on one owner.
     let favourite = pick(&mut dice, owners);
-    let run = Run::start(setting(opening, favourite, &mut dice), dice.fork()).await;
+    let (mut setting, is_odd_turn) = (setting(opening, favourite, &mut dice), seed as usize / OPENINGS.len() % 2 == 1);
+    // Most older drift that chance brings is a deletion, which leaves no value to have been last seen.
+    if opening == Move::HandChange && is_odd_turn {
+        let change = if favourite == Owner::Gamma { HandChange::WeighEndpoint } else { HandChange::MovePriority };
+        setting.older_drift = Some((favourite, change));
+    }
+    let run = Run::start(setting, dice.fork()).await;
     let is_calm = dice.u8(..4) == 0;
     let odds = Vec::from_iter(ODDS.into_iter().filter(|_| !is_calm && dice.bool()));
     // These two test their safeguard only if they run to their end, so every other turn they are left to.
-    let is_undisturbed =
-        [Move::UntagSuccessor, Move::SweepWithoutSlices].contains(&opening) && seed as usize / OPENINGS.len() % 2 == 1;
+    let is_undisturbed = [Move::UntagSuccessor, Move::SweepWithoutSlices].contains(&opening) && is_odd_turn;
     run.world.state().weather.odds = if is_undisturbed { Vec::new() } else { odds.clone() };
     run.world.note(format!("{:?}", run.setting));
     make_a_move(&run, opening, favourite, &mut dice);
