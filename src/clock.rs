@@ -7,6 +7,8 @@ use tokio::time::Instant;
 
 use crate::failure::{Failure, Result};
 
+/// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
+pub const CLOCK_SKEW: Duration = Duration::from_secs(10);
 /// Kept back from the deadline to save our place, let go of locks and report.
 const RESERVE: Duration = Duration::from_secs(5);
 

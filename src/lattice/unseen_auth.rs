@@ -2,17 +2,16 @@
 //!
 //! An event is never desired state, so such a change cannot be carried over. The successor denies all requests instead.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{auth_policy, live::Auth};
-use crate::change::{Cause, Change, detail};
+use crate::{
+    change::{Cause, Change, detail},
+    clock::CLOCK_SKEW,
+};
 
 const OPERATIONS: &[&str] = &["PutAuthPolicy", "UpdateService", "UpdateServiceNetwork"];
-/// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(10);
 
 /// A deleted resource whose auth its successor was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{change::Change, clock::elapsed};
+use crate::{
+    change::Change,
+    clock::{CLOCK_SKEW, elapsed},
+};
 
-/// How far CloudTrail's clock, and a read that trails a write, may be behind ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(10);
 /// CloudTrail gives no fractions.
 const SECOND: Duration = Duration::from_secs(1);
 
