@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    evidence::{Event, Reading, Verdict, verdict},
+    evidence::{Event, LastSeen, Reading, Verdict, verdict},
     history::{Actor, History, Look},
     resources::{EXISTS, Key},
     writes::{Verb, Write},
@@ -42,6 +42,11 @@ pub fn fault(write: &Write, history: &History, knowledge: &Knowledge) -> Option<
 
 fn fault_in_field(verb: Verb, key: &Key, value: &Value, history: &History, knowledge: &Knowledge) -> Option<String> {
     let cluster = history.since(knowledge.last_read);
+    if verb == Verb::Create && key.is_absent_member(value) {
+        let was_left_out = |seen: &LastSeen| key.is_absent_member(&seen.value);
+        let is_as_last_seen = history.last_seen(key).iter().flatten().any(was_left_out);
+        return (!is_as_last_seen).then(|| "1: left out an endpoint that it had seen".to_owned());
+    }
     if !cluster.iter().any(|moment| moment.declared.value(key) == value) {
         return Some(format!("1: wrote {value}, which no current spec declares,"));
     }

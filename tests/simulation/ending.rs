@@ -64,6 +64,8 @@ pub struct End<'a> {
     pub is_audit: bool,
     /// The id of its service may not have been stored.
     pub is_unproven: bool,
+    /// Its route still names a service that was deleted.
+    pub has_stale_pointer: bool,
     /// That sweep's, on this owner.
     pub findings: Vec<&'a Value>,
     pub now: Timestamp,
@@ -101,7 +103,13 @@ impl End<'_> {
             }
             reasons.extend(own);
         }
-        if let Some(finding) = self.findings.iter().find(|it| !differences.iter().any(|key| self.tells_of(it, key))) {
+        // A route is not pointed at a service that is not provably ours.
+        let may_point_at_the_old = self.has_stale_pointer && differences.contains(&manager);
+        let is_about_the_pointer = |it: &Value| text(&it["differences"][0]["field"]).starts_with("route annotation");
+        let has_a_difference = |it: &Value| {
+            differences.iter().any(|key| self.tells_of(it, key)) || may_point_at_the_old && is_about_the_pointer(it)
+        };
+        if let Some(finding) = self.findings.iter().find(|it| !has_a_difference(it)) {
             return Err(format!("2: a finding has no difference: {finding}"));
         }
         Ok(match reasons.into_iter().min() {
@@ -161,9 +169,14 @@ impl End<'_> {
             _ if *other == Key::manager() => key.is_at_or_under(SERVICE),
             // Auth precedes exposure.
             EXISTS if key.place.ends_with("association") => other.field.starts_with("auth"),
-            // A restore adds before it removes: an extra listener or rule may be standing in for a missing one.
+            // A restore adds before it removes: an extra listener or rule may be standing in for one that is missing,
+            // on other ports, shut off or without its endpoint.
             EXISTS if !is_missing(key) => {
-                other.field == EXISTS && is_missing(other) && other.place.contains("listener")
+                let is_a_gap = other.field == EXISTS && is_missing(other)
+                    || other.is_absent_member(now.live.value(other)) && !other.is_target()
+                    || other.field == "PortRanges"
+                    || other.field == "TrafficDialPercentage" && *now.live.value(other) == 0.0;
+                is_a_gap && other.place.contains("listener")
             }
             EXISTS | "action" => {
                 let mut shares = items(now.declared.value(&Key::new(&key.place, "action")));
@@ -217,6 +230,7 @@ mod tests {
                 history: &history,
                 is_audit,
                 is_unproven: false,
+                has_stale_pointer: false,
                 findings: findings.iter().collect(),
                 now: at(300),
             };

@@ -51,7 +51,7 @@ pub struct Reading {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastSeen {
-    value: Value,
+    pub value: Value,
     id: Option<String>,
     controller: Controller,
     /// Why it was left, if it differed.
@@ -104,7 +104,10 @@ pub fn verdict(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Verdict
         Some(seen) if !is_new_target(seen) => {
             let has_been_at_work = (seen.controller.generation, seen.controller.last_pass)
                 != (controller.generation, controller.last_pass);
-            if (&seen.value, &seen.id) == (live, id) {
+            // Deleting a group explains the absence of those members only that were seen in it.
+            let is_still_absent =
+                id.is_some() && seen.left.is_some() && key.is_absent_member(&seen.value) && key.is_absent_member(live);
+            if (&seen.value, &seen.id) == (live, id) || is_still_absent {
                 let why = seen.left.unwrap_or(Why::OnlyTheSpecMoved);
                 // AWS has moved if undrift itself put the value back, just as a newer spec overtook it.
                 let is_own = matches!(reading.origin, Actor::Undrift(_)) && seen.has_moved && controller.is_tested;
@@ -203,6 +206,8 @@ mod tests {
             ("tag new", vec![absent], named(added), Repair),
             ("target a", vec![no_pod.clone()], new_pod.clone(), Leave(NeverSeen)),
             ("target a", vec![no_pod.clone()], named(new_pod.clone()), Repair),
+            ("target a", vec![new_pod.clone()], named(replaced(new_pod.clone())), Leave(NeverSeen)),
+            ("target a", vec![tested(80, 80)], replaced(new_pod.clone()), Repair),
             ("target a", vec![tested(80, 80)], reading("tested", (), 80), Leave(OnlyTheSpecMoved)),
             (EXISTS, vec![no_pod], named(Reading { declared: json!(true), ..new_pod }), Leave(OnlyTheSpecMoved)),
         ] {

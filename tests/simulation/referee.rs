@@ -20,7 +20,7 @@ use super::{
     evidence::Controller,
     history::{Actor, Change, History, Invocation, Look, Moment, SETTLING, TAG_LAG},
     resources::{Key, Places, SERVICE, id_in, items, text},
-    writes::{only_points_at, writes_of},
+    writes::{only_points_at, service_named_by, writes_of},
 };
 
 pub const GRACE: Duration = Duration::from_mins(5);
@@ -66,6 +66,8 @@ pub struct Referee {
     pub rebuilt: BTreeSet<String>,
     /// What undrift created, and may have been kept from storing the id of.
     pub unstored: BTreeSet<String>,
+    /// The id of the service that undrift last pointed each route at.
+    pointers: BTreeMap<Owner, String>,
     attempts: Vec<Attempt>,
     calls: BTreeMap<(Invocation, Owner), Calls>,
     pub writes: usize,
@@ -83,8 +85,21 @@ impl Referee {
             let first = Moment { at: now, by: Actor::Cluster, spec, declared: live.clone(), live, controller };
             History { moments: vec![first], looks: BTreeMap::new(), changes: BTreeMap::new() }
         });
-        let (holds, failover, rebuilt, unstored, attempts, calls, writes, violations) = Default::default();
-        Self { mode, histories, places, holds, failover, rebuilt, unstored, attempts, calls, writes, violations }
+        let (holds, failover, rebuilt, unstored, pointers, attempts, calls, writes, violations) = Default::default();
+        Self {
+            mode,
+            histories,
+            places,
+            holds,
+            failover,
+            rebuilt,
+            unstored,
+            pointers,
+            attempts,
+            calls,
+            writes,
+            violations,
+        }
     }
 
     pub fn history(&mut self, owner: Owner) -> &mut History {
@@ -199,7 +214,10 @@ impl Referee {
             let history = &self.histories[owner as usize];
             let is_unproven = history.now().live.id(SERVICE).is_some_and(|id| self.unstored.contains(id));
             let (is_audit, findings) = (self.mode == Mode::Audit, findings_on(report, owner));
-            End { history, is_audit, is_unproven, findings, now }
+            let first_service = history.moments[0].live.id(SERVICE);
+            let pointer = self.pointers.get(&owner).map(String::as_str).or(first_service);
+            let has_stale_pointer = pointer != history.now().live.id(SERVICE);
+            End { history, is_audit, is_unproven, has_stale_pointer, findings, now }
                 .judge()
                 .map_err(|fault| format!("{fault} ({owner:?})"))
         };
@@ -232,6 +250,7 @@ impl Referee {
             let fault = fault.or_else(|| self.fault_in_content(by, owner, &calls, call, now));
             self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {input}", call.operation)));
             if call.status < 300 {
+                self.pointers.extend(service_named_by(call).map(|id| (owner, id.to_owned())));
                 calls.created = self.note_write(call, reply).filter(|_| was_answered);
                 self.observe(owner, Actor::Undrift(by), aws, now);
             }

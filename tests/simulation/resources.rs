@@ -37,6 +37,11 @@ impl Key {
         self.field.starts_with("target ")
     }
 
+    /// Whether `value` says that a group lacks this target, or its one endpoint.
+    pub fn is_absent_member(&self, value: &Value) -> bool {
+        (self.is_target() || self.field == "endpoints") && (value.is_null() || *value == json!([]))
+    }
+
     pub fn is_tag(&self) -> bool {
         self.field.starts_with("tag ")
     }

@@ -5,7 +5,7 @@ use undrift_sandbox::aws::Call;
 
 use super::{
     estate::{HOST, NAMESPACE, Owner},
-    resources::{EXISTS, Fields, Key, Kind, Places, entries, items, text},
+    resources::{EXISTS, Fields, Key, Kind, Places, entries, id_in, items, text},
 };
 
 /// The members that name a call's resource, or the parent of the one to create. The most specific comes first.
@@ -103,6 +103,11 @@ pub fn writes_of(call: &Call, places: &Places) -> Option<Vec<Write>> {
         | "DeleteEndpointGroup" => one(Verb::Delete, subject(input)?, only(EXISTS, Value::Null)),
         _ => None,
     }
+}
+
+/// The id of the service that a patch points a route at.
+pub fn service_named_by(call: &Call) -> Option<&str> {
+    call.input["body"]["metadata"]["annotations"].get(ARN_ANNOTATION).map(id_in)
 }
 
 /// Whether a write to the cluster does nothing but point a route, or its DNS record, at the service with this ARN and
