@@ -42,7 +42,7 @@ pub struct Wants<Desired> {
     pub why_not_applied: Option<String>,
     /// Why the rest of the spec is set aside, if `desired` covers only a part of it.
     pub why_partial: Option<String>,
-    /// When the controller last started a pass on the owner.
+    /// The time of the controller's last pass on the owner, as far as its status tells.
     pub controller_active_at: Option<Timestamp>,
 }
 

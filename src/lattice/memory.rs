@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    auth_policy, ids,
+    auth_policy,
+    diff::rule_path,
+    ids,
     live::{Access, Association, Auth, PrivateDns, Status, Tagged, Timeouts},
     model::{Tags, is_system_tag, key},
     step::Step,
@@ -55,8 +57,15 @@ pub struct Known {
 }
 
 impl Memory {
-    /// Listeners, rules and log subscriptions are ours through their parent, and need no such note.
+    /// Listeners and log subscriptions are ours through their parent, and need no such note.
     pub fn note_created(&mut self, step: &Step, id: &str) {
+        // Only its id tells a rule whose match is edited from a stranger.
+        if let Step::CreateRule { on, matcher, tags, .. } = step
+            && let Some((listener, _)) = self.known.iter().find(|(_, known)| known.id == on.listener)
+        {
+            let rule = Known { id: id.to_owned(), tagged: tags.contains_key(key::MANAGED_BY) };
+            self.known.insert(rule_path(listener, matcher), rule);
+        }
         if let Step::CreateService { tags, .. }
         | Step::CreateNetwork { tags, .. }
         | Step::CreateGroup { tags, .. }

@@ -286,3 +286,47 @@ async fn a_rebuilt_endpoint_group_gets_only_the_endpoints_that_were_seen_in_it()
     world.assert_looks_like(&seen, &format!("{report:?}"));
     world.sweep().await.only(OWNER, "reported");
 }
+
+#[tokio::test]
+async fn what_an_unknown_release_may_have_written_to_an_accelerator_needs_an_event() {
+    let world = edge().await;
+    let image = "sandbox.invalid/aws-load-balancer-controller:v9.0.0";
+    world.set_image("kube-system", "aws-load-balancer-controller", image).await;
+    world.assert_at_rest().await;
+
+    set_dial(&world, Caller::Controller, 7);
+    let mut status = world.cluster.get("GlobalAccelerator", "edge", "web").await.unwrap().unwrap()["status"].take();
+    status["conditions"][0]["lastTransitionTime"] = "2021-02-03T04:05:06Z".into();
+    world.cluster.set_status("GlobalAccelerator", "edge", "web", status).await.unwrap();
+    assert!(reason(world.sweep().await.only(OWNER, "reported")).contains("the controller's work"));
+    assert_eq!(dial(&world), 7.0);
+}
+
+#[tokio::test]
+async fn an_extra_listener_goes_although_an_older_dial_is_only_reported_unless_that_is_shut() {
+    for (older_dial, outcome) in [(1, "repaired"), (0, "deferred")] {
+        let world = World::unseen(fixture("edge")).await;
+        set_dial(&world, Caller::Operator, older_dial);
+        world.sweep().await.only(OWNER, "reported");
+
+        let accelerator = &world.hand.accelerator("edge/web")["AcceleratorArn"];
+        let ports = json!([{"FromPort": 5353, "ToPort": 5353}]);
+        world.hand.ga("CreateListener", json!({"AcceleratorArn": accelerator, "Protocol": "UDP", "PortRanges": ports}));
+        let report = world.deliver().await;
+        let on_the_listener = report.findings.iter().find(|finding| finding["drift"] == "extra").unwrap();
+        assert_eq!(on_the_listener["outcome"], outcome, "{report:?}");
+    }
+}
+
+#[tokio::test]
+async fn beside_an_unknown_release_a_deleted_service_explains_its_parts_after_an_edit_of_the_spec() {
+    let world = World::orders_beside_an_unknown_release().await;
+    let pause = world.on("CreateService", Effect::PauseAfter);
+    world.hand.delete_service(SERVICE);
+    world.deliver_pausing(&pause, world.declare_canary_weight(5)).await;
+    world.sweep().await;
+    // The edited rule has never agreed, and is left to the controller.
+    let rules = world.hand.rules(&world.hand.listener(SERVICE, 80));
+    let priorities = Vec::from_iter(rules.iter().map(|rule| rule["priority"].as_u64().unwrap()));
+    assert!(priorities.contains(&2) && !priorities.contains(&1), "{priorities:?}");
+}

@@ -205,3 +205,18 @@ async fn a_takeover_in_the_middle_of_a_rebuild_stops_it() {
     assert_eq!(world.deliver_pausing(&pause, meanwhile).await.outcomes(), [(ORDERS, "deferred"), (ORDERS, "reported")]);
     assert_eq!(world.writes_since(0), ["CreateListener"]);
 }
+
+#[tokio::test]
+async fn a_rule_whose_match_is_edited_as_soon_as_we_made_it_is_edited_back() {
+    let world = World::orders().await;
+    let declared = world.hand.picture();
+    world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 2), json!({}));
+    let pause = world.on("CreateRule", Effect::PauseAfter);
+    let meanwhile = async {
+        let matcher = crate::support::rule_for("/elsewhere", 2)["match"].take();
+        world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 2), json!({"match": matcher}));
+    };
+    world.deliver_pausing(&pause, meanwhile).await;
+    assert_eq!(world.writes_since(0), ["CreateRule", "UpdateRule"]);
+    world.assert_looks_like(&declared, "after the repair");
+}

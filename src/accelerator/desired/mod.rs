@@ -130,7 +130,14 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             generation: context.object.metadata.generation,
             why_not_applied: deployment_failed.then(|| doubt.to_owned()),
             why_partial: None,
-            controller_active_at: None,
+            // A pass that writes takes the accelerator out of DEPLOYED, and so changes the Ready condition.
+            controller_active_at: context
+                .object
+                .status
+                .conditions
+                .iter()
+                .filter_map(|it| it.last_transition_time)
+                .max(),
         })
     });
     wants.into()

@@ -10,7 +10,7 @@ use super::{
     step::Step,
 };
 use crate::{
-    drift::{Remedy, State},
+    drift::{Drift, Remedy, State},
     engine::{Attempt, Permit, Planned, Ruling},
     report::Outcome,
 };
@@ -55,11 +55,14 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         last.clear();
     }
 
-    let is_under_a_listener = |ruling: &&Ruling<Step>| ruling.drift.resource.id.as_ref() != Some(&live.addresses.arn);
-    let mut declared = rulings.iter().filter(is_under_a_listener).filter(|ruling| ruling.drift.state != State::Extra);
     let creates_listener = |step: &Step| matches!(step, Step::CreateListener { .. });
     let is_right_by_then =
         |ruling: &Ruling<Step>| ruling.permit == Permit::Go && !ruling.drift.step().is_some_and(creates_listener);
+    let removes_a_group = removals.iter().any(|removal| matches!(removal.step, Step::DeleteGroup { .. }));
+    let mut declared = rulings.iter().filter(|ruling| {
+        let is_under_a_listener = ruling.drift.resource.id.as_ref() != Some(&live.addresses.arn);
+        is_under_a_listener && may_have_a_stand_in(&ruling.drift, removes_a_group)
+    });
     let is_at_the_quota =
         attempts.last().is_some_and(|attempt| attempt.hit_a_quota() && creates_listener(&attempt.step));
     let timing = if is_at_the_quota && goals.iter().any(|goal| creates_listener(&goal.step)) {
@@ -80,6 +83,17 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         step => Planned { step, ..planned },
     });
     first.into_iter().chain(arranged).chain(last).collect()
+}
+
+/// An extra listener can take over from what is missing, on other ports or shut off. An extra group can take any share
+/// of the traffic.
+fn may_have_a_stand_in(drift: &Drift<Step>, is_a_group: bool) -> bool {
+    let is_shut_off = drift.differences.iter().any(|difference| difference.live.as_f64() == Some(0.0));
+    match drift.state {
+        State::Missing => true,
+        State::Modified => is_a_group || is_shut_off || !matches!(drift.step(), Some(Step::UpdateGroup { .. })),
+        State::Extra => false,
+    }
 }
 
 /// An extra endpoint goes only with the arrival of the one that it may stand in for. After a refusal, a change of

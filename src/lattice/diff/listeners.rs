@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Diff, Drift, Remedy, absent, json, tags::creation_of, unwanted};
+use super::{Diff, Drift, Remedy, absent, json, succession::loss_of, tags::creation_of, unwanted};
 use crate::{
     change::Cause,
     drift::{Class, Difference, Path, Resource, State},
@@ -139,8 +139,13 @@ impl Diff<'_> {
         };
         let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteListener"], former));
         let differences = vec![absent("port", wanted.port), absent("defaultAction", &resolved.action)];
-        self.drifts
-            .push(Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy).caused_by(deletion));
+        let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
+        self.drifts.push(drift.caused_by(deletion).caused_by(self.loss_with_the_service(&resource)));
+    }
+
+    /// Deleting a service explains the absence of the parts that were seen, until its successor is whole.
+    pub(super) fn loss_with_the_service(&self, part: &Resource) -> Option<Cause> {
+        self.before.anchor.as_ref().filter(|_| part.id.is_some()).and_then(loss_of)
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {

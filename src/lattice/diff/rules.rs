@@ -134,6 +134,7 @@ impl Diff<'_> {
         let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteRule"], former));
         let differences = vec![absent("priority", wanted.priority), absent("action", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
-        self.drifts.push(drift.caused_by(deletion).caused_by([creation_of(&on.listener)]));
+        let with_a_parent = self.loss_with_the_service(&resource).into_iter().chain([creation_of(&on.listener)]);
+        self.drifts.push(drift.caused_by(deletion).caused_by(with_a_parent));
     }
 }
