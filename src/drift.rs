@@ -31,6 +31,10 @@ impl Path {
         !self.0.contains(SEPARATOR)
     }
 
+    pub fn parent(&self) -> Option<Self> {
+        self.0.rsplit_once(SEPARATOR).map(|(parent, _)| Self(parent.to_owned()))
+    }
+
     pub fn last_segment(&self) -> &str {
         self.0.rsplit(SEPARATOR).next().unwrap_or_default()
     }
@@ -243,6 +247,12 @@ impl<Step> Drift<Step> {
     /// Whether the resource itself is missing, as opposed to a part of it.
     pub fn is_missing_resource(&self) -> bool {
         self.state == State::Missing && self.scope == self.resource.path
+    }
+
+    /// Whether its repair only adds what is not there, or turns auth on.
+    pub fn is_a_lack(&self) -> bool {
+        let is_absent = self.differences.iter().all(|difference| difference.live.is_null());
+        self.state == State::Missing || self.state == State::Modified && (is_absent || self.tightens_access)
     }
 
     pub fn caused_by(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {

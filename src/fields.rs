@@ -8,6 +8,8 @@ use crate::{digest, drift::Path};
 
 /// The digest of a field that is not there.
 pub const ABSENT: &str = "";
+/// That of a pod which is.
+pub const PRESENT: &str = "1";
 
 #[derive(Default)]
 pub struct Fields {
@@ -56,7 +58,8 @@ impl Values {
 
     /// Each is either there or not.
     pub fn with_churning(mut self, names: impl IntoIterator<Item = String>) -> Self {
-        self.0.extend(names.into_iter().map(|name| (key_of(&name), Value { digest: "1".to_owned(), churns: true })));
+        self.0
+            .extend(names.into_iter().map(|name| (key_of(&name), Value { digest: PRESENT.to_owned(), churns: true })));
         self
     }
 

@@ -1,16 +1,21 @@
 //! What the cluster says about an owner: its desired state, or why it has none.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
+    clock::elapsed,
     cluster::Metadata,
     digest,
     owner::Owner,
+    policy::last_seen::UNKNOWN_REVISION,
     release::Release,
     report::{Finding, Outcome},
 };
+
+/// The Gateway API Controller writes its status before it writes to AWS.
+const LONGEST_CONTROLLER_PASS: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every value is the large variant")]
@@ -63,8 +68,10 @@ impl<Desired> Wants<Desired> {
     }
 
     /// Beside an untested release, what changes whenever the controller has had cause to write.
-    pub fn revision(&self) -> Option<String> {
-        self.release.why_untested.as_ref().map(|_| digest::short(&(self.generation, self.controller_active_at)))
+    pub fn revision(&self, now: Timestamp) -> Option<String> {
+        let finished_pass = self.controller_active_at.filter(|began| elapsed(*began, now) >= LONGEST_CONTROLLER_PASS);
+        let revision = finished_pass.map_or(UNKNOWN_REVISION.to_owned(), |at| digest::short(&(self.generation, at)));
+        self.release.why_untested.as_ref().map(|_| revision)
     }
 
     /// For an owner that is never written to.

@@ -92,6 +92,11 @@ pub trait Remembered: Clone + Default + PartialEq + Serialize + DeserializeOwned
     fn has_missed(&self, _change: &Change) -> bool {
         false
     }
+
+    /// Whether `change` may have altered something that is remembered for a rebuild.
+    fn needs_a_full_look(_change: &Change) -> bool {
+        false
+    }
 }
 
 impl Remembered for () {

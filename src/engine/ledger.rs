@@ -113,8 +113,13 @@ impl<Step: Clone> Ledger<Step> {
                 comparison: circumstances.last_seen.compare(drift, circumstances.values),
                 doubt: circumstances.doubt,
                 explained: change.is_some(),
+                was_set_by_the_change: change.is_some() && witness.unaccounted_for(now).is_none(),
                 under_way: self.is_under_way(drift),
-                is_own: drift.self_made || drift.from_memory || self.has_tried(&drift.scope),
+                is_left_to_rebuild: self.mandate_over(&drift.scope).is_some() && drift.is_a_lack(),
+                // An untested controller may have written since our try, and we cannot tell its value from a wrong one.
+                is_own: drift.self_made
+                    || drift.from_memory
+                    || self.has_tried(&drift.scope) && circumstances.doubt.is_none(),
                 opted_in: drift.opted_in,
                 churns: drift.churns,
                 seen_for: seen_since.map(|since| elapsed(since, now)),

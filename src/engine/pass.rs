@@ -207,12 +207,16 @@ impl<'a, D: Domain> Pass<'a, D> {
         live: &D::Live,
         assessment: Assessment<D>,
     ) -> Vec<Ruling<D::Step>> {
-        let (fields, revision) = (D::fields(&wants.desired, live, &assessment.memory), wants.revision());
+        let (fields, revision) =
+            (D::fields(&wants.desired, live, &assessment.memory), wants.revision(self.clock.now()));
         let values = last_seen::Inputs { fields: &fields, revision: revision.as_deref() };
         let earlier_memory = std::mem::replace(&mut self.record.memory, assessment.memory);
         let mut places = D::places(&earlier_memory);
         // What was seen is about resources that we remember.
-        if assessment.cut_short && self.record.memory == D::Memory::default() {
+        if assessment.cut_short && wants.report_only.is_some() {
+            // With no controller running, we may have its name for the cluster wrong.
+            self.record.memory = earlier_memory;
+        } else if assessment.cut_short && self.record.memory == D::Memory::default() {
             (self.record.baseline, self.record.last_seen) = (false, None);
             places.clear();
         }
@@ -395,6 +399,9 @@ impl<'a, D: Domain> Pass<'a, D> {
                 findings
             }
         };
+        if self.set_aside.is_some() || matches!(ending, Ending::Inconclusive { .. }) {
+            closed.retain(|change| !D::Memory::needs_a_full_look(change));
+        }
         for finding in findings.iter_mut().filter(|it| matches!(it.outcome, Outcome::Repaired | Outcome::Replaced)) {
             finding.repaired_at = Some(now);
         }

@@ -129,6 +129,12 @@ impl Auth {
         self.policy.as_ref().is_some_and(|own| auth_policy::is_same(own, policy))
     }
 
+    /// Whether its policy may refuse someone whom that of `earlier` let in.
+    pub fn may_keep_out_some_of(&self, earlier: &Self) -> bool {
+        let policies = self.policy.as_ref().zip(earlier.policy.as_ref()).filter(|_| self.iam && earlier.iam);
+        policies.is_some_and(|(own, earlier)| !auth_policy::is_as_tight(earlier, own))
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         self.iam == other.iam && other.policy.as_ref().map_or(self.policy.is_none(), |policy| self.has_policy(policy))
     }

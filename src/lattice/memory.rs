@@ -15,7 +15,7 @@ use super::{
     live::{Access, Association, Auth, PrivateDns, Status, Tagged, Timeouts},
     model::{Tags, is_system_tag, key},
     step::Step,
-    unseen_auth::{AuthSource, UnseenAuthChange},
+    unseen_auth::{self, AuthSource, UnseenAuthChange},
 };
 use crate::{change::Change, clock::elapsed, drift::Path, engine::Remembered};
 
@@ -102,6 +102,10 @@ impl Remembered for Memory {
 
     fn has_missed(&self, change: &Change) -> bool {
         self.anchor.iter().flat_map(|anchor| &anchor.auth_sources).any(|source| source.is_concerned_by(change))
+    }
+
+    fn needs_a_full_look(change: &Change) -> bool {
+        unseen_auth::OPERATIONS.contains(&change.operation.as_str())
     }
 }
 
@@ -312,7 +316,13 @@ impl Anchor {
         (self.auth_is_owed, self.timeouts_are_owed) = (true, true);
         self.auth_sources.push(AuthSource { id: self.it.id.clone(), seen_at: self.auth_seen_at });
         self.auth_sources.drain(..self.auth_sources.len().saturating_sub(MAX_PREDECESSORS));
-        if self.weaker_auth.take().is_some() {
+        let unsettled = self.weaker_auth.take();
+        if let Some((_, at)) = unsettled.as_ref().filter(|(latest, _)| latest.may_keep_out_some_of(&self.auth)) {
+            // Each of the two policies may let in someone whom the other keeps out.
+            let (resource, actor) = (self.it.id.clone(), "someone".to_owned());
+            self.unseen_auth_change = Some(UnseenAuthChange { resource, actor, at: *at, outdated_policy: None });
+            self.auth = Auth { iam: true, policy: None };
+        } else if unsettled.is_some() {
             left_to_do.push(
                 "its auth had just been changed and may have been loosened, so the auth from before that was restored"
                     .to_owned(),

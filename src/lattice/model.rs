@@ -203,3 +203,13 @@ impl fmt::Display for Target {
         }
     }
 }
+
+impl Action {
+    /// How much of the traffic goes to this target group, from 0 to 1.
+    pub fn fraction_for(&self, group: &str) -> f64 {
+        let weights =
+            |shares: &mut dyn Iterator<Item = &Weighted<String>>| shares.map(|it| it.weight as f64).sum::<f64>();
+        let own = weights(&mut self.shares().iter().filter(|share| share.target_group == group));
+        own / weights(&mut self.shares().iter()).max(1.0)
+    }
+}

@@ -11,7 +11,7 @@ use crate::{
     clock::CLOCK_SKEW,
 };
 
-const OPERATIONS: &[&str] = &["PutAuthPolicy", "UpdateService", "UpdateServiceNetwork"];
+pub const OPERATIONS: &[&str] = &["PutAuthPolicy", "UpdateService", "UpdateServiceNetwork"];
 
 /// A deleted resource whose auth its successor was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl UnseenAuthChange {
     pub fn advice(&self) -> String {
         let Self { resource, actor, at, .. } = self;
         format!(
-            "{actor} changed the auth of {resource} at {at:.0}, and it was deleted before undrift saw the result, \
+            "{actor} changed the auth of {resource} at {at:.0}, and it was deleted before undrift could adopt the result, \
              so its successor has to deny all requests (auth type AWS_IAM, no auth policy); \
              put the auth policy that it should have, set its auth type to NONE, or declare an IAMAuthPolicy"
         )

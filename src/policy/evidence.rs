@@ -17,8 +17,12 @@ pub struct Evidence<'a> {
     pub doubt: Option<&'a str>,
     /// A journalled change by someone else accounts for it.
     pub explained: bool,
+    /// That change is from before we first saw the value, and so did not merely say it again.
+    pub was_set_by_the_change: bool,
     /// It is part of a repair that we have already begun.
     pub under_way: bool,
+    /// It is something that a resource which we are rebuilding does not have yet.
+    pub is_left_to_rebuild: bool,
     /// No reading of the controller is at stake: we wrote the live value, or the wanted one is from our memory.
     pub is_own: bool,
     pub opted_in: bool,
@@ -36,10 +40,13 @@ impl Evidence<'_> {
         let reason = match (self.comparison, self.doubt) {
             _ if self.is_own || (self.opted_in && self.doubt.is_none()) => return None,
             (Comparison::AwsMoved, _) | (Comparison::BothMoved, None) => return None,
-            (Comparison::ControllerMayHaveMovedIt, _) if self.explained || self.under_way => return None,
+            (Comparison::ControllerMayHaveMovedIt, _) if self.explained || self.is_left_to_rebuild => return None,
+            (Comparison::StillInDoubt, _) if self.was_set_by_the_change => return None,
             (Comparison::NeverSeen, None) if self.explained => return None,
 
-            (Comparison::ControllerMayHaveMovedIt, _) => "no change explains it, and it may be the controller's work",
+            (Comparison::ControllerMayHaveMovedIt | Comparison::StillInDoubt, _) => {
+                "no change explains it, and it may be the controller's work"
+            }
             (Comparison::AsLastSeen, _) => &format!("AWS holds what undrift last saw there: {UNPROVEN}"),
             (Comparison::BothMoved, Some(_)) => "undrift has not seen it agree with this spec beside this controller",
             (Comparison::NeverSeen, None) => {
@@ -84,14 +91,15 @@ mod tests {
         for (comparison, expected) in [
             (AwsMoved, [[true, true, true], [true, true, true]]),
             (ControllerMayHaveMovedIt, [[false, true, true], [false, true, true]]),
+            (StillInDoubt, [[false, false, false], [false, false, false]]),
             (AsLastSeen, [[false, false, false], [false, false, false]]),
             (BothMoved, [[true, true, true], [false, false, false]]),
             (NeverSeen, [[false, true, false], [false, false, false]]),
             (NeverExisted, [[false, false, false], [false, false, false]]),
         ] {
             let allowed = [None, Some("untested")].map(|doubt| {
-                [(false, false), (true, false), (false, true)].map(|(explained, under_way)| {
-                    Evidence { comparison, doubt, explained, under_way, ..Evidence::default() }.suffices()
+                [(false, false), (true, false), (false, true)].map(|(explained, is_left_to_rebuild)| {
+                    Evidence { comparison, doubt, explained, is_left_to_rebuild, ..Evidence::default() }.suffices()
                 })
             });
             assert_eq!(allowed, expected, "{comparison:?}");

@@ -206,3 +206,13 @@ async fn no_tag_is_removed_while_the_list_of_external_ones_cannot_be_read() {
     let tags = world.hand.ga_tags(&world.hand.accelerator("edge/web"));
     assert_eq!([&tags["scanner"], &tags["team"]], ["seen", "edge"]);
 }
+
+#[tokio::test]
+async fn a_sweep_while_the_controller_is_uninstalled_forgets_nothing() {
+    let world = blue_orders(NAMESPACE, json!({"env": [{"name": "CLUSTER_NAME", "value": "blue"}]})).await;
+    let remembered = || world.stored(&format!("owner#{ORDERS}")).pop().unwrap()["memory"].take();
+    let before = remembered();
+    world.cluster.delete("Deployment", NAMESPACE, "lattice").await.unwrap();
+    world.sweep().await;
+    assert_eq!(remembered(), before);
+}

@@ -161,8 +161,8 @@ async fn what_an_unknown_release_makes_of_an_edit_that_means_nothing_to_us_stays
     let world = World::orders_beside_an_unknown_release().await;
     world.declare_rules(|rules| rules[0]["timeouts"] = json!({"request": "5s"})).await;
     world.set_canary_weight(Caller::Controller, 3);
-    for why in ["the controller's work", "last saw"] {
-        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains(why));
+    for _ in 0..2 {
+        assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("the controller's work"));
     }
     assert_eq!(world.writes_since(0), NO_WRITES);
 }
@@ -329,4 +329,48 @@ async fn beside_an_unknown_release_a_deleted_service_explains_its_parts_after_an
     let rules = world.hand.rules(&world.hand.listener(SERVICE, 80));
     let priorities = Vec::from_iter(rules.iter().map(|rule| rule["priority"].as_u64().unwrap()));
     assert!(priorities.contains(&2) && !priorities.contains(&1), "{priorities:?}");
+}
+
+#[tokio::test]
+async fn beside_an_unknown_release_an_event_that_comes_after_a_sweep_still_brings_the_repair() {
+    let world = World::orders_beside_an_unknown_release().await;
+    world.tag_service(Caller::Operator, "stray");
+    world.hand.edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/stray", 9));
+    let events = world.events.take();
+    assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "reported"); 2]);
+    for event in events {
+        world.deliver_these(vec![event]).await;
+    }
+    assert_eq!(world.writes_since(0), ["UntagResource", "DeleteRule"]);
+}
+
+#[tokio::test]
+async fn what_an_unknown_release_writes_during_our_repair_stays() {
+    let world = World::orders_beside_an_unknown_release().await;
+    world.set_canary_weight(Caller::Operator, 9);
+    let pause = world.on("UpdateRule", Effect::PauseAfter);
+    let meanwhile = async {
+        world.declare_canary_weight(5).await;
+        world.set_canary_weight(Caller::Controller, 50);
+    };
+    world.deliver_pausing(&pause, meanwhile).await;
+    assert_eq!(world.canary_weight(), 50);
+}
+
+#[tokio::test]
+async fn a_rule_is_not_pointed_back_at_a_group_that_stays_empty() {
+    let world = World::orders_beside_an_unknown_release().await;
+    let (group, other) = (world.hand.group("shop-orders"), world.hand.group("shop-orders-next"));
+    let renumber = |endpoint: &mut Value| {
+        endpoint["addresses"][0] = endpoint["addresses"][0].as_str().unwrap().replacen("10.", "11.", 1).into()
+    };
+    world.edit_endpoints(|endpoints| endpoints.iter_mut().for_each(renumber)).await;
+    let elsewhere = forward(&[(&other, 1)]);
+    for rule in world.hand.rules(&world.hand.listener(SERVICE, 80)) {
+        world.hand.edit("UpdateRule", &rule, json!({"action": elsewhere}));
+    }
+    world.hand.delete_group(&group);
+    world.deliver().await;
+    assert!(world.hand.targets(&world.hand.group("shop-orders")).is_empty());
+    assert_eq!(world.hand.rule(SERVICE, 80, 2)["action"], elsewhere);
 }

@@ -169,11 +169,7 @@ async fn what_we_remembered_is_given_to_a_service_that_the_controller_rebuilt_fi
 
 #[tokio::test]
 async fn loosenings_made_just_before_the_delete_do_not_come_back() {
-    let loosenings: [fn(&World); 4] = [
-        |world| {
-            let incomparable = policy_for("arn:aws:iam::444455556666:root").replace("Invoke", "Inv*ke");
-            world.hand.edit("PutAuthPolicy", &world.hand.service(SERVICE), json!({"policy": incomparable}));
-        },
+    let loosenings: [fn(&World); 3] = [
         |world| _ = world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"authType": "NONE"})),
         |world| require_iam(world, "*"),
         |world| _ = world.hand.edit("DeleteAuthPolicy", &world.hand.service(SERVICE), json!({})),

@@ -347,3 +347,34 @@ async fn a_declared_policy_that_names_the_deleted_network_keeps_the_vpc_out() {
         assert!(world.hand.list_under("ListServiceNetworkVpcAssociations", &new).is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_policy_that_was_just_replaced_by_one_for_other_callers_leaves_the_successor_closed() {
+    let world = World::orders().await;
+    require_iam(&world, &world.hand.service(SERVICE), &policy_for(WEB));
+    world.deliver().await;
+    let other = policy_for("arn:aws:iam::111122223333:role/batch");
+    world.hand.edit("PutAuthPolicy", &world.hand.service(SERVICE), json!({"policy": other}));
+    world.deliver().await;
+    world.hand.delete_service(SERVICE);
+    world.deliver().await;
+    assert_eq!(service_auth(&world), denying_all());
+}
+
+#[tokio::test]
+async fn auth_that_was_turned_on_while_the_route_was_rejected_is_not_lost() {
+    let world = World::orders().await;
+    let spec = world.cluster.get("HTTPRoute", "shop", "orders").await.unwrap().unwrap()["spec"].take();
+    let mut rejected = spec.clone();
+    rejected["rules"][0]["matches"] = json!([{"path": {"value": "/a"}}, {"path": {"value": "/b"}}]);
+    world.patch_route(json!({"spec": rejected})).await;
+    world.take_up_specs().await;
+    require_iam(&world, &world.hand.service(SERVICE), &policy_for(WEB));
+    world.deliver().await;
+
+    world.patch_route(json!({"spec": spec})).await;
+    world.take_up_specs().await;
+    world.hand.delete_service(SERVICE);
+    world.deliver().await;
+    assert_eq!(service_auth(&world), denying_all());
+}

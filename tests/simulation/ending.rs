@@ -1,10 +1,12 @@
 //! How an owner may end, and how often. Pure.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    evidence::{Why, verdict},
+    evidence::{LastSeen, Why, verdict},
     history::{History, Look},
     resources::{AGAIN, EXISTS, Key, SERVICE, id_in, items, text},
 };
@@ -148,11 +150,21 @@ impl End<'_> {
         let mut keys = vec![key.clone()];
         if now.live.id(&key.place).is_none() {
             keys.extend(now.declared.keys_at(&key.place).into_iter().filter(|key| !key.is_target()));
+            if !now.controller.is_tested && self.had_an_undeclared_field(&key.place) {
+                return Some(Why::CouldBeTheControllers);
+            }
         }
         keys.iter().find_map(|key| {
             let reading = history.reading(key, &look, now, now);
             history.last_seen(key).iter().find_map(|seen| verdict(key, seen.as_ref(), &reading).excuse())
         })
+    }
+
+    /// Whether a resource that is gone may last have been seen with a value that an untested release gave it.
+    fn had_an_undeclared_field(&self, place: &str) -> bool {
+        let keys = BTreeSet::from_iter(self.history.moments.iter().flat_map(|moment| moment.live.keys_at(place)));
+        let mut settings = keys.iter().filter(|key| !key.is_target());
+        settings.any(|key| self.history.last_seen(key).iter().flatten().any(LastSeen::is_a_value_that_was_left))
     }
 
     fn excuse_of_a_prerequisite(&self, key: &Key, differences: &[Key]) -> Option<Why> {
@@ -176,11 +188,15 @@ impl End<'_> {
                     || other.is_absent_member(now.live.value(other)) && !other.is_target()
                     || other.field == "PortRanges"
                     || other.field == "TrafficDialPercentage" && *now.live.value(other) == 0.0;
-                is_a_gap && other.place.contains("listener")
+                let listener = key.place.split_once(" > rule").map_or("listener", |(listener, _)| listener);
+                is_a_gap && other.place.contains(listener)
             }
             EXISTS | "action" => {
                 let mut shares = items(now.declared.value(&Key::new(&key.place, "action")));
-                other.field == EXISTS && shares.any(|share| share[0] == other.place)
+                // Traffic is not sent to a group that has no target.
+                let is_empty = !now.live.keys_at(&other.place).iter().any(Key::is_target);
+                let is_unready = other.field == EXISTS || key.field == "action" && other.is_target() && is_empty;
+                is_unready && shares.any(|share| share[0] == other.place)
             }
             // Likewise, a group is not emptied.
             _ => {

@@ -47,6 +47,8 @@ pub struct Reading {
     pub event: Event,
     /// Who gave it this value.
     pub origin: Actor,
+    /// The controller's last pass may not have ended when the look began.
+    pub is_during_a_pass: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +60,16 @@ pub struct LastSeen {
     left: Option<Why>,
     /// It was as declared, and no look has met another image since.
     agreed: bool,
+    /// What was declared, if it had agreed and this value could be an untested release's own.
+    doubted_against: Option<Value>,
     /// A later look has read another value, which it could repair.
     has_moved: bool,
+}
+
+impl LastSeen {
+    pub fn is_a_value_that_was_left(&self) -> bool {
+        self.left.is_some() && !self.value.is_null()
+    }
 }
 
 /// Why a difference is not to be repaired.
@@ -107,7 +117,11 @@ pub fn verdict(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Verdict
             // Deleting a group explains the absence of those members only that were seen in it.
             let is_still_absent =
                 id.is_some() && seen.left.is_some() && key.is_absent_member(&seen.value) && key.is_absent_member(live);
-            if (&seen.value, &seen.id) == (live, id) || is_still_absent {
+            let is_same_doubt =
+                seen.doubted_against.as_ref() == Some(declared) && seen.controller.image == controller.image;
+            if (&seen.value, &seen.id) == (live, id) && is_same_doubt {
+                only_with_an_event(Why::CouldBeTheControllers)
+            } else if (&seen.value, &seen.id) == (live, id) || is_still_absent {
                 let why = seen.left.unwrap_or(Why::OnlyTheSpecMoved);
                 // AWS has moved if undrift itself put the value back, just as a newer spec overtook it.
                 let is_own = matches!(reading.origin, Actor::Undrift(_)) && seen.has_moved && controller.is_tested;
@@ -137,24 +151,29 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
             controller: controller.clone(),
             left,
             agreed: left.is_none(),
+            doubted_against: (left == Some(Why::CouldBeTheControllers)).then(|| declared.clone()),
             has_moved: false,
         })
     };
-    let kept = seen.map(|it| LastSeen { agreed: it.agreed && it.controller.image == controller.image, ..it.clone() });
+    let kept = seen.cloned().map(|it| match it.controller.image == controller.image {
+        true => it,
+        false => LastSeen { agreed: false, doubted_against: None, ..it },
+    });
     // What was seen stays so while it is missing, for as long as the spec wants it.
     let was_there = seen.is_some_and(|seen| seen.id.is_some());
     if id.is_none() && (key.field != EXISTS || (was_there && live != declared)) {
         return vec![kept];
     }
     if live == declared {
-        return vec![recorded(None)];
+        // What the pass has yet to write must not count as AWS having moved.
+        let before_the_pass =
+            recorded(None).map(|it| LastSeen { controller: Controller { last_pass: -1, ..it.controller }, ..it });
+        return if reading.is_during_a_pass { vec![recorded(None), before_the_pass] } else { vec![recorded(None)] };
     }
     let moved = kept.clone().map(|it| LastSeen { has_moved: true, ..it });
     match verdict(key, seen, reading) {
         Verdict::Repair => vec![moved],
         Verdict::Either(why) => vec![moved, recorded(Some(why))],
-        // The event may yet come.
-        Verdict::Leave(why @ Why::CouldBeTheControllers) => vec![kept, recorded(Some(why))],
         Verdict::Leave(why) => vec![recorded(Some(why))],
     }
 }
@@ -174,6 +193,7 @@ mod tests {
             controller: Controller { is_tested: image.starts_with("tested"), ..Controller::at_rest(image) },
             event: Event::None,
             origin: Actor::Hand,
+            is_during_a_pass: false,
         }
     }
 
@@ -203,6 +223,7 @@ mod tests {
             ("dial", vec![unknown(9, 9)], after_a_pass(unknown(9, 1)), Leave(CouldBeTheControllers)),
             ("dial", vec![unknown(9, 9)], named(after_a_pass(unknown(9, 1))), Repair),
             ("tag new", vec![absent.clone()], added.clone(), Leave(CouldBeTheControllers)),
+            ("tag new", vec![absent.clone(), added.clone()], named(added.clone()), Repair),
             ("tag new", vec![absent], named(added), Repair),
             ("target a", vec![no_pod.clone()], new_pod.clone(), Leave(NeverSeen)),
             ("target a", vec![no_pod.clone()], named(new_pod.clone()), Repair),

@@ -16,6 +16,9 @@ pub const TAG_LAG: Duration = Duration::from_secs(2);
 /// Longer than any transition in AWS, and than a pass of the controller.
 pub const SETTLING: Duration = Duration::from_secs(5);
 
+/// For how long a real controller may go on writing to AWS after it has written its status.
+const LONGEST_PASS_SECONDS: i64 = 30;
+
 pub type Invocation = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,6 +124,8 @@ impl History {
             controller: cluster.controller.clone(),
             event: self.changes.iter().map(event).max().unwrap_or(Event::None),
             origin: origin.by,
+            is_during_a_pass: !cluster.controller.is_tested
+                && look.from.as_second() <= cluster.controller.last_pass + LONGEST_PASS_SECONDS,
         }
     }
 

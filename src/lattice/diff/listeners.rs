@@ -22,6 +22,7 @@ pub struct Resolved<'a> {
     pub action: Action,
     obstacle: Option<Remedy>,
     own_duplicates: &'a [&'a String],
+    unfilled_groups: &'a BTreeSet<String>,
 }
 
 impl Resolved<'_> {
@@ -50,8 +51,15 @@ impl Resolved<'_> {
             }
             _ => Class::Routing,
         };
-        let drift =
-            Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), self.remedy(step));
+        let is_unfilled = |share: &Weighted<String>| {
+            self.unfilled_groups.contains(&share.target_group)
+                && self.action.fraction_for(&share.target_group) > live.fraction_for(&share.target_group)
+        };
+        let remedy = match self.action.shares().iter().any(is_unfilled) && self.obstacle.is_none() {
+            true => Remedy::Needs("its target group is empty, and has to get its targets first".to_owned()),
+            false => self.remedy(step),
+        };
+        let drift = Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), remedy);
         let is_reweighted = |share: &Weighted<String>| {
             live.shares().iter().any(|found| found.target_group == share.target_group && found.weight != share.weight)
         };
@@ -149,10 +157,15 @@ impl Diff<'_> {
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {
-        let own_duplicates = &self.own_duplicates;
+        let (own_duplicates, unfilled_groups) = (&self.own_duplicates, &self.unfilled_groups);
         let shares = match action {
             Action::FixedResponse(status) => {
-                return Resolved { action: Action::FixedResponse(*status), obstacle: None, own_duplicates };
+                return Resolved {
+                    action: Action::FixedResponse(*status),
+                    obstacle: None,
+                    own_duplicates,
+                    unfilled_groups,
+                };
             }
             Action::Forward(shares) => shares,
         };
@@ -173,7 +186,7 @@ impl Diff<'_> {
             .iter()
             .map(|share| Weighted { target_group: resolve(&share.target_group), weight: share.weight })
             .collect();
-        Resolved { action: Action::Forward(shares), obstacle, own_duplicates }
+        Resolved { action: Action::Forward(shares), obstacle, own_duplicates, unfilled_groups }
     }
 
     /// The controller takes whichever match is listed first. We keep the one in use, and never pick among several.

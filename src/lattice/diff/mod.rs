@@ -15,7 +15,7 @@ mod tags;
 mod targets;
 mod vpc_association;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Lattice,
@@ -57,6 +57,8 @@ struct Diff<'a> {
     managed_by: String,
     /// The id of each of the owner's groups that is ready for use, by label.
     ready_groups: BTreeMap<&'a str, &'a str>,
+    /// The ids of those that have no target, although they are to have some.
+    unfilled_groups: BTreeSet<String>,
     /// The groups that this pass created and that turned out to have a twin.
     own_duplicates: Vec<&'a String>,
 
@@ -81,6 +83,7 @@ pub fn assess(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_sta
         clear_standalone,
         managed_by: desired.identity.managed_by(),
         ready_groups: BTreeMap::new(),
+        unfilled_groups: BTreeSet::new(),
         own_duplicates: Vec::new(),
         drifts: Vec::new(),
         memory: Memory::default(),

@@ -13,6 +13,7 @@ impl Diff<'_> {
     pub(super) fn targets(&mut self, resource: &Resource, wanted: &desired::Group, live: &live::Group) {
         let Some(desired) = &wanted.targets else { return };
         let group = &live.head.id;
+        self.unfilled_groups.extend((live.targets.is_empty() && !desired.is_empty()).then(|| group.clone()));
         let drift = |target: &Target, state, remedy, operations| {
             let (desired, found) = if state == State::Missing {
                 ("registered".into(), Value::Null)

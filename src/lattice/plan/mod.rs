@@ -113,7 +113,11 @@ fn must_precede(addition: &Ruling<Step>, removal: &Drift<Step>) -> bool {
         addition.permit == Permit::Go && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
     // An unwanted exposure does not wait for a wanted one that cannot be made.
     let is_given_up = removal.class == Class::Access && matches!(addition.permit, Permit::No(..) | Permit::Ignore);
-    addition.drift.state == State::Missing && addition.drift.class == removal.class && !is_back_by_then && !is_given_up
+    // A rule serves its own listener alone.
+    let is_elsewhere = matches!(removal.step(), Some(Step::DeleteRule { .. }))
+        && !removal.scope.parent().is_some_and(|listener| listener.contains(&addition.drift.scope));
+    let is_a_gap = addition.drift.state == State::Missing && addition.drift.class == removal.class;
+    is_a_gap && !is_back_by_then && !is_given_up && !is_elsewhere
 }
 
 /// Makes `earlier` do the work of `step` too, if one call can.

@@ -4,13 +4,13 @@
 mod tests;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     drift::{Drift, Path, State},
-    fields::{ABSENT, Fields, key_of},
+    fields::{ABSENT, Fields, PRESENT, key_of},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,14 @@ struct SeenResource {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     revision: Option<String>,
     fields: BTreeMap<String, SeenField>,
+    /// The fields whose live value an untested controller may have set, or `WHOLE` if it may have added the resource.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    in_doubt: BTreeSet<String>,
 }
+
+const WHOLE: &str = "";
+/// The revision of a controller that may be at work, or whose passes leave no trace in the cluster.
+pub const UNKNOWN_REVISION: &str = "";
 
 /// Stored as a pair, since an owner may have thousands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +79,8 @@ pub enum Comparison {
     AwsMoved,
     /// The same, but an untested controller may be what moved it: it is an addition, or the controller has run since.
     ControllerMayHaveMovedIt,
+    /// The same, and an earlier look has seen this value.
+    StillInDoubt,
     /// The live value is the last seen one.
     AsLastSeen,
     /// The live value is neither of the others, or is gone.
@@ -101,9 +110,14 @@ impl LastSeen {
         };
         // An endpoint or a target that was not there is not made along with a resource that replaces its group.
         let was_absent = || seen.field(key, is_pod).is_some_and(|field| field.live.as_deref() == Some(ABSENT));
-        if drift.state == State::Missing && was_absent()
-            || field.live.as_deref() == Some(inputs.fields.live_value(id, key))
-        {
+        let is_unchanged = field.live.as_deref() == Some(inputs.fields.live_value(id, key));
+        if seen.in_doubt.contains(key) {
+            match (is_unchanged, field.agreed_with.as_deref() == Some(declared)) {
+                (true, true) => Comparison::StillInDoubt,
+                (true, false) => Comparison::AsLastSeen,
+                (false, _) => Comparison::BothMoved,
+            }
+        } else if is_unchanged || drift.state == State::Missing && was_absent() {
             Comparison::AsLastSeen
         } else if field.agreed_with.as_deref() == Some(declared) {
             seen.moved(declared == ABSENT, inputs)
@@ -121,13 +135,16 @@ impl LastSeen {
             let agreed_with = |key| seen.fields.get(key).and_then(|field| field.agreed_with.as_deref());
             declared.keys().all(|key| declared.churns(key) || agreed_with(key) == Some(declared.get(key)))
         });
-        if seen.agreed && agrees { seen.moved(false, inputs) } else { Comparison::BothMoved }
+        // It would come back without a value that the controller may have given it.
+        let had_more = !seen.in_doubt.is_empty() || seen.fields.values().any(SeenField::is_undeclared_setting);
+        if seen.agreed && agrees && !had_more { seen.moved(false, inputs) } else { Comparison::BothMoved }
     }
 
     fn compare_extra<Step>(&self, drift: &Drift<Step>, inputs: &Inputs) -> Comparison {
         let witness = match drift.resource.id.as_ref().and_then(|id| self.resources.get(id)) {
             // Another has taken its place.
             Some(seen) if seen.path.as_ref().is_some_and(|path| inputs.fields.declared.contains_key(path)) => seen,
+            Some(seen) if seen.in_doubt.contains(WHOLE) => return Comparison::StillInDoubt,
             Some(_) => return Comparison::AsLastSeen,
             None => match inputs.fields.parent_of(&drift.scope).and_then(|(path, id)| self.find(path, id)) {
                 Some((_, parent)) if !parent.partial => parent,
@@ -140,9 +157,12 @@ impl LastSeen {
     fn field(&self, path: &Path, id: &str, key: &str, is_pod: bool) -> Option<(&SeenResource, SeenField)> {
         let (seen_id, seen) = self.find(path, id)?;
         let field = seen.field(key, is_pod);
-        // The values of a resource that has been replaced are gone with it.
-        let field = if seen_id == id { field? } else { SeenField { live: None, ..field.unwrap_or_default() } };
-        Some((seen, field))
+        if seen_id == id {
+            return Some((seen, field?));
+        }
+        // The values of a resource that has been replaced are gone with it, but for those that we may have misread.
+        let field = field.unwrap_or_default();
+        Some((seen, SeenField { live: field.live.clone().filter(|_| field.is_undeclared_setting()), ..field }))
     }
 
     /// What was in this place, or else this resource, if the spec has given it another place.
@@ -152,6 +172,13 @@ impl LastSeen {
 
     fn at(&self, path: &Path) -> Option<(&String, &SeenResource)> {
         self.resources.iter().find(|(_, seen)| seen.path.as_ref() == Some(path))
+    }
+}
+
+impl SeenField {
+    /// It had a value, and that was not the declared one. A pod is no setting.
+    fn is_undeclared_setting(&self) -> bool {
+        self.agreed_with.is_none() && self.live.as_deref().is_some_and(|live| ![ABSENT, PRESENT].contains(&live))
     }
 }
 
@@ -165,7 +192,9 @@ impl SeenResource {
 
     fn moved(&self, is_addition: bool, inputs: &Inputs) -> Comparison {
         match inputs.revision {
-            Some(revision) if is_addition || self.revision.as_deref() != Some(revision) => {
+            Some(revision)
+                if is_addition || revision == UNKNOWN_REVISION || self.revision.as_deref() != Some(revision) =>
+            {
                 Comparison::ControllerMayHaveMovedIt
             }
             _ => Comparison::AwsMoved,

@@ -188,10 +188,10 @@ fn an_untested_controller_may_have_made_an_addition_or_any_change_since_it_last_
 }
 
 #[test]
-fn what_an_untested_controller_may_have_set_ends_the_agreement() {
+fn what_an_untested_controller_may_have_set_stays_in_doubt_and_no_other_value_has_agreed() {
     let by_controller = look(rule(90), rule(50)).untested_at("second");
     let seen = by_controller.recorded_in(&after(&[in_sync(rule(90)).untested_at("first")]));
-    for (live, expected) in [(rule(50), AsLastSeen), (rule(1), BothMoved), (json!({}), BothMoved)] {
+    for (live, expected) in [(rule(50), StillInDoubt), (rule(1), BothMoved), (json!({}), BothMoved)] {
         assert_eq!(look(rule(90), live).untested_at("second").compared_with(&seen), [expected]);
     }
 }
@@ -235,4 +235,25 @@ fn a_huge_group_gives_way_and_the_record_stays_small() {
     assert!(json!(seen).to_string().len() < 1000);
     let now = look(json!({"group": {}, "rule": {"weight": 90}}), json!({"group": {"pod-1": true}, "rule": {}}));
     assert_eq!(now.compared_with(&seen), [NeverSeen, AwsMoved]);
+}
+
+#[test]
+fn a_resource_that_had_a_value_which_is_not_declared_has_not_agreed() {
+    let seen = after(&[look(rule(90), json!({"rule": {"weight": 90, "domain": "its own"}}))]);
+    assert_eq!(look(rule(90), json!({})).compared_with(&seen), [BothMoved]);
+}
+
+#[test]
+fn a_misread_value_is_as_last_seen_on_a_successor_too() {
+    let seen = after(&[look(rule(90), rule(50))]);
+    let successor = |weight: u32| look(rule(90), json!({"rule": {"id": "new", "weight": weight}})).compared_with(&seen);
+    assert_eq!([successor(50), successor(1)], [[AsLastSeen], [BothMoved]]);
+}
+
+#[test]
+fn agreement_beside_a_controller_that_may_be_at_work_needs_an_event() {
+    let seen = after(&[in_sync(rule(90)).untested_at(UNKNOWN_REVISION)]);
+    for revision in [UNKNOWN_REVISION, "first"] {
+        assert_eq!(look(rule(90), rule(1)).untested_at(revision).compared_with(&seen), [ControllerMayHaveMovedIt]);
+    }
 }

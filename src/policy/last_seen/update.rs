@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Inputs, LastSeen, SeenField, SeenResource};
+use super::{Comparison, Inputs, LastSeen, SeenField, SeenResource, WHOLE};
 use crate::{
     drift::{Drift, Path, Remedy, State},
     fields::{Fields, LiveResource, key_of},
@@ -22,7 +22,7 @@ impl LastSeen {
                 declared.keys().map(move |key| (key.clone(), SeenField { live: None, agreed_with: agreed_with(key) }))
             });
             let (agreed, fields) = (declared.is_some(), fields.collect());
-            (id, SeenResource { path: Some(path), agreed, partial: !agreed, revision: None, fields })
+            (id, SeenResource { path: Some(path), agreed, partial: !agreed, fields, ..SeenResource::default() })
         };
         Self { image: image.to_owned(), resources: places.into_iter().map(resource).collect() }.within_limit()
     }
@@ -33,6 +33,7 @@ impl LastSeen {
         let is_new = self.image != image;
         for seen in self.resources.values_mut().filter(|_| is_new) {
             seen.agreed = false;
+            seen.in_doubt.clear();
             seen.fields.values_mut().for_each(|field| field.agreed_with = None);
         }
         image.clone_into(&mut self.image);
@@ -58,10 +59,16 @@ impl LastSeen {
         let (mut hidden, mut intruders, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
         for (drift, is_proven) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_))) {
             let id = drift.resource.id.as_deref().unwrap_or_default();
+            let value = match self.compare(drift, inputs) {
+                _ if is_proven => DifferingValue::Repairable,
+                Comparison::ControllerMayHaveMovedIt | Comparison::StillInDoubt => DifferingValue::InDoubt,
+                _ => DifferingValue::AtRest,
+            };
             match drift.field_name() {
-                Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), !is_proven),
+                Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), value),
                 None if drift.state != State::Extra => hidden.push(&drift.scope),
-                None => intruders.extend(is_proven.then_some(id)),
+                None if is_proven => _ = intruders.insert(id),
+                None => _ = differing.entry(id).or_default().insert(WHOLE.to_owned(), value),
             }
         }
         let is_hidden = |path: &Option<Path>| hidden.iter().any(|scope| path.iter().any(|path| scope.contains(path)));
@@ -83,7 +90,7 @@ impl LastSeen {
         &self,
         id: &str,
         live: &LiveResource,
-        differing: BTreeMap<String, bool>,
+        mut differing: BTreeMap<String, DifferingValue>,
         Inputs { fields, revision }: &Inputs,
     ) -> SeenResource {
         let declared = live.path.as_ref().and_then(|path| fields.declared.get(path));
@@ -93,13 +100,19 @@ impl LastSeen {
         };
         seen.path.clone_from(&live.path);
         seen.revision = revision.map(str::to_owned);
+        seen.in_doubt.retain(|key| live.values.keys().all(|read| read != key));
+        let in_doubt = differing.iter().filter(|(_, value)| **value == DifferingValue::InDoubt);
+        seen.in_doubt.extend(in_doubt.map(|(key, _)| key.clone()));
+        differing.remove(WHOLE);
 
         for key in live.values.keys().chain(declared.iter().flat_map(|values| values.keys())).chain(differing.keys()) {
             let value = Some(live.values.get(key).to_owned());
             let field = match differing.get(key) {
-                None => SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) },
-                Some(true) => SeenField { live: value, agreed_with: None },
-                Some(false) => {
+                None | Some(DifferingValue::InDoubt) => {
+                    SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) }
+                }
+                Some(DifferingValue::AtRest) => SeenField { live: value, agreed_with: None },
+                Some(DifferingValue::Repairable) => {
                     let is_pod = declared.is_some_and(|values| values.churns(key));
                     let earlier = live.path.as_ref().and_then(|path| self.field(path, id, key, is_pod));
                     seen.revision = earlier.as_ref().and_then(|(earlier, _)| earlier.revision.clone());
@@ -125,5 +138,13 @@ impl LastSeen {
     }
 }
 
-/// By id and field, whether the differing value is at rest.
-type Differing<'d> = BTreeMap<&'d str, BTreeMap<String, bool>>;
+#[derive(Clone, Copy, PartialEq)]
+enum DifferingValue {
+    AtRest,
+    /// It is at rest, unless the event of the change that set it comes after all.
+    InDoubt,
+    Repairable,
+}
+
+/// By id and field.
+type Differing<'d> = BTreeMap<&'d str, BTreeMap<String, DifferingValue>>;
