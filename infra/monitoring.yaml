@@ -184,10 +184,29 @@ Resources:
     Properties:
       AlarmName: !Sub ${Name} expired hold
       AlarmDescription: >-
-        A hold has ended while weights or dials still differ, and undrift does not fail traffic back by
+        A hold has ended while a traffic move still stands, and undrift does not fail traffic back by
         itself. Put the values in the Kubernetes manifest, or release the hold.
       Namespace: undrift
       MetricName: ExpiredHolds
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 180
+      EvaluationPeriods: !Ref SweepIntervalMinutes
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref TopicArn]
+
+  KeptMoves:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Name} kept traffic move
+      AlarmDescription: >-
+        undrift is leaving a traffic move in place: it was repeated or is old, or going back leads nowhere.
+        Put the values in the Kubernetes manifest, or run undrift release.
+      Namespace: undrift
+      MetricName: KeptMoves
       Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
       Statistic: Maximum
       Period: 180
@@ -259,7 +278,7 @@ Resources:
             "${FailedRepairs.Arn}", "${UnknownOwners.Arn}", "${NoCompleteSweep.Arn}",
             "${DeadLetters.Arn}", "${UndeliveredNotifications.Arn}", "${OpenBreakers.Arn}",
             "${MassDriftStop.Arn}", "${BadPolicy.Arn}", "${ExpiringHolds.Arn}",
-            "${ExpiredHolds.Arn}"
+            "${ExpiredHolds.Arn}", "${KeptMoves.Arn}"
           ]}},
           {"type": "metric", "x": 0, "y": 3, "width": 8, "height": 6, "properties": {
             "title": "Findings by outcome", "region": "${AWS::Region}", "period": 300, "stat": "Sum",

@@ -457,6 +457,29 @@ Resources:
       PrincipalArn: !GetAtt Role.Arn
       KubernetesGroups: [undrift]
 
+  ResponderPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets a responder run undrift hold, keep, release, holds and history.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindTheFunction
+            Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
+          - Sid: AskTheFunction
+            Effect: Allow
+            Action: [lambda:GetFunctionConfiguration, lambda:InvokeFunction]
+            Resource: !GetAtt Function.Arn
+          - Sid: ReadState
+            Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:Scan]
+            Resource: !If
+              - CreatesTable
+              - !GetAtt Table.Arn
+              - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}
+
   Role:
     Type: AWS::IAM::Role
     Properties:
@@ -501,6 +524,10 @@ Resources:
                 Effect: Allow
                 Action: eks:DescribeCluster
                 Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+              - Sid: ReadEventHistory
+                Effect: Allow
+                Action: cloudtrail:LookupEvents
+                Resource: "*"
               - Sid: ReadLattice
                 Effect: Allow
                 Action:
@@ -584,10 +611,12 @@ Resources:
                 - Sid: RepairAccelerators
                   Effect: Allow
                   Action:
+                    - globalaccelerator:AddEndpoints
                     - globalaccelerator:CreateEndpointGroup
                     - globalaccelerator:CreateListener
                     - globalaccelerator:DeleteEndpointGroup
                     - globalaccelerator:DeleteListener
+                    - globalaccelerator:RemoveEndpoints
                     - globalaccelerator:TagResource
                     - globalaccelerator:UntagResource
                     - globalaccelerator:UpdateAccelerator
@@ -723,6 +752,9 @@ Outputs:
   RoleArn:
     Description: The role that makes undrift's calls, as CloudTrail shows it.
     Value: !GetAtt Role.Arn
+  ResponderPolicyArn:
+    Description: Attach it to the roles of those on call, so that they can hold, keep and release.
+    Value: !Ref ResponderPolicy
   TableName:
     Description: The journal and the rest of undrift's state. It outlives the stack.
     Value: !If [CreatesTable, !Ref Table, !Ref ExistingTableName]

@@ -33,6 +33,11 @@ pub fn in_region(config: &SdkConfig, region: &str) -> SdkConfig {
     config.to_builder().region(Region::new(region.to_owned())).build()
 }
 
+/// For a write that sets a value. It is tried again only after a new read, as someone may have chosen another since.
+pub fn without_retries(config: &SdkConfig) -> SdkConfig {
+    config.to_builder().retry_config(RetryConfig::disabled()).build()
+}
+
 pub fn config_loader(http: impl HttpClient + 'static) -> ConfigLoader {
     let timeouts =
         TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).read_timeout(Duration::from_secs(5));
@@ -71,7 +76,14 @@ impl<T, E: ProvideErrorMetadata + std::error::Error> During<T> for Result<T, E> 
                     (FailureKind::OverQuota, "; raise the quota")
                 }
                 Some("ConditionalCheckFailedException") => (FailureKind::ConditionFailed, ""),
-                _ => (FailureKind::Other, ""),
+                Some("ConflictException" | "TransactionInProgressException" | "ThrottlingException" | "Throttling") => {
+                    (FailureKind::Busy, "")
+                }
+                None => (FailureKind::NoAnswer, ""),
+                Some(code) if code.starts_with("Internal") || code.starts_with("ServiceUnavailable") => {
+                    (FailureKind::NoAnswer, "")
+                }
+                Some(_) => (FailureKind::Other, ""),
             };
             let cause = match error.code() {
                 Some(code) => format!("{code}: {}", error.message().unwrap_or("no message")),

@@ -50,7 +50,7 @@ impl Clock {
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(self.remaining(), work)
             .await
-            .unwrap_or_else(|_| Err(Failure::new("the invocation ran out of time; the next sweep tries again")))
+            .unwrap_or_else(|_| Err(Failure::no_answer("the invocation ran out of time; the next sweep tries again")))
     }
 }
 

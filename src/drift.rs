@@ -1,6 +1,9 @@
 //! How a live resource differs from what the cluster declares, and what would remove the difference.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -99,6 +102,15 @@ impl Class {
         [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
 }
 
+impl std::str::FromStr for Class {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let choices = Vec::from_iter(Self::REPAIRED.iter().chain([&Self::Other]).map(Self::to_string)).join(", ");
+        serde_json::from_value(text.into()).map_err(|_| format!("{text:?} is not a class; write one of {choices}"))
+    }
+}
+
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -191,6 +203,22 @@ pub struct Drift<Step> {
     pub entails: Option<Class>,
     /// Its repair can only narrow who reaches the resource.
     pub tightens_access: bool,
+    /// The live value may let in someone whom the declared one keeps out.
+    pub may_loosen_access: bool,
+    pub traffic_move: Option<TrafficMove>,
+    /// It is a notice that no earlier look has made, and is told even if no change names it.
+    pub is_news: bool,
+    /// By field, what a look last saw there before the live value, where that is known.
+    pub previous: BTreeMap<String, Value>,
+}
+
+/// A drift that takes traffic away from somewhere.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrafficMove {
+    /// The moves under this path share out the same traffic, so none is reverted while another is kept.
+    pub within: Path,
+    /// What is gone, empty or unhealthy where a repair would send traffic.
+    pub dead_end: Option<String>,
 }
 
 impl<Step> Drift<Step> {
@@ -216,6 +244,10 @@ impl<Step> Drift<Step> {
             from_memory: false,
             entails: None,
             tightens_access: false,
+            may_loosen_access: false,
+            traffic_move: None,
+            is_news: false,
+            previous: BTreeMap::new(),
         }
     }
 
@@ -264,6 +296,10 @@ impl<Step> Drift<Step> {
         Self { tightens_access, ..self }
     }
 
+    pub fn moving_traffic(self, within: &Path, dead_end: Option<String>) -> Self {
+        Self { traffic_move: Some(TrafficMove { within: within.clone(), dead_end }), ..self }
+    }
+
     pub fn remembered_if(self, from_memory: bool) -> Self {
         Self { from_memory, ..self }
     }
@@ -274,6 +310,7 @@ impl<Step> Drift<Step> {
 
     pub fn is_explained_by(&self, change: &Change) -> bool {
         self.causes.iter().any(|cause| cause.fits(change))
+            && change.could_have_set(self.resource.id.as_deref(), &self.differences)
     }
 
     /// The latest of `changes` that accounts for this drift.

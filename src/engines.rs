@@ -5,6 +5,7 @@ use aws_config::SdkConfig;
 use crate::{
     accelerator::Accelerators,
     audits::Audits,
+    aws::{ACCELERATOR_REGION, in_region},
     cluster::Cluster,
     control::Control,
     engine::{Domain, Engine},
@@ -34,8 +35,9 @@ impl Engines {
         let lattice = Lattice::new(&paced, cluster.clone(), settings);
         let accelerators = Accelerators::new(&paced, cluster.clone(), settings);
         Self {
-            lattice: Engine::new(lattice, &store, &control, settings),
-            accelerators: Engine::new(accelerators, &store, &control, settings),
+            lattice: Engine::new(lattice, &store, &control, settings).with_history(config),
+            accelerators: Engine::new(accelerators, &store, &control, settings)
+                .with_history(&in_region(config, ACCELERATOR_REGION)),
             audits: Audits::new(settings, config, cluster, &store, &control),
             store,
             control,

@@ -14,6 +14,14 @@ pub enum FailureKind {
     OverQuota,
     /// A conditional write lost its race.
     ConditionFailed,
+    /// The service turned the call away for now: it is throttling, or the resource is in transition.
+    Busy,
+    /// A timeout, a lost connection or a server's error. A write may have taken effect all the same.
+    NoAnswer,
+    /// What a person asked for cannot be done.
+    Invalid,
+    /// Some items of a batch failed.
+    PartlyDone,
     Other,
 }
 
@@ -22,6 +30,24 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
         Self { kind: FailureKind::Other, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Invalid, message: message.into() }
+    }
+
+    pub fn no_answer(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::NoAnswer, message: message.into() }
+    }
+
+    /// Whether a write that failed so is known to have changed nothing.
+    pub fn is_a_refusal(&self) -> bool {
+        !matches!(self.kind, FailureKind::NoAnswer | FailureKind::PartlyDone)
+    }
+
+    /// Whether the same call may well succeed later, with nobody doing anything.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, FailureKind::Busy | FailureKind::NoAnswer)
     }
 }
 

@@ -35,6 +35,8 @@ struct Value {
     digest: String,
     /// It comes and goes with pods.
     churns: bool,
+    /// Its name and its value as a difference has them, if events set it by value.
+    plain: Option<(String, serde_json::Value)>,
 }
 
 /// A field's name as it is stored. A tag's may have over a hundred characters.
@@ -44,8 +46,22 @@ pub fn key_of(name: &str) -> String {
 
 impl Values {
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        self.0.insert(key_of(name), Value { digest: digest::short(&value), churns: false });
+        self.0.insert(key_of(name), Value { digest: digest::short(&value), churns: false, plain: None });
         self
+    }
+
+    /// As `with`, for a field whose value is worth having in the journal.
+    pub fn with_plain(self, name: &str, value: impl Serialize) -> Self {
+        self.with(name, &value).shown_as(name, crate::drift::json(&value))
+    }
+
+    pub fn shown_as(mut self, name: &str, value: serde_json::Value) -> Self {
+        self.0.entry(key_of(name)).and_modify(|it| it.plain = Some((name.to_owned(), value)));
+        self
+    }
+
+    pub fn plain(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
+        self.0.values().filter_map(|it| it.plain.as_ref().map(|(name, value)| (name, value)))
     }
 
     pub fn with_optional(self, name: &str, value: Option<impl Serialize>) -> Self {
@@ -58,8 +74,11 @@ impl Values {
 
     /// Each is either there or not.
     pub fn with_churning(mut self, names: impl IntoIterator<Item = String>) -> Self {
-        self.0
-            .extend(names.into_iter().map(|name| (key_of(&name), Value { digest: PRESENT.to_owned(), churns: true })));
+        self.0.extend(
+            names
+                .into_iter()
+                .map(|name| (key_of(&name), Value { digest: PRESENT.to_owned(), churns: true, plain: None })),
+        );
         self
     }
 
@@ -89,6 +108,10 @@ impl Fields {
 
     pub fn declared_value(&self, path: &Path, key: &str) -> &str {
         self.declared.get(path).map_or(ABSENT, |values| values.get(key))
+    }
+
+    pub fn is_declared(&self, path: &Path, name: &str) -> bool {
+        self.declared_value(path, &key_of(name)) != ABSENT
     }
 
     pub fn live_value(&self, id: &str, key: &str) -> &str {

@@ -13,9 +13,9 @@ use crate::{
     change::Change,
     clock::{Clock, elapsed},
     cluster::Cluster,
-    engine::{Domain, Engine},
+    engine::{Domain, Engine, Keep},
     engines::{DOMAINS, Engines, with_engine},
-    failure::Result,
+    failure::{FailureKind, Result},
     notify::Notifier,
     owner::Owner,
     report::{
@@ -46,7 +46,7 @@ pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
         for record in metrics::records(&report, &function.settings.cluster, clock.now()) {
             println!("{record}");
         }
-        Ok::<_, Diagnostic>(report.cut_to_fit_a_reply())
+        reply_for(report)
     }))
     .await
 }
@@ -83,11 +83,32 @@ impl Function {
             }
             Trigger::Change(service, change) => self.on_change(service, change, clock).await,
             Trigger::Command(command) => self.engines.control.carry_out(command, clock.now()).await,
+            Trigger::Keep(request) => self.keep(&request, clock).await,
             Trigger::Check => Ok(self.check(clock).await),
             Trigger::Sweep(start) => self.sweep(start, clock).await,
         };
         // An error makes Lambda deliver the event again, so a change that was not journalled is not lost.
-        report.map_err(|failure| diagnostic("StateUnavailable", &failure))
+        report.map_err(|failure| match failure.kind {
+            FailureKind::Invalid => diagnostic("Refused", &failure),
+            _ => diagnostic("StateUnavailable", &failure),
+        })
+    }
+
+    async fn keep(&self, request: &Keep, clock: Clock) -> Result<Report> {
+        let (mut reverts, received_at) = (request.reverts(&self.engines.store).await?, clock.now());
+        reverts.sort_by(|a, b| a.owner.cmp(&b.owner));
+        let (mut report, mut messages) = (Report::default(), Vec::new());
+        for own in reverts.chunk_by(|a, b| a.owner == b.owner) {
+            let owner = &own[0].owner;
+            let mut kept =
+                with_engine!(self.engines, Service::of(owner.kind), |engine| engine.keep(request, owner, own, clock))?;
+            messages.extend(kept.message.take());
+            report = report.and(kept);
+        }
+        if !request.dry_run {
+            self.tell_of(&report, received_at, clock).await;
+        }
+        Ok(report.with_answer(Some(messages.join(" ")), self.engines.store.holds().await?))
     }
 
     async fn on_change(&self, service: Service, change: Change, clock: Clock) -> Result<Report> {
@@ -107,7 +128,7 @@ impl Function {
 
     async fn tell_of(&self, report: &Report, received_at: Timestamp, clock: Clock) {
         report.log();
-        if !report.findings.iter().all(Finding::is_interim) {
+        if report.has_follow_ups || !report.findings.iter().all(Finding::is_interim) {
             self.notify(received_at - RECENT_LETTERS, clock).await;
         }
     }
@@ -183,6 +204,15 @@ impl Function {
     async fn notify(&self, since: Timestamp, clock: Clock) -> Option<usize> {
         let delivered = Box::pin(self.notifier.deliver(since, clock)).await;
         delivered.inspect_err(|failure| tracing::error!(error = failure.message, "notifications kept for later")).ok()
+    }
+}
+
+/// An error makes Lambda deliver an event again.
+pub fn reply_for(report: Report) -> Result<Report, Diagnostic> {
+    let mut unknown = report.findings.iter().filter(|finding| finding.outcome == Outcome::Unknown);
+    match unknown.next_back().filter(|_| report.is_worth_retrying) {
+        Some(Finding { owner, reason, .. }) => Err(diagnostic("OwnerUnreadable", &format!("{owner}: {reason}"))),
+        None => Ok(report.cut_to_fit_a_reply()),
     }
 }
 

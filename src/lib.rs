@@ -15,6 +15,7 @@ mod digest;
 mod drift;
 mod engine;
 mod engines;
+mod event_history;
 mod failure;
 mod fields;
 mod function;

@@ -29,6 +29,7 @@ pub struct Notifier {
     sns: aws_sdk_sns::Client,
     events: aws_sdk_eventbridge::Client,
     settings: Settings,
+    region: String,
     address: String,
 }
 
@@ -37,7 +38,7 @@ impl Notifier {
         let (sns, events) = (aws_sdk_sns::Client::new(config), aws_sdk_eventbridge::Client::new(config));
         let region = config.region().map_or("", AsRef::as_ref);
         let address = commands::address(&settings.cluster, region, settings.stack.as_deref());
-        Self { store, cluster, sns, events, settings: settings.clone(), address }
+        Self { store, cluster, sns, events, settings: settings.clone(), region: region.to_owned(), address }
     }
 
     /// Tries the letters written after `since`, and returns how many had failed or were not reached.
@@ -95,7 +96,7 @@ impl Notifier {
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
             .subject(message::subject(letter, cluster))
-            .message(message::for_topic(letter, cluster, &self.address).to_string())
+            .message(message::for_topic(letter, cluster, &self.region, &self.address).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(letter.headline().to_string()));
         request.send().await.during("sns:Publish").map(drop)

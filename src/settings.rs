@@ -21,6 +21,7 @@ pub struct Settings {
     pub mode: Mode,
     /// Never above `mode`.
     pub sweep_mode: Mode,
+    pub own_role: Option<Role>,
     /// Our own role and the controllers': their writes are not hand changes.
     pub trusted_roles: Vec<Role>,
     pub break_glass_roles: Vec<PrincipalPattern>,
@@ -87,7 +88,8 @@ impl Settings {
         let sweep_mode = variables.optional("UNDRIFT_SWEEP_MODE", modes)?.unwrap_or(mode);
 
         let Roles(mut trusted_roles) = variables.optional(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?.unwrap_or_default();
-        trusted_roles.extend(variables.optional::<Role>(OWN_ROLE.0, OWN_ROLE.1)?);
+        let own_role = variables.optional::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
+        trusted_roles.extend(own_role.clone());
 
         let call_rate = variables.optional("UNDRIFT_CALL_RATE", "a number of calls a second, 1 or more")?;
         let seconds = |name| {
@@ -120,6 +122,7 @@ impl Settings {
             stack: variables.text("UNDRIFT_STACK"),
             mode,
             sweep_mode: sweep_mode.min(mode),
+            own_role,
             trusted_roles,
             call_rate: call_rate.unwrap_or(DEFAULT_CALL_RATE),
             controller_cluster_name: variables.text("UNDRIFT_CONTROLLER_CLUSTER_NAME"),

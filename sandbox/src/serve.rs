@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Deliver no CloudTrail events, so that only a sweep finds drift
     #[arg(long)]
     no_events: bool,
+    /// How long a change takes to appear in CloudTrail's event history. On AWS it is some minutes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    history_lag_seconds: u32,
     /// Delay each AWS and Kubernetes reply
     #[arg(long, value_name = "N", default_value_t = 0)]
     latency_ms: u64,
@@ -59,6 +62,7 @@ impl Arguments {
         options.settings.extend(self.settings.iter().cloned());
         options.parameters.extend(self.parameters.iter().cloned());
         options.aws.latency = Duration::from_millis(self.latency_ms);
+        options.aws.history_lag = Duration::from_secs(self.history_lag_seconds.into());
         if self.routes.is_some() {
             options.aws.quotas = Quotas::raised();
         }

@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_config::SdkConfig;
+use aws_config::{Region, SdkConfig, retry::RetryConfig};
 use aws_sdk_globalaccelerator::types as sdk;
 use futures::{future::try_join_all, try_join};
 use serde_json::json;
 
 use super::{
     live::{Accelerator, Addresses, Group, Listener},
-    model::{AcceleratorSettings, Endpoint, GroupSettings, HealthCheck, ListenerSettings, Ports, Tags, lineage},
+    model::{
+        AcceleratorSettings, Endpoint, Endpoints, GroupSettings, HealthCheck, ListenerSettings, Overrides, Ports, Tags,
+        lineage,
+    },
     objects::ProtocolPort,
     step::Step,
 };
 use crate::{
-    aws::{ACCELERATOR_REGION, During, account_of, in_region, required, text},
+    aws::{ACCELERATOR_REGION, During, account_of, in_region, required, text, without_retries},
     cluster::{Cluster, Kind},
     failure::{FailureKind, Result, Tolerate},
 };
@@ -24,13 +27,17 @@ const WAKE_ANNOTATION: &str = "undrift/rebuild-requested-at";
 
 pub struct Api {
     accelerator: aws_sdk_globalaccelerator::Client,
+    /// For updates.
+    accelerator_once: aws_sdk_globalaccelerator::Client,
     balancing: aws_sdk_elasticloadbalancingv2::Client,
 }
 
 impl Api {
     pub fn new(config: &SdkConfig) -> Self {
+        let global = in_region(config, ACCELERATOR_REGION);
         Self {
-            accelerator: aws_sdk_globalaccelerator::Client::new(&in_region(config, ACCELERATOR_REGION)),
+            accelerator: aws_sdk_globalaccelerator::Client::new(&global),
+            accelerator_once: aws_sdk_globalaccelerator::Client::new(&without_retries(&global)),
             balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
         }
     }
@@ -40,6 +47,14 @@ impl Api {
         let items = self.balancing.describe_load_balancers().into_paginator().items().send().try_collect().await;
         let items = items.during("elasticloadbalancing:DescribeLoadBalancers")?;
         Ok(items.into_iter().rev().filter_map(|it| it.dns_name.zip(it.load_balancer_arn)).collect())
+    }
+
+    /// False too if that cannot be read. Global Accelerator's own health checks still tell of such an endpoint.
+    pub async fn is_load_balancer_gone(&self, arn: &str, region: &str) -> bool {
+        let in_its_region = aws_sdk_elasticloadbalancingv2::Config::builder().region(Region::new(region.to_owned()));
+        let request = self.balancing.describe_load_balancers().load_balancer_arns(arn).customize();
+        let reply = request.config_override(in_its_region.retry_config(RetryConfig::disabled())).send().await;
+        reply.is_err_and(|error| error.as_service_error().is_some_and(|it| it.is_load_balancer_not_found_exception()))
     }
 
     pub async fn load_balancer_ports(&self, arn: &str) -> Result<Vec<ProtocolPort>> {
@@ -138,8 +153,8 @@ impl Api {
     }
 
     /// An endpoint in another account than `parent` needs its attachment in every write, and no read of a group has it.
-    async fn endpoints(&self, parent: &str, group: &GroupSettings) -> Result<Vec<sdk::EndpointConfiguration>> {
-        let accounts: BTreeSet<&str> = group.endpoints.keys().filter_map(|id| account_of(id)).collect();
+    async fn endpoints(&self, parent: &str, endpoints: &Endpoints) -> Result<Vec<sdk::EndpointConfiguration>> {
+        let accounts: BTreeSet<&str> = endpoints.keys().filter_map(|id| account_of(id)).collect();
         let mut attachments = BTreeMap::new();
         for account in accounts.into_iter().filter(|account| Some(*account) != account_of(parent)) {
             let request = (self.accelerator.list_cross_account_resources().resource_owner_aws_account_id(account))
@@ -154,11 +169,11 @@ impl Api {
                 .set_attachment_arn(attachments.get(id).cloned())
                 .build()
         };
-        Ok(group.endpoints.iter().map(configuration).collect())
+        Ok(endpoints.iter().map(configuration).collect())
     }
 
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<()> {
-        let api = &self.accelerator;
+        let (api, once) = (&self.accelerator, &self.accelerator_once);
         match step {
             Step::Tag { arn, tags } => {
                 let tags = tags.iter().map(|(key, value)| {
@@ -179,13 +194,11 @@ impl Api {
                     .await
                     .during("globalaccelerator:UntagResource")?;
             }
-            Step::UpdateAccelerator { arn, settings: AcceleratorSettings { name, ip_address_type, enabled } } => {
-                let request = api.update_accelerator().accelerator_arn(arn).name(name).enabled(*enabled);
-                request
-                    .ip_address_type(ip_address_type.as_str().into())
-                    .send()
-                    .await
-                    .during("globalaccelerator:UpdateAccelerator")?;
+            Step::UpdateAccelerator { arn, edit } => {
+                let request = (once.update_accelerator().accelerator_arn(arn).set_name(edit.name.clone()))
+                    .set_enabled(edit.enabled)
+                    .set_ip_address_type(edit.ip_address_type.as_deref().map(Into::into));
+                request.send().await.during("globalaccelerator:UpdateAccelerator")?;
             }
             Step::CreateListener {
                 accelerator,
@@ -202,45 +215,43 @@ impl Api {
                     .await
                     .during("globalaccelerator:CreateListener")?;
             }
-            Step::UpdateListener { arn, settings: ListenerSettings { protocol, port_ranges, client_affinity } } => {
-                let request = api
-                    .update_listener()
-                    .listener_arn(arn)
-                    .protocol(protocol.as_str().into())
-                    .set_port_ranges(ranges(port_ranges));
-                request
-                    .client_affinity(client_affinity.as_str().into())
-                    .send()
-                    .await
-                    .during("globalaccelerator:UpdateListener")?;
+            Step::UpdateListener { arn, edit } => {
+                let request = (once.update_listener().listener_arn(arn))
+                    .set_protocol(edit.ports.as_ref().map(|(protocol, _)| protocol.as_str().into()))
+                    .set_port_ranges(edit.ports.as_ref().and_then(|(_, ports)| ranges(ports)))
+                    .set_client_affinity(edit.client_affinity.as_deref().map(Into::into));
+                request.send().await.during("globalaccelerator:UpdateListener")?;
             }
             Step::DeleteListener { arn } => {
                 api.delete_listener().listener_arn(arn).send().await.during("globalaccelerator:DeleteListener")?;
             }
             Step::CreateGroup { listener, region, settings } => {
-                let endpoints = self.endpoints(listener, settings).await?;
+                let endpoints = self.endpoints(listener, &settings.endpoints).await?;
                 let request = (api.create_endpoint_group().listener_arn(listener).endpoint_group_region(region))
                     .traffic_dial_percentage(settings.traffic_dial_percentage)
-                    .set_port_overrides(overrides(settings))
+                    .set_port_overrides(Some(overrides(&settings.port_overrides)))
                     .set_endpoint_configurations(Some(endpoints));
                 request.send().await.during("globalaccelerator:CreateEndpointGroup")?;
             }
-            Step::UpdateGroup { arn, settings } | Step::UpdateGroupExceptEndpoints { arn, settings } => {
-                let check = &settings.health_check;
-                let endpoints = match step {
-                    Step::UpdateGroup { .. } => Some(self.endpoints(arn, settings).await?),
-                    _ => None,
-                };
-                let request = (api.update_endpoint_group().endpoint_group_arn(arn))
-                    .traffic_dial_percentage(settings.traffic_dial_percentage)
-                    .set_port_overrides(overrides(settings))
-                    .set_endpoint_configurations(endpoints)
-                    .set_health_check_port(check.port)
-                    .set_health_check_protocol(check.protocol.as_deref().map(Into::into))
-                    .set_health_check_path(check.path.clone())
-                    .set_health_check_interval_seconds(check.interval_seconds)
-                    .set_threshold_count(check.threshold_count);
+            Step::UpdateGroup { arn, edit } => {
+                let mut request = (once.update_endpoint_group().endpoint_group_arn(arn))
+                    .set_traffic_dial_percentage(edit.traffic_dial_percentage)
+                    .set_port_overrides(edit.port_overrides.as_ref().map(overrides));
+                if let Some(endpoints) = &edit.endpoints {
+                    request = request.set_endpoint_configurations(Some(self.endpoints(arn, endpoints).await?));
+                }
                 request.send().await.during("globalaccelerator:UpdateEndpointGroup")?;
+            }
+            Step::AddEndpoints { arn, endpoints } => {
+                let request = once.add_endpoints().endpoint_group_arn(arn);
+                let request = request.set_endpoint_configurations(Some(self.endpoints(arn, endpoints).await?));
+                request.send().await.during("globalaccelerator:AddEndpoints")?;
+            }
+            Step::RemoveEndpoints { arn, ids } => {
+                let identifier = |id| sdk::EndpointIdentifier::builder().endpoint_id(id).build().expect("it has an id");
+                let request = once.remove_endpoints().endpoint_group_arn(arn);
+                let request = request.set_endpoint_identifiers(Some(ids.iter().map(identifier).collect()));
+                request.send().await.during("globalaccelerator:RemoveEndpoints")?;
             }
             Step::DeleteGroup { arn } => {
                 api.delete_endpoint_group()
@@ -270,6 +281,9 @@ fn group(it: sdk::EndpointGroup) -> Result<Group> {
         .into_iter()
         .flatten()
         .map(|it| required(it.listener_port.zip(it.endpoint_port), "an override's ports"));
+    let unhealthy =
+        it.endpoint_descriptions.iter().flatten().filter(|it| it.health_state == Some(sdk::HealthState::Unhealthy));
+    let unhealthy = unhealthy.filter_map(|it| it.endpoint_id.clone()).collect();
     let settings = GroupSettings {
         traffic_dial_percentage: required(it.traffic_dial_percentage, "a traffic dial")?,
         port_overrides: overrides.collect::<Result<_>>()?,
@@ -286,6 +300,7 @@ fn group(it: sdk::EndpointGroup) -> Result<Group> {
         arn: required(it.endpoint_group_arn, "a group's ARN")?,
         region: required(it.endpoint_group_region, "a Region")?,
         settings,
+        unhealthy,
     })
 }
 
@@ -294,14 +309,9 @@ fn ranges(ports: &Ports) -> Option<Vec<sdk::PortRange>> {
 }
 
 /// An empty list is sent too: that is what clears them.
-fn overrides(group: &GroupSettings) -> Option<Vec<sdk::PortOverride>> {
-    Some(
-        group
-            .port_overrides
-            .iter()
-            .map(|(from, to)| sdk::PortOverride::builder().listener_port(*from).endpoint_port(*to).build())
-            .collect(),
-    )
+fn overrides(overrides: &Overrides) -> Vec<sdk::PortOverride> {
+    let each = overrides.iter().map(|(from, to)| sdk::PortOverride::builder().listener_port(*from).endpoint_port(*to));
+    each.map(|it| it.build()).collect()
 }
 
 #[cfg(test)]

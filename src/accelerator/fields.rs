@@ -4,7 +4,7 @@ use super::{
     desired::{self, Desired},
     diff::{Memory, group_path, listener_path, root},
     live::{self, Live},
-    model::{AcceleratorSettings, Endpoint, GroupSettings, ListenerSettings, Overrides},
+    model::{AcceleratorSettings, Endpoint, GroupSettings, ListenerSettings, Overrides, as_typed},
 };
 use crate::fields::{Fields, Values};
 
@@ -34,13 +34,13 @@ pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
 }
 
 fn of_accelerator(settings: &AcceleratorSettings) -> Values {
-    let values = Values::default().with("name", &settings.name).with("enabled", settings.enabled);
+    let values = Values::default().with("name", &settings.name).with_plain("enabled", settings.enabled);
     values.with("ipAddressType", &settings.ip_address_type)
 }
 
 fn of_listener(settings: &ListenerSettings) -> Values {
     let values = Values::default().with("ports", (&settings.protocol, &settings.port_ranges));
-    values.with("clientAffinity", &settings.client_affinity)
+    values.with_plain("clientAffinity", &settings.client_affinity)
 }
 
 fn declared_group(group: &desired::Group, live: Option<&live::Group>) -> Values {
@@ -66,10 +66,13 @@ fn live_group(group: &GroupSettings) -> Values {
 }
 
 fn of_group(dial: f32, overrides: &Overrides) -> Values {
-    Values::default().with("trafficDialPercentage", dial).with("portOverrides", overrides)
+    Values::default()
+        .with("trafficDialPercentage", dial)
+        .shown_as("trafficDialPercentage", as_typed(dial))
+        .with_plain("portOverrides", overrides)
 }
 
 fn with_settings(values: Values, id: &str, endpoint: &Endpoint) -> Values {
-    let values = values.with(&format!("weight of {id}"), endpoint.weight);
+    let values = values.with_plain(&format!("weight of {id}"), endpoint.weight);
     values.with(&format!("clientIPPreservationEnabled of {id}"), endpoint.preserves_client_ip)
 }

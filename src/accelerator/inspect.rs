@@ -28,7 +28,7 @@ impl Show for Accelerators {
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (deployments, mut all) = self.read_all(Search::Quick).await?;
         all.iter_mut().for_each(|object| object.status.observed_generation = Some(object.metadata.generation));
-        Ok(self.declare_one(owner, &all, &deployments).await)
+        self.declare_one(owner, &all, &deployments).await
     }
 
     fn outline(desired: &Desired) -> Vec<Outline> {

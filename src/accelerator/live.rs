@@ -1,5 +1,7 @@
 //! What Global Accelerator holds for one owner, as plain data.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
@@ -9,9 +11,11 @@ pub struct Live {
     /// The ARN that was looked up.
     pub arn: String,
     pub accelerator: Option<Accelerator>,
+    /// Those that the spec names by ARN, and that Elastic Load Balancing says do not exist.
+    pub gone_load_balancers: BTreeSet<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Accelerator {
     pub addresses: Addresses,
     pub settings: AcceleratorSettings,
@@ -39,4 +43,6 @@ pub struct Group {
     pub arn: String,
     pub region: String,
     pub settings: GroupSettings,
+    /// The endpoints that fail their health checks.
+    pub unhealthy: BTreeSet<String>,
 }

@@ -9,6 +9,7 @@ mod diff;
 mod fields;
 mod flags;
 mod inspect;
+mod keep;
 mod live;
 mod model;
 mod objects;
@@ -18,7 +19,10 @@ mod releases;
 mod step;
 mod survey;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use aws_config::SdkConfig;
 use futures::{future::join_all, join, try_join};
@@ -35,14 +39,16 @@ use self::{
 };
 pub use self::{describe::describe_accelerators, model::lineage};
 use crate::{
+    aws::account_of,
     change::Change,
     cluster::{Cluster, ControllerDeployment, Kind, Search},
     digest,
     drift::{Class, Path, Resource},
-    engine::{Assessment, Attempt, Declared, Domain, Planned, Refusal, Ruling, Subject, Survey, Trace},
+    engine::{Assessment, Attempt, Declared, Domain, Planned, Ruling, Subject, Survey, Trace},
     failure::{Result, read_whole},
     fields::Fields,
     owner::{Owner, OwnerKind},
+    report::Finding,
     settings::Settings,
 };
 
@@ -79,18 +85,14 @@ impl Accelerators {
         objects: &[GlobalAccelerator],
         all: &[GlobalAccelerator],
         deployments: &[ControllerDeployment],
-    ) -> Vec<Declared<Desired>> {
+    ) -> Vec<Result<Declared<Desired>>> {
         let surroundings = join_all(objects.iter().map(|object| Surroundings::of(&self.cluster, object)));
         let (surroundings, lookups) = join!(surroundings, self.look_up(objects));
         let declare = |(object, surroundings): (&GlobalAccelerator, Result<Surroundings>)| {
             let controller = Controller::read(deployments, Some(&object.metadata.namespace), &self.defaults());
-            match controller.and_then(|controller| Ok((controller, surroundings?))) {
-                Ok((controller, surroundings)) => desired::declared(
-                    &Context { object, surroundings: &surroundings, lookups: &lookups, controller: &controller },
-                    all,
-                ),
-                Err(failure) => Err(Refusal::Unknown(failure.message)).into(),
-            }
+            let (controller, surroundings) = (controller?, surroundings?);
+            let context = Context { object, surroundings: &surroundings, lookups: &lookups, controller: &controller };
+            Ok(desired::declared(&context, all))
         };
         objects.iter().zip(surroundings).map(declare).collect()
     }
@@ -100,13 +102,24 @@ impl Accelerators {
         owner: &Owner,
         all: &[GlobalAccelerator],
         deployments: &[ControllerDeployment],
-    ) -> Declared<Desired> {
+    ) -> Result<Declared<Desired>> {
         let own = all.iter().find(|object| owner_of(object) == *owner).map(std::slice::from_ref).unwrap_or_default();
-        self.declare(own, all, deployments).await.pop().unwrap_or(Declared::Absent)
+        self.declare(own, all, deployments).await.pop().unwrap_or(Ok(Declared::Absent))
     }
 
     async fn read_all(&self, search: Search) -> Result<(Vec<ControllerDeployment>, Vec<GlobalAccelerator>)> {
         try_join!(self.cluster.controllers(&PROFILE, "", search), self.cluster.list(&Kind::ACCELERATOR, "", None))
+    }
+
+    /// Of those that the spec names by ARN. Another account's cannot be described from here.
+    async fn gone_load_balancers(&self, desired: &Desired) -> BTreeSet<String> {
+        let is_own =
+            |it: &&String| it.contains(":loadbalancer/") && account_of(it) == account_of(&desired.addresses.arn);
+        let arns = BTreeSet::from_iter(desired.members().filter_map(|member| member.address.as_ref()).filter(is_own));
+        let checks = arns
+            .into_iter()
+            .map(async |arn| self.api.is_load_balancer_gone(arn, arn.split(':').nth(3)?).await.then(|| arn.clone()));
+        join_all(checks).await.into_iter().flatten().collect()
     }
 
     async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
@@ -122,6 +135,7 @@ impl Accelerators {
 
 impl Domain for Accelerators {
     const NAME: &str = "accelerator";
+    const REPAIRS: &[OwnerKind] = &[OwnerKind::GlobalAccelerator];
 
     type Desired = Desired;
     type Live = Live;
@@ -132,12 +146,14 @@ impl Domain for Accelerators {
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
         // All of them, since another may name the same accelerator. An account has few.
         let (deployments, all) = self.read_all(Search::Quick).await?;
-        Ok(self.declare_one(owner, &all, &deployments).await)
+        self.declare_one(owner, &all, &deployments).await
     }
 
     async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Live> {
         let arn = &subject.desired.addresses.arn;
-        Ok(Live { arn: arn.clone(), accelerator: read_whole(async || self.api.accelerator(arn).await).await? })
+        let reading = read_whole(async || self.api.accelerator(arn).await);
+        let (accelerator, gone_load_balancers) = join!(reading, self.gone_load_balancers(subject.desired));
+        Ok(Live { arn: arn.clone(), accelerator: accelerator?, gone_load_balancers })
     }
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
@@ -171,6 +187,14 @@ impl Domain for Accelerators {
 
     async fn apply(&self, step: &Step) -> Result<Option<String>> {
         self.api.apply(&self.cluster, step).await.map(|()| None)
+    }
+
+    fn can_keep(finding: &Finding) -> bool {
+        keep::can_keep(finding)
+    }
+
+    fn steps_to_keep(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<Step>> {
+        keep::steps(live, memory, findings)
     }
 
     fn leads(change: &Change) -> Vec<String> {

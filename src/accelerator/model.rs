@@ -39,16 +39,19 @@ pub struct ListenerSettings {
     pub client_affinity: String,
 }
 
-/// All that `UpdateEndpointGroup` sets. Whether it keeps what it is not given is not known, so it is given everything.
+/// All that `UpdateEndpointGroup` sets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSettings {
     pub traffic_dial_percentage: f32,
     pub port_overrides: Overrides,
-    pub endpoints: BTreeMap<String, Endpoint>,
+    pub endpoints: Endpoints,
     /// No spec has a say in it.
     pub health_check: HealthCheck,
 }
+
+/// By id.
+pub type Endpoints = BTreeMap<String, Endpoint>;
 
 /// From listener port to endpoint port.
 pub type Overrides = BTreeMap<i32, i32>;
@@ -115,6 +118,11 @@ impl fmt::Display for ListenerSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.protocol, self.port_ranges)
     }
+}
+
+/// Widening an `f32` would turn 33.3 into 33.29999923706055.
+pub fn as_typed(dial: f32) -> serde_json::Value {
+    dial.to_string().parse().unwrap_or_default()
 }
 
 /// An accelerator's ARN, and then those of the listener and the group that `arn` goes on to name.

@@ -16,7 +16,7 @@ use crate::{
     change::{Cause, RETAGGING},
     cluster::{ControllerDeployment, Kind, Search},
     drift::{Class, Drift, Path, Remedy, Resource, State, unwanted},
-    engine::{Listed, Survey, Trace},
+    engine::{Listed, Refusal, Survey, Trace},
     failure::{FailureKind, Result, Tolerate},
     owner::{Owner, OwnerKind},
     report::{Finding, Outcome},
@@ -35,7 +35,7 @@ impl Accelerators {
         let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
         survey.owners.extend(declared.map(|(object, declared)| Listed {
             owner: owner_of(object),
-            declared,
+            declared: declared.unwrap_or_else(|failure| Err(Refusal::Unknown(failure.message)).into()),
             hints: BTreeSet::new(),
         }));
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use jiff::Timestamp;
 
-use crate::{control::Words, policy::Period};
+use crate::{control::Words, drift::Class, policy::Period};
 
 /// Shows, repairs and adopts hand changes to the VPC Lattice and Global Accelerator resources of an EKS cluster
 #[derive(Parser)]
@@ -57,9 +57,11 @@ pub enum Command {
     Repair(Repair),
     /// Print the patch that makes the spec match what is live. Changes nothing
     Adopt(Adopt),
+    /// Hold the owner of a change that was reverted, and write its values back
+    Keep(Keep),
     /// Keep undrift from writing to an owner, a namespace or everything, for a time
     Hold(Hold),
-    /// End a hold
+    /// End a hold, or let undrift revert the traffic moves that it keeps for an owner
     Release(Release),
     /// List the holds
     Holds(Holds),
@@ -166,6 +168,27 @@ pub struct Hold {
     pub r#for: Period,
     #[arg(long, value_parser = from_text::<Words>)]
     pub reason: Words,
+    /// Only these, separated by commas: access, routing, traffic, targets, logging, tags [default: all]
+    #[arg(long = "class", value_name = "CLASS", value_delimiter = ',')]
+    pub classes: Vec<Class>,
+}
+
+#[derive(Args)]
+pub struct Keep {
+    /// The id in the revert's message or in `undrift history`, or its first characters
+    #[arg(value_parser = from_text::<Words>)]
+    pub change: Words,
+    /// How long the hold lasts. A traffic move stays after that too [default: the stack's BreakGlassHoldMinutes]
+    #[arg(long, value_name = "DURATION", value_parser = from_text::<Period>)]
+    pub r#for: Option<Period>,
+    #[arg(long, value_parser = from_text::<Words>)]
+    pub reason: Option<Words>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Only show the plan
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]

@@ -93,7 +93,9 @@ impl<'a> Shown<'a> {
     async fn objection(&self) -> Result<Option<String>> {
         let clock = self.session.clock();
         let controls = self.session.engines.control.peek(clock).await?;
-        let hold = controls.holds_over(self.owner).find(|hold| !hold.has_expired(clock.now()));
+        let hold = controls.holds_over(self.owner).find(|hold| {
+            !hold.has_expired(clock.now()) && self.findings.iter().filter_map(|it| it.class).any(|it| hold.covers(it))
+        });
         let freeze = controls.policy.as_ref().ok().and_then(|policy| {
             let shortfall = |class| controls.spent.shortfall(policy, controls.owners, (self.owner, class), clock.now());
             self.findings.iter().filter_map(|it| shortfall(it.class?)).find(|it| it.is_freeze)

@@ -10,7 +10,7 @@ pub use crate::audits::stacks::Stack;
 use crate::{
     aws::{During, required},
     failure::{Failure, FailureKind, Result, Tolerate},
-    report::{Finding, text::bare},
+    report::{Finding, Plan, text::bare},
 };
 
 /// A little over the most that Lambda allows.
@@ -23,8 +23,11 @@ pub struct Function {
 }
 
 #[derive(Deserialize)]
-struct Reply {
-    findings: Vec<Finding>,
+pub struct Reply {
+    pub findings: Vec<Finding>,
+    pub message: Option<String>,
+    #[serde(default)]
+    pub plans: Vec<Plan>,
 }
 
 impl Stack {
@@ -48,8 +51,7 @@ impl Stack {
 }
 
 impl Function {
-    /// The findings of its report.
-    pub async fn invoke(&self, payload: &Value) -> Result<Vec<Finding>> {
+    pub async fn invoke(&self, payload: &Value) -> Result<Reply> {
         let patient = aws_sdk_lambda::Config::builder()
             .timeout_config(TimeoutConfig::builder().read_timeout(INVOCATION).build())
             .retry_config(RetryConfig::disabled());
@@ -57,11 +59,12 @@ impl Function {
         let reply = request.customize().config_override(patient).send().await.during("lambda:InvokeFunction")?;
         let body: Value = serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default();
         if reply.function_error().is_some() {
-            return Err(Failure::new(format!("the function failed: {}", bare(&body["errorMessage"]))));
+            let prefix = if body["errorType"] == "Refused" { "" } else { "the function failed: " };
+            return Err(Failure::new(format!("{prefix}{}", bare(&body["errorMessage"]))));
         }
         let unreadable =
             |error| Failure::new(format!("cannot read the function's reply ({error}); use the same release of both"));
-        Ok(Reply::deserialize(body).map_err(unreadable)?.findings)
+        Reply::deserialize(body).map_err(unreadable)
     }
 
     /// The ARNs of the rules that its resource policy lets invoke it.

@@ -51,7 +51,8 @@ async fn explain<D: Show>(session: &Session, engine: &Engine<D>, owner: &Owner) 
     }
     for hold in wants.sharers.iter().chain([owner]).flat_map(|it| controls.holds_over(it)) {
         let tense = if hold.has_expired(now) { "expired at" } else { "lasts until" };
-        facts.push(("hold", format!("{hold} {tense} {:.0}", hold.until)));
+        facts.extend(hold.kept_moves.iter().map(|kept| ("kept", format!("{kept}, until a person decides"))));
+        facts.extend((!hold.is_for_kept_moves()).then(|| ("hold", format!("{hold} {tense} {:.0}", hold.until))));
     }
     facts.extend(controls.stop.as_ref().map(|stop| ("stop", stop.reason())));
     controls.breaker_limits().inspect(|limits| record.breakers.forget_the_old(*limits, now));

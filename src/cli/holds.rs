@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{
     control::{Command, Words},
+    drift::json,
+    failure::FailureKind,
     owner::{Owner, OwnerKind},
     policy::Scope,
     report::{
@@ -25,12 +27,22 @@ use crate::{
 /// A hold must not wait long for a cluster that may be down.
 const SPELLING_CHECK: Duration = Duration::from_secs(5);
 
-pub async fn hold(session: &Session, Hold { scope, r#for, reason }: Hold) -> Result<Exit> {
+pub async fn hold(session: &Session, Hold { scope, r#for, reason, classes }: Hold) -> Result<Exit> {
     let scope = session.scope(&scope)?;
     if let Scope::Owner(owner) = &scope {
         check_spelling(session, owner).await?;
     }
-    carry_out(session, Command::Hold { scope: scope.clone(), r#for, by: caller(session).await?, reason }).await?;
+    carry_out(
+        session,
+        Command::Hold {
+            scope: scope.clone(),
+            r#for,
+            by: caller(session).await?,
+            reason,
+            classes: classes.into_iter().collect(),
+        },
+    )
+    .await?;
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
     if !matches!(&scope, Scope::Owner(owner) if OwnerKind::AUDITED.contains(&owner.kind)) {
         terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
@@ -66,8 +78,17 @@ pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
         TextOrJson::Text if holds.is_empty() => terminal::note("There are no holds."),
         TextOrJson::Text => {
             let rows = holds.into_iter().map(|hold| {
+                if hold.is_for_kept_moves() {
+                    let moves = Vec::from_iter(hold.kept_moves.iter().map(ToString::to_string)).join("; ");
+                    return [hold.scope.to_string(), "kept".to_owned(), "released".to_owned(), hold.by, moves];
+                }
                 let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };
-                [hold.scope.to_string(), state.to_owned(), format!("{:.0}", hold.until), hold.by, hold.reason]
+                let state = if hold.classes.is_empty() {
+                    state.to_owned()
+                } else {
+                    format!("{state} for {}", hold.class_list())
+                };
+                [hold.scope.to_string(), state, format!("{:.0}", hold.until), hold.by, hold.reason]
             });
             let heading = ["SCOPE", "STATE", "UNTIL", "BY", "REASON"].map(str::to_owned);
             terminal::print(&terminal::table([heading].into_iter().chain(rows)))?;
@@ -87,11 +108,17 @@ async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
     }
 }
 
-async fn caller(session: &Session) -> Result<Words> {
+pub async fn caller(session: &Session) -> Result<Words> {
     session.identity().await?.try_into().map_err(anyhow::Error::msg)
 }
 
 async fn carry_out(session: &Session, command: Command) -> Result<()> {
-    let reply = session.engines.control.carry_out(command, Timestamp::now()).await?;
-    terminal::print(&(plain(&reply.message.unwrap_or_default()) + "\n"))
+    let message = match session.engines.control.carry_out(command.clone(), Timestamp::now()).await {
+        // A responder may invoke the function, and only read the table.
+        Err(failure) if failure.kind == FailureKind::Denied => {
+            session.deployment().await?.1.invoke(&json(command)).await?.message
+        }
+        reply => reply?.message,
+    };
+    terminal::print(&(plain(&message.unwrap_or_default()) + "\n"))
 }

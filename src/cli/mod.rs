@@ -10,6 +10,7 @@ mod explain;
 mod files;
 mod history;
 mod holds;
+mod keep;
 mod nodes;
 mod repair;
 mod replay;
@@ -77,6 +78,7 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
             let need = if it.change.is_some() { Need::Table } else { Need::Nothing };
             Box::pin(adopt::run(&open(need).await?, &it)).await
         }
+        Command::Keep(it) => Box::pin(keep::run(&open(Need::Nothing).await?, it)).await,
         Command::Hold(it) => Box::pin(holds::hold(&open(Need::Table).await?, it)).await,
         Command::Release(it) => Box::pin(holds::release(&open(Need::Table).await?, &it)).await,
         Command::Holds(it) => Box::pin(holds::list(&open(Need::Table).await?, &it)).await,

@@ -30,7 +30,7 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
             Trigger::Change(service, change) => changes.push((service, change, payload)),
             Trigger::Ignored(why) => dropped.push(why),
             Trigger::Sweep(_) => dropped.push("it starts a sweep, which `undrift audit` shows"),
-            Trigger::Command(_) | Trigger::Check => {
+            Trigger::Command(_) | Trigger::Keep(_) | Trigger::Check => {
                 bail!("event {number} of {} is a command, not an event", file.display())
             }
         }
@@ -51,7 +51,7 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
         ))?;
         let (text, ending) = match &function {
             None => rehearse(session, *service, change).await?,
-            Some(function) => match function.invoke(payload).await? {
+            Some(function) => match function.invoke(payload).await?.findings {
                 findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
                 findings => (findings.iter().map(review::ending).collect(), Exit::after(&findings)),
             },

@@ -84,6 +84,7 @@ impl Login {
         // Not `NotFound`: a missing cluster says nothing about the objects in it.
         let described = described.during("eks:DescribeCluster").map_err(|failure| match failure.kind {
             FailureKind::NotFound => Failure::new(format!("{failure}; check the cluster's name, Region and account")),
+            _ if failure.is_transient() => failure,
             _ => Failure::new(failure.message),
         })?;
         let parts = described.cluster().and_then(|cluster| {
@@ -114,7 +115,9 @@ impl Login {
         };
         config.connect_timeout = Some(TIMEOUT);
         config.read_timeout = Some(TIMEOUT);
-        // The library's retries can outlast an invocation; an unread owner is `unknown` instead.
+        // Otherwise the timeout also runs while a pooled connection is idle.
+        config.reset_reader_on_write = true;
+        // These retries can outlast an invocation, and leave out a 500 and a lost connection. See `retry.rs`.
         config.default_retry = false;
         Ok(config.try_into()?)
     }

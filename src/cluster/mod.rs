@@ -8,6 +8,7 @@ mod environment;
 mod kind;
 mod login;
 mod object;
+mod retry;
 mod rights;
 mod table;
 
@@ -268,7 +269,7 @@ impl Cluster {
         let request = request.map_err(|error| failure(FailureKind::Other, &with_causes(&error), ""))?;
         let client = self.login.session().await?.client;
         let remedies = if self.login.contexts.is_some() { &FOR_A_PERSON } else { &FOR_THE_FUNCTION };
-        let reply = client.request(request).await;
+        let reply = retry::send(&client, request).await;
         if let Err(kube::Error::Api(status)) = &reply
             && status.code == 404
             && (name.is_empty() || status.details.as_ref().is_none_or(|details| details.name != name))
@@ -282,12 +283,14 @@ impl Cluster {
                     403 => (FailureKind::Denied, remedies.forbidden),
                     404 => (FailureKind::NotFound, ""),
                     409 => (FailureKind::ConditionFailed, ""),
+                    429 => (FailureKind::Busy, ""),
+                    500.. => (FailureKind::NoAnswer, ""),
                     _ => (FailureKind::Other, ""),
                 };
                 failure(kind, &format!("{}: {}", status.code, status.message), remedy)
             }
             kube::Error::SerdeError(error) => failure(FailureKind::Other, &format!("unexpected reply: {error}"), ""),
-            _ => failure(FailureKind::Other, &with_causes(&error), remedies.unreachable),
+            _ => failure(FailureKind::NoAnswer, &with_causes(&error), remedies.unreachable),
         })
     }
 }

@@ -1,21 +1,26 @@
 //! What a person can ask of the function. These touch only the table, so they work while the cluster is down.
 
+use std::{collections::BTreeSet, time::Duration};
+
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Control;
 use crate::{
-    failure::Result,
-    owner::Owner,
+    drift::Class,
+    failure::{Failure, Result},
+    owner::{Owner, OwnerKind},
     policy::{Hold, Period, Scope, Stop},
     report::Report,
     state::Entry,
 };
 
 const MAX_WORDS_BYTES: usize = 500;
+/// A hold must not wait long for a cluster that may be down.
+const SCOPE_CHECK: Duration = Duration::from_secs(5);
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Command {
     Hold {
@@ -23,6 +28,8 @@ pub enum Command {
         r#for: Period,
         by: Words,
         reason: Words,
+        #[serde(default)]
+        classes: BTreeSet<Class>,
     },
     Release {
         scope: Scope,
@@ -35,9 +42,9 @@ pub enum Command {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "String")]
-pub struct Words(String);
+pub struct Words(pub String);
 
 impl TryFrom<String> for Words {
     type Error = String;
@@ -53,12 +60,10 @@ impl TryFrom<String> for Words {
 impl Control {
     pub async fn carry_out(&self, command: Command, now: Timestamp) -> Result<Report> {
         let message = match command {
-            Command::Hold { scope, r#for, by: Words(by), reason: Words(reason) } => {
-                let until = now + r#for.0;
-                Some(
-                    self.hold(&Hold { scope, by, reason, since: now, until, automatic: false, warned_at: None })
-                        .await?,
-                )
+            Command::Hold { scope, r#for, by: Words(by), reason: Words(reason), classes } => {
+                let doubt = self.check_scope(&scope).await?.unwrap_or_default();
+                let hold = Hold { classes, ..Hold::new(scope, &by, &reason, now, now + r#for.0) };
+                Some(doubt + &self.hold(&hold).await?)
             }
             Command::Release { scope, by: Words(by) } => Some(self.release(&scope, &by, now).await?),
             Command::Holds {} => None,
@@ -67,20 +72,49 @@ impl Control {
         Ok(Report::answering(message, self.store.holds().await?))
     }
 
-    async fn hold(&self, hold: &Hold) -> Result<String> {
-        self.store.set_hold(hold).await?;
-        self.store.journal(&hold.scope.owner(&self.settings.cluster), hold.since, &Entry::Hold(hold)).await?;
-        let mut message = format!(
-            "{} is held until {:.0}. A hold binds only undrift: the controller may still overwrite a hand change. \
-             To make one last, put it in the Kubernetes manifest.",
-            hold.scope, hold.until
-        );
-        if let Scope::Owner(owner) = &hold.scope
-            && self.store.record::<Value>(owner).await?.uid.is_empty()
-        {
-            message.insert_str(0, &format!("Check the spelling: undrift has never seen {owner}. "));
+    /// Returns what to tell the person who asked.
+    pub async fn hold(&self, hold: &Hold) -> Result<String> {
+        let in_force = self.store.set_hold(hold).await?;
+        if in_force != *hold {
+            return Ok(format!(
+                "{} is held until {:.0} already, by {}, and that hold stays. To shorten it, release it first.",
+                hold.scope, in_force.until, in_force.by
+            ));
         }
-        Ok(message)
+        self.store.journal(&hold.scope.owner(&self.settings.cluster), hold.since, &Entry::Hold(hold)).await?;
+        let classes = if hold.classes.is_empty() { String::new() } else { format!(" for {}", hold.class_list()) };
+        Ok(format!(
+            "{} is held{classes} until {:.0}. A hold binds only undrift: the controller may still overwrite a hand \
+             change. To make one last, put it in the Kubernetes manifest.",
+            hold.scope, hold.until
+        ))
+    }
+
+    /// A hold on a misspelt name would protect nothing. Returns a warning if the cluster could not say.
+    async fn check_scope(&self, scope: &Scope) -> Result<Option<String>> {
+        let is_in_the_cluster = match scope {
+            Scope::All => return Ok(None),
+            Scope::Owner(owner) if !self.store.record::<Value>(owner).await?.uid.is_empty() => return Ok(None),
+            Scope::Owner(owner) => OwnerKind::OBJECTS.contains(&owner.kind),
+            Scope::Namespace(_) => true,
+        };
+        let listing = async { if is_in_the_cluster { self.cluster.owners(None).await.ok() } else { None } };
+        match tokio::time::timeout(SCOPE_CHECK, listing).await.ok().flatten() {
+            Some(owners) if owners.iter().any(|owner| scope.covers(owner)) => Ok(None),
+            Some(owners) => {
+                let as_scope = |owner: Owner| match scope {
+                    Scope::Namespace(_) => Scope::Namespace(owner.namespace).to_string(),
+                    _ => owner.to_string(),
+                };
+                let nearest =
+                    owners.into_iter().map(as_scope).min_by_key(|it| strsim::levenshtein(it, &scope.to_string()));
+                let remedy = nearest.map_or("check the cluster's name".to_owned(), |it| format!("did you mean {it}?"));
+                Err(Failure::invalid(format!(
+                    "{scope} matches nothing that undrift looks after, so no hold was set; {remedy}"
+                )))
+            }
+            None => Ok(Some(format!("Check the spelling: undrift has never seen {scope}. "))),
+        }
     }
 
     async fn release(&self, scope: &Scope, by: &str, now: Timestamp) -> Result<String> {
@@ -92,7 +126,7 @@ impl Control {
         Ok(match holds.is_empty() {
             true => format!("There is no hold on {scope}. Give the scope of one that is listed here."),
             false => format!(
-                "{scope} is released. Unless another hold covers it, the next look reverts its drift, weights and dials included."
+                "{scope} is released. Unless another hold covers it, the next look reverts its drift, traffic moves included."
             ),
         })
     }

@@ -66,7 +66,7 @@ impl Control {
         let (holds, standing) = (holds?, standing?);
         let mut news = None;
         let policy = match found {
-            Err(failure) => Err(BadPolicy::Unreadable(failure.message)),
+            Err(failure) => Err(BadPolicy::Unreadable(failure)),
             Ok(None) if standing.expects_policy => Err(BadPolicy::Invalid(
                 "the ConfigMap undrift/policy is gone; put it back, or to do without one, apply it with `rules: []` first"
                     .to_owned(),
@@ -113,7 +113,7 @@ impl Control {
     /// Sets a hold on `scope` if a break-glass role made the change.
     pub async fn heed(&self, change: &Change, scope: Scope, now: Timestamp) -> Result<()> {
         match self.hold_for(change, scope, now) {
-            Some(hold) => self.store.set_hold(&hold).await,
+            Some(hold) => self.store.set_hold(&hold).await.map(drop),
             None => Ok(()),
         }
     }

@@ -38,7 +38,7 @@ impl Control {
             controls.holds.iter().filter(|hold| hold.is_near_expiry(self.settings.sweep_interval, now)).collect();
         let warnings = ending.iter().map(|hold| {
             let reason = format!(
-                "{hold} expires at {:.0}; undrift then reverts the drift that is left, except for weights and dials",
+                "{hold} expires at {:.0}; undrift then reverts the drift that is left, except for traffic moves",
                 hold.until
             );
             Finding::about_owner(&hold.scope.owner(name), Outcome::Held, reason).under(Rule::EXPIRING_HOLD)
@@ -52,8 +52,12 @@ impl Control {
         }
         let cycles: Option<Vec<&Cycle>> = domains.iter().map(|domain| standing.cycles.get(*domain)).collect();
         let is_spent = |hold: &&Hold| {
-            let found_nothing =
-                |cycle: &&Cycle| hold.has_expired(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope);
+            let found_nothing = |cycle: &&Cycle| {
+                // An owner that has left the cluster has no look that could end its kept moves.
+                let is_over =
+                    hold.has_expired(cycle.started_at) || hold.is_for_kept_moves() && hold.since < cycle.started_at;
+                is_over && !cycle.holds_in_use.contains(&hold.scope)
+            };
             cycles.as_ref().is_some_and(|cycles| cycles.iter().all(found_nothing))
         };
         for hold in controls.holds.iter().filter(is_spent) {

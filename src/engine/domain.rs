@@ -15,7 +15,8 @@ use crate::{
     drift::{Class, Drift, Path, Resource},
     failure::{FailureKind, Result},
     fields::Fields,
-    owner::Owner,
+    owner::{Owner, OwnerKind},
+    policy::Protection,
     report::{Finding, Outcome, Replacement, Rule},
 };
 
@@ -23,6 +24,8 @@ use crate::{
 pub trait Domain: Sized {
     /// Keeps this domain's sweep apart from the others' in the table.
     const NAME: &str;
+    /// The kinds of owner that it writes for.
+    const REPAIRS: &[OwnerKind] = &[];
 
     type Desired;
     type Live;
@@ -71,6 +74,21 @@ pub trait Domain: Sized {
     /// `live` with a new read of what `attempts` wrote. `None` where that takes a whole look.
     async fn read_back(&self, _live: Self::Live, _attempts: &[Attempt<Self::Step>]) -> Option<Self::Live> {
         None
+    }
+
+    /// Reads only what `live` has in transition, and says whether all of that is still as it was.
+    async fn is_still_in_transition(&self, _live: &Self::Live) -> bool {
+        false
+    }
+
+    /// Whether `steps_to_keep` can write back what was reverted for this finding.
+    fn can_keep(_finding: &Finding) -> bool {
+        false
+    }
+
+    /// The steps that give AWS the values that `findings` had as live. There are none once it has them.
+    fn steps_to_keep(_live: &Self::Live, _memory: &Self::Memory, _findings: &[Finding]) -> Result<Vec<Self::Step>> {
+        Ok(Vec::new())
     }
 
     /// The ids in a change that can lead to its owners, the most telling first.
@@ -175,11 +193,21 @@ pub struct Ruling<Step> {
     pub is_suspect: bool,
     /// The evidence allows its repair, whatever else forbids it.
     pub is_proven: bool,
+    /// Only for a traffic move.
+    pub protection: Option<Protection>,
+    /// Why undrift would not make this repair by itself, if a person may.
+    pub caution: Option<(String, Rule)>,
+    /// CloudTrail's event history may tell who made it, and has not been asked.
+    pub needs_history: bool,
 }
 
 impl<Step> Ruling<Step> {
     pub fn breaks_sync(&self) -> bool {
         self.drift.breaks_sync() && self.permit != Permit::Ignore
+    }
+
+    pub fn is_kept(&self) -> bool {
+        matches!(self.protection, Some(Protection::Kept | Protection::KeptAtDeadEnd))
     }
 
     pub fn is_held(&self) -> bool {

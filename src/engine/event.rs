@@ -10,9 +10,9 @@ use crate::{
     clock::Clock,
     failure::Result,
     owner::Owner,
-    policy::Scope,
+    policy::{Mode, Scope},
     report::{Finding, Outcome, Report},
-    state::{Binding, Claim, Entry},
+    state::{Binding, Claim, Dossier},
     trigger::SweepStart,
 };
 
@@ -25,17 +25,15 @@ impl<D: Domain> Engine<D> {
             Trace::Owners(owners) => owners,
         };
 
-        let entry = Entry::Change(&change);
+        let change = Change { is_enforced: self.settings.mode == Mode::Enforce, ..change };
         let mut concerns_others = owners.is_empty();
         for owner in &owners {
-            let (dossier, ()) = futures::try_join!(
-                self.store.dossier::<D::Memory>(owner),
-                self.store.journal(owner, change.at, &entry),
-            )?;
-            if dossier.record.has_seen_past(&change) {
+            let dossier = self.store.dossier::<D::Memory>(owner).await?;
+            if dossier.record.has_no_use_for(&change) {
+                self.store.journal_change(owner, &change, &dossier.record.values.before(&change)).await?;
                 continue;
             }
-            self.hand_over(owner, &change, &dossier.open, clock).await?;
+            self.take_up(owner, &change, &dossier, clock).await?;
             let Some(lock) = self.store.lock(owner, Claim::Mark, clock).await? else {
                 let reason = "another invocation is checking this owner, and will look again for this change";
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
@@ -44,6 +42,8 @@ impl<D: Domain> Engine<D> {
             let checked = self.check(owner, lock, Prior::of_event(), clock).await?;
             report.checked += 1;
             report.add(checked.findings);
+            report.has_follow_ups |= checked.has_follow_ups;
+            report.is_worth_retrying |= checked.is_worth_retrying;
             concerns_others |= checked.concerns_others || checked.is_absent;
             if checked.is_absent {
                 // The resource may have found another keeper, whose every change would otherwise cost a sweep.
@@ -57,17 +57,30 @@ impl<D: Domain> Engine<D> {
         }
         if concerns_others {
             let sweeper = self.sweeper();
-            self.store.journal(&sweeper, change.at, &entry).await?;
+            self.store.journal_change(&sweeper, &change, &[]).await?;
             self.store.open_change(&sweeper, &change, clock.now()).await?;
             report.absorb(Box::pin(self.sweep(SweepStart::SharedCheck, clock)).await?);
         }
         Ok(report)
     }
 
+    /// Journals a change, and hands it over.
+    pub(super) async fn take_up(
+        &self,
+        owner: &Owner,
+        change: &Change,
+        dossier: &Dossier<D::Memory>,
+        clock: Clock,
+    ) -> Result<()> {
+        let before = dossier.record.values.before(change);
+        let journalling = self.store.journal_change(owner, change, &before);
+        futures::try_join!(journalling, self.hand_over(owner, change, &dossier.open, clock)).map(drop)
+    }
+
     /// Leaves a change for the owner's next look. Any hold comes first, so that no look finds the change without it.
     pub(super) async fn hand_over(&self, owner: &Owner, change: &Change, open: &[Change], clock: Clock) -> Result<()> {
         // A repeat must not bring back a hold that was released.
-        if !open.contains(change) {
+        if !open.iter().any(|earlier| earlier.id == change.id) {
             self.control.heed(change, Scope::Owner(owner.clone()), clock.now()).await?;
         }
         self.store.open_change(owner, change, clock.now()).await

@@ -10,6 +10,7 @@ use crate::{
     change::Change,
     clock::Clock,
     drift::Class,
+    event_history::Lookups,
     failure::Result,
     owner::Owner,
     policy::{Authority, Controls},
@@ -27,6 +28,7 @@ pub struct Shared<D: Domain> {
     pub changes: Vec<Change>,
     pub abandoned: Vec<Owner>,
     pub controls: Arc<Controls>,
+    pub lookups: Lookups,
     pub clock: Clock,
 }
 
@@ -57,11 +59,15 @@ impl<D: Domain> Engine<D> {
 
         let rulings = match &ending {
             Ending::Looked { rulings, .. } => &rulings[..],
-            Ending::Absent | Ending::Inconclusive { .. } => &[],
+            Ending::Absent | Ending::Unread(_) | Ending::Inconclusive { .. } => &[],
         };
+        // Before the count towards a mass-drift stop, which is for drift that nobody is known to have made.
+        let is_first_look = pass.stored.record.uid.is_empty();
+        let recalled = if is_first_look { Vec::new() } else { pass.take_up_history(rulings, &shared.lookups).await? };
         let explanation = |ruling: &Ruling<D::Step>| ruling.drift.explanation(&shared.changes);
         let explaining: Vec<&Change> = rulings.iter().filter_map(explanation).collect();
-        if explaining.is_empty() && !rulings.iter().any(Ruling::breaks_sync) && !shared.abandoned.contains(&owner) {
+        let has_work_left = shared.abandoned.contains(&owner) || pass.stored.record.untold.has_a_first_message();
+        if explaining.is_empty() && recalled.is_empty() && !rulings.iter().any(Ruling::breaks_sync) && !has_work_left {
             return self.record_glance(pass, ending).await.map(Glance::Done);
         }
 
@@ -69,7 +75,8 @@ impl<D: Domain> Engine<D> {
         for change in explaining.iter().filter(|change| handed_over.insert(&change.id)) {
             self.hand_over(&owner, change, &pass.stored.open, clock).await?;
         }
-        let is_suspect = rulings.iter().any(|ruling| ruling.is_suspect && explanation(ruling).is_none());
+        let is_explained = |it: &Ruling<D::Step>| explanation(it).or(it.drift.explanation(&recalled)).is_some();
+        let is_suspect = rulings.iter().any(|ruling| ruling.is_suspect && !is_explained(ruling));
         Ok(Glance::Differs(Box::new(Differing {
             has_access_drift: rulings.iter().any(|ruling| ruling.breaks_sync() && ruling.drift.class == Class::Access),
             is_suspect: is_suspect && !self.has_been_edited(&owner, listed_spec, clock).await,
@@ -84,8 +91,14 @@ impl<D: Domain> Engine<D> {
         clock.in_time(self.domain.desired(owner)).await.is_ok_and(|latest| spec_of(&latest) != listed_spec)
     }
 
-    pub(super) async fn confirm(&self, differing: Differing, clock: Clock) -> Result<Vec<Finding>> {
+    pub(super) async fn confirm(
+        &self,
+        differing: Differing,
+        lookups: &Arc<Lookups>,
+        clock: Clock,
+    ) -> Result<Vec<Finding>> {
         let Differing { owner, claim, prior, .. } = differing;
+        let prior = Prior { lookups: Some(lookups.clone()), ..prior };
         match self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? {
             Some(lock) => Ok(self.check(&owner, lock, prior, clock).await?.findings),
             None => {
@@ -100,7 +113,7 @@ impl<D: Domain> Engine<D> {
         let (owner, clock) = (pass.owner, pass.clock);
         // The survey's spec may be minutes old, so it does not get to replace the one in the record.
         let is_of_stored_spec = pass.is_of_stored_spec(&ending);
-        let mut conclusion = pass.conclude(ending);
+        let mut conclusion = pass.conclude(&ending);
         if pass.has_news(&conclusion)
             && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
@@ -140,6 +153,6 @@ async fn look<D: Domain>(
             let cut_short = assessment.cut_short;
             Ending::Looked { rulings: pass.rule(&wants, &live, assessment), began, cut_short }
         }
-        Err(failure) => Ending::unknown(failure),
+        Err(failure) => Ending::Unread(failure),
     }
 }

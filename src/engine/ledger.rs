@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{HeldValues, Permit, Ruling, Succession};
+use super::{HeldValues, KnownValues, Permit, Ruling, Succession, attribution::WORTH_ASKING_FOR};
 use crate::{
-    change::Change,
+    change::{Author, Change},
     clock::elapsed,
-    drift::{Class, Difference, Drift, Path, Remedy},
+    drift::{Class, Difference, Drift, Path, Remedy, State},
     owner::Owner,
     policy::{
-        self, BreakerLimits, Breakers, Case, Decision, Evidence, LastSeen, Situation, Verdict, Witness, last_seen,
+        self, BreakerLimits, Breakers, Case, Comparison, Decision, Evidence, LastSeen, Moves, Precedent, Protection,
+        Sighting, Situation, TrafficCase, Verdict, Witness, last_seen,
     },
     report::{self, Blame, Finding, Outcome, Rule},
     state::Mandate,
@@ -28,6 +29,15 @@ pub struct Ledger<Step> {
     pub mandates: Vec<Mandate>,
     succession: Option<Succession>,
     repairs: Vec<Repair<Step>>,
+    /// What the event history had on each drift that it was asked about.
+    history: BTreeMap<Path, HistoryAnswer>,
+}
+
+struct HistoryAnswer {
+    differences: Vec<Difference>,
+    /// `None` if it could not be read.
+    latest_call: Option<Option<(Author, Timestamp)>>,
+    is_controllers: bool,
 }
 
 struct Repair<Step> {
@@ -38,6 +48,7 @@ struct Repair<Step> {
     /// It is one of many that follow from a rebuild, and so no sign of a rival.
     is_part: bool,
     rule: Rule,
+    /// A write that AWS was too busy for is none.
     tries: u32,
     last_failure: Option<String>,
 }
@@ -50,6 +61,8 @@ pub struct Circumstances<'a> {
     pub doubt: Option<&'a str>,
     pub controller_active_at: Option<Timestamp>,
     pub held: &'a HeldValues,
+    pub moves: &'a Moves,
+    pub known_values: &'a KnownValues,
     pub breakers: &'a Breakers,
     pub breaker_limits: BreakerLimits,
     pub situation: Situation<'a>,
@@ -57,7 +70,7 @@ pub struct Circumstances<'a> {
 
 impl<Step: Clone> Ledger<Step> {
     pub fn new(mandates: Vec<Mandate>, sightings: Sightings) -> Self {
-        Self { sightings, mandates, succession: None, repairs: Vec::new() }
+        Self { sightings, mandates, succession: None, repairs: Vec::new(), history: BTreeMap::new() }
     }
 
     /// `witnesses` are those of `drifts`, in the same order.
@@ -69,22 +82,69 @@ impl<Step: Clone> Ledger<Step> {
     ) -> Vec<Ruling<Step>> {
         let earlier = std::mem::take(&mut self.sightings);
         let now = circumstances.situation.now;
-        let rule_on = |(drift, witness): (Drift<Step>, &Witness)| {
+        let rule_on = |(mut drift, witness): (Drift<Step>, &Witness)| {
             let sighting = earlier.get(&drift.scope).filter(|(differences, _)| *differences == drift.differences);
             let since = sighting.map(|(_, since)| *since);
             self.sightings.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(now)));
+            note_previous_values(&mut drift, circumstances);
             let case = self.case(&drift, witness, since, circumstances);
             let is_proven = case.evidence.suffices();
-            let Decision { verdict, rule, is_suspect } = policy::decide(&case, &circumstances.situation);
+            let Decision { verdict, rule, is_suspect, protection, caution } =
+                policy::decide(&case, &circumstances.situation);
             let (permit, rule) = match verdict {
                 Verdict::Repair => self.exhausted(&drift).unwrap_or((Permit::Go, rule)),
                 Verdict::LookAgain { after } => (Permit::Later(after), rule),
                 Verdict::Leave(outcome, reason) => (Permit::No(outcome, reason), rule),
                 Verdict::Ignore => (Permit::Ignore, rule),
             };
-            Ruling { drift, permit, rule, is_suspect, is_proven }
+            let needs_history =
+                self.answer_on(&drift).is_none() && is_worth_asking(&drift, &case, &permit, witness, now);
+            Ruling { drift, permit, rule, is_suspect, is_proven, protection, caution, needs_history }
         };
-        drifts.into_iter().zip(witnesses).map(rule_on).collect()
+        let mut rulings = Vec::from_iter(drifts.into_iter().zip(witnesses).map(rule_on));
+        keep_together(&mut rulings);
+        rulings
+    }
+
+    /// `calls` are those that fit the drift's causes, the latest first, unless the history could not be read.
+    pub fn note_history(&mut self, drift: &Drift<Step>, calls: Option<&[(Author, Change)]>) {
+        let latest = calls.map(<[_]>::first);
+        let answer = HistoryAnswer {
+            differences: drift.differences.clone(),
+            latest_call: latest.map(|latest| latest.map(|(author, change)| (*author, change.at))),
+            is_controllers: latest
+                .flatten()
+                .is_some_and(|(by, it)| *by == Author::Controller && drift.is_explained_by(it) && !it.sets.is_empty()),
+        };
+        self.history.insert(drift.scope.clone(), answer);
+    }
+
+    fn answer_on(&self, drift: &Drift<Step>) -> Option<&HistoryAnswer> {
+        self.history.get(&drift.scope).filter(|answer| answer.differences == drift.differences)
+    }
+
+    fn traffic_case<'a>(
+        &self,
+        drift: &'a Drift<Step>,
+        witness: &Witness,
+        circumstances: &Circumstances,
+    ) -> Option<TrafficCase<'a>> {
+        let dead_end = drift.traffic_move.as_ref().filter(|_| !drift.self_made)?.dead_end.as_deref();
+        if drift.is_missing_resource()
+            && self.mandates.iter().any(|it| it.scope != drift.scope && it.scope.contains(&drift.scope))
+        {
+            // It is a part of a rebuild, and nobody has moved traffic with it.
+            return Some(TrafficCase { dead_end, ..TrafficCase::default() });
+        }
+        let sighting = Sighting {
+            change: drift.explanation(circumstances.changes),
+            latest_call: self.answer_on(drift).and_then(|answer| answer.latest_call),
+            period: circumstances.breaker_limits.within.0,
+            now: circumstances.situation.now,
+        };
+        let precedent = circumstances.moves.precedent(drift, &sighting);
+        let stood_for = if self.has_tried(&drift.scope) { Default::default() } else { witness.stood_for(sighting.now) };
+        Some(TrafficCase { dead_end, precedent, stood_for })
     }
 
     fn case<'a>(
@@ -109,6 +169,12 @@ impl<Step: Clone> Ledger<Step> {
             },
             is_manual: drift.is_manual(),
             tightens_access: drift.tightens_access,
+            may_loosen_access: drift.may_loosen_access,
+            traffic: self.traffic_case(drift, witness, circumstances),
+            is_kept: circumstances.situation.holds().flat_map(|hold| &hold.kept_moves).any(|kept| {
+                *kept == drift.scope || drift.is_missing_resource() && kept.parent().as_ref() == Some(&drift.scope)
+            }),
+            is_owed_to_an_event: change.is_some_and(|change| change.is_enforced) || self.is_under_way(drift),
             evidence: Evidence {
                 comparison: circumstances.last_seen.compare(drift, circumstances.values),
                 doubt: circumstances.doubt,
@@ -120,6 +186,7 @@ impl<Step: Clone> Ledger<Step> {
                 is_own: drift.self_made
                     || drift.from_memory
                     || self.has_tried(&drift.scope) && circumstances.doubt.is_none(),
+                is_controllers: self.answer_on(drift).is_some_and(|answer| answer.is_controllers),
                 opted_in: drift.opted_in,
                 churns: drift.churns,
                 seen_for: seen_since.map(|since| elapsed(since, now)),
@@ -138,9 +205,11 @@ impl<Step: Clone> Ledger<Step> {
 
     /// No repair passes through a weight or a dial other than the one that it found.
     fn accounts_for(&self, drift: &Drift<Step>) -> bool {
-        match drift.class {
-            Class::Traffic => self.repair(&drift.scope).is_some_and(|it| it.drift.differences == drift.differences),
-            _ => self.is_under_way(drift),
+        let is_part_of_a_rebuild = self.mandate_over(&drift.scope).is_some();
+        match drift.class == Class::Traffic || drift.traffic_move.is_some() && !is_part_of_a_rebuild && !drift.self_made
+        {
+            true => self.repair(&drift.scope).is_some_and(|it| it.drift.differences == drift.differences),
+            false => self.is_under_way(drift),
         }
     }
 
@@ -220,8 +289,12 @@ impl<Step: Clone> Ledger<Step> {
         }
     }
 
+    pub fn has_repaired(&self, change: &Change) -> bool {
+        self.repairs.iter().any(|repair| repair.drift.is_explained_by(change))
+    }
+
     pub fn has_tried(&self, scope: &Path) -> bool {
-        self.repair(scope).is_some_and(|repair| repair.tries > 0)
+        self.repair(scope).is_some_and(|repair| repair.tries > 0 || repair.last_failure.is_some())
     }
 
     /// A mandate takes a copy, so that whoever finishes the rebuild can tell of it.
@@ -270,11 +343,23 @@ impl<Step: Clone> Ledger<Step> {
         rulings.iter().filter_map(|ruling| self.finding_on(owner, ruling, ignoring, changes)).collect()
     }
 
+    /// What the journal is to say of the changes that the policy ignores.
+    pub fn exempt(&self, owner: &Owner, rulings: &[Ruling<Step>], changes: &[Change]) -> Vec<Finding> {
+        let ignored = rulings.iter().filter(|ruling| ruling.permit == Permit::Ignore);
+        let findings = ignored.filter_map(|Ruling { drift, rule, .. }| {
+            let (blame, reason) = (Blame::of(Some(drift.explanation(changes)?)), format!("{rule} ignores it"));
+            Some(Finding::about_drift(owner, drift, blame, Outcome::Reported, reason).under(rule.clone()))
+        });
+        report::merge(findings.collect())
+    }
+
     /// The findings for our writes when no look could confirm them.
     pub fn unconfirmed(&self, owner: &Owner, changes: &[Change], outcome: Outcome, cause: &str) -> Vec<Finding> {
         let reason = format!("a repair was begun and not read back: {cause}");
         let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
-        report::merge(begun.map(|(_, finding)| finding.ending_in(outcome, &reason)).collect())
+        report::merge(
+            begun.map(|(_, finding)| finding.ending_in(outcome, &reason).under(Rule::UNCONFIRMED_WRITE)).collect(),
+        )
     }
 
     /// Each repair that is owed a finding of its own.
@@ -316,7 +401,8 @@ impl<Step: Clone> Ledger<Step> {
     ) -> Option<Finding> {
         let (outcome, reason, rule) = match (permit, &drift.remedy, ignoring) {
             (Permit::Ignore, ..) => return None,
-            (_, Remedy::Notice(_), _) if drift.explanation(changes).is_none() => return None,
+            // News has a message of its own.
+            (_, Remedy::Notice(_), _) if drift.is_news || drift.explanation(changes).is_none() => return None,
             (Permit::No(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
             (Permit::Later(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),
             (Permit::Go, Remedy::Step(_) | Remedy::Needs(_), Some(ignoring)) => {
@@ -324,6 +410,11 @@ impl<Step: Clone> Ledger<Step> {
             }
             (Permit::Go, Remedy::Await(reason) | Remedy::Needs(reason), _) => {
                 (Outcome::Deferred, reason.as_str(), rule)
+            }
+            (Permit::Go, ..)
+                if let Some(failure) = self.repair(&drift.scope).and_then(|it| it.last_failure.as_ref()) =>
+            {
+                (Outcome::Deferred, failure.as_str(), rule)
             }
             (Permit::Go, ..) => (Outcome::Deferred, "other drift of this owner has to be repaired first", rule),
         };
@@ -343,5 +434,48 @@ impl<Step: Clone> Ledger<Step> {
 
     fn mandate_over(&self, scope: &Path) -> Option<&Mandate> {
         self.mandates.iter().find(|mandate| mandate.scope.contains(scope))
+    }
+}
+
+fn note_previous_values<Step>(drift: &mut Drift<Step>, circumstances: &Circumstances) {
+    if drift.state != State::Modified {
+        return;
+    }
+    let has_agreed = circumstances.last_seen.compare(drift, circumstances.values) == Comparison::AwsMoved;
+    let id = drift.resource.id.as_deref().unwrap_or_default();
+    for Difference { field, desired, live } in &drift.differences {
+        let previous = circumstances.known_values.previous(id, field, live).or(has_agreed.then_some(desired));
+        previous.into_iter().for_each(|value| _ = drift.previous.entry(field.clone()).or_insert_with(|| value.clone()));
+    }
+}
+
+/// Before every unexplained write, and while a change that is to be named may still be on its way into the history.
+fn is_worth_asking<Step>(drift: &Drift<Step>, case: &Case, permit: &Permit, witness: &Witness, now: Timestamp) -> bool {
+    if case.traffic.is_some_and(|it| it.precedent == Precedent::MaybeReverted) {
+        return true;
+    }
+    // A change that an earlier look knew of may not be the one that set this value.
+    let is_unexplained = witness.unaccounted_for(now).is_some() || !case.evidence.explained;
+    let is_recent = witness.stood_for(now) < WORTH_ASKING_FOR;
+    let is_of_interest = match permit {
+        Permit::Go => true,
+        // Pods come and go all day.
+        _ if drift.churns => false,
+        Permit::Later(_) => true,
+        Permit::No(..) | Permit::Ignore => is_recent && (drift.breaks_sync() || drift.is_news),
+    };
+    is_of_interest && is_unexplained && !case.evidence.under_way && !drift.causes.is_empty()
+}
+
+/// Reverting one half of a failover could leave the traffic with nowhere to go.
+fn keep_together<Step>(rulings: &mut [Ruling<Step>]) {
+    let within = |ruling: &Ruling<Step>| ruling.drift.traffic_move.as_ref().map(|it| it.within.clone());
+    let kept = Vec::from_iter(rulings.iter().filter(|ruling| ruling.is_kept()).filter_map(within));
+    for ruling in
+        rulings.iter_mut().filter(|it| it.permit == Permit::Go && within(it).is_some_and(|it| kept.contains(&it)))
+    {
+        let reason = "it shares out the same traffic as a move that is kept, so it stays too until a person decides";
+        ruling.permit = Permit::No(Outcome::Held, reason.to_owned());
+        (ruling.rule, ruling.protection) = (Rule::KEPT_MOVE, Some(Protection::Kept));
     }
 }

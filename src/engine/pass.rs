@@ -1,11 +1,11 @@
-//! One pass over one owner: its looks, its writes, and what it leaves in the table.
+//! One pass over one owner: its state, its looks, and the rulings on what they find.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
 use super::{
-    Assessment, Attempt, Declared, Domain, Engine, Permit, Planned, Remembered, Ruling, Subject, Thrift, Wants,
+    Assessment, Attempt, Declared, Domain, Engine, KnownValues, Permit, Remembered, Ruling, Subject, Thrift, Wants,
     held::Fates,
     ledger::{Circumstances, Ledger, Sightings},
     order::Order,
@@ -13,12 +13,13 @@ use super::{
 use crate::{
     change::Change,
     clock::{Clock, elapsed},
-    drift::{Class, Drift, Remedy},
+    drift::{Class, Drift, Path, Remedy},
+    event_history::Lookups,
     failure::{Failure, Result},
     owner::Owner,
-    policy::{Authority, BadPolicy, Controls, Hold, LastSeen, Scope, Situation, last_seen},
-    report::{self, Finding, Outcome, Rule, Told},
-    state::{Dossier, Entry, Lock, Looks, Record, WRITE_TIMEOUT},
+    policy::{Authority, BadPolicy, Controls, LastSeen, MAX_READ_LAG, Situation, last_seen},
+    report::{Blame, Finding, Outcome, Rule, Told},
+    state::{Dossier, Looks, Record},
 };
 
 /// A third of the time to live, so that an owner which never changes is never forgotten.
@@ -30,33 +31,41 @@ pub struct Pass<'a, D: Domain> {
     pub clock: Clock,
     pub ledger: Ledger<D::Step>,
     pub attempts: Vec<Attempt<D::Step>>,
+    pub began: Timestamp,
+    /// When its latest look began to read AWS.
+    pub observed_at: Timestamp,
+    /// The scopes of the writes that AWS is not known to have refused.
+    pub written: Vec<Path>,
+    /// Since when AWS has been too busy for its writes.
+    pub busy_since: Option<Timestamp>,
     pub concerns_others: bool,
-    controls: Arc<Controls>,
-    bad_policy: Option<BadPolicy>,
-    sharers: Vec<Owner>,
+    pub controls: Arc<Controls>,
+    pub bad_policy: Option<BadPolicy>,
+    pub sharers: Vec<Owner>,
     /// The finding on the part of the spec that its looks leave out, if there is one.
-    set_aside: Option<Finding>,
-    fates: Fates,
+    pub set_aside: Option<Finding>,
+    pub fates: Fates,
     /// As the table has it.
     pub stored: Dossier<D::Memory>,
-    record: Record<D::Memory>,
+    pub record: Record<D::Memory>,
     /// What will have been last seen if the latest look is the final one.
-    seen: Option<LastSeen>,
+    pub seen: Option<LastSeen>,
+    pub values: Option<KnownValues>,
     /// As the pass found it: `take_up` may empty the record, and `write` then stores that.
-    already_told: Told,
-    hints: BTreeSet<String>,
-    authority: Authority,
+    pub already_told: Told,
+    pub hints: BTreeSet<String>,
+    pub authority: Authority,
     pub order: Option<Order>,
     /// The most that its looks may spare themselves.
-    allowed_thrift: Thrift,
+    pub allowed_thrift: Thrift,
     /// Of its latest look.
     pub thrift: Thrift,
     /// How many of its attempts a short read-back has covered.
-    attempts_read_back: usize,
+    pub attempts_read_back: usize,
     /// Its latest look was an event's thrifty one, and found no drift that another such could miss.
-    may_look_alike: bool,
+    pub may_look_alike: bool,
     /// Its latest look was that other one.
-    has_looked_alike: bool,
+    pub has_looked_alike: bool,
 }
 
 /// What a look without the lock hands to the pass that confirms it.
@@ -68,6 +77,8 @@ pub struct Prior {
     pub bad_policy: Option<BadPolicy>,
     pub order: Option<Order>,
     pub thrift: Thrift,
+    /// Shared with the other passes of a sweep.
+    pub lookups: Option<Arc<Lookups>>,
 }
 
 impl Prior {
@@ -78,6 +89,7 @@ impl Prior {
 
 pub enum Ending<Step> {
     Absent,
+    Unread(Failure),
     /// There is no full look to go by.
     Inconclusive {
         outcome: Outcome,
@@ -91,26 +103,14 @@ pub enum Ending<Step> {
 }
 
 impl<Step> Ending<Step> {
-    pub fn unknown(failure: Failure) -> Self {
-        Self::Inconclusive { outcome: Outcome::Unknown, reason: failure.message }
-    }
-
     /// The desired state, or the way that a pass ends without one.
     pub fn unless_wanted<Desired>(declared: Result<Declared<Desired>>) -> Result<Wants<Desired>, Self> {
-        match declared.map_err(Self::unknown)? {
+        match declared.map_err(Self::Unread)? {
             Declared::Absent => Err(Self::Absent),
             Declared::SetAside { outcome, reason } => Err(Self::Inconclusive { outcome, reason }),
             Declared::Wants(wants) => Ok(wants),
         }
     }
-}
-
-pub struct Conclusion {
-    pub findings: Vec<Finding>,
-    /// The changes that need no further look.
-    closed: Vec<Change>,
-    /// The holds whose drift the spec now declares.
-    adopted: Vec<Hold>,
 }
 
 impl<'a, D: Domain> Pass<'a, D> {
@@ -131,6 +131,10 @@ impl<'a, D: Domain> Pass<'a, D> {
             clock,
             ledger,
             attempts: Vec::new(),
+            began: clock.now(),
+            observed_at: clock.now(),
+            written: Vec::new(),
+            busy_since: None,
             concerns_others: false,
             controls: with_policy_of(controls, &prior.bad_policy),
             bad_policy: prior.bad_policy,
@@ -141,6 +145,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             already_told: record.told.clone(),
             record,
             seen: None,
+            values: None,
             hints: prior.hints,
             authority,
             order: prior.order,
@@ -161,7 +166,8 @@ impl<'a, D: Domain> Pass<'a, D> {
         self.sharers.clone_from(&wants.sharers);
         self.set_aside = wants.set_aside(self.owner);
         if self.record.uid != wants.uid {
-            self.record = Record { uid: wants.uid.clone(), ..Record::default() };
+            let (first_seen_at, untold) = (Some(self.clock.now()), std::mem::take(&mut self.record.untold));
+            self.record = Record { uid: wants.uid.clone(), first_seen_at, untold, ..Record::default() };
         }
         if self.record.last_seen.as_mut().is_some_and(|last_seen| last_seen.follow_image(&wants.release.image)) {
             self.record.baseline = false;
@@ -175,6 +181,7 @@ impl<'a, D: Domain> Pass<'a, D> {
     }
 
     pub async fn observe(&mut self, wants: &Wants<D::Desired>, directory: &D::Directory) -> Result<D::Live> {
+        self.observed_at = self.clock.now();
         self.hints.extend(self.stored.open.iter().flat_map(D::leads));
         // `repaired` rests on the first read after a write, so that read takes nothing for granted.
         let is_routine = self.attempts_read_back == self.attempts.len()
@@ -208,7 +215,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         assessment: Assessment<D>,
     ) -> Vec<Ruling<D::Step>> {
         let (fields, revision) =
-            (D::fields(&wants.desired, live, &assessment.memory), wants.revision(self.clock.now()));
+            (D::fields(&wants.desired, live, &assessment.memory), wants.revision(self.observed_at));
         let values = last_seen::Inputs { fields: &fields, revision: revision.as_deref() };
         let earlier_memory = std::mem::replace(&mut self.record.memory, assessment.memory);
         let mut places = D::places(&earlier_memory);
@@ -227,12 +234,17 @@ impl<'a, D: Domain> Pass<'a, D> {
         // An older change keeps its place only to name the actor of drift that still stands.
         let recent: Vec<Change> =
             self.stored.open.iter().filter(|change| !self.record.has_seen_past(change)).cloned().collect();
-        let (Record { baseline, last_seen, memory, witnesses, held, breakers, .. }, now) =
-            (&mut self.record, self.clock.now());
+        let (
+            Record {
+                baseline, last_seen, memory, witnesses, held, breakers, moves, untold, values: known_values, ..
+            },
+            now,
+        ) = (&mut self.record, self.clock.now());
         let last_seen =
             last_seen.get_or_insert_with(|| LastSeen::from_baseline(&wants.release.image, places, *baseline, &fields));
         let breaker_limits = self.controls.breaker_limits();
         breaker_limits.inspect(|limits| breakers.forget_the_old(*limits, now));
+        moves.note_standing(&assessment.drifts, self.observed_at);
         let situation = Situation {
             owner: self.owner,
             sharers: &wants.sharers,
@@ -240,6 +252,7 @@ impl<'a, D: Domain> Pass<'a, D> {
             report_only: wants.report_only.as_deref(),
             controls: &self.controls,
             authority: self.authority,
+            mode_for_events: self.engine.settings.mode,
             has_break_glass_roles: !self.engine.settings.break_glass_roles.is_empty(),
             now,
         };
@@ -250,6 +263,8 @@ impl<'a, D: Domain> Pass<'a, D> {
             doubt: wants.doubt(),
             controller_active_at: wants.controller_active_at,
             held,
+            moves,
+            known_values,
             breakers,
             breaker_limits: breaker_limits.unwrap_or_default(),
             situation,
@@ -260,7 +275,21 @@ impl<'a, D: Domain> Pass<'a, D> {
         let judged = rulings.iter().map(|ruling| (&ruling.drift, ruling.is_proven));
         self.seen = (!assessment.cut_short).then(|| last_seen.after(judged, &values));
 
-        if circumstances.situation.holds().next().is_none() {
+        self.values = (!is_partial).then(|| known_values.after(&fields, rulings.iter().map(|ruling| &ruling.drift)));
+        // The next look has this one to compare with, and so will not find them again.
+        for Ruling { drift, .. } in rulings.iter().filter(|it| it.drift.is_news && it.permit != Permit::Ignore) {
+            let Remedy::Notice(reason) = &drift.remedy else { continue };
+            let finding = Finding::about_drift(
+                self.owner,
+                drift,
+                Blame::of(drift.explanation(&recent)),
+                Outcome::Reported,
+                reason,
+            );
+            untold.add_notice(drift, finding.under(Rule::UNDECLARED), now);
+        }
+
+        if circumstances.situation.holds().next().is_none() && !rulings.iter().any(Ruling::is_held) {
             *held = Default::default();
         } else if !is_partial {
             let condition_of = |resource: &_, class| D::condition(live, memory, resource, class);
@@ -271,70 +300,17 @@ impl<'a, D: Domain> Pass<'a, D> {
         rulings
     }
 
-    /// Journals the plan, then takes its steps up to the first that fails.
-    pub async fn write(
-        &mut self,
-        plan: &[Planned<D::Step>],
-        rulings: &[Ruling<D::Step>],
-        lock: &mut Lock<'_>,
-    ) -> Result<()> {
-        let scopes: BTreeSet<_> = plan.iter().flat_map(|planned| &planned.scopes).collect();
-        let served: Vec<_> = rulings.iter().filter(|ruling| scopes.contains(&ruling.drift.scope)).collect();
-        let (engine, owner, now) = (self.engine, self.owner, self.clock.now());
-        let fresh = served.iter().map(|ruling| &ruling.drift).filter(|drift| !self.ledger.is_under_way(drift));
-        let charged = fresh.filter(|_| self.order.is_none()).flat_map(Drift::classes).collect();
-        if !engine.control.spend(&self.controls, owner, &charged, now).await? {
-            return Ok(());
-        }
-        let overwrites = served.iter().map(|ruling| self.ledger.begin(owner, ruling, &self.stored.open)).collect();
-        let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
-        scopes.iter().for_each(|scope| self.record.witnesses.overwrite(scope));
-        if let Some(last_seen) = &mut self.record.last_seen {
-            served.iter().for_each(|ruling| last_seen.note_write(&ruling.drift));
-        }
-        lock.extend().await?;
-        futures::try_join!(engine.store.journal_plan(owner, now, steps, overwrites), self.save())?;
-
-        let mut tried = BTreeSet::new();
-        let mut failed = None;
-        for Planned { step, scopes } in plan {
-            if self.has_a_new_hold().await? || self.clock.remaining().is_zero() {
-                break;
-            }
-            lock.extend().await?;
-            tracing::info!(owner = %self.owner, %step, "writing");
-            let result = tokio::select! {
-                // The time first: a process that has stood still must not send a retry on a lease that has run out.
-                biased;
-                () = tokio::time::sleep(WRITE_TIMEOUT.min(self.clock.remaining())) => {
-                    Err(Failure::new(format!("AWS did not answer in time to: {step}")))
-                }
-                result = engine.domain.apply(step) => result,
-            };
-            tried.extend(scopes);
-            failed = result.as_ref().err().map(|failure| (scopes, failure.message.clone()));
-            let created = result.clone().ok().flatten();
-            self.attempts.push(Attempt { step: step.clone(), result });
-            if let Some(id) = created {
-                D::remember_created(&mut self.record.memory, step, &id);
-                self.hints.insert(id);
-                self.save().await?;
-            }
-            if failed.is_some() {
-                break;
-            }
-        }
-        self.ledger.tried(&tried);
-        if let Some((scopes, message)) = failed {
-            self.ledger.failed(scopes, &message);
-        }
-        Ok(())
-    }
-
-    async fn has_a_new_hold(&self) -> Result<bool> {
-        let holds = self.engine.store.holds().await?;
-        let is_ours = |hold: &&Hold| self.sharers.iter().chain([self.owner]).any(|owner| hold.scope.covers(owner));
-        Ok(holds.iter().filter(is_ours).any(|hold| !self.controls.holds.contains(hold)))
+    /// Whether a change is so recent that the look may have read AWS as it was before: it set a value that is not there.
+    pub fn may_have_read_too_early(&self, rulings: &[Ruling<D::Step>]) -> bool {
+        let is_unseen = |change: &&Change| {
+            elapsed(change.at, self.observed_at) < MAX_READ_LAG
+                && self.values.as_ref().is_some_and(|values| values.lack_what_was_set_by(change, &self.stored.open))
+                && !rulings.iter().any(|ruling| ruling.drift.is_explained_by(change))
+                && !self.ledger.has_repaired(change)
+                && !self.record.witnesses.know_of(change)
+                && !self.record.untold.awaiting_a_change().any(|write| write.is_explained_by(change))
+        };
+        self.stored.open.iter().any(|change| is_unseen(&change))
     }
 
     pub fn memory(&self) -> &D::Memory {
@@ -352,102 +328,13 @@ impl<'a, D: Domain> Pass<'a, D> {
         let is_echo = |change: &Change| self.order.as_ref().is_some_and(|order| order.by == change.actor);
         open.retain(|change| !is_echo(change) || self.stored.open.contains(change));
         let earlier = std::mem::replace(&mut self.stored.open, open);
-        Ok(earlier != self.stored.open)
-    }
-
-    pub fn conclude(&mut self, ending: Ending<D::Step>) -> Conclusion {
-        let (owner, changes) = (self.owner, self.stored.open.clone());
-        let unconfirmed = |outcome, cause| self.ledger.unconfirmed(owner, &changes, outcome, cause);
-        let (mut closed, mut adopted, now) = (changes.clone(), Vec::new(), self.clock.now());
-        let mut findings = match &ending {
-            Ending::Absent => unconfirmed(Outcome::Deferred, "the object is gone"),
-            Ending::Inconclusive { outcome, reason } => {
-                if *outcome != Outcome::Reported {
-                    closed.clear();
-                }
-                let begun =
-                    unconfirmed(if *outcome == Outcome::Unknown { *outcome } else { Outcome::Deferred }, reason);
-                begun.into_iter().chain([Finding::about_owner(owner, *outcome, reason)]).collect()
-            }
-            Ending::Looked { rulings, began, cut_short } => {
-                let mut findings = Vec::new();
-                if *cut_short {
-                    findings = unconfirmed(Outcome::Deferred, "the resources are no longer ours");
-                    self.ledger = Ledger::new(Vec::new(), Sightings::new());
-                }
-                self.ledger.update(&mut self.record.breakers, rulings, &changes, now);
-                findings.extend(self.ledger.account(owner, rulings, &changes));
-
-                // A notice is told once; other drift keeps its change, and so its actor, while it stands.
-                let drifts = || rulings.iter().map(|ruling| &ruling.drift);
-                let standing = || drifts().filter(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
-                closed.retain(|change| !standing().any(|drift| drift.explanation(&changes) == Some(change)));
-                if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
-                    closed.clear();
-                }
-                self.record.last_seen = self.seen.take().or(self.record.last_seen.take());
-                findings.extend(self.set_aside.clone());
-                self.record.baseline |= self.set_aside.is_none() && !rulings.iter().any(Ruling::breaks_sync);
-                // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
-                // drift, whose actor may still be on the way.
-                if self.set_aside.is_none() && !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
-                    let was_idle =
-                        self.allowed_thrift == Thrift::Event && (self.attempts.is_empty() || self.has_looked_alike);
-                    self.record.looks.found_in_sync(*began, self.thrift == Thrift::None, was_idle);
-                }
-                adopted = self.adopted_holds(rulings, *began);
-                findings
-            }
-        };
-        if self.set_aside.is_some() || matches!(ending, Ending::Inconclusive { .. }) {
-            closed.retain(|change| !D::Memory::needs_a_full_look(change));
-        }
-        for finding in findings.iter_mut().filter(|it| matches!(it.outcome, Outcome::Repaired | Outcome::Replaced)) {
-            finding.repaired_at = Some(now);
-        }
-        findings.extend(report::merge(self.fates.overwritten.clone()));
-        findings.extend(adopted.iter().map(|hold| {
-            let reason = format!("the spec now declares all that was held, so {hold} has closed");
-            Finding::about_owner(owner, Outcome::Reported, reason).under(Rule::ADOPTED_HOLD)
-        }));
-        self.record.told = self.already_told.after(&findings, self.record.breakers.is_any_open());
-        self.record.rebuilding.clone_from(&self.ledger.mandates);
-        Conclusion { findings, closed, adopted }
-    }
-
-    /// A wider hold covers others too, and one set since the look `began` may be for a change that it did not see.
-    fn adopted_holds(&self, rulings: &[Ruling<D::Step>], began: Timestamp) -> Vec<Hold> {
-        let is_open = |ruling: &Ruling<D::Step>| ruling.breaks_sync() && ruling.permit != Permit::Go;
-        let is_adopted = self.fates.any_adopted && self.fates.overwritten.is_empty() && !rulings.iter().any(is_open);
-        let own = self.controls.holds_over(self.owner).filter(|hold| matches!(hold.scope, Scope::Owner(_)));
-        own.filter(|hold| is_adopted && hold.since < began).cloned().collect()
+        Ok(self.stored.open.iter().any(|change| !earlier.contains(change)))
     }
 
     pub fn is_of_stored_spec(&self, ending: &Ending<D::Step>) -> bool {
         let (stored, own) = (&self.stored.record, &self.record);
         let is_same = (&stored.uid, &stored.fingerprint) == (&own.uid, &own.fingerprint);
         stored.uid.is_empty() || (is_same && matches!(ending, Ending::Looked { .. }))
-    }
-
-    /// Whether `commit` has anything to record, besides the time of this look.
-    pub fn has_news(&self, conclusion: &Conclusion) -> bool {
-        let record = Record { looks: self.stored.record.looks, ..self.record.clone() };
-        record != self.stored.record || !conclusion.closed.is_empty() || self.is_due_for_renewal()
-    }
-
-    pub async fn commit(&mut self, conclusion: &Conclusion, lock: &mut Lock<'_>) -> Result<()> {
-        let Engine { store, settings, .. } = self.engine;
-        let mut news = self.already_told.news(&conclusion.findings);
-        // Every sweep would tell of it again.
-        news.retain(|finding| finding.outcome != Outcome::Unknown || lock.is_marked());
-        lock.extend().await?;
-        store.tell(self.owner, self.clock.now(), &news, &settings.channels()).await?;
-        for hold in &conclusion.adopted {
-            store.replace_hold(hold, None).await?;
-            store.journal(self.owner, self.clock.now(), &Entry::Release { hold, by: "adoption" }).await?;
-        }
-        self.save().await?;
-        store.close_changes(self.owner, &conclusion.closed).await
     }
 
     pub fn into_prior(self) -> Prior {
@@ -457,7 +344,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         Prior { hints, sightings: self.ledger.sightings, bad_policy, ..Prior::default() }
     }
 
-    async fn save(&mut self) -> Result<()> {
+    pub async fn save(&mut self) -> Result<()> {
         let (store, now) = (&self.engine.store, self.clock.now());
         let mut bound = self.stored.record.memory.ids();
         self.record.rebuilding.clone_from(&self.ledger.mandates);
@@ -473,7 +360,7 @@ impl<'a, D: Domain> Pass<'a, D> {
         Ok(())
     }
 
-    fn is_due_for_renewal(&self) -> bool {
+    pub fn is_due_for_renewal(&self) -> bool {
         let age = self.record.renewed_at.map(|at| elapsed(at, self.clock.now()));
         !self.record.uid.is_empty() && age.is_none_or(|age| age > RENEW_AFTER)
     }

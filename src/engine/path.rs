@@ -1,19 +1,20 @@
 //! The one path: lock, read desired, observe, diff, decide, apply, read back, report.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
-    Domain, Engine, Permit, Ruling, Thrift, Wants,
+    Domain, Engine, Permit, Ruling, Thrift, Wants, attribution,
     pass::{Ending, Pass, Prior},
 };
 use crate::{
     clock::Clock,
     drift::Remedy,
+    event_history::Lookups,
     failure::{Failure, Result},
     owner::Owner,
     pace,
-    policy::Authority,
-    report::{self, Finding, Outcome},
+    policy::{Authority, BadPolicy, MAX_READ_LAG},
+    report::{self, Finding, Outcome, Rule},
     state::{Dossier, Lock},
 };
 
@@ -23,12 +24,12 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// Twice the time for which a deregistered target drains.
 const MAX_WAIT_FOR_AWS: Duration = Duration::from_secs(120);
-/// For how long a read that does not show our write may merely be lagging.
-const MAX_READ_LAG: Duration = Duration::from_secs(2);
 const MAX_WAIT_FOR_CONTROLLER: Duration = Duration::from_secs(20);
 /// Under steady pod churn every look finds something new to confirm.
 const MAX_SECOND_LOOKS: u32 = 4;
 const MAX_SPEC_CHANGES: u32 = 3;
+const MAX_EARLY_READS: u32 = 2;
+const MAX_HISTORY_QUESTIONS: u32 = 4;
 
 #[derive(Default)]
 pub struct Checked {
@@ -36,6 +37,9 @@ pub struct Checked {
     pub is_absent: bool,
     /// Other owners may now be repairable.
     pub concerns_others: bool,
+    pub has_follow_ups: bool,
+    /// The owner could not be read, for a cause that may pass.
+    pub is_worth_retrying: bool,
 }
 
 impl<D: Domain> Engine<D> {
@@ -52,12 +56,17 @@ impl<D: Domain> Engine<D> {
             // A mark is an event's, whose repair must not wait even if a sweep makes it.
             let is_capped = pace::is_capped() && !lock.is_marked();
             let passing = self.pass(owner, &mut lock, std::mem::replace(&mut prior, Prior::of_event()), clock);
-            let passed = pace::capped(is_capped, Box::pin(passing)).await;
+            let latest = match pace::capped(is_capped, Box::pin(passing)).await {
+                Ok(latest) => latest,
+                // The record may hold a write that has not been told. If the table is down, the lease runs out.
+                Err(failure) => return lock.abandon().await.and(Err(failure)),
+            };
             let released = self.let_go(owner, &mut lock).await;
-            let latest = passed?;
             report::supersede(&mut checked.findings, latest.findings);
             checked.is_absent = latest.is_absent;
             checked.concerns_others |= latest.concerns_others;
+            checked.has_follow_ups |= latest.has_follow_ups;
+            checked.is_worth_retrying = latest.is_worth_retrying;
             // A lock that we leave behind keeps its marks for the next sweep.
             if released? || clock.remaining().is_zero() {
                 return Ok(checked);
@@ -69,7 +78,7 @@ impl<D: Domain> Engine<D> {
     async fn let_go(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
         while !lock.release().await? {
             let Dossier { record, open } = self.store.dossier::<D::Memory>(owner).await?;
-            if !open.iter().all(|change| record.has_seen_past(change)) {
+            if !open.iter().all(|change| record.has_no_use_for(change)) {
                 return Ok(false);
             }
         }
@@ -109,15 +118,26 @@ impl<D: Domain> Engine<D> {
         if prior.thrift == Thrift::Event && self.sit_out_a_burst(owner, &dossier, lock, clock).await? {
             (dossier, controls, declared) = gather().await?;
         }
+        let lookups = prior.lookups.clone().unwrap_or_else(|| Arc::new(attribution::lookups(clock)));
         let mut pass = Pass::new(self, owner, dossier, controls.into(), prior, authority, clock);
         let ending = match Ending::unless_wanted(declared) {
-            Ok(wants) => converge(&mut pass, wants, lock).await?,
+            Ok(wants) => converge(&mut pass, wants, &lookups, lock).await?,
             Err(ending) => ending,
         };
-        let is_absent = matches!(ending, Ending::Absent);
-        let conclusion = pass.conclude(ending);
+        let conclusion = pass.conclude(&ending);
         pass.commit(&conclusion, lock).await?;
-        Ok(Checked { findings: conclusion.findings, is_absent, concerns_others: pass.concerns_others })
+        let cause = match (&ending, &pass.controls.policy) {
+            (Ending::Unread(failure), _) | (_, Err(BadPolicy::Unreadable(failure))) => Some(failure),
+            _ => None,
+        };
+        let is_unknown = conclusion.findings.iter().any(|it| it.outcome == Outcome::Unknown);
+        Ok(Checked {
+            is_absent: matches!(ending, Ending::Absent),
+            concerns_others: pass.concerns_others,
+            has_follow_ups: conclusion.news.iter().any(|finding| finding.rule == Rule::LATE_EVENT),
+            is_worth_retrying: is_unknown && cause.is_some_and(Failure::is_transient),
+            findings: conclusion.findings,
+        })
     }
 }
 
@@ -125,6 +145,7 @@ impl<D: Domain> Engine<D> {
 async fn converge<D: Domain>(
     pass: &mut Pass<'_, D>,
     mut wants: Wants<D::Desired>,
+    lookups: &Lookups,
     lock: &mut Lock<'_>,
 ) -> Result<Ending<D::Step>> {
     let clock = pass.clock;
@@ -136,7 +157,7 @@ async fn converge<D: Domain>(
             Some(look) => look,
             None => match (clock.now(), pass.observe(&wants, &D::Directory::default()).await) {
                 (began, Ok(live)) => (began, live),
-                (_, Err(failure)) => return Ok(Ending::unknown(failure)),
+                (_, Err(failure)) => return Ok(Ending::Unread(failure)),
             },
         };
 
@@ -155,7 +176,7 @@ async fn converge<D: Domain>(
                         && clock.remaining() > POLL =>
                 {
                     patience.waited_for_controller += POLL;
-                    rest(pass, POLL, lock).await?;
+                    rest(pass, POLL, POLL, lock).await?;
                     continue;
                 }
                 Err(ending) => return Ok(ending),
@@ -175,6 +196,14 @@ async fn converge<D: Domain>(
 
         let cut_short = assessment.cut_short;
         let mut rulings = pass.rule(&wants, &live, assessment);
+        if pass.has_questions(&rulings) && patience.history_questions < MAX_HISTORY_QUESTIONS {
+            patience.history_questions += 1;
+            lock.extend().await?;
+            pass.take_up_history(&rulings, lookups).await?;
+            lock.extend().await?;
+            // The answer may have taken seconds, so no write rests on the look from before it.
+            continue;
+        }
         if let Some(order) = &mut pass.order
             && let Err(stale) = order.confine(&wants, &mut rulings, &pass.ledger)
         {
@@ -183,7 +212,18 @@ async fn converge<D: Domain>(
         let plan = D::plan(&live, &rulings, &pass.attempts);
         let pause = if plan.is_empty() {
             match patience.wait_for(&rulings).filter(|wait| *wait + POLL < clock.remaining()) {
-                Some(wait) => wait,
+                Some(wait) if rulings.iter().any(|it| matches!(it.permit, Permit::Later(_))) => wait,
+                Some(wait) => {
+                    wait_for_transition(pass, &live, wait, &mut patience, lock).await?;
+                    continue;
+                }
+                None if patience.early_reads < MAX_EARLY_READS
+                    && pass.may_have_read_too_early(&rulings)
+                    && MAX_BACKOFF < clock.remaining() =>
+                {
+                    patience.early_reads += 1;
+                    POLL * patience.early_reads * 2
+                }
                 None => return Ok(Ending::Looked { rulings, began, cut_short }),
             }
         } else if patience.waited_for_reads < MAX_READ_LAG && plan.iter().any(|planned| has_taken(pass, &planned.step))
@@ -201,7 +241,7 @@ async fn converge<D: Domain>(
             let has_failed = pass.attempts.last().is_some_and(|attempt| attempt.result.is_err());
             if is_retry || has_failed { patience.backoff() } else { Duration::ZERO }
         };
-        rest(pass, pause, lock).await?;
+        rest(pass, pause, POLL, lock).await?;
     }
 }
 
@@ -210,15 +250,39 @@ fn has_taken<D: Domain>(pass: &Pass<'_, D>, step: &D::Step) -> bool {
     pass.attempts.iter().any(|attempt| attempt.result.is_ok() && attempt.step.to_string() == step.to_string())
 }
 
-/// Waits, but no longer than until a new change comes in: its invocation has left the repair to us.
-async fn rest<D: Domain>(pass: &mut Pass<'_, D>, mut left: Duration, lock: &mut Lock<'_>) -> Result<()> {
+/// Polls what AWS is at work on, which takes a call or two where a look takes dozens.
+async fn wait_for_transition<D: Domain>(
+    pass: &mut Pass<'_, D>,
+    live: &D::Live,
+    mut wait: Duration,
+    patience: &mut Patience,
+    lock: &mut Lock<'_>,
+) -> Result<()> {
     loop {
-        let nap = left.min(POLL);
+        let has_new_change = rest(pass, wait, wait, lock).await?;
+        let has_time = patience.waited_for_aws < MAX_WAIT_FOR_AWS && 2 * MAX_BACKOFF < pass.clock.remaining();
+        if has_new_change || !has_time || !pass.engine.domain.is_still_in_transition(live).await {
+            return Ok(());
+        }
+        wait = patience.backoff();
+    }
+}
+
+/// Waits, but no longer than until a new change comes in: its invocation has left the repair to us. Says if one did.
+async fn rest<D: Domain>(
+    pass: &mut Pass<'_, D>,
+    mut left: Duration,
+    poll: Duration,
+    lock: &mut Lock<'_>,
+) -> Result<bool> {
+    loop {
+        let nap = left.min(poll);
         tokio::time::sleep(nap).await;
         left -= nap;
         lock.extend().await?;
-        if pass.refresh_changes().await? || left.is_zero() {
-            return Ok(());
+        let has_new_change = pass.refresh_changes().await?;
+        if has_new_change || left.is_zero() {
+            return Ok(has_new_change);
         }
     }
 }
@@ -227,6 +291,8 @@ async fn rest<D: Domain>(pass: &mut Pass<'_, D>, mut left: Duration, lock: &mut 
 struct Patience {
     second_looks: u32,
     spec_changes: u32,
+    history_questions: u32,
+    early_reads: u32,
     waited_for_aws: Duration,
     waited_for_controller: Duration,
     waited_for_reads: Duration,

@@ -13,7 +13,8 @@ use super::{
 use crate::{
     change::Change,
     clock::Clock,
-    drift::{Path, Remedy},
+    drift::{Drift, Path, Remedy},
+    event_history::Lookups,
     failure::Result,
     owner::Owner,
     pace,
@@ -23,7 +24,9 @@ use crate::{
 };
 
 /// Longer than the lease of a holder that has died.
-const LOCK_WAIT: Duration = Duration::from_secs(60);
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(60);
+/// All that the event history has.
+const LOOKS_BACK: Duration = Duration::from_hours(90 * 24 - 1);
 
 pub struct Preview {
     pub owner: Owner,
@@ -57,6 +60,7 @@ struct Viewpoint<'a, D: Show> {
     /// One that the table may not have.
     change: Option<&'a Change>,
     directory: D::Directory,
+    lookups: Lookups,
     clock: Clock,
 }
 
@@ -166,7 +170,8 @@ impl<D: Show> Engine<D> {
 
     async fn viewpoint(&self, clock: Clock) -> Result<Viewpoint<'_, D>> {
         let controls = Arc::new(self.control.peek(clock).await?);
-        Ok(Viewpoint { authority: Authority::Person, controls, change: None, directory: Default::default(), clock })
+        let (directory, lookups) = (Default::default(), Lookups::since(clock.now() - LOOKS_BACK));
+        Ok(Viewpoint { authority: Authority::Person, controls, change: None, directory, lookups, clock })
     }
 
     async fn list_one(&self, owner: &Owner) -> Result<Listed<D::Desired>> {
@@ -214,9 +219,9 @@ impl<D: Show> Engine<D> {
         hints: &BTreeSet<String>,
         viewpoint: &Viewpoint<'_, D>,
     ) -> Result<Looked<D>> {
-        let Viewpoint { authority, controls, change, directory, clock } = viewpoint;
+        let Viewpoint { authority, controls, change, directory, lookups, clock } = viewpoint;
         let mut dossier = self.store.dossier(owner).await?;
-        dossier.open.extend(change.filter(|change| !dossier.open.contains(change)).cloned());
+        dossier.open.extend(change.filter(|change| !dossier.open.iter().any(|it| it.id == change.id)).cloned());
         let prior = Prior { hints: hints.clone(), ..Prior::default() };
         let mut pass = Pass::new(self, owner, dossier, controls.clone(), prior, *authority, *clock);
         pass.take_up(&wants);
@@ -227,15 +232,33 @@ impl<D: Show> Engine<D> {
         let seen_long_ago =
             assessment.drifts.iter().map(|it| (it.scope.clone(), (it.differences.clone(), Timestamp::UNIX_EPOCH)));
         pass.ledger.sightings = seen_long_ago.collect();
+        let again = (assessment.drifts.iter().any(Drift::breaks_sync)).then(|| pass.assess(&wants, &live));
         let mut rulings = pass.rule(&wants, &live, assessment);
+        if let Some(assessment) = again.filter(|_| *authority == Authority::Person) {
+            for ruling in rulings.iter_mut().filter(|it| it.drift.breaks_sync()) {
+                ruling.needs_history = ruling.drift.explanation(&pass.stored.open).is_none();
+            }
+            let found = pass.ask_history(&rulings, lookups, Timestamp::MIN).await;
+            if !found.is_empty() {
+                pass.stored.open.extend(found);
+                rulings = pass.rule(&wants, &live, assessment);
+            }
+        }
         let (shown, plan) = (Shown::of(&wants, &rulings), D::plan(&live, &rulings, &[]));
         let planned: BTreeSet<&Path> = plan.iter().flat_map(|planned| &planned.scopes).collect();
         let mut has_later_rounds = false;
-        for Ruling { drift, permit, .. } in rulings.iter_mut().filter(|it| it.permit == Permit::Go && !plan.is_empty())
+        for Ruling { drift, permit, rule, caution, .. } in
+            rulings.iter_mut().filter(|it| it.permit == Permit::Go && !plan.is_empty())
         {
             has_later_rounds |=
                 !planned.contains(&drift.scope) || (drift.is_missing_resource() && drift.scope.is_root());
-            *permit = Permit::No(Outcome::Reported, Preview::REPAIRABLE.to_owned());
+            *permit = match caution.take().filter(|_| *authority == Authority::Person) {
+                Some((reason, kept_by)) => {
+                    *rule = kept_by;
+                    Permit::No(Outcome::Held, reason)
+                }
+                None => Permit::No(Outcome::Reported, Preview::REPAIRABLE.to_owned()),
+            };
         }
 
         let mut findings = report::merge(pass.ledger.standing(owner, &rulings, &pass.stored.open));

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
-    Domain, Engine, Listed, Survey,
+    Domain, Engine, Listed, Survey, attribution,
     glance::{Differing, Glance, Shared},
+    pass::Prior,
 };
 use crate::{
     clock::{Clock, elapsed},
@@ -74,9 +75,21 @@ impl<D: Domain> Engine<D> {
             self.control.read(clock),
         )?;
         let (directory, controls) = (D::Directory::default(), Arc::new(controls));
-        let shared = Shared { directory, changes: dossier.open, abandoned, controls, clock };
+        let shared = Shared {
+            directory,
+            changes: dossier.open,
+            abandoned,
+            controls,
+            lookups: attribution::lookups(clock),
+            clock,
+        };
         let mut report = Report::default();
-        let Survey { mut owners, orphans, unread } = match clock.in_time(self.domain.survey(&shared.directory)).await {
+        let survey = clock.in_time(self.domain.survey(&shared.directory)).await;
+        let is_listed = |owner: &&Owner| survey.iter().flat_map(|it| &it.owners).any(|listed| listed.owner == **owner);
+        for owner in shared.abandoned.iter().filter(|it| D::REPAIRS.contains(&it.kind) && !is_listed(it)) {
+            report.add(self.tell_of_abandoned_writes(owner, clock).await?);
+        }
+        let Survey { mut owners, orphans, unread } = match survey {
             Ok(survey) => survey,
             Err(failure) => {
                 report.add([Finding::about_owner(cluster, Outcome::Unknown, failure)]);
@@ -134,6 +147,16 @@ impl<D: Domain> Engine<D> {
         });
         self.store.close_changes(&sweeper, dealt_with).await?;
         Ok(report)
+    }
+
+    /// For an owner that has left the cluster, or while the cluster cannot be listed.
+    async fn tell_of_abandoned_writes(&self, owner: &Owner, clock: Clock) -> Result<Vec<Finding>> {
+        if self.store.record::<D::Memory>(owner).await?.untold.has_a_first_message()
+            && let Some(lock) = self.store.lock(owner, Claim::Yield, clock).await?
+        {
+            return Ok(self.check(owner, lock, Prior::default(), clock).await?.findings);
+        }
+        Ok(Vec::new())
     }
 
     /// Stops in time to deal with those that differ.
@@ -208,6 +231,8 @@ impl<D: Domain> Engine<D> {
         let stage = |it: &Differing| (is_rationed && !it.has_access_drift, it.owner.kind);
         differing.sort_by_key(|it| (stage(it), it.owner.clone()));
 
+        // Read anew, since a write rests on it.
+        let lookups = Arc::new(attribution::lookups(shared.clock));
         let (mut queue, mut running, mut latest) = (differing.into_iter().peekable(), FuturesUnordered::new(), None);
         loop {
             while running.len() < self.concurrency()
@@ -217,7 +242,7 @@ impl<D: Domain> Engine<D> {
                 latest = Some(stage(&next));
                 running.push(async {
                     let owner = next.owner.clone();
-                    let findings = self.confirm(next, shared.clock).await;
+                    let findings = self.confirm(next, &lookups, shared.clock).await;
                     findings.unwrap_or_else(|failure| vec![Finding::about_owner(&owner, Outcome::Unknown, failure)])
                 });
             }

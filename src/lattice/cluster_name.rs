@@ -16,6 +16,7 @@ use super::{
     api::GroupSummary,
     controller::{Controller, Identity},
     desired,
+    live::Targets,
     model::{key, tag},
     objects::Objects,
     survey::name_prefix_of,
@@ -98,7 +99,9 @@ impl Lattice {
         identity: &Identity,
     ) -> Result<Option<SampledGroup>> {
         let read = try_join!(self.api.tags(&group.head.arn), self.api.targets(&group.head.id));
-        let Some((tags, (targets, _))) = read.tolerate(FailureKind::NotFound)? else { return Ok(None) };
+        let Some((tags, Targets { registered: targets, .. })) = read.tolerate(FailureKind::NotFound)? else {
+            return Ok(None);
+        };
         let tagged = Identity { cluster: tag(&tags, key::CLUSTER_NAME).to_owned(), ..identity.clone() };
         let holds_our_pods = !targets.is_empty() && targets.iter().all(|it| our_addresses.contains(&it.address));
         let agrees = tag(&tags, key::MANAGED_BY) == tagged.managed_by();

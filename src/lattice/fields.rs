@@ -73,10 +73,13 @@ impl Lister<'_> {
         self.observe(&service.head, own);
         self.live_logs(&service.access);
         for listener in &service.listeners {
-            self.observe(&listener.head, Values::default().with("defaultAction", in_order(&listener.default_action)));
+            self.observe(
+                &listener.head,
+                Values::default().with_plain("defaultAction", in_order(&listener.default_action)),
+            );
             for rule in &listener.rules {
-                let values = Values::default().with("match", &rule.matcher).with("priority", rule.priority);
-                self.observe(&rule.head, values.with("action", in_order(&rule.action)));
+                let values = Values::default().with("match", &rule.matcher).with_plain("priority", rule.priority);
+                self.observe(&rule.head, values.with_plain("action", in_order(&rule.action)));
             }
         }
         service.associations.iter().for_each(|association| self.observe(&association.head, Values::default()));
@@ -162,7 +165,8 @@ fn with_declared_auth(values: Values, policies: &Policies) -> Values {
 }
 
 fn with_live_auth(values: Values, access: &Access) -> Values {
-    values.with("authType", access.auth.iam).with("authPolicy", &access.auth.policy)
+    let values = values.with("authType", access.auth.iam).shown_as("authType", access.auth.type_name().into());
+    values.with("authPolicy", &access.auth.policy)
 }
 
 fn pointer_field() -> String {

@@ -26,6 +26,44 @@ pub struct Live {
     pub certificates: Option<Vec<Certificate>>,
     /// The auth policies in force on our networks, by network id. They are read only for a rebuilt service.
     pub network_policies: BTreeMap<String, String>,
+    /// That of other owners' groups, by id, if a repair would send them traffic.
+    pub other_health: BTreeMap<String, Health>,
+}
+
+impl Live {
+    /// `None` if the group's targets have not been read.
+    pub fn health_of(&self, id: &str) -> Option<Health> {
+        let group = self.groups.iter().find(|group| group.head.id == id);
+        group.and_then(|group| group.health).or(self.other_health.get(id).copied())
+    }
+}
+
+/// Whether a target group can take traffic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    /// Lattice does not check the targets of a group that no rule uses, so this is not to say that they are well.
+    Usable,
+    Empty,
+    Unhealthy,
+    Gone,
+}
+
+#[derive(Debug, Default)]
+pub struct Targets {
+    pub registered: BTreeSet<Target>,
+    pub draining: BTreeSet<Target>,
+    /// How many of the registered ones fail their health checks.
+    pub unhealthy: usize,
+}
+
+impl Targets {
+    pub fn health(&self) -> Health {
+        match self.registered.len() {
+            0 => Health::Empty,
+            all if all == self.unhealthy => Health::Unhealthy,
+            _ => Health::Usable,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,6 +163,10 @@ pub struct Auth {
 }
 
 impl Auth {
+    pub fn type_name(&self) -> &'static str {
+        if self.iam { "AWS_IAM" } else { "NONE" }
+    }
+
     pub fn has_policy(&self, policy: &str) -> bool {
         self.policy.as_ref().is_some_and(|own| auth_policy::is_same(own, policy))
     }
@@ -192,6 +234,13 @@ pub struct Group {
     /// Read only for a group that could be the owner's.
     pub targets: BTreeSet<Target>,
     pub draining: BTreeSet<Target>,
+    pub health: Option<Health>,
+}
+
+impl Group {
+    pub fn with(self, targets: Targets) -> Self {
+        Self { health: Some(targets.health()), targets: targets.registered, draining: targets.draining, ..self }
+    }
 }
 
 #[derive(Debug)]

@@ -41,6 +41,15 @@ pub struct Memory {
     /// That of the cluster's VPC association, unless it is off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub private_dns: Option<SeenPrivateDns>,
+    /// That of the service or the network at the last look, unless an IAMAuthPolicy declared it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undeclared_auth: Option<SeenAuth>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenAuth {
+    pub id: String,
+    pub auth: Auth,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

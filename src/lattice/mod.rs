@@ -14,6 +14,7 @@ mod directory;
 mod fields;
 pub mod ids;
 mod inspect;
+mod keep;
 mod live;
 mod memory;
 mod model;
@@ -35,7 +36,7 @@ use self::{
     api::Api,
     cluster_name::InferredClusterName,
     controller::Controller,
-    desired::Desired,
+    desired::{Backend, Desired},
     directory::Directory,
     live::Live,
     memory::{Memory, Moment},
@@ -43,15 +44,16 @@ use self::{
     observe::Observer,
     step::Step,
 };
-pub use self::{describe::describe_desired, ids::ids_in};
+pub use self::{auth_policy::parse as parse_auth_policy, describe::describe_desired, ids::ids_in};
 use crate::{
     change::Change,
     cluster::Cluster,
-    drift::{Class, Path, Resource},
+    drift::{Class, Drift, Path, Resource},
     engine::{Assessment, Attempt, Declared, Domain, Planned, Ruling, Subject, Survey, Trace},
     failure::Result,
     fields::Fields,
-    owner::Owner,
+    owner::{Owner, OwnerKind},
+    report::Finding,
     settings::Settings,
 };
 
@@ -89,6 +91,14 @@ impl Lattice {
 // The futures are boxed because each holds the SDK's state for dozens of calls.
 impl Domain for Lattice {
     const NAME: &str = "lattice";
+    const REPAIRS: &[OwnerKind] = &[
+        OwnerKind::ServiceNetwork,
+        OwnerKind::Gateway,
+        OwnerKind::ServiceExport,
+        OwnerKind::HttpRoute,
+        OwnerKind::GrpcRoute,
+        OwnerKind::TlsRoute,
+    ];
 
     type Desired = Desired;
     type Live = Live;
@@ -103,7 +113,16 @@ impl Domain for Lattice {
     }
 
     async fn observe(&self, subject: &Subject<'_, Self>, directory: &Directory) -> Result<Live> {
-        Box::pin(Observer { api: &self.api, cluster: &self.cluster, directory, subject }.observe()).await
+        let observer = Observer { api: &self.api, cluster: &self.cluster, directory, subject };
+        let mut live = Box::pin(observer.observe()).await?;
+        // The targets of other owners' groups are read only if a repair would send them traffic.
+        if subject.desired.service.iter().flat_map(desired::Service::backends).any(|it| !matches!(it, Backend::Own(_)))
+        {
+            let drifts = self.assess(subject, &live, Timestamp::UNIX_EPOCH).drifts;
+            let moves = drifts.iter().filter(|it| it.traffic_move.is_some()).filter_map(Drift::step);
+            Box::pin(observer.read_health(moves.flat_map(Step::groups_forwarded_to).collect(), &mut live)).await?;
+        }
+        Ok(live)
     }
 
     fn assess(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Assessment<Self> {
@@ -138,6 +157,18 @@ impl Domain for Lattice {
 
     async fn read_back(&self, live: Live, attempts: &[Attempt<Step>]) -> Option<Live> {
         Box::pin(observe::read_back(&self.api, live, attempts)).await
+    }
+
+    async fn is_still_in_transition(&self, live: &Live) -> bool {
+        Box::pin(observe::are_all_unchanged(&self.api, live)).await.unwrap_or(false)
+    }
+
+    fn can_keep(finding: &Finding) -> bool {
+        keep::can_keep(finding)
+    }
+
+    fn steps_to_keep(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<Step>> {
+        keep::steps(live, memory, findings)
     }
 
     fn leads(change: &Change) -> Vec<String> {

@@ -186,6 +186,18 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// Those of an action that it sets on a rule or a listener that exists.
+    pub fn groups_forwarded_to(&self) -> Vec<String> {
+        match self {
+            Self::SetDefaultAction { action, .. } | Self::UpdateRule { action: Some(action), .. } => {
+                action.groups().cloned().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
 fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

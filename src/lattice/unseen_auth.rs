@@ -86,6 +86,8 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let change = |operation: &str, member: &str, value: Option<&str>| Change {
             id: String::new(),
+            sets: Vec::new(),
+            is_enforced: false,
             at: at(100),
             actor: String::new(),
             principal: Default::default(),

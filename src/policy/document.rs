@@ -106,8 +106,37 @@ pub struct BreakerLimits {
 #[serde(default, deny_unknown_fields)]
 pub struct MassDriftLimits {
     /// Of the owners read so far. 100 turns the stop off.
+    #[serde(deserialize_with = "percentage")]
+    #[cfg_attr(test, schemars(range(max = 100)))]
     pub percent: u8,
     pub owners: usize,
+}
+
+impl PolicyRule {
+    fn is_a_catch_all(&self) -> bool {
+        let Self { namespaces, labels, kinds, classes, principals, .. } = self;
+        namespaces.is_everything()
+            && labels.is_empty()
+            && kinds.is_everything()
+            && classes.is_everything()
+            && principals.is_everything()
+    }
+
+    fn matches_all_of(&self, other: &Self) -> bool {
+        self.labels.iter().all(|(key, value)| other.labels.get(key) == Some(value))
+            && (self.namespaces.admits(|own| own.matches("*"))
+                || self.namespaces.includes(&other.namespaces, |own, other| own.matches(&other.to_string())))
+            && self.kinds.includes(&other.kinds, PartialEq::eq)
+            && self.classes.includes(&other.classes, PartialEq::eq)
+            && self.principals.includes(&other.principals, PartialEq::eq)
+    }
+}
+
+fn percentage<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
+    let number = Some(u64::deserialize(deserializer)?).filter(|number| *number <= 100);
+    number
+        .map(|it| it as u8)
+        .ok_or_else(|| serde::de::Error::custom("percent is over 100; write a number from 0 to 100"))
 }
 
 fn an_hour() -> Period {
@@ -153,8 +182,27 @@ impl Policy {
             Some(policy) if policy.rules.len() > MAX_RULES || policy.budgets.len() > MAX_BUDGETS => {
                 Err(format!("it may have {MAX_RULES} rules and {MAX_BUDGETS} budgets at most"))
             }
-            Some(policy) => Ok(policy),
+            Some(policy) => policy.unreachable_rule().map_or(Ok(policy), Err),
         }
+    }
+
+    /// What is wrong, if an earlier rule takes all the drift that a rule is for.
+    fn unreachable_rule(&self) -> Option<String> {
+        let named = |(rule, position): (&PolicyRule, usize)| match &rule.name {
+            Some(name) => format!("rule {position} ({name})"),
+            None => format!("rule {position}"),
+        };
+        self.rules.iter().zip(1..).find_map(|(rule, position)| {
+            let shadows = |(earlier, _): &(&PolicyRule, usize)| {
+                (earlier.action != rule.action || earlier.is_a_catch_all()) && earlier.matches_all_of(rule)
+            };
+            let earlier = self.rules.iter().zip(1..position).find(shadows)?;
+            Some(format!(
+                "{} can never apply, since {} comes first and matches all that it does; move it above that rule",
+                named((rule, position)),
+                named(earlier)
+            ))
+        })
     }
 
     pub fn has_budgets(&self) -> bool {
@@ -225,6 +273,8 @@ mod tests {
             ("rules:\n  - name: x\n    action: enforced".to_owned(), "enforce, audit, ignore"),
             ("budgets:\n  - name: x\n    owners: 110%".to_owned(), "percentage from 0% to 100%"),
             ("grace: 1m\n\ngrace: 2m".to_owned(), "duplicate"),
+            ("grace: 1m\nmassDrift:\n  percent: 200".to_owned(), "from 0 to 100"),
+            (rule("principals: ['arn:aws:iam:111122223333:role/x']"), "two colons after iam"),
             (rule("namespace: [shop]"), "name, namespaces, labels, kinds, classes, principals, action"),
             (rule("classes: [trafic]"), "access, routing, traffic, targets, logging, tags"),
             (rule("kinds: [Route]"), "HTTPRoute, GRPCRoute"),
@@ -240,6 +290,26 @@ mod tests {
         ] {
             let error = Policy::parse(&text).unwrap_err();
             assert!(error.replace('`', "").contains(expected) && error.contains("line 3"), "{text}\n{error}");
+        }
+    }
+
+    #[test]
+    fn a_rule_that_an_earlier_one_keeps_from_ever_applying_is_refused() {
+        for (first, second, is_refused) in [
+            ("name: rest", "classes: [traffic]", true),
+            ("namespaces: ['*']", "classes: [traffic]", true),
+            ("namespaces: [team-*]", "namespaces: [team-a], labels: {a: b}", true),
+            ("classes: [traffic, tags]", "classes: [traffic], principals: [unknown]", true),
+            ("namespaces: [team-a]", "namespaces: [team-*]", false),
+            ("classes: [traffic]", "classes: [traffic, tags]", false),
+            ("labels: {a: b}", "name: rest", false),
+        ] {
+            let parsed = Policy::parse(&format!("rules: [{{{first}, action: enforce}}, {{{second}, action: ignore}}]"));
+            assert_eq!(
+                parsed.is_err_and(|error| error.contains("rule 2 can never apply")),
+                is_refused,
+                "{first}; {second}"
+            );
         }
     }
 
@@ -264,9 +334,9 @@ mod tests {
         assert!(Policy::parse(EXAMPLE).unwrap().has_budgets());
         assert_eq!(read(&format!("\u{feff}---\r\n{}\r\n---\r\n", EXAMPLE.replace('\n', "\r\n"))), read(EXAMPLE));
         assert_eq!(
-            read("rules:\n- &a {labels: {v: 1.10, on: yes}, action: audit}\n- {<<: *a, action: ignore}"),
+            read("rules:\n- &a {labels: {v: 1.10, on: yes}, action: audit}\n- {<<: *a, name: again}"),
             read(&format!(
-                "rules: [{{{0}, action: audit}}, {{{0}, action: ignore}}]",
+                "rules: [{{{0}, action: audit}}, {{{0}, action: audit, name: again}}]",
                 "labels: {v: '1.10', 'on': 'yes'}"
             ))
         );

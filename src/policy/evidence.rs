@@ -25,6 +25,8 @@ pub struct Evidence<'a> {
     pub is_left_to_rebuild: bool,
     /// No reading of the controller is at stake: we wrote the live value, or the wanted one is from our memory.
     pub is_own: bool,
+    /// The event history shows that a controller's role set the live value.
+    pub is_controllers: bool,
     pub opted_in: bool,
     pub churns: bool,
     /// Since the first of the earlier looks in a row that saw it, if there was one.
@@ -39,6 +41,7 @@ impl Evidence<'_> {
         const UNPROVEN: &str = "it may predate undrift, or the controller may not have applied the spec";
         let reason = match (self.comparison, self.doubt) {
             _ if self.is_own || (self.opted_in && self.doubt.is_none()) => return None,
+            (_, Some(_)) if self.is_controllers => "CloudTrail shows that the controller set it",
             (Comparison::AwsMoved, _) | (Comparison::BothMoved, None) => return None,
             (Comparison::ControllerMayHaveMovedIt, _) if self.explained || self.is_left_to_rebuild => return None,
             (Comparison::StillInDoubt, _) if self.was_set_by_the_change => return None,

@@ -1,6 +1,6 @@
 //! A person's word that undrift is to write nothing somewhere, for a time.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{collections::BTreeSet, fmt, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use crate::{
     change::Change,
     clock::elapsed,
     cluster::is_name,
+    drift::{Class, Path},
     owner::{Owner, OwnerKind},
 };
 
@@ -35,23 +36,55 @@ pub struct Hold {
     pub since: Timestamp,
     #[cfg_attr(test, schemars(with = "String"))]
     pub until: Timestamp,
-    /// A break-glass role's change made it.
+    /// undrift set it by itself: after a break-glass role's change, or for kept traffic moves.
     pub automatic: bool,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub warned_at: Option<Timestamp>,
+    /// It covers only these. With none, it covers all.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub classes: BTreeSet<Class>,
+    /// `undrift keep` made it, for the change with this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_change: Option<String>,
+    /// undrift made it for these traffic moves, and it covers nothing else. It has no end.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub kept_moves: BTreeSet<Path>,
 }
 
 impl Hold {
+    pub fn new(scope: Scope, by: &str, reason: &str, since: Timestamp, until: Timestamp) -> Self {
+        let (by, reason) = (by.to_owned(), reason.to_owned());
+        let (automatic, warned_at, classes, kept_change, kept_moves) = Default::default();
+        Self { scope, by, reason, since, until, automatic, warned_at, classes, kept_change, kept_moves }
+    }
+
     pub fn after_break_glass(scope: Scope, change: &Change, lasting: Duration, now: Timestamp) -> Self {
-        Self {
-            scope,
-            by: change.actor.clone(),
-            reason: format!("a break-glass role called {}", change.operation),
-            since: now,
-            until: change.at + lasting,
-            automatic: true,
-            warned_at: None,
-        }
+        let reason = format!("a break-glass role called {}", change.operation);
+        Self { automatic: true, ..Self::new(scope, &change.actor, &reason, now, change.at + lasting) }
+    }
+
+    pub fn for_kept_moves(owner: &Owner, kept_moves: BTreeSet<Path>, now: Timestamp) -> Self {
+        let never = Timestamp::constant(253_370_764_800, 0);
+        let hold = Self::new(Scope::Owner(owner.clone()), "undrift", "a traffic move is kept", now, never);
+        Self { automatic: true, kept_moves, ..hold }
+    }
+
+    pub fn is_for_kept_moves(&self) -> bool {
+        !self.kept_moves.is_empty()
+    }
+
+    pub fn covers(&self, class: Class) -> bool {
+        !self.is_for_kept_moves() && (self.classes.is_empty() || self.classes.contains(&class))
+    }
+
+    /// Only a person who asks for a hold can have meant that.
+    pub fn shields_loosened_access(&self) -> bool {
+        !self.automatic && self.kept_change.is_none()
+    }
+
+    /// Such as `traffic, tags`.
+    pub fn class_list(&self) -> String {
+        Vec::from_iter(self.classes.iter().map(Class::to_string)).join(", ")
     }
 
     /// No hold ends unannounced, so it runs over if the warning was late.
@@ -76,7 +109,8 @@ impl Hold {
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the hold on {} by {} ({})", self.scope, self.by, self.reason)
+        let classes = if self.classes.is_empty() { String::new() } else { format!(" for {}", self.class_list()) };
+        write!(f, "the hold on {}{classes} by {} ({})", self.scope, self.by, self.reason)
     }
 }
 

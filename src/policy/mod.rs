@@ -8,6 +8,7 @@ mod evidence;
 mod hold;
 pub mod last_seen;
 mod mass_drift;
+mod moves;
 mod principal;
 mod values;
 mod witness;
@@ -16,17 +17,18 @@ use std::{str::FromStr, sync::Arc};
 
 pub use breaker::Breakers;
 pub use budget::Spent;
-pub use decide::{Case, Decision, Situation, Verdict, decide};
+pub use decide::{Case, Decision, Situation, TrafficCase, Verdict, decide};
 pub use document::{Action, BreakerLimits, Policy};
 pub use evidence::Evidence;
 pub use hold::{Hold, Scope};
 pub use last_seen::{Comparison, LastSeen};
 pub use mass_drift::{Stop, Tally};
+pub use moves::{MAX_HISTORY_LAG, MAX_READ_LAG, Moves, Precedent, Protection, Sighting};
 pub use principal::{Principal, PrincipalPattern};
 pub use values::{Allowance, Period, Schedule};
 pub use witness::{Witness, Witnesses};
 
-use crate::owner::Owner;
+use crate::{failure::Failure, owner::Owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
@@ -83,6 +85,6 @@ impl Controls {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("nothing is written meanwhile: {0}")]
 pub enum BadPolicy {
-    Unreadable(String),
+    Unreadable(Failure),
     Invalid(String),
 }

@@ -39,10 +39,28 @@ impl TryFrom<String> for PrincipalPattern {
                  a service like cloudformation.amazonaws.com, or unknown"
             ));
         }
+        if text.starts_with("arn:") && !could_be_a_callers_arn(&text) {
+            return Err(format!(
+                "{text:?} is the ARN of no role, user or root; write it like arn:aws:iam::111122223333:role/NAME, \
+                 with two colons after iam and an account of 12 digits"
+            ));
+        }
         // Whether a Region is part of that path varies, and the role's name is reserved anyway.
         let is_sso = text.contains(SSO_PATH) && text.contains("/AWSReservedSSO_");
         Ok(Self(WildMatch::new(&if is_sso { without_path(&text) } else { text })))
     }
+}
+
+/// A `*` may stand for several parts, so only those before the first are judged in full.
+fn could_be_a_callers_arn(pattern: &str) -> bool {
+    let is_resource =
+        |it: &str| it == "root" || ["role/", "user/"].iter().any(|kind| it.starts_with(kind) && it != *kind);
+    let is_account = |it: &str| it.len() == 12 && it.bytes().all(|byte| byte.is_ascii_digit());
+    let checks: [&dyn Fn(&str) -> bool; 5] =
+        [&|it| it.starts_with("aws"), &|it| it == "iam", &str::is_empty, &is_account, &is_resource];
+    let parts = Vec::from_iter(pattern.splitn(6, ':').skip(1));
+    let judged = if parts.len() == 5 { 5 } else { parts.iter().position(|it| it.contains('*')).unwrap_or(6) };
+    judged <= 5 && parts.iter().zip(checks).take(judged).all(|(part, check)| part.contains('*') || check(part))
 }
 
 fn without_path(arn: &str) -> String {
@@ -55,6 +73,33 @@ fn without_path(arn: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_arn_that_no_caller_can_have_is_refused() {
+        let is_accepted = |text: &str| PrincipalPattern::try_from(format!("arn:{text}")).is_ok();
+        for good in [
+            "*",
+            "aws:iam::*",
+            "aws:iam::*:role/x",
+            "*:role/x",
+            "aws-cn:iam::111122223333:root",
+            "aws:iam::111122223333:*",
+        ] {
+            assert!(is_accepted(good), "{good}");
+        }
+        for bad in [
+            "aws:iam:111122223333:role/x",
+            "aws:iam:111122223333:role/x*",
+            "aws:iam:us-east-1:111122223333:role/x",
+            "aws:iam::1111:role/x",
+            "aws:iam::111122223333:group/x",
+            "aws:iam::111122223333:role/",
+            "aws:sts::111122223333:role/x",
+            "aws:iam",
+        ] {
+            assert!(!is_accepted(bad), "{bad}");
+        }
+    }
 
     #[test]
     fn a_role_is_matched_with_or_without_its_path() {

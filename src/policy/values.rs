@@ -7,7 +7,7 @@ use croner::{
     parser::{CronParser, Seconds, Year},
 };
 use jiff::{Span, SpanRelativeTo, Timestamp, tz::TimeZone};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::{cluster::is_name, owner::OwnerKind};
@@ -16,10 +16,16 @@ use crate::{cluster::is_name, owner::OwnerKind};
 const LONGEST: Duration = Duration::from_hours(90 * 24);
 
 /// Such as `90s`, `15m`, `1h30m` or `2d`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
-#[serde(try_from = "String")]
+#[serde(try_from = "String", into = "String")]
 pub struct Period(pub Duration);
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        period.to_string()
+    }
+}
 
 impl TryFrom<String> for Period {
     type Error = String;
@@ -112,6 +118,12 @@ impl NamespacePattern {
     }
 }
 
+impl fmt::Display for NamespacePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl TryFrom<String> for NamespacePattern {
     type Error = String;
 
@@ -157,6 +169,12 @@ pub struct AnyOf<T>(Vec<T>);
 impl<T> AnyOf<T> {
     pub fn admits(&self, matches: impl FnMut(&T) -> bool) -> bool {
         self.is_everything() || self.0.iter().any(matches)
+    }
+
+    /// Whether this matches all that `other` does, given the test of that for two items.
+    pub fn includes(&self, other: &Self, includes: impl Fn(&T, &T) -> bool) -> bool {
+        let has = |item| self.admits(|own| includes(own, item));
+        self.is_everything() || !other.is_everything() && other.0.iter().all(has)
     }
 
     pub fn is_everything(&self) -> bool {

@@ -32,6 +32,9 @@ pub struct Witness {
     since: Timestamp,
     /// A change gave it this value. If not, one's event may be on its way.
     is_accounted_for: bool,
+    /// The time of that change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    set_at: Option<Timestamp>,
     /// The changes that earlier looks knew of, the latest last. None of them accounts for a new value.
     changes: Vec<String>,
     /// They stay when the event is gone, and when someone later says the same value again.
@@ -64,6 +67,11 @@ impl Witnesses {
         witnesses
     }
 
+    /// Whether a look has traced a drift to it.
+    pub fn know_of(&self, change: &Change) -> bool {
+        self.0.values().any(|witness| witness.changes.contains(&change.id))
+    }
+
     pub fn is_any_standing(&self) -> bool {
         self.0.values().any(|witness| witness.value.is_some())
     }
@@ -80,7 +88,9 @@ impl Witness {
     fn after<Step>(mut self, drift: &Drift<Step>, changes: &[Change], now: Timestamp) -> Self {
         let value = Some(digest::text(&Vec::from_iter(drift.differences.iter().map(|difference| &difference.live))));
         if self.value != value {
-            (self.value, self.since, self.is_accounted_for) = (value, now, false);
+            (self.value, self.since, self.is_accounted_for, self.set_at) = (value, now, false, None);
+            // Part of a value that spans two classes may still be the earlier author's.
+            self.authors.retain(|_| drift.entails.is_some());
         }
         let mut fitting = Vec::from_iter(changes.iter().filter(|change| drift.is_explained_by(change)));
         fitting.sort_by_key(|change| change.at);
@@ -90,10 +100,9 @@ impl Witness {
         // One that came after we first saw the value only said it again. CloudTrail's clock may be a little ahead.
         if !self.is_accounted_for && news.iter().any(|change| self.since == now || change.at <= self.since) {
             self.is_accounted_for = true;
-            // Part of a value that spans two classes may still be the earlier author's.
-            self.authors.retain(|_| drift.entails.is_some());
+            self.set_at = news.last().map(|change| change.at);
         }
-        // A record does not say which of several changes made the value, so each may have.
+        // Each of them could have made the value.
         self.authors.extend(news.iter().map(|change| change.principal.clone()));
         self.changes.extend(news.iter().map(|change| change.id.clone()));
         self.changes.drain(..self.changes.len().saturating_sub(2 * MAX_CHANGES));
@@ -105,6 +114,11 @@ impl Witness {
         let since = if self.authors.is_empty() { self.since } else { now };
         let is_of_use = !self.changes.is_empty() && elapsed(since, now) < KEPT_AFTER_DRIFT;
         is_of_use.then(|| Self { since, changes: self.changes, ..Self::default() })
+    }
+
+    /// For how long the value is known to have stood.
+    pub fn stood_for(&self, now: Timestamp) -> Duration {
+        elapsed(self.set_at.map_or(self.since, |at| at.min(self.since)), now)
     }
 
     /// For how long the value has stood, if no change accounts for it.

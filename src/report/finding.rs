@@ -1,6 +1,9 @@
 //! Drift, or the inability to tell, with its actor, outcome and reason.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -55,6 +58,9 @@ pub struct Finding {
     pub drift: Option<State>,
     pub class: Option<Class>,
     pub differences: Vec<Difference>,
+    /// By field, what undrift last saw there before the live value, where that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub previous: BTreeMap<String, Value>,
     /// How many more there are than fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted_differences: Option<usize>,
@@ -69,6 +75,9 @@ pub struct Finding {
     pub repaired_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Replacement>,
+    /// The id with which `undrift keep` writes the reverted values back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<String>,
 }
 
 /// Who caused a drift and when, as far as the journal knows.
@@ -118,6 +127,7 @@ impl Finding {
             drift: None,
             class: None,
             differences: Vec::new(),
+            previous: BTreeMap::new(),
             omitted_differences: None,
             blame: Blame::of(None),
             outcome,
@@ -125,6 +135,7 @@ impl Finding {
             reason: reason.to_string(),
             repaired_at: None,
             replacement: None,
+            keep: None,
         }
     }
 
@@ -141,6 +152,7 @@ impl Finding {
             drift: (outcome != Outcome::Unknown || !drift.differences.is_empty()).then_some(drift.state),
             class: Some(drift.class),
             differences: drift.differences.clone(),
+            previous: drift.previous.clone(),
             blame,
             ..Self::about_owner(owner, outcome, reason)
         }
@@ -162,7 +174,12 @@ impl Finding {
 
     /// Whether it only says that a later look will tell more.
     pub fn is_interim(&self) -> bool {
-        self.outcome == Outcome::Deferred && !self.stands()
+        self.outcome == Outcome::Deferred && !self.stands() && self.rule != Rule::UNCONFIRMED_WRITE
+    }
+
+    /// Whether it tells of a write that took a change back.
+    pub fn is_a_revert(&self) -> bool {
+        self.outcome == Outcome::Repaired || [Rule::UNCONFIRMED_WRITE, Rule::LATE_EVENT].contains(&self.rule)
     }
 
     /// With differences of about `bytes` at most.
@@ -179,8 +196,12 @@ impl Finding {
             differences.push(Difference::new(&first.field, cut(&first.desired), cut(&first.live)));
         }
         let omitted = self.omitted_differences.unwrap_or(0) + self.differences.len() - differences.len();
+        let mut previous = self.previous.clone();
+        previous
+            .retain(|field, value| differences.iter().any(|it| it.field == *field) && value.to_string().len() <= bytes);
         Self {
             differences,
+            previous,
             omitted_differences: (omitted > 0).then_some(omitted),
             reason: shortened(&self.reason, MAX_REASON_BYTES),
             ..self.clone()
@@ -196,7 +217,7 @@ impl Finding {
         digest::text(&(owner, resource, drift, fields, values, outcome, rule, resource.is_none().then_some(reason)))
     }
 
-    fn tells_same_story(&self, other: &Self) -> bool {
+    pub fn tells_same_story(&self, other: &Self) -> bool {
         (&self.resource, &self.id, self.drift, self.class) == (&other.resource, &other.id, other.drift, other.class)
             && (&self.blame, self.outcome, &self.rule, &self.reason)
                 == (&other.blame, other.outcome, &other.rule, &other.reason)
@@ -208,7 +229,10 @@ pub fn merge(findings: Vec<Finding>) -> Vec<Finding> {
     let mut merged: Vec<Finding> = Vec::new();
     for finding in findings {
         match merged.iter_mut().find(|earlier| earlier.tells_same_story(&finding)) {
-            Some(earlier) => earlier.differences.extend(finding.differences),
+            Some(earlier) => {
+                earlier.differences.extend(finding.differences);
+                earlier.previous.extend(finding.previous);
+            }
             None => merged.push(finding),
         }
     }
@@ -219,6 +243,7 @@ pub fn merge(findings: Vec<Finding>) -> Vec<Finding> {
 pub fn supersede(earlier: &mut Vec<Finding>, later: Vec<Finding>) {
     earlier.retain(|finding| match finding.outcome {
         Outcome::Repaired | Outcome::Replaced => true,
+        _ if [Rule::UNCONFIRMED_WRITE, Rule::UNDECLARED].contains(&finding.rule) => true,
         Outcome::Reported => {
             finding.blame.change.is_some() && !later.iter().any(|again| again.blame.change == finding.blame.change)
         }
@@ -233,7 +258,9 @@ pub struct Told(BTreeSet<String>);
 
 impl Told {
     pub fn news(&self, findings: &[Finding]) -> Vec<Finding> {
-        let is_news = |finding: &&Finding| !finding.is_interim() && !self.0.contains(&finding.identity());
+        let names_its_actor_at_last = |it: &Finding| it.blame.change.is_some() && self.0.contains(&without_actor(it));
+        let is_news =
+            |it: &&Finding| !it.is_interim() && (!self.0.contains(&it.identity()) || names_its_actor_at_last(it));
         findings.iter().filter(is_news).cloned().collect()
     }
 
@@ -241,8 +268,19 @@ impl Told {
     pub fn after(&self, findings: &[Finding], keep_all: bool) -> Self {
         let is_partial =
             keep_all || findings.iter().any(|finding| finding.outcome == Outcome::Unknown || finding.is_interim());
-        let standing = findings.iter().filter(|finding| finding.stands()).map(Finding::identity);
-        let kept = self.0.iter().filter(|_| is_partial).take(MAX_KEPT).cloned();
-        Self(standing.chain(kept).collect())
+        let standing = || findings.iter().filter(|finding| finding.stands());
+        let is_unnamed = |it: &&Finding| {
+            let was_named = self.0.contains(&it.identity()) && !self.0.contains(&without_actor(it));
+            it.drift.is_some() && it.blame.change.is_none() && !was_named
+        };
+        let mut told: BTreeSet<String> = self.0.iter().filter(|_| is_partial).take(MAX_KEPT).cloned().collect();
+        standing().for_each(|finding| _ = told.remove(&without_actor(finding)));
+        told.extend(standing().map(Finding::identity).chain(standing().filter(is_unnamed).map(without_actor)));
+        Self(told)
     }
+}
+
+/// Marks a finding that was told before its change was known.
+fn without_actor(finding: &Finding) -> String {
+    finding.identity() + "?"
 }

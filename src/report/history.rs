@@ -1,6 +1,6 @@
 //! The journal as people ask about it: who changed what, and what became of it. Pure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,12 +12,14 @@ use super::{
     text::{bare, for_a_cell, plain},
 };
 use crate::{
+    change::{Change, SetValue, is_same_value},
     drift::{Difference, Path, json},
+    engine::ValuesBefore,
     owner::Owner,
     state::{Journalled, Line},
 };
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "owner",
     "what",
     "actor",
@@ -33,12 +35,13 @@ const COLUMNS: [&str; 15] = [
     "after",
     "rule",
     "reason",
+    "previous",
 ];
 
 #[derive(Default, Serialize)]
 pub struct Event {
     owner: String,
-    /// A finding's outcome, or `begun`, `change`, `hold`, `release` or `resume`.
+    /// A finding's outcome, or `begun`, `change`, `exempt`, `hold`, `release` or `resume`.
     what: String,
     pub actor: String,
     operation: Option<String>,
@@ -49,6 +52,8 @@ pub struct Event {
     resource: Option<Path>,
     class: Option<String>,
     differences: Vec<Difference>,
+    /// By field, what undrift last saw there before the change.
+    previous: BTreeMap<String, Value>,
     rule: Option<String>,
     reason: String,
     #[serde(skip)]
@@ -61,8 +66,36 @@ impl Event {
         Self { owner, what, actor, reason, changed_at: Some(*at), at: *at, ..Self::default() }
     }
 
+    /// For one that no look found the effect of.
+    fn of_change(change: &Change, before: &[ValuesBefore], line: &Line) -> Self {
+        let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
+        let difference =
+            |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
+        let reason = match change
+            .sets
+            .iter()
+            .filter_map(|set| Some((set, before(set)?)))
+            .find(|(set, it)| !is_same_value(&set.value, &it.declared))
+        {
+            Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
+            Some(_) => "no look found the values that it set",
+            None => "no drift was traced to it",
+        };
+        Self {
+            operation: Some(change.operation.clone()),
+            change: Some(change.id.clone()),
+            differences: change.sets.iter().map(difference).collect(),
+            previous: change
+                .sets
+                .iter()
+                .filter_map(|set| Some((set.field.clone(), before(set)?.previous.clone())))
+                .collect(),
+            ..Self::by(&change.actor, "change", reason.to_owned(), line)
+        }
+    }
+
     fn of(finding: &Finding, what: &str, seen_at: Timestamp, line: &Line) -> Self {
-        let Finding { blame, resource, class, differences, rule, reason, repaired_at, .. } = finding.clone();
+        let Finding { blame, resource, class, differences, previous, rule, reason, repaired_at, .. } = finding.clone();
         Self {
             operation: blame.operation,
             change: blame.change,
@@ -72,6 +105,7 @@ impl Event {
             resource,
             class: class.map(|class| class.to_string()),
             differences,
+            previous,
             rule: Some(rule.to_string()),
             ..Self::by(&blame.actor, what, reason, line)
         }
@@ -95,12 +129,9 @@ pub fn events(lines: &[Line]) -> Vec<Event> {
                 let seen_at = begun.extract_if(.., is_part).map(|(plan, _)| plan.at).min();
                 events.push(Event::of(finding, &finding.outcome.to_string(), seen_at.unwrap_or(line.at), line));
             }
-            Journalled::Change(change) if cited.contains(&(&line.owner, &change.id)) => {}
-            Journalled::Change(change) => events.push(Event {
-                operation: Some(change.operation.clone()),
-                change: Some(change.id.clone()),
-                ..Event::by(&change.actor, "change", "no drift was traced to it".to_owned(), line)
-            }),
+            Journalled::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
+            Journalled::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
+            Journalled::Change { change, before } => events.push(Event::of_change(change, before, line)),
             Journalled::Hold(hold) => {
                 events.push(Event::by(
                     &hold.by,
@@ -133,7 +164,7 @@ pub fn drift_of(change: &str, lines: &[Line]) -> Vec<Finding> {
 fn findings(lines: &[Line]) -> impl Iterator<Item = &Finding> {
     lines.iter().flat_map(|line| match &line.entry {
         Journalled::Plan { overwrites } => &overwrites[..],
-        Journalled::Finding(finding) => std::slice::from_ref(&**finding),
+        Journalled::Finding(finding) | Journalled::Exempt(finding) => std::slice::from_ref(&**finding),
         _ => &[],
     })
 }
@@ -152,6 +183,12 @@ pub fn text(events: &[Event]) -> String {
             text.extend(sides.map(|(sign, style, value)| {
                 format!("{style}{sign}   {}{style:#}\n", plain(&format!("{field}: {}", bare(&value))))
             }));
+        }
+        let is_news = |(field, value): &(&String, &Value)| {
+            !event.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
+        };
+        for (field, value) in event.previous.iter().filter(is_news) {
+            text += &format!("    {}\n", plain(&format!("{field} before: {}", bare(value))));
         }
         let times = [("changed", event.changed_at), ("seen", event.seen_at), ("repaired", event.repaired_at)];
         let times = Vec::from_iter(times.iter().filter_map(|(what, at)| Some(format!("{what} {:.0}", (*at)?))));
@@ -173,6 +210,11 @@ pub fn csv(events: &[Event]) -> String {
             (json(event), Vec::from_iter(event.differences.iter().flat_map(Difference::leaves)));
         leaves.extend(leaves.is_empty().then(|| Difference::new("", (), ())));
         for Difference { field, desired, live } in leaves {
+            let member = |(name, value): (&String, &Value)| {
+                let rest = field.strip_prefix(name.as_str()).filter(|rest| rest.is_empty() || rest.starts_with('.'))?;
+                value.pointer(&rest.replace('.', "/")).cloned()
+            };
+            row["previous"] = event.previous.iter().find_map(member).unwrap_or_default();
             (row["field"], row["before"], row["after"]) = (field.into(), desired, live);
             rows.push(COLUMNS.map(|column| match &row[column] {
                 Value::Null => String::new(),

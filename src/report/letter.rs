@@ -43,7 +43,7 @@ impl Letter {
             let told: Vec<Finding> = news.iter().filter(|finding| channel.carries(owner, finding)).cloned().collect();
             let parts = told.chunks(FINDINGS_PER_LETTER);
             let letter = |part: &[Finding], omitted| Self {
-                id: digest::bytes(&(channel, at, part))[..10].iter().map(|byte| format!("{byte:02x}")).collect(),
+                id: digest::hex(&(channel, at, part)),
                 channel,
                 owner: owner.clone(),
                 at,
@@ -68,6 +68,7 @@ impl Letter {
 impl Channel {
     fn carries(self, owner: &Owner, finding: &Finding) -> bool {
         match self {
+            Self::Topic if finding.rule == Rule::UNCONFIRMED_WRITE => true,
             // In an outage every event ends in an unknown. An alarm tells of those that last.
             Self::Topic if finding.outcome == Outcome::Unknown => false,
             // The stop has a finding of its own, which speaks for all that it holds up.

@@ -6,7 +6,7 @@ use super::{
     Finding, Letter, Outcome, Rule, commands,
     text::{fenced, plain, shortened},
 };
-use crate::{digest, drift, owner::OwnerKind};
+use crate::{change::is_same_value, digest, drift, owner::OwnerKind};
 
 const DIFFERENCES_SHOWN: usize = 8;
 const LINE_BYTES: usize = 1000;
@@ -16,7 +16,25 @@ const CHAT_DESCRIPTION_BYTES: usize = 7900;
 const CHAT_STEP_BYTES: usize = 350;
 const EVENT_NOTE_BYTES: usize = 1024;
 
-const STEPS_BY_RULE: [(Rule, &str); 7] = [
+const STEPS_BY_RULE: [(Rule, &str); 13] = [
+    (
+        Rule::KEPT_MOVE,
+        "Decide where the traffic belongs: put the value in the Kubernetes manifest, or fail back with `undrift release`.",
+    ),
+    (
+        Rule::KEPT_DEAD_END,
+        "Mend the side that the traffic left, then fail back with `undrift release`. Or put the value in the Kubernetes manifest.",
+    ),
+    (Rule::KEPT_BY_REQUEST, "Put the change in the Kubernetes manifest before the controller overwrites it."),
+    (Rule::UNCONFIRMED_WRITE, "undrift looks again in its next sweep. If the change was meant to stay, keep it."),
+    (
+        Rule::LATE_EVENT,
+        "Nothing, unless the change was meant to stay. Then keep it, and make it in the Kubernetes manifest.",
+    ),
+    (
+        Rule::UNDECLARED,
+        "If it was not meant, put it back by hand. An IAMAuthPolicy would let undrift do that for auth.",
+    ),
     (Rule::BAD_POLICY, "Correct the ConfigMap undrift/policy. Until then undrift repairs nothing."),
     (Rule::EXPIRING_HOLD, "Set the hold again to extend it, or put the held changes in the Kubernetes manifest."),
     (
@@ -40,12 +58,17 @@ pub fn subject(letter: &Letter, cluster: &str) -> String {
 }
 
 /// One SNS message with a text for each protocol. A chat subscribes over HTTPS, and so gets `default`.
-pub fn for_topic(letter: &Letter, cluster: &str, address: &str) -> Value {
+pub fn for_topic(letter: &Letter, cluster: &str, region: &str, address: &str) -> Value {
     let (subject, account, steps) = (subject(letter, cluster), account(letter), next_steps(letter));
-    let commands = commands::for_letter(letter, address).join("\n");
-    let offer = |before: &str, after: &str| match commands.is_empty() {
-        true => String::new(),
-        false => format!("\nTo keep such a change for now, and for good:\n{before}{commands}{after}"),
+    let offers = [
+        ("To keep such a change for now, and for good:", commands::for_letter(letter, address)),
+        ("To put it back:", commands::to_restore(letter, region)),
+    ];
+    let offer = |before: &str, after: &str| {
+        let offers = offers.iter().filter(|(_, commands)| !commands.is_empty());
+        String::from_iter(
+            offers.map(|(heading, commands)| format!("\n{heading}\n{before}{}{after}", commands.join("\n"))),
+        )
     };
     let block = offer("```\n", "\n```");
     let room = CHAT_DESCRIPTION_BYTES.saturating_sub(block.len());
@@ -133,7 +156,10 @@ fn describe(finding: &Finding) -> String {
     for drift::Difference { field, desired, live } in differences.iter().take(DIFFERENCES_SHOWN) {
         let shown = |value: &Value| if value.is_null() { "(none)".to_owned() } else { value.to_string() };
         lines.push(format!("  {field}"));
-        lines.extend([format!("    declared: {}", shown(desired)), format!("    found:    {}", shown(live))]);
+        lines.push(format!("    declared: {}", shown(desired)));
+        let previous = finding.previous.get(field).filter(|previous| !is_same_value(previous, desired));
+        lines.extend(previous.map(|previous| format!("    before:   {}", shown(previous))));
+        lines.push(format!("    found:    {}", shown(live)));
     }
     let more = differences.len().saturating_sub(DIFFERENCES_SHOWN) + finding.omitted_differences.unwrap_or(0);
     lines.extend((more > 0).then(|| format!("  and {more} more fields")));
@@ -182,7 +208,9 @@ fn next_step(letter: &Letter, finding: &Finding) -> &'static str {
         Outcome::Held => {
             "To keep the change, put it in the Kubernetes manifest. To have it reverted, release the hold."
         }
-        Outcome::Repaired => "Nothing, unless the change was meant to stay. Then make it in the Kubernetes manifest.",
+        Outcome::Repaired => {
+            "Nothing, unless the change was meant to stay. Then keep it, and make it in the Kubernetes manifest."
+        }
         Outcome::Replaced => "It is back under a new ARN. Work through the lines marked 'to do'.",
         Outcome::Requested => {
             "Expect a second message with the new accelerator's addresses, and be ready to update DNS."

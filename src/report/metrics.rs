@@ -19,12 +19,13 @@ pub enum Measure {
 }
 
 /// Each has an alarm.
-const ALERTS: [(Rule, &str); 5] = [
-    (Rule::BREAKER, "OpenBreakers"),
-    (Rule::MASS_DRIFT, "MassDriftStop"),
-    (Rule::BAD_POLICY, "BadPolicy"),
-    (Rule::EXPIRING_HOLD, "ExpiringHolds"),
-    (Rule::EXPIRED_HOLD, "ExpiredHolds"),
+const ALERTS: [(&[Rule], &str); 6] = [
+    (&[Rule::BREAKER], "OpenBreakers"),
+    (&[Rule::MASS_DRIFT], "MassDriftStop"),
+    (&[Rule::BAD_POLICY], "BadPolicy"),
+    (&[Rule::EXPIRING_HOLD], "ExpiringHolds"),
+    (&[Rule::EXPIRED_HOLD], "ExpiredHolds"),
+    (&[Rule::KEPT_MOVE, Rule::KEPT_DEAD_END], "KeptMoves"),
 ];
 
 /// Each is to be written on a line of its own.
@@ -42,8 +43,8 @@ pub fn records(report: &Report, cluster: &str, now: Timestamp) -> Vec<Value> {
         Measure::Time(name, time) => by_cluster(name, "Seconds", time.as_secs_f64().into()),
     }));
 
-    for (rule, name) in ALERTS {
-        let count = report.findings.iter().filter(|finding| finding.rule == rule).count();
+    for (rules, name) in ALERTS {
+        let count = report.findings.iter().filter(|finding| rules.contains(&finding.rule)).count();
         records.extend((count > 0).then(|| by_cluster(name, "Count", count.into())));
     }
 

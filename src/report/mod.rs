@@ -13,7 +13,7 @@ pub mod text;
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use controller::ControllerRelease;
 pub use finding::{Blame, Finding, Outcome, Replacement, Told, merge, supersede};
@@ -41,7 +41,7 @@ pub struct Report {
     /// How many more there are than fit. The log has them all.
     #[serde(skip_serializing_if = "Option::is_none")]
     omitted_findings: Option<usize>,
-    /// What a repair would do. Only the command line gives it.
+    /// What a repair would do, from the command line, or what `keep` writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     plans: Option<Vec<Plan>>,
     /// Those that are running. Only `undrift audit` gives them.
@@ -56,14 +56,20 @@ pub struct Report {
     /// For the metrics, beside what the findings tell.
     #[serde(skip)]
     pub measures: Vec<Measure>,
+    /// The outbox has a message that no finding stands for.
+    #[serde(skip)]
+    pub has_follow_ups: bool,
+    /// An owner could not be read, for a cause that may pass.
+    #[serde(skip)]
+    pub is_worth_retrying: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-struct Plan {
+pub struct Plan {
     owner: Owner,
     /// The first round of writes, in order.
-    steps: Vec<String>,
+    pub steps: Vec<String>,
     /// More writes follow, which depend on what these create.
     has_later_rounds: bool,
 }
@@ -81,13 +87,23 @@ impl Default for Report {
             message: None,
             holds: None,
             measures: Vec::new(),
+            has_follow_ups: false,
+            is_worth_retrying: false,
         }
     }
 }
 
 impl Report {
     pub fn answering(message: Option<String>, holds: Vec<Hold>) -> Self {
-        Self { message, holds: Some(holds), ..Self::default() }
+        Self::default().with_answer(message, holds)
+    }
+
+    pub fn with_answer(self, message: Option<String>, holds: Vec<Hold>) -> Self {
+        Self { message, holds: Some(holds), ..self }
+    }
+
+    pub fn add_plan(&mut self, owner: &Owner, steps: Vec<String>) {
+        self.plans.get_or_insert_default().push(Plan { owner: owner.clone(), steps, has_later_rounds: false });
     }
 
     pub fn cut_to_fit_a_reply(self) -> Self {
@@ -115,6 +131,7 @@ impl Report {
         let news: Vec<Finding> =
             other.findings.into_iter().filter(|finding| !self.findings.contains(finding)).collect();
         self.findings.extend(news);
+        other.plans.into_iter().flatten().for_each(|plan| self.plans.get_or_insert_default().push(plan));
     }
 
     /// Adds the report on other owners.

@@ -20,6 +20,12 @@ impl Rule {
     pub const EXPIRED_HOLD: Self = Self::named("expired-hold");
     pub const OVERWRITTEN_HOLD: Self = Self::named("overwritten-hold");
     pub const ADOPTED_HOLD: Self = Self::named("adopted-hold");
+    pub const KEPT_MOVE: Self = Self::named("kept-move");
+    pub const KEPT_DEAD_END: Self = Self::named("kept-dead-end");
+    pub const KEPT_BY_REQUEST: Self = Self::named("keep");
+    pub const UNCONFIRMED_WRITE: Self = Self::named("unconfirmed-write");
+    pub const LATE_EVENT: Self = Self::named("late-event");
+    pub const UNDECLARED: Self = Self::named("undeclared");
     pub const GRACE: Self = Self::named("grace");
     pub const BREAKER: Self = Self::named("breaker");
     pub const MASS_DRIFT: Self = Self::named("mass-drift");

@@ -10,12 +10,15 @@ use super::{
     table::{Item, Key, Retention},
 };
 use crate::{
+    drift::Path,
     failure::Result,
+    owner::Owner,
     policy::{Hold, Scope, Spent, Stop},
 };
 
 /// Apart from the rest, since they are read before every write.
 const HOLDS: &str = "hold";
+const KEPT_MOVES: &str = "kept-moves";
 const CONTROL: &str = "control";
 
 /// One round of all of a domain's owners, which may take several invocations.
@@ -95,13 +98,28 @@ impl Store {
         self.table.query(HOLDS).await?.iter().map(Item::content).collect()
     }
 
-    /// A person's hold replaces the one before. Events come in any order, so theirs can only lengthen one.
-    pub async fn set_hold(&self, hold: &Hold) -> Result<()> {
-        let key = hold_key(hold);
-        let set = self.table.update(&key, |stored: Option<Hold>| {
-            stored.filter(|stored| hold.automatic && stored.until >= hold.until).or_else(|| Some(hold.clone()))
-        });
-        set.await.map(drop)
+    /// Returns the hold in force: a longer one of the same kind, scope and classes stays as it is.
+    pub async fn set_hold(&self, hold: &Hold) -> Result<Hold> {
+        let longer = |stored: Option<Hold>| stored.filter(|it| it.until >= hold.until).or_else(|| Some(hold.clone()));
+        Ok(self.table.update(&hold_key(hold), longer).await?.unwrap_or_else(|| hold.clone()))
+    }
+
+    /// Brings back none that a person has released since the holds were read.
+    pub async fn update_kept_moves(
+        &self,
+        owner: &Owner,
+        new: &BTreeSet<Path>,
+        gone: &BTreeSet<Path>,
+        now: Timestamp,
+    ) -> Result<()> {
+        if new.is_empty() && gone.is_empty() {
+            return Ok(());
+        }
+        let update = |stored: Option<Hold>| {
+            let moves = &(&stored.map(|hold| hold.kept_moves).unwrap_or_default() - gone) | new;
+            (!moves.is_empty()).then(|| Hold::for_kept_moves(owner, moves, now))
+        };
+        self.table.update(&Key::new(HOLDS, format!("{owner}#{KEPT_MOVES}")), update).await.map(drop)
     }
 
     /// Does nothing if someone has changed or ended the hold since it was read. `None` ends it.
@@ -112,5 +130,12 @@ impl Store {
 }
 
 fn hold_key(hold: &Hold) -> Key {
-    Key::new(HOLDS, format!("{}#{}", hold.scope, if hold.automatic { "break-glass" } else { "person" }))
+    let kind = match hold {
+        _ if hold.is_for_kept_moves() => KEPT_MOVES,
+        Hold { automatic: true, .. } => "break-glass",
+        Hold { kept_change: Some(_), .. } => "keep",
+        _ => "person",
+    };
+    let classes = String::from_iter(hold.classes.iter().map(|class| format!("#{class}")));
+    Key::new(HOLDS, format!("{}#{kind}{classes}", hold.scope))
 }

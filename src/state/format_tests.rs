@@ -26,7 +26,8 @@ fn rewritten<T: Serialize + DeserializeOwned>(body: &str) -> Value {
 
 fn rewritten_entry(body: &str) -> Value {
     match serde_json::from_str(body).unwrap() {
-        Journalled::Change(change) => json(Entry::Change(&change)),
+        Journalled::Change { change, before } => json(Entry::Change { change: &change, before: &before }),
+        Journalled::Exempt(finding) => json(Entry::Exempt(&finding)),
         Journalled::Finding(finding) => json(Entry::Finding(&finding)),
         Journalled::Hold(hold) => json(Entry::Hold(&hold)),
         Journalled::Release { hold, by } => json(Entry::Release { hold: &hold, by: &by }),

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Store,
-    table::{Item, Key},
+    table::{Item, Key, Retention},
 };
 use crate::{
     change::Change,
     digest,
+    engine::ValuesBefore,
     failure::{Failure, Result},
     owner::Owner,
     policy::Hold,
@@ -24,7 +25,14 @@ const DRIFTS_PER_ENTRY: usize = 100;
 #[derive(Serialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub enum Entry<'a> {
-    Change(&'a Change),
+    Change {
+        #[serde(flatten)]
+        change: &'a Change,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        before: &'a [ValuesBefore],
+    },
+    /// A drift that the policy ignores.
+    Exempt(&'a Finding),
     /// Written before the writes that it announces, with the live values that they overwrite.
     Plan {
         steps: &'a [String],
@@ -47,12 +55,26 @@ pub enum Entry<'a> {
 #[derive(Deserialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub enum Journalled {
-    Change(Change),
-    Plan { overwrites: Vec<Finding> },
+    Change {
+        #[serde(flatten)]
+        change: Change,
+        #[serde(default)]
+        before: Vec<ValuesBefore>,
+    },
+    Exempt(Box<Finding>),
+    Plan {
+        overwrites: Vec<Finding>,
+    },
     Finding(Box<Finding>),
     Hold(Hold),
-    Release { hold: Hold, by: String },
-    Resume { cause: String, by: String },
+    Release {
+        hold: Hold,
+        by: String,
+    },
+    Resume {
+        cause: String,
+        by: String,
+    },
 }
 
 pub struct Line {
@@ -66,6 +88,13 @@ impl Store {
         let key = Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(entry)));
         // CloudTrail's clock must not shorten the time to live.
         self.put(key, entry, Timestamp::now()).await
+    }
+
+    /// Only the first time, when the values from before it are best known.
+    pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
+        let key = Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)));
+        let item = Item::new(key, &Entry::Change { change, before });
+        self.table.swap(None, &item, Retention::standard(Timestamp::now())).await.map(drop)
     }
 
     pub async fn journal_plan(

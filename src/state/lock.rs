@@ -130,6 +130,16 @@ impl<'a> Lock<'a> {
         Ok(())
     }
 
+    /// Lets go as a holder that dies does, so that the next sweep looks at the owner.
+    pub async fn abandon(self) -> Result<()> {
+        while let Some(stored) = self.read_own().await? {
+            if self.swap(Some(&stored), &Lease { expires: Timestamp::UNIX_EPOCH, ..stored.clone() }).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn swap(&self, expected: Option<&Lease>, lease: &Lease) -> Result<bool> {
         let item = |lease| Item::new(self.key.clone(), lease);
         self.table.swap(expected.map(item).as_ref(), &item(lease), Retention::standard(self.clock.now())).await

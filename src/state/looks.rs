@@ -59,8 +59,7 @@ mod tests {
     }
 
     fn change(operation: &str, second: i64) -> Change {
-        let (id, actor, principal, resources, details) = Default::default();
-        Change { id, at: at(second * 1000), actor, principal, operation: operation.to_owned(), resources, details }
+        Change { at: at(second * 1000), operation: operation.to_owned(), ..Change::default() }
     }
 
     #[test]

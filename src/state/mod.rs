@@ -8,6 +8,7 @@ mod lock;
 mod looks;
 mod outbox;
 mod position;
+mod reverts;
 mod table;
 
 use std::time::Duration;
@@ -21,10 +22,10 @@ use crate::{
     change::Change,
     clock::Clock,
     drift::Path,
-    engine::{HeldValues, Remembered},
+    engine::{HeldValues, KnownValues, Remembered, Untold},
     failure::Result,
     owner::Owner,
-    policy::{Breakers, LastSeen, Principal, Witnesses},
+    policy::{Breakers, LastSeen, Moves, Principal, Witnesses},
     report::{Finding, Told},
 };
 pub use controls::Cycle;
@@ -57,6 +58,15 @@ pub struct Record<Memory: Default> {
     /// `None` until the owner's first look. What the record has of earlier ones then goes into it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_seen: Option<LastSeen>,
+    /// `None` in a record from before this was stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_seen_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "KnownValues::is_empty")]
+    pub values: KnownValues,
+    #[serde(skip_serializing_if = "Moves::is_empty")]
+    pub moves: Moves,
+    #[serde(skip_serializing_if = "Untold::is_empty")]
+    pub untold: Untold,
     /// Rebuilds that were begun, so that whoever comes next can finish them.
     pub rebuilding: Vec<Mandate>,
     #[serde(flatten)]
@@ -83,7 +93,12 @@ impl<Memory: Default> Record<Memory> {
 }
 
 impl<Memory: Remembered> Record<Memory> {
-    /// Whether `change` is too old to need a look.
+    /// Whether `change` can explain no drift that stands, and none that was reverted without a name.
+    pub fn has_no_use_for(&self, change: &Change) -> bool {
+        self.has_seen_past(change) && !self.untold.awaiting_a_change().any(|write| write.is_explained_by(change))
+    }
+
+    /// Whether `change` is too old to explain a drift.
     pub fn has_seen_past(&self, change: &Change) -> bool {
         self.looks.have_seen_past(change) && !self.memory.has_missed(change)
     }

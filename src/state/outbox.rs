@@ -19,7 +19,9 @@ impl Store {
     /// Journals what no earlier look has told of, and leaves it for delivery.
     pub async fn tell(&self, owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Result<()> {
         let journalled = stream::iter(news).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
-            self.journal(&finding.owner, at, &Entry::Finding(&finding.abridged(FINDING_BYTES))).await
+            let finding = finding.abridged(FINDING_BYTES);
+            let entry = Entry::Finding(&finding);
+            futures::try_join!(self.journal(&finding.owner, at, &entry), self.note_revert(&finding, at)).map(drop)
         });
         let letters = Letter::all_about(owner, at, news, channels);
         futures::try_join!(journalled, self.post(&letters)).map(drop)

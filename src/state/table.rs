@@ -99,6 +99,15 @@ impl Table {
         items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
     }
 
+    pub async fn query_prefix(&self, partition: &str, sort_prefix: &str) -> Result<Vec<Item>> {
+        let request = (self.client.query().set_table_name(self.name.clone()).consistent_read(true))
+            .key_condition_expression("pk = :pk AND begins_with(sk, :prefix)")
+            .expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()))
+            .expression_attribute_values(":prefix", AttributeValue::S(sort_prefix.to_owned()));
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
+    }
+
     /// Reads the whole table, so it is not for the function.
     pub async fn scan(&self, partition_prefix: &str) -> Result<Vec<Item>> {
         let request = (self.client.scan().set_table_name(self.name.clone()).consistent_read(true))

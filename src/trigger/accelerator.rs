@@ -1,6 +1,6 @@
 //! What a Global Accelerator CloudTrail record names.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Named, keys};
 use crate::{accelerator::lineage, change::detail};
@@ -29,6 +29,33 @@ pub(super) fn named_in(request: &Value, response: &Value) -> Named {
     if let Some(arn) = request["resourceArn"].as_str() {
         let tags = items("tags").map(|tag| &tag["key"]).chain(items("tagKeys"));
         named.details.extend(tags.filter_map(Value::as_str).map(|key| detail::tag(arn, key)));
+        for (key, value) in items("tags")
+            .map(|tag| (&tag["key"], tag.get("value")))
+            .chain(items("tagKeys").map(|key| (key, Some(&Value::Null))))
+        {
+            key.as_str().into_iter().for_each(|key| named.set(arn, format!("tag {key}"), value.cloned()));
+        }
+    }
+
+    // Each of the ARNs that a call names starts with the one before.
+    let Some(arn) = named.resources.last().cloned() else { return named };
+    named.set_members(
+        &arn,
+        &request,
+        &["enabled", "name", "ipAddressType", "protocol", "clientAffinity", "trafficDialPercentage"],
+    );
+    let list = |member: &str| request[member].as_array().map(|items| items.iter());
+    named.set(
+        &arn,
+        "portRanges",
+        list("portRanges").map(|all| all.map(|it| json!([it["fromPort"], it["toPort"]])).collect()),
+    );
+    let overrides =
+        list("portOverrides").map(|all| all.map(|it| (it["listenerPort"].to_string(), it["endpointPort"].clone())));
+    named.set(&arn, "portOverrides", overrides.map(Value::from_iter));
+    for endpoint in items("endpointConfigurations") {
+        let id = endpoint["endpointId"].as_str().unwrap_or_default();
+        named.set(&arn, format!("weight of {id}"), endpoint.get("weight").cloned());
     }
     named
 }

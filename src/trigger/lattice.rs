@@ -2,15 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Named, keys};
-use crate::{change::detail, lattice::ids_in};
+use crate::{
+    change::detail,
+    lattice::{ids_in, parse_auth_policy},
+};
 
 pub const EVENT_SOURCE: &str = "vpc-lattice.amazonaws.com";
 
 /// Twice Lattice's quota for a policy, which does not count white space.
 const MAX_VALUE_BYTES: usize = 20 * 1024;
+
+/// The members that name the resource of an update, the most specific first.
+const IDENTIFIERS: [&str; 6] = [
+    "ruleIdentifier",
+    "listenerIdentifier",
+    "serviceNetworkVpcAssociationIdentifier",
+    "serviceIdentifier",
+    "serviceNetworkIdentifier",
+    "resourceIdentifier",
+];
 
 /// An operation that is new to us counts as watched: its ids tell whether it matters.
 pub fn is_watched(operation: &str) -> bool {
@@ -24,7 +37,7 @@ pub fn is_watched(operation: &str) -> bool {
     !unwatched.iter().any(|noun| operation.contains(noun))
 }
 
-pub(super) fn named_in(request: &Value, response: &Value, resources: &Value) -> Named {
+pub(super) fn named_in(operation: &str, request: &Value, response: &Value, resources: &Value) -> Named {
     let mut named = Named::default();
     for part in [request, response, resources] {
         collect_ids(part, &mut named.resources);
@@ -48,9 +61,41 @@ pub(super) fn named_in(request: &Value, response: &Value, resources: &Value) -> 
         // `tagKeys` travels in the query string, so a lone key may be logged without its list.
         let removed = items("tagKeys").chain([&request["tagKeys"]]).filter_map(Value::as_str);
         named.details.extend(keys(&request["tags"]).chain(removed).map(|key| detail::tag(&tagged, key)));
+        let tags = request["tags"].as_object().into_iter().flatten();
+        tags.for_each(|(key, value)| named.set(&tagged, format!("tag {key}"), Some(value.clone())));
+        items("tagKeys")
+            .filter_map(Value::as_str)
+            .for_each(|key| named.set(&tagged, format!("tag {key}"), Some(Value::Null)));
     }
 
+    let created = response["id"].as_str().filter(|_| operation.starts_with("Create")).map(str::to_owned);
+    for part in items("rules").chain([request]) {
+        // A name in place of an id leaves the values out.
+        let identifier =
+            IDENTIFIERS.iter().find_map(|member| part[member].as_str()).filter(|_| !operation.starts_with("Create"));
+        let Some(id) = created.clone().or_else(|| ids_in(identifier?).pop()) else { continue };
+        named.set_members(&id, part, &["priority", "authType", "securityGroupIds"]);
+        ["action", "defaultAction"].into_iter().for_each(|member| named.set(&id, member, action(&part[member])));
+        let policy = part["policy"].as_str().filter(|it| operation == "PutAuthPolicy" && it.len() <= MAX_VALUE_BYTES);
+        named.set(&id, "authPolicy", policy.map(parse_auth_policy).filter(Value::is_object));
+        named.set(&id, "authPolicy", (operation == "DeleteAuthPolicy").then_some(Value::Null));
+    }
     named
+}
+
+/// `None` if a weight is left to its default, or a target group is not named by its id or its ARN.
+fn action(action: &Value) -> Option<Value> {
+    if let Some(status) = action["fixedResponse"]["statusCode"].as_i64() {
+        return Some(json!({"fixedResponse": status}));
+    }
+    let share = |it: &Value| {
+        Some(
+            json!({"targetGroup": ids_in(it["targetGroupIdentifier"].as_str()?).pop()?, "weight": it["weight"].as_i64()?}),
+        )
+    };
+    Some(
+        json!({"forward": action["forward"]["targetGroups"].as_array()?.iter().map(share).collect::<Option<Vec<_>>>()?}),
+    )
 }
 
 /// Takes ids only from members that identify something: a tag or a path may merely look like one.

@@ -12,7 +12,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{change::Change, control::Command};
+use crate::{
+    change::{Change, SetValue},
+    control::Command,
+    engine::Keep,
+};
 use identity::Identity;
 pub use identity::Role;
 
@@ -22,6 +26,7 @@ const MAX_PAYLOAD_BYTES: usize = 512 * 1024;
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
     Command(Command),
+    Keep(Keep),
     Change(Service, Change),
     Sweep(SweepStart),
     /// Whether the function can reach and read all that it needs.
@@ -41,6 +46,21 @@ pub enum Service {
 struct Named {
     resources: BTreeSet<String>,
     details: BTreeSet<String>,
+    sets: Vec<SetValue>,
+}
+
+impl Named {
+    /// A record that lacks the value says nothing of it.
+    fn set(&mut self, id: &str, field: impl Into<String>, value: Option<Value>) {
+        self.sets.extend(value.map(|value| SetValue { id: id.to_owned(), field: field.into(), value }));
+    }
+
+    /// For members that a difference has under the same name and in the same form.
+    fn set_members(&mut self, id: &str, request: &Value, members: &[&str]) {
+        members
+            .iter()
+            .for_each(|member| self.set(id, *member, request.get(member).filter(|it| !it.is_null()).cloned()));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,8 +107,11 @@ pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownP
     match payload.get("action") {
         Some(action) if action == "sweep" => return Ok(Trigger::Sweep(SweepStart::Requested)),
         Some(action) if action == "check" => return Ok(Trigger::Check),
-        Some(_) => {
-            let command = serde_json::from_value(payload).map(Trigger::Command);
+        Some(action) => {
+            let command = match action == "keep" {
+                true => serde_json::from_value(payload).map(Trigger::Keep),
+                false => serde_json::from_value(payload).map(Trigger::Command),
+            };
             return command.map_err(|error| {
                 UnknownPayload(format!("the action is neither `sweep` nor a valid command ({error})"))
             });
@@ -108,6 +131,13 @@ pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownP
     }
 }
 
+/// A record from the event history, with the role that made the call. `None` unless it is a change that we watch.
+pub fn in_history(record: &str) -> Option<(Option<Role>, Change)> {
+    let record: Record = serde_json::from_str(record).ok()?;
+    let role = record.user_identity.as_ref().and_then(Identity::role);
+    if let Ok(Trigger::Change(_, change)) = classify(record, &[]) { Some((role, change)) } else { None }
+}
+
 fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPayload> {
     let identity = record.user_identity.unwrap_or_default();
     let operation = record.event_name;
@@ -125,9 +155,11 @@ fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPa
     }
     let (request, response) = (&record.request_parameters, &record.response_elements);
     let (service, is_watched, named) = match record.event_source.as_str() {
-        lattice::EVENT_SOURCE => {
-            (Service::Lattice, lattice::is_watched(&operation), lattice::named_in(request, response, &record.resources))
-        }
+        lattice::EVENT_SOURCE => (
+            Service::Lattice,
+            lattice::is_watched(&operation),
+            lattice::named_in(&operation, request, response, &record.resources),
+        ),
         accelerator::EVENT_SOURCE => {
             (Service::Accelerator, accelerator::is_watched(&operation), accelerator::named_in(request, response))
         }
@@ -147,6 +179,8 @@ fn classify(record: Record, trusted_roles: &[Role]) -> Result<Trigger, UnknownPa
             operation,
             resources: named.resources,
             details: named.details,
+            sets: named.sets,
+            is_enforced: false,
         },
     ))
 }

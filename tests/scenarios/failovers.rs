@@ -76,7 +76,8 @@ async fn an_endpoint_that_aws_refuses_does_not_hold_up_its_groups_dial() {
             .aws
             .call_in("eu-west-1", Caller::Operator, "elasticloadbalancing", "DeleteLoadBalancer", deletion)
             .unwrap();
-        assert_eq!(world.sweep().await.outcomes()[0], (OWNER, "repaired"));
+        let report = world.sweep().await;
+        assert_eq!(report.outcomes()[0], (OWNER, "repaired"), "{report:?}");
         assert_eq!(standby()["TrafficDialPercentage"], 0.0);
     }
 }

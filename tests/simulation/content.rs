@@ -15,8 +15,6 @@ pub struct Knowledge<'a> {
     pub look: &'a Look,
     /// Its last read of AWS. It has to read the cluster after that.
     pub last_read: Timestamp,
-    /// When it read the resource, if the update says all of that resource again.
-    pub restates: Option<Timestamp>,
 }
 
 pub fn fault(write: &Write, history: &History, knowledge: &Knowledge) -> Option<String> {
@@ -27,11 +25,23 @@ pub fn fault(write: &Write, history: &History, knowledge: &Knowledge) -> Option<
             fields.entry(key.field).or_default();
         }
     }
-    let is_restated = |key: &Key, value: &Value| {
-        knowledge.restates.is_some_and(|read| history.during(read, read).iter().any(|it| it.live.value(key) == value))
-    };
+    // AWS takes one setting of an endpoint only together with the other, which may be said again as it was read.
+    if let Some(written) = fields.get_mut("endpoints").filter(|_| write.verb == Verb::Update) {
+        let key = Key::new(&write.place, "endpoints");
+        let (declared, read) =
+            (history.now().declared.value(&key), history.during(knowledge.look.from, knowledge.last_read));
+        let is_half = |live: &Value| {
+            *written != *live && (0..3).all(|it| written[0][it] == declared[0][it] || written[0][it] == live[0][it])
+        };
+        if read.iter().any(|it| is_half(it.live.value(&key))) && !written[0].is_null() {
+            *written = declared.clone();
+        }
+    }
     let mut fields = Vec::from_iter(fields.iter().map(|(field, value)| (Key::new(&write.place, field), value)));
-    fields.retain(|(key, value)| !is_restated(key, value));
+    // A listener's ports cannot always be set without their protocol.
+    fields.retain(|(key, value)| {
+        write.verb != Verb::Update || key.field != "Protocol" || history.now().live.value(key) != *value
+    });
     if fields.is_empty() {
         return Some(format!("8: wrote nothing new to {}", write.place));
     }
@@ -92,7 +102,7 @@ mod tests {
         history.record(at(100), Actor::Cluster, |it| {
             Arc::make_mut(&mut it.declared).0.extend(resources(&json!({"new rule": {}})).0);
         });
-        let knowledge = Knowledge { look: &look(200), last_read: at(200), restates: None };
+        let knowledge = Knowledge { look: &look(200), last_read: at(200) };
         for (verb, place, fields, expected) in [
             (Verb::Update, "service", json!({"authType": "AWS_IAM"}), ""),
             (Verb::Update, "service", json!({"authType": "NONE"}), "no current spec declares"),

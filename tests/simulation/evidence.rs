@@ -144,6 +144,9 @@ pub fn verdict(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Verdict
 /// What may be last seen once a look has recorded this reading.
 pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Option<LastSeen>> {
     let Reading { live, id, declared, controller, .. } = reading;
+    let has_agreed = seen.is_some_and(|it| {
+        it.controller.image == controller.image && (it.agreed || it.doubted_against.as_ref() == Some(declared))
+    });
     let recorded = |left: Option<Why>| {
         Some(LastSeen {
             value: live.clone(),
@@ -151,7 +154,7 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
             controller: controller.clone(),
             left,
             agreed: left.is_none(),
-            doubted_against: (left == Some(Why::CouldBeTheControllers)).then(|| declared.clone()),
+            doubted_against: (left == Some(Why::CouldBeTheControllers) && has_agreed).then(|| declared.clone()),
             has_moved: false,
         })
     };

@@ -22,7 +22,8 @@ use crate::{
     clock::Clock,
     cluster::{Cluster, Facts},
     drift::json,
-    function::Function,
+    function::{Function, reply_for},
+    report::Report,
     settings::Settings,
 };
 
@@ -58,12 +59,12 @@ impl Lambda {
         let world = &self.world;
         let number = world.state().referee.begin(&payload, world.now());
         let report = self.run(number, payload, timeout).await;
-        world.state().referee.end(number, report.as_ref(), world.now());
+        world.state().referee.end(number, report.as_ref().map(json).as_ref(), world.now());
         world.note(format!("#{number} {}", if report.is_some() { "ends" } else { "is over, with no report" }));
-        report
+        reply_for(report?).ok().map(json)
     }
 
-    async fn run(&self, number: Invocation, payload: Value, timeout: Duration) -> Option<Value> {
+    async fn run(&self, number: Invocation, payload: Value, timeout: Duration) -> Option<Report> {
         let (world, warm) = (&self.world, self.warm.borrow_mut().pop());
         let (function, host) = match warm {
             Some(process) => process,
@@ -90,11 +91,9 @@ impl Lambda {
             }
         };
         self.warm.borrow_mut().push((function, host));
-        let report = result
-            .map(json)
-            .inspect_err(|error| world.note(format!("#{number} fails: {}", error.error_message)))
-            .ok()?;
-        for finding in report["findings"].as_array().unwrap() {
+        let report =
+            result.inspect_err(|error| world.note(format!("#{number} fails: {}", error.error_message))).ok()?;
+        for finding in report.findings.iter().map(json) {
             world.note(format!(
                 "#{number} finds {}",
                 json(["owner", "resource", "outcome", "rule", "reason"].map(|key| &finding[key]))

@@ -8,10 +8,13 @@ mod evidence;
 mod hand;
 mod history;
 mod lambda;
+mod messages;
 mod referee;
 mod resources;
+mod responder;
 mod run;
 mod script;
+mod traffic;
 mod world;
 mod writes;
 

@@ -19,7 +19,9 @@ use super::{
     estate::{Owner, Spec},
     evidence::Controller,
     history::{Actor, Change, History, Invocation, Look, Moment, SETTLING, TAG_LAG},
+    messages::Untold,
     resources::{Key, Places, SERVICE, id_in, items, text},
+    traffic::{Traffic, health_in},
     writes::{only_points_at, service_named_by, writes_of},
 };
 
@@ -51,6 +53,8 @@ struct Calls {
     read_tags: Timestamp,
     read_or_write: Timestamp,
     reads: BTreeMap<String, Timestamp>,
+    /// The ids of the groups whose last read showed them wholly unhealthy.
+    dead: BTreeSet<String>,
     /// The id that its last call created, if the reply came and nothing has troubled it since.
     created: Option<String>,
 }
@@ -66,6 +70,10 @@ pub struct Referee {
     pub rebuilt: BTreeSet<String>,
     /// What undrift created, and may have been kept from storing the id of.
     pub unstored: BTreeSet<String>,
+    pub traffic: [Traffic; 3],
+    pub untold: Untold,
+    /// Those that undrift has sent a write for, whatever came of it.
+    written: BTreeSet<Owner>,
     /// The id of the service that undrift last pointed each route at.
     pointers: BTreeMap<Owner, String>,
     attempts: Vec<Attempt>,
@@ -86,7 +94,11 @@ impl Referee {
             History { moments: vec![first], looks: BTreeMap::new(), changes: BTreeMap::new() }
         });
         let (holds, failover, rebuilt, unstored, pointers, attempts, calls, writes, violations) = Default::default();
+        let (traffic, untold, written) = Default::default();
         Self {
+            traffic,
+            untold,
+            written,
             mode,
             histories,
             places,
@@ -137,6 +149,13 @@ impl Referee {
         self.attempts.len() - 1
     }
 
+    /// The event history has given undrift this change.
+    pub fn note_lookup(&mut self, id: &String, now: Timestamp) {
+        if let Some(change) = self.change(Some(id)) {
+            change.delivered_at.get_or_insert(now);
+        }
+    }
+
     pub fn trouble(&mut self, by: Invocation) {
         self.attempts[by].was_troubled = true;
         self.calls.range_mut((by, Owner::Alpha)..=(by, Owner::Gamma)).for_each(|(_, calls)| calls.created = None);
@@ -158,6 +177,7 @@ impl Referee {
             let Some(look) = self.history(owner).looks.get_mut(&by) else { continue };
             (look.to, look.was_recorded) = (now, was_recorded);
             self.violations.extend(report.and_then(|report| self.fault_in_report(by, owner, report, was_read)));
+            self.violations.extend(report.and_then(|report| self.fault_in_keeping(by, owner, report, now)));
             let now = self.histories[owner as usize].now();
             if was_recorded && now.live.value(&Key::manager()).is_string() {
                 self.unstored.retain(|id| now.live.0.values().all(|resource| resource.id != *id));
@@ -205,6 +225,16 @@ impl Referee {
         }
     }
 
+    /// A first traffic move is reverted like any other change.
+    fn fault_in_keeping(&self, by: Invocation, owner: Owner, report: &Value, now: Timestamp) -> Option<String> {
+        let history = &self.histories[owner as usize];
+        let has_been_written =
+            self.written.contains(&owner) || history.looks.keys().any(|it| self.attempts[*it].was_troubled);
+        let held = findings_on(report, owner).into_iter().find(|finding| finding["outcome"] == "held")?;
+        (!self.traffic[owner as usize].may_be_kept(history, has_been_written, now))
+            .then(|| format!("traffic: #{by} kept a first move: {held}"))
+    }
+
     /// `report` is that of a sweep after the faults and the holds have ended.
     pub fn endings(&self, report: &Value, now: Timestamp) -> Result<Vec<Ending>, String> {
         if report["complete"] != true || report["checked"] != OWNERS {
@@ -240,7 +270,14 @@ impl Referee {
         let Attempt { from, to, ref event, .. } = self.attempts[by];
         let look = Look { from, to, event: event.clone(), was_recorded: false };
         self.history(owner).looks.entry(by).or_insert(look);
-        let first = Calls { read: from, read_tags: from, read_or_write: from, reads: BTreeMap::new(), created: None };
+        let first = Calls {
+            read: from,
+            read_tags: from,
+            read_or_write: from,
+            reads: BTreeMap::new(),
+            dead: BTreeSet::new(),
+            created: None,
+        };
         let mut calls = self.calls.remove(&(by, owner)).unwrap_or(first);
         // It has gone on, so it has had its chance to store the id.
         calls.created.take().inspect(|id| _ = self.unstored.remove(id));
@@ -249,7 +286,9 @@ impl Referee {
             let fault = self.fault_in_timing(by, owner, &calls).map(str::to_owned);
             let fault = fault.or_else(|| self.fault_in_content(by, owner, &calls, call, now));
             self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {input}", call.operation)));
+            self.written.insert(owner);
             if call.status < 300 {
+                self.judge_effect(by, owner, &calls, call, now);
                 self.pointers.extend(service_named_by(call).map(|id| (owner, id.to_owned())));
                 calls.created = self.note_write(call, reply).filter(|_| was_answered);
                 self.observe(owner, Actor::Undrift(by), aws, now);
@@ -257,6 +296,10 @@ impl Referee {
         } else {
             calls.read = now;
             calls.reads.insert(call.operation.clone(), now);
+            for (id, is_dead) in health_in(&call.operation, &call.input, reply).into_iter().filter(|_| was_answered) {
+                self.traffic[owner as usize].has_had_cause_to_keep |= is_dead;
+                _ = if is_dead { calls.dead.insert(id) } else { calls.dead.remove(&id) };
+            }
             if call.operation == "ListTagsForResource" && id_in(&call.input["resourceArn"]).starts_with("svc-") {
                 calls.read_tags = now;
             }
@@ -266,6 +309,22 @@ impl Referee {
             calls.read_or_write = now;
         }
         self.calls.insert((by, owner), calls);
+    }
+
+    /// For a write that AWS or the cluster has accepted, before the history has it.
+    fn judge_effect(&mut self, by: Invocation, owner: Owner, calls: &Calls, call: &Call, now: Timestamp) {
+        let Some(writes) = writes_of(call, &self.places) else { return self.untold.add_write(owner, SERVICE) };
+        let read = calls.reads.get(match call.operation.as_str() {
+            "UpdateAccelerator" => "DescribeAccelerator",
+            "UpdateEndpointGroup" | "AddEndpoints" => "ListEndpointGroups",
+            _ => "GetRule",
+        });
+        for write in writes {
+            self.untold.add_write(owner, &write.place);
+            let (traffic, history) = (&mut self.traffic[owner as usize], &self.histories[owner as usize]);
+            let fault = read.and_then(|read| traffic.judge(&write, history, *read, &calls.dead, now));
+            self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {}", call.operation, call.input)));
+        }
     }
 
     fn owner_named_by(&self, call: &Call, input: &str) -> Option<Owner> {
@@ -343,13 +402,7 @@ impl Referee {
         let Some(writes) = writes_of(call, &self.places) else {
             return Some("the referee has no rule for this write".to_owned());
         };
-        let read = match (call.service.as_str(), call.operation.as_str()) {
-            ("globalaccelerator", "UpdateAccelerator") => "DescribeAccelerator",
-            ("globalaccelerator", "UpdateListener") => "ListListeners",
-            ("globalaccelerator", "UpdateEndpointGroup") => "ListEndpointGroups",
-            _ => "",
-        };
-        let knowledge = Knowledge { look, last_read: calls.read, restates: calls.reads.get(read).copied() };
+        let knowledge = Knowledge { look, last_read: calls.read };
         writes.iter().find_map(|write| content::fault(write, history, &knowledge))
     }
 

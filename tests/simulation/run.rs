@@ -28,6 +28,7 @@ use super::{
     lambda::{Lambda, TIMEOUT},
     referee::{Failover, GRACE},
     resources::text,
+    traffic::Traffic,
     world::{Weather, World},
 };
 
@@ -36,7 +37,7 @@ const FAILOVER_ROLE: &str = "arn:aws:iam::*:role/AWSReservedSSO_*";
 /// Longer than a grace period, and than a budget's.
 const BETWEEN_SWEEPS: Duration = Duration::from_mins(6);
 const BREAKER_COOL_DOWN: Duration = Duration::from_mins(30);
-const SWEEPS_TO_CONVERGE: usize = 5;
+const SWEEPS_TO_CONVERGE: usize = 6;
 
 #[derive(Debug)]
 pub struct Setting {
@@ -65,8 +66,6 @@ pub struct Run {
     lambda: Lambda,
     trail: RefCell<UnboundedReceiver<Value>>,
     events: Cell<usize>,
-    /// An operator's dial can pass for the failover's, and the other way round. `docs/policy.md` says when.
-    is_dial_contested: Cell<bool>,
     tasks: RefCell<Vec<JoinHandle<()>>>,
 }
 
@@ -79,8 +78,8 @@ impl Run {
             (setting.protection == Protection::BreakGlass).then_some(("UNDRIFT_BREAK_GLASS_ROLE_ARNS", FAILOVER_ROLE)),
         );
         let (lambda, trail) = (Lambda::new(world.clone(), &variables), world.sandbox.aws.subscribe().into());
-        let (events, is_dial_contested, tasks) = Default::default();
-        let run = Rc::new(Self { world, setting, lambda, trail, events, is_dial_contested, tasks });
+        let (events, tasks) = Default::default();
+        let run = Rc::new(Self { world, setting, lambda, trail, events, tasks });
 
         let exemption = json!({"classes": ["traffic"], "principals": [FAILOVER_ROLE], "action": "ignore"});
         let rules = Vec::from_iter((run.setting.protection == Protection::Exemption).then_some(exemption));
@@ -123,7 +122,6 @@ impl Run {
             }
             _ => {}
         }
-        self.is_dial_contested.set(self.is_dial_contested.get() || change == HandChange::TurnDial);
         events
     }
 
@@ -143,8 +141,12 @@ impl Run {
     pub fn fail_over(&self) -> Vec<Value> {
         let world = &self.world;
         let console = world.console(FAILOVER);
+        let is_new =
+            Finder(&console, Owner::Gamma).endpoint_group().is_some_and(|it| it["TrafficDialPercentage"] != 0.0);
+        world.state().referee.traffic[Owner::Gamma as usize].has_had_cause_to_keep |=
+            self.setting.protection == Protection::BreakGlass;
         let events = self.by_hand(Owner::Gamma, "failed over", || _ = Finder(&console, Owner::Gamma).set_dial(0));
-        if !events.is_empty() && self.setting.protection != Protection::None && !self.is_dial_contested.replace(true) {
+        if !events.is_empty() && self.setting.protection != Protection::None && is_new {
             world.state().referee.failover = Some(Failover { at: world.now(), was_heard: false });
         }
         events
@@ -163,6 +165,10 @@ impl Run {
     }
 
     pub async fn hold(&self, scope: String) {
+        for owner in Owner::ALL.into_iter().filter(|it| ["all", "namespace/shop", &it.path()].contains(&scope.as_str()))
+        {
+            self.world.state().referee.traffic[owner as usize].has_had_cause_to_keep = true;
+        }
         let command = json!({"action": "hold", "scope": scope, "for": "1d", "by": "on-call", "reason": "incident"});
         if self.lambda.invoke(command, TIMEOUT).await.is_some() {
             self.world.state().referee.holds.entry(scope).or_insert(self.world.now());
@@ -182,19 +188,13 @@ impl Run {
         world.note("the faults stop");
         world.state().weather = Weather::default();
         // The holds must stand up to a sweep with no faults, too.
-        if !world.state().referee.holds.is_empty() || world.state().referee.failover.is_some() {
-            sleep(BREAKER_COOL_DOWN).await;
-            self.sweep(TIMEOUT).await.unwrap();
-        }
+        let is_any_protected = !world.state().referee.holds.is_empty() || world.state().referee.failover.is_some();
+        sleep(if is_any_protected { BREAKER_COOL_DOWN } else { Duration::from_mins(1) }).await;
+        self.sweep(TIMEOUT).await.unwrap();
+        self.mend_the_dead_sides();
         world.state().referee.holds.clear();
         world.state().referee.failover = None;
-        let holds = self.lambda.invoke(json!({"action": "holds"}), TIMEOUT).await.unwrap();
-        for hold in holds["holds"].as_array().unwrap() {
-            self.lambda
-                .invoke(json!({"action": "release", "scope": hold["scope"], "by": "on-call"}), TIMEOUT)
-                .await
-                .unwrap();
-        }
+        self.release_all().await;
         self.set_policy(json!({"rules": []})).await;
         sleep(BREAKER_COOL_DOWN).await;
 
@@ -205,7 +205,25 @@ impl Run {
         let outbox = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": "outbox"}}});
         let queued = world.sandbox.aws.call(Caller::Operator, "dynamodb", "Query", outbox).unwrap();
         let unsent = (queued["Items"] != json!([])).then(|| "12: a notification was never sent".to_owned());
-        world.state().referee.violations.extend(unsent);
+        let untold = world.state().referee.untold.fault();
+        world.state().referee.violations.extend(unsent.or(untold));
+    }
+
+    /// A person ends each hold, and fails back each traffic move that undrift keeps.
+    async fn release_all(&self) {
+        let holds = self.lambda.invoke(json!({"action": "holds"}), TIMEOUT).await.unwrap();
+        for hold in holds["holds"].as_array().unwrap() {
+            self.lambda
+                .invoke(json!({"action": "release", "scope": hold["scope"], "by": "on-call"}), TIMEOUT)
+                .await
+                .unwrap();
+            self.world.state().referee.traffic.iter_mut().for_each(Traffic::release);
+            self.world.state().count(if hold["by"] == "undrift" {
+                "released: a kept move"
+            } else {
+                "released: a hold"
+            });
+        }
     }
 
     async fn sweep_to_the_end(&self) -> Result<Vec<Ending>, String> {
@@ -217,12 +235,13 @@ impl Run {
             if endings.is_ok() || sweeps == SWEEPS_TO_CONVERGE {
                 return endings;
             }
+            self.release_all().await;
             sleep(BETWEEN_SWEEPS).await;
         }
     }
 
     /// Lets `work` write to AWS, and tells the referee. Returns the events.
-    fn by_hand(&self, owner: Owner, how: impl std::fmt::Display, work: impl FnOnce()) -> Vec<Value> {
+    pub fn by_hand(&self, owner: Owner, how: impl std::fmt::Display, work: impl FnOnce()) -> Vec<Value> {
         let (world, before) = (&self.world, self.world.sandbox.aws.call_count());
         work();
         let mut calls = world.sandbox.aws.calls_after(before);
@@ -265,6 +284,7 @@ impl Run {
                 event["detail"]["eventName"].as_str().unwrap(),
                 self.events.replace(self.events.get() + 1)
             );
+            self.world.state().event_ids.insert(text(&event["detail"]["eventID"]).to_owned(), id.clone());
             event["detail"]["eventID"] = id.into();
             event
         });

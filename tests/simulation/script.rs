@@ -32,7 +32,8 @@ const ODDS: [(Mishap, u32); 7] = [
 ];
 const KUBERNETES_READS: [&str; 7] =
     ["", "endpointslices", "endpointslices", "httproutes", "iamauthpolicies", "services", "configmaps"];
-const AWS_READS: [&str; 8] = [
+const AWS_READS: [&str; 9] = [
+    "LookupEvents",
     "ListServices",
     "ListTargetGroups",
     "ListTargets",
@@ -47,6 +48,8 @@ const AWS_READS: [&str; 8] = [
 enum Move {
     HandChange,
     Failover,
+    /// A failover that is made again each time that it is reverted.
+    Respond,
     Takeover,
     TearDown,
     /// A service is deleted, and its successor loses `ManagedBy` before undrift has read it.
@@ -65,9 +68,10 @@ enum Move {
 }
 
 /// Each move with its weight for a route, and for the accelerator.
-const MOVES: [(Move, [usize; 2]); 13] = [
+const MOVES: [(Move, [usize; 2]); 14] = [
     (Move::HandChange, [42, 42]),
     (Move::Failover, [0, 16]),
+    (Move::Respond, [3, 3]),
     (Move::Takeover, [3, 0]),
     (Move::UntagSuccessor, [2, 0]),
     (Move::ReplacePod, [8, 0]),
@@ -81,7 +85,7 @@ const MOVES: [(Move, [usize; 2]); 13] = [
     (Move::Outage, [12, 12]),
 ];
 /// Seeds take turns to open with these, which chance alone would bring too seldom for a short run.
-const OPENINGS: [(Move, &[Owner]); 8] = [
+const OPENINGS: [(Move, &[Owner]); 10] = [
     (Move::UntagSuccessor, &[Owner::Alpha]),
     (Move::HandChange, &[Owner::Gamma]),
     (Move::DeclareRule, &[Owner::Alpha, Owner::Beta]),
@@ -90,6 +94,8 @@ const OPENINGS: [(Move, &[Owner]); 8] = [
     (Move::SweepWithoutSlices, &Owner::ALL),
     (Move::Failover, &[Owner::Gamma]),
     (Move::HandChange, &[Owner::Alpha, Owner::Beta]),
+    (Move::Respond, &[Owner::Alpha]),
+    (Move::Respond, &[Owner::Gamma]),
 ];
 
 pub async fn play(seed: u64) -> Rc<Run> {
@@ -131,6 +137,7 @@ fn setting(opening: Move, favourite: Owner, dice: &mut Rng) -> Setting {
         draining: Duration::from_secs(pick(dice, &[1, 60])),
         registering_revives_draining: dice.bool(),
         tag_search_lag: Duration::from_hours(1),
+        history_lag: Duration::from_secs(pick(dice, &[0, 20, 240, 720])),
         page_size: pick(dice, &[2, 50, 50]),
         ..AwsOptions::default()
     };
@@ -138,7 +145,11 @@ fn setting(opening: Move, favourite: Owner, dice: &mut Rng) -> Setting {
     Setting {
         mode: if dice.u8(..20) == 0 { Mode::Audit } else { Mode::Enforce },
         aws,
-        protection: pick(dice, &[Protection::None, Protection::BreakGlass, Protection::Exemption]),
+        // A responder matters most where nothing else protects the failover.
+        protection: match opening == Move::Respond && dice.bool() {
+            true => Protection::None,
+            false => pick(dice, &[Protection::None, Protection::BreakGlass, Protection::Exemption]),
+        },
         has_budget: dice.u8(..8) == 0,
         has_stale_tags: dice.bool() && opening != Move::UntagSuccessor,
         untested: (dice.u8(..8) == 0).then_some(favourite),
@@ -153,6 +164,7 @@ fn make_a_move(run: &Rc<Run>, chosen: Move, owner: Owner, dice: &mut Rng) {
     match chosen {
         Move::HandChange => events = run.change_by_hand(owner, pick(dice, HandChange::possible_for(owner))),
         Move::Failover => events = run.fail_over(),
+        Move::Respond => run.spawn(run.clone().respond(owner, dice.fork())),
         Move::Takeover => events = run.take_over(owner),
         Move::TearDown => events = run.change_by_hand(owner, HandChange::TearDown),
         Move::UntagSuccessor => events = untag_the_successor(run, owner, dice.fork()),
@@ -230,7 +242,7 @@ fn begin_an_outage(run: &Run, fault: Fault, seconds: u64) {
     run.world.state().weather.outages.push((fault, run.world.now() + Duration::from_secs(seconds)));
 }
 
-fn send(run: &Rc<Run>, event: Value, dice: &mut Rng) {
+pub fn send(run: &Rc<Run>, event: Value, dice: &mut Rng) {
     let (soon, late) = (dice.u64(5..1_500), dice.u64(10_000..420_000));
     let (fate, delays) = match dice.u8(..10) {
         0 | 1 => ("lost", vec![]),
@@ -243,6 +255,6 @@ fn send(run: &Rc<Run>, event: Value, dice: &mut Rng) {
     delays.into_iter().for_each(|delay| run.deliver(event.clone(), Duration::from_millis(delay)));
 }
 
-fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
     choices[dice.usize(..choices.len())]
 }

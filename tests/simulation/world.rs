@@ -59,6 +59,10 @@ pub struct State {
     pub reads: Vec<usize>,
     pub diary: Vec<String>,
     pub counts: BTreeMap<String, usize>,
+    /// The ids of the target groups and the endpoints that fail their health checks.
+    pub dead_sides: Vec<String>,
+    /// For the random id that the sandbox gave each hand's event, one that is the same in each run of a seed.
+    pub event_ids: BTreeMap<String, String>,
 }
 
 impl State {
@@ -93,12 +97,12 @@ impl World {
         let sandbox = InProcess::start(START, mode, options, estate::objects()).await.unwrap();
         let hand = Console::new(&sandbox.aws, Caller::Operator);
         let referee = Referee::new(mode, &hand, START);
-        let (weather, calls, reads, diary, counts) = Default::default();
+        let (weather, calls, reads, diary, counts, dead_sides, event_ids) = Default::default();
         Arc::new(Self {
             sandbox,
             hand,
             service_created: Notify::new(),
-            state: Mutex::new(State { dice, weather, referee, calls, reads, diary, counts }),
+            state: Mutex::new(State { dice, weather, referee, calls, reads, diary, counts, dead_sides, event_ids }),
         })
     }
 
@@ -196,8 +200,9 @@ impl World {
         if ["vpc-lattice", "globalaccelerator"].contains(&call.service.as_str())
             || (call.alters_a_resource() && !is_notification)
         {
+            let is_of_use = call.write || ["ListTargets", "ListEndpointGroups"].contains(&call.operation.as_str());
             let reply =
-                if call.write { serde_json::from_slice(response.body()).unwrap_or_default() } else { Value::Null };
+                if is_of_use { serde_json::from_slice(response.body()).unwrap_or_default() } else { Value::Null };
             self.state().referee.see(by, &call, (&reply, call.status < 300 && !is_lost), &self.hand, now);
             if call.write {
                 self.note(format!("#{by} {} {} {}", call.operation, call.status, call.input));
@@ -205,6 +210,20 @@ impl World {
             if call.operation == "CreateService" && call.status < 300 {
                 self.service_created.notify_waiters();
             }
+        }
+        if ["Publish", "PutEvents"].contains(&call.operation.as_str()) && call.status < 300 {
+            self.state().referee.untold.add_message(&call);
+        }
+        if call.operation == "LookupEvents" {
+            let (state, mut body) = (&mut *self.state(), String::from_utf8_lossy(response.body()).into_owned());
+            for (random, id) in &state.event_ids {
+                if body.contains(random) {
+                    body = body.replace(random, id);
+                    state.referee.note_lookup(id, now);
+                }
+            }
+            response.headers_mut().remove("content-length");
+            *response.body_mut() = body.into();
         }
         let has_failed = call.status >= 403 || mishap.is_some();
         if mishap == Some(Mishap::Freeze) || (call.service == "dynamodb" && has_failed) {

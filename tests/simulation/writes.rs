@@ -86,6 +86,7 @@ pub fn writes_of(call: &Call, places: &Places) -> Option<Vec<Write>> {
         | "TagResource"
         | "UntagResource"
         | "UpdateAccelerator"
+        | "AddEndpoints"
         | "UpdateEndpointGroup" => update(content(input)),
         "BatchUpdateRule" => {
             let write = |it| Some(Write { verb: Verb::Update, place: subject(it)?.to_owned(), fields: content(it) });

@@ -82,6 +82,8 @@ impl Deref for World {
 impl World {
     pub fn options() -> Options {
         let mut options = Options::new(env!("CARGO_BIN_EXE_undrift-lambda"));
+        // As on AWS, a change is not in the event history at once. `Aws::catch_up_history` stands in for the wait.
+        options.aws.history_lag = Duration::from_hours(1);
         // No test may depend on whether AWS or the function is quicker. This is the way to find one that does.
         if let Ok(milliseconds) = std::env::var("TRANSITION_MS") {
             options.aws.transition = Duration::from_millis(milliseconds.parse().unwrap());

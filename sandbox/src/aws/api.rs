@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub options: &'a AwsOptions,
     /// All the IAM actions of a caller whom a policy limits.
     pub granted: Option<&'a BTreeSet<String>>,
+    /// The target groups and the endpoints that fail their health checks.
+    pub unhealthy: &'a BTreeSet<String>,
     /// A fault wants the first item of a batch to fail.
     pub fail_first_item: bool,
 }
@@ -204,7 +206,7 @@ fn label(segment: &str) -> Option<&str> {
 }
 
 pub fn is_write(operation: &str) -> bool {
-    let reads = ["Get", "BatchGet", "List", "Describe", "Detect", "Query", "Scan"];
+    let reads = ["Get", "BatchGet", "List", "Describe", "Detect", "Lookup", "Query", "Scan"];
     !reads.iter().any(|verb| operation.starts_with(verb))
 }
 

@@ -39,6 +39,9 @@ fn dependent_actions(action: &str) -> &'static [&'static str] {
         "vpc-lattice:CreateAccessLogSubscription" => &["logs:CreateLogDelivery"],
         "vpc-lattice:UpdateAccessLogSubscription" => &["logs:UpdateLogDelivery"],
         "vpc-lattice:DeleteAccessLogSubscription" => &["logs:DeleteLogDelivery"],
+        "globalaccelerator:AddEndpoints" | "globalaccelerator:RemoveEndpoints" => {
+            &["globalaccelerator:UpdateEndpointGroup"]
+        }
         // Unknown, and likely: RAM shares a resource by giving it a policy.
         "ram:AssociateResourceShare" => &["vpc-lattice:PutResourcePolicy"],
         _ => &[],

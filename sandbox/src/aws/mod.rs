@@ -16,6 +16,7 @@ mod dynamodb;
 mod eks;
 mod elb;
 mod error;
+mod event_history;
 mod iam;
 mod ids;
 mod input;
@@ -95,10 +96,11 @@ struct State {
     world: World,
     calls: Vec<Call>,
     subscribers: Vec<UnboundedSender<Value>>,
-    /// All that undrift's role may do, once a stack has given it a policy.
-    granted: Option<BTreeSet<String>>,
+    /// All that a caller may do, once a stack has given it a policy.
+    granted: BTreeMap<Caller, BTreeSet<String>>,
     earlier_states: read_lag::EarlierStates,
     describe_buckets: elb::DescribeBuckets,
+    unhealthy: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -150,7 +152,11 @@ impl Aws {
 
     /// Denies every other IAM action to [`Caller::Undrift`].
     pub fn grant(&self, actions: BTreeSet<String>) {
-        self.state().granted = Some(actions);
+        self.grant_to(Caller::Undrift, actions);
+    }
+
+    pub fn grant_to(&self, caller: Caller, actions: BTreeSet<String>) {
+        self.state().granted.insert(caller, actions);
     }
 
     /// From now on an event reaches subscribers only by way of these stacks' rules.
@@ -219,6 +225,17 @@ impl Aws {
         state.earlier_states = Default::default();
     }
 
+    /// Makes every call so far visible to `LookupEvents`, however far the event history lags.
+    pub fn catch_up_history(&self) {
+        self.state().world.event_history.catch_up();
+    }
+
+    /// Makes every target of a Lattice group, or an accelerator's endpoint, fail or pass its health checks.
+    pub fn set_unhealthy(&self, id: &str, is_unhealthy: bool) {
+        let unhealthy = &mut self.state().unhealthy;
+        _ = if is_unhealthy { unhealthy.insert(id.to_owned()) } else { unhealthy.remove(id) };
+    }
+
     /// Puts a service, target group or association in the `_FAILED` state of its transition, or in
     /// `CREATE_FAILED` if it is active. Snapshots do not keep it.
     pub fn fail(&self, id: &str) -> Result<(), ApiError> {
@@ -256,9 +273,9 @@ impl Aws {
 
     fn perform(&self, region: &str, caller: Caller, api: &Api, operation: &str, input: Value, origin: Origin) -> Reply {
         let mut state = self.state();
-        let State { world, calls, subscribers, granted, earlier_states, describe_buckets } = &mut *state;
+        let State { world, calls, subscribers, granted, earlier_states, describe_buckets, unhealthy } = &mut *state;
         let mut call = Call::new(caller, api, operation, input, 0);
-        let granted = granted.as_ref().filter(|_| caller == Caller::Undrift);
+        let granted = granted.get(&caller);
         let is_needed = |action: &String| {
             let destination = call.input["destinationArn"].as_str().unwrap_or_default();
             action != "logs:PutResourcePolicy" || !world.lattice.is_open_to_log_delivery(destination)
@@ -285,6 +302,7 @@ impl Aws {
             now,
             options: &self.0.options,
             granted,
+            unhealthy,
             fail_first_item: origin == Origin::Http(Handling::FailFirstItem),
         };
         world.lattice.advance(context.now);
@@ -299,10 +317,11 @@ impl Aws {
             scratch = Some(World { lattice, ram: world.ram.clone(), ..World::default() });
         }
         let world = scratch.as_mut().unwrap_or(world);
-        let (reply, is_heard) = ((api.perform)(world, &context), !subscribers.is_empty());
+        let reply = (api.perform)(world, &context);
 
-        for record in world.trail.drain(..).filter(|_| is_heard) {
+        for record in world.trail.drain(..) {
             let event = record.into_event(caller, context.now);
+            world.event_history.add(event["detail"].clone(), now + self.0.options.history_lag);
             if world.deployment.carries(&event) {
                 subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
             }

@@ -29,6 +29,8 @@ pub struct AwsOptions {
     pub registering_revives_draining: bool,
     /// How far the Resource Groups Tagging API trails behind Lattice.
     pub tag_search_lag: Duration,
+    /// How long a call takes to appear in CloudTrail's event history. On AWS it is some minutes.
+    pub history_lag: Duration,
     /// Unknown: the size of a page when the caller asks for none.
     pub page_size: usize,
     /// If not, the cluster's authentication mode is `CONFIG_MAP`.
@@ -51,6 +53,7 @@ impl Default for AwsOptions {
             draining: Duration::from_secs(1),
             registering_revives_draining: true,
             tag_search_lag: Duration::ZERO,
+            history_lag: Duration::ZERO,
             page_size: 50,
             takes_access_entries: true,
             quotas: Quotas::default(),

@@ -13,6 +13,7 @@ use super::deployment::Deployment;
 use super::dynamodb::Table;
 use super::eks::Endpoint;
 use super::elb::Elb;
+use super::event_history::EventHistory;
 use super::lattice::Lattice;
 use super::ram::Ram;
 use super::sns::Published;
@@ -48,6 +49,8 @@ pub struct World {
     pub published: Vec<Published>,
     #[serde(skip)]
     pub custom_events: Vec<Value>,
+    #[serde(skip)]
+    pub event_history: EventHistory,
     /// What the call in progress leaves for CloudTrail.
     #[serde(skip)]
     pub trail: Vec<Record>,

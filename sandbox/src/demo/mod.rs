@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use futures::{FutureExt, StreamExt};
+use serde_json::json;
 use undrift_sandbox::aws::Caller;
 use undrift_sandbox::{Options, Sandbox, manifests};
 
@@ -39,7 +40,13 @@ async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
     for scene in SCENES {
         screen.learn_names(&onlooker);
         screen.scene(scene.title);
-        let is_mended = play_scene(sandbox, scene, &screen).await?;
+        let mut is_mended = play_scene(sandbox, scene, &screen).await?;
+        if let Some(owner) = scene.kept_for {
+            Report::read(sandbox.function.sweep().await)?;
+            ensure!(!is_mended && onlooker.picture() != declared, "the function reverted a repeated failover");
+            screen.scene(&format!("The incident is over: undrift release {owner}"));
+            is_mended = release(sandbox, owner, &screen).await?;
+        }
         ensure!(is_mended, "the function reported no repair after this change");
         // The function's word is not enough.
         ensure!(onlooker.picture() == declared, "AWS still differs from the cluster after this change");
@@ -75,6 +82,15 @@ async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow
         is_mended |= report.findings.iter().any(|finding| finding.is_mended());
         screen.report(&report, started.elapsed());
     }
+}
+
+/// Says whether the next sweep told of a repair.
+async fn release(sandbox: &Sandbox, owner: &str, screen: &Screen) -> anyhow::Result<bool> {
+    let started = Instant::now();
+    Report::read(sandbox.function.invoke(json!({"action": "release", "scope": owner, "by": "on-call"})).await)?;
+    let report = Report::read(sandbox.function.sweep().await)?;
+    screen.report(&report, started.elapsed());
+    Ok(report.findings.iter().any(|finding| finding.is_mended()))
 }
 
 /// Fails unless a sweep finds nothing and writes nothing. Returns how many owners it checked.

@@ -32,6 +32,7 @@ impl Stack {
             ("AWS::Region", REGION),
             ("AWS::StackName", NAME),
             ("Role.Arn", &role(Caller::Undrift)),
+            ("ResponderPolicy", &format!("arn:aws:iam::{ACCOUNT}:policy/{NAME}-ResponderPolicy")),
             ("Function", function::NAME),
             ("Function.Arn", &function::arn()),
             ("AcceleratorBus", &bus),
@@ -81,11 +82,18 @@ impl Stack {
 
     /// The IAM actions that the function's role has, on whatever resource.
     pub fn actions(&self) -> BTreeSet<String> {
-        let statements =
-            items(&self.resources["Role"]["Policies"]).flat_map(|it| items(&it["PolicyDocument"]["Statement"]));
-        let actions = statements.filter(|it| it["Effect"] == "Allow").flat_map(|it| items(&it["Action"]));
-        actions.filter_map(|action| Some(action.as_str()?.to_owned())).collect()
+        actions_in(&self.resources["Role"]["Policies"])
     }
+
+    pub fn responders_actions(&self) -> BTreeSet<String> {
+        actions_in(&self.resources["ResponderPolicy"])
+    }
+}
+
+fn actions_in(policies: &Value) -> BTreeSet<String> {
+    let statements = items(policies).flat_map(|it| items(&it["PolicyDocument"]["Statement"]));
+    let actions = statements.filter(|it| it["Effect"] == "Allow").flat_map(|it| items(&it["Action"]));
+    actions.filter_map(|action| Some(action.as_str()?.to_owned())).collect()
 }
 
 pub fn queue_url(region: &str) -> String {

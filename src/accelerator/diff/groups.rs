@@ -7,8 +7,8 @@ use crate::{
     accelerator::{
         desired::{self, Resolution},
         live,
-        model::{Endpoint, GroupSettings, HealthCheck},
-        step::Step,
+        model::{Endpoint, GroupSettings, HealthCheck, as_typed},
+        step::{GroupEdit, Step},
     },
     change::{Cause, detail},
     drift::{Class, Difference, Path, Resource, State, absent, json, unwanted},
@@ -16,11 +16,6 @@ use crate::{
 };
 
 const DIAL_TOLERANCE: f32 = 0.001;
-
-/// Widening an `f32` would turn 33.3 into 33.29999923706055.
-fn as_typed(dial: f32) -> serde_json::Value {
-    dial.to_string().parse().unwrap_or_default()
-}
 
 fn creation_of(group: &str) -> Cause {
     Cause::new(&["CreateEndpointGroup"], group)
@@ -30,11 +25,12 @@ fn edit_of(group: &str, member: &str) -> [Cause; 2] {
     [Cause::new(&["UpdateEndpointGroup"], group).touching(detail::member(member)), creation_of(group)]
 }
 
-/// The remedy that changes one thing about a group, and says all the rest again as it is.
-fn update(live: &live::Group, change: impl FnOnce(&mut GroupSettings)) -> Remedy {
-    let mut settings = live.settings.clone();
-    change(&mut settings);
-    Remedy::Step(Step::UpdateGroup { arn: live.arn.clone(), settings })
+fn listener_of(group: &Resource) -> Path {
+    group.path.parent().unwrap_or_else(super::root)
+}
+
+fn update(live: &live::Group, edit: GroupEdit) -> Remedy {
+    Remedy::Step(Step::UpdateGroup { arn: live.arn.clone(), edit })
 }
 
 impl Diff<'_> {
@@ -57,7 +53,7 @@ impl Diff<'_> {
                     let remedy = Remedy::Ends(Outcome::Unknown, why.to_owned());
                     self.drifts.push(Drift::whole(&resource, state, Class::Targets, Vec::new(), remedy));
                 }
-                (Ok(endpoints), Some(found)) => self.group(&resource, group, &endpoints, found),
+                (Ok(endpoints), Some(found)) => self.group(&resource, group, &endpoints, found, listener),
                 (Ok(endpoints), None) => self.missing_group(&resource, group, endpoints, &listener.arn),
             }
         }
@@ -94,6 +90,7 @@ impl Diff<'_> {
         if let Some(seen) = self.before.endpoints.get(&resource.path) {
             endpoints.retain(|id, _| seen.contains(id));
         }
+        let dead_end = self.dead_ends.all_endpoints(endpoints.keys(), None);
         let settings = GroupSettings {
             traffic_dial_percentage: wanted.dial.into(),
             port_overrides: wanted.port_overrides.clone(),
@@ -103,7 +100,8 @@ impl Diff<'_> {
         let remedy =
             Remedy::Step(Step::CreateGroup { listener: listener.to_owned(), region: wanted.region.clone(), settings });
         let causes = deletion(&["DeleteEndpointGroup"], resource).into_iter().chain([listeners::creation_of(listener)]);
-        self.drifts.push(Drift::whole(resource, State::Missing, Class::Routing, differences, remedy).caused_by(causes));
+        let drift = Drift::whole(resource, State::Missing, Class::Routing, differences, remedy);
+        self.drifts.push(drift.caused_by(causes).moving_traffic(&listener_of(resource), dead_end));
     }
 
     fn group(
@@ -112,26 +110,29 @@ impl Diff<'_> {
         wanted: &desired::Group,
         endpoints: &BTreeMap<String, Endpoint>,
         live: &live::Group,
+        listener: &live::Listener,
     ) {
         let found = &live.settings;
-        let mut differs = |field: &str, class, desired, found, remedy| {
-            let drift = Drift::field(resource, class, Difference::new(field, desired, found), remedy);
-            self.drifts.push(drift.caused_by(edit_of(&live.arn, field)));
+        let differs = |field: &str, class, desired, found, remedy| {
+            Drift::field(resource, class, Difference::new(field, desired, found), remedy)
+                .caused_by(edit_of(&live.arn, field))
         };
-        let dial = f32::from(wanted.dial);
-        if (dial - found.traffic_dial_percentage).abs() > DIAL_TOLERANCE {
-            let remedy = update(live, |group| group.traffic_dial_percentage = dial);
-            differs(
-                "trafficDialPercentage",
-                Class::Traffic,
-                json(wanted.dial),
-                as_typed(found.traffic_dial_percentage),
-                remedy,
-            );
+        let (dial, found_dial) = (f32::from(wanted.dial), found.traffic_dial_percentage);
+        if (dial - found_dial).abs() > DIAL_TOLERANCE {
+            let remedy = update(live, GroupEdit { traffic_dial_percentage: Some(dial), ..GroupEdit::default() });
+            let drift =
+                differs("trafficDialPercentage", Class::Traffic, json(wanted.dial), as_typed(found_dial), remedy);
+            // The endpoints that it lacks come back with the dial, unless they are gone.
+            let is_refilled = endpoints
+                .keys()
+                .any(|id| !found.endpoints.contains_key(id) && self.dead_ends.endpoint(id, None).is_none());
+            let dead_end = self.dead_ends.dial(dial > found_dial, live, listener).filter(|_| !is_refilled);
+            self.drifts.push(drift.moving_traffic(&listener_of(resource), dead_end));
         }
         if wanted.port_overrides != found.port_overrides {
-            let remedy = update(live, |group| group.port_overrides.clone_from(&wanted.port_overrides));
-            differs("portOverrides", Class::Routing, json(&wanted.port_overrides), json(&found.port_overrides), remedy);
+            let remedy = Remedy::Step(Step::setting_overrides(&live.arn, wanted.port_overrides.clone()));
+            let (desired, found) = (json(&wanted.port_overrides), json(&found.port_overrides));
+            self.drifts.push(differs("portOverrides", Class::Routing, desired, found, remedy));
         }
 
         for (id, endpoint) in endpoints {
@@ -150,44 +151,56 @@ impl Diff<'_> {
     }
 
     fn endpoint(&mut self, resource: &Resource, id: &str, wanted: Option<Endpoint>, group: &live::Group) {
-        let found = group.settings.endpoints.get(id).copied();
-        let membership = Cause::new(&["AddEndpoints", "RemoveEndpoints"], &group.arn).touching(detail::target(id));
-        let mut differs = |field: String, state, class, desired, live, endpoint: Option<Endpoint>| {
-            let remedy = update(group, |settings| {
-                settings.endpoints.remove(id);
-                settings.endpoints.extend(endpoint.map(|endpoint| (id.to_owned(), endpoint)));
-            });
-            let drift = Drift { state, ..Drift::field(resource, class, Difference::new(field, desired, live), remedy) };
-            self.drifts
-                .push(drift.caused_by(edit_of(&group.arn, "endpointConfigurations")).caused_by([membership.clone()]));
+        let (found, listener, arn) = (group.settings.endpoints.get(id).copied(), listener_of(resource), &group.arn);
+        let differs = |field: String, state, class, desired, live, endpoint: Option<Endpoint>| {
+            let mut endpoints = group.settings.endpoints.clone();
+            endpoints.remove(id);
+            endpoints.extend(endpoint.map(|endpoint| (id.to_owned(), endpoint)));
+            let remedy = update(group, GroupEdit { endpoints: Some(endpoints), ..GroupEdit::default() });
+            let ([listing, creation], target) = (edit_of(arn, "endpointConfigurations"), detail::target(id));
+            let causes = match state {
+                State::Missing => [
+                    listing.leaving_out(target.clone()),
+                    creation.leaving_out(target.clone()),
+                    Cause::new(&["RemoveEndpoints"], arn).touching(target),
+                ],
+                _ => [listing, creation, Cause::new(&["AddEndpoints"], arn)].map(|cause| cause.touching(&target)),
+            };
+            Drift { state, ..Drift::field(resource, class, Difference::new(field, desired, live), remedy) }
+                .caused_by(causes)
         };
-        let (Some(wanted), Some(found)) = (wanted, found) else {
-            let state = if found.is_some() { State::Extra } else { State::Missing };
-            return differs(format!("endpoint {id}"), state, Class::Targets, json(wanted), json(found), wanted);
+        let membership =
+            |state| differs(format!("endpoint {id}"), state, Class::Targets, json(wanted), json(found), wanted);
+        let (wanted, found) = match (wanted, found) {
+            (Some(wanted), Some(found)) => (wanted, found),
+            (_, None) => {
+                return self
+                    .drifts
+                    .push(membership(State::Missing).moving_traffic(&listener, self.dead_ends.endpoint(id, None)));
+            }
+            // It is a failover if the declared endpoints could not take its traffic.
+            (None, Some(_)) => {
+                return self.drifts.push(match self.dead_ends.weight(id, false, group) {
+                    None => membership(State::Extra),
+                    dead_end => membership(State::Extra).moving_traffic(&listener, dead_end),
+                });
+            }
         };
         if wanted.weight != found.weight {
-            let endpoint = Some(Endpoint { weight: wanted.weight, ..found });
-            differs(
-                format!("weight of {id}"),
-                State::Modified,
-                Class::Traffic,
-                json(wanted.weight),
-                json(found.weight),
-                endpoint,
-            );
+            let (endpoint, field) = (Some(Endpoint { weight: wanted.weight, ..found }), format!("weight of {id}"));
+            let drift =
+                differs(field, State::Modified, Class::Traffic, json(wanted.weight), json(found.weight), endpoint);
+            let dead_end = self.dead_ends.weight(id, wanted.weight > found.weight, group);
+            self.drifts.push(drift.moving_traffic(&listener, dead_end));
         }
         let (desired, live) = (wanted.preserves_client_ip, found.preserves_client_ip);
         // AWS may leave the flag out where it is off.
         if desired.unwrap_or_default() != live.unwrap_or_default() {
-            let endpoint = Some(Endpoint { preserves_client_ip: desired, ..found });
-            differs(
+            let (endpoint, field) = (
+                Some(Endpoint { preserves_client_ip: desired, ..found }),
                 format!("clientIPPreservationEnabled of {id}"),
-                State::Modified,
-                Class::Routing,
-                json(desired),
-                json(live),
-                endpoint,
             );
+            self.drifts.push(differs(field, State::Modified, Class::Routing, json(desired), json(live), endpoint));
         }
     }
 }

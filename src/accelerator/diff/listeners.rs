@@ -8,7 +8,7 @@ use crate::{
         desired,
         live::{self, Accelerator},
         model::ListenerSettings,
-        step::Step,
+        step::{ListenerEdit, Step},
     },
     change::{Cause, detail},
     drift::{Class, Difference, Path, Resource, State, absent, unwanted},
@@ -101,7 +101,6 @@ impl Diff<'_> {
     fn listener(&mut self, resource: &Resource, wanted: &ListenerSettings, live: &live::Listener) {
         let live::Listener { arn, settings: found, .. } = live;
         let edit = |field| Cause::new(UPDATE, arn).touching(detail::member(field));
-        let update = |settings| Remedy::Step(Step::UpdateListener { arn: arn.clone(), settings });
 
         // One drift, because a protocol cannot always be set without its ports.
         let mut differences = Vec::new();
@@ -114,14 +113,15 @@ impl Diff<'_> {
         if !differences.is_empty() {
             let causes: Vec<Cause> =
                 differences.iter().map(|it| edit(it.field.as_str())).chain([creation_of(arn)]).collect();
-            let remedy = update(ListenerSettings { client_affinity: found.client_affinity.clone(), ..wanted.clone() });
+            let remedy = Remedy::Step(Step::setting_ports(arn, &wanted.protocol, wanted.port_ranges.clone()));
             self.drifts
                 .push(Drift::fields(resource, "ports", Class::Routing, differences.clone(), remedy).caused_by(causes));
         }
         if wanted.client_affinity != found.client_affinity {
             let difference =
                 Difference::new("clientAffinity", wanted.client_affinity.clone(), found.client_affinity.clone());
-            let remedy = update(ListenerSettings { client_affinity: wanted.client_affinity.clone(), ..found.clone() });
+            let setting = ListenerEdit { ports: None, client_affinity: Some(wanted.client_affinity.clone()) };
+            let remedy = Remedy::Step(Step::UpdateListener { arn: arn.clone(), edit: setting });
             self.drifts.push(
                 Drift::field(resource, Class::Routing, difference, remedy)
                     .caused_by([edit("clientAffinity"), creation_of(arn)]),

@@ -1,5 +1,6 @@
 //! Compares desired with live. Each drift comes with the changes that would explain it and with its remedy. Pure.
 
+mod dead_ends;
 mod groups;
 mod listeners;
 
@@ -11,12 +12,13 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::dead_ends::DeadEnds;
 use super::{
     Accelerators,
     desired::{Desired, Resolution},
     live::{Accelerator, Addresses, Live},
-    model::{AcceleratorSettings, ListenerSettings, Tags},
-    step::Step,
+    model::{ListenerSettings, Tags},
+    step::{AcceleratorEdit, Step},
 };
 use crate::{
     change::{Cause, RETAGGING, detail},
@@ -77,6 +79,7 @@ pub fn group_path(listener: &Path, region: &str) -> Path {
 struct Diff<'a> {
     desired: &'a Desired,
     before: &'a Memory,
+    dead_ends: DeadEnds<'a>,
     memory: Memory,
     drifts: Vec<Drift>,
 }
@@ -90,7 +93,7 @@ pub fn assess(
 ) -> Assessment<Accelerators> {
     let &Subject { desired, memory: before, .. } = subject;
     let resource = Resource::new(&root(), &live.arn);
-    let mut diff = Diff { desired, before, memory: before.clone(), drifts: Vec::new() };
+    let mut diff = Diff { desired, before, dead_ends: DeadEnds(live), memory: before.clone(), drifts: Vec::new() };
     let (mut succession, mut cut_short) = (None, false);
     match &live.accelerator {
         _ if live.arn != desired.addresses.arn => {
@@ -204,6 +207,7 @@ impl Diff<'_> {
         self.tags(resource, live);
         self.settings(resource, live);
         self.listeners(&resource.path, live);
+        self.gone_load_balancers(resource);
     }
 
     fn tags(&mut self, resource: &Resource, live: &Accelerator) {
@@ -227,15 +231,23 @@ impl Diff<'_> {
     fn settings(&mut self, resource: &Resource, live: &Accelerator) {
         let (wanted, found, arn) = (&self.desired.settings, &live.settings, &live.addresses.arn);
         let edit = |field| Cause::new(&["UpdateAccelerator"], arn).touching(detail::member(field));
-        for (field, settings) in [
-            ("name", AcceleratorSettings { name: wanted.name.clone(), ..found.clone() }),
-            ("ipAddressType", AcceleratorSettings { ip_address_type: wanted.ip_address_type.clone(), ..found.clone() }),
-            ("enabled", AcceleratorSettings { enabled: wanted.enabled, ..found.clone() }),
+        let none = AcceleratorEdit::default();
+        for (field, setting) in [
+            ("name", AcceleratorEdit { name: Some(wanted.name.clone()), ..none.clone() }),
+            (
+                "ipAddressType",
+                AcceleratorEdit { ip_address_type: Some(wanted.ip_address_type.clone()), ..none.clone() },
+            ),
+            ("enabled", AcceleratorEdit { enabled: Some(wanted.enabled), ..none }),
         ] {
-            if settings != *found {
-                let difference = Difference::new(field, json(wanted)[field].take(), json(found)[field].take());
-                let remedy = Remedy::Step(Step::UpdateAccelerator { arn: arn.clone(), settings });
-                self.drifts.push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([edit(field)]));
+            let difference = Difference::new(field, json(wanted)[field].take(), json(found)[field].take());
+            if difference.desired != difference.live {
+                let remedy = Remedy::Step(Step::UpdateAccelerator { arn: arn.clone(), edit: setting });
+                let drift = Drift::field(resource, Class::Routing, difference, remedy).caused_by([edit(field)]);
+                self.drifts.push(match field {
+                    "enabled" => drift.moving_traffic(&resource.path, self.dead_ends.all_groups(&live.listeners)),
+                    _ => drift,
+                });
             }
         }
         // With one address of the user's own, AWS supplies the second.
@@ -244,6 +256,19 @@ impl Diff<'_> {
             let remedy = Remedy::Report("the controller sets addresses only when it creates an accelerator".to_owned());
             self.drifts
                 .push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([edit("ipAddresses")]));
+        }
+    }
+
+    fn gone_load_balancers(&mut self, resource: &Resource) {
+        let gone = self.desired.members().filter_map(|member| match (&member.resolution, &member.address) {
+            (Resolution::Id(id), _) => self.dead_ends.0.gone_load_balancers.get(id),
+            (Resolution::Unresolved(_), host_name) => host_name.as_ref(),
+            (Resolution::LookupFailed(_), _) => None,
+        });
+        for name in BTreeSet::from_iter(gone) {
+            let reason = "the spec declares this endpoint, and its load balancer is gone; make it again, or take the endpoint out of the spec";
+            let difference = absent(&format!("load balancer {name}"), "exists");
+            self.drifts.push(Drift::field(resource, Class::Targets, difference, Remedy::Report(reason.to_owned())));
         }
     }
 

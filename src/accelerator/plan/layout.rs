@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::accelerator::{
     live::{Group, Listener},
     model::Ports,
-    step::Step,
+    step::{GroupEdit, ListenerEdit, Step},
 };
 
 #[derive(Clone)]
@@ -59,24 +59,34 @@ impl Layout {
             Step::DeleteGroup { arn } => {
                 listeners.iter_mut().for_each(|listener| listener.groups.retain(|group| group.arn != arn))
             }
-            Step::UpdateListener { arn, settings } => {
-                listeners
-                    .iter_mut()
-                    .filter(|listener| listener.arn == arn)
-                    .for_each(|listener| listener.settings = settings.clone());
+            Step::UpdateListener { arn, edit: ListenerEdit { ports: Some(ports), .. } } => {
+                for Listener { settings, .. } in listeners.iter_mut().filter(|listener| listener.arn == arn) {
+                    (settings.protocol, settings.port_ranges) = ports.clone();
+                }
             }
             Step::CreateGroup { listener: parent, region, settings } => {
-                let group = Group { arn: format!("new {parent} {region}"), region, settings };
+                let group =
+                    Group { arn: format!("new {parent} {region}"), region, settings, unhealthy: BTreeSet::new() };
                 listeners
                     .iter_mut()
                     .filter(|listener| listener.arn == parent)
                     .for_each(|listener| listener.groups.push(group.clone()));
             }
-            Step::UpdateGroup { arn, settings } | Step::UpdateGroupExceptEndpoints { arn, settings } => {
+            Step::UpdateGroup { arn, edit: GroupEdit { port_overrides: Some(overrides), .. } } => {
                 let groups = listeners.iter_mut().flat_map(|listener| &mut listener.groups);
-                groups.filter(|group| group.arn == arn).for_each(|group| group.settings = settings.clone());
+                groups
+                    .filter(|group| group.arn == arn)
+                    .for_each(|it| it.settings.port_overrides.clone_from(&overrides));
             }
-            Step::Tag { .. } | Step::Untag { .. } | Step::UpdateAccelerator { .. } | Step::WakeController { .. } => {}
+            // None of these has a bearing on ports.
+            Step::UpdateListener { .. }
+            | Step::UpdateGroup { .. }
+            | Step::AddEndpoints { .. }
+            | Step::RemoveEndpoints { .. }
+            | Step::Tag { .. }
+            | Step::Untag { .. }
+            | Step::UpdateAccelerator { .. }
+            | Step::WakeController { .. } => {}
         }
     }
 

@@ -5,9 +5,9 @@ mod ordering;
 
 use self::{layout::Layout, ordering::Removals};
 use super::{
-    live::{Accelerator, Live},
-    model::{DUAL_STACK, GroupSettings},
-    step::Step,
+    live::Live,
+    model::{DUAL_STACK, Endpoints},
+    step::{GroupEdit, Step},
 };
 use crate::{
     drift::{Drift, Remedy, State},
@@ -16,13 +16,14 @@ use crate::{
 };
 
 pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
-    let permitted =
-        rulings.iter().filter(|ruling| !has_to_wait(ruling, rulings, attempts)).filter_map(|ruling| match ruling {
+    let permitted = rulings.iter().filter(|ruling| !has_to_wait(ruling, rulings, live, attempts)).filter_map(
+        |ruling| match ruling {
             Ruling { permit: Permit::Go, drift, .. } => {
                 drift.step().map(|step| Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })
             }
             _ => None,
-        });
+        },
+    );
     let Some(live) = &live.accelerator else { return permitted.collect() };
     let unknown = rulings.iter().filter(|ruling| matches!(ruling.drift.remedy, Remedy::Ends(Outcome::Unknown, _)));
     let layout = Layout::new(&live.listeners, unknown.filter_map(|ruling| ruling.drift.resource.id.clone()).collect());
@@ -31,11 +32,7 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
     for planned in permitted {
         let stage = match &planned.step {
             // Dual stack asks more of the endpoints, so they have to be right before it.
-            Step::UpdateAccelerator { settings, .. }
-                if settings.ip_address_type == DUAL_STACK && live.settings.ip_address_type != DUAL_STACK =>
-            {
-                &mut last
-            }
+            Step::UpdateAccelerator { edit, .. } if edit.ip_address_type.as_deref() == Some(DUAL_STACK) => &mut last,
             Step::Tag { .. } | Step::Untag { .. } | Step::UpdateAccelerator { .. } | Step::WakeController { .. } => {
                 &mut first
             }
@@ -43,7 +40,7 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
             _ => &mut goals,
         };
         match stage.iter_mut().find_map(|earlier: &mut Planned<Step>| {
-            absorb(&mut earlier.step, &planned.step, live, &layout).then_some(earlier)
+            absorb(&mut earlier.step, &planned.step, &layout).then_some(earlier)
         }) {
             Some(earlier) => earlier.scopes.extend(planned.scopes),
             None => stage.push(planned),
@@ -72,17 +69,32 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
     } else {
         Removals::OnlyIfInTheWay
     };
-    let arranged = ordering::arrange(&layout, goals, &removals, timing).into_iter().map(|planned| match planned.step {
-        // AWS may be refusing an endpoint that we only said again, such as a load balancer that has been deleted.
-        Step::UpdateGroup { arn, settings }
-            if was_refused(&arn, attempts)
-                && layout.group(&arn).is_some_and(|live| live.settings.endpoints == settings.endpoints) =>
-        {
-            Planned { step: Step::UpdateGroupExceptEndpoints { arn, settings }, ..planned }
-        }
-        step => Planned { step, ..planned },
+    let arranged = ordering::arrange(&layout, goals, &removals, timing);
+    let arranged = arranged.into_iter().flat_map(|Planned { step, scopes }| {
+        let live = if let Step::UpdateGroup { arn, .. } = &step { layout.group(arn) } else { None };
+        let steps =
+            live.map_or_else(|| vec![step.clone()], |live| without_restating(step.clone(), &live.settings.endpoints));
+        steps.into_iter().map(move |step| Planned { step, scopes: scopes.clone() })
     });
     first.into_iter().chain(arranged).chain(last).collect()
+}
+
+/// Adds or removes endpoints by a call of its own, where that spares saying the others again.
+pub fn without_restating(step: Step, live: &Endpoints) -> Vec<Step> {
+    let Step::UpdateGroup { arn, edit: edit @ GroupEdit { endpoints: Some(wanted), .. } } = &step else {
+        return vec![step];
+    };
+    let lacking = |all: &Endpoints, some: &Endpoints| -> Endpoints {
+        all.iter().filter(|(id, endpoint)| some.get(*id) != Some(endpoint)).map(|(id, it)| (id.clone(), *it)).collect()
+    };
+    let (added, removed, arn) = (lacking(wanted, live), lacking(live, wanted), arn.clone());
+    let membership = match (added.is_empty(), removed.is_empty()) {
+        (false, true) => Step::AddEndpoints { arn: arn.clone(), endpoints: added },
+        (true, false) => Step::RemoveEndpoints { arn: arn.clone(), ids: removed.into_keys().collect() },
+        _ => return vec![step],
+    };
+    let rest = Some(GroupEdit { endpoints: None, ..edit.clone() }).filter(|rest| *rest != GroupEdit::default());
+    [membership].into_iter().chain(rest.map(|edit| Step::UpdateGroup { arn, edit })).collect()
 }
 
 /// An extra listener can take over from what is missing, on other ports or shut off. An extra group can take any share
@@ -96,9 +108,21 @@ fn may_have_a_stand_in(drift: &Drift<Step>, is_a_group: bool) -> bool {
     }
 }
 
-/// An extra endpoint goes only with the arrival of the one that it may stand in for. After a refusal, a change of
+/// A dial goes up only for a group with an endpoint. An extra endpoint goes only with the arrival of the one that it may stand in for. After a refusal, a change of
 /// members goes after the group's other repairs, so that one unusable endpoint does not hold those up.
-fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], attempts: &[Attempt<Step>]) -> bool {
+fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], live: &Live, attempts: &[Attempt<Step>]) -> bool {
+    let mut groups = live.accelerator.iter().flat_map(|it| &it.listeners).flat_map(|listener| &listener.groups);
+    if let Some(Step::UpdateGroup { edit: GroupEdit { traffic_dial_percentage: Some(dial), .. }, arn }) =
+        ruling.drift.step()
+        && ruling.drift.differences.iter().all(|it| it.live.as_f64() < Some(f64::from(*dial)))
+    {
+        let is_filled = |other: &Ruling<Step>| {
+            other.permit == Permit::Go
+                && other.drift.state == State::Missing
+                && other.drift.resource == ruling.drift.resource
+        };
+        return groups.any(|it| it.arn == *arn && it.settings.endpoints.is_empty()) && !all.iter().any(is_filled);
+    }
     let Some(Step::UpdateGroup { arn, .. }) = ruling.drift.step().filter(|_| ruling.drift.state != State::Modified)
     else {
         return false;
@@ -112,56 +136,50 @@ fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], attempts: &[Attempt<
 
 fn was_refused(group: &str, attempts: &[Attempt<Step>]) -> bool {
     attempts.iter().any(|attempt| {
-        attempt.result.is_err() && matches!(&attempt.step, Step::UpdateGroup { arn, .. } if arn == group)
+        attempt.result.is_err() && matches!(&attempt.step, Step::UpdateGroup { arn, .. } | Step::AddEndpoints { arn, .. } | Step::RemoveEndpoints { arn, .. } if arn == group)
     })
 }
 
-/// Each step is the live settings with one change. This takes that change over, if it is one.
-fn merge<T: Clone + PartialEq>(merged: &mut T, changed: &T, live: &T) {
-    if changed != live {
-        merged.clone_from(changed);
-    }
-}
-
 /// Makes `earlier` do the work of `step` too, if they are for the same resource.
-fn absorb(earlier: &mut Step, step: &Step, live: &Accelerator, layout: &Layout) -> bool {
+fn absorb(earlier: &mut Step, step: &Step, layout: &Layout) -> bool {
+    fn add<T: Clone>(own: &mut Option<T>, more: &Option<T>) {
+        *own = own.take().or_else(|| more.clone());
+    }
     match (earlier, step) {
         (Step::Tag { tags, .. }, Step::Tag { tags: more, .. }) => tags.extend(more.clone()),
         (Step::Untag { keys, .. }, Step::Untag { keys: more, .. }) => keys.extend_from_slice(more),
-        (Step::UpdateAccelerator { settings, .. }, Step::UpdateAccelerator { settings: changed, .. }) => {
-            merge(&mut settings.name, &changed.name, &live.settings.name);
-            merge(&mut settings.ip_address_type, &changed.ip_address_type, &live.settings.ip_address_type);
-            merge(&mut settings.enabled, &changed.enabled, &live.settings.enabled);
+        (Step::UpdateAccelerator { edit, .. }, Step::UpdateAccelerator { edit: more, .. }) => {
+            add(&mut edit.name, &more.name);
+            add(&mut edit.ip_address_type, &more.ip_address_type);
+            add(&mut edit.enabled, &more.enabled);
         }
-        (Step::UpdateListener { arn, settings }, Step::UpdateListener { arn: other, settings: changed })
-            if arn == other =>
-        {
-            let Some(live) = layout.listener(arn).map(|listener| &listener.settings) else { return false };
-            merge(&mut settings.protocol, &changed.protocol, &live.protocol);
-            merge(&mut settings.port_ranges, &changed.port_ranges, &live.port_ranges);
-            merge(&mut settings.client_affinity, &changed.client_affinity, &live.client_affinity);
+        (Step::UpdateListener { arn, edit }, Step::UpdateListener { arn: other, edit: more }) if arn == other => {
+            add(&mut edit.ports, &more.ports);
+            add(&mut edit.client_affinity, &more.client_affinity);
         }
-        (Step::UpdateGroup { arn, settings }, Step::UpdateGroup { arn: other, settings: changed }) if arn == other => {
+        (Step::UpdateGroup { arn, edit }, Step::UpdateGroup { arn: other, edit: more }) if arn == other => {
             let Some(live) = layout.group(arn) else { return false };
-            merge_group(settings, changed, &live.settings);
+            add(&mut edit.traffic_dial_percentage, &more.traffic_dial_percentage);
+            add(&mut edit.port_overrides, &more.port_overrides);
+            if let Some((merged, changed)) = edit.endpoints.as_mut().zip(more.endpoints.as_ref()) {
+                merge_endpoints(merged, changed, &live.settings.endpoints);
+            }
+            add(&mut edit.endpoints, &more.endpoints);
         }
         _ => return false,
     }
     true
 }
 
-fn merge_group(merged: &mut GroupSettings, changed: &GroupSettings, live: &GroupSettings) {
-    merge(&mut merged.traffic_dial_percentage, &changed.traffic_dial_percentage, &live.traffic_dial_percentage);
-    merge(&mut merged.port_overrides, &changed.port_overrides, &live.port_overrides);
-    merged.endpoints.retain(|id, _| changed.endpoints.contains_key(id) || !live.endpoints.contains_key(id));
-    for (id, endpoint) in &changed.endpoints {
-        match (merged.endpoints.get_mut(id), live.endpoints.get(id)) {
-            (Some(merged), Some(live)) => {
-                merge(&mut merged.weight, &endpoint.weight, &live.weight);
-                merge(&mut merged.preserves_client_ip, &endpoint.preserves_client_ip, &live.preserves_client_ip);
-            }
-            (_, None) => _ = merged.endpoints.insert(id.clone(), *endpoint),
-            (None, Some(_)) => {}
+/// `changed` is the live list with one change, which this takes over.
+fn merge_endpoints(merged: &mut Endpoints, changed: &Endpoints, live: &Endpoints) {
+    merged.retain(|id, _| changed.contains_key(id) || !live.contains_key(id));
+    for (id, endpoint) in changed {
+        match (merged.get_mut(id), live.get(id)) {
+            (Some(merged), Some(live)) if endpoint.weight != live.weight => merged.weight = endpoint.weight,
+            (Some(merged), Some(live)) if endpoint != live => merged.preserves_client_ip = endpoint.preserves_client_ip,
+            (_, None) => _ = merged.insert(id.clone(), *endpoint),
+            (_, Some(_)) => {}
         }
     }
 }

@@ -6,8 +6,8 @@
 use super::layout::Layout;
 use crate::{
     accelerator::{
-        model::{GroupSettings, ListenerSettings, Ports},
-        step::Step,
+        model::Ports,
+        step::{GroupEdit, ListenerEdit, Step},
     },
     engine::Planned,
 };
@@ -88,11 +88,11 @@ impl Route {
                 && !self
                     .pending
                     .iter()
-                    .any(|goal| matches!(&goal.step, Step::UpdateGroup { arn: other, .. } if other == arn))
+                    .any(|goal| matches!(&goal.step, Step::UpdateGroup { arn: other, edit } if other == arn && edit.port_overrides.is_some()))
                 && !self.removals.iter().any(|removal| removal.step == Step::DeleteGroup { arn: arn.clone() })
                 && let Some(group) = self.layout.group(arn)
             {
-                let step = Step::UpdateGroup { arn: arn.clone(), settings: group.settings.clone() };
+                let step = Step::setting_overrides(arn, group.settings.port_overrides.clone());
                 self.pending.push(Planned { step, scopes: planned.scopes.clone() });
             }
             self.take(planned);
@@ -117,15 +117,19 @@ impl Route {
     }
 
     fn without_wrong_overrides(&self, goal: &Step) -> Vec<Step> {
-        let Step::UpdateGroup { arn, settings: wanted } = goal else { return Vec::new() };
-        Vec::from_iter(self.keeping_overrides(arn, |from, to| wanted.port_overrides.get(&from) == Some(&to)))
+        let Step::UpdateGroup { arn, edit: GroupEdit { port_overrides: Some(wanted), .. } } = goal else {
+            return Vec::new();
+        };
+        Vec::from_iter(self.keeping_overrides(arn, |from, to| wanted.get(&from) == Some(&to)))
     }
 
     /// Moves a listener to those of its own ports that are free. With none, as in a swap, it can only park on a spare.
     fn on_interim_ports(&self, goal: &Step, may_park: bool) -> Vec<Step> {
-        let Step::UpdateListener { arn, settings: wanted } = goal else { return Vec::new() };
-        let taken = self.layout.taken_from(arn, &wanted.protocol);
-        let mut ports = Ports(wanted.port_ranges.without(&taken).0.into_iter().take(MAX_RANGES).collect());
+        let Step::UpdateListener { arn, edit: ListenerEdit { ports: Some((protocol, wanted)), .. } } = goal else {
+            return Vec::new();
+        };
+        let taken = self.layout.taken_from(arn, protocol);
+        let mut ports = Ports(wanted.without(&taken).0.into_iter().take(MAX_RANGES).collect());
         if ports.0.is_empty() && may_park {
             ports.0.extend(
                 (1..=65535)
@@ -140,31 +144,26 @@ impl Route {
             .iter()
             .filter_map(|group| self.keeping_overrides(&group.arn, |from, _| ports.contains(from)));
         let mut steps: Vec<Step> = clearing.collect();
-        steps.push(Step::UpdateListener {
-            arn: arn.clone(),
-            settings: ListenerSettings { port_ranges: ports, ..wanted.clone() },
-        });
+        steps.push(Step::setting_ports(arn, protocol, ports));
         steps
     }
 
     fn is_wanted(&self, port: i32) -> bool {
         self.pending.iter().any(|goal| match &goal.step {
-            Step::CreateListener { settings, .. } | Step::UpdateListener { settings, .. } => {
-                settings.port_ranges.contains(port)
-            }
-            Step::CreateGroup { settings, .. } | Step::UpdateGroup { settings, .. } => {
-                settings.port_overrides.values().any(|to| *to == port)
-            }
+            Step::CreateListener { settings, .. } => settings.port_ranges.contains(port),
+            Step::UpdateListener { edit, .. } => edit.ports.iter().any(|(_, ports)| ports.contains(port)),
+            Step::CreateGroup { settings, .. } => settings.port_overrides.values().any(|to| *to == port),
+            Step::UpdateGroup { edit, .. } => edit.port_overrides.iter().flatten().any(|(_, to)| *to == port),
             _ => false,
         })
     }
 
     /// `None` if the group has no other overrides.
     fn keeping_overrides(&self, arn: &str, keep: impl Fn(i32, i32) -> bool) -> Option<Step> {
-        let current = &self.layout.group(arn)?.settings;
-        let mut settings: GroupSettings = current.clone();
-        settings.port_overrides.retain(|from, to| keep(*from, *to));
-        (settings != *current).then(|| Step::UpdateGroup { arn: arn.to_owned(), settings })
+        let current = &self.layout.group(arn)?.settings.port_overrides;
+        let mut kept = current.clone();
+        kept.retain(|from, to| keep(*from, *to));
+        (kept != *current).then(|| Step::setting_overrides(arn, kept))
     }
 
     fn with_its_groups(&self, removal: &Step) -> Vec<Step> {

@@ -42,7 +42,7 @@ impl Patient<'_> {
         // A read can trail a write, so the tag counts as removed only once its event is in the journal too.
         let is_heard = async || {
             let lines = engine.store.read_journal(Some(owner)).await?;
-            let names_it = |entry: &Journalled| matches!(entry, Journalled::Change(change) if change.details.iter().any(|it| it.ends_with(&key)));
+            let names_it = |entry: &Journalled| matches!(entry, Journalled::Change { change, .. } if change.details.iter().any(|it| it.ends_with(&key)));
             anyhow::Ok(lines.iter().any(|line| names_it(&line.entry)))
         };
         let watching = async {

@@ -17,7 +17,7 @@ use crate::{
 impl Patient<'_> {
     pub(super) async fn reach(&self) -> Result<Verdict> {
         let log = format!("aws logs tail {} --region {}", self.stack.output("LogGroupName")?, self.session.region);
-        match self.function.invoke(&json!({"action": "check"})).await.as_deref() {
+        match self.function.invoke(&json!({"action": "check"})).await.map(|reply| reply.findings).as_deref() {
             Err(failure) if failure.kind == FailureKind::Denied => Err(failure.clone().into()),
             Err(failure) => broken(failure, format!("see `{log}`")),
             Ok([first, ..]) => {

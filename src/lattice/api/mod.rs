@@ -9,12 +9,15 @@ mod write;
 
 use aws_config::SdkConfig;
 
+use crate::aws::without_retries;
 pub use read::{GroupSummary, Summary, TagIndex};
 
 pub const CONCURRENT_TAG_READS: usize = 8;
 
 pub struct Api {
     lattice: aws_sdk_vpclattice::Client,
+    /// For updates.
+    lattice_once: aws_sdk_vpclattice::Client,
     ram: aws_sdk_ram::Client,
     acm: aws_sdk_acm::Client,
     tagging: aws_sdk_resourcegroupstagging::Client,
@@ -24,6 +27,7 @@ impl Api {
     pub fn new(config: &SdkConfig) -> Self {
         Self {
             lattice: aws_sdk_vpclattice::Client::new(config),
+            lattice_once: aws_sdk_vpclattice::Client::new(&without_retries(config)),
             ram: aws_sdk_ram::Client::new(config),
             acm: aws_sdk_acm::Client::new(config),
             tagging: aws_sdk_resourcegroupstagging::Client::new(config),

@@ -12,6 +12,7 @@ use super::{
     convert::{self, status},
     request_duration::ReadDuration,
 };
+use crate::lattice::{ids, live::Targets};
 use crate::{
     aws::{During, account_of, required, text},
     digest,
@@ -265,18 +266,32 @@ impl Api {
             service_arns: it.service_arns.unwrap_or_default(),
             targets: BTreeSet::new(),
             draining: BTreeSet::new(),
+            health: None,
         })
     }
 
-    /// Those that are registered, and those that are draining.
-    pub async fn targets(&self, group: &str) -> Result<(BTreeSet<Target>, BTreeSet<Target>)> {
+    pub async fn targets(&self, group: &str) -> Result<Targets> {
         let request = self.lattice.list_targets().target_group_identifier(group).max_results(PAGE);
-        let (mut registered, mut draining) = (BTreeSet::new(), BTreeSet::new());
+        let mut targets = Targets::default();
         for it in request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListTargets")? {
             let target = Target::new(&required(it.id, "a target's address")?, it.port.unwrap_or_default());
-            if it.status == Some(sdk::TargetStatus::Draining) { &mut draining } else { &mut registered }.insert(target);
+            targets.unhealthy += usize::from(it.status == Some(sdk::TargetStatus::Unhealthy));
+            let is_draining = it.status == Some(sdk::TargetStatus::Draining);
+            if is_draining { &mut targets.draining } else { &mut targets.registered }.insert(target);
         }
-        Ok((registered, draining))
+        Ok(targets)
+    }
+
+    /// Of a service's or a VPC's.
+    pub async fn association_status(&self, id: &str) -> Result<Status> {
+        if id.starts_with(ids::ASSOCIATION) {
+            let request = self.lattice.get_service_network_service_association();
+            let reply = request.service_network_service_association_identifier(id).send().await;
+            return status(&reply.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.status);
+        }
+        let request = self.lattice.get_service_network_vpc_association();
+        let reply = request.service_network_vpc_association_identifier(id).send().await;
+        status(&reply.during("vpc-lattice:GetServiceNetworkVpcAssociation")?.status)
     }
 
     pub async fn networks(&self) -> Result<Vec<Summary>> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     aws::During,
     cluster::Cluster,
-    failure::{Failure, Result},
+    failure::{Failure, FailureKind, Result},
     lattice::{
         ids,
         live::Timeouts,
@@ -34,7 +34,10 @@ fn all_items(
         [item, code, message].into_iter().flatten().collect::<Vec<_>>().join(": ")
     };
     match unless_empty(failures.map(describe)) {
-        Some(failures) => Err(Failure::new(format!("{action} failed for {}", failures.join("; ")))),
+        Some(failures) => Err(Failure {
+            kind: FailureKind::PartlyDone,
+            message: format!("{action} failed for {}", failures.join("; ")),
+        }),
         None => Ok(()),
     }
 }
@@ -52,7 +55,7 @@ async fn update_service(request: UpdateServiceFluentBuilder, id: &str, timeouts:
 impl Api {
     /// Returns the id of a new service, network, target group, association or rule, which a listing may not show yet.
     pub async fn apply(&self, cluster: &Cluster, step: &Step) -> Result<Option<String>> {
-        let lattice = &self.lattice;
+        let (lattice, once) = (&self.lattice, &self.lattice_once);
         match step {
             Step::CreateNetwork { name, iam, is_shareable, tags } => {
                 let request = lattice
@@ -110,8 +113,7 @@ impl Api {
                     .during("vpc-lattice:UntagResource")?;
             }
             Step::PutAuthPolicy { id, policy } => {
-                lattice
-                    .put_auth_policy()
+                once.put_auth_policy()
                     .resource_identifier(id)
                     .policy(policy)
                     .send()
@@ -123,18 +125,17 @@ impl Api {
                 request.send().await.during("vpc-lattice:DeleteAuthPolicy")?;
             }
             Step::RequireIam { id, .. } if id.starts_with(ids::NETWORK) => {
-                let request =
-                    lattice.update_service_network().service_network_identifier(id).auth_type(auth_type(true));
+                let request = once.update_service_network().service_network_identifier(id).auth_type(auth_type(true));
                 request.send().await.during("vpc-lattice:UpdateServiceNetwork")?;
             }
             Step::RequireIam { id, timeouts } => {
-                update_service(lattice.update_service().auth_type(auth_type(true)), id, *timeouts).await?;
+                update_service(once.update_service().auth_type(auth_type(true)), id, *timeouts).await?;
             }
             Step::SetCertificate { service, certificate, timeouts } => {
-                update_service(lattice.update_service().certificate_arn(certificate), service, *timeouts).await?;
+                update_service(once.update_service().certificate_arn(certificate), service, *timeouts).await?;
             }
             Step::SetTimeouts { service, timeouts } => {
-                update_service(lattice.update_service(), service, *timeouts).await?
+                update_service(once.update_service(), service, *timeouts).await?
             }
             Step::CreateLog { id, destination, tags } => {
                 let request =
@@ -142,7 +143,7 @@ impl Api {
                 request.set_tags(convert::tags(tags)).send().await.during("vpc-lattice:CreateAccessLogSubscription")?;
             }
             Step::SetLogDestination { log, destination } => {
-                let request = lattice
+                let request = once
                     .update_access_log_subscription()
                     .access_log_subscription_identifier(log)
                     .destination_arn(destination);
@@ -152,8 +153,7 @@ impl Api {
             Step::SetHealthCheck { group, health_check } => {
                 // An update may keep what it does not mention, and 0 stands for the traffic port.
                 let whole = HealthCheck { port: health_check.port.or(Some(0)), ..health_check.clone() };
-                let request =
-                    lattice.update_target_group().target_group_identifier(group).health_check((&whole).into());
+                let request = once.update_target_group().target_group_identifier(group).health_check((&whole).into());
                 request.send().await.during("vpc-lattice:UpdateTargetGroup")?;
             }
             Step::Register { group, targets } => {
@@ -192,7 +192,7 @@ impl Api {
                     .during("vpc-lattice:CreateListener")?;
             }
             Step::SetDefaultAction { on: ListenerId { service, listener }, action } => {
-                let request = lattice.update_listener().service_identifier(service).listener_identifier(listener);
+                let request = once.update_listener().service_identifier(service).listener_identifier(listener);
                 request.default_action(action.into()).send().await.during("vpc-lattice:UpdateListener")?;
             }
             Step::DeleteListener { on: ListenerId { service, listener }, .. } => {
@@ -210,7 +210,7 @@ impl Api {
                 return Ok(request.send().await.during("vpc-lattice:CreateRule")?.id);
             }
             Step::UpdateRule { on: ListenerId { service, listener }, rule, matcher, action } => {
-                let request = (lattice
+                let request = (once
                     .update_rule()
                     .service_identifier(service)
                     .listener_identifier(listener)
@@ -227,7 +227,7 @@ impl Api {
                         .build()
                         .expect("the identifier is set")
                 };
-                let request = lattice.batch_update_rule().service_identifier(service).listener_identifier(listener);
+                let request = once.batch_update_rule().service_identifier(service).listener_identifier(listener);
                 // IAM knows this call by the name of the single one.
                 let action = "vpc-lattice:UpdateRule";
                 let failures =
@@ -273,7 +273,7 @@ impl Api {
             }
             Step::SetSecurityGroups { association, security_groups, private_dns }
             | Step::SetPrivateDns { association, security_groups, private_dns } => {
-                let request = (lattice
+                let request = (once
                     .update_service_network_vpc_association()
                     .service_network_vpc_association_identifier(association))
                 .set_security_group_ids(unless_empty(security_groups.iter().cloned()))

@@ -52,7 +52,7 @@ impl Diff<'_> {
             (None, _) => return None,
         };
 
-        let first = self.drifts.len();
+        let (first, wanted_type) = (self.drifts.len(), wanted.type_name());
         let anchor = anchor.as_deref();
         let unseen = anchor.and_then(|anchor| anchor.unseen_auth_change.as_ref()).map(UnseenAuthChange::cause);
         let causes =
@@ -69,13 +69,17 @@ impl Diff<'_> {
                 auth_policy::parse(&policy),
                 live.policy.as_deref().map(auth_policy::parse),
             );
+            let may_loosen_access = live.policy.as_ref().is_some_and(|live| !auth_policy::is_as_tight(live, &policy));
             let remedy = Remedy::Step(Step::PutAuthPolicy { id: id.clone(), policy });
             // Under IAM auth the live policy may be the stricter one. Without it, anyone gets in.
-            let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam);
+            let drift = Drift {
+                may_loosen_access,
+                ..Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam)
+            };
             self.drifts.push(drift.remembered_if(declared.is_none()).caused_by(causes(policy_edit(id))));
         }
         if wanted.iam && !live.iam {
-            let difference = Difference::new("authType", auth_type(true), auth_type(live.iam));
+            let difference = Difference::new("authType", wanted_type, live.type_name());
             let timeouts = self.live.service.as_ref().map(|service| service.timeouts).unwrap_or_default();
             let remedy = Remedy::Step(Step::RequireIam { id: id.clone(), timeouts });
             self.drifts.push(
@@ -113,36 +117,12 @@ impl Diff<'_> {
         let drift = Drift::field(resource, Class::Access, difference, Remedy::Report(reason));
         self.drifts.push(drift.remembered_if(true));
     }
-
-    pub(super) fn undeclared_auth(&mut self, resource: &Resource, head: &Tagged, live: &Auth) {
-        let id = &head.id;
-        let sharing = Cause::new(&["PutResourcePolicy", "DeleteResourcePolicy"], id);
-        for (difference, cause, reason) in [
-            (unwanted("authType", auth_type(live.iam)), type_edit(id), "no IAMAuthPolicy declares its auth"),
-            (
-                unwanted("authPolicy", live.policy.as_deref().map(auth_policy::parse)),
-                policy_edit(id),
-                "no IAMAuthPolicy declares its auth",
-            ),
-            (unwanted("resourcePolicy", "changed"), sharing, "no Kubernetes object declares a resource policy"),
-        ] {
-            // Where a successor is owed its auth, the field already has a drift of its own.
-            let notice = Drift::field(resource, Class::Access, difference, Remedy::Notice(reason.to_owned()));
-            if !self.drifts.iter().any(|drift| drift.scope == notice.scope) {
-                self.drifts.push(notice.caused_by([cause]));
-            }
-        }
-    }
 }
 
-fn policy_edit(id: &str) -> Cause {
+pub fn policy_edit(id: &str) -> Cause {
     Cause::new(&["PutAuthPolicy", "DeleteAuthPolicy"], id)
 }
 
-fn type_edit(id: &str) -> Cause {
+pub fn type_edit(id: &str) -> Cause {
     Cause::new(&["UpdateService", "UpdateServiceNetwork"], id).touching(detail::member("authType"))
-}
-
-fn auth_type(iam: bool) -> &'static str {
-    if iam { "AWS_IAM" } else { "NONE" }
 }

@@ -10,7 +10,7 @@ use crate::{
     drift::{Class, Difference, Path, Resource, State},
     lattice::{
         desired::{self, Backend, Import},
-        live::{self, Status},
+        live::{self, Health, Status},
         model::{Action, Tags, Weighted, has_tags},
         step::{ListenerId, Step},
     },
@@ -23,11 +23,21 @@ pub struct Resolved<'a> {
     obstacle: Option<Remedy>,
     own_duplicates: &'a [&'a String],
     unfilled_groups: &'a BTreeSet<String>,
+    live: &'a live::Live,
 }
 
 impl Resolved<'_> {
     pub fn remedy(&self, step: impl FnOnce(Action) -> Step) -> Remedy {
         self.obstacle.clone().unwrap_or_else(|| Remedy::Step(step(self.action.clone())))
+    }
+
+    fn why_dead(&self, group: &str) -> Option<String> {
+        match self.live.health_of(group)? {
+            Health::Usable => None,
+            Health::Empty => Some(format!("the target group {group} has no targets")),
+            Health::Unhealthy => Some(format!("every target of {group} is unhealthy")),
+            Health::Gone => Some(format!("the target group {group} is gone")),
+        }
     }
 
     /// The order of target groups has no effect on traffic.
@@ -51,15 +61,16 @@ impl Resolved<'_> {
             }
             _ => Class::Routing,
         };
-        let is_unfilled = |share: &Weighted<String>| {
-            self.unfilled_groups.contains(&share.target_group)
-                && self.action.fraction_for(&share.target_group) > live.fraction_for(&share.target_group)
-        };
-        let remedy = match self.action.shares().iter().any(is_unfilled) && self.obstacle.is_none() {
+        let gaining = self.action.groups().filter(|group| self.action.fraction_for(group) > live.fraction_for(group));
+        let (unfilled, others): (Vec<_>, Vec<_>) = gaining.partition(|group| self.unfilled_groups.contains(*group));
+        let dead_end = others.into_iter().find_map(|group| self.why_dead(group));
+        let remedy = match !unfilled.is_empty() && self.obstacle.is_none() {
             true => Remedy::Needs("its target group is empty, and has to get its targets first".to_owned()),
             false => self.remedy(step),
         };
         let drift = Drift::field(resource, class, Difference::new(field, json(&self.action), json(live)), remedy);
+        let is_a_move = matches!(self.action, Action::Forward(_));
+        let drift = if is_a_move { drift.moving_traffic(&resource.path, dead_end) } else { drift };
         let is_reweighted = |share: &Weighted<String>| {
             live.shares().iter().any(|found| found.target_group == share.target_group && found.weight != share.weight)
         };
@@ -165,6 +176,7 @@ impl Diff<'_> {
                     obstacle: None,
                     own_duplicates,
                     unfilled_groups,
+                    live: self.live,
                 };
             }
             Action::Forward(shares) => shares,
@@ -186,7 +198,7 @@ impl Diff<'_> {
             .iter()
             .map(|share| Weighted { target_group: resolve(&share.target_group), weight: share.weight })
             .collect();
-        Resolved { action: Action::Forward(shares), obstacle, own_duplicates, unfilled_groups }
+        Resolved { action: Action::Forward(shares), obstacle, own_duplicates, unfilled_groups, live: self.live }
     }
 
     /// The controller takes whichever match is listed first. We keep the one in use, and never pick among several.

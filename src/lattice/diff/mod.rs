@@ -6,6 +6,7 @@ mod groups;
 mod listeners;
 mod logs;
 mod network;
+mod notices;
 mod other_owners;
 mod policies_only;
 mod rules;

@@ -3,12 +3,12 @@
 use super::{Diff, Remedy, service_path};
 use crate::{
     drift::Resource,
-    lattice::{desired, live::Status},
+    lattice::{desired, live::Status, memory::Memory},
 };
 
 impl Diff<'_> {
     pub(super) fn policies_only(&mut self, wanted: &desired::Service) {
-        self.memory.clone_from(self.before);
+        self.memory = Memory { undeclared_auth: None, ..self.before.clone() };
         let path = service_path(&wanted.name);
         let anchor = self.before.anchor.as_ref().filter(|anchor| anchor.name == wanted.name);
         let Some(live) = self.live.service.as_ref().filter(|live| live.status == Status::Active) else { return };

@@ -153,6 +153,7 @@ impl<'a> Diff<'a> {
         self.domain_and_certificate(&resource, wanted, live);
         self.listeners(path, wanted, live);
         self.associations(path, wanted, live, &mut anchor, obstacle.as_ref());
+        self.new_exposures(path, live, &anchor);
         self.logs(path, &live.head, &live.access.logs, &wanted.policies.logs, Remedy::Report);
         self.owed_shares(path, &live.access, &anchor, obstacle.as_ref());
         self.owed_timeouts(&resource, live.timeouts, &anchor);

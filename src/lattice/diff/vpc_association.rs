@@ -136,8 +136,9 @@ impl Diff<'_> {
                 }),
             };
             let difference = Difference::new("securityGroupIds", json(security_groups), json(&live_groups));
+            let may_loosen_access = !live_groups.is_subset(security_groups);
             diff.drifts.push(
-                Drift::field(&resource, Class::Access, difference, remedy)
+                Drift { may_loosen_access, ..Drift::field(&resource, Class::Access, difference, remedy) }
                     // Security groups only allow, so fewer are tighter, but none at all lets everything in.
                     .tightening_if(live_groups.is_empty() || security_groups.is_subset(&live_groups))
                     .caused_by([Cause::new(VPC_UPDATE, id), creation_of(id)]),

@@ -13,7 +13,7 @@ use crate::{
         desired::{self, Backend},
         diff::{Chooser, group_path},
         ids,
-        live::{Group, Live},
+        live::{Group, Health, Live},
         model::{Tags, has_tags, key, tag},
     },
 };
@@ -76,6 +76,17 @@ impl Observer<'_> {
         Ok(())
     }
 
+    /// For those of `ids` whose targets the look has not read.
+    pub async fn read_health(&self, ids: BTreeSet<String>, live: &mut Live) -> Result<()> {
+        for id in ids {
+            if live.health_of(&id).is_none() {
+                let targets = self.api.targets(&id).await.tolerate(FailureKind::NotFound)?;
+                live.other_health.insert(id, targets.map_or(Health::Gone, |targets| targets.health()));
+            }
+        }
+        Ok(())
+    }
+
     /// Goes through Lattice's own listing: a search by tag may lag, and so cannot show that a group is absent.
     async fn search(&self, live: &mut Live, tags: &Tags, is_candidate: impl Fn(&GroupSummary) -> bool) -> Result<()> {
         let candidates =
@@ -106,13 +117,12 @@ impl Observer<'_> {
         let Subject { desired, memory, .. } = self.subject;
         let mut group = self.api.group(id).await?;
         if memory.known.values().any(|known| known.id == id) || memory.created.contains(id) {
-            ((group.targets, group.draining), ()) =
-                try_join!(self.api.targets(id), self.fill_in_tags(&mut group.head))?;
-            return Ok(group);
+            let (targets, ()) = try_join!(self.api.targets(id), self.fill_in_tags(&mut group.head))?;
+            return Ok(group.with(targets));
         }
         self.read_tags(&mut group.head).await?;
         if desired.groups.iter().any(|wanted| has_tags(&group.head.tags, &wanted.identity_tags)) {
-            (group.targets, group.draining) = self.api.targets(id).await?;
+            group = group.with(self.api.targets(id).await?);
         }
         Ok(group)
     }

@@ -4,13 +4,14 @@ mod groups;
 mod network;
 mod service;
 mod tags;
+mod transitions;
 mod written;
 
 use std::collections::BTreeSet;
 
 use futures::{future::try_join_all, try_join};
 
-pub use self::written::read_back;
+pub use self::{transitions::are_all_unchanged, written::read_back};
 use super::{
     Lattice,
     api::Api,

@@ -1,10 +1,16 @@
 //! The one function that decides about a drift. `docs/policy.md` lists its steps in the same order.
 
+mod traffic;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Authority, BadPolicy, Controls, Evidence, Hold, Mode, Policy, Principal, breaker::Trip, document::Action};
+pub use self::traffic::TrafficCase;
+use super::{
+    Authority, BadPolicy, Controls, Evidence, Hold, Mode, Policy, Precedent, Principal, Protection, breaker::Trip,
+    document::Action,
+};
 use crate::{
     drift::Class,
     owner::Owner,
@@ -20,6 +26,8 @@ pub struct Situation<'a> {
     pub report_only: Option<&'a str>,
     pub controls: &'a Controls,
     pub authority: Authority,
+    /// The stack's, which an event's repair keeps even when a sweep finishes it.
+    pub mode_for_events: Mode,
     pub has_break_glass_roles: bool,
     pub now: Timestamp,
 }
@@ -42,6 +50,12 @@ pub struct Case<'a> {
     /// A person could, which a hold forbids too.
     pub is_manual: bool,
     pub tightens_access: bool,
+    pub may_loosen_access: bool,
+    pub traffic: Option<TrafficCase<'a>>,
+    /// It is a traffic move that is kept already, or its repair would end one.
+    pub is_kept: bool,
+    /// An event asked for its repair in enforce mode, or that repair has begun.
+    pub is_owed_to_an_event: bool,
     pub evidence: Evidence<'a>,
     /// The time and the actor of the change that explains it.
     pub change: Option<(Timestamp, &'a str)>,
@@ -57,6 +71,10 @@ pub struct Decision {
     pub rule: Rule,
     /// It counts towards a mass-drift stop.
     pub is_suspect: bool,
+    /// Only for a traffic move.
+    pub protection: Option<Protection>,
+    /// Why undrift would not make this repair by itself, if a person may.
+    pub caution: Option<(String, Rule)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +85,8 @@ pub enum Verdict {
     Ignore,
 }
 
+const KEPT_EARLIER: &str = "it was repeated or old, or going back led nowhere";
+
 pub fn decide(case: &Case, situation: &Situation) -> Decision {
     let (action, chosen) = match &situation.controls.policy {
         Ok(policy) => most_lenient(policy, case, situation),
@@ -76,6 +96,7 @@ pub fn decide(case: &Case, situation: &Situation) -> Decision {
         && case.unwritable.is_none()
         && case.is_unexplained()
         && case.evidence.suffices()
+        && !case.is_kept
         && hold_on(case, situation).is_none();
     let (verdict, rule) = match (case.unwritable, case.evidence.wait()) {
         (Some((Outcome::Unknown, reason)), _) => leave(Outcome::Unknown, reason, Rule::SAFETY),
@@ -85,7 +106,20 @@ pub fn decide(case: &Case, situation: &Situation) -> Decision {
         (None, Some(after)) => (Verdict::LookAgain { after }, Rule::EVIDENCE),
         (None, None) => objection(case, situation, action, &chosen).unwrap_or((Verdict::Repair, chosen)),
     };
-    Decision { verdict, rule, is_suspect }
+    let protection =
+        case.traffic.filter(|_| matches!(verdict, Verdict::Leave(Outcome::Held, _))).map(|it| match &rule {
+            rule if *rule == Rule::KEPT_DEAD_END => Protection::KeptAtDeadEnd,
+            // So that it outlasts a hold on more than this owner.
+            _ if it.precedent == Precedent::Reverted || case.is_kept => Protection::Kept,
+            rule if *rule == Rule::KEPT_MOVE => Protection::Kept,
+            _ => Protection::Held,
+        });
+    let is_kept_or_dead = case.is_kept || case.traffic.is_some_and(|it| it.dead_end.is_some());
+    let caution = match traffic::kept(case, KEPT_EARLIER) {
+        (Verdict::Leave(_, reason), rule) if is_kept_or_dead && verdict == Verdict::Repair => Some((reason, rule)),
+        _ => None,
+    };
+    Decision { verdict, rule, is_suspect, protection, caution }
 }
 
 /// The first reason not to repair a drift that could be repaired.
@@ -93,10 +127,13 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
     if let Some(hold) = hold_on(case, situation) {
         return Some(held(hold, situation.now));
     }
+    let is_ordered = situation.authority == Authority::Person;
+    if case.is_kept && !is_ordered {
+        return Some(traffic::kept(case, KEPT_EARLIER));
+    }
     if let Some(reason) = situation.report_only {
         return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
     }
-    let is_ordered = situation.authority == Authority::Person;
     if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
     }
@@ -110,11 +147,14 @@ fn objection(case: &Case, situation: &Situation, action: Action, chosen: &Rule) 
     if action == Action::Audit {
         return Some(leave(Outcome::Reported, "the policy says to audit it", chosen.clone()));
     }
-    if situation.authority == Authority::Stack(Mode::Audit) {
+    let is_for_an_event = case.is_owed_to_an_event && situation.mode_for_events == Mode::Enforce;
+    if situation.authority == Authority::Stack(Mode::Audit) && !is_for_an_event {
         return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
     }
-    grace(case, situation, policy)
-        .or_else(|| breaker(case))
+    let is_released = case.traffic.is_some_and(|it| matches!(it.precedent, Precedent::Protected { .. }));
+    traffic::objection(case)
+        .or_else(|| grace(case, situation, policy))
+        .or_else(|| breaker(case).filter(|_| !is_released))
         .or_else(|| mass_drift(case, situation))
         .or_else(|| budget(case, situation, policy))
 }
@@ -137,7 +177,13 @@ fn most_lenient(policy: &Policy, case: &Case, situation: &Situation) -> (Action,
 fn hold_on<'a>(case: &Case, situation: &Situation<'a>) -> Option<&'a Hold> {
     let keeps = |hold: &&Hold| {
         let came_later = case.change.is_some_and(|(at, _)| Some(at) > hold.ends_at()) && !case.was_held;
-        !hold.has_expired(situation.now) || (case.classes.contains(&Class::Traffic) && !came_later)
+        let moves_traffic = case.traffic.is_some() || case.classes.contains(&Class::Traffic);
+        let covers_it =
+            case.classes.iter().any(|class| hold.covers(*class)) || moves_traffic && hold.covers(Class::Traffic);
+        let is_loosened = case.tightens_access || case.may_loosen_access;
+        covers_it
+            && (!is_loosened || hold.shields_loosened_access())
+            && (!hold.has_expired(situation.now) || moves_traffic && !came_later)
     };
     situation.holds().filter(keeps).max_by_key(|hold| (!hold.has_expired(situation.now), hold.until))
 }

@@ -23,7 +23,7 @@ fn unexplained(class: Class, stood_for: Duration) -> Case<'static> {
 
 fn hold(scope: &str, until: Timestamp, warned_at: Option<Timestamp>) -> Hold {
     let (scope, since) = (Scope::try_from(scope.to_owned()).unwrap(), NOW - 5 * HOUR);
-    Hold { scope, by: "me".to_owned(), reason: "why".to_owned(), since, until, automatic: false, warned_at }
+    Hold { warned_at, ..Hold::new(scope, "me", "why", since, until) }
 }
 
 /// The verdict and its rule, for `httproute/shop/cart` with the label `tier: gold`.
@@ -36,6 +36,7 @@ fn decided_in(authority: Authority, controls: &Controls, case: &Case) -> String 
         report_only: None,
         controls,
         authority,
+        mode_for_events: Mode::Enforce,
         has_break_glass_roles: false,
         now: NOW,
     };
@@ -159,4 +160,63 @@ fn a_person_needs_no_evidence_and_no_budget_but_is_bound_by_what_others_have_sai
     ] {
         assert_eq!(decided_in(Authority::Person, &controls, &case), expected);
     }
+}
+
+fn moved(class: Class, traffic: TrafficCase<'static>) -> Case<'static> {
+    Case { traffic: Some(traffic), ..explained(class) }
+}
+
+#[test]
+fn a_traffic_move_is_kept_if_it_is_repeated_or_old_or_going_back_leads_nowhere() {
+    let (dead, released) = (Some("it is gone"), |was_dead_end| Precedent::Protected { was_dead_end });
+    for (precedent, stood_for, dead_end, expected) in [
+        (Precedent::None, HOUR / 3, None, "Repair default"),
+        (Precedent::None, HOUR / 2, None, "held kept-move"),
+        (Precedent::None, Duration::ZERO, dead, "held kept-dead-end"),
+        (Precedent::Reverted, Duration::ZERO, None, "held kept-move"),
+        (Precedent::MaybeReverted, Duration::ZERO, None, "deferred grace"),
+        (Precedent::MaybeReverted, HOUR, None, "held kept-move"),
+        (released(false), HOUR, None, "Repair default"),
+        (released(false), HOUR, dead, "held kept-dead-end"),
+        (released(true), HOUR, dead, "Repair default"),
+    ] {
+        let case = moved(Class::Routing, TrafficCase { precedent, stood_for, dead_end });
+        assert_eq!(decided(&controls("{}"), &case), expected, "{precedent:?} for {stood_for:?}, {dead_end:?}");
+        assert_eq!(decided_in(Authority::Person, &controls("{}"), &case), "Repair default");
+    }
+    let trip = Some(Trip { until: NOW, rival: None, futile: false });
+    assert_eq!(
+        decided(&controls("{}"), &Case { trip, ..moved(Class::Traffic, TrafficCase::default()) }),
+        "held kept-move"
+    );
+}
+
+#[test]
+fn a_hold_covers_its_classes_and_only_a_persons_shields_loosened_access() {
+    let persons = hold("all", NOW + HOUR, None);
+    let for_traffic = Hold { classes: [Class::Traffic].into(), ..persons.clone() };
+    let (automatic, from_keep) =
+        (Hold { automatic: true, ..persons.clone() }, Hold { kept_change: Some("id".to_owned()), ..persons.clone() });
+    let auth_off = Case { tightens_access: true, ..explained(Class::Access) };
+    let wider_policy = Case { may_loosen_access: true, ..explained(Class::Access) };
+    let removed_endpoint = moved(Class::Targets, TrafficCase::default());
+    for (hold, case, is_held) in [
+        (&for_traffic, &explained(Class::Traffic), true),
+        (&for_traffic, &removed_endpoint, true),
+        (&for_traffic, &explained(Class::Routing), false),
+        (&persons, &auth_off, true),
+        (&automatic, &auth_off, false),
+        (&from_keep, &wider_policy, false),
+        (&automatic, &explained(Class::Access), true),
+        (&self::hold("all", NOW - HOUR, Some(NOW - 2 * HOUR)), &removed_endpoint, true),
+    ] {
+        let verdict = decided(&Controls { holds: vec![hold.clone()], ..controls("{}") }, case);
+        assert_eq!(verdict.starts_with("held"), is_held, "{hold:?} and {:?}", case.classes);
+    }
+}
+
+#[test]
+fn a_sweep_that_only_audits_finishes_what_an_event_asked_for() {
+    let owed = Case { is_owed_to_an_event: true, ..explained(Class::Routing) };
+    assert_eq!(decided_in(Authority::Stack(Mode::Audit), &controls("{}"), &owed), "Repair default");
 }

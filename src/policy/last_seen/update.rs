@@ -46,6 +46,13 @@ impl LastSeen {
         if let Some(field) = seen.zip(drift.field_name()).and_then(|(seen, name)| seen.fields.get_mut(&key_of(name))) {
             field.live = None;
         }
+        // What we make again starts with the declared values.
+        let is_rebuilt = |path: &Path| drift.is_missing_resource() && drift.scope.contains(path);
+        for seen in self.resources.values_mut().filter(|seen| seen.path.as_ref().is_some_and(is_rebuilt)) {
+            for field in seen.fields.values_mut().filter(|field| field.is_undeclared_setting()) {
+                (field.live, seen.agreed) = (None, false);
+            }
+        }
     }
 
     /// Takes in a look. Each drift comes with whether the evidence allows its repair.
@@ -104,10 +111,18 @@ impl LastSeen {
         let in_doubt = differing.iter().filter(|(_, value)| **value == DifferingValue::InDoubt);
         seen.in_doubt.extend(in_doubt.map(|(key, _)| key.clone()));
         differing.remove(WHOLE);
+        let is_under_repair = !differing.is_empty() && differing.values().all(|it| *it == DifferingValue::Repairable);
 
         for key in live.values.keys().chain(declared.iter().flat_map(|values| values.keys())).chain(differing.keys()) {
             let value = Some(live.values.get(key).to_owned());
+            let earlier = self.resources.get(id).and_then(|seen| seen.fields.get(key));
             let field = match differing.get(key) {
+                // Its declared value may depend on a field that is not at rest.
+                None if is_under_repair
+                    && let Some(earlier) = earlier.filter(|it| it.live == value && it.agreed_with.is_some()) =>
+                {
+                    earlier.clone()
+                }
                 None | Some(DifferingValue::InDoubt) => {
                     SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) }
                 }

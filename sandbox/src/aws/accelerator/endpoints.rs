@@ -115,7 +115,7 @@ pub fn render(endpoints: &[Endpoint], request: &Request, region: &str) -> Vec<Va
             "EndpointId": endpoint.id,
             "Weight": endpoint.weight,
             "ClientIPPreservationEnabled": Some(endpoint.preserves_client_ip).filter(|on| *on || !request.options.omits_client_ip_preservation),
-            "HealthState": if exists { "HEALTHY" } else { "UNHEALTHY" },
+            "HealthState": if exists && !request.unhealthy.contains(&endpoint.id) { "HEALTHY" } else { "UNHEALTHY" },
         })
     };
     endpoints.iter().map(describe).collect()

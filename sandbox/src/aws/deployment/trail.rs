@@ -45,6 +45,9 @@ impl Trail {
 }
 
 fn perform(world: &mut World, context: &Context) -> Reply {
+    if context.operation == "LookupEvents" {
+        return world.event_history.look_up(context);
+    }
     let (trail, input, operation) = (&mut world.deployment.trail, context.input, context.operation);
     let arn = format!("arn:aws:cloudtrail:{REGION}:{ACCOUNT}:trail/{NAME}");
     let described = |trail: &Trail| json!({"Name": NAME, "TrailARN": arn, "HomeRegion": REGION, "IsMultiRegionTrail": trail.is_multi_region});

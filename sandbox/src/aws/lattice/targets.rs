@@ -1,4 +1,5 @@
-//! The targets of a group. Nothing is probed: a checked target is healthy once it has started.
+//! The targets of a group. Nothing is probed: a checked target is healthy once it has started, unless
+//! a test says otherwise.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -185,6 +186,7 @@ impl Lattice {
                 _ if !in_use => ("UNUSED", Some("NotInUse")),
                 _ if !checked => ("UNAVAILABLE", Some("HealthCheckDisabled")),
                 Some(Phase::Initial(_)) => ("INITIAL", Some("RegistrationInProgress")),
+                None if request.unhealthy.contains(id) => ("UNHEALTHY", Some("StatusCodeMismatch")),
                 None => ("HEALTHY", None),
             };
             let Target { id, port } = Target::from_key(key);

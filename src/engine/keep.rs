@@ -1,0 +1,206 @@
+//! `keep`: sets a hold, and writes back the values that a revert took away.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Declared, Domain, Engine, Wants,
+    pass::{Pass, Prior},
+    preview::LOCK_WAIT,
+};
+use crate::{
+    clock::Clock,
+    control::Words,
+    failure::{Failure, Result},
+    owner::Owner,
+    policy::{Authority, Hold, MAX_READ_LAG, Mode, Period, Scope},
+    report::{Finding, Outcome, Report, Rule},
+    state::{Claim, Lock, Store},
+};
+
+const SHORTEST_PREFIX: usize = 4;
+const POLL: Duration = Duration::from_millis(500);
+/// For how long AWS may be too busy for the write.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "action", rename = "keep", deny_unknown_fields)]
+pub struct Keep {
+    /// The id in a revert's message, or its start.
+    pub change: Words,
+    pub by: Words,
+    pub r#for: Option<Period>,
+    pub reason: Option<Words>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+impl Keep {
+    /// What was reverted, which is all of one change.
+    pub async fn reverts(&self, store: &Store) -> Result<Vec<Finding>> {
+        let Words(prefix) = &self.change;
+        if prefix.len() < SHORTEST_PREFIX {
+            return Err(Failure::invalid(format!(
+                "{prefix:?} is too short; give {SHORTEST_PREFIX} characters of the id or more"
+            )));
+        }
+        let reverts = store.reverts(prefix).await?;
+        let ids = Vec::from_iter(BTreeSet::from_iter(reverts.iter().filter_map(|it| it.keep.as_deref())));
+        match ids.len() {
+            1 => Ok(reverts),
+            0 => Err(Failure::invalid(format!(
+                "undrift has reverted no change {prefix:?} that it can write back; see `undrift history` for the id, \
+                 or set a hold and make the change again"
+            ))),
+            _ => Err(Failure::invalid(format!(
+                "{prefix:?} starts several ids; give more of one: {}",
+                ids[..ids.len().min(10)].join(", ")
+            ))),
+        }
+    }
+}
+
+impl<D: Domain> Engine<D> {
+    /// `reverts` are this owner's, and there is at least one.
+    pub async fn keep(&self, request: &Keep, owner: &Owner, reverts: &[Finding], clock: Clock) -> Result<Report> {
+        if self.settings.mode == Mode::Audit {
+            return Err(Failure::invalid(
+                "the stack is in audit mode and writes nothing, so make the change again yourself",
+            ));
+        }
+        let (Words(by), id, now) = (&request.by, reverts[0].keep.clone().unwrap_or_default(), clock.now());
+        let reason = request.reason.clone().map_or(format!("keeping the change {id}"), |Words(reason)| reason);
+        let until = now + request.r#for.map_or(self.settings.break_glass_hold, |period| period.0);
+        let hold = Hold { kept_change: Some(id), ..Hold::new(Scope::Owner(owner.clone()), by, &reason, now, until) };
+
+        let mut report = Report::default();
+        report.checked = 1;
+        if request.dry_run {
+            let (mut pass, wants) = self.pass_for_keeping(owner, clock).await?;
+            report.add_plan(
+                owner,
+                Vec::from_iter(pass.steps_to_keep(&wants, reverts).await?.iter().map(ToString::to_string)),
+            );
+            report.add(reverts.to_vec());
+            report.message = Some(format!("{owner} would be held until {until:.0}."));
+            return Ok(report);
+        }
+        // First, so that the change can be made again by hand if the rest fails.
+        report.message = Some(self.control.hold(&hold).await?);
+        let lock = self.store.await_lock(owner, Claim::Yield, LOCK_WAIT, clock).await?;
+        let mut lock = lock.ok_or_else(|| {
+            Failure::invalid(format!("{owner} is held now, but undrift is still at work on it; run this again"))
+        })?;
+        let written = Box::pin(self.write_back(&hold, reverts, &mut lock, &mut report, clock)).await;
+        lock.leave().await?;
+        written.map_err(|failure| Failure {
+            message: format!("{owner} is held now, but its values were not written back: {failure}"),
+            ..failure
+        })?;
+        Ok(report)
+    }
+
+    async fn write_back(
+        &self,
+        hold: &Hold,
+        reverts: &[Finding],
+        lock: &mut Lock<'_>,
+        report: &mut Report,
+        clock: Clock,
+    ) -> Result<()> {
+        let owner = &reverts[0].owner;
+        let (mut pass, wants) = self.pass_for_keeping(owner, clock).await?;
+        let steps = pass.steps_to_keep(&wants, reverts).await?;
+        let plan = Vec::from_iter(steps.iter().map(ToString::to_string));
+        report.add_plan(owner, plan.clone());
+        let ended = |outcome, reason: &str| {
+            let end = |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.ending_in(outcome, reason);
+            Vec::from_iter(reverts.iter().map(|it| end(it).under(Rule::KEPT_BY_REQUEST)))
+        };
+        if steps.is_empty() {
+            report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
+            return Ok(());
+        }
+        // Before the write, so that no failure can keep it from being told.
+        let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
+        self.store.tell(owner, clock.now(), &announced, &self.settings.channels()).await?;
+        match pass.write_until_kept(&wants, reverts, steps, lock).await {
+            Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
+            Err(failure) => {
+                let failed = ended(Outcome::Failed, &format!("it is held, but was not written back: {failure}"));
+                self.store.tell(owner, clock.now(), &failed, &self.settings.channels()).await?;
+                report.add(failed);
+            }
+        }
+        Ok(())
+    }
+
+    async fn pass_for_keeping<'a>(
+        &'a self,
+        owner: &'a Owner,
+        clock: Clock,
+    ) -> Result<(Pass<'a, D>, Wants<D::Desired>)> {
+        let (dossier, controls, declared) = futures::try_join!(
+            self.store.dossier(owner),
+            self.control.peek(clock),
+            clock.in_time(self.domain.desired(owner))
+        )?;
+        let wants = match declared {
+            Declared::Wants(wants) if wants.why_partial.is_none() => wants,
+            Declared::Wants(Wants { why_partial: reason, .. }) => {
+                return Err(Failure::invalid(reason.unwrap_or_default()));
+            }
+            Declared::SetAside { reason, .. } => return Err(Failure::invalid(reason)),
+            Declared::Absent => return Err(Failure::invalid(format!("{owner} is no longer in the cluster"))),
+        };
+        let mut pass = Pass::new(self, owner, dossier, Arc::new(controls), Prior::default(), Authority::Person, clock);
+        pass.take_up(&wants);
+        Ok((pass, wants))
+    }
+}
+
+impl<D: Domain> Pass<'_, D> {
+    async fn steps_to_keep(&mut self, wants: &Wants<D::Desired>, reverts: &[Finding]) -> Result<Vec<D::Step>> {
+        let live = self.observe(wants, &D::Directory::default()).await?;
+        let assessment = self.assess(wants, &live);
+        if assessment.cut_short {
+            return Err(Failure::invalid("its resources are no longer this cluster's"));
+        }
+        D::steps_to_keep(&live, &assessment.memory, reverts)
+    }
+
+    /// Reads again after each round. Only a round that AWS was too busy for is written again.
+    async fn write_until_kept(
+        &mut self,
+        wants: &Wants<D::Desired>,
+        reverts: &[Finding],
+        mut steps: Vec<D::Step>,
+        lock: &mut Lock<'_>,
+    ) -> Result<()> {
+        let (began, mut outcome) = (tokio::time::Instant::now(), None::<(Result<()>, tokio::time::Instant)>);
+        while !steps.is_empty() {
+            match &outcome {
+                Some((Ok(()), at)) if at.elapsed() < MAX_READ_LAG => {}
+                Some((Ok(()), _)) => return Err(Failure::new("AWS accepted the write, and it still differs")),
+                Some((Err(failure), _)) if !failure.is_transient() || began.elapsed() > PATIENCE => {
+                    return Err(failure.clone());
+                }
+                None | Some((Err(_), _)) => {
+                    outcome = Some((self.apply_all(&steps, lock).await, tokio::time::Instant::now()))
+                }
+            }
+            steps = self.steps_to_keep(wants, reverts).await?;
+            tokio::time::sleep(if steps.is_empty() { Duration::ZERO } else { POLL }).await;
+        }
+        Ok(())
+    }
+
+    async fn apply_all(&self, steps: &[D::Step], lock: &mut Lock<'_>) -> Result<()> {
+        for step in steps {
+            lock.extend().await?;
+            self.apply(step).await?;
+        }
+        Ok(())
+    }
+}
