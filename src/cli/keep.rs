@@ -51,7 +51,8 @@ pub async fn run(
     }
 
     // The whole id, in case another with the same start has come since.
-    request.change = preview.findings.iter().find_map(|it| it.keep.clone()).map_or(request.change, Words);
+    let mut ids = preview.findings.iter().filter_map(|it| it.keep.clone());
+    request.change = ids.find(|id| id.starts_with(&request.change.0)).map_or(request.change, Words);
     let reply = function.invoke(&json(Keep { dry_run: false, ..request })).await?;
     terminal::print(&reply.findings.iter().map(review::ending).collect::<String>())?;
     terminal::note(&reply.message.unwrap_or_default());

@@ -195,7 +195,7 @@ fn tolerating<T>(need: Need, result: Result<T, Failure>) -> Result<Option<T>> {
         Err(failure)
             if need == Need::Nothing && matches!(failure.kind, FailureKind::Denied | FailureKind::NotFound) =>
         {
-            terminal::warning(&format!("going on without holds, actors and baselines: {failure}"));
+            terminal::warning(&format!("going on without holds and baselines: {failure}"));
             Ok(None)
         }
         result => Ok(Some(result?)),

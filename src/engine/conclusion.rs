@@ -65,7 +65,7 @@ impl<D: Domain> Pass<'_, D> {
         }
 
         let Conclusion { findings, news, exempt, adopted, .. } = &mut conclusion;
-        let mut owed = self.record.untold.settle(findings, standing.as_deref(), &changes, now);
+        let mut owed = self.record.untold.settle(&self.already_told.news(findings), standing.as_deref(), &changes, now);
         findings.extend(report::merge(self.fates.overwritten.clone()));
         findings.extend(adopted.iter().map(|hold| {
             let reason = format!("the spec now declares all that was held, so {hold} has closed");

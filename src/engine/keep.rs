@@ -12,14 +12,17 @@ use super::{
 use crate::{
     clock::Clock,
     control::Words,
+    drift::Class,
     failure::{Failure, Result},
     owner::Owner,
     policy::{Authority, Hold, MAX_READ_LAG, Mode, Period, Scope},
     report::{Finding, Outcome, Report, Rule},
-    state::{Claim, Lock, Store},
+    state::{Claim, Journalled, Lock, Store},
 };
 
 const SHORTEST_PREFIX: usize = 4;
+/// One actor's traffic changes to one owner are kept together if they are this close.
+const ONE_FAILOVER: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(500);
 /// For how long AWS may be too busy for the write.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -37,7 +40,7 @@ pub struct Keep {
 }
 
 impl Keep {
-    /// What was reverted, which is all of one change.
+    /// What was reverted of that change, and then of the calls that made one failover with it.
     pub async fn reverts(&self, store: &Store) -> Result<Vec<Finding>> {
         let Words(prefix) = &self.change;
         if prefix.len() < SHORTEST_PREFIX {
@@ -48,7 +51,7 @@ impl Keep {
         let reverts = store.reverts(prefix).await?;
         let ids = Vec::from_iter(BTreeSet::from_iter(reverts.iter().filter_map(|it| it.keep.as_deref())));
         match ids.len() {
-            1 => Ok(reverts),
+            1 => with_the_rest_of_the_failover(reverts, store).await,
             0 => Err(Failure::invalid(format!(
                 "undrift has reverted no change {prefix:?} that it can write back; see `undrift history` for the id, \
                  or set a hold and make the change again"
@@ -59,6 +62,31 @@ impl Keep {
             ))),
         }
     }
+}
+
+/// Half of a failover, such as one dial of two, can leave the traffic with nowhere to go.
+async fn with_the_rest_of_the_failover(mut reverts: Vec<Finding>, store: &Store) -> Result<Vec<Finding>> {
+    let moves_traffic = |it: &Finding| matches!(it.class, Some(Class::Traffic | Class::Targets));
+    let Some(first) = reverts.iter().find(|it| moves_traffic(it)).cloned() else { return Ok(reverts) };
+    let is_part = |it: &Finding| {
+        let apart = it.blame.changed_at.zip(first.blame.changed_at).map(|(a, b)| a.duration_since(b).unsigned_abs());
+        it.keep.is_some()
+            && moves_traffic(it)
+            && it.blame.actor == first.blame.actor
+            && apart.is_some_and(|it| it <= ONE_FAILOVER)
+    };
+    // The latest first, since a field takes one value.
+    for line in store.read_journal(Some(&first.owner)).await?.into_iter().rev() {
+        let Journalled::Finding(other) = line.entry else { continue };
+        let has_its_field = |it: &Finding| {
+            it.resource == other.resource
+                && it.differences.iter().any(|own| other.differences.iter().any(|it| it.field == own.field))
+        };
+        if is_part(&other) && !reverts.iter().any(has_its_field) {
+            reverts.push(Finding::clone(&other));
+        }
+    }
+    Ok(reverts)
 }
 
 impl<D: Domain> Engine<D> {

@@ -232,6 +232,10 @@ async fn converge<D: Domain>(
             POLL
         } else {
             patience.waited_for_reads = Duration::ZERO;
+            if rulings.iter().any(|it| it.permit == Permit::Go && it.drift.traffic_move.is_some()) {
+                // It takes several looks to outlast a lagging read of a move.
+                patience.second_looks = 0;
+            }
             let is_retry = plan.iter().flat_map(|planned| &planned.scopes).any(|scope| pass.ledger.has_tried(scope));
             pass.write(&plan, &rulings, lock).await?;
             if let Some(live) = pass.read_back(&wants, live).await {

@@ -109,7 +109,11 @@ pub fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownP
         Some(action) if action == "check" => return Ok(Trigger::Check),
         Some(action) => {
             let command = match action == "keep" {
-                true => serde_json::from_value(payload).map(Trigger::Keep),
+                true => {
+                    let mut request = payload;
+                    request.as_object_mut().map(|members| members.remove("action"));
+                    serde_json::from_value(request).map(Trigger::Keep)
+                }
                 false => serde_json::from_value(payload).map(Trigger::Command),
             };
             return command.map_err(|error| {

@@ -102,7 +102,7 @@ async fn a_zero_is_sent_and_all_that_did_not_drift_stays_as_it_is() {
         .map(|call| call.input)
         .collect();
     assert!(sent[0]["EndpointConfigurations"].as_array().unwrap().iter().any(|it| it["Weight"] == 0));
-    assert_eq!((&sent[0]["HealthCheckPath"], sent[1]["TrafficDialPercentage"].as_f64()), (&json!("/up"), Some(0.0)));
+    assert_eq!((&sent[0]["HealthCheckPath"], sent[1]["TrafficDialPercentage"].as_f64()), (&Value::Null, Some(0.0)));
 }
 
 #[tokio::test]
@@ -165,8 +165,10 @@ async fn an_endpoint_whose_load_balancer_is_no_longer_listed_is_left_to_the_cont
         .aws
         .call(Caller::Operator, "elasticloadbalancing", "DeleteLoadBalancer", json!({"LoadBalancerArn": arn}))
         .unwrap();
-    world.assert_at_rest().await;
-    world.assert_at_rest().await;
+    for _ in 0..2 {
+        assert!(reason(world.sweep().await.only(OWNER, "reported")).contains("its load balancer is gone"));
+    }
+    assert_eq!(world.writes_since(0), NO_WRITES);
 
     world.hand.delete_accelerator(&world.hand.accelerator(WEB));
     assert!(reason(world.sweep().await.only(OWNER, "reported")).contains("would leave out an endpoint"));

@@ -12,15 +12,21 @@ use undrift_sandbox::{
 use crate::{
     accelerators::{OWNER, set_dial},
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
-    support::{Report, World, fixture, hand_changes::tear_down_orders, respond, rule_for},
+    support::{Report, World, fixture, hand_changes::tear_down_orders, rule_for},
 };
 
 fn service(route: usize) -> String {
     format!("route-{route}-generated-0")
 }
 
+/// In a way that is no traffic move, since one of those would be kept once it is old.
 fn break_route(world: &World, route: usize) {
-    world.hand.edit("UpdateRule", &world.hand.rule(&service(route), 80, 1), json!({"action": respond(500)}));
+    change_match(world, route, "/elsewhere");
+}
+
+fn change_match(world: &World, route: usize, prefix: &str) {
+    let input = json!({"match": rule_for(prefix, 1)["match"]});
+    world.hand.edit("UpdateRule", &world.hand.rule(&service(route), 80, 1), input);
 }
 
 fn count(report: &Report, verdict: &str) -> usize {
@@ -31,7 +37,7 @@ fn count(report: &Report, verdict: &str) -> usize {
 async fn the_fourth_repair_in_a_quarter_of_an_hour_opens_the_breaker_until_it_has_cooled_down() {
     let world = World::orders().await;
     let fight = async || {
-        world.hand.edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/mine", 9));
+        world.misroute_rule(2);
         world.function.kill();
         world.deliver().await
     };
@@ -158,7 +164,7 @@ async fn mass_drift_stops_before_the_first_write_and_lasts_until_a_person_clears
     assert_eq!(count(&world.sweep().await, "deferred mass-drift"), 6 + 1);
 
     // Fewer than it takes to set it off.
-    world.hand.edit("UpdateRule", &world.hand.rule(&service(9), 80, 1), json!({"action": respond(404)}));
+    change_match(&world, 9, "/another");
     assert_eq!(world.writes_since(mark), NO_WRITES);
     assert_eq!(world.deliver().await.verdicts(), ["repaired default"]);
     world.pass_minutes(600);
@@ -213,8 +219,8 @@ async fn neither_a_failed_read_of_the_policy_nor_a_hold_gets_round_the_stop() {
     let world = World::converged(manifests::generate(6)).await;
     let mark = world.mark();
     (0..6).for_each(|route| break_route(&world, route));
-    // The invocation's own read comes first, then one for each kind of owner.
-    world.faults.add(Fault::new(Effect::Error(503)).service("kubernetes").containing("configmaps").times(3));
+    // The invocation's own read comes first, then one for each kind of owner. Each is tried four times.
+    world.faults.add(Fault::new(Effect::Error(503)).service("kubernetes").containing("configmaps").times(3 * 4));
     assert_eq!(count(&world.sweep().await, "unknown bad-policy"), 6 + 1);
 
     assert_eq!(count(&world.sweep().await, "deferred mass-drift"), 6 + 1);

@@ -129,7 +129,9 @@ async fn a_config_map_that_fails_to_answer_is_unknown() {
     for status in [404, 503] {
         world.faults.add(Fault::new(Effect::Error(status)).service("kubernetes").containing("/configmaps/settings"));
         world.break_rule(1);
-        world.deliver().await.only(ORDERS, "unknown");
+        let is_delivered_again = world.function.invoke(world.events.take().remove(0)).await.is_err();
+        assert_eq!(is_delivered_again, status == 503);
+        assert!(world.sweep().await.outcomes().iter().any(|(_, outcome)| *outcome == "unknown") && world.is_broken(1));
         world.faults.clear();
     }
     world.sweep().await.only(ORDERS, "repaired");

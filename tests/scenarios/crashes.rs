@@ -133,8 +133,9 @@ async fn a_rebuilt_service_that_loses_its_tag_is_not_claimed_if_the_reply_to_its
     world.on("CreateService", Effect::KillAfter);
     die_on_last_event(&world).await;
     strip();
-    let mark = world.mark();
-    assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("never seen"));
+    let (mark, report) = (world.mark(), world.sweep().await);
+    assert!(reason(&report.findings[0]).contains("never seen"));
+    assert_eq!(report.verdicts()[1..], ["deferred unconfirmed-write"; 3]);
     assert_eq!(world.writes_since(mark), NO_WRITES);
 }
 
@@ -195,7 +196,10 @@ async fn a_mark_outlives_a_holder_that_dies() {
     assert!(tokio::join!(world.function.invoke(first), meanwhile).0.is_err());
 
     world.expire_locks();
-    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
+    // The dead holder's write is told too.
+    let report = world.sweep().await;
+    assert_eq!(report.outcomes(), [(ORDERS, "repaired"); 2]);
+    assert!(report.findings.iter().all(|finding| finding["actor"] == Caller::Operator.arn()));
     assert!(!world.is_broken(1) && !world.is_broken(2));
     assert_eq!(world.stored("lock").len(), 0);
 }
@@ -207,5 +211,7 @@ async fn nothing_is_written_before_the_journal_has_the_values_that_it_overwrites
     world.faults.add(Fault::new(Effect::Error(403)).operation("PutItem").containing("overwrites"));
     assert!(world.function.invoke(world.events.take().remove(0)).await.is_err());
     assert_eq!(world.writes_since(0), NO_WRITES);
-    assert_eq!(world.stored("lock").len(), 0);
+    // The lock is free at once.
+    world.faults.clear();
+    world.sweep().await.only(ORDERS, "repaired");
 }

@@ -32,6 +32,8 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
         "drift": "modified",
         "class": "traffic",
         "differences": differences,
+        "previous": {"action": shares(0)},
+        "keep": event["detail"]["eventID"],
         "actor": Caller::Sso.arn(),
         "changed_at": event["detail"]["eventTime"],
         "operation": "UpdateRule",

@@ -34,7 +34,7 @@ fn fail_over(world: &World) {
 
 #[tokio::test]
 async fn a_stand_in_group_stays_while_the_declared_one_cannot_be_filled_or_read() {
-    for operation in ["UpdateEndpointGroup", "DescribeLoadBalancers"] {
+    for operation in ["AddEndpoints", "DescribeLoadBalancers"] {
         let world = World::converged(fixture("edge")).await;
         fail_over(&world);
         world.faults.add(Fault::new(Effect::Error(403)).operation(operation));
@@ -61,25 +61,17 @@ async fn a_stand_in_endpoint_stays_while_the_declared_one_may_not_be_added() {
 
 #[tokio::test]
 async fn an_endpoint_that_aws_refuses_does_not_hold_up_its_groups_dial() {
-    for is_still_a_member in [true, false] {
-        let world = World::converged(fixture("edge")).await;
-        let standby = || world.hand.endpoint_group(&listener(&world.hand, "TCP", 80), "eu-west-1");
-        let deletion = json!({"LoadBalancerArn": endpoint_ids(&standby())[0]});
-        let members = (!is_still_a_member).then(|| json!([]));
-        edit(
-            &world.hand,
-            "UpdateEndpointGroup",
-            &standby(),
-            json!({"TrafficDialPercentage": 5, "EndpointConfigurations": members}),
-        );
-        world
-            .aws
-            .call_in("eu-west-1", Caller::Operator, "elasticloadbalancing", "DeleteLoadBalancer", deletion)
-            .unwrap();
-        let report = world.sweep().await;
-        assert_eq!(report.outcomes()[0], (OWNER, "repaired"), "{report:?}");
-        assert_eq!(standby()["TrafficDialPercentage"], 0.0);
-    }
+    let world = World::converged(fixture("edge")).await;
+    let standby = || world.hand.endpoint_group(&listener(&world.hand, "TCP", 80), "eu-west-1");
+    edit(
+        &world.hand,
+        "UpdateEndpointGroup",
+        &standby(),
+        json!({"TrafficDialPercentage": 5, "EndpointConfigurations": []}),
+    );
+    world.faults.add(Fault::new(Effect::Error(400)).operation("AddEndpoints"));
+    assert_eq!(world.sweep().await.outcomes(), [(OWNER, "repaired"), (OWNER, "failed")]);
+    assert_eq!(standby()["TrafficDialPercentage"], 0.0);
 }
 
 #[tokio::test]

@@ -17,10 +17,11 @@ use crate::{
         accelerator_changes::{WEB, edit},
         forward,
         hand_changes::tear_down_orders,
+        respond,
     },
 };
 
-const BREAK_GLASS: Caller = Caller::Sso;
+pub const BREAK_GLASS: Caller = Caller::Sso;
 
 impl World {
     pub async fn hold(&self, scope: &str) -> Value {
@@ -32,17 +33,17 @@ impl World {
         self.function.invoke(json!({"action": "release", "scope": scope, "by": "on-call"})).await.unwrap();
     }
 
-    async fn held_scopes(&self) -> Vec<Value> {
+    pub async fn held_scopes(&self) -> Vec<Value> {
         let reply = self.function.invoke(json!({"action": "holds"})).await.unwrap();
         reply["holds"].as_array().unwrap().iter().map(|hold| hold["scope"].clone()).collect()
     }
 
-    fn with_break_glass(self) -> Self {
+    pub fn with_break_glass(self) -> Self {
         self.function.set("UNDRIFT_BREAK_GLASS_ROLE_ARNS", "arn:aws:iam::111122223333:role/AWSReservedSSO_*");
         self
     }
 
-    fn shift_weights(&self, caller: Caller, old: u16, new: u16) {
+    pub fn shift_weights(&self, caller: Caller, old: u16, new: u16) {
         let action = forward(&[(&self.hand.group("shop-orders"), old), (&self.hand.group("shop-orders-next"), new)]);
         self.console(caller).edit("UpdateRule", &self.hand.rule(SERVICE, 80, 1), json!({"action": action}));
     }
@@ -59,12 +60,13 @@ impl World {
 #[tokio::test]
 async fn a_hold_of_any_scope_stands_through_a_sync_and_a_redeploy_until_it_is_released() {
     let world = World::orders().await;
-    world.hold("namespace/other").await;
+    world.hold("gateway/shop/mesh").await;
     for scope in [ORDERS, "namespace/shop", "all"] {
         // The cluster is down.
         world.faults.add(Fault::new(Effect::Error(503)).service("kubernetes"));
         let message = world.hold(scope).await["message"].take();
-        assert!(message.as_str().unwrap().contains("binds only undrift") && !message.to_string().contains("spelling"));
+        assert!(message.as_str().unwrap().contains("binds only undrift"));
+        assert_eq!(message.to_string().contains("spelling"), scope == "namespace/shop");
         world.faults.clear();
 
         let mark = world.mark();
@@ -84,12 +86,14 @@ async fn a_hold_of_any_scope_stands_through_a_sync_and_a_redeploy_until_it_is_re
 }
 
 #[tokio::test]
-async fn a_hold_that_could_protect_nothing_is_refused_or_queried() {
+async fn a_hold_that_could_protect_nothing_is_refused() {
     let world = World::orders().await;
     let good = json!({"action": "hold", "scope": ORDERS, "for": "2h", "by": "me", "reason": "why"});
     for (key, value, expected) in [
         ("scope", json!("httproute/orders"), "like httproute/shop/cart"),
         ("scope", json!("shop"), "namespace/NAME"),
+        ("scope", json!("httproute/shop/oders"), "did you mean httproute/shop/orders?"),
+        ("scope", json!("namespace/frieght"), "did you mean namespace/shop?"),
         ("for", json!("forever"), "like 90s"),
         ("reason", json!(" "), "from 1 to 500 bytes"),
         ("until", json!("noon"), "unknown field"),
@@ -101,7 +105,6 @@ async fn a_hold_that_could_protect_nothing_is_refused_or_queried() {
         assert!(error.contains(expected), "{error}");
     }
     assert_eq!(world.held_scopes().await.len(), 0);
-    assert!(world.hold("httproute/shop/oders").await["message"].as_str().unwrap().starts_with("Check the spelling"));
 }
 
 #[tokio::test]
@@ -199,7 +202,7 @@ async fn a_break_glass_change_sets_its_hold_while_the_cluster_is_down() {
     world.faults.add(Fault::new(Effect::Error(503)).service("kubernetes"));
     world.shift_weights(BREAK_GLASS, 0, 1);
     let mut event = world.events.take().remove(0);
-    world.deliver_these(vec![event.clone()]).await.only(ORDERS, "unknown");
+    assert_eq!(world.function.invoke(event.clone()).await.unwrap_err().error_type, "OwnerUnreadable");
     assert_eq!(world.held_scopes().await, [ORDERS]);
 
     // A record too large to name anything.
@@ -225,7 +228,7 @@ async fn expiry_warns_first_then_reverts_all_but_traffic_and_escalates() {
     let world = World::orders().await;
     world.hold("namespace/shop").await;
     world.shift_weights(Caller::Operator, 0, 1);
-    world.break_rule(2);
+    world.misroute_rule(2);
     world.deliver_in_turn().await;
     let told = world.aws.published().len();
 
@@ -273,7 +276,7 @@ async fn a_held_value_that_the_controller_overwrites_is_told_of_and_the_hold_sta
 #[tokio::test]
 async fn a_hold_closes_by_itself_once_all_of_its_drift_is_adopted() {
     let world = World::orders().await.with_break_glass();
-    world.hold("namespace/other").await;
+    world.hold("gateway/shop/mesh").await;
     world.shift_weights(BREAK_GLASS, 0, 1);
     world.console(BREAK_GLASS).edit("DeleteRule", &world.hand.rule(SERVICE, 80, 3), json!({}));
     world.deliver_in_turn().await;
@@ -286,7 +289,7 @@ async fn a_hold_closes_by_itself_once_all_of_its_drift_is_adopted() {
         })
         .await;
     assert_eq!(world.sweep().await.verdicts(), ["reported adopted-hold"]);
-    assert_eq!(world.held_scopes().await, ["namespace/other"]);
+    assert_eq!(world.held_scopes().await, ["gateway/shop/mesh"]);
 
     world.break_rule(1);
     world.deliver().await.only(ORDERS, "repaired");
@@ -298,7 +301,8 @@ async fn a_change_that_we_have_undone_does_not_explain_a_break_glass_value_that_
     set_dial(&world, Caller::Operator, 50);
     let pause = world.on("UpdateEndpointGroup", Effect::PauseAfter);
     let report = world.deliver_pausing(&pause, async { set_dial(&world, BREAK_GLASS, 0) }).await;
-    assert_eq!((report.verdicts(), dial(&world)), (vec!["deferred grace".to_owned()], 0.0));
+    assert_eq!(report.verdicts(), ["deferred grace", "deferred unconfirmed-write"]);
+    assert_eq!(dial(&world), 0.0);
 
     let world = edge().await.with_break_glass();
     set_dial(&world, Caller::Operator, 50);
@@ -317,4 +321,38 @@ async fn a_hold_on_one_owner_of_a_network_binds_the_others() {
     world.hand.edit("TagResource", &world.hand.network("mesh"), json!({"tags": {"incident": "yes"}}));
     world.deliver().await.only("servicenetwork/mesh", "held");
     assert_eq!(world.writes_since(mark), NO_WRITES);
+}
+
+#[tokio::test]
+async fn a_hold_for_some_classes_leaves_the_others_enforced() {
+    let world = World::orders().await;
+    world.shell().run(&format!("undrift hold {ORDERS} --class traffic --for 1h --reason canary")).await.exits(0);
+    world.shift_weights(Caller::Operator, 0, 1);
+    world.misroute_rule(2);
+    assert_eq!(world.sweep().await.verdicts(), ["repaired default", "held hold"]);
+}
+
+#[tokio::test]
+async fn a_shorter_hold_does_not_shorten_the_one_that_stands() {
+    let world = World::orders().await;
+    world.hold(ORDERS).await;
+    world.shell().run(&format!("undrift hold {ORDERS} --for 5m --reason test")).await.exits(0);
+    world.misroute_rule(2);
+    world.pass_minutes(60);
+    for _ in 0..2 {
+        assert_eq!(world.sweep().await.verdicts(), ["held hold"]);
+    }
+}
+
+#[tokio::test]
+async fn the_hold_that_a_break_glass_change_sets_does_not_shield_anothers_loosening_of_access() {
+    let world = World::shop().await.with_break_glass();
+    world.console(BREAK_GLASS).edit(
+        "UpdateRule",
+        &world.hand.rule("cart-shop", 80, 1),
+        json!({"action": respond(503)}),
+    );
+    world.deliver().await.only("httproute/shop/cart", "held");
+    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
+    assert_eq!(world.deliver().await.verdicts(), ["repaired default", "held hold"]);
 }

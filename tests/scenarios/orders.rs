@@ -7,7 +7,7 @@ use undrift_sandbox::{
     faults::{Armed, Effect, Fault},
 };
 
-use crate::support::{Report, World, fixture, respond, tag_key};
+use crate::support::{Report, World, fixture, respond, rule_for, tag_key};
 
 pub const ORDERS: &str = "httproute/shop/orders";
 pub const SERVICE: &str = "orders-shop";
@@ -25,6 +25,12 @@ impl World {
 
     pub fn break_rule(&self, priority: u16) {
         self.hand.edit("UpdateRule", &self.hand.rule(SERVICE, 80, priority), json!({"action": respond(500)}));
+    }
+
+    /// Unlike `break_rule`, it takes no backend's traffic away, and so is never kept as a traffic move.
+    pub fn misroute_rule(&self, priority: u16) {
+        let rule = self.hand.rule(SERVICE, 80, priority);
+        self.hand.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", priority)["match"]}));
     }
 
     pub fn is_broken(&self, priority: u16) -> bool {

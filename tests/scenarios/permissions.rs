@@ -80,7 +80,7 @@ async fn delete_a_shared_service(world: &World) -> String {
 
 #[test]
 fn audit_mode_can_only_read_and_enforce_mode_cannot_delete_what_has_a_name_or_an_address() {
-    let is_read = |action: &str| [":Get", ":List", ":Describe"].iter().any(|verb| action.contains(verb));
+    let is_read = |action: &str| [":Get", ":List", ":Describe", ":Lookup"].iter().any(|verb| action.contains(verb));
     let mut writes = granted(Mode::Audit, &BTreeMap::new());
     writes.retain(|action| !is_read(action));
     let to_keep_state_and_tell = [

@@ -44,7 +44,7 @@ async fn what_a_principal_rule_allowed_stays_and_that_roles_other_changes_do_not
     // Another value is its author's, even if a sweep sees it long before the event comes.
     set_dial(&world, Caller::Operator, 10);
     let late = world.events.take();
-    world.sweep().await.assert_clean();
+    assert_eq!(world.sweep().await.verdicts(), ["deferred grace"]);
     world.deliver_these(late).await.only(OWNER, "repaired");
     assert_eq!(dial(&world), 100.0);
 }

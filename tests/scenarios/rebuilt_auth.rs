@@ -127,6 +127,7 @@ async fn an_event_that_comes_long_after_two_rebuilds_closes_the_service_until_a_
         assert_eq!(service_auth(&world), denying_all());
 
         go_on(&world, &world.hand.service(SERVICE));
+        assert!(world.sweep().await.verdicts().iter().all(|it| it == "reported undeclared"));
         world.assert_at_rest().await;
         world.deliver_these(late).await.assert_clean();
         assert_eq!(service_auth(&world), expected);
@@ -210,6 +211,7 @@ async fn a_network_whose_auth_was_turned_on_unseen_comes_back_closed() {
         assert_eq!(auth_of(&world, "network \"mesh\""), denying_all());
         assert_advises(&world.sweep().await, NETWORK);
         set_type(&world, &world.hand.network("mesh"), "NONE");
+        assert_eq!(world.sweep().await.verdicts(), ["reported undeclared"]);
         world.assert_at_rest().await;
     }
 }

@@ -72,10 +72,10 @@ async fn a_repair_is_told_on_every_channel_with_its_actor_diff_and_outcome() {
       rule:     default
 
     What to do next:
-    - Nothing, unless the change was meant to stay. Then make it in the Kubernetes manifest.
+    - Nothing, unless the change was meant to stay. Then keep it, and make it in the Kubernetes manifest.
 
     To keep such a change for now, and for good:
-    undrift hold httproute/shop/orders --for 2h --reason "WHY" --cluster sandbox --region us-east-1
+    undrift keep UUID --cluster sandbox --region us-east-1
     undrift adopt httproute/shop/orders --change UUID --cluster sandbox --region us-east-1
     "#);
 
@@ -168,6 +168,7 @@ async fn a_notification_that_fails_holds_up_nothing_and_is_sent_later_once() {
         world.faults.add(fault);
         world.break_rule(1);
         world.break_rule(2);
+        world.aws.catch_up_history();
         world.deliver_in_turn().await;
         assert!(!world.is_broken(1) && !world.is_broken(2));
         let mut expected = [1, 2, 1];

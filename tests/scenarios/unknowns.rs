@@ -17,8 +17,15 @@ fn in_kubernetes(effect: Effect) -> Fault {
 }
 
 async fn assert_unknown_and_untouched(world: &World, what: &str) {
-    let mark = world.mark();
-    for report in [world.deliver().await, world.sweep().await] {
+    let (mark, mut reports) = (world.mark(), Vec::new());
+    for reply in world.events.deliver(world.events.take()).await {
+        match reply {
+            Ok(report) => reports.push(serde_json::from_value(report).unwrap()),
+            Err(error) => assert_eq!(error.error_type, "OwnerUnreadable", "{what}"),
+        }
+    }
+    reports.push(world.sweep().await);
+    for report in reports {
         assert!(!report.complete && !report.findings.is_empty(), "{what}: {report:?}");
         assert!(report.outcomes().iter().all(|(_, outcome)| *outcome == "unknown"), "{what}: {report:?}");
     }
@@ -27,7 +34,7 @@ async fn assert_unknown_and_untouched(world: &World, what: &str) {
 
 #[tokio::test]
 async fn no_kubernetes_read_may_be_refused() {
-    let world = World::orders().await;
+    let world = World::orders().await.without_brakes().await;
     let resources: BTreeSet<String> = {
         let before = world.cluster.requests().len();
         world.break_rule(1);
@@ -70,7 +77,7 @@ async fn a_list_that_fails_on_its_second_page_is_not_taken_for_the_whole() {
         let second_page = world.faults.add(in_kubernetes(Effect::Error(status)).containing("continue="));
         let report = world.sweep().await;
         report.only("cluster/sandbox", "unknown");
-        assert!(!report.complete && second_page.hits() == 1);
+        assert!(!report.complete && second_page.hits() == if status == 500 { 4 } else { 1 });
         world.faults.clear();
     }
     assert_eq!(world.writes_since(mark), NO_WRITES);

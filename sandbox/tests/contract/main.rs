@@ -4,6 +4,7 @@ mod accelerator;
 mod associations;
 mod dynamodb;
 mod estate;
+mod event_history;
 mod faults;
 mod http_client;
 mod lifecycle;

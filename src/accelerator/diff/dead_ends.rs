@@ -1,6 +1,9 @@
 //! Whether putting a traffic move back would send traffic to endpoints that cannot take it. Pure.
 
-use crate::accelerator::live::{Group, Listener, Live};
+use crate::accelerator::{
+    desired::{self, Resolution},
+    live::{Group, Listener, Live},
+};
 
 pub struct DeadEnds<'a>(pub &'a Live);
 
@@ -23,23 +26,30 @@ impl DeadEnds<'_> {
         all(ids.into_iter().map(|id| self.endpoint(id, group)))
     }
 
-    /// A lower weight sends more to the group's other endpoints.
-    pub fn weight(&self, id: &str, is_raised: bool, group: &Group) -> Option<String> {
-        let others = group.settings.endpoints.keys().filter(|other| *other != id);
-        if is_raised { self.endpoint(id, Some(group)) } else { self.all_endpoints(others, Some(group)) }
+    /// Why none of the endpoints that a repaired group sends traffic to can take it, `except` aside.
+    pub fn declared(&self, wanted: &desired::Group, live: Option<&Group>, except: Option<&str>) -> Option<String> {
+        let weighted = wanted.members.iter().filter(|member| member.settings.weight != Some(0));
+        all(weighted.filter_map(|member| match &member.resolution {
+            Resolution::Id(id) if Some(id.as_str()) == except => None,
+            Resolution::Id(id) => Some(self.endpoint(id, live)),
+            Resolution::Unresolved(_) => Some(Some(format!("a load balancer declared in {} is gone", wanted.region))),
+            Resolution::LookupFailed(_) => Some(None),
+        }))
     }
 
-    /// A lower dial sends more to the listener's other groups.
-    pub fn dial(&self, is_raised: bool, group: &Group, listener: &Listener) -> Option<String> {
-        let others = listener.groups.iter().filter(|other| other.arn != group.arn);
-        if is_raised { self.group(group) } else { all(others.map(|other| self.group(other))) }
+    /// The same for the groups that a repaired listener sends traffic to, that in the Region `except` aside.
+    pub fn declared_groups(&self, wanted: &[desired::Group], live: &Listener, except: &str) -> Option<String> {
+        all(wanted
+            .iter()
+            .filter(|group| group.dial > 0 && group.region != except)
+            .map(|group| self.declared(group, live.groups.iter().find(|found| found.region == group.region), None)))
     }
 
     pub fn all_groups(&self, listeners: &[Listener]) -> Option<String> {
         all(listeners.iter().flat_map(|listener| &listener.groups).map(|group| self.group(group)))
     }
 
-    fn group(&self, group: &Group) -> Option<String> {
+    pub fn group(&self, group: &Group) -> Option<String> {
         match group.settings.endpoints.is_empty() {
             true => Some(format!("the endpoint group in {} is empty", group.region)),
             false => self.all_endpoints(group.settings.endpoints.keys(), Some(group)),

@@ -53,7 +53,10 @@ impl Diff<'_> {
                     let remedy = Remedy::Ends(Outcome::Unknown, why.to_owned());
                     self.drifts.push(Drift::whole(&resource, state, Class::Targets, Vec::new(), remedy));
                 }
-                (Ok(endpoints), Some(found)) => self.group(&resource, group, &endpoints, found, listener),
+                (Ok(endpoints), Some(found)) => {
+                    let others = self.dead_ends.declared_groups(wanted, listener, &group.region);
+                    self.group(&resource, group, &endpoints, found, others);
+                }
                 (Ok(endpoints), None) => self.missing_group(&resource, group, endpoints, &listener.arn),
             }
         }
@@ -67,6 +70,11 @@ impl Diff<'_> {
                 vec![unwanted("endpointGroup", &extra.settings)],
                 remedy,
             );
+            // It is a failover if the declared groups could not take its traffic.
+            let drift = match self.dead_ends.declared_groups(wanted, listener, &extra.region) {
+                None => drift,
+                dead_end => drift.moving_traffic(parent, dead_end),
+            };
             self.drifts.push(drift.caused_by([creation_of(&extra.arn)]));
         }
     }
@@ -110,7 +118,7 @@ impl Diff<'_> {
         wanted: &desired::Group,
         endpoints: &BTreeMap<String, Endpoint>,
         live: &live::Group,
-        listener: &live::Listener,
+        why_the_others_are_dead: Option<String>,
     ) {
         let found = &live.settings;
         let differs = |field: &str, class, desired, found, remedy| {
@@ -126,7 +134,11 @@ impl Diff<'_> {
             let is_refilled = endpoints
                 .keys()
                 .any(|id| !found.endpoints.contains_key(id) && self.dead_ends.endpoint(id, None).is_none());
-            let dead_end = self.dead_ends.dial(dial > found_dial, live, listener).filter(|_| !is_refilled);
+            let dead_end = match dial > found_dial {
+                true => (self.dead_ends.group(live).filter(|_| !is_refilled))
+                    .or_else(|| self.dead_ends.declared(wanted, Some(live), None)),
+                false => why_the_others_are_dead,
+            };
             self.drifts.push(drift.moving_traffic(&listener_of(resource), dead_end));
         }
         if wanted.port_overrides != found.port_overrides {
@@ -136,7 +148,7 @@ impl Diff<'_> {
         }
 
         for (id, endpoint) in endpoints {
-            self.endpoint(resource, id, Some(*endpoint), live);
+            self.endpoint(resource, id, Some(*endpoint), wanted, live);
         }
         for id in found.endpoints.keys().filter(|id| !endpoints.contains_key(*id)) {
             // A load balancer that has dropped out of the listing is the controller's to take out of service.
@@ -145,12 +157,19 @@ impl Diff<'_> {
                     && member.address.as_ref().is_some_and(|address| self.before.resolved.get(address) == Some(id))
             });
             if !was_a_member {
-                self.endpoint(resource, id, None, live);
+                self.endpoint(resource, id, None, wanted, live);
             }
         }
     }
 
-    fn endpoint(&mut self, resource: &Resource, id: &str, wanted: Option<Endpoint>, group: &live::Group) {
+    fn endpoint(
+        &mut self,
+        resource: &Resource,
+        id: &str,
+        wanted: Option<Endpoint>,
+        declared: &desired::Group,
+        group: &live::Group,
+    ) {
         let (found, listener, arn) = (group.settings.endpoints.get(id).copied(), listener_of(resource), &group.arn);
         let differs = |field: String, state, class, desired, live, endpoint: Option<Endpoint>| {
             let mut endpoints = group.settings.endpoints.clone();
@@ -180,7 +199,7 @@ impl Diff<'_> {
             }
             // It is a failover if the declared endpoints could not take its traffic.
             (None, Some(_)) => {
-                return self.drifts.push(match self.dead_ends.weight(id, false, group) {
+                return self.drifts.push(match self.dead_ends.declared(declared, Some(group), None) {
                     None => membership(State::Extra),
                     dead_end => membership(State::Extra).moving_traffic(&listener, dead_end),
                 });
@@ -190,7 +209,10 @@ impl Diff<'_> {
             let (endpoint, field) = (Some(Endpoint { weight: wanted.weight, ..found }), format!("weight of {id}"));
             let drift =
                 differs(field, State::Modified, Class::Traffic, json(wanted.weight), json(found.weight), endpoint);
-            let dead_end = self.dead_ends.weight(id, wanted.weight > found.weight, group);
+            let dead_end = match wanted.weight > found.weight {
+                true => self.dead_ends.endpoint(id, Some(group)),
+                false => self.dead_ends.declared(declared, Some(group), Some(id)),
+            };
             self.drifts.push(drift.moving_traffic(&listener, dead_end));
         }
         let (desired, live) = (wanted.preserves_client_ip, found.preserves_client_ip);

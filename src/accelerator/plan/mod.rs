@@ -10,7 +10,7 @@ use super::{
     step::{GroupEdit, Step},
 };
 use crate::{
-    drift::{Drift, Remedy, State},
+    drift::{Drift, Path, Remedy, State},
     engine::{Attempt, Permit, Planned, Ruling},
     report::Outcome,
 };
@@ -74,7 +74,13 @@ pub fn plan(live: &Live, rulings: &[Ruling<Step>], attempts: &[Attempt<Step>]) -
         let live = if let Step::UpdateGroup { arn, .. } = &step { layout.group(arn) } else { None };
         let steps =
             live.map_or_else(|| vec![step.clone()], |live| without_restating(step.clone(), &live.settings.endpoints));
-        steps.into_iter().map(move |step| Planned { step, scopes: scopes.clone() })
+        let is_split = steps.len() > 1;
+        steps.into_iter().map(move |step| {
+            let is_an_edit =
+                |scope: &Path| rulings.iter().any(|it| it.drift.scope == *scope && it.drift.state == State::Modified);
+            let is_served = |scope: &&Path| !is_split || is_an_edit(scope) == matches!(step, Step::UpdateGroup { .. });
+            Planned { scopes: scopes.iter().filter(is_served).cloned().collect(), step }
+        })
     });
     first.into_iter().chain(arranged).chain(last).collect()
 }
@@ -108,8 +114,9 @@ fn may_have_a_stand_in(drift: &Drift<Step>, is_a_group: bool) -> bool {
     }
 }
 
-/// A dial goes up only for a group with an endpoint. An extra endpoint goes only with the arrival of the one that it may stand in for. After a refusal, a change of
-/// members goes after the group's other repairs, so that one unusable endpoint does not hold those up.
+/// A dial goes up only for a group with an endpoint. An extra endpoint goes only with the return of the one that it may
+/// stand in for, or of that one's weight. After a refusal, a change of members goes after the group's other repairs, so
+/// that one unusable endpoint does not hold those up.
 fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], live: &Live, attempts: &[Attempt<Step>]) -> bool {
     let mut groups = live.accelerator.iter().flat_map(|it| &it.listeners).flat_map(|listener| &listener.groups);
     if let Some(Step::UpdateGroup { edit: GroupEdit { traffic_dial_percentage: Some(dial), .. }, arn }) =
@@ -129,9 +136,14 @@ fn has_to_wait(ruling: &Ruling<Step>, all: &[Ruling<Step>], live: &Live, attempt
     };
     all.iter().filter(|other| other.drift.resource == ruling.drift.resource).any(|other| match other.drift.state {
         State::Missing => ruling.drift.state == State::Extra && other.permit != Permit::Go,
-        State::Modified => other.permit == Permit::Go && was_refused(arn, attempts),
+        State::Modified if other.permit == Permit::Go => was_refused(arn, attempts),
+        State::Modified => ruling.drift.state == State::Extra && is_a_lowered_weight(&other.drift),
         State::Extra => false,
     })
+}
+
+fn is_a_lowered_weight(drift: &Drift<Step>) -> bool {
+    drift.differences.iter().any(|it| it.field.starts_with("weight of ") && it.live.as_f64() < it.desired.as_f64())
 }
 
 fn was_refused(group: &str, attempts: &[Attempt<Step>]) -> bool {

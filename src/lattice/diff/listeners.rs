@@ -40,6 +40,12 @@ impl Resolved<'_> {
         }
     }
 
+    pub fn why_all_dead(&self) -> Option<String> {
+        let weighted = self.action.shares().iter().filter(|share| share.weight > 0).map(|share| &share.target_group);
+        let reasons = weighted.map(|group| self.why_dead(group).filter(|_| !self.unfilled_groups.contains(group)));
+        reasons.collect::<Option<Vec<_>>>()?.pop()
+    }
+
     /// The order of target groups has no effect on traffic.
     pub fn drift(
         &self,

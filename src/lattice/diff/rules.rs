@@ -44,9 +44,11 @@ impl Diff<'_> {
                 unwanted("action", &extra.action),
             ];
             let remedy = Remedy::Step(Step::DeleteRule { on: on.clone(), rule: id.clone() });
-            self.drifts.push(
-                Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy).caused_by([creation_of(id)]),
-            );
+            // It takes its requests away from the declared rules.
+            let dead_ends = wanted.iter().map(|rule| self.resolve(&rule.action).why_all_dead());
+            let dead_end = dead_ends.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop());
+            let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
+            self.drifts.push(drift.caused_by([creation_of(id)]).moving_traffic(&resource.path, dead_end));
         }
     }
 
@@ -134,6 +136,7 @@ impl Diff<'_> {
         let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteRule"], former));
         let differences = vec![absent("priority", wanted.priority), absent("action", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
+        let drift = drift.moving_traffic(path, None);
         let with_a_parent = self.loss_with_the_service(&resource).into_iter().chain([creation_of(&on.listener)]);
         self.drifts.push(drift.caused_by(deletion).caused_by(with_a_parent));
     }

@@ -39,9 +39,8 @@ async fn the_commands_in_a_notification_run_as_they_stand() {
     let command = |start| email.lines().find_map(|line| line.find(start).map(|at| &line[at..])).expect(email);
     shell.variables.retain(|name, _| name != "KUBECONFIG" && !name.ends_with("REGION"));
     assert_eq!(shell.run(command("undrift adopt")).await.exits(0).out, from_live.out);
-    shell.run(command("undrift hold")).await.exits(0);
-    shift_weights(&world, 20, 80);
-    world.deliver().await.only(ORDERS, "held");
+    shell.run(&format!("{} --yes", command("undrift keep"))).await.exits(0);
+    world.sweep().await.only(ORDERS, "held");
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod doctor;
 mod errors;
 mod files;
 mod journal;
+mod keep;
 mod releases;
 mod repair;
 
