@@ -153,6 +153,8 @@ impl<D: Domain> Engine<D> {
         // Before the write, so that no failure can keep it from being told.
         let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
         self.store.tell(owner, clock.now(), &announced, &self.settings.channels()).await?;
+        pass.record.moves.forget_reverts();
+        pass.save().await?;
         match pass.write_until_kept(&wants, reverts, steps, lock).await {
             Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
             Err(failure) => {

@@ -123,6 +123,12 @@ impl<Step: Clone> Ledger<Step> {
         self.history.get(&drift.scope).filter(|answer| answer.differences == drift.differences)
     }
 
+    /// Then it is a part of a rebuild, and nobody has moved traffic with it.
+    pub fn is_missing_with_its_parent(&self, drift: &Drift<Step>) -> bool {
+        drift.is_missing_resource()
+            && self.mandates.iter().any(|it| it.scope != drift.scope && it.scope.contains(&drift.scope))
+    }
+
     fn traffic_case<'a>(
         &self,
         drift: &'a Drift<Step>,
@@ -130,10 +136,7 @@ impl<Step: Clone> Ledger<Step> {
         circumstances: &Circumstances,
     ) -> Option<TrafficCase<'a>> {
         let dead_end = drift.traffic_move.as_ref().filter(|_| !drift.self_made)?.dead_end.as_deref();
-        if drift.is_missing_resource()
-            && self.mandates.iter().any(|it| it.scope != drift.scope && it.scope.contains(&drift.scope))
-        {
-            // It is a part of a rebuild, and nobody has moved traffic with it.
+        if self.is_missing_with_its_parent(drift) {
             return Some(TrafficCase { dead_end, ..TrafficCase::default() });
         }
         let sighting = Sighting {

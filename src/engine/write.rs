@@ -45,7 +45,8 @@ impl<D: Domain> Pass<'_, D> {
 
         let mut tried = BTreeSet::new();
         for Planned { step, scopes } in plan {
-            let moves = served.iter().map(|ruling| &ruling.drift).filter(|it| it.traffic_move.is_some());
+            let moves = served.iter().map(|ruling| &ruling.drift);
+            let moves = moves.filter(|it| it.traffic_move.is_some() && !self.ledger.is_missing_with_its_parent(it));
             let moves = Vec::from_iter(moves.filter(|it| scopes.contains(&it.scope) && !tried.contains(&it.scope)));
             for drift in &moves {
                 self.record.moves.begin_revert(drift, drift.explanation(&self.stored.open), self.clock.now());

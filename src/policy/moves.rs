@@ -144,6 +144,11 @@ impl Moves {
         self.0.extend(earlier.map(|it| *it));
     }
 
+    /// A person has taken them back, under a hold whose release is then all that it takes to revert again.
+    pub fn forget_reverts(&mut self) {
+        self.0.retain(|it| matches!(it.state, State::Held | State::Kept | State::KeptAtDeadEnd));
+    }
+
     /// Takes in a full look: each drift that stands, with what protects it if it is a move.
     pub fn see<Step>(&mut self, standing: &[(&Drift<Step>, Option<Protection>)], period: Duration, now: Timestamp) {
         self.0.retain_mut(|earlier| {

@@ -207,7 +207,7 @@ async fn a_mark_outlives_a_holder_that_dies() {
 #[tokio::test]
 async fn nothing_is_written_before_the_journal_has_the_values_that_it_overwrites() {
     let world = World::orders().await;
-    world.break_rule(1);
+    world.misroute_rule(1);
     world.faults.add(Fault::new(Effect::Error(403)).operation("PutItem").containing("overwrites"));
     assert!(world.function.invoke(world.events.take().remove(0)).await.is_err());
     assert_eq!(world.writes_since(0), NO_WRITES);

@@ -70,7 +70,7 @@ async fn a_hold_of_any_scope_stands_through_a_sync_and_a_redeploy_until_it_is_re
         world.faults.clear();
 
         let mark = world.mark();
-        world.break_rule(1);
+        world.misroute_rule(1);
         let report = world.deliver().await;
         assert!(reason(report.only(ORDERS, "held")).contains("by on-call (failover)"), "{report:?}");
         world.patch_route(json!({"metadata": {"annotations": {"synced": scope}}})).await;

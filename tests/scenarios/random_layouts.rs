@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use proptest::{collection::vec, prelude::*};
 use serde_json::{Value, json};
+use undrift_sandbox::faults::{Effect, Fault};
 use undrift_sandbox::{Console, aws::REGION};
 
 use crate::support::{
@@ -127,6 +128,8 @@ fn any_layout_is_reached_with_no_step_refused() {
         let world = World::converged(vec![manifest(&desired)]).await;
         let declared = world.hand.picture();
         rearrange(&world.hand, &live, reused);
+        // At 2 requests a second, the event history would take most of the time.
+        world.faults.add(Fault::new(Effect::Error(403)).operation("LookupEvents"));
         let report = world.sweep().await;
         world.assert_looks_like(&declared, &format!("{report:?}"));
         assert_eq!(world.refused_since(0), []);

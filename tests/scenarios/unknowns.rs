@@ -20,6 +20,8 @@ async fn assert_unknown_and_untouched(world: &World, what: &str) {
     let (mark, mut reports) = (world.mark(), Vec::new());
     for reply in world.events.deliver(world.events.take()).await {
         match reply {
+            // Our own earlier writes come as events too.
+            Ok(report) if report["checked"] == 0 => {}
             Ok(report) => reports.push(serde_json::from_value(report).unwrap()),
             Err(error) => assert_eq!(error.error_type, "OwnerUnreadable", "{what}"),
         }
