@@ -27,6 +27,17 @@ async fn each_section_does_what_it_says() {
     let mut blocks = runbook.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let mut next = || blocks.next().unwrap();
 
+    // My change was reverted.
+    let rule = || aws.rule("cart-shop", 80, 1)["action"].take();
+    shift(10);
+    let (failed_over, report) = (rule(), world.deliver().await);
+    shell.variables.insert("CHANGE".to_owned(), report.only(CART, "repaired")["keep"].as_str().unwrap().to_owned());
+    shell.run(&format!("echo y | {}", next())).await.exits(0).says("held");
+    world.sweep().await.only(CART, "held");
+    assert_eq!(rule(), failed_over);
+    shell.run(&format!("undrift release {CART}")).await.exits(0);
+    world.sweep().await.only(CART, "repaired");
+
     // Something is wrong with traffic.
     shift(70);
     world.events.take();
