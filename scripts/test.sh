@@ -37,7 +37,8 @@ fi
 # One test runs the sandbox's binary, which `cargo test --test e2e` does not build.
 cargo build --locked --workspace
 status=0
-cargo test --locked --workspace --no-fail-fast || status=$?
+# Many scenarios wait on real timers, so more of them run at once than there are cores.
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} cargo test --locked --workspace --no-fail-fast || status=$?
 # Each of these may start an API server, so more at once would only starve one another.
 cargo test --locked --workspace --test e2e -- --test-threads 2 ${skips[@]+"${skips[@]}"} || status=$?
 
