@@ -198,6 +198,13 @@ impl End<'_> {
                 let is_unready = other.field == EXISTS || key.field == "action" && other.is_target() && is_empty;
                 is_unready && shares.any(|share| share[0] == other.place)
             }
+            // Nor is a dial turned up for a group that has no endpoint.
+            "TrafficDialPercentage" => {
+                let mut endpoints = now.live.keys_at(&key.place).into_iter().filter(|it| it.field == "endpoints");
+                let is_raised = now.live.value(key).as_f64() < now.declared.value(key).as_f64();
+                let is_empty = endpoints.all(|it| it.is_absent_member(now.live.value(&it)));
+                is_raised && is_empty && other.place == key.place && other.field == "endpoints"
+            }
             // Likewise, a group is not emptied.
             _ => {
                 let would_be_empty =

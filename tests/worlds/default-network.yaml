@@ -15,7 +15,7 @@ items:
         spec:
           containers:
             - name: manager
-              image: sandbox.invalid/controller
+              image: sandbox.invalid/controller:v2.1.3
               env:
                 - {name: DEFAULT_SERVICE_NETWORK, value: fallback}
                 - {name: CLUSTER_NAME, value: blue}

@@ -90,7 +90,9 @@ pub fn verdicts(report: &Report) -> BTreeMap<String, Verdict> {
         };
         (text(&finding["owner"]).to_owned(), verdict)
     };
-    report.findings.iter().map(verdict).collect()
+    // The controller leaves such an endpoint out, and succeeds.
+    let is_of_a_lost_endpoint = |finding: &&Value| text(&finding["reason"]).contains("its load balancer is gone");
+    report.findings.iter().filter(|finding| !is_of_a_lost_endpoint(finding)).map(verdict).collect()
 }
 
 pub fn expected_verdicts(objects: &[Value]) -> BTreeMap<String, Verdict> {
