@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     history::{Actor, History, Moment},
@@ -106,7 +106,12 @@ impl Traffic {
     /// invocation may have been stopped between storing a revert and sending it.
     pub fn may_be_kept(&self, history: &History, has_been_written: bool, now: Timestamp) -> bool {
         let first_change = history.moments.iter().find(|it| it.by != Actor::Cluster || it.live != it.declared);
-        self.has_had_cause_to_keep || has_been_written || first_change.is_some_and(|it| it.at + OLD_AFTER <= now)
+        let has_an_empty_group =
+            |it: &Moment| it.live.0.values().any(|it| it.fields.get("endpoints") == Some(&json!([])));
+        self.has_had_cause_to_keep
+            || has_been_written
+            || history.moments.iter().any(has_an_empty_group)
+            || first_change.is_some_and(|it| it.at + OLD_AFTER <= now)
     }
 }
 
