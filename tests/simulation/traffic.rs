@@ -77,12 +77,14 @@ impl Traffic {
             let key = Key::new(&write.place, field);
             let value = value_at(before, &key);
             let set = history.moments.iter().rev().take_while(|it| value_at(it, &key) == value).last()?;
-            // AWS has no conditional writes, so only a value that stood before the look binds it.
-            if !is_a_move(&key, &value.0)
-                || set.by != Actor::Hand
-                || set.at + Duration::from_secs(1) >= last_read.min(now)
-                || *written == value.0
-            {
+            let earlier = history.moments.iter().rev().find(|it| value_at(it, &key) != value);
+            // AWS has no conditional writes, so only a value that the look has read binds it. If the field had been as
+            // declared until then, nothing else can have brought the write about.
+            let was_as_declared =
+                earlier.is_some_and(|it| it.live.value(&key) == written && it.at + REACTION_TIME <= set.at);
+            let was_read =
+                was_as_declared && set.at < last_read || set.at + Duration::from_secs(1) < last_read.min(now);
+            if !is_a_move(&key, &value.0) || set.by != Actor::Hand || !was_read || *written == value.0 {
                 continue;
             }
             let is_answered = |it: &Revert| {

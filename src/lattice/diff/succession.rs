@@ -186,7 +186,14 @@ impl Diff<'_> {
                 },
             });
         }
-        if references_are_current && !anchor.is_owed_anything() {
+        // The loss is what explains their absence.
+        let lacks_a_part = self.drifts.iter().any(|drift| {
+            drift.is_missing_resource()
+                && drift.class == Class::Routing
+                && drift.resource.id.is_some()
+                && path.contains(&drift.scope)
+        });
+        if references_are_current && !anchor.is_owed_anything() && !lacks_a_part {
             anchor.loss = None;
         }
         self.memory.anchor = Some(anchor);
