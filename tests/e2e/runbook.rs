@@ -38,6 +38,9 @@ async fn each_section_does_what_it_says() {
     shell.run(&format!("undrift release {CART}")).await.exits(0);
     world.sweep().await.only(CART, "repaired");
 
+    // So that the breaker does not count that revert.
+    world.pass_minutes(20);
+
     // Something is wrong with traffic.
     shift(70);
     world.events.take();

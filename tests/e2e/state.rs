@@ -123,7 +123,11 @@ async fn an_event_that_finds_the_lock_taken_marks_it_and_the_holder_looks_again(
     let latecomers = async {
         let (_, lease) = eventually("the lock is taken", async || table.partition("lock").await.pop()).await;
         break_rule(&world, 2);
-        world.hand.edit("TagResource", &world.hand.service("cart-shop"), json!({"tags": {"stray": "yes"}}));
+        world.hand.edit(
+            "UpdateListener",
+            &world.hand.listener("cart-shop", 80),
+            json!({"defaultAction": respond(503)}),
+        );
         let report = world.deliver().await;
         assert_eq!(report.outcomes(), [(CART, "deferred"); 2], "{report:?}");
         let (owner, marked) = table.partition("lock").await.remove(0);

@@ -9,6 +9,7 @@ use undrift_sandbox::{
     Console, Options, Sandbox,
     aws::{Call, Caller, TABLE},
     console::Picture,
+    faults::{Effect, Fault},
 };
 
 #[derive(Default, Deserialize)]
@@ -237,6 +238,8 @@ impl World {
     /// For a test that breaks the same thing again and again, or much at once, and wants it repaired each time.
     pub async fn without_brakes(self) -> Self {
         self.set_policy("{breaker: {within: 0s, coolDown: 0s}, massDrift: {percent: 100}}").await;
+        // The history lags for longer than a test runs, so each sweep would ask it again, at 2 requests a second.
+        self.faults.add(Fault::new(Effect::Error(403)).operation("LookupEvents"));
         self
     }
 
