@@ -3,6 +3,8 @@
 mod support;
 mod worlds;
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use undrift_sandbox::aws::VPC;
 
@@ -66,7 +68,14 @@ async fn listeners_are_rebuilt_alike(name: &str) {
     }
     assert_ne!(aws.picture(), built);
 
-    let report = world.sweep().await;
+    // So many repairs at once can use up ELB's allowance of Describe calls, which leaves an owner to the next sweep.
+    let mut report = world.sweep().await;
+    for _ in 0..3 {
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        if !report.complete {
+            report = world.sweep().await;
+        }
+    }
     world.assert_looks_like(&built, &format!("{report:?}"));
     let mark = world.mark();
     assert_eq!(worlds::verdicts(&world.sweep().await), set_aside);

@@ -52,12 +52,8 @@ impl Control {
         }
         let cycles: Option<Vec<&Cycle>> = domains.iter().map(|domain| standing.cycles.get(*domain)).collect();
         let is_spent = |hold: &&Hold| {
-            let found_nothing = |cycle: &&Cycle| {
-                // An owner that has left the cluster has no look that could end its kept moves.
-                let is_over =
-                    hold.has_expired(cycle.started_at) || hold.is_for_kept_moves() && hold.since < cycle.started_at;
-                is_over && !cycle.holds_in_use.contains(&hold.scope)
-            };
+            let found_nothing =
+                |cycle: &&Cycle| hold.could_be_spent_by(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope);
             cycles.as_ref().is_some_and(|cycles| cycles.iter().all(found_nothing))
         };
         for hold in controls.holds.iter().filter(is_spent) {

@@ -16,6 +16,9 @@ use crate::{
 /// The least time between the warning and the end, unless that is over a quarter of the hold.
 const NOTICE: Duration = Duration::from_mins(15);
 
+/// A sweep reads the holds before it begins, so it may not know of a recent one. No invocation lasts this long.
+const SURELY_READ_AFTER: Duration = Duration::from_hours(1);
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(into = "String", try_from = "String")]
@@ -75,6 +78,12 @@ impl Hold {
 
     pub fn covers(&self, class: Class) -> bool {
         !self.is_for_kept_moves() && (self.classes.is_empty() || self.classes.contains(&class))
+    }
+
+    /// Whether it may go, if a whole sweep that began then found nothing under it. Kept moves end that way only for an
+    /// owner that has left the cluster.
+    pub fn could_be_spent_by(&self, sweep_began: Timestamp) -> bool {
+        self.has_expired(sweep_began) || self.is_for_kept_moves() && self.since + SURELY_READ_AFTER < sweep_began
     }
 
     /// Only a person who asks for a hold can have meant that.
@@ -163,5 +172,18 @@ impl TryFrom<String> for Scope {
             None => Owner::from_str(&text).ok().filter(is_possible).map(Self::Owner),
         };
         scope.ok_or(format!("{text:?} cannot be held; write all, namespace/NAME or an owner like httproute/shop/cart"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kept_moves_outlast_a_sweep_that_may_have_read_the_holds_before_they_were_listed() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let owner = "globalaccelerator/edge/web".parse().ok().unwrap();
+        let hold = Hold::for_kept_moves(&owner, [Path::root("accelerator")].into(), at(0));
+        assert_eq!([1, 900, 3601].map(|second| hold.could_be_spent_by(at(second))), [false, false, true]);
     }
 }
