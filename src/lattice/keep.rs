@@ -1,4 +1,4 @@
-//! The steps that write a reverted change back. None of them opens access. Pure.
+//! The steps that write a reverted change back. None sets auth or security groups, or adds an association. Pure.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
