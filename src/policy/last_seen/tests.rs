@@ -204,6 +204,26 @@ fn our_own_write_does_not_pass_for_the_controllers_backlog() {
 }
 
 #[test]
+fn a_change_that_is_undone_by_hand_leaves_the_value_as_last_seen() {
+    for (declared_then, at_rest, declared_now) in [(90, 50, 90), (50, 50, 90)] {
+        let seen = after(&[look(rule(declared_then), rule(at_rest)), look(rule(declared_now), rule(0))]);
+        assert_eq!(look(rule(declared_now), rule(0)).compared_with(&seen), [BothMoved]);
+        assert_eq!(look(rule(declared_now), rule(at_rest)).compared_with(&seen), [AsLastSeen]);
+    }
+}
+
+#[test]
+fn a_write_that_was_begun_on_a_value_in_doubt_can_be_made_again() {
+    for live in [json!({"rule": {"weight": 90, "tag": "stray"}}), json!({"rule": {"weight": 90}, "other": {}})] {
+        let drifted = look(rule(90), live).untested_at("first");
+        let mut seen = drifted.recorded_in(&after(&[in_sync(rule(90)).untested_at("first")]));
+        assert_eq!(drifted.compared_with(&seen), [StillInDoubt]);
+        seen.note_write(&drifted.drifts[0]);
+        assert_eq!(drifted.compared_with(&seen), [ControllerMayHaveMovedIt]);
+    }
+}
+
+#[test]
 fn a_look_at_a_part_leaves_the_rest_as_it_was() {
     let mut partial = in_sync(json!({"rule": {"auth": 1}}));
     partial.fields.is_partial = true;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Comparison, Inputs, LastSeen, SeenField, SeenResource, WHOLE};
 use crate::{
     drift::{Drift, Path, Remedy, State},
-    fields::{Fields, LiveResource, key_of},
+    fields::{ABSENT, Fields, LiveResource, key_of},
 };
 
 /// Keeps an owner's record far below DynamoDB's limit on an item's size. The largest resources give way.
@@ -42,9 +42,15 @@ impl LastSeen {
 
     /// If a newer spec overtakes this write, the value that it leaves must not pass for the controller's backlog.
     pub fn note_write<Step>(&mut self, drift: &Drift<Step>) {
-        let seen = drift.resource.id.as_ref().and_then(|id| self.resources.get_mut(id));
-        if let Some(field) = seen.zip(drift.field_name()).and_then(|(seen, name)| seen.fields.get_mut(&key_of(name))) {
-            field.live = None;
+        // A doubt has been settled by now, and must not come back if we are stopped before the write.
+        let id = drift.resource.id.as_deref().unwrap_or_default();
+        match (self.resources.get_mut(id), drift.field_name().map(key_of)) {
+            (Some(seen), Some(key)) => {
+                seen.in_doubt.remove(&key);
+                seen.fields.entry(key).and_modify(|field| field.live = None);
+            }
+            (Some(seen), None) if seen.in_doubt.contains(WHOLE) => _ = self.resources.remove(id),
+            _ => {}
         }
         // What we make again starts with the declared values.
         let is_rebuilt = |path: &Path| drift.is_missing_resource() && drift.scope.contains(path);
@@ -67,7 +73,7 @@ impl LastSeen {
         for (drift, is_proven) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_))) {
             let id = drift.resource.id.as_deref().unwrap_or_default();
             let value = match self.compare(drift, inputs) {
-                _ if is_proven => DifferingValue::Repairable,
+                _ if is_proven => DifferingValue::Repairable { churns: drift.churns },
                 Comparison::ControllerMayHaveMovedIt | Comparison::StillInDoubt => DifferingValue::InDoubt,
                 _ => DifferingValue::AtRest,
             };
@@ -111,7 +117,8 @@ impl LastSeen {
         let in_doubt = differing.iter().filter(|(_, value)| **value == DifferingValue::InDoubt);
         seen.in_doubt.extend(in_doubt.map(|(key, _)| key.clone()));
         differing.remove(WHOLE);
-        let is_under_repair = !differing.is_empty() && differing.values().all(|it| *it == DifferingValue::Repairable);
+        let is_under_repair =
+            !differing.is_empty() && differing.values().all(|it| matches!(it, DifferingValue::Repairable { .. }));
 
         for key in live.values.keys().chain(declared.iter().flat_map(|values| values.keys())).chain(differing.keys()) {
             let value = Some(live.values.get(key).to_owned());
@@ -127,11 +134,14 @@ impl LastSeen {
                     SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) }
                 }
                 Some(DifferingValue::AtRest) => SeenField { live: value, agreed_with: None },
-                Some(DifferingValue::Repairable) => {
+                Some(DifferingValue::Repairable { churns }) => {
                     let is_pod = declared.is_some_and(|values| values.churns(key));
                     let earlier = live.path.as_ref().and_then(|path| self.field(path, id, key, is_pod));
                     seen.revision = earlier.as_ref().and_then(|(earlier, _)| earlier.revision.clone());
-                    SeenField { live: None, ..earlier.map(|(_, field)| field).unwrap_or_default() }
+                    let earlier = earlier.map(|(_, field)| field).unwrap_or_default();
+                    // Whoever sets the last seen value again has undone the change. A pod's address may be reused.
+                    let is_kept = earlier.live != value && !(*churns && earlier.live.as_deref() == Some(ABSENT));
+                    SeenField { live: earlier.live.clone().filter(|_| is_kept), ..earlier }
                 }
             };
             seen.fields.insert(key.clone(), field);
@@ -158,7 +168,9 @@ enum DifferingValue {
     AtRest,
     /// It is at rest, unless the event of the change that set it comes after all.
     InDoubt,
-    Repairable,
+    Repairable {
+        churns: bool,
+    },
 }
 
 /// By id and field.
