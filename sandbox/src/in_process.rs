@@ -11,8 +11,9 @@ use tower::ServiceExt;
 use crate::aws::{Aws, AwsOptions};
 use crate::cluster::Cluster;
 use crate::faults::Faults;
+use crate::mode::Mode;
 use crate::stack::Stack;
-use crate::{Mode, manifests, seed};
+use crate::{manifests, seed};
 
 pub struct InProcess {
     pub aws: Aws,

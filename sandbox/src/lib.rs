@@ -3,21 +3,23 @@
 pub mod aws;
 pub mod cluster;
 pub mod console;
-pub mod events;
 pub mod faults;
 pub mod function;
 mod in_process;
+mod kinds;
 mod lock;
 pub mod manifests;
+mod mode;
 mod process;
 mod sandbox;
 mod seed;
 mod server;
 pub mod stack;
+pub mod template;
 
 pub use self::cluster::{Backend, Cluster};
 pub use self::console::Console;
-pub use self::events::Events;
-pub use self::function::{Function, FunctionError};
+pub use self::function::{Events, Function, FunctionError};
 pub use self::in_process::InProcess;
-pub use self::sandbox::{Mode, Options, Sandbox};
+pub use self::mode::Mode;
+pub use self::sandbox::{Options, Sandbox};

@@ -9,31 +9,16 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::aws::{self, Aws, AwsOptions, Caller};
-use crate::cluster::{self, Backend, Cluster, Rights, ServedVersions, kinds};
+use crate::cluster::{self, Backend, Cluster, Rights, ServedVersions};
 use crate::console::Console;
-use crate::events::Events;
 use crate::faults::Faults;
-use crate::function::{self, Function};
+use crate::function::{self, Events, Function};
+use crate::kinds;
 use crate::manifests;
+use crate::mode::Mode;
 use crate::seed;
 use crate::server::Server;
 use crate::stack::Stack;
-
-/// The function's mode, which also picks its IAM actions and its RBAC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
-    Audit,
-    Enforce,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Mode::Audit => "audit",
-            Mode::Enforce => "enforce",
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -8,7 +8,8 @@ use undrift_sandbox::{
     Mode,
     aws::{Aws, AwsOptions, Caller},
     faults::Faults,
-    stack::{Stack, template},
+    stack::Stack,
+    template,
 };
 
 use crate::support::{

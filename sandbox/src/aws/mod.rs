@@ -45,6 +45,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
 pub(crate) use self::deployment::Deployed;
+pub(crate) use self::deployment::lambda::{FUNCTION_NAME, check_function_name, function_arn};
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};

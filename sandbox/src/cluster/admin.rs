@@ -8,8 +8,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::api::{JSON_PATCH, MERGE_PATCH, Reply, Request, Status, User, found};
-use super::kinds::{KINDS, Kind, group_version};
-use super::{Cluster, kind_named, shape};
+use super::{Cluster, kind_named};
+use crate::kinds::{KINDS, Kind, group_version};
+use crate::manifests::shape;
 
 const CONCURRENT_WRITES: usize = 16;
 const UPDATE_ATTEMPTS: usize = 5;

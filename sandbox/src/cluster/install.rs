@@ -8,9 +8,9 @@ use http::Method;
 use serde_json::Value;
 
 use super::api::{APPLY_PATCH, Api, Request, found};
-use super::kinds::KINDS;
 use super::rbac::Rights;
 use super::versions::ServedVersions;
+use crate::kinds::KINDS;
 use crate::manifests;
 
 const CRD_TIMEOUT: Duration = Duration::from_secs(60);

@@ -6,10 +6,8 @@ mod credentials;
 mod embedded;
 mod front;
 mod install;
-pub(crate) mod kinds;
 mod rbac;
 mod real;
-pub(crate) mod shape;
 mod token;
 mod versions;
 
@@ -27,12 +25,12 @@ use self::api::Api;
 use self::credentials::Credentials;
 use self::embedded::Embedded;
 use self::front::{Front, Gate};
-use self::kinds::{KINDS, Kind};
 use self::rbac::Rules;
-use crate::Mode;
 use crate::aws::Aws;
 use crate::faults::Faults;
+use crate::kinds::{KINDS, Kind};
 use crate::lock::lock;
+use crate::mode::Mode;
 use crate::process::Process;
 use crate::server::Server;
 

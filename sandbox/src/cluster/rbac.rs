@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::api::{Status, Target};
-use crate::Mode;
 use crate::manifests::{self, CONTROLLER_NAMESPACE};
+use crate::mode::Mode;
 
 /// The group that the EKS access entry gives undrift's role.
 pub const GROUP: &str = "undrift";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::kinds::{GATEWAY_API, KINDS, Kind};
+use crate::kinds::{GATEWAY_API, KINDS, Kind};
 
 /// What the Gateway API served before its release 1.0.
 const BEFORE_GATEWAY_API_V1: [(&str, &[&str]); 6] = [

@@ -11,9 +11,8 @@ use http::StatusCode;
 use http::request::Parts;
 use serde_json::{Value, json};
 
-use super::{Function, check_name};
-use crate::aws::{ApiError, Aws, Call};
-use crate::events::Events;
+use super::{Events, Function};
+use crate::aws::{ApiError, Aws, Call, check_function_name};
 
 const LARGEST_PAYLOAD: usize = 6 * 1024 * 1024;
 
@@ -67,7 +66,7 @@ async fn invoke(
 
 /// The status that stands for the invocation's type, and its payload.
 fn decode(name: &str, parts: &Parts, body: &[u8]) -> Result<(StatusCode, Value), ApiError> {
-    check_name(name)?;
+    check_function_name(name)?;
     let status = match parts.headers.get("x-amz-invocation-type").map(|value| value.as_bytes()) {
         None | Some(b"RequestResponse") => StatusCode::OK,
         Some(b"Event") => StatusCode::ACCEPTED,

@@ -1,5 +1,6 @@
 //! Hosts the unmodified Lambda binary as Lambda does: a process for each concurrent invocation, kept warm.
 
+mod events;
 mod invoke_api;
 mod worker;
 
@@ -12,28 +13,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+pub use self::events::{Completed, Discarding, Events};
 pub(crate) use self::invoke_api::invoke_api;
 
 use self::worker::Worker;
-use crate::aws::{ACCOUNT, ApiError, REGION};
 use crate::lock::lock;
 use crate::process::Process;
 
-pub(crate) const NAME: &str = "undrift";
 const MOST_PROCESSES: u32 = 20;
-
-pub(crate) fn check_name(name: &str) -> Result<(), ApiError> {
-    let unqualified = name.strip_suffix(":$LATEST").unwrap_or(name);
-    if [NAME, &format!("{ACCOUNT}:function:{NAME}"), &arn()].contains(&unqualified) {
-        return Ok(());
-    }
-    let message = format!("Function not found: {name}. The sandbox's function is named {NAME}");
-    Err(ApiError::new(404, "ResourceNotFoundException", message))
-}
-
-pub(crate) fn arn() -> String {
-    format!("arn:aws:lambda:{REGION}:{ACCOUNT}:function:{NAME}")
-}
 
 /// A failed invocation, in the function's words or in Lambda's, such as `Sandbox.Timedout` and `Runtime.ExitError`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -50,7 +37,7 @@ impl FunctionError {
         FunctionError { error_type: error_type.to_owned(), message: message.into() }
     }
 
-    pub(crate) fn stopped() -> FunctionError {
+    fn stopped() -> FunctionError {
         FunctionError::new("Sandbox.Stopped", "The sandbox has stopped")
     }
 }

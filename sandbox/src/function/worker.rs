@@ -17,7 +17,8 @@ use tokio::sync::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use uuid::Uuid;
 
-use super::{FunctionError, NAME, arn};
+use super::FunctionError;
+use crate::aws::{FUNCTION_NAME, function_arn};
 use crate::process::Process;
 use crate::server::Server;
 
@@ -47,10 +48,10 @@ impl Worker {
         let mut command = Command::new(binary);
         command
             .env_clear()
-            .env("AWS_LAMBDA_FUNCTION_NAME", NAME)
+            .env("AWS_LAMBDA_FUNCTION_NAME", FUNCTION_NAME)
             .env("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST")
             .env("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256")
-            .env("AWS_LAMBDA_LOG_GROUP_NAME", format!("/aws/lambda/{NAME}"))
+            .env("AWS_LAMBDA_LOG_GROUP_NAME", format!("/aws/lambda/{FUNCTION_NAME}"))
             .env("AWS_LAMBDA_LOG_STREAM_NAME", Uuid::new_v4().simple().to_string())
             .envs(variables)
             .env("AWS_LAMBDA_RUNTIME_API", server.address.to_string());
@@ -105,7 +106,7 @@ async fn next(State(api): State<Arc<RuntimeApi>>) -> Response {
     let headers = [
         ("lambda-runtime-aws-request-id", Uuid::new_v4().to_string()),
         ("lambda-runtime-deadline-ms", deadline.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()),
-        ("lambda-runtime-invoked-function-arn", arn()),
+        ("lambda-runtime-invoked-function-arn", function_arn()),
     ];
     (headers, Json(payload)).into_response()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::text;
-use crate::cluster::kinds::Kind;
+use crate::kinds::Kind;
 
 pub const LATTICE_CONTROLLER: &str = "application-networking.k8s.aws/gateway-api-controller";
 

@@ -2,6 +2,7 @@
 
 mod complete;
 mod generate;
+pub(crate) mod shape;
 
 use std::path::{Path, PathBuf};
 
@@ -14,8 +15,7 @@ pub use self::generate::{controller_deployment, generate, load_balancer_controll
 pub(crate) use self::complete::complete_beside;
 pub(crate) use self::generate::CONTROLLER_NAMESPACE;
 
-use crate::cluster::kinds::Kind;
-use crate::cluster::shape;
+use crate::kinds::Kind;
 
 /// The objects in a file, or in the YAML and JSON files in and under a folder, by order of name.
 pub fn read(path: impl AsRef<Path>) -> anyhow::Result<Vec<Value>> {

@@ -9,8 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Key, items, key_of_object, text};
 use crate::aws::{ACCOUNT, Aws, LoadBalancer, REGION};
-use crate::cluster::kinds::Kind;
-use crate::cluster::{Cluster, shape};
+use crate::cluster::Cluster;
+use crate::kinds::Kind;
+use crate::manifests::shape;
 
 /// Set to "false" on a GlobalAccelerator, it leaves the objects that are missing missing.
 const INVENT: &str = "sandbox.undrift.invalid/invent";

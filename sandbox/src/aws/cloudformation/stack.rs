@@ -10,7 +10,7 @@ use crate::aws::api::{Context, Reply};
 use crate::aws::clock::Time;
 use crate::aws::world::World;
 use crate::aws::{ACCOUNT, ApiError, REGION};
-use crate::stack::template;
+use crate::template;
 
 #[derive(Clone)]
 pub struct Stack {

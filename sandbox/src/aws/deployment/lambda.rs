@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::aws::ApiError;
 use crate::aws::api::{Api, Context, ErrorCodes, Protocol, Reply, Route};
 use crate::aws::world::World;
-use crate::function;
+use crate::aws::{ACCOUNT, ApiError, REGION};
+
+pub const FUNCTION_NAME: &str = "undrift";
 
 pub const API: Api = Api {
     name: "lambda",
@@ -23,14 +24,27 @@ pub const API: Api = Api {
     perform,
 };
 
+pub fn check_function_name(name: &str) -> Result<(), ApiError> {
+    let unqualified = name.strip_suffix(":$LATEST").unwrap_or(name);
+    if [FUNCTION_NAME, &format!("{ACCOUNT}:function:{FUNCTION_NAME}"), &function_arn()].contains(&unqualified) {
+        return Ok(());
+    }
+    let message = format!("Function not found: {name}. The sandbox's function is named {FUNCTION_NAME}");
+    Err(ApiError::new(404, "ResourceNotFoundException", message))
+}
+
+pub fn function_arn() -> String {
+    format!("arn:aws:lambda:{REGION}:{ACCOUNT}:function:{FUNCTION_NAME}")
+}
+
 fn perform(world: &mut World, context: &Context) -> Reply {
     let (deployment, input) = (&mut world.deployment, context.input);
     let absent = || ApiError::new(404, "ResourceNotFoundException", "The resource you requested does not exist.");
-    function::check_name(input.required("FunctionName")?)?;
+    check_function_name(input.required("FunctionName")?)?;
     match context.operation {
         "GetFunctionConfiguration" => Ok(json!({
-            "FunctionName": function::NAME,
-            "FunctionArn": function::arn(),
+            "FunctionName": FUNCTION_NAME,
+            "FunctionArn": function_arn(),
             "Environment": {"Variables": deployment.variables},
         })),
         "GetPolicy" if deployment.invokers.is_empty() => Err(absent()),
@@ -65,7 +79,7 @@ fn statement(id: &str, rule: &str) -> Value {
         "Effect": "Allow",
         "Principal": {"Service": "events.amazonaws.com"},
         "Action": "lambda:InvokeFunction",
-        "Resource": function::arn(),
+        "Resource": function_arn(),
         "Condition": {"ArnLike": {"AWS:SourceArn": rule}},
     })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::kinds::Kind;
+use crate::kinds::Kind;
 
 pub fn fill(kind: &Kind, object: &mut Value) {
     match kind.name {

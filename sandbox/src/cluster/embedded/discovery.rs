@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::kinds::{KINDS, Kind, group_version, root_path};
 use crate::cluster::versions::ServedVersions;
+use crate::kinds::{KINDS, Kind, group_version, root_path};
 
 pub fn document(path: &str, versions: &ServedVersions) -> Option<Value> {
     let served: BTreeSet<_> =

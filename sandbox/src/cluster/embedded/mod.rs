@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use self::selector::Selector;
 use self::store::{Key, Store, Write};
 use super::api::{Reply, Request, Status, Target, User};
-use super::kinds::{KINDS, Kind, group_version};
 use super::rbac::Rules;
 use super::versions::ServedVersions;
+use crate::kinds::{KINDS, Kind, group_version};
 use crate::lock::lock;
 
 pub struct Embedded {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cluster::api::{JSON_PATCH, MERGE_PATCH, Reply, STRATEGIC_PATCH, Status};
-use crate::cluster::kinds::Kind;
+use crate::kinds::Kind;
 
 pub fn apply(kind: &Kind, object: &Value, content_type: &str, patch: Value) -> Reply {
     let mut object = object.clone();

@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::defaults;
 use crate::cluster::api::{Reply, Status};
-use crate::cluster::kinds::{KINDS, Kind};
-use crate::cluster::shape;
+use crate::kinds::{KINDS, Kind};
+use crate::manifests::shape;
 
 /// The metadata that only the server sets.
 const IDENTITY: [&str; 4] = ["uid", "generation", "creationTimestamp", "deletionTimestamp"];

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::function::{Function, FunctionError};
+use super::{Function, FunctionError};
 use crate::lock::lock;
 
 /// Lambda retries a failed asynchronous invocation twice, after one minute and after two more.

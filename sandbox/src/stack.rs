@@ -1,17 +1,15 @@
 //! The stack that undrift ships, so that the function has the variables and the rights here that it would have on AWS.
 
-pub mod template;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use self::template::Evaluated;
 use crate::aws::{self, ACCOUNT, Caller, Deployed, REGION};
-use crate::{Mode, function};
+use crate::mode::Mode;
+use crate::template::{self, Evaluated};
 
-const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
-const FORWARDER: &str = include_str!("../../../infra/forwarder.yaml");
+const TEMPLATE: &str = include_str!("../../infra/template.yaml");
+const FORWARDER: &str = include_str!("../../infra/forwarder.yaml");
 pub const NAME: &str = "undrift-sandbox";
 
 pub struct Stack {
@@ -33,8 +31,8 @@ impl Stack {
             ("AWS::StackName", NAME),
             ("Role.Arn", &role(Caller::Undrift)),
             ("ResponderPolicy", &format!("arn:aws:iam::{ACCOUNT}:policy/{NAME}-ResponderPolicy")),
-            ("Function", function::NAME),
-            ("Function.Arn", &function::arn()),
+            ("Function", aws::FUNCTION_NAME),
+            ("Function.Arn", &aws::function_arn()),
             ("AcceleratorBus", &bus),
             ("AcceleratorBus.Arn", &format!("{events}:event-bus/{bus}")),
             ("AcceleratorRule.Arn", &format!("{events}:rule/{bus}/{NAME}-AcceleratorRule")),
