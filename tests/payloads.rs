@@ -25,7 +25,7 @@ const SAMPLE_LINEAGE: [&str; 3] = ["00000000-0000-4000-8000-00000000000a", "0000
 struct Sample {
     file: &'static str,
     drift: fn(&Console),
-    /// Whom the repair blames, or `None` if the sample must lead to nothing.
+    /// The actor that the repair names, or `None` if the sample must lead to nothing.
     actor: Option<&'static str>,
 }
 

@@ -68,7 +68,7 @@ async fn listeners_are_rebuilt_alike(name: &str) {
     }
     assert_ne!(aws.picture(), built);
 
-    // So many repairs at once can use up ELB's allowance of Describe calls, which leaves an owner to the next sweep.
+    // So many repairs at once can exceed ELB's rate limit for Describe calls, which leaves an owner to the next sweep.
     let mut report = world.sweep().await;
     for _ in 0..3 {
         tokio::time::sleep(Duration::from_secs(4)).await;

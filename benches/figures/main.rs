@@ -13,7 +13,7 @@ use self::{
 };
 
 const LATENCY: Duration = Duration::from_millis(20);
-/// Of the Gateway API Controller's pass over one of these routes, from its source.
+/// The calls that the Gateway API Controller makes to reconcile one of these routes, counted from its source.
 const CONTROLLER_CALLS: u32 = 45;
 
 fn row(figure: &str, measured: impl Display, target: &str, is_met: bool) {
@@ -33,7 +33,7 @@ async fn main() {
 async fn repairs() {
     for (name, drift) in [("rule", Drift::Rule), ("dial", Drift::Dial)] {
         let (quick, slow) = (drift.time_to_write(LATENCY, 21).await, drift.time_to_write(10 * LATENCY, 3).await);
-        // Each reply that the write waits for adds the difference, and the write is one more.
+        // Each reply that the write waits for adds the extra latency once. The write itself is one more round trip.
         let trips = (slow - quick).div_duration_f64(9 * LATENCY).round() + 1.0;
         let measured = format!("{} ms, {trips} round trips", quick.as_millis());
         let is_met = quick <= Duration::from_millis(300) && trips <= 14.0;

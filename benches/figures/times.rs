@@ -10,7 +10,7 @@ use undrift_sandbox::{
 
 use crate::support::{World, counts::Cost, fixture};
 
-/// Those that the function makes.
+/// The SDK clients that the function creates.
 const CLIENTS: &str = "vpc-lattice globalaccelerator elbv2 resourcegroupstaggingapi ram acm eks dynamodb sns events";
 
 #[derive(Clone, Copy)]
@@ -122,7 +122,7 @@ fn processor_time(world: &World) -> Duration {
     Duration::from_millis(10) * ticks.map(|it| it.parse::<u32>().unwrap()).sum::<u32>()
 }
 
-/// The most that has been resident.
+/// The peak resident memory.
 pub fn peak_megabytes(world: &World) -> f64 {
     let status = about_the_newest_process(world, "status");
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));

@@ -1,4 +1,4 @@
-//! Failures that a test arms ahead of time, shared by the AWS and Kubernetes servers.
+//! Failures that a test sets up ahead of time, shared by the AWS and Kubernetes servers.
 
 use std::future::pending;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -178,7 +178,7 @@ struct Entry {
 }
 
 impl Entry {
-    /// Counts the request, and says whether it is this fault's turn.
+    /// Counts the request, and returns whether the fault applies to it.
     fn is_due(&mut self, request: &Request<'_>) -> bool {
         if !self.fault.matches(request) || self.armed.hits() >= self.fault.times {
             return false;
@@ -222,7 +222,7 @@ impl Faults {
     }
 }
 
-/// A fault that has taken a request, to be handed to [`run`].
+/// A fault that has matched a request, to be passed to [`run`].
 pub struct Triggered {
     pub effect: Effect,
     armed: Armed,
@@ -238,7 +238,7 @@ pub enum Handling {
     DryRun,
 }
 
-/// Runs `handler` under the fault, if any. `Err` is the status of an error that the server must word.
+/// Runs `handler` under the fault, if any. `Err` is the HTTP status of the error that the server must return.
 pub async fn run<T, F: Future<Output = T>>(
     triggered: Option<Triggered>,
     handler: impl FnOnce(Handling) -> F,

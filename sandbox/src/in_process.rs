@@ -19,14 +19,14 @@ pub struct InProcess {
     pub aws: Aws,
     pub faults: Faults,
     pub cluster: Cluster,
-    /// The function's, as the stack sets them.
+    /// The function's environment variables, as the stack sets them.
     pub variables: BTreeMap<String, String>,
     aws_api: Router,
     kubernetes_api: Router,
 }
 
 impl InProcess {
-    /// With `objects` in the cluster, and built as the controllers would.
+    /// Puts `objects` in the cluster, and builds their AWS resources as the controllers would.
     pub async fn start(time: Timestamp, mode: Mode, options: AwsOptions, objects: Vec<Value>) -> anyhow::Result<Self> {
         let faults = Faults::default();
         let (aws, stack) = (Aws::starting_at(time, options, faults.clone()), Stack::deploy(mode, &BTreeMap::new())?);
@@ -43,7 +43,7 @@ impl InProcess {
         ask(&self.aws_api, request).await
     }
 
-    /// As undrift, with no token.
+    /// Sends the request as undrift. It needs no token.
     pub async fn ask_kubernetes(&self, request: http::Request<Vec<u8>>) -> http::Response<Bytes> {
         ask(&self.kubernetes_api, request).await
     }

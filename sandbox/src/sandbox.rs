@@ -1,4 +1,4 @@
-//! One whole world: AWS, a cluster, the function, and the events between them.
+//! A whole sandbox: AWS, a cluster, the function, and the delivery of events to it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -136,15 +136,14 @@ impl Sandbox {
         aws_variables(self.endpoint(), caller).chain(settings).chain([kubeconfig]).collect()
     }
 
-    /// Puts the objects in the cluster, and builds for them what the controller would. The function hears nothing of
-    /// it.
+    /// Puts the objects in the cluster, and builds what the controller would. The function gets no events for this.
     pub async fn load(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         self.add(objects).await?;
         let _discarding = self.events.discard();
         seed::seed(&self.aws, &self.cluster).await
     }
 
-    /// Puts the objects in the cluster, along with what they lean on, and builds nothing.
+    /// Puts the objects in the cluster, along with those that they depend on, and builds nothing.
     pub async fn add(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         seed::add(&self.aws, &self.cluster, objects).await
     }

@@ -13,14 +13,14 @@ const FORWARDER: &str = include_str!("../../infra/forwarder.yaml");
 pub const NAME: &str = "undrift-sandbox";
 
 pub struct Stack {
-    /// Each one's properties, by its logical id.
+    /// The properties of each resource, by logical id.
     pub resources: Value,
     parameters: BTreeMap<String, String>,
     outputs: BTreeMap<String, String>,
 }
 
 impl Stack {
-    /// `parameters` go beside or instead of the sandbox's own.
+    /// `parameters` add to the sandbox's own, or override them.
     pub fn deploy(mode: Mode, parameters: &BTreeMap<String, String>) -> anyhow::Result<Stack> {
         let role = |caller: Caller| caller.role_arn().unwrap_or_default();
         let (events, bus) = (format!("arn:aws:events:{REGION}:{ACCOUNT}"), format!("{NAME}-accelerator"));
@@ -47,7 +47,7 @@ impl Stack {
             ("ControllerRoleArns", &role(Caller::Controller)),
             ("AllowLogDestinationWrites", "true"),
             ("AllowResourceShareWrites", "true"),
-            // There is no schedule, no account's quota to spare, and nobody who wants to wait for minutes.
+            // The sandbox needs no schedule and no rate limit, and its waits are short.
             ("SweepIntervalMinutes", ""),
             ("CallsPerSecond", "10000"),
             ("SettlingSeconds", "10"),
@@ -72,7 +72,7 @@ impl Stack {
         Ok([home, Deployed { region: far, name: values["AWS::StackName"].clone(), parameters, outputs, resources }])
     }
 
-    /// Those of the function that are not empty.
+    /// The function's environment variables that are not empty.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let variables = self.resources["Function"]["Environment"]["Variables"].as_object().into_iter().flatten();
         variables.filter_map(|(name, value)| Some((name.clone(), value.as_str().filter(|it| !it.is_empty())?.into())))

@@ -47,7 +47,7 @@ async fn a_denied_read_is_unknown(world: &World) {
     let bindings = Api::<ClusterRoleBinding>::all(client_of(world, None).await);
     let mut binding = bindings.get("undrift").await.unwrap();
     bindings.delete("undrift", &Default::default()).await.unwrap();
-    // The server's authorizer hears of a change a moment later.
+    // The server's authorizer sees a change only a moment later.
     eventually("the function is denied", async || (!world.sweep().await.complete).then_some(())).await;
 
     let declared = world.hand.picture();

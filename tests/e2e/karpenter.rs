@@ -106,7 +106,7 @@ async fn each_blocker_on_a_node_is_named() {
     let unready = json!({"status": {"conditions": [condition("Ready", "False", "ContainersNotReady", 5)]}});
     let (no_override, unexplained) =
         ("no terminationGracePeriod, so nothing overrides", "see its DisruptionBlocked events");
-    // A name; what the claim, node and pod have; the blockers; and words of the reason.
+    // Each case: a name, the settings of the claim, node and pod, the expected blockers, and text in the reason.
     type Case<'a> = (&'a str, &'a Value, Value, Value, &'a [&'a str], &'a str);
     let cases: [Case; _] = [
         ("node", &grace, protected("true"), json!({}), &["node node"], "terminationGracePeriod does not override"),

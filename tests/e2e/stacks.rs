@@ -14,7 +14,7 @@ use crate::{
 
 async fn auditing(name: &str, template: &str) -> (World, Shell) {
     let mut options = with_parameters(World::options(), &[("AuditStacks", "*")]);
-    // The AWS CLI waits half a minute between two looks.
+    // The AWS CLI waits half a minute between two polls.
     options.aws.transition = std::time::Duration::ZERO;
     let mut actions = Stack::deploy(Mode::Enforce, &options.parameters).unwrap().actions();
     let world = World::start(options).await;

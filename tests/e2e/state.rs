@@ -1,4 +1,4 @@
-//! The function's table on moto's DynamoDB, a second opinion on the sandbox's.
+//! The function's table on moto's DynamoDB, as a cross-check of the sandbox's emulation.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -38,7 +38,7 @@ impl Table {
         entries.filter(|entry| entry["entry"] == kind).collect()
     }
 
-    /// No lock is held, and no change waits for a look.
+    /// No lock is held, and no change is waiting to be checked.
     async fn assert_idle(&mut self) {
         assert_eq!(self.partition("lock").await, []);
         let dossier = self.partition(&format!("owner#{CART}")).await;

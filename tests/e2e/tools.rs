@@ -131,7 +131,7 @@ impl Script {
     }
 }
 
-/// Asks until there is an answer.
+/// Polls until there is a result.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(150);
     loop {

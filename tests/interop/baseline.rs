@@ -1,4 +1,4 @@
-//! The controller's full pass beside undrift's sweep, for `make bench`.
+//! Compares the controller's full reconcile with undrift's sweep, for `make bench`.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,4 @@
-//! Sweeps a world that the controller has built, and holds each finding against what the controller is seen to do.
+//! Sweeps what the controller has built, and checks each finding against what the controller is seen to do.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use crate::{
     worlds::{self, Verdict, items, owner_name, text},
 };
 
-/// How the controller showed that it cannot build a spec, and in what words.
+/// How the controller showed that it cannot build a spec, and its message.
 pub type Evidence = (&'static str, String);
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl fmt::Display for Census {
     }
 }
 
-/// The owners on which a forced pass fails or flaps. What went wrong while the world was being built does not count.
+/// The owners on which a forced reconcile fails or flaps. Errors during the first build do not count.
 async fn watch_a_pass(rig: &mut Rig) -> BTreeMap<String, Evidence> {
     let uid = |event: &Value| text(&event["metadata"]["uid"]).to_owned();
     let earlier: BTreeSet<String> = rig.cluster.list("Event").await.unwrap().iter().map(uid).collect();
@@ -125,7 +125,7 @@ fn refusal(route: &Value) -> Option<String> {
     is_heeded.then(|| text(&first["reason"]).to_owned())
 }
 
-/// The owners for which a forced pass changes AWS, even if it then changes it back, or tries in vain to.
+/// The owners for which a forced reconcile changes AWS, even if it then changes it back, or tries to and fails.
 async fn flapping(rig: &mut Rig) -> BTreeMap<String, Evidence> {
     let (mut replica, mark) = (Replica::of(&rig.aws), rig.aws.call_count());
     rig.force_pass().await;

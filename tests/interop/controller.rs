@@ -1,4 +1,4 @@
-//! The controller's process, and the passes that its log tells of.
+//! The controller's process, and the reconciles that its log shows.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,7 +21,7 @@ use crate::{
 /// What a world's Deployment may set. Anything else could send the controller's calls elsewhere.
 const SETTINGS: [&str; 4] =
     ["CLUSTER_NAME", "DEFAULT_SERVICE_NETWORK", "ENABLE_SERVICE_NETWORK_OVERRIDE", "DISABLE_TAGGING_SERVICE_API"];
-/// Longer than a watch takes to tell the controller of a change.
+/// Longer than a watch takes to deliver a change to the controller.
 const SILENCE: Duration = Duration::from_millis(200);
 
 /// An object as the log names it, such as `route/shop/cart`. It does not tell the kinds of route apart.
@@ -37,7 +37,7 @@ fn subject_of(kind: &str, names: &Value) -> String {
 #[derive(Debug, Default)]
 pub struct Passes {
     pub ended: usize,
-    /// Why the last one stopped short, if it did.
+    /// The error of the last reconcile, if it failed.
     pub error: Option<String>,
     pub panicked: bool,
     /// Each kind of route has a reconciler, and a Gateway queues its routes in all three. Two find nothing, and end at once.
@@ -46,9 +46,9 @@ pub struct Passes {
 
 pub struct Controller {
     process: Process,
-    /// The error so far of each pass that is under way, by trace id.
+    /// The error so far of each reconcile in progress, by trace id.
     running: BTreeMap<String, Option<String>>,
-    /// Those of them that found a route to work on.
+    /// The reconciles in progress that found a route to work on.
     working: BTreeSet<String>,
     last_active: Instant,
     pub passes: BTreeMap<String, Passes>,
@@ -96,18 +96,18 @@ impl Controller {
         self.passes.get(subject).map_or(0, |passes| passes.ended)
     }
 
-    /// Waits until more than `count` passes of `subject` have ended.
+    /// Waits until more than `count` reconciles of `subject` have ended.
     pub async fn passed(&mut self, subject: &str, count: usize) {
         self.wait(&format!("a pass of {subject}"), |controller| controller.passes_of(subject) > count).await;
     }
 
-    /// Waits until a pass that worked on the route `subject` has ended.
+    /// Waits until a reconcile that worked on the route `subject` has ended.
     pub async fn worked_on(&mut self, subject: &str) {
         let has_worked = |it: &mut Self| it.passes.get(subject).is_some_and(|passes| passes.worked_on_route);
         self.wait(&format!("work on {subject}"), has_worked).await;
     }
 
-    /// Waits until that holds of `count` routes.
+    /// Waits until `count` routes have been worked on.
     pub async fn worked_on_routes(&mut self, count: usize) {
         let passed = |it: &Self| it.passes.values().filter(|passes| passes.worked_on_route).count();
         for next in 1..=count {
@@ -115,13 +115,13 @@ impl Controller {
         }
     }
 
-    /// Waits for a while without a pass, other than retries that fail again. A requeue may still be pending.
+    /// Waits for a period with no reconcile, other than retries that fail again. A requeue may still be pending.
     pub async fn quiet(&mut self) {
         self.last_active = Instant::now();
         self.wait("it to come to rest", |it| it.running.is_empty() && it.last_active.elapsed() > SILENCE).await;
     }
 
-    /// The objects whose last pass stopped short, and why.
+    /// The objects whose last reconcile failed, and why.
     pub fn errors(&self) -> BTreeMap<&str, &str> {
         let errors = self.passes.iter().map(|(subject, passes)| Some((subject.as_str(), passes.error.as_deref()?)));
         errors.flatten().collect()

@@ -1,4 +1,4 @@
-//! The release of the Gateway API Controller that the suite was given, and what it can be given in turn.
+//! The release of the Gateway API Controller under test, and the changes that manifests need for it.
 
 use std::path::PathBuf;
 

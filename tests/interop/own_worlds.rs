@@ -36,7 +36,7 @@ async fn agree_on(world: &str, rig: &mut Rig, placeholders: &[(&str, &Value)]) -
     }
     let census = Census::take(rig).await;
     println!("{world}: {census}");
-    // The manifests say what the newest release makes of them. For another, the census alone decides.
+    // The manifests give the verdicts for the newest release. For another, only the controller's behaviour decides.
     if installed::version() == NEWEST {
         assert_eq!(census.verdicts(), worlds::expected_verdicts(&objects));
         save_snapshot(rig, world).await;
@@ -124,7 +124,8 @@ async fn backends() {
     if !installed::can_run("the collector's removal of exported ports", [1, 1, 2]) {
         return;
     }
-    // The collector now removes an exported group that is wanted. Putting it back would start a fight.
+    // The controller's garbage collector now removes an exported group that is still wanted. If undrift put it back,
+    // the two would keep undoing each other.
     rig.force_pass().await;
     let groups = || rig.hand.groups("apps-ports").len();
     let (built, deadline) = (groups(), tokio::time::Instant::now() + COLLECTOR_PERIOD * 3);

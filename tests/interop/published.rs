@@ -96,7 +96,7 @@ fn missing_from(objects: &[Value]) -> Vec<Value> {
     invented
 }
 
-/// So that a route's fate does not hang on a certificate that its author would have had.
+/// So that no route fails only for lack of a certificate that its author would have had.
 fn request_certificates(rig: &Rig, objects: &[Value]) {
     let names: BTreeSet<&str> = objects.iter().filter_map(|it| it["spec"]["hostnames"][0].as_str()).collect();
     for name in names {
@@ -137,7 +137,7 @@ async fn agree_on(folder: &str, files: &Files, companions: impl Fn(&[Value]) -> 
 #[tokio::test]
 async fn controller_examples() {
     let files = read("gateway-api-controller");
-    // The examples lean on each other's Gateways, Services and exports.
+    // The examples depend on each other's Gateways, Services and exports.
     let companions = |objects: &[Value]| {
         let mut taken = claims(objects);
         let others = files.values().flatten().filter(|object| !is_route(object));

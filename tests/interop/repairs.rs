@@ -38,7 +38,7 @@ pub fn shop() -> Vec<Value> {
     objects
 }
 
-/// Forces a pass, which must reach every resource and change none, not even for a moment.
+/// Forces a reconcile, which must reach every resource and change none, not even for a moment.
 pub async fn assert_controller_agrees(rig: &mut Rig, context: &str) {
     let (mut replica, resources, pointers) = (Replica::of(&rig.aws), resources(rig), pointers(rig).await);
     let mark = rig.aws.call_count();
@@ -95,7 +95,7 @@ async fn a_forced_pass_changes_nothing_after(changes: &[HandChange]) {
     rig.assert_at_rest().await;
     let built = rig.hand.picture();
     for HandChange { name, make } in &changes {
-        // Or it could be the controller that does the repair.
+        // Otherwise the controller might make the repair.
         rig.stop_controller();
         make(&rig.hand);
         let report = rig.deliver().await;

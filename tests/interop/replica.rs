@@ -11,15 +11,15 @@ use crate::worlds::{Difference, differences};
 pub struct Replica {
     aws: Aws,
     console: Console,
-    /// Drawn here, it neither finishes the original's transitions nor adds to its log.
+    /// Reading the copy neither finishes the original's transitions nor adds to its log.
     pub picture: Picture,
-    /// How much of the original's log it has taken in.
+    /// How many calls of the original's log have been replayed.
     seen: usize,
 }
 
 /// A write that changed something.
 pub struct Effect {
-    /// Its place in the log.
+    /// Its index in the log.
     pub index: usize,
     pub call: Call,
     pub before: Picture,
@@ -58,7 +58,7 @@ impl Replica {
             let caller = Caller::ALL.into_iter().find(|caller| caller.name() == call.caller).unwrap();
             // One that a transition let through can fail here, where all is settled. The check below covers that.
             let _ = self.aws.call(caller, &call.service, &call.operation, call.input.clone());
-            // Most of the controller's writes change nothing, and a snapshot is much cheaper than a picture.
+            // Most of the controller's writes change nothing, and a snapshot is much cheaper than the normalized state.
             if std::mem::replace(&mut state, self.aws.snapshot()) == state {
                 continue;
             }

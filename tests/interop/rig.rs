@@ -13,7 +13,7 @@ use crate::{
     worlds::text,
 };
 
-/// The kinds whose passes can write to AWS.
+/// The kinds whose reconciles can write to AWS.
 const RECONCILED: [&str; 8] = [
     "ServiceNetwork",
     "ServiceExport",
@@ -40,7 +40,7 @@ pub fn is_route(object: &Value) -> bool {
 }
 
 pub struct Rig {
-    /// First, so that it ends before its API server.
+    /// Declared first, so that it is dropped before its API server.
     controller: Option<Controller>,
     binary: PathBuf,
     world: World,
@@ -79,7 +79,7 @@ impl Rig {
         self.controller = None;
     }
 
-    /// Has the controller build `objects`, until a further pass leaves AWS as it is.
+    /// Has the controller build `objects`, until a further reconcile leaves AWS as it is.
     ///
     /// TargetGroupPolicies are accepted first, then exports are built, then routes. In any other order the
     /// controller leaves target groups behind that its collector takes up to a minute to remove.
@@ -138,14 +138,14 @@ impl Rig {
         panic!("the controller is still changing AWS after {MOST_PASSES} passes");
     }
 
-    /// In place of the one that runs.
+    /// Replaces the running controller.
     pub async fn new_controller(&mut self) -> Controller {
         self.stop_controller();
         self.aws.settle();
         Controller::start(&self.binary, &self.sandbox, &self.deployment().await)
     }
 
-    /// Restarts the controller, and sees a pass of every object end. Unlike a nudge, this empties its caches.
+    /// Restarts the controller, which empties its caches, and waits until it has reconciled every object.
     pub async fn force_pass(&mut self) {
         let mut controller = self.new_controller().await;
         for kind in RECONCILED.into_iter().chain(["TargetGroupPolicy", "Gateway"]) {
@@ -161,7 +161,7 @@ impl Rig {
         self.controller = Some(controller);
     }
 
-    /// Starts a pass of one route in the running controller, with an edit that changes no desired state.
+    /// Makes the running controller reconcile one route, with an edit that changes no desired state.
     pub async fn nudge(&mut self, kind: &str, namespace: &str, name: &str) {
         self.aws.settle();
         let route = self.cluster.get(kind, namespace, name).await.unwrap().unwrap();

@@ -52,7 +52,7 @@ async fn switches_on(kind: &str, name: &str) {
     let switch = async |rig: &mut Rig, standalone: &str| {
         rig.annotate(kind, "shop", name, "standalone", standalone.into()).await;
         rig.controller().quiet().await;
-        // An edit of a Gateway's annotation starts no pass. undrift must not run ahead of the controller.
+        // Editing a Gateway's annotation starts no reconcile. undrift must not run ahead of the controller.
         look_without_writing(rig).await;
         rig.converge().await;
     };

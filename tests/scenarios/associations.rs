@@ -25,7 +25,7 @@ async fn manual_associations_stay_and_are_not_drift_even_when_their_tags_cannot_
     world.share_service();
     world.associate(Caller::Operator, "manual");
     world.associate(Caller::OtherAccount, "theirs");
-    // The service has no auth, so the other account's network is news, once.
+    // The service has no auth, so its association with the other account's network is reported, once.
     assert_eq!(world.deliver_in_turn().await.verdicts(), ["reported undeclared"]);
     world.assert_at_rest().await;
     assert_eq!(world.aws.published().len(), 1);

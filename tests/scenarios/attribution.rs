@@ -56,7 +56,7 @@ async fn where_the_history_cannot_be_read_grace_applies_and_a_late_event_offers_
     world.pass_minutes(20);
     assert_eq!(world.sweep().await.only(OWNER, "repaired")["actor"], "unknown");
 
-    // The table's times have gone back, and so must the event's.
+    // The times in the table were moved back, so the event's must be too.
     let mut event = late[0].clone();
     let changed_at: jiff::Timestamp = event["detail"]["eventTime"].as_str().unwrap().parse().unwrap();
     event["detail"]["eventTime"] = (changed_at - std::time::Duration::from_mins(20)).to_string().into();

@@ -163,7 +163,7 @@ async fn mass_drift_stops_before_the_first_write_and_lasts_until_a_person_clears
     (4..10).for_each(|route| break_route(&world, route));
     assert_eq!(count(&world.sweep().await, "deferred mass-drift"), 6 + 1);
 
-    // Fewer than it takes to set it off.
+    // Fewer than the mass-drift stop's threshold.
     change_match(&world, 9, "/another");
     assert_eq!(world.writes_since(mark), NO_WRITES);
     assert_eq!(world.deliver().await.verdicts(), ["repaired default"]);

@@ -1,4 +1,4 @@
-//! Any call may be the last.
+//! The function is killed, or loses a reply, at any call.
 
 use std::time::Duration;
 
@@ -196,7 +196,7 @@ async fn a_mark_outlives_a_holder_that_dies() {
     assert!(tokio::join!(world.function.invoke(first), meanwhile).0.is_err());
 
     world.expire_locks();
-    // The dead holder's write is told too.
+    // The write of the killed lock holder is notified too.
     let report = world.sweep().await;
     assert_eq!(report.outcomes(), [(ORDERS, "repaired"); 2]);
     assert!(report.findings.iter().all(|finding| finding["actor"] == Caller::Operator.arn()));

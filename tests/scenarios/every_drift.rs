@@ -1,4 +1,4 @@
-//! Each kind of drift is undone by its events alone and by a sweep alone, and audit mode only tells of it.
+//! Each kind of drift is undone by its events alone and by a sweep alone, and audit mode only reports it.
 
 use std::collections::BTreeSet;
 
@@ -46,7 +46,7 @@ async fn undone_by_a_sweep(estate: &str, changes: &[HandChange]) {
     }
 }
 
-/// What has drifted, as far as the first look can tell.
+/// What has drifted, as far as the first observation shows.
 fn drifted(report: &Report) -> BTreeSet<String> {
     let about_resources = report.findings.iter().filter(|finding| !finding["resource"].is_null());
     about_resources

@@ -147,7 +147,7 @@ async fn beside_an_unknown_release_what_was_seen_to_agree_is_put_back() {
 async fn beside_an_unknown_release_a_field_whose_spec_has_moved_is_only_reported() {
     let world = World::orders_beside_an_unknown_release().await;
     world.declare_canary_weight(5).await;
-    // Since that edit, a value that a look finds before its event could be the controller's, and is left for good.
+    // Since that edit, a value observed before its event arrives could be the controller's, so it is never reverted.
     world.break_rule(2);
     world.deliver().await;
     world.set_canary_weight(Caller::Operator, 9);

@@ -1,4 +1,4 @@
-//! The small world that most scenarios play in, and the moves that they share.
+//! The small fixture that most scenarios use, and the helpers that they share.
 
 use serde_json::{Value, json};
 use undrift_sandbox::{

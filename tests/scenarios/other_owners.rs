@@ -71,7 +71,7 @@ async fn a_stacks_listeners_and_rules_are_reported_and_the_rest_is_still_repaire
         assert_eq!(world.writes_since(0), ["UpdateRule"]);
     }
 
-    // Before its tags are there, the event tells.
+    // Before its tags are there, the event shows who made it.
     let world = World::orders().await;
     add_rule(&world, 80, rule_for("/stack", 50));
     for report in [world.deliver().await, world.sweep().await] {
@@ -98,7 +98,7 @@ async fn a_stacks_listener_and_endpoint_group_on_an_accelerator_are_reported() {
     accelerator::edit(&stack, "CreateListener", &world.hand.accelerator(accelerator::WEB), listener);
     let group = json!({"EndpointGroupRegion": "eu-north-1"});
     accelerator::edit(&stack, "CreateEndpointGroup", &accelerator::listener(&world.hand, "TCP", 80), group);
-    // The first event's look sees the second resource too.
+    // The check for the first event sees the second resource too.
     world.deliver_in_turn().await;
     for _ in 0..2 {
         let report = world.sweep().await;

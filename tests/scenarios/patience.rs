@@ -1,4 +1,4 @@
-//! Passing failures, busy answers and lagging reads mean waiting, and are no failed repairs.
+//! Transient failures, busy replies and lagging reads are waited out, and do not count as failed repairs.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The template's IAM actions. The sandbox denies all others in every test, and these show that none is spare.
+//! The template's IAM actions. The sandbox denies all others in every test, and these tests show that each is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

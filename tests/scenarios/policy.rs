@@ -41,7 +41,7 @@ async fn what_a_principal_rule_allowed_stays_and_that_roles_other_changes_do_not
     world.assert_at_rest().await;
     assert_eq!(dial(&world), 40.0);
 
-    // Another value is its author's, even if a sweep sees it long before the event comes.
+    // A different value is attributed to whoever set it, even if a sweep sees it long before the event comes.
     set_dial(&world, Caller::Operator, 10);
     let late = world.events.take();
     assert_eq!(world.sweep().await.verdicts(), ["deferred grace"]);
@@ -112,7 +112,7 @@ async fn labels_come_from_the_owner_and_a_rebuild_is_its_deleters_to_the_last_pa
         .await;
     tear_down_orders(&world.hand);
     let events = world.events.take();
-    // All are in the table before the look that counts.
+    // All are in the table before the check under test.
     world.function.set("UNDRIFT_MODE", "audit");
     for event in events {
         world.function.invoke(event).await.unwrap();

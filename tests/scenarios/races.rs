@@ -107,7 +107,7 @@ async fn a_pod_that_terminates_as_we_register_it_does_not_stay_registered() {
 async fn the_controller_is_given_time_to_register_a_new_pod() {
     let world = World::orders().await;
     world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.7.7.7"]}))).await;
-    // The sweep's own look, and the one that would have confirmed it.
+    // The sweep's own observation, and the one that would have confirmed it.
     let second_look = Fault::new(Effect::PauseAfter)
         .operation("ListTargets")
         .containing(world.hand.group("shop-orders")["id"].as_str().unwrap());

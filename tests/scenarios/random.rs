@@ -48,7 +48,7 @@ moves! {
     AddListener SetHealthCheck Deregister Register DeleteGroup Tag Untag Dissociate DeleteService
 }
 
-/// A move, what it picks on, and a number for whatever it has to choose.
+/// A kind of change, the index of the resource to change, and a number for any other choice.
 type HandChange = (Move, Index, u16);
 
 fn routes() -> impl Strategy<Value = Route> {
@@ -114,7 +114,7 @@ fn manifests(route: &Route) -> Vec<Value> {
     objects
 }
 
-/// Does nothing where there is nothing to pick on, or Lattice refuses.
+/// Does nothing if there is no such resource, or if Lattice refuses.
 fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
     let pick = |items: Vec<Value>| (!items.is_empty()).then(|| index.get(&items).clone());
     let service = || pick(aws.list("ListServices", json!({})));

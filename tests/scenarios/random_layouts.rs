@@ -14,7 +14,7 @@ use crate::support::{
     check_property,
 };
 
-/// Few, so that listeners and overrides keep wanting each other's.
+/// Few ports, so that listeners and overrides often conflict.
 const PORTS: u16 = 9;
 const REGIONS: [&str; 2] = [REGION, "eu-west-1"];
 

@@ -95,7 +95,7 @@ async fn a_shared_service_is_replaced_with_its_share_and_its_manual_associations
     world.assert_at_rest().await;
     let old = world.hand.service(SERVICE);
 
-    // We look between the steps of the teardown.
+    // undrift reads AWS between the steps of the teardown.
     world.hand.edit("DeleteServiceNetworkServiceAssociation", &manual, json!({}));
     world.deliver().await.assert_clean();
     let replacement = delete_and_rebuild(&world).await;
@@ -113,7 +113,7 @@ async fn a_shared_service_is_replaced_with_its_share_and_its_manual_associations
     assert!(replacement["left_to_do"].to_string().contains(&format!("theirs is for account {OTHER_ACCOUNT}")));
     world.assert_at_rest().await;
 
-    // Once back, it is its maker's to remove again.
+    // Once it is restored, whoever made it may remove it again.
     world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association(SERVICE, "manual"), json!({}));
     world.deliver().await.assert_clean();
 }

@@ -1,4 +1,4 @@
-//! A successor's auth, where the last change to it was never seen or its policies name the deleted resource.
+//! The auth of a rebuilt resource, where its last change was never seen or its policies name the deleted resource.
 
 use serde_json::{Value, json};
 use undrift_sandbox::{aws::Caller, faults::Effect};
@@ -117,7 +117,7 @@ async fn an_event_that_comes_long_after_two_rebuilds_closes_the_service_until_a_
             let advice = world.sweep().await.only(ORDERS, "replaced")["replacement"]["left_to_do"][0].to_string();
             assert!(advice.contains("auth type NONE, as undrift last recorded at 20"), "{advice}");
         }
-        // Far later than the change, a look found the successor in sync.
+        // Long after the change, a check found the rebuilt service in sync.
         world.edit_stored(&format!("owner#{ORDERS}"), |record| {
             assert!(record["in_sync_at"].is_string());
             record["in_sync_at"] = (world.aws.now() + std::time::Duration::from_secs(60)).to_string().into();

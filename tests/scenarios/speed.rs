@@ -87,7 +87,7 @@ async fn a_throttled_sweep_reaches_every_owner_over_several_ticks() {
     let reads = world.calls_since(mark).into_iter().filter(|call| call.operation == "GetService");
     assert_eq!(BTreeSet::from_iter(reads.map(|call| call.input.to_string())).len(), 12);
 
-    // The end of a tick may have cut the repair short.
+    // The invocation's deadline may have cut the repair short.
     world.faults.clear();
     world.function.set("UNDRIFT_CALL_RATE", "10000");
     world.sweep().await;
@@ -110,7 +110,7 @@ async fn a_sweep_finds_a_changed_tag_on_each_part_with_or_without_the_tagging_ap
     }
 }
 
-/// With an index of tags that has caught up, and stands still from now on.
+/// With a tag index that is up to date now, and never updates again.
 async fn orders_with_a_stale_index() -> World {
     let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_hours(1)).await;
     world.aws.settle();

@@ -1,4 +1,4 @@
-//! What an earlier release stored opens whole. `docs/state.md` says how a table is saved.
+//! This release reads everything that an earlier one stored. `docs/state.md` says how a table is saved.
 
 use std::time::Duration;
 
@@ -135,7 +135,7 @@ async fn the_sweep_the_rebuild_the_message_and_the_hold_of_version_1_all_go_on()
 async fn each_baseline_of_version_1_still_vouches_for_a_repair_with_no_event() {
     let world = upgraded().await;
     world.release(OWNER).await;
-    // With no look in between, so that only what version 1 saw can allow these writes.
+    // No check runs in between, so that only what version 1 saw can allow these writes.
     break_first_rule(&world, "cart-shop", 80);
     world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
     world.hand.edit("UpdateServiceNetwork", &world.hand.network("mesh"), json!({"authType": "NONE"}));

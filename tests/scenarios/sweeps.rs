@@ -126,7 +126,7 @@ async fn a_sweep_that_began_under_an_older_spec_does_not_take_the_newer_baseline
     let pause = world.faults.add(dossier.times(1));
     let meanwhile = async {
         pause.reached().await;
-        // A change of spec that needs none in AWS, and an event that brings a look.
+        // A spec change that needs no change in AWS, and an event that starts a check.
         world.annotate_route("allow-takeover-from", "1/green/vpc").await;
         let rule = world.hand.rule(SERVICE, 80, 1);
         world.hand.edit("UpdateRule", &rule, json!({"action": rule["action"]}));

@@ -1,4 +1,4 @@
-//! What people and their tools hear of a finding: logs, metrics, SNS, EventBridge and Kubernetes Events.
+//! How a finding is published: logs, metrics, SNS, EventBridge and Kubernetes Events.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -125,7 +125,7 @@ async fn standing_drift_is_told_once_and_again_only_if_it_changes_or_comes_back(
     world.function.kill();
     world.sweep().await.only(ORDERS, "reported");
 
-    // A look that fails does not make it news.
+    // A failed check does not cause a second notification.
     world.faults.add(Fault::new(Effect::Error(403)).operation("GetRule"));
     world.break_rule(2);
     world.deliver().await.only(ORDERS, "unknown");

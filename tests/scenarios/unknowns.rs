@@ -1,4 +1,4 @@
-//! Unknown is not absent.
+//! A resource that cannot be read is reported as unknown, and never treated as absent.
 
 use std::{collections::BTreeSet, time::Duration};
 

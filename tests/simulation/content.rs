@@ -1,4 +1,4 @@
-//! Whether what a write says is declared, and whether there is the evidence to say it. Pure.
+//! Checks that a write sets only declared values, and that undrift had the evidence to make it. Pure.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub fn fault(write: &Write, history: &History, knowledge: &Knowledge) -> Option<
             fields.entry(key.field).or_default();
         }
     }
-    // AWS takes one setting of an endpoint only together with the other, which may be said again as it was read.
+    // AWS takes an endpoint's two settings only together, so the write may repeat the other one as it was read.
     if let Some(written) = fields.get_mut("endpoints").filter(|_| write.verb == Verb::Update) {
         let key = Key::new(&write.place, "endpoints");
         let (declared, read) =

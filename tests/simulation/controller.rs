@@ -13,7 +13,7 @@ use super::{
     world::World,
 };
 
-/// What an untested release builds that undrift's model of it lacks.
+/// Something that an untested release builds and that undrift does not expect.
 #[derive(Clone, Copy, Debug)]
 pub enum Novelty {
     Tag,
@@ -61,7 +61,7 @@ impl World {
         self.note(format!("the controller of {} is now {image}", owner.name()));
     }
 
-    /// Some time from now, unless a tested release runs by then.
+    /// After a random delay, the controller builds `extra`, unless a tested release runs by then.
     pub async fn build_differently(&self, owner: Owner, novelty: Novelty) {
         self.dawdle(500..15_000).await;
         self.make_a_pass(owner, Some(novelty)).await;
@@ -71,7 +71,7 @@ impl World {
         self.state().referee.taken_over_at(owner).is_none()
     }
 
-    /// Tells the referee of a write to AWS.
+    /// Records a write to AWS with the referee.
     pub fn observe(&self, owner: Owner, by: Actor, how: impl std::fmt::Display) {
         self.state().referee.observe(owner, by, &self.hand, self.now());
         self.note(format!("{}: {how}", owner.name()));
@@ -85,9 +85,9 @@ impl World {
         self.make_a_pass(owner, None).await;
     }
 
-    /// It applies only what the moves edit, and leaves any other drift for undrift.
+    /// Applies only the fields that the simulation edits, and leaves any other drift for undrift.
     async fn make_a_pass(&self, owner: Owner, novelty: Option<Novelty>) {
-        // The one controller writes its status before it deploys, and the other afterwards.
+        // The Gateway API Controller writes its status before it deploys, and the Load Balancer Controller afterwards.
         let mut spec = self.state().referee.spec(owner);
         if owner != Owner::Gamma {
             self.take_up(owner).await;

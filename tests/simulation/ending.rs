@@ -1,4 +1,4 @@
-//! How an owner may end, and how often. Pure.
+//! The states in which an owner may be at the end of a run, and how common each may be. Pure.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ pub enum Ending {
     Left(Why),
 }
 
-/// Each ending but the first, and the most owners in 1,000 that may end so.
+/// For each ending but `AsDeclared`, the most owners in 1,000 that may end that way.
 const BOUNDS: [(Ending, f64); 7] = [
     (Ending::Audited, 50.0),
     (Ending::TakenOver, 70.0),
@@ -68,7 +68,7 @@ pub struct End<'a> {
     pub is_unproven: bool,
     /// Its route still names a service that was deleted.
     pub has_stale_pointer: bool,
-    /// That sweep's, on this owner.
+    /// That sweep's findings for this owner.
     pub findings: Vec<&'a Value>,
     pub now: Timestamp,
 }
@@ -86,7 +86,7 @@ impl End<'_> {
         }
         let (differences, manager) = (now.declared.differences(&now.live), Key::manager());
         if differences.contains(&manager) && (self.is_unproven || !now.live.value(&manager).is_null()) {
-            // Nothing of such a service is undrift's to judge.
+            // The service is not provably ours, so undrift does not check the rest of it.
             if self.finding_for(&manager)?["outcome"] == "reported" && self.findings.len() == 1 {
                 return Ok(if now.live.value(&manager).is_null() { Ending::Unproven } else { Ending::TakenOver });
             }
@@ -143,7 +143,8 @@ impl End<'_> {
         }
     }
 
-    /// Why undrift may be right to leave this difference. A resource is created whole, so any of its fields can say.
+    /// Why undrift may be right to leave this difference. A resource is created whole, so for a missing one any of its
+    /// fields can give the reason.
     fn excuse(&self, key: &Key) -> Option<Why> {
         let (history, now) = (self.history, self.history.now());
         let look = Look { from: self.now, to: self.now, event: None, was_recorded: false };
@@ -172,14 +173,14 @@ impl End<'_> {
         prerequisites.find_map(|it| self.excuse(it).or_else(|| self.excuse_of_a_prerequisite(it, differences)))
     }
 
-    /// Whether an invariant, or AWS, has the `other` difference repaired before this one.
+    /// Whether an invariant, or AWS, requires the `other` difference to be repaired before this one.
     fn waits_for(&self, key: &Key, other: &Key) -> bool {
         let now = self.history.now();
         let is_missing = |key: &Key| now.live.value(key).is_null();
         match key.field.as_str() {
             // Only what is ours now is written to.
             _ if *other == Key::manager() => key.is_at_or_under(SERVICE),
-            // Auth precedes exposure.
+            // Auth is restored before the service is exposed.
             EXISTS if key.place.ends_with("association") => other.field.starts_with("auth"),
             // A restore adds before it removes: an extra listener or rule may be standing in for one that is missing,
             // on other ports, shut off or without its endpoint.

@@ -1,4 +1,4 @@
-//! The three owners that the simulation plays with, and what their specs mean. It shares no code with the product.
+//! The three owners in the simulation, and the resources that their specs declare. It shares no code with the product.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use super::resources::{Resource, Resources};
 pub const NAMESPACE: &str = "shop";
 pub const MANAGED_BY: &str = "application-networking.k8s.aws/ManagedBy";
 pub const HOST: &str = "alpha.example.com";
-/// That of the rule which an edit adds.
+/// The path of the rule that a spec edit adds.
 pub const NEW_PATH: &str = "/new";
 const LISTENER: &str = "service > listener 80";
 
@@ -27,7 +27,7 @@ pub enum Owner {
 impl Owner {
     pub const ALL: [Self; 3] = [Self::Alpha, Self::Beta, Self::Gamma];
 
-    /// Every name in AWS and in the cluster that is this owner's has it.
+    /// Every name of this owner's, in AWS and in the cluster, contains this.
     pub fn name(self) -> &'static str {
         ["alpha", "beta", "gamma"][self as usize]
     }
@@ -53,7 +53,7 @@ impl Owner {
         if self == Self::Alpha { 3 } else { 2 }
     }
 
-    /// Those of its controller, which all build the same of this estate. The sandbox starts with the first.
+    /// Tested images of its controller, which all build these owners alike. The sandbox starts with the first.
     pub fn tested_images(self) -> [String; 2] {
         match self {
             Self::Gamma => [self.image(":v3.5.0"), self.image(":v3.4.3")],

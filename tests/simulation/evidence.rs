@@ -1,4 +1,4 @@
-//! When a difference in one field may be repaired, and what a look leaves as last seen. Pure.
+//! When a difference in one field may be repaired, and what an observation stores as last seen. Pure.
 //!
 //! It is written from the design, and shares no code with the product.
 
@@ -16,7 +16,7 @@ pub struct Controller {
     /// How often the owner's spec has been edited.
     pub generation: usize,
     pub has_taken_it_up: bool,
-    /// The second that the owner's status gives.
+    /// The time of the last reconcile in the owner's status, in seconds.
     pub last_pass: i64,
 }
 
@@ -40,14 +40,14 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
     pub live: Value,
-    /// Of the resource, unless it is gone.
+    /// The resource's id, unless it is gone.
     pub id: Option<String>,
     pub declared: Value,
     pub controller: Controller,
     pub event: Event,
     /// Who gave it this value.
     pub origin: Actor,
-    /// The controller's last pass may not have ended when the look began.
+    /// The controller's last reconcile may not have ended when the observation began.
     pub is_during_a_pass: bool,
 }
 
@@ -56,13 +56,13 @@ pub struct LastSeen {
     pub value: Value,
     id: Option<String>,
     controller: Controller,
-    /// Why it was left, if it differed.
+    /// Why it was not repaired, if it differed.
     left: Option<Why>,
-    /// It was as declared, and no look has met another image since.
+    /// It was as declared, and no observation since has found another controller image.
     agreed: bool,
     /// What was declared, if it had agreed and this value could be an untested release's own.
     doubted_against: Option<Value>,
-    /// A later look has read another value, which it could repair.
+    /// A later observation has read another value, which undrift could repair.
     has_moved: bool,
 }
 
@@ -141,7 +141,7 @@ pub fn verdict(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Verdict
     }
 }
 
-/// What may be last seen once a look has recorded this reading.
+/// The possible last seen values once an observation has recorded this reading.
 pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Option<LastSeen>> {
     let Reading { live, id, declared, controller, .. } = reading;
     let has_agreed = seen.is_some_and(|it| {
@@ -168,7 +168,7 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
         return vec![kept];
     }
     if live == declared {
-        // What the pass has yet to write must not count as AWS having moved.
+        // What the running reconcile has yet to write must not count as a change in AWS.
         let before_the_pass =
             recorded(None).map(|it| LastSeen { controller: Controller { last_pass: -1, ..it.controller }, ..it });
         return if reading.is_during_a_pass { vec![recorded(None), before_the_pass] } else { vec![recorded(None)] };
@@ -187,7 +187,7 @@ mod tests {
 
     use super::{Verdict::*, Why::*, *};
 
-    /// An image whose name starts with `tested` is.
+    /// An image counts as tested if its name starts with `tested`.
     fn reading(image: &str, declared: impl Into<Value>, live: impl Into<Value>) -> Reading {
         Reading {
             live: live.into(),

@@ -1,4 +1,4 @@
-//! What people do to AWS. A change whose resource is not there at that moment is not made.
+//! The hand changes that the simulation makes. One is skipped if its resource does not exist at that moment.
 
 use serde_json::{Value, json};
 

@@ -13,7 +13,7 @@ use super::{
 
 /// For how long a resource's old tags may still be read.
 pub const TAG_LAG: Duration = Duration::from_secs(2);
-/// Longer than any transition in AWS, and than a pass of the controller.
+/// Longer than any transition in AWS, and than a reconcile by the controller.
 pub const SETTLING: Duration = Duration::from_secs(5);
 
 /// For how long a real controller may go on writing to AWS after it has written its status.
@@ -32,7 +32,7 @@ pub enum Actor {
     Undrift(Invocation),
 }
 
-/// The truth from one change until the next.
+/// The true state of an owner, from one change until the next.
 #[derive(Clone)]
 pub struct Moment {
     pub at: Timestamp,
@@ -43,19 +43,20 @@ pub struct Moment {
     pub controller: Controller,
 }
 
-/// An invocation that has read the owner.
+/// One invocation's reading of the owner.
 #[derive(Clone)]
 pub struct Look {
     pub from: Timestamp,
-    /// The end of time, while it runs.
+    /// `Timestamp::MAX` while the invocation runs.
     pub to: Timestamp,
     /// The id of the event that it was started for.
     pub event: Option<String>,
-    /// It read all of the owner at rest, alone, and ended well. Any other may or may not have recorded what it read.
+    /// It read the whole owner while nothing else ran or changed, and succeeded. Any other observation may or may not
+    /// have stored what it read.
     pub was_recorded: bool,
 }
 
-/// A hand's call, and the fate of its event.
+/// One call of a hand change, and when its event was delivered and handled.
 pub struct Change {
     pub at: Timestamp,
     pub writes: Vec<Write>,
@@ -81,7 +82,7 @@ impl History {
         self.moments.push(moment);
     }
 
-    /// Begins with the one that was in force just before `from`.
+    /// The states between the two times, beginning with the one in force just before `from`.
     pub fn during(&self, from: Timestamp, to: Timestamp) -> &[Moment] {
         let until = &self.moments[..self.moments.partition_point(|moment| moment.at <= to)];
         &until[until.partition_point(|moment| moment.at < from).saturating_sub(1)..]
@@ -91,7 +92,7 @@ impl History {
         self.during(from, Timestamp::MAX)
     }
 
-    /// AWS and the cluster are read at different times, so any state of the one may meet any of `cluster`.
+    /// AWS and the cluster are read at different times, so any state of AWS may be paired with any of `cluster`.
     pub fn readings(&self, key: &Key, look: &Look, cluster: &[Moment]) -> Vec<Reading> {
         let mut readings = Vec::new();
         for aws in self.during(if key.is_tag() { look.from - TAG_LAG } else { look.from }, look.to) {
@@ -129,7 +130,7 @@ impl History {
         }
     }
 
-    /// All that undrift may hold as last seen, given the looks so far.
+    /// Every value that undrift may have stored as last seen, given the observations so far.
     pub fn last_seen(&self, key: &Key) -> Vec<Option<LastSeen>> {
         let (mut possible, mut looks) = (vec![None], self.looks.values().peekable());
         while let Some(first) = looks.next() {
@@ -159,7 +160,7 @@ impl History {
         let last = self.during(look.from, look.to).last().unwrap();
         let lately = self.during(look.from - SETTLING, look.to);
         let was_steady = lately.iter().all(|it| it.live.value(key) == last.live.value(key));
-        // An event's look spares itself some tags. Old tags, and what is being deleted, can still be read for a time.
+        // A check for an event skips some tags. Old tags, and what is being deleted, can still be read for a time.
         let is_in_doubt = (key.is_tag() && (look.event.is_some() || !was_steady))
             || (last.live.id(&key.place).is_none() && !was_steady)
             || !last.live.has_parent_of(&key.place);
@@ -201,7 +202,7 @@ pub mod tests {
         Resources(entries(places).map(resource).collect())
     }
 
-    /// Beside a tested release, by a look at second 10.
+    /// A history under a tested release, with one observation at second 10.
     pub fn seen_in_sync(places: &Value) -> History {
         let (live, spec) = (Arc::new(resources(places)), Spec::first(Owner::Alpha));
         let controller = Controller::at_rest("image");

@@ -1,4 +1,4 @@
-//! Whether people and programs have been told of each write. Pure.
+//! Checks that each write is followed by a notification on SNS and on EventBridge. Pure.
 
 use serde_json::Value;
 use undrift_sandbox::aws::Call;
@@ -8,7 +8,7 @@ use super::{
     resources::{items, text},
 };
 
-/// The writes that no message has told of yet, on each of the two channels.
+/// The writes that have had no notification yet, on each of the two channels.
 #[derive(Default)]
 pub struct Untold {
     on_the_bus: Vec<(Owner, String)>,
@@ -21,7 +21,7 @@ impl Untold {
         self.on_the_topic.push(owner);
     }
 
-    /// Takes in a call to SNS or EventBridge that succeeded.
+    /// Records a successful call to SNS or EventBridge.
     pub fn add_message(&mut self, call: &Call) {
         let subject = text(&call.input["Subject"]);
         self.on_the_topic.retain(|owner| !subject.contains(&owner.path()));
@@ -40,7 +40,7 @@ impl Untold {
     }
 }
 
-/// That of a resource which was missing also tells of its parts.
+/// A finding for a missing resource also covers its children.
 fn tells_of(finding: &Value, place: &str) -> bool {
     let kinds = |path: &str| {
         let kind = |segment: &str| {

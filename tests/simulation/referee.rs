@@ -1,7 +1,7 @@
-//! Keeps a log of moves, events, calls and replies, and judges undrift by it. It never reads undrift's table for
-//! what undrift has seen, or a finding's rule or reason.
+//! Keeps a log of changes, events, calls and replies, and judges undrift by it. It never reads undrift's table for what
+//! undrift has seen, or a finding's rule or reason.
 //!
-//! AWS has no conditional writes, so a fact binds an invocation only if it held before that invocation's last read.
+//! AWS has no conditional writes, so an invocation is held only to facts that were true before its last read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,7 +28,7 @@ use super::{
 pub const GRACE: Duration = Duration::from_mins(5);
 /// Longer than a lock outlives its holder.
 const LEASE: Duration = Duration::from_secs(60);
-/// The three, and their Gateway.
+/// The three owners, and their Gateway.
 const OWNERS: usize = 4;
 
 /// A dial that a break-glass role or an exempt one has set to 0.
@@ -42,7 +42,7 @@ struct Attempt {
     from: Timestamp,
     to: Timestamp,
     event: Option<String>,
-    /// It failed or froze, or a fault struck one of its calls to the table. It may have left a lock behind.
+    /// It failed or froze, or one of its calls to the table failed. It may have left a lock behind.
     was_troubled: bool,
 }
 
@@ -55,7 +55,7 @@ struct Calls {
     reads: BTreeMap<String, Timestamp>,
     /// The ids of the groups whose last read showed them wholly unhealthy.
     dead: BTreeSet<String>,
-    /// The id that its last call created, if the reply came and nothing has troubled it since.
+    /// The id that its last call created, if the reply came and the invocation has not been disrupted since.
     created: Option<String>,
 }
 
@@ -66,13 +66,13 @@ pub struct Referee {
     /// When each scope's hold was acknowledged.
     pub holds: BTreeMap<String, Timestamp>,
     pub failover: Option<Failover>,
-    /// Services that undrift made, and whose auth no hand has changed.
+    /// Services that undrift created, and whose auth has had no hand change.
     pub rebuilt: BTreeSet<String>,
-    /// What undrift created, and may have been kept from storing the id of.
+    /// The ids of resources that undrift created and may have failed to store.
     pub unstored: BTreeSet<String>,
     pub traffic: [Traffic; 3],
     pub untold: Untold,
-    /// Those that undrift has sent a write for, whatever came of it.
+    /// The owners that undrift has sent a write for, whether or not it succeeded.
     written: BTreeSet<Owner>,
     /// The id of the service that undrift last pointed each route at.
     pointers: BTreeMap<Owner, String>,
@@ -279,7 +279,7 @@ impl Referee {
             created: None,
         };
         let mut calls = self.calls.remove(&(by, owner)).unwrap_or(first);
-        // It has gone on, so it has had its chance to store the id.
+        // The invocation has made another call, so it has had its chance to store the id.
         calls.created.take().inspect(|id| _ = self.unstored.remove(id));
 
         if call.write {
@@ -304,7 +304,7 @@ impl Referee {
                 calls.read_tags = now;
             }
         }
-        // The SDK's retry of a write is that same write, with no look at the holds in between.
+        // The SDK's retry of a write is the same write: the holds are not read again in between.
         if !call.write || was_answered {
             calls.read_or_write = now;
         }

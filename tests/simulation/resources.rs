@@ -1,4 +1,4 @@
-//! An owner's resources as the referee compares them: by place, which a rebuild keeps, and by field.
+//! An owner's resources as the referee compares them: by path, which a rebuild keeps, and by field.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::estate::{MANAGED_BY, NAMESPACE, Owner};
 pub const SERVICE: &str = "service";
 /// The field that is `true` for every resource.
 pub const EXISTS: &str = "exists";
-/// Ends the place of a resource whose own place is taken.
+/// The suffix for the path of a resource whose own path is taken by another.
 pub const AGAIN: &str = " (again)";
 
 /// A field that is absent is null.
@@ -46,7 +46,7 @@ impl Key {
         self.field.starts_with("tag ")
     }
 
-    /// No spec has what AWS makes up, or an accelerator's health checks.
+    /// No spec declares values that AWS generates, or an accelerator's health checks.
     pub fn can_be_declared(&self) -> bool {
         !["arn", "dnsEntry", "HealthCheck", "ThresholdCount"].iter().any(|start| self.field.starts_with(start))
     }
@@ -156,7 +156,7 @@ impl Kind {
     }
 }
 
-/// The owner and the place of every id that there has been. A resource keeps the place that it first had.
+/// The owner and the path of every id that has existed. A resource keeps the path that it first had.
 #[derive(Default)]
 pub struct Places(pub BTreeMap<String, (Owner, String)>);
 
@@ -165,7 +165,7 @@ impl Places {
         self.0.get(id_in(id_or_arn)).map(|(_, place)| place.as_str())
     }
 
-    /// Gives a request and a reply that mean the same the same fields. A member that it does not know stays as it is.
+    /// Normalizes members, so that equivalent requests and replies give equal fields. Unknown members are kept.
     pub fn fields<'a>(&self, members: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Fields {
         let mut fields = Fields::new();
         for (member, value) in members {
@@ -268,7 +268,7 @@ impl Reader<'_> {
         self.add(kind, parent, &reply)
     }
 
-    /// Returns its place.
+    /// Returns the resource's path.
     fn add(&mut self, kind: Kind, parent: &str, reply: &Value) -> String {
         let (identifier, content) = kind.members();
         let id = id_in(&reply[identifier]).to_owned();

@@ -1,4 +1,4 @@
-//! Someone on call, who moves traffic away from one side and does so again each time that it comes back.
+//! An on-call engineer who moves traffic away from one backend, and does so again each time that undrift reverts it.
 
 use std::{rc::Rc, time::Duration};
 
@@ -15,7 +15,7 @@ use super::{
 };
 
 impl Run {
-    /// The side may be dead before the first move, die later, or stay well.
+    /// The backend may be unhealthy before the first move, become so later, or stay healthy.
     pub async fn respond(self: Rc<Self>, owner: Owner, mut dice: Rng) {
         let dies_in_round = dice.u8(..6);
         for round in 0..dice.u8(3..6) {

@@ -1,4 +1,4 @@
-//! One run: its setting, the moves that a script can make, and the check that all is well at the end.
+//! One run: its configuration, the actions that a script can take, and the final convergence check.
 
 use std::{
     cell::{Cell, RefCell},
@@ -34,7 +34,7 @@ use super::{
 
 const FAILOVER: Caller = Caller::Sso;
 const FAILOVER_ROLE: &str = "arn:aws:iam::*:role/AWSReservedSSO_*";
-/// Longer than a grace period, and than a budget's.
+/// Longer than a grace period, and than a budget's window.
 const BETWEEN_SWEEPS: Duration = Duration::from_mins(6);
 const BREAKER_COOL_DOWN: Duration = Duration::from_mins(30);
 const SWEEPS_TO_CONVERGE: usize = 6;
@@ -48,7 +48,7 @@ pub struct Setting {
     pub has_stale_tags: bool,
     /// This owner's controller is an untested release from the start.
     pub untested: Option<Owner>,
-    /// It is made before undrift's first look, and has no event.
+    /// A change made before undrift's first sweep. Its event is never delivered.
     pub older_drift: Option<(Owner, HandChange)>,
 }
 
@@ -70,7 +70,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Built, and swept once.
+    /// Builds the resources, and sweeps once.
     pub async fn start(setting: Setting, dice: Rng) -> Rc<Self> {
         let world = World::start(setting.mode, setting.aws.clone(), dice).await;
         let mut variables = BTreeMap::from([("UNDRIFT_CALL_RATE", "20"), ("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "10")]);
@@ -104,7 +104,7 @@ impl Run {
     /// Returns its events.
     pub fn change_by_hand(&self, owner: Owner, change: HandChange) -> Vec<Value> {
         let world = &self.world;
-        // Nothing would tell such a rule from a stranger, and the referee follows a rule by its id.
+        // undrift could not tell such a rule from someone else's, and the referee follows a rule by its id.
         let is_unstored = |rule: Value| world.state().referee.unstored.contains(text(&rule["id"]));
         let find = Finder(&world.hand, owner);
         if !world.is_ours(owner) || (change == HandChange::ChangeMatch && find.split_rule().is_some_and(is_unstored)) {
@@ -240,7 +240,7 @@ impl Run {
         }
     }
 
-    /// Lets `work` write to AWS, and tells the referee. Returns the events.
+    /// Runs `work`, which writes to AWS, and records its writes with the referee. Returns their events.
     pub fn by_hand(&self, owner: Owner, how: impl std::fmt::Display, work: impl FnOnce()) -> Vec<Value> {
         let (world, before) = (&self.world, self.world.sandbox.aws.call_count());
         work();
@@ -270,7 +270,7 @@ impl Run {
         }
     }
 
-    /// Those that the rules let through, under ids that are the same in each run of a seed.
+    /// The events that the EventBridge rules let through, with ids that are the same in each run of a seed.
     fn take_events(&self) -> Vec<Value> {
         let ours = [Caller::Undrift, Caller::Controller].map(Caller::arn);
         let all = std::iter::from_fn(|| self.trail.borrow_mut().try_recv().ok());

@@ -1,4 +1,4 @@
-//! What a seed decides: the setting, the weather, and a few moves with the fate of their events.
+//! What a seed decides: the configuration, the faults, a few actions, and how their events are delivered.
 
 use std::{rc::Rc, time::Duration};
 
@@ -20,7 +20,8 @@ use super::{
     world::Mishap,
 };
 
-/// A quarter of the seeds have none, and each is on in half of the others, so that runs differ in kind.
+/// Each fault hits one call in so many. A quarter of the seeds have no faults, and each fault is on in half of the
+/// others, so that runs differ in kind.
 const ODDS: [(Mishap, u32); 7] = [
     (Mishap::Refusal(429), 15),
     (Mishap::Refusal(500), 40),
@@ -52,14 +53,14 @@ enum Move {
     Respond,
     Takeover,
     TearDown,
-    /// A service is deleted, and its successor loses `ManagedBy` before undrift has read it.
+    /// A service is deleted, and the rebuilt one loses `ManagedBy` before undrift has read it.
     UntagSuccessor,
     ReplacePod,
     DeclareRule,
     EditShare,
     UpgradeToTested,
     UpgradeToUntested,
-    /// The same, and some time later that release builds something differently.
+    /// Like `UpgradeToUntested`, and some time later that release builds something differently.
     UpgradeToNovel,
     Hold,
     Sweep,
@@ -67,7 +68,7 @@ enum Move {
     SweepWithoutSlices,
 }
 
-/// Each move with its weight for a route, and for the accelerator.
+/// Each action with its weight for a route, and for the accelerator.
 const MOVES: [(Move, [usize; 2]); 14] = [
     (Move::HandChange, [42, 42]),
     (Move::Failover, [0, 16]),
@@ -84,7 +85,7 @@ const MOVES: [(Move, [usize; 2]); 14] = [
     (Move::Sweep, [13, 13]),
     (Move::Outage, [12, 12]),
 ];
-/// Seeds take turns to open with these, which chance alone would bring too seldom for a short run.
+/// Seeds take turns to start with these actions, which chance alone would pick too seldom for a short run.
 const OPENINGS: [(Move, &[Owner]); 10] = [
     (Move::UntagSuccessor, &[Owner::Alpha]),
     (Move::HandChange, &[Owner::Gamma]),
@@ -100,10 +101,10 @@ const OPENINGS: [(Move, &[Owner]); 10] = [
 
 pub async fn play(seed: u64) -> Rc<Run> {
     let (mut dice, (opening, owners)) = (Rng::with_seed(seed), OPENINGS[seed as usize % OPENINGS.len()]);
-    // Moves matter most when they meet on one owner.
+    // Actions interact most when they hit the same owner.
     let favourite = pick(&mut dice, owners);
     let (mut setting, is_odd_turn) = (setting(opening, favourite, &mut dice), seed as usize / OPENINGS.len() % 2 == 1);
-    // Most older drift that chance brings is a deletion, which leaves no value to have been last seen.
+    // Randomly chosen older drift is mostly a deletion, which leaves no value to store as last seen.
     if opening == Move::HandChange && is_odd_turn {
         let change = if favourite == Owner::Gamma { HandChange::WeighEndpoint } else { HandChange::MovePriority };
         setting.older_drift = Some((favourite, change));
@@ -111,7 +112,7 @@ pub async fn play(seed: u64) -> Rc<Run> {
     let run = Run::start(setting, dice.fork()).await;
     let is_calm = dice.u8(..4) == 0;
     let odds = Vec::from_iter(ODDS.into_iter().filter(|_| !is_calm && dice.bool()));
-    // These two test their safeguard only if they run to their end, so every other turn they are left to.
+    // These two test their safeguard only if they run to their end, so half of them run with no faults.
     let is_undisturbed = [Move::UntagSuccessor, Move::SweepWithoutSlices].contains(&opening) && is_odd_turn;
     run.world.state().weather.odds = if is_undisturbed { Vec::new() } else { odds.clone() };
     run.world.note(format!("{:?}", run.setting));
@@ -200,7 +201,7 @@ fn untag_the_successor(run: &Rc<Run>, owner: Owner, mut dice: Rng) -> Vec<Value>
     let hand = run.clone();
     run.spawn(async move {
         if timeout(Duration::from_mins(5), hand.world.service_created.notified()).await.is_ok() {
-            // A hand finds only a service that is active.
+            // A hand change finds only a service that is active.
             hand.world.sandbox.aws.settle();
             let events = hand.change_by_hand(owner, HandChange::StripOwnership);
             events.into_iter().for_each(|event| send(&hand, event, &mut dice));
@@ -213,7 +214,7 @@ fn upgrade(run: &Rc<Run>, owner: Owner, images: [String; 2], novelty: Option<Nov
     let (upgrader, image, is_swept) = (run.clone(), images[dice.usize(..images.len())].clone(), dice.u8(..4) > 0);
     run.spawn(async move {
         upgrader.world.upgrade(owner, &image).await;
-        // A look can then find agreement beside the new image, before the controller gets to the owner.
+        // A sweep can then find the owner in sync under the new image, before the controller reconciles it.
         if is_swept {
             start_a_sweep(&upgrader, TIMEOUT);
         }

@@ -1,4 +1,4 @@
-//! Whether a write takes back a traffic move that had to stay, and whether undrift had a reason to keep one. Pure.
+//! Checks that no write reverts a traffic move that had to stay, and that undrift keeps none without a reason. Pure.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -22,7 +22,7 @@ const OLD_AFTER: Duration = Duration::from_secs(30 * 60 - 1);
 #[derive(Default)]
 pub struct Traffic {
     reverts: Vec<Revert>,
-    /// Someone has asked for a hold on it, a break-glass role has changed it, or a reply has shown a dead side.
+    /// Someone has asked for a hold on it, a break-glass role has changed it, or a reply has shown an unhealthy group.
     pub has_had_cause_to_keep: bool,
 }
 
@@ -63,7 +63,7 @@ impl Traffic {
         self.reverts.clear();
     }
 
-    /// For a write that has just taken effect. `dead` has the ids that its invocation last read as unhealthy.
+    /// For a write that has just taken effect. `unhealthy` has the ids that its invocation last read as unhealthy.
     pub fn judge(
         &mut self,
         write: &Write,
@@ -78,8 +78,8 @@ impl Traffic {
             let value = value_at(before, &key);
             let set = history.moments.iter().rev().take_while(|it| value_at(it, &key) == value).last()?;
             let earlier = history.moments.iter().rev().find(|it| value_at(it, &key) != value);
-            // AWS has no conditional writes, so only a value that the look has read binds it. If the field had been as
-            // declared until then, nothing else can have brought the write about.
+            // AWS has no conditional writes, so only a value that the invocation has read counts against it. If the
+            // field had been as declared until then, nothing else can have caused the write.
             let was_as_declared =
                 earlier.is_some_and(|it| it.live.value(&key) == written && it.at + REACTION_TIME <= set.at);
             let was_read =
@@ -128,7 +128,7 @@ fn is_a_move(key: &Key, value: &Value) -> bool {
         || key.field == "endpoints" && key.is_absent_member(value)
 }
 
-/// The places that a write sends more of the traffic to.
+/// The paths of the resources that a write sends more of the traffic to.
 fn gaining(key: &Key, from: &Value, to: &Value) -> Vec<String> {
     let share = |action: &Value, place: &Value| {
         let weights = |only: Option<&Value>| {

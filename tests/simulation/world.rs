@@ -1,4 +1,4 @@
-//! The sandbox on virtual time, and the network between it and the function, where the faults strike.
+//! The sandbox on virtual time, and the network between it and the function, where faults are injected.
 
 use std::{
     collections::BTreeMap,
@@ -41,9 +41,9 @@ pub enum Mishap {
 
 #[derive(Default)]
 pub struct Weather {
-    /// Each strikes one call in so many.
+    /// Each fault hits one call in so many.
     pub odds: Vec<(Mishap, u32)>,
-    /// Strikes the call with this number.
+    /// A fault for the call with this number.
     pub appointed: Option<(usize, Mishap)>,
     pub outages: Vec<(Fault, Timestamp)>,
     /// What a resource's tags are still read as, and until when.
@@ -55,13 +55,13 @@ pub struct State {
     pub weather: Weather,
     pub referee: Referee,
     pub calls: usize,
-    /// The numbers of those that were reads.
+    /// The numbers of the calls that were reads.
     pub reads: Vec<usize>,
     pub diary: Vec<String>,
     pub counts: BTreeMap<String, usize>,
     /// The ids of the target groups and the endpoints that fail their health checks.
     pub dead_sides: Vec<String>,
-    /// For the random id that the sandbox gave each hand's event, one that is the same in each run of a seed.
+    /// Maps the random id of each hand change's event to one that is the same in each run of a seed.
     pub event_ids: BTreeMap<String, String>,
 }
 
@@ -78,7 +78,7 @@ impl State {
 pub struct World {
     pub sandbox: InProcess,
     pub hand: Console,
-    /// Rung as soon as undrift has created one.
+    /// Notified as soon as undrift has created a service.
     pub service_created: Notify,
     state: Mutex<State>,
 }
@@ -122,7 +122,7 @@ impl World {
         self.state().diary.push(format!("{:9.3} {what}", self.now().duration_since(START).as_secs_f64()));
     }
 
-    /// A request that has left arrives, whatever becomes of its sender.
+    /// Sends a request over the simulated network. It arrives even if its sender is killed meanwhile.
     pub async fn carry(
         self: Arc<Self>,
         host: Host,

@@ -72,7 +72,7 @@ impl World {
         for change in 0..1000 {
             self.change_a_rule(change % 10, 1 + change as u16 % 3, Caller::Operator);
         }
-        // CloudTrail gives whole seconds. Within the same one, a look could not tell these changes from newer ones.
+        // CloudTrail gives whole seconds. Within the same second, undrift could not tell these changes from newer ones.
         tokio::time::sleep(Duration::from_secs(1)).await;
         let cost = self.cost_of(self.deliver()).await;
         self.assert_looks_like(&declared, "after the burst");

@@ -1,4 +1,4 @@
-//! A sandbox that runs the real function, with the questions that scenarios ask of it.
+//! A sandbox that runs the real function, with the helpers and assertions that scenarios use.
 
 use std::{collections::BTreeSet, fmt, ops::Deref, time::Duration};
 
@@ -68,7 +68,7 @@ impl Report {
 /// Events are held until a test delivers or loses them.
 pub struct World {
     pub sandbox: Sandbox,
-    /// An operator.
+    /// Makes hand changes as an operator.
     pub hand: Console,
 }
 
@@ -98,7 +98,7 @@ impl World {
         Self { hand: sandbox.console(Caller::Operator), sandbox }
     }
 
-    /// Built, and never looked at.
+    /// The resources are built, and undrift has never read them.
     pub async fn unseen(objects: Vec<Value>) -> Self {
         let world = Self::start(Self::options()).await;
         world.load(objects).await.unwrap();
@@ -132,7 +132,7 @@ impl World {
         self.deliver_these(self.events.take()).await
     }
 
-    /// So that none finds its owner's lock taken.
+    /// Delivers the events one at a time, so that none finds its owner's lock taken.
     pub async fn deliver_in_turn(&self) -> Report {
         let mut replies = Vec::new();
         for event in self.events.take() {
@@ -165,7 +165,7 @@ impl World {
         assert!(lines.is_empty(), "{context}:\n{}", lines.join("\n"));
     }
 
-    /// A place in the log of calls.
+    /// The current index in the log of calls.
     pub fn mark(&self) -> usize {
         self.aws.call_count()
     }

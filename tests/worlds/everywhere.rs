@@ -77,7 +77,7 @@ fn delete_services_and_groups(aws: &Console) {
     }
 }
 
-/// What makes each resource the one that it is. For a rule that is its match, and not its priority.
+/// What identifies each resource. For a rule that is its match, and not its priority.
 fn identities(picture: &Picture) -> BTreeSet<String> {
     let identity = |(place, content): (&String, &Value)| match place.split_once(" rule ") {
         Some((listener, _)) => format!("{listener} rule {}", content["match"]),

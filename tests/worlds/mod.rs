@@ -118,7 +118,7 @@ pub fn owner_tagged(tags: &Value) -> Option<String> {
     Some(format!("{kind}/{namespace}/{name}"))
 }
 
-/// A line of a picture that has changed. Null stands for a resource that is not there.
+/// An entry of the normalized state that has changed. Null stands for a resource that is not there.
 #[derive(PartialEq)]
 pub struct Difference {
     pub place: String,

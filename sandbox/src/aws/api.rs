@@ -1,4 +1,4 @@
-//! The list of emulated services, and what each one tells the rest of the emulator about itself.
+//! The list of emulated services, and the description of each: its name, protocol and error codes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -43,11 +43,11 @@ pub struct Context<'a> {
     pub input: Input<'a>,
     pub now: Time,
     pub options: &'a AwsOptions,
-    /// All the IAM actions of a caller whom a policy limits.
+    /// The IAM actions that the caller is allowed, if a policy limits it.
     pub granted: Option<&'a BTreeSet<String>>,
     /// The target groups and the endpoints that fail their health checks.
     pub unhealthy: &'a BTreeSet<String>,
-    /// A fault wants the first item of a batch to fail.
+    /// An injected fault makes the first item of a batch fail.
     pub fail_first_item: bool,
 }
 
@@ -57,7 +57,7 @@ impl Context<'_> {
         self.now + self.options.transition
     }
 
-    /// The same, for a kind of resource that may have a `duration` of its own.
+    /// Like `transition_end`, for a kind of resource that may have a `duration` of its own.
     pub fn transition_end_after(&self, duration: Option<Duration>) -> Time {
         self.now + duration.unwrap_or(self.options.transition)
     }
@@ -95,8 +95,8 @@ impl Api {
         if self.name == accelerator::API.name { "us-west-2" } else { REGION }
     }
 
-    /// A client may sign for any of STS's endpoints, an accelerator's load balancers can be anywhere, and its
-    /// events come a long way.
+    /// Some services are called in other Regions: a client may sign for any STS endpoint, an accelerator's load
+    /// balancers can be anywhere, and its events are forwarded from us-west-2.
     pub fn check_region(&self, region: &str) -> Result<(), ApiError> {
         if region == self.region()
             || [sts::API, elb::API, bus::API, cloudformation::API, trail::API, queues::API]

@@ -1,4 +1,4 @@
-//! An error as an AWS service words it.
+//! An error reply of an AWS service.
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};

@@ -23,7 +23,7 @@ const BURST: u32 = 2;
 pub struct EventHistory {
     /// The oldest first, each with the time from which it can be looked up.
     records: Vec<(Time, Arc<Value>)>,
-    /// When each allowance of requests will be full again.
+    /// When each token bucket will be full again.
     allowances: BTreeMap<(&'static str, String), Time>,
 }
 

@@ -1,4 +1,4 @@
-//! The IAM actions that a call takes, those that the service makes in its caller's name included.
+//! The IAM actions that a call needs, including those that the service performs on the caller's behalf.
 
 use super::Call;
 

@@ -1,8 +1,8 @@
 //! The AWS services that undrift and the controllers call, emulated on one endpoint.
 //!
-//! The emulation is synchronous, over plain data, with the time passed in. A transition is a
-//! deadline that the next call looks at, so nothing runs in the background. `wire` puts it on HTTP.
-//! A comment that starts with "Unknown:" marks a choice made where AWS's behaviour is not known.
+//! The emulation is synchronous, over plain data, with the time passed in. A transition is a deadline that the next
+//! call checks, so nothing runs in the background. `wire` serves it over HTTP. A comment that starts with "Unknown:"
+//! marks a choice made where AWS's behaviour is not known.
 
 mod accelerator;
 mod acm;
@@ -97,7 +97,7 @@ struct State {
     world: World,
     calls: Vec<Call>,
     subscribers: Vec<UnboundedSender<Value>>,
-    /// All that a caller may do, once a stack has given it a policy.
+    /// The IAM actions that each caller is allowed, once a stack has given it a policy.
     granted: BTreeMap<Caller, BTreeSet<String>>,
     earlier_states: read_lag::EarlierStates,
     describe_buckets: elb::DescribeBuckets,
@@ -214,7 +214,7 @@ impl Aws {
         self.state().world.elb.put(balancer);
     }
 
-    /// Those of all Regions and accounts, fit to be changed and put back.
+    /// The load balancers of all Regions and accounts. They can be edited and passed to `put_load_balancer`.
     pub fn load_balancers(&self) -> Vec<LoadBalancer> {
         self.state().world.elb.all().cloned().collect()
     }
@@ -338,7 +338,7 @@ impl Aws {
 }
 
 impl Call {
-    /// Whether it changes a resource, as opposed to reading, keeping undrift's own state or telling someone.
+    /// Whether it changes a resource, as opposed to reading, storing undrift's own state or sending a notification.
     pub fn alters_a_resource(&self) -> bool {
         self.write && ![dynamodb::API.name, sns::API.name, bus::API.name].contains(&self.service.as_str())
     }

@@ -33,7 +33,7 @@ pub struct AwsOptions {
     pub history_lag: Duration,
     /// Unknown: the size of a page when the caller asks for none.
     pub page_size: usize,
-    /// If not, the cluster's authentication mode is `CONFIG_MAP`.
+    /// If false, the cluster's authentication mode is `CONFIG_MAP`.
     pub takes_access_entries: bool,
     pub quotas: Quotas,
 }

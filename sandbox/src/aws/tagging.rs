@@ -128,7 +128,7 @@ impl TagSearch {
         Ok(page.into_reply("ResourceTagMappingList", "PaginationToken"))
     }
 
-    /// The fewest ARNs that any single-valued filter leaves, to spare a search a full scan.
+    /// The smallest set of ARNs that a single-valued filter matches, so that a search need not scan everything.
     fn narrowest(&self, filters: &[TagFilter]) -> Option<&BTreeSet<String>> {
         static NONE: BTreeSet<String> = BTreeSet::new();
         let matches = filters.iter().filter_map(|filter| match &filter.values[..] {

@@ -13,7 +13,7 @@ pub struct Record {
     region: &'static str,
     name: String,
     body: Body,
-    /// The service that made the call, in place of the one who called that service.
+    /// The AWS service that made the call on a caller's behalf. It is logged instead of that caller.
     pub by: Option<Caller>,
 }
 

@@ -36,7 +36,7 @@ pub struct World {
     pub tag_search: TagSearch,
     #[serde(skip)]
     pub table: Table,
-    /// The settings of those that stacks have made, by name.
+    /// The settings of the tables that stacks have created, by name.
     #[serde(skip)]
     pub other_tables: BTreeMap<String, Value>,
     #[serde(skip)]
@@ -51,7 +51,7 @@ pub struct World {
     pub custom_events: Vec<Value>,
     #[serde(skip)]
     pub event_history: EventHistory,
-    /// What the call in progress leaves for CloudTrail.
+    /// The CloudTrail records of the call in progress.
     #[serde(skip)]
     pub trail: Vec<Record>,
 }

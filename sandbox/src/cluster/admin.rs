@@ -86,7 +86,7 @@ impl Cluster {
         self.api.send(request).await.map(drop).with_context(|| format!("cannot delete {kind} {namespace}/{name}"))
     }
 
-    /// Everything that bears on desired state, fit to be saved and given to [`Cluster::restore`].
+    /// Every object that affects desired state, in a form that [`Cluster::restore`] accepts.
     pub async fn objects(&self) -> anyhow::Result<Vec<Value>> {
         let mut objects = Vec::new();
         for kind in KINDS.iter().filter(|kind| !matches!(kind.name, "Secret" | "Event")) {
@@ -249,7 +249,7 @@ fn shift_observed_generations(value: &mut Value, by: i64) {
     }
 }
 
-/// What a real API server creates for itself.
+/// Whether a real API server creates this object for itself.
 fn is_servers_own(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let namespace = metadata[if object["kind"] == "Namespace" { "name" } else { "namespace" }].as_str();

@@ -1,4 +1,4 @@
-//! A request to a Kubernetes API, and the two places that it can go.
+//! A request to a Kubernetes API, and its delivery to the embedded API or to a real server.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 pub type Reply = Result<Value, Status>;
 
-/// A refusal, as an API server words it.
+/// An error reply of the API server.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message} ({code})")]
 pub struct Status {
@@ -184,7 +184,7 @@ impl Api {
     pub async fn send(&self, request: Request) -> Reply {
         match self {
             Api::Embedded(embedded) => {
-                // A long load would otherwise keep the thread, and with it any signal, waiting.
+                // Without yielding, a long load would block the thread, and so delay signal handling.
                 tokio::task::coop::consume_budget().await;
                 embedded.handle(request)
             }

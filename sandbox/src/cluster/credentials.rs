@@ -1,4 +1,4 @@
-//! What one cluster's servers and its admin prove themselves with. All of it is made anew at each start.
+//! The certificates, key and admin token of one cluster. They are generated at each start.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The HTTPS side of the embedded and attached clusters: who is calling, and the faults and latency that they meet.
+//! The HTTPS server in front of the embedded and attached clusters. It authenticates, and adds faults and latency.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -60,7 +60,7 @@ impl Front {
         let user = match &self.gate {
             Some(gate) if bearer == gate.admin_token => User::Admin,
             Some(gate) => {
-                // EKS keeps the cause to itself, which helps nobody here.
+                // EKS hides why it rejected a token. The sandbox gives the cause, to help with debugging.
                 let (caller, groups) = token::check(&gate.aws, bearer)
                     .map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
                 let is_in = |group| groups.as_array().is_some_and(|groups| groups.iter().any(|it| it == group));

@@ -59,7 +59,7 @@ pub(crate) struct Setup<'a> {
     pub directory: &'a Path,
 }
 
-/// What a cluster runs on. Dropping it ends them.
+/// The servers and processes behind a cluster. Dropping this ends them.
 pub(crate) struct Running {
     _processes: Vec<Process>,
     _server: Server,
@@ -67,7 +67,7 @@ pub(crate) struct Running {
 
 /// An admin's access to the cluster, free of faults and latency.
 ///
-/// Kinds go by their names, such as `HTTPRoute`. For a kind without namespaces, the namespace is ignored.
+/// A kind is given by name, such as `HTTPRoute`. For a cluster-scoped kind, the namespace is ignored.
 #[derive(Clone)]
 pub struct Cluster {
     api: Api,
@@ -164,7 +164,7 @@ impl Cluster {
         KINDS.iter().any(|kind| kind.group == group && !lock(&self.versions).of(kind).is_empty())
     }
 
-    /// The one in which the admin reads and writes the kind.
+    /// The API version in which the admin reads and writes the kind.
     fn version_of(&self, kind: &Kind) -> String {
         lock(&self.versions).of(kind).first().map_or(kind.versions[0], String::as_str).to_owned()
     }

@@ -137,7 +137,7 @@ fn api_server_arguments(etcd_port: u16, port: u16) -> Vec<String> {
 
 fn free_ports() -> anyhow::Result<[u16; 3]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1");
-    // All are held at once, so that they differ.
+    // All the ports are bound at once, so that they differ.
     let (first, second, third) = (bind()?, bind()?, bind()?);
     Ok([first.local_addr()?.port(), second.local_addr()?.port(), third.local_addr()?.port()])
 }

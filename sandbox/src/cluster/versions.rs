@@ -28,7 +28,7 @@ impl Default for ServedVersions {
 }
 
 impl ServedVersions {
-    /// Those of the cluster that `objects` were written for.
+    /// The versions served by the cluster that `objects` were written for.
     ///
     /// A Gateway with no Gateway API object in `v1` means CRDs that have no `v1`. A kind that is given in a version
     /// which the CRDs lack is served only as it is given.

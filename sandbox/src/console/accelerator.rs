@@ -1,4 +1,4 @@
-//! Global Accelerator and its load balancers at the console. Resources are given and taken as the API describes them.
+//! The console's helpers for Global Accelerator and its load balancers. Resources are JSON, as the API describes them.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! AWS as a person at a terminal uses it: things are found by name, and a call that fails is a panic.
+//! Helpers with which tests act as a person at a terminal: resources are found by name, and a failed call panics.
 
 mod accelerator;
 mod picture;
@@ -144,7 +144,7 @@ impl Console {
     }
 }
 
-/// A target group's name without what the controller puts around it.
+/// A target group's name without the prefix and suffix that the controller adds.
 pub fn backend_of(group: &Value) -> &str {
     let name = group["name"].as_str().unwrap_or_default();
     name.strip_prefix("k8s-").and_then(|rest| rest.rsplit_once('-')).map_or(name, |(backend, _)| backend)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Console, backend_of};
 
-/// One line for each resource, keyed by where it is.
+/// One entry for each resource, keyed by its path.
 pub type Picture = BTreeMap<String, Value>;
 
 impl Console {
@@ -91,7 +91,7 @@ impl Console {
     }
 }
 
-/// A twin gets a line of its own.
+/// A duplicate gets an entry of its own.
 pub(super) fn add(picture: &mut Picture, mut place: String, content: Value) {
     while picture.contains_key(&place) {
         place.push_str(" (again)");

@@ -48,7 +48,7 @@ async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
             is_mended = release(sandbox, owner, &screen).await?;
         }
         ensure!(is_mended, "the function reported no repair after this change");
-        // The function's word is not enough.
+        // Check AWS itself, and not only the function's report.
         ensure!(onlooker.picture() == declared, "AWS still differs from the cluster after this change");
     }
 
@@ -58,7 +58,7 @@ async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Shows each report as it comes in, and says whether one of them told of a repair.
+/// Shows each report as it comes in, and returns whether one of them had a repair.
 async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow::Result<bool> {
     let mut deliveries = sandbox.events.watch();
     // A change of several calls would race its own repair.
@@ -84,7 +84,7 @@ async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow
     }
 }
 
-/// Says whether the next sweep told of a repair.
+/// Returns whether the next sweep reported a repair.
 async fn release(sandbox: &Sandbox, owner: &str, screen: &Screen) -> anyhow::Result<bool> {
     let started = Instant::now();
     Report::read(sandbox.function.invoke(json!({"action": "release", "scope": owner, "by": "on-call"})).await)?;

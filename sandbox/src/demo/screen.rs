@@ -118,7 +118,7 @@ fn line(parts: &[(Style, &str)]) {
     println!("{}", styled(parts));
 }
 
-/// Whoever changes a resource chooses some of a report's text, so none of it may steer the terminal.
+/// Whoever changes a resource chooses some of a report's text, so control characters must not reach the terminal.
 fn styled(parts: &[(Style, &str)]) -> String {
     let harmless = |text: &str| -> String {
         let show =

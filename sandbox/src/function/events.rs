@@ -147,7 +147,7 @@ impl Events {
         .await;
     }
 
-    /// Routes what the pump has not come to yet, so that `action` falls exactly between earlier and later events.
+    /// Routes the pending events first, so that `action` falls exactly between earlier and later events.
     fn caught_up<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.0.state);
         while let Ok(event) = state.source.try_recv() {

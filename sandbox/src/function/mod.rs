@@ -22,7 +22,8 @@ use crate::process::Process;
 
 const MOST_PROCESSES: u32 = 20;
 
-/// A failed invocation, in the function's words or in Lambda's, such as `Sandbox.Timedout` and `Runtime.ExitError`.
+/// A failed invocation: the function's own error, or one of Lambda's, such as `Sandbox.Timedout` or
+/// `Runtime.ExitError`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{error_type}: {message}")]
 pub struct FunctionError {
@@ -58,7 +59,7 @@ struct State {
     variables: BTreeMap<String, String>,
     timeout: Duration,
     warm: Vec<Worker>,
-    /// Warm and busy ones alike.
+    /// All the processes, idle or busy.
     processes: Vec<Weak<Process>>,
     /// A process from an earlier epoch takes no further invocation.
     epoch: u64,

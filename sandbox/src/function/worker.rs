@@ -24,7 +24,7 @@ use crate::server::Server;
 
 const LARGEST_RESPONSE: usize = 6 * 1024 * 1024;
 
-/// What the function itself said, error or not. It can take another invocation afterwards.
+/// The function's own reply or error. The process can take another invocation afterwards.
 type Answer = Result<Value, FunctionError>;
 
 struct Invocation {

@@ -1,4 +1,4 @@
-//! Invents what a set of objects leans on and a live cluster would have.
+//! Adds the objects that a set of manifests depends on and that a live cluster would have.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};

@@ -250,7 +250,7 @@ fn has_tags(group: &Value, wanted: &Value) -> bool {
     wanted.as_object().into_iter().flatten().all(|(key, value)| group["tags"][key] == *value)
 }
 
-/// An earlier batch of objects may have had it built.
+/// The resource may already have been built for an earlier batch of objects.
 fn unless_there(reply: Result<Value>) -> Result<Option<Value>> {
     reply.map(Some).or_else(|error| if error.status == 409 { Ok(None) } else { Err(error) })
 }

@@ -1,6 +1,6 @@
-//! Invents what GlobalAccelerator objects lean on: the objects that they name, and the load balancers behind those.
+//! Creates what GlobalAccelerator objects depend on: the objects that they name, and the load balancers behind those.
 //!
-//! It runs before the objects are stored, so that a real controller finds everything on its first pass.
+//! It runs before the objects are stored, so that a real controller finds everything on its first reconcile.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,9 +13,9 @@ use crate::cluster::Cluster;
 use crate::kinds::Kind;
 use crate::manifests::shape;
 
-/// Set to "false" on a GlobalAccelerator, it leaves the objects that are missing missing.
+/// If a GlobalAccelerator sets this to "false", the missing objects that it names are not created.
 const INVENT: &str = "sandbox.undrift.invalid/invent";
-/// A class, and a controller for it, that nothing in a sandbox answers to.
+/// A class, and a controller name for it, that nothing in a sandbox reconciles.
 const CLASS: &str = "sandbox-unhandled";
 const NO_CONTROLLER: &str = "sandbox.undrift.invalid/unhandled";
 const LISTEN_PORTS: &str = "alb.ingress.kubernetes.io/listen-ports";
@@ -83,7 +83,7 @@ fn endpoints(accelerator: &Value) -> impl Iterator<Item = &Value> {
     groups.flat_map(|group| items(&group["endpoints"]))
 }
 
-/// Without those that no object could answer to, such as one in the namespace "".
+/// Leaves out references that no object could match, such as one to the namespace "".
 fn references(accelerator: &Value) -> impl Iterator<Item = Key> {
     endpoints(accelerator).filter_map(|endpoint| {
         let kind = endpoint["type"].as_str().filter(|kind| matches!(*kind, "Service" | "Ingress" | "Gateway"))?;

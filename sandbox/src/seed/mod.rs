@@ -1,4 +1,4 @@
-//! Stands in for the controller's first pass: builds the AWS resources and writes the statuses.
+//! Stands in for the controller's first reconcile: builds the AWS resources and writes the statuses.
 //!
 //! It works from undrift's own idea of desired state, so a seeded world says nothing about whether that is right.
 
@@ -20,7 +20,7 @@ use crate::manifests;
 const PREFIX: &str = "application-networking.k8s.aws/";
 const CONCURRENT_WRITES: usize = 16;
 
-/// Puts the objects in the cluster, along with what they lean on.
+/// Puts the objects in the cluster, along with those that they depend on.
 pub async fn add(aws: &Aws, cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {
     let objects = load_balancers::complete(aws, cluster, objects).await?;
     let mut present = cluster.list("GatewayClass").await?;

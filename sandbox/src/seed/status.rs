@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Key, PREFIX, items, key_of_object, key_of_owner, text};
 
-/// Long ago: a seeded world is one in which the controller has come to rest.
+/// Long ago, so that the controller seems to have finished its work.
 pub const TRANSITION_TIME: &str = "2020-01-01T00:00:00Z";
 
 fn condition(object: &Value, name: &str) -> Value {
@@ -20,7 +20,7 @@ fn condition(object: &Value, name: &str) -> Value {
     })
 }
 
-/// The objects that the controller would mark as seen, so marked.
+/// The objects that the controller would reconcile, each with the status that it would write.
 pub fn take_up(objects: &[Value], owners: &[Value]) -> Vec<Value> {
     let owners: BTreeSet<Key> = owners.iter().map(key_of_owner).collect();
     let mark = |object: &Value| {

@@ -1,4 +1,4 @@
-//! Which requests a fault takes, and what it does to them.
+//! Which requests a fault matches, and what it does to them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

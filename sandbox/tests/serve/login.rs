@@ -1,4 +1,4 @@
-//! Logging in as EKS's clients do, and what the login is good for.
+//! Authenticating as EKS clients do, and what the token then allows.
 
 use std::time::{Duration, SystemTime};
 

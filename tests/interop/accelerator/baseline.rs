@@ -1,4 +1,4 @@
-//! The calls of the controller's pass over an accelerator, for `make bench`.
+//! The calls that the controller makes to reconcile an accelerator, for `make bench`.
 
 use super::rig::Rig;
 use crate::support::counts::accelerators;

@@ -1,4 +1,4 @@
-//! The Load Balancer Controller's flags and process, and the passes that its log tells of.
+//! The Load Balancer Controller's flags and process, and the reconciles that its log shows.
 
 use std::{
     collections::BTreeMap,
@@ -34,7 +34,7 @@ const SERVICES: [&str; 10] = [
     "Route 53",
     "Resource Groups Tagging API",
 ];
-/// Longer than it takes to write a status, and for a watch to tell it so.
+/// Longer than it takes the controller to write a status and to get the watch event for it.
 const SILENCE: Duration = Duration::from_millis(400);
 
 /// The flags of every world. Paths are relative to the controller's folder, so that none gets into a snapshot.
@@ -80,7 +80,7 @@ pub fn folder(sandbox: &Sandbox) -> TempDir {
 #[derive(Debug, Default)]
 struct Passes {
     ended: usize,
-    /// Why the last one stopped short, if it did.
+    /// The error of the last reconcile, if it failed.
     error: Option<String>,
 }
 
@@ -107,7 +107,7 @@ impl Controller {
         self.passes.get(owner).map_or(0, |passes| passes.ended)
     }
 
-    /// Waits until more than `count` passes of `owner` have made their last call to AWS.
+    /// Waits until more than `count` reconciles of `owner` have made their last call to AWS.
     pub async fn passed(&mut self, owner: &str, count: usize) {
         let began = Instant::now();
         while self.passes_of(owner) <= count {
@@ -115,7 +115,7 @@ impl Controller {
         }
     }
 
-    /// Waits for a while without a pass, other than retries that fail again. A requeue may still be pending.
+    /// Waits for a period with no reconcile, other than retries that fail again. A requeue may still be pending.
     pub async fn quiet(&mut self) {
         let began = Instant::now();
         self.last_active = began;
@@ -125,7 +125,7 @@ impl Controller {
         }
     }
 
-    /// The owners whose last pass stopped short, and why.
+    /// The owners whose last reconcile failed, and why.
     pub fn errors(&self) -> BTreeMap<String, String> {
         self.passes.iter().filter_map(|(owner, passes)| Some((owner.clone(), passes.error.clone()?))).collect()
     }

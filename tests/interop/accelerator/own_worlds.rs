@@ -41,7 +41,7 @@ fn put_load_balancer(rig: &Rig, name: &str, dns_name: &str, listeners: &[(&str, 
     rig.aws.put_load_balancer(LoadBalancer::new(&arn, dns_name, listeners).unwrap());
 }
 
-/// One that the controller is told to leave alone.
+/// A tag that the controller is configured to leave alone.
 fn add_external_tag(rig: &Rig) {
     let tags = json!({"Tags": [{"Key": "scanner", "Value": "seen"}]});
     edit(&rig.hand, "TagResource", &rig.hand.accelerator(TAGGED), tags);

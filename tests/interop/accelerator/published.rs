@@ -5,7 +5,7 @@ use undrift_sandbox::{aws::ACCOUNT, manifests};
 use super::{census, rig::Rig};
 use crate::{rig::shared, support::objects};
 
-/// The guide's, in the ARN of a load balancer that its reader would own.
+/// The account id that the guide uses in the ARNs of its reader's load balancers.
 const EXAMPLE_ACCOUNT: &str = "123456789012";
 /// One example has only ReferenceGrants. This puts them to use.
 const GRANTEE: &str = "

@@ -25,7 +25,7 @@ async fn edge() -> Rig {
     rig
 }
 
-/// Forces a pass, which must read every accelerator down to its endpoints, and write nothing.
+/// Forces a reconcile, which must read every accelerator down to its endpoints, and write nothing.
 async fn assert_controller_agrees(rig: &mut Rig, context: &str) {
     let calls = rig.force_pass().await;
     assert_eq!(rig.controller().errors(), BTreeMap::new(), "{context}");
@@ -49,7 +49,7 @@ async fn a_forced_pass_writes_nothing_after(changes: &[HandChange]) {
     let mut rig = edge().await;
     let built = rig.hand.picture();
     for HandChange { name, make } in changes {
-        // Or it could be the controller that does the repair.
+        // Otherwise the controller might make the repair.
         rig.stop_controller();
         make(&rig.hand);
         assert_ne!(rig.hand.picture(), built, "{name}");

@@ -18,7 +18,7 @@ use crate::{rig::path_in, support::World, worlds::text};
 const DEPLOYMENT: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 
 pub struct Rig {
-    /// First, so that it ends before its API server.
+    /// Declared first, so that it is dropped before its API server.
     controller: Option<Controller>,
     binary: PathBuf,
     folder: TempDir,
@@ -71,7 +71,7 @@ impl Rig {
         self.controller = None;
     }
 
-    /// Has the controller build `objects`. The second pass stands in for its requeue, which takes a minute.
+    /// Has the controller build `objects`. The second reconcile replaces its requeue, which takes a minute.
     pub async fn build(&mut self, objects: Vec<Value>) {
         self.add(objects).await.unwrap();
         self.force_pass().await;
@@ -83,7 +83,8 @@ impl Rig {
         self.cluster.list("GlobalAccelerator").await.unwrap()
     }
 
-    /// Restarts the controller, which empties its caches, and sees a pass of every object end. Returns its calls.
+    /// Restarts the controller, which empties its caches, and waits until it has reconciled every object. Returns its
+    /// calls.
     pub async fn force_pass(&mut self) -> Vec<Call> {
         self.stop_controller();
         self.aws.settle();
@@ -98,7 +99,7 @@ impl Rig {
         self.controllers_calls_since(mark)
     }
 
-    /// Has the running controller make a pass of one object, with an annotation. Returns its calls.
+    /// Annotates one object so that the running controller reconciles it. Returns the controller's calls.
     pub async fn nudge(&mut self, object: &Value) -> Vec<Call> {
         let (metadata, mark) = (&object["metadata"], self.aws.call_count());
         let passes = self.controller().passes_of(&owner(metadata));

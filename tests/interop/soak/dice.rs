@@ -1,4 +1,4 @@
-//! Random choices that a seed repeats.
+//! A seeded random number generator.
 
 /// SplitMix64.
 pub struct Dice(pub u64);

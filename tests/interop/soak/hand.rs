@@ -11,7 +11,7 @@ use crate::support::{forward, respond, rule_for};
 
 /// Makes one change and says which. Nothing else reaches AWS between its calls: the test has one thread.
 ///
-/// A change whose event `is_lost` is one that a pass of the controller can undo, since undrift may only report it.
+/// If the event `is_lost`, the change is one that the controller can undo, since undrift may then only report it.
 pub fn change(aws: &Console, spec: &Spec, dice: &mut Dice, is_lost: bool) -> &'static str {
     let name = format!("{}-{NAMESPACE}", spec.name);
     let (service, listener) = (aws.service(&name), aws.listener(&name, 80));

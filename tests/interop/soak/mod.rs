@@ -25,7 +25,7 @@ use self::{
 use crate::{repairs::assert_controller_agrees, replica::Replica, rig::Rig, worlds::text};
 
 const ROUTES: usize = 3;
-/// The pauses between a round's actions are of the order of a pass of either side, so that the two overlap.
+/// A pause between two actions is about as long as a reconcile by either side, so that the two overlap.
 const LONGEST_PAUSE_MS: usize = 150;
 /// In half the rounds, undrift's first call of each of these takes long enough for the controller to overtake it.
 const WRITES: [&str; 12] = [
@@ -63,7 +63,7 @@ struct Soak {
     replica: Replica,
     /// Where in the log of calls the round began.
     began: usize,
-    /// What has happened in the round, for when it fails.
+    /// What has happened in the round, printed if it fails.
     story: Vec<String>,
     counts: BTreeMap<&'static str, usize>,
 }
@@ -147,7 +147,7 @@ impl Soak {
         }
     }
 
-    /// Ends with AWS at the latest specs and a sweep that agrees. Whatever help that takes is counted.
+    /// Ends with AWS at the latest specs and a sweep that agrees. Counts each extra sweep or reconcile that this takes.
     async fn converge(&mut self, referee: &mut Referee) {
         for _ in 0..MOST_NUDGES {
             let gaps = self.rest(referee).await;
@@ -164,7 +164,8 @@ impl Soak {
             let findings = self.sweep().await;
             self.story.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
             if findings.is_empty() {
-                // A requeue that was cut short still fires later, and may close the gaps between the sweep's looks.
+                // A requeue that was cut short still fires later, and may fix the differences while the sweep is
+                // reading.
                 let gaps = if gaps.is_empty() { gaps } else { self.rest(referee).await };
                 assert_eq!(gaps, Facts::new(), "a sweep is blind to these");
                 let is_repair = |it: &Call| it.alters_a_resource() && it.caller == Caller::Undrift.name();
@@ -176,7 +177,7 @@ impl Soak {
             self.count("routes repaired by a sweep", routes_of(mended).len());
             let lack_evidence =
                 routes_of(others.iter().copied().filter(|it| text(&it["reason"]).contains("never seen")));
-            // What leans on a resource that is only reported is deferred.
+            // A repair that depends on a resource that is only reported is deferred.
             assert!(others.iter().all(|it| it["outcome"] == "reported" || it["outcome"] == "deferred"));
             assert_eq!(routes_of(others), lack_evidence, "a route is left as it is for another reason");
             self.nudge(lack_evidence, "routes only reported, then settled by a forced pass").await;
@@ -221,14 +222,15 @@ impl Soak {
         gaps
     }
 
-    /// The findings, except groups that await the collector and word of a service that the controller has rebuilt.
+    /// The findings, except those for groups that await garbage collection and services that the controller has
+    /// rebuilt.
     async fn sweep(&self) -> Vec<Value> {
         let report = self.rig.sweep().await;
         assert!(report.complete, "{report:?}");
         let needed: Vec<String> = self.specs.iter().flat_map(Spec::groups).collect();
         let is_collectable = |finding: &Value| {
             let name = text(&finding["resource"]).strip_prefix("target group ").filter(|_| finding["drift"] == "extra");
-            // A group that is wanted goes by its Service's name, and what is extra in it is a target.
+            // A wanted group is named after its Service, and what is extra in it is a target.
             let name = name.filter(|name| name.starts_with("k8s-"));
             name.is_some_and(|name| !needed.iter().any(|it| it == backend_of(&json!({"name": name}))))
         };

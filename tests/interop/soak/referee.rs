@@ -7,7 +7,7 @@ use undrift_sandbox::aws::{Call, Caller};
 use super::spec::{Facts, facts_in};
 use crate::{replica::Effect, worlds::text};
 
-/// What all routes declared for a while. Time is the place in the log of calls.
+/// What all routes declared during one period. Times are indexes in the log of calls.
 struct Generation {
     facts: Facts,
     /// When its write was sent.

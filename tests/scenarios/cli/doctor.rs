@@ -1,4 +1,4 @@
-//! Each hop, broken in turn.
+//! `doctor`, with each hop between CloudTrail and the function broken in turn.
 
 use serde_json::Value;
 use undrift_sandbox::{

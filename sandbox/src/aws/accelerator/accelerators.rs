@@ -34,7 +34,7 @@ pub struct Accelerator {
     /// When the last change will have reached every edge location.
     #[serde(skip)]
     deployed_at: Time,
-    /// The same for the last time that it was disabled.
+    /// When the last disabling will have reached every edge location.
     #[serde(skip)]
     disabled_at: Time,
 }

@@ -71,7 +71,7 @@ impl Addresses {
         sets
     }
 
-    /// 198.18.0.0/15 is set aside for tests, so these are nobody's.
+    /// 198.18.0.0/15 is reserved for tests, so these addresses belong to nobody.
     fn amazons(&self) -> [Ipv4Addr; 2] {
         [18, 19].map(|zone| Ipv4Addr::new(198, zone, (self.serial / 240) as u8, 10 + (self.serial % 240) as u8))
     }

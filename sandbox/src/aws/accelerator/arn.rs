@@ -27,7 +27,7 @@ pub struct Arn<'a> {
     pub kind: Kind,
     pub whole: &'a str,
     pub accelerator: &'a str,
-    /// Of an accelerator, its own ARN.
+    /// For an accelerator, this is its own ARN.
     pub listener: &'a str,
 }
 

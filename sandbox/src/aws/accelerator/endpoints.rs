@@ -22,7 +22,7 @@ pub struct Endpoint {
     preserves_client_ip: bool,
 }
 
-/// The resource behind an endpoint, as far as the rules go.
+/// The properties of an endpoint's resource that validation depends on.
 struct Resource {
     can_preserve: bool,
     must_preserve: bool,
@@ -62,7 +62,7 @@ impl GlobalAccelerator {
 }
 
 impl Accelerator {
-    /// Whether the endpoints suit the address type. One whose resource is gone stands in nobody's way.
+    /// Checks that the endpoints suit the address type. An endpoint whose resource was deleted always passes.
     pub fn check_endpoints(&self, request: &Request) -> Result<(), ApiError> {
         for group in self.groups() {
             for endpoint in &group.endpoints {

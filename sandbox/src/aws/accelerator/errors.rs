@@ -30,7 +30,7 @@ pub fn busy(operation: &str) -> ApiError {
     refusal(name, "An earlier change to the accelerator is still in progress")
 }
 
-/// The service's own name for an injected error, where the common one will not do.
+/// The service's own code for an injected error, where it differs from the common one.
 pub fn injected_code(status: u16) -> Option<&'static str> {
     match status {
         402 => Some("LimitExceededException"),

@@ -176,7 +176,7 @@ impl HealthCheck {
     }
 }
 
-/// By its form alone, since AWS keeps adding Regions.
+/// Checks only the form of the name, since AWS keeps adding Regions.
 fn is_commercial_region(name: &str) -> bool {
     let [area, direction, number] = name.split('-').collect::<Vec<_>>()[..] else { return false };
     let directions = ["central", "north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest"];

@@ -47,7 +47,7 @@ pub fn read_overrides(input: Input) -> Result<Option<Vec<PortOverride>>, ApiErro
     }
 }
 
-/// Words the first rule that is broken. Whichever call would break one is refused, be it on a listener or a group.
+/// Describes the first rule that is broken. Any call that would break one is refused, on a listener or on a group.
 pub fn check(accelerator: &Accelerator) -> Result<(), String> {
     check_ranges(accelerator)?;
     check_overrides(accelerator)

@@ -31,7 +31,7 @@ pub const API: Api = Api {
 pub struct CloudFormation {
     stacks: Vec<Stack>,
     change_sets: Vec<ChangeSet>,
-    /// The reply to each detection's status, once it has ended, and when that is.
+    /// The final status reply of each drift detection, and the time at which it ends.
     detections: BTreeMap<String, (Value, super::clock::Time)>,
     mint: Mint,
 }
@@ -39,7 +39,7 @@ pub struct CloudFormation {
 fn perform(world: &mut World, context: &Context) -> Reply {
     let input = query::structure(context.input.value);
     let context = &Context { input: Input::new(&input, API.errors.invalid), ..*context };
-    // Apart from the rest, since its operations change other services.
+    // Moved out of `world`, since CloudFormation's operations change other services.
     let mut state = std::mem::take(&mut world.cloudformation);
     let reply = match context.operation {
         "DescribeStacks" => state.describe(world, context),

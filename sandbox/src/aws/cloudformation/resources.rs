@@ -83,7 +83,7 @@ impl Resource {
         Ok(())
     }
 
-    /// The IAM action that `actual` takes from the caller.
+    /// The IAM action that the caller needs for `actual` to read the resource.
     pub fn read_action(&self) -> &'static str {
         if self.kind == TABLE { "dynamodb:DescribeTable" } else { "vpc-lattice:GetServiceNetwork" }
     }

@@ -1,4 +1,4 @@
-//! A stack, and what its template comes to.
+//! A stack, and the resources and outputs that its template evaluates to.
 
 use std::collections::BTreeMap;
 

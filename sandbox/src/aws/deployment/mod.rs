@@ -14,14 +14,14 @@ use self::rules::Rule;
 use self::trail::Trail;
 use super::{Caller, REGION};
 
-/// A stack as its template evaluates.
+/// A deployed stack, with its template evaluated.
 #[derive(Clone)]
 pub struct Deployed {
     pub region: &'static str,
     pub name: String,
     pub parameters: BTreeMap<String, String>,
     pub outputs: BTreeMap<String, String>,
-    /// Each one's properties, by its logical id.
+    /// The properties of each resource, by logical id.
     pub resources: Value,
 }
 
@@ -56,7 +56,7 @@ impl Deployment {
         self.stacks.push(stack);
     }
 
-    /// Whether each hop to the function is whole. Of a rule's pattern, only the source counts here.
+    /// Whether every hop from CloudTrail to the function works. Only the `source` of a rule's pattern is matched.
     pub fn carries(&self, event: &Value) -> bool {
         let region = event["region"].as_str().unwrap_or(REGION);
         self.stacks.is_empty()

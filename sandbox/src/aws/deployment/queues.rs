@@ -1,4 +1,4 @@
-//! SQS: the queues of dead letters. A message that was received stays visible, and none has a checksum.
+//! SQS: the dead-letter queues. A message that was received stays visible, and none has a checksum.
 
 use serde_json::json;
 

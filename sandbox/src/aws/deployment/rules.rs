@@ -1,4 +1,4 @@
-//! EventBridge's rules, as far as one can look at them, break them and mend them.
+//! EventBridge rules: enough of the API to describe them, break them and restore them.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl Rule {
         format!("arn:aws:events:{}:{ACCOUNT}:rule/{bus}{}", self.region, self.name)
     }
 
-    /// A bus goes by its name or its ARN.
+    /// A bus can be given by name or by ARN.
     pub fn is_on(&self, region: &str, bus: &str) -> bool {
         self.region == region && bus.rsplit(":event-bus/").next() == Some(&self.bus)
     }

@@ -54,7 +54,7 @@ impl Attribute {
             (Attribute::S(left), Attribute::S(right)) => Some(left.cmp(right)),
             (Attribute::N(left), Attribute::N(right)) => {
                 match (left.parse::<i128>(), right.parse::<i128>()) {
-                    // Floats would blur large integers, such as times in nanoseconds.
+                    // Floats would round large integers, such as times in nanoseconds.
                     (Ok(left), Ok(right)) => Some(left.cmp(&right)),
                     _ => left.parse::<f64>().ok()?.partial_cmp(&right.parse().ok()?),
                 }

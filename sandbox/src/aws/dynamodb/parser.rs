@@ -17,7 +17,7 @@ const NAMES: &str = "ExpressionAttributeNames";
 const VALUES: &str = "ExpressionAttributeValues";
 const DEEPEST_NESTING: usize = 100;
 
-/// DynamoDB reserves some 570 words. These are the ones that make tempting attribute names.
+/// DynamoDB reserves about 570 words. These are the ones most likely to be used as attribute names.
 const RESERVED: &str = "action and at between by class count counter cursor data date depth duration end format \
     group hash hold in index item items key keys level limit lock locks mode name not number operation or \
     order owner path position range resource role sequence session size source start state status time timestamp \

@@ -68,7 +68,7 @@ impl Elb {
         Ok(json!({"Listeners": Vec::from_iter(created)}))
     }
 
-    /// An accelerator that uses it does not stand in the way.
+    /// As in AWS, it can be deleted while an accelerator uses it.
     pub(super) fn delete_load_balancer(&mut self, context: &Context) -> Reply {
         let arn: &str = context.input.required("LoadBalancerArn")?;
         match self.find(context, arn) {

@@ -1,4 +1,4 @@
-//! Elastic Load Balancing v2, as far as accelerators lean on it. Unlike the other services, it is in every Region.
+//! The parts of Elastic Load Balancing v2 that accelerators need. Unlike the other services, it is in every Region.
 //!
 //! Target groups, rules, subnets and certificates are not emulated, and its calls leave no CloudTrail events.
 
@@ -86,7 +86,7 @@ impl Elb {
     }
 }
 
-/// The query protocol's own name for an injected error, where the common one will not do.
+/// The query protocol's own code for an injected error, where it differs from the common one.
 pub fn injected_code(status: u16) -> Option<&'static str> {
     match status {
         403 => Some("AccessDenied"),

@@ -1,4 +1,4 @@
-//! Transitional states, and what happens when their time is up.
+//! Transitional states such as `CREATE_IN_PROGRESS`, and what happens when they end.
 
 use std::collections::BTreeMap;
 

@@ -90,7 +90,7 @@ fn perform(world: &mut World, context: &Context) -> Reply {
 }
 
 impl Lattice {
-    /// Answers a repeated create from memory.
+    /// Answers a create that repeats a client token with the stored reply.
     ///
     /// Unknown: how long a token lasts. Here it outlives its resource, the harder case for a caller.
     fn perform_once(&mut self, request: &Request) -> Reply {

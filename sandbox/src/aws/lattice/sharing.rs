@@ -1,4 +1,4 @@
-//! What one account can see of the other's resources, and is told of the other's calls.
+//! What one account can see of the other's resources, and which of the other's calls reach its trail.
 
 use serde_json::Value;
 

@@ -23,7 +23,7 @@ const MOST_TAGS: usize = 200;
 pub struct TagStore {
     /// A resource that never had a tag has no entry.
     by_arn: BTreeMap<String, Tags>,
-    /// What the Resource Groups Tagging API has yet to learn, oldest first.
+    /// The changes that the Resource Groups Tagging API does not show yet, oldest first.
     #[serde(skip)]
     changes: VecDeque<Change>,
 }
@@ -123,7 +123,7 @@ impl Lattice {
         Ok(json!({}))
     }
 
-    /// Reads `resourceArn`. Tags are their account's alone, even on a resource that is shared.
+    /// Reads `resourceArn`. Only the owning account can use a resource's tags, even if the resource is shared.
     fn taggable<'a>(&self, request: &Request<'a>) -> Result<&'a str, ApiError> {
         let arn: &str = request.input.required("resourceArn")?;
         let listener_at = |service, listener| {

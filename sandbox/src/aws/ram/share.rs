@@ -40,7 +40,7 @@ pub struct TagFilter {
     tag_values: Vec<String>,
 }
 
-/// The place of one resource or principal in a share.
+/// The association of one resource or principal with a share.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Link {

@@ -40,7 +40,7 @@ async fn serve(State(aws): State<Aws>, parts: Parts, body: Bytes) -> Response {
     ([("x-amzn-requestid", uuid::Uuid::new_v4().to_string())], response).into_response()
 }
 
-/// Words an error from before the call in the protocol of the service that the client meant, if it says.
+/// Encodes an error that precedes the call in the protocol of the service that the signature names, if any.
 fn refusal(parts: &Parts, error: ApiError) -> Response {
     match sigv4::claimed_service(parts).and_then(|name| Api::named(name).ok()) {
         Some(api) => protocol::encode(api, "", Err(error)),

@@ -50,7 +50,7 @@ impl Edge {
         Edge { aws, faults, console, accelerator, listener, other_listener, group }
     }
 
-    /// The edge's own resources fill the ARNs that `input` omits, and a create gets a new token.
+    /// ARNs that `input` omits are filled in from this accelerator's resources, and a create gets a new token.
     fn call(&self, operation: &str, input: Value) -> Result<Value, ApiError> {
         let implied = json!({
             "AcceleratorArn": self.accelerator,
