@@ -39,7 +39,6 @@ struct State {
     enabled: bool,
     discarders: usize,
     held: Option<Vec<Value>>,
-    retry_delays: Vec<Duration>,
     completed: Vec<Completed>,
     watchers: Vec<UnboundedSender<Completed>>,
 }
@@ -52,7 +51,6 @@ impl Events {
             enabled,
             discarders: 0,
             held: None,
-            retry_delays: RETRY_DELAYS.to_vec(),
             completed: Vec::new(),
             watchers: Vec::new(),
         };
@@ -73,7 +71,7 @@ impl Events {
     pub fn resume(&self) {
         self.caught_up(|state| {
             for event in state.held.take().unwrap_or_default() {
-                self.spawn_delivery(event, state.retry_delays.clone());
+                self.spawn_delivery(event, &RETRY_DELAYS);
             }
         });
     }
@@ -89,14 +87,9 @@ impl Events {
         Discarding(self)
     }
 
-    /// The waits before each retry of a failed delivery. With none, there is one attempt.
-    pub fn set_retry_delays(&self, delays: &[Duration]) {
-        self.caught_up(|state| state.retry_delays = delays.to_vec());
-    }
-
     /// Delivers the events concurrently, in one attempt each and whatever the hold. Results are in their order.
     pub async fn deliver(&self, events: Vec<Value>) -> Vec<Result<Value, FunctionError>> {
-        let deliveries = events.into_iter().map(|event| self.spawn_delivery(event, Vec::new()));
+        let deliveries = events.into_iter().map(|event| self.spawn_delivery(event, &[]));
         let results = join_all(deliveries).await;
         results.into_iter().map(|result| result.unwrap_or_else(|_| Err(FunctionError::stopped()))).collect()
     }
@@ -124,7 +117,7 @@ impl Events {
 
     /// An asynchronous invocation that does not come through the rule.
     pub(crate) fn invoke_later(&self, payload: Value) {
-        self.caught_up(|state| self.spawn_delivery(payload, state.retry_delays.clone()));
+        self.caught_up(|_| self.spawn_delivery(payload, &RETRY_DELAYS));
     }
 
     pub(crate) fn shut_down(&self) {
@@ -163,16 +156,20 @@ impl Events {
         if let Some(held) = &mut state.held {
             held.push(event);
         } else if state.enabled {
-            self.spawn_delivery(event, state.retry_delays.clone());
+            self.spawn_delivery(event, &RETRY_DELAYS);
         }
     }
 
-    fn spawn_delivery(&self, event: Value, retry_delays: Vec<Duration>) -> JoinHandle<Result<Value, FunctionError>> {
+    fn spawn_delivery(
+        &self,
+        event: Value,
+        retry_delays: &'static [Duration],
+    ) -> JoinHandle<Result<Value, FunctionError>> {
         let shared = self.0.clone();
         shared.running.send_modify(|running| *running += 1);
         tokio::spawn(async move {
             let mut result = shared.function.invoke(event.clone()).await;
-            for delay in retry_delays {
+            for &delay in retry_delays {
                 if result.is_err() {
                     tokio::time::sleep(delay).await;
                     result = shared.function.invoke(event.clone()).await;
