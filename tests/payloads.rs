@@ -79,7 +79,7 @@ fn break_rule(aws: &Console) {
 
 /// A file of `events/`, as if it had just been sent about the example's resources.
 fn sample(world: &World, file: &str) -> Value {
-    let aws = &world.hand;
+    let aws = &world.operator;
     let mut text = fs::read_to_string(in_repository("events").join(file)).unwrap();
     let resources = [
         aws.service("cart-shop"),
@@ -125,8 +125,8 @@ fn every_file_in_events_is_a_sample_here() {
 async fn each_sample_leads_to_its_repair() {
     for Sample { file, drift, actor } in SAMPLES {
         let world = shop().await;
-        let (declared, payload) = (world.hand.picture(), sample(&world, file));
-        drift(&world.hand);
+        let (declared, payload) = (world.operator.normalized_state(), sample(&world, file));
+        drift(&world.operator);
         let before = activity(&world);
         let report: Report = world.deliver_these(vec![payload]).await;
         let Some(actor) = actor else {
@@ -134,7 +134,7 @@ async fn each_sample_leads_to_its_repair() {
             assert_eq!(activity(&world), before, "{file}");
             continue;
         };
-        world.assert_looks_like(&declared, &format!("{file}: {report:?}"));
+        world.assert_state_is(&declared, &format!("{file}: {report:?}"));
         assert!(report.outcomes().iter().all(|(_, outcome)| *outcome == "repaired"), "{file}: {report:?}");
         assert_eq!(report.findings[0]["actor"], actor, "{file}: {report:?}");
     }
@@ -147,7 +147,7 @@ async fn any_mutation_is_accepted_and_without_drift_leads_to_no_write() {
     let mut events = Vec::new();
     for (verbs, noun, member) in LATTICE {
         for verb in verbs {
-            let request = json!({member: value_of(&world.hand, member)});
+            let request = json!({member: value_of(&world.operator, member)});
             let record =
                 json!({"eventName": format!("{verb}{noun}"), "requestParameters": request, "responseElements": null});
             events.push(altered(&call, record));
@@ -177,7 +177,7 @@ async fn any_mutation_is_accepted_and_without_drift_leads_to_no_write() {
         assert_eq!(report["complete"], true, "{operation}: {report}");
     }
     assert_eq!(world.writes_since(mark), [""; 0]);
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 fn value_of(aws: &Console, member: &str) -> Value {
@@ -203,7 +203,7 @@ async fn failed_calls_reads_and_trusted_writes_cause_no_call_at_all() {
         break_rule(&world.console(caller));
     }
     let taken = json!({"name": "cart-shop"});
-    world.hand.try_change("CreateService", taken).unwrap_err();
+    world.operator.try_change("CreateService", taken).unwrap_err();
     let mut events = world.events.take();
     assert_eq!(events.len(), 3);
     events.extend(
@@ -246,7 +246,7 @@ async fn junk_gets_an_error_that_says_what_to_send_and_causes_no_call() {
     ];
 
     // So that a payload which was mistaken for a sweep would write.
-    break_rule(&world.hand);
+    break_rule(&world.operator);
     let before = activity(&world);
     for (payload, cause) in junk {
         let error = world.function.invoke(payload.clone()).await.expect_err(&payload.to_string());

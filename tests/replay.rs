@@ -28,14 +28,14 @@ async fn restored(name: &str) -> World {
     assert!(report.complete && report.checked > expected.len(), "{report:?}");
     assert_eq!(worlds::verdicts(&report), expected, "{report:?}");
     assert_eq!(world.writes_since(0), [""; 0]);
-    world.without_brakes().await
+    world.without_repair_limits().await
 }
 
 /// Deletes this cluster's services and target groups, except those of the owners in `spared`.
 /// What undrift builds in their place must equal what the controller built.
 async fn is_rebuilt_alike(name: &str, spared: &[&str]) {
     let world = restored(name).await;
-    let (aws, built) = (&world.hand, world.hand.picture());
+    let (aws, built) = (&world.operator, world.operator.normalized_state());
     let is_doomed = |resource: &&Value| {
         let tags = aws.tags(resource);
         text(&tags[tag_key("ManagedBy")]).ends_with(VPC)
@@ -47,18 +47,18 @@ async fn is_rebuilt_alike(name: &str, spared: &[&str]) {
     for group in aws.list("ListTargetGroups", json!({})).iter().filter(is_doomed) {
         aws.delete_group(group);
     }
-    assert_ne!(aws.picture(), built);
+    assert_ne!(aws.normalized_state(), built);
 
     let report = world.sweep().await;
-    world.assert_looks_like(&built, &format!("{report:?}"));
-    world.assert_at_rest().await;
+    world.assert_state_is(&built, &format!("{report:?}"));
+    world.assert_sweep_is_clean().await;
 }
 
 /// Deletes the listeners of every accelerator that is in sync, and with them its groups and endpoints.
 /// What undrift builds in their place must equal what the controller built.
 async fn listeners_are_rebuilt_alike(name: &str) {
     let world = restored(name).await;
-    let (aws, built) = (&world.hand, world.hand.picture());
+    let (aws, built) = (&world.operator, world.operator.normalized_state());
     let set_aside = worlds::expected_verdicts(&world.cluster.objects().await.unwrap());
     for accelerator in aws.accelerators() {
         let owner = format!("globalaccelerator/{}", text(&aws.ga_tags(&accelerator)["aga.k8s.aws/stack"]));
@@ -66,7 +66,7 @@ async fn listeners_are_rebuilt_alike(name: &str) {
             aws.ga_listeners(&accelerator).iter().for_each(|listener| aws.delete_ga_listener(listener));
         }
     }
-    assert_ne!(aws.picture(), built);
+    assert_ne!(aws.normalized_state(), built);
 
     // So many repairs at once can exceed ELB's rate limit for Describe calls, which leaves an owner to the next sweep.
     let mut report = world.sweep().await;
@@ -76,7 +76,7 @@ async fn listeners_are_rebuilt_alike(name: &str) {
             report = world.sweep().await;
         }
     }
-    world.assert_looks_like(&built, &format!("{report:?}"));
+    world.assert_state_is(&built, &format!("{report:?}"));
     let mark = world.mark();
     assert_eq!(worlds::verdicts(&world.sweep().await), set_aside);
     assert_eq!(world.writes_since(mark), [""; 0]);
@@ -90,7 +90,7 @@ async fn survives_the_wrong_model(release: &str, other: &str) {
     let world = World::start(World::options()).await;
     world.aws.restore(aws).unwrap();
     world.cluster.restore(objects).await.unwrap();
-    let world = world.without_brakes().await;
+    let world = world.without_repair_limits().await;
     assert!(!world.sweep().await.findings.is_empty(), "{other} builds the same as {release}");
     assert_eq!(world.writes_since(0), [""; 0]);
     assert_ne!(assert_only_what_existed_comes_back(&world, other).await, 0);
@@ -134,13 +134,13 @@ async fn a_newer_release_taken_for_an_older() {
 #[tokio::test]
 async fn shop() {
     let world = restored("shop").await;
-    let built = world.hand.picture();
+    let built = world.operator.normalized_state();
     for HandChange { name, make } in hand_changes::DELETIONS {
-        make(&world.hand);
+        make(&world.operator);
         let report = world.deliver().await;
-        world.assert_looks_like(&built, &format!("{name}: {report:?}"));
+        world.assert_state_is(&built, &format!("{name}: {report:?}"));
     }
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]

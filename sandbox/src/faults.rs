@@ -19,9 +19,9 @@ pub enum Effect {
     LoseReply,
     /// The call is performed, then the kill hook runs. There is no reply.
     KillAfter,
-    /// The call waits for [`Armed::resume`] before it is performed.
+    /// The call waits for [`FaultHandle::resume`] before it is performed.
     Pause,
-    /// The call is performed, and its reply waits for [`Armed::resume`].
+    /// The call is performed, and its reply waits for [`FaultHandle::resume`].
     PauseAfter,
     /// The first item of a batch call comes back under `unsuccessful`.
     FailItem,
@@ -125,7 +125,7 @@ impl Fault {
 
 /// The test's handle on a fault that it added.
 #[derive(Clone, Debug)]
-pub struct Armed(Arc<watch::Sender<Progress>>);
+pub struct FaultHandle(Arc<watch::Sender<Progress>>);
 
 #[derive(Debug, Default)]
 struct Progress {
@@ -134,7 +134,7 @@ struct Progress {
     resumed: bool,
 }
 
-impl Armed {
+impl FaultHandle {
     /// Waits for the first hit. If the effect follows the call, the call has been performed by then.
     pub async fn reached(&self) {
         self.wait_for(|progress| progress.reached).await;
@@ -174,13 +174,13 @@ struct Registry {
 struct Entry {
     fault: Fault,
     matched: usize,
-    armed: Armed,
+    handle: FaultHandle,
 }
 
 impl Entry {
     /// Counts the request, and returns whether the fault applies to it.
     fn is_due(&mut self, request: &Request<'_>) -> bool {
-        if !self.fault.matches(request) || self.armed.hits() >= self.fault.times {
+        if !self.fault.matches(request) || self.handle.hits() >= self.fault.times {
             return false;
         }
         let position = self.matched.checked_sub(self.fault.skip);
@@ -190,16 +190,16 @@ impl Entry {
 }
 
 impl Faults {
-    pub fn add(&self, fault: Fault) -> Armed {
-        let armed = Armed(Arc::new(watch::Sender::new(Progress::default())));
-        self.registry().entries.push(Entry { fault, matched: 0, armed: armed.clone() });
-        armed
+    pub fn add(&self, fault: Fault) -> FaultHandle {
+        let handle = FaultHandle(Arc::new(watch::Sender::new(Progress::default())));
+        self.registry().entries.push(Entry { fault, matched: 0, handle: handle.clone() });
+        handle
     }
 
     /// Removes every fault and releases paused requests. The kill hook stays.
     pub fn clear(&self) {
         for entry in self.registry().entries.drain(..) {
-            entry.armed.resume();
+            entry.handle.resume();
         }
     }
 
@@ -213,8 +213,8 @@ impl Faults {
         let mut registry = self.registry();
         let kill = registry.kill.clone();
         let entry = registry.entries.iter_mut().find_map(|entry| entry.is_due(request).then_some(entry))?;
-        entry.armed.0.send_modify(|progress| progress.hits += 1);
-        Some(Triggered { effect: entry.fault.effect, armed: entry.armed.clone(), kill })
+        entry.handle.0.send_modify(|progress| progress.hits += 1);
+        Some(Triggered { effect: entry.fault.effect, handle: entry.handle.clone(), kill })
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {
@@ -225,7 +225,7 @@ impl Faults {
 /// A fault that has matched a request, to be passed to [`run`].
 pub struct Triggered {
     pub effect: Effect,
-    armed: Armed,
+    handle: FaultHandle,
     kill: Option<KillHook>,
 }
 
@@ -243,26 +243,26 @@ pub async fn run<T, F: Future<Output = T>>(
     triggered: Option<Triggered>,
     handler: impl FnOnce(Handling) -> F,
 ) -> Result<T, u16> {
-    let Some(Triggered { effect, armed, kill }) = triggered else {
+    let Some(Triggered { effect, handle, kill }) = triggered else {
         return Ok(handler(Handling::Normal).await);
     };
     let handling = match effect {
         Effect::Error(status) => {
-            armed.mark_reached();
+            handle.mark_reached();
             return Err(status);
         }
         Effect::Hang => {
-            armed.mark_reached();
+            handle.mark_reached();
             pending().await
         }
         Effect::Delay(delay) => {
-            armed.mark_reached();
+            handle.mark_reached();
             tokio::time::sleep(delay).await;
             Handling::Normal
         }
         Effect::Pause => {
-            armed.mark_reached();
-            armed.wait_for(|progress| progress.resumed).await;
+            handle.mark_reached();
+            handle.wait_for(|progress| progress.resumed).await;
             Handling::Normal
         }
         Effect::FailItem => Handling::FailFirstItem,
@@ -274,12 +274,12 @@ pub async fn run<T, F: Future<Output = T>>(
     if let (Effect::KillAfter, Some(kill)) = (effect, kill) {
         kill();
     }
-    armed.mark_reached();
+    handle.mark_reached();
     match effect {
         Effect::LoseReply => Err(500),
         Effect::KillAfter => pending().await,
         Effect::PauseAfter => {
-            armed.wait_for(|progress| progress.resumed).await;
+            handle.wait_for(|progress| progress.resumed).await;
             Ok(reply)
         }
         _ => Ok(reply),

@@ -60,16 +60,25 @@ impl Stack {
 
     /// This stack and its forwarder, as `make deploy` leaves them.
     pub(crate) fn with_forwarder(self) -> anyhow::Result<[Deployed; 2]> {
-        let (Stack { resources, parameters, outputs }, far) = (self, "us-west-2");
+        let (Stack { resources, parameters, outputs }, forwarder_region) = (self, "us-west-2");
         let values = owned([
             ("AWS::StackName", &format!("{NAME}-forwarder-{REGION}")),
             ("BusArn", &outputs["AcceleratorBusArn"]),
             ("TrustedRoleArns", &outputs["RoleArn"]),
-            ("DeadLetters", &queue_url(far)),
+            ("DeadLetters", &queue_url(forwarder_region)),
         ]);
         let home = Deployed { region: REGION, name: NAME.to_owned(), parameters, outputs, resources };
         let Evaluated { parameters, resources, outputs, .. } = template::evaluate(FORWARDER, &values)?;
-        Ok([home, Deployed { region: far, name: values["AWS::StackName"].clone(), parameters, outputs, resources }])
+        Ok([
+            home,
+            Deployed {
+                region: forwarder_region,
+                name: values["AWS::StackName"].clone(),
+                parameters,
+                outputs,
+                resources,
+            },
+        ])
     }
 
     /// The function's environment variables that are not empty.

@@ -30,13 +30,13 @@ async fn estate() -> World {
 
 async fn round_trip(world: &World, shell: &Shell, owner: &str, context: &str) {
     world.aws.settle();
-    let (mark, live) = (world.mark(), world.hand.picture());
+    let (mark, live) = (world.mark(), world.operator.normalized_state());
     let adopted = shell.run(&format!("undrift adopt {owner} -o kubectl")).await;
     let applied = shell.run(&adopted.out).await;
     let audit = shell.run(&format!("undrift audit {owner}")).await;
     assert_eq!([adopted.code, applied.code, audit.code], [0; 3], "{context}\n{adopted}{applied}{audit}");
     assert!(world.aws.calls_after(mark).iter().all(|call| !call.write), "{context}");
-    world.assert_looks_like(&live, context);
+    world.assert_state_is(&live, context);
 }
 
 fn named(changes: &[&[HandChange]], name: &str) -> Edit {
@@ -128,7 +128,7 @@ async fn every_adoptable_field_makes_the_round_trip() {
     let world = estate().await;
     let shell = world.shell();
     for (name, owner, change) in changes {
-        change(&world.hand);
+        change(&world.operator);
         shell.run(&format!("undrift audit {owner}")).await.exits(1);
         round_trip(&world, &shell, owner, name).await;
         let spec = &world.cluster.get("GlobalAccelerator", "edge", "web").await.unwrap().unwrap()["spec"];
@@ -140,14 +140,14 @@ async fn every_adoptable_field_makes_the_round_trip() {
 async fn any_mix_of_adoptable_changes_makes_the_round_trip() {
     let number = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, world) = (number("SEED", 7), estate().await);
-    let (mut dice, shell, aws) = (Rng::with_seed(seed), world.shell(), &world.hand);
+    let (mut rng, shell, aws) = (Rng::with_seed(seed), world.shell(), &world.operator);
     let balancers = Vec::from_iter([80, 443].iter().flat_map(|port| endpoint_ids(&group(aws, *port))));
     for case in 0..number("CASES", 20) {
-        let before = aws.picture();
-        while aws.picture() == before {
-            for _ in 0..dice.u8(1..4) {
-                change_a_route(aws, &mut dice);
-                change_an_accelerator(aws, &balancers, &mut dice);
+        let before = aws.normalized_state();
+        while aws.normalized_state() == before {
+            for _ in 0..rng.u8(1..4) {
+                change_a_route(aws, &mut rng);
+                change_an_accelerator(aws, &balancers, &mut rng);
             }
         }
         for owner in [ORDERS, ACCELERATOR] {
@@ -157,21 +157,21 @@ async fn any_mix_of_adoptable_changes_makes_the_round_trip() {
 }
 
 /// The rule for `/new` stays as it is, so that the route keeps both its backends.
-fn change_a_route(aws: &Console, dice: &mut Rng) {
+fn change_a_route(aws: &Console, rng: &mut Rng) {
     let (listener, groups) =
         (aws.listener("orders-shop", 80), ["shop-orders", "shop-orders-next"].map(|it| aws.group(it)));
     let mut rules = aws.rules(&listener);
-    let priority = dice.choice(Vec::from_iter((1..=20).filter(|it| rules.iter().all(|rule| rule["priority"] != *it))));
+    let priority = rng.choice(Vec::from_iter((1..=20).filter(|it| rules.iter().all(|rule| rule["priority"] != *it))));
     rules.retain(|rule| rule["match"]["httpMatch"]["pathMatch"]["match"]["prefix"] != "/new");
 
-    let path = json!({dice.choice(["prefix", "exact"]).unwrap(): format!("/{}", dice.u32(..))});
-    let headers = &[("x-tier", "gold"), ("X-Zone", "a b")][..dice.usize(..3)];
-    let matcher = matching(path, dice.choice([None, Some("GET"), Some("POST")]).unwrap(), headers);
-    let (first, second) = ((&groups[0], dice.u16(..999)), (&groups[1], dice.u16(1..999)));
-    let action = dice.choice([forward(&[first, second]), forward(&[second, first]), forward(&[second]), respond(500)]);
-    match (dice.u8(..6), dice.choice(&rules)) {
+    let path = json!({rng.choice(["prefix", "exact"]).unwrap(): format!("/{}", rng.u32(..))});
+    let headers = &[("x-tier", "gold"), ("X-Zone", "a b")][..rng.usize(..3)];
+    let matcher = matching(path, rng.choice([None, Some("GET"), Some("POST")]).unwrap(), headers);
+    let (first, second) = ((&groups[0], rng.u16(..999)), (&groups[1], rng.u16(1..999)));
+    let action = rng.choice([forward(&[first, second]), forward(&[second, first]), forward(&[second]), respond(500)]);
+    match (rng.u8(..6), rng.choice(&rules)) {
         (0, _) | (_, None) if rules.len() < 8 => {
-            let rule = json!({"name": format!("by-hand-{}", dice.u32(..)), "priority": priority, "match": matcher, "action": action});
+            let rule = json!({"name": format!("by-hand-{}", rng.u32(..)), "priority": priority, "match": matcher, "action": action});
             aws.edit("CreateRule", &listener, rule)
         }
         (1, Some(rule)) => aws.edit("DeleteRule", rule, json!({})),
@@ -179,40 +179,40 @@ fn change_a_route(aws: &Console, dice: &mut Rng) {
         (3, Some(rule)) => aws.edit("UpdateRule", rule, json!({"action": action})),
         (4, Some(rule)) => aws.edit("UpdateRule", rule, json!({"priority": priority})),
         _ => {
-            let check = json!({"enabled": dice.bool(), "path": format!("/{}", dice.u8(..)), "healthyThresholdCount": dice.u8(2..=10)});
-            aws.edit("UpdateTargetGroup", dice.choice(&groups).unwrap(), json!({"healthCheck": check}))
+            let check = json!({"enabled": rng.bool(), "path": format!("/{}", rng.u8(..)), "healthyThresholdCount": rng.u8(2..=10)});
+            aws.edit("UpdateTargetGroup", rng.choice(&groups).unwrap(), json!({"healthCheck": check}))
         }
     };
 }
 
-fn change_an_accelerator(aws: &Console, balancers: &[Value], dice: &mut Rng) {
-    let port = dice.choice([80, 443]).unwrap();
+fn change_an_accelerator(aws: &Console, balancers: &[Value], rng: &mut Rng) {
+    let port = rng.choice([80, 443]).unwrap();
     let (listener, own) = (listener(aws, "TCP", port), group(aws, port));
     // The controller gives an endpoint one weight wherever it is, so each is in one group at most.
     let taken = Vec::from_iter([80, 443].iter().flat_map(|port| endpoint_ids(&group(aws, *port))));
     let spare = balancers.iter().find(|id| !taken.contains(id));
-    match (dice.u8(..7), spare) {
+    match (rng.u8(..7), spare) {
         (0 | 1, Some(id)) => edit(
             aws,
             "AddEndpoints",
             &own,
-            json!({"EndpointConfigurations": [{"EndpointId": id, "Weight": dice.u8(..)}]}),
+            json!({"EndpointConfigurations": [{"EndpointId": id, "Weight": rng.u8(..)}]}),
         ),
         (1 | 2, _) => edit_endpoints(aws, &own, |endpoints| _ = endpoints.pop()),
         (3, _) => {
-            edit_endpoints(aws, &own, |endpoints| endpoints.iter_mut().for_each(|it| it["Weight"] = dice.u8(..).into()))
+            edit_endpoints(aws, &own, |endpoints| endpoints.iter_mut().for_each(|it| it["Weight"] = rng.u8(..).into()))
         }
         (4, _) => {
             let overrides = Vec::from_iter(
-                dice.bool().then(|| json!({"ListenerPort": port, "EndpointPort": port * 100 + dice.u16(..50)})),
+                rng.bool().then(|| json!({"ListenerPort": port, "EndpointPort": port * 100 + rng.u16(..50)})),
             );
             edit(aws, "UpdateEndpointGroup", &own, json!({"PortOverrides": overrides}))
         }
         (5, _) => {
-            let (ports, affinity) = (ranges(&[(port, port + dice.u16(..5))]), dice.choice(["NONE", "SOURCE_IP"]));
+            let (ports, affinity) = (ranges(&[(port, port + rng.u16(..5))]), rng.choice(["NONE", "SOURCE_IP"]));
             edit(aws, "UpdateListener", &listener, json!({"PortRanges": ports, "ClientAffinity": affinity}))
         }
-        _ => edit(aws, "UpdateEndpointGroup", &own, json!({"TrafficDialPercentage": dice.u8(..=100)})),
+        _ => edit(aws, "UpdateEndpointGroup", &own, json!({"TrafficDialPercentage": rng.u8(..=100)})),
     };
 }
 

@@ -18,18 +18,18 @@ async fn routes_in_older_versions_are_checked_and_rebuilt() {
         };
         let world = World::converged_with(options, fixture(case)).await;
         let owner = format!("{}/shop/till", kind.to_lowercase());
-        world.hand.delete_service("till-shop");
+        world.operator.delete_service("till-shop");
         let report = world.deliver().await;
         assert!(report.outcomes().contains(&(&owner, "replaced")), "{report:?}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
         let route = world.cluster.get(kind, "shop", "till").await.unwrap().unwrap();
         assert_ne!(route["apiVersion"], "gateway.networking.k8s.io/v1");
-        let service = world.hand.service("till-shop");
+        let service = world.operator.service("till-shop");
         assert_eq!(route["metadata"]["annotations"][tag_key("lattice-service-arn")], service["arn"]);
 
         // The server's own 404 for an object is believed.
         world.cluster.delete(kind, "shop", "till").await.unwrap();
-        world.hand.edit("UpdateService", &service, json!({"authType": "AWS_IAM"}));
+        world.operator.edit("UpdateService", &service, json!({"authType": "AWS_IAM"}));
         let report = world.deliver().await;
         assert!(report.complete, "{report:?}");
     }

@@ -21,13 +21,13 @@ async fn the_cluster_follows_a_rebuilt_service(world: &World) {
     let get = async |kind, name: &str| world.cluster.get(kind, "shop", name).await.unwrap().unwrap();
     for (kind, name) in [("HTTPRoute", "cart"), ("GRPCRoute", "stock"), ("TLSRoute", "vault")] {
         let service = format!("{name}-shop");
-        let (old, route_before) = (world.hand.service(&service), get(kind, name).await);
-        world.hand.delete_service(&service);
+        let (old, route_before) = (world.operator.service(&service), get(kind, name).await);
+        world.operator.delete_service(&service);
         let report = world.deliver().await;
         let owner = format!("{}/shop/{name}", kind.to_lowercase());
         assert!(report.outcomes().contains(&(&owner, "replaced")), "{report:?}");
 
-        let (new, route) = (world.hand.service(&service), get(kind, name).await);
+        let (new, route) = (world.operator.service(&service), get(kind, name).await);
         let (annotations, dns_name) = (&route["metadata"]["annotations"], &new["dnsEntry"]["domainName"]);
         assert_ne!(new["arn"], old["arn"]);
         assert_eq!(annotations[tag_key("lattice-service-arn")], new["arn"], "{report:?}");
@@ -35,11 +35,14 @@ async fn the_cluster_follows_a_rebuilt_service(world: &World) {
         assert_eq!(route["spec"], route_before["spec"]);
         let records = get("DNSEndpoint", &format!("{name}-dns")).await;
         assert_eq!(records["spec"]["endpoints"][0]["targets"], json!([dns_name]));
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
 
         let events = world.cluster.list("Event").await.unwrap();
-        let told = events.iter().filter(|event| event["involvedObject"]["uid"] == route["metadata"]["uid"]);
-        assert!(Vec::from_iter(told.map(|event| &event["reason"])).contains(&&json!("DriftReplaced")), "{events:?}");
+        let notified = events.iter().filter(|event| event["involvedObject"]["uid"] == route["metadata"]["uid"]);
+        assert!(
+            Vec::from_iter(notified.map(|event| &event["reason"])).contains(&&json!("DriftReplaced")),
+            "{events:?}"
+        );
     }
 }
 
@@ -50,8 +53,8 @@ async fn a_denied_read_is_unknown(world: &World) {
     // The server's authorizer sees a change only a moment later.
     eventually("the function is denied", async || (!world.sweep().await.complete).then_some(())).await;
 
-    let declared = world.hand.picture();
-    world.hand.edit("UpdateRule", &world.hand.rule("orders-shop", 80, 1), json!({"action": respond(500)}));
+    let declared = world.operator.normalized_state();
+    world.operator.edit("UpdateRule", &world.operator.rule("orders-shop", 80, 1), json!({"action": respond(500)}));
     let mark = world.mark();
     for report in [world.deliver().await, world.sweep().await] {
         assert!(!report.complete && !report.findings.is_empty(), "{report:?}");
@@ -65,5 +68,5 @@ async fn a_denied_read_is_unknown(world: &World) {
     (binding.metadata.resource_version, binding.metadata.managed_fields) = (None, None);
     bindings.create(&Default::default(), &binding).await.unwrap();
     eventually("the function is let in", async || world.sweep().await.complete.then_some(())).await;
-    world.assert_looks_like(&declared, "with the binding back");
+    world.assert_state_is(&declared, "with the binding back");
 }

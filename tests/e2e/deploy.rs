@@ -13,11 +13,11 @@ use crate::{
 async fn the_bootstrap_that_sam_built_repairs_drift() {
     let function_binary = in_repository(".aws-sam/build/Function/bootstrap");
     let world = World::converged_with(Options { function_binary, ..World::options() }, fixture("shop")).await;
-    let declared = world.hand.picture();
-    let rule = world.hand.rule("orders-shop", 80, 1);
-    world.hand.edit("UpdateRule", &rule, serde_json::json!({"action": respond(500)}));
+    let declared = world.operator.normalized_state();
+    let rule = world.operator.rule("orders-shop", 80, 1);
+    world.operator.edit("UpdateRule", &rule, serde_json::json!({"action": respond(500)}));
     world.deliver().await.only("httproute/shop/orders", "repaired");
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
     assert_eq!(world.aws.published().len(), 1);
 }
 

@@ -63,24 +63,24 @@ async fn a_sweep_alone_undoes_each_drift_and_leaves_what_is_not_ours_to_remove()
 
 async fn go_through_every_change(cue: Cue) {
     let estate = Estate::of_examples();
-    let world = World::converged_with(on_a_real_cluster(), estate.objects()).await.without_brakes().await;
+    let world = World::converged_with(on_a_real_cluster(), estate.objects()).await.without_repair_limits().await;
     let mut boto3 = estate.boto3(world.env());
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
 
     for (change, outcome) in UNDONE {
         boto3.ask(change).await;
-        assert_ne!(world.hand.picture(), declared, "{change} changed nothing");
+        assert_ne!(world.operator.normalized_state(), declared, "{change} changed nothing");
         let report = cue.wake(&world).await;
-        world.assert_looks_like(&declared, &format!("{change}: {report:?}"));
+        world.assert_state_is(&declared, &format!("{change}: {report:?}"));
         let is_expected =
             |it: &Value| it["owner"] == estate.owner && it["outcome"] == outcome && it["actor"] == cue.actor();
         assert!(report.findings.iter().any(is_expected), "{change}: {report:?}");
         assert!(report.outcomes().iter().all(|(_, it)| !["failed", "unknown"].contains(it)), "{change}: {report:?}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 
     leave_alone(&world, &mut boto3, "association_added", cue).await;
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
     for change in ["service_added", "target_group_added"] {
         let (id, report) = leave_alone(&world, &mut boto3, change, cue).await;
@@ -94,9 +94,9 @@ async fn go_through_every_change(cue: Cue) {
 /// Returns the id of what the change made, and the report.
 async fn leave_alone(world: &World, boto3: &mut Script, change: &str, cue: Cue) -> (Value, Report) {
     let id = boto3.ask(change).await;
-    let (changed, mark) = (world.hand.picture(), world.mark());
+    let (changed, mark) = (world.operator.normalized_state(), world.mark());
     let report = cue.wake(world).await;
     assert_eq!(world.writes_since(mark), [""; 0], "{change}: {report:?}");
-    world.assert_looks_like(&changed, change);
+    world.assert_state_is(&changed, change);
     (id, report)
 }

@@ -14,7 +14,7 @@ const CART: &str = "httproute/shop/cart";
 async fn each_section_does_what_it_says() {
     let objects = manifests::read(in_repository("examples/shop.yaml")).unwrap();
     let world = World::converged_with(on_a_real_cluster(), objects).await;
-    let (mut shell, aws) = (world.shell(), &world.hand);
+    let (mut shell, aws) = (world.shell(), &world.operator);
     let shift = |first: u16| {
         let action = forward(&[(&aws.group("shop-cart-v1"), first), (&aws.group("shop-cart-v2"), 100 - first)]);
         aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": action}));
@@ -48,7 +48,7 @@ async fn each_section_does_what_it_says() {
     shell.run(next()).await.exits(1).says("weight of shop/cart-v1: 70");
     shell.run(next()).await.exits(0).says("traffic");
     shell.run(&format!("echo y | {}", next())).await.exits(0).says("repaired");
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
     // Nothing is being repaired.
     shell.run(next()).await.exits(0).says("Every hop works");

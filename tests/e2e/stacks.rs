@@ -34,13 +34,13 @@ async fn adopt(world: &World, shell: &Shell, stack: &str, resource: &str) -> Vec
     let resources =
         || world.cloudformation("ListStackResources", json!({"StackName": stack}))["StackResourceSummaries"].take();
     let ids = || Vec::from_iter(resources().as_array().unwrap().iter().map(|it| it["PhysicalResourceId"].clone()));
-    let (before, live) = (ids(), world.hand.picture());
+    let (before, live) = (ids(), world.operator.normalized_state());
     let written =
         shell.run(&format!("undrift adopt stack/{stack} --resource {resource} --output-dir out")).await.exits(0);
     shell.run("cfn-lint out/[0-9]*").await.exits(0);
     shell.run("sh out/adopt.sh").await.exits(0).says(&format!("{resource} is IN_SYNC"));
     world.sweep().await.assert_clean();
-    world.assert_looks_like(&live, "after the adoption");
+    world.assert_state_is(&live, "after the adoption");
     assert!(before.iter().all(|id| ids().contains(id)));
     let templates = written.out.lines().filter(|path| path.contains('-'));
     templates.map(|path| std::fs::read_to_string(shell.home.path().join(path)).unwrap()).collect()
@@ -110,12 +110,12 @@ async fn the_script_stops_before_a_removal_that_would_delete() {
 async fn the_script_goes_on_after_a_failed_import_and_undoes_nothing_when_it_is_run_again() {
     let (world, shell) = auditing("net", &template("network-stack.yaml")).await;
     world.set_auth_type("backbone", "AWS_IAM");
-    let live = world.hand.picture();
+    let live = world.operator.normalized_state();
     shell.run("undrift adopt stack/net --resource Network --output-dir out").await.exits(0);
     shell.run("mv out/resources.json . && echo '[]' > out/resources.json && ! sh out/adopt.sh").await.exits(0);
     shell.run("mv resources.json out && sh out/adopt.sh").await.exits(0).says("Network is IN_SYNC");
     shell.run("sh out/adopt.sh").await.exits(1).says("has been updated since");
-    world.assert_looks_like(&live, "after three runs");
+    world.assert_state_is(&live, "after three runs");
 }
 
 #[tokio::test]

@@ -61,23 +61,23 @@ async fn start(latency: Duration) -> (World, Table) {
     let mut moto = Script::start("table.py", &definition.to_string(), world.env());
     world.function.set("AWS_ENDPOINT_URL_DYNAMODB", moto.ask("url").await.as_str().unwrap());
     world.load(Estate::our_own().objects()).await.unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     assert!(world.calls_since(0).iter().all(|call| call.service != "dynamodb"), "the sandbox's table was used");
     (world, Table { moto, expiry_attribute: expiry["AttributeName"].as_str().unwrap().to_owned() })
 }
 
 fn break_rule(world: &World, priority: u16) {
-    world.hand.edit("UpdateRule", &world.hand.rule("cart-shop", 80, priority), json!({"action": respond(500)}));
+    world.operator.edit("UpdateRule", &world.operator.rule("cart-shop", 80, priority), json!({"action": respond(500)}));
 }
 
 #[tokio::test]
 async fn a_sweep_stores_the_baseline_and_bindings_that_later_repairs_rest_on() {
     let (world, mut table) = start(Duration::ZERO).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     table.assert_idle().await;
     assert_eq!(table.partition(&format!("owner#{CART}")).await[0].1["baseline"], true);
-    let association = world.hand.association("cart-shop", "mesh");
-    for resource in [&world.hand.service("cart-shop"), &world.hand.group("shop-cart-v2"), &association] {
+    let association = world.operator.association("cart-shop", "mesh");
+    for resource in [&world.operator.service("cart-shop"), &world.operator.group("shop-cart-v2"), &association] {
         let bound = table.partition(&format!("id#{}", resource["id"].as_str().unwrap())).await;
         assert_eq!(bound, [(CART.to_owned(), json!(CART))], "{resource}");
     }
@@ -87,11 +87,11 @@ async fn a_sweep_stores_the_baseline_and_bindings_that_later_repairs_rest_on() {
     world.sweep().await.only(CART, "repaired");
 
     // This event names nothing but an id that is gone, so only the binding leads to one owner.
-    world.hand.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));
+    world.operator.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));
     let report = world.deliver().await;
     report.only(CART, "repaired");
     assert_eq!(report.checked, 1);
-    world.assert_looks_like(&declared, "after both repairs");
+    world.assert_state_is(&declared, "after both repairs");
     table.assert_idle().await;
 }
 
@@ -113,19 +113,19 @@ async fn the_journal_has_the_change_once_and_the_value_that_was_overwritten() {
 }
 
 #[tokio::test]
-async fn an_event_that_finds_the_lock_taken_marks_it_and_the_holder_looks_again() {
+async fn an_event_that_finds_the_lock_taken_marks_it_and_the_holder_checks_again() {
     // Only the sandbox's replies are slow, so the holder is still at work long after the others have left.
     let (world, mut table) = start(Duration::from_millis(250)).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     break_rule(&world, 1);
     let first = world.events.take();
 
     let latecomers = async {
         let (_, lease) = eventually("the lock is taken", async || table.partition("lock").await.pop()).await;
         break_rule(&world, 2);
-        world.hand.edit(
+        world.operator.edit(
             "UpdateListener",
-            &world.hand.listener("cart-shop", 80),
+            &world.operator.listener("cart-shop", 80),
             json!({"defaultAction": respond(503)}),
         );
         let report = world.deliver().await;
@@ -137,7 +137,7 @@ async fn an_event_that_finds_the_lock_taken_marks_it_and_the_holder_looks_again(
     let (holder, ()) = tokio::join!(world.deliver_these(first), latecomers);
 
     assert_eq!(holder.outcomes(), [(CART, "repaired"); 3], "{holder:?}");
-    world.assert_looks_like(&declared, "once the holder has let go");
+    world.assert_state_is(&declared, "once the holder has let go");
     table.assert_idle().await;
     let calls: BTreeSet<String> = serde_json::from_value(table.moto.ask("calls").await).unwrap();
     let expected = [

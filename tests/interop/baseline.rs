@@ -8,24 +8,24 @@ use undrift_sandbox::{
 };
 
 use crate::{
-    rig::Rig,
+    harness::Harness,
     support::{World, counts::is_on_a_shared_quota},
 };
 
 const ROUTES: usize = 500;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_full_pass_and_a_sweep() {
+async fn a_full_reconcile_and_a_sweep() {
     let mut options = World::options();
     (options.aws.quotas, options.aws.latency) = (Quotas::raised(), Duration::from_millis(20));
-    let mut rig = Rig::start_with(options).await;
-    rig.load(manifests::generate(ROUTES)).await.unwrap();
-    rig.assert_at_rest().await;
+    let mut harness = Harness::start_with(options).await;
+    harness.load(manifests::generate(ROUTES)).await.unwrap();
+    harness.assert_sweep_is_clean().await;
     let began = Instant::now();
-    rig.sweep().await.assert_clean();
+    harness.sweep().await.assert_clean();
     let sweep = began.elapsed().as_secs_f64();
 
-    let (mark, mut controller) = (rig.mark(), rig.new_controller().await);
+    let (mark, mut controller) = (harness.mark(), harness.new_controller().await);
     // Its start and its first route are left out of the time.
     controller.worked_on_routes(1).await;
     let began = Instant::now();
@@ -33,7 +33,7 @@ async fn a_full_pass_and_a_sweep() {
     let pass = began.elapsed().as_secs_f64();
     assert_eq!(controller.errors().into_iter().find(|(subject, _)| subject.starts_with("route/")), None);
 
-    let calls = rig.aws.calls_after(mark);
+    let calls = harness.aws.calls_after(mark);
     let calls = calls.iter().filter(|call| call.caller == Caller::Controller.name() && is_on_a_shared_quota(call));
     let calls = calls.count();
     assert!(calls > ROUTES, "{calls} calls are no pass over {ROUTES} routes");

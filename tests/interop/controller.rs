@@ -22,7 +22,7 @@ use crate::{
 const SETTINGS: [&str; 4] =
     ["CLUSTER_NAME", "DEFAULT_SERVICE_NETWORK", "ENABLE_SERVICE_NETWORK_OVERRIDE", "DISABLE_TAGGING_SERVICE_API"];
 /// Longer than a watch takes to deliver a change to the controller.
-const SILENCE: Duration = Duration::from_millis(200);
+const QUIET_PERIOD: Duration = Duration::from_millis(200);
 
 /// An object as the log names it, such as `route/shop/cart`. It does not tell the kinds of route apart.
 pub fn subject(object: &Value) -> String {
@@ -35,7 +35,7 @@ fn subject_of(kind: &str, names: &Value) -> String {
 }
 
 #[derive(Debug, Default)]
-pub struct Passes {
+pub struct Reconciles {
     pub ended: usize,
     /// The error of the last reconcile, if it failed.
     pub error: Option<String>,
@@ -51,7 +51,7 @@ pub struct Controller {
     /// The reconciles in progress that found a route to work on.
     working: BTreeSet<String>,
     last_active: Instant,
-    pub passes: BTreeMap<String, Passes>,
+    pub reconciles: BTreeMap<String, Reconciles>,
 }
 
 impl Controller {
@@ -87,43 +87,46 @@ impl Controller {
             running: BTreeMap::new(),
             working: BTreeSet::new(),
             last_active: Instant::now(),
-            passes: BTreeMap::new(),
+            reconciles: BTreeMap::new(),
         }
     }
 
-    pub fn passes_of(&mut self, subject: &str) -> usize {
+    pub fn reconciles_of(&mut self, subject: &str) -> usize {
         self.read_log();
-        self.passes.get(subject).map_or(0, |passes| passes.ended)
+        self.reconciles.get(subject).map_or(0, |reconciles| reconciles.ended)
     }
 
     /// Waits until more than `count` reconciles of `subject` have ended.
-    pub async fn passed(&mut self, subject: &str, count: usize) {
-        self.wait(&format!("a pass of {subject}"), |controller| controller.passes_of(subject) > count).await;
+    pub async fn wait_for_reconcile(&mut self, subject: &str, count: usize) {
+        self.wait(&format!("a pass of {subject}"), |controller| controller.reconciles_of(subject) > count).await;
     }
 
     /// Waits until a reconcile that worked on the route `subject` has ended.
     pub async fn worked_on(&mut self, subject: &str) {
-        let has_worked = |it: &mut Self| it.passes.get(subject).is_some_and(|passes| passes.worked_on_route);
+        let has_worked =
+            |it: &mut Self| it.reconciles.get(subject).is_some_and(|reconciles| reconciles.worked_on_route);
         self.wait(&format!("work on {subject}"), has_worked).await;
     }
 
     /// Waits until `count` routes have been worked on.
     pub async fn worked_on_routes(&mut self, count: usize) {
-        let passed = |it: &Self| it.passes.values().filter(|passes| passes.worked_on_route).count();
+        let wait_for_reconcile =
+            |it: &Self| it.reconciles.values().filter(|reconciles| reconciles.worked_on_route).count();
         for next in 1..=count {
-            self.wait("a pass of another route", |controller| passed(controller) >= next).await;
+            self.wait("a pass of another route", |controller| wait_for_reconcile(controller) >= next).await;
         }
     }
 
     /// Waits for a period with no reconcile, other than retries that fail again. A requeue may still be pending.
     pub async fn quiet(&mut self) {
         self.last_active = Instant::now();
-        self.wait("it to come to rest", |it| it.running.is_empty() && it.last_active.elapsed() > SILENCE).await;
+        self.wait("it to come to rest", |it| it.running.is_empty() && it.last_active.elapsed() > QUIET_PERIOD).await;
     }
 
     /// The objects whose last reconcile failed, and why.
     pub fn errors(&self) -> BTreeMap<&str, &str> {
-        let errors = self.passes.iter().map(|(subject, passes)| Some((subject.as_str(), passes.error.as_deref()?)));
+        let errors =
+            self.reconciles.iter().map(|(subject, reconciles)| Some((subject.as_str(), reconciles.error.as_deref()?)));
         errors.flatten().collect()
     }
 
@@ -154,19 +157,20 @@ impl Controller {
             "reconcile, adding or updating" | "reconcile, deleting" => drop(self.working.insert(trace)),
             "reconcile error" => drop(self.running.insert(trace, Some(text(&fields["message"]).to_owned()))),
             "reconcile_end" => {
-                let passes = self.passes.entry(subject_of(text(&fields["type"]), fields)).or_default();
-                passes.ended += 1;
-                passes.worked_on_route |= self.working.remove(&trace) && fields["type"] == "route";
+                let reconciles = self.reconciles.entry(subject_of(text(&fields["type"]), fields)).or_default();
+                reconciles.ended += 1;
+                reconciles.worked_on_route |= self.working.remove(&trace) && fields["type"] == "route";
                 let error = self.running.remove(&trace).flatten();
-                let is_retry = passes.ended > 1 && (passes.panicked || (passes.error.is_some() && error.is_some()));
-                passes.error = error;
+                let is_retry =
+                    reconciles.ended > 1 && (reconciles.panicked || (reconciles.error.is_some() && error.is_some()));
+                reconciles.error = error;
                 if !is_retry {
                     self.last_active = Instant::now();
                 }
             }
             "Observed a panic" => {
                 let object = serde_json::json!({"kind": fields["controllerKind"], "metadata": fields});
-                self.passes.entry(subject(&object)).or_default().panicked = true;
+                self.reconciles.entry(subject(&object)).or_default().panicked = true;
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     accelerator::isolation::assert_only_loopback,
-    rig::{path_in, shared},
+    harness::{path_in, shared},
     worlds::items,
 };
 

@@ -7,8 +7,8 @@ mod worlds;
 
 mod accelerator;
 mod baseline;
-mod census;
 mod controller;
+mod harness;
 mod installed;
 mod own_worlds;
 mod process;
@@ -16,6 +16,6 @@ mod published;
 mod releases;
 mod repairs;
 mod replica;
-mod rig;
 mod soak;
 mod standalone;
+mod sweep_check;

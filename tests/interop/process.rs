@@ -14,7 +14,7 @@ use undrift_sandbox::{
     aws::{Caller, REGION},
 };
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(20);
 
 /// A command with nothing of our environment, whose AWS SDK knows only the sandbox.
@@ -58,7 +58,7 @@ impl Process {
     pub async fn pause(&mut self, what: &str, began: Instant) {
         let exit = self.child.try_wait().unwrap();
         assert!(exit.is_none(), "the controller exited; its log ends with:\n{}", self.end_of_log());
-        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}; its log ends with:\n{}", self.end_of_log());
+        assert!(began.elapsed() < WAIT_TIMEOUT, "waited in vain for {what}; its log ends with:\n{}", self.end_of_log());
         tokio::time::sleep(POLL).await;
     }
 

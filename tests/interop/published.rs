@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use undrift_sandbox::{aws::Caller, manifests};
 
 use crate::{
-    census::Census,
+    harness::{Harness, is_route, shared},
     installed,
-    rig::{Rig, is_route, shared},
+    sweep_check::SweepCheck,
     worlds::{items, text},
 };
 
@@ -97,32 +97,32 @@ fn missing_from(objects: &[Value]) -> Vec<Value> {
 }
 
 /// So that no route fails only for lack of a certificate that its author would have had.
-fn request_certificates(rig: &Rig, objects: &[Value]) {
+fn request_certificates(harness: &Harness, objects: &[Value]) {
     let names: BTreeSet<&str> = objects.iter().filter_map(|it| it["spec"]["hostnames"][0].as_str()).collect();
     for name in names {
-        rig.aws.call(Caller::Operator, "acm", "RequestCertificate", json!({"DomainName": name})).unwrap();
+        harness.aws.call(Caller::Operator, "acm", "RequestCertificate", json!({"DomainName": name})).unwrap();
     }
 }
 
 /// Every batch also gets what `companions` picks for it.
 async fn agree_on(folder: &str, files: &Files, companions: impl Fn(&[Value]) -> Vec<Value>) {
-    let mut total = Census::default();
+    let mut total = SweepCheck::default();
     let mut unloadable = Vec::new();
     let batches = batches(files);
     for batch in &batches {
-        let mut rig = Rig::start().await;
+        let mut harness = Harness::start().await;
         let mut objects = Vec::new();
         for name in batch {
-            match rig.rejection(&files[*name]).await {
+            match harness.rejection(&files[*name]).await {
                 Some(why) => unloadable.push(format!("\n  {name}: {why}")),
                 None => objects.extend(files[*name].iter().cloned()),
             }
         }
         objects.extend(companions(&objects));
         objects.extend(missing_from(&objects));
-        request_certificates(&rig, &objects);
-        rig.build(objects).await;
-        total.absorb(Census::take(&mut rig).await);
+        request_certificates(&harness, &objects);
+        harness.build(objects).await;
+        total.absorb(SweepCheck::run(&mut harness).await);
     }
     println!(
         "{folder}: {} files in {} batches, {} not loadable{}",

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use undrift_sandbox::{aws::Caller, console::Picture};
+use undrift_sandbox::{aws::Caller, console::NormalizedState};
 
 use crate::{
+    harness::{Harness, is_route},
     installed::{self, NEWEST, Version},
     replica::Replica,
-    rig::{Rig, is_route},
     support::{
         fixture,
         hand_changes::{self, HandChange},
@@ -39,22 +39,22 @@ pub fn shop() -> Vec<Value> {
 }
 
 /// Forces a reconcile, which must reach every resource and change none, not even for a moment.
-pub async fn assert_controller_agrees(rig: &mut Rig, context: &str) {
-    let (mut replica, resources, pointers) = (Replica::of(&rig.aws), resources(rig), pointers(rig).await);
-    let mark = rig.aws.call_count();
-    rig.force_pass().await;
-    assert_eq!(rig.controller().errors(), BTreeMap::new(), "{context}");
-    assert_reached_everything(rig, mark, context);
-    let effects = replica.catch_up(&rig.aws);
+pub async fn assert_controller_agrees(harness: &mut Harness, context: &str) {
+    let (mut replica, resources, pointers) = (Replica::of(&harness.aws), resources(harness), pointers(harness).await);
+    let mark = harness.aws.call_count();
+    harness.force_reconcile().await;
+    assert_eq!(harness.controller().errors(), BTreeMap::new(), "{context}");
+    assert_reached_everything(harness, mark, context);
+    let effects = replica.catch_up(&harness.aws);
     assert!(effects.is_empty(), "{context}: the controller changed {effects:?}");
-    assert_eq!(differences(&resources, &self::resources(rig)), [], "{context}");
-    assert_eq!(self::pointers(rig).await, pointers, "{context}");
+    assert_eq!(differences(&resources, &self::resources(harness)), [], "{context}");
+    assert_eq!(self::pointers(harness).await, pointers, "{context}");
 }
 
 /// All that the sandbox holds of Lattice, by id. An auth policy is compared as JSON, whatever the order of its keys.
-fn resources(rig: &Rig) -> Picture {
-    let mut resources = Picture::new();
-    for (kind, by_id) in rig.aws.snapshot()["lattice"].as_object().unwrap() {
+fn resources(harness: &Harness) -> NormalizedState {
+    let mut resources = NormalizedState::new();
+    for (kind, by_id) in harness.aws.snapshot()["lattice"].as_object().unwrap() {
         for (id, resource) in by_id.as_object().into_iter().flatten() {
             let parsed = serde_json::from_str(text(resource)).unwrap_or_else(|_| resource.clone());
             resources.insert(format!("{kind} {id}"), parsed);
@@ -63,10 +63,10 @@ fn resources(rig: &Rig) -> Picture {
     resources
 }
 
-fn assert_reached_everything(rig: &Rig, mark: usize, context: &str) {
-    let calls = rig.aws.calls_after(mark);
+fn assert_reached_everything(harness: &Harness, mark: usize, context: &str) {
+    let calls = harness.aws.calls_after(mark);
     for (listing, operation) in [("ListServices", "ListListeners"), ("ListTargetGroups", "ListTargets")] {
-        for resource in rig.hand.list(listing, json!({})) {
+        for resource in harness.operator.list(listing, json!({})) {
             let mut reads =
                 calls.iter().filter(|it| it.caller == Caller::Controller.name() && it.operation == operation);
             let was_read = reads.any(|call| call.input.to_string().contains(text(&resource["id"])));
@@ -76,7 +76,7 @@ fn assert_reached_everything(rig: &Rig, mark: usize, context: &str) {
 }
 
 /// Where the cluster says that services and log subscriptions are.
-async fn pointers(rig: &Rig) -> Vec<Value> {
+async fn pointers(harness: &Harness) -> Vec<Value> {
     let pointer = |object: Value| match text(&object["kind"]) {
         "AccessLogPolicy" => {
             Some(json!([object["metadata"]["annotations"], object["status"]["conditions"][0]["reason"]]))
@@ -84,24 +84,24 @@ async fn pointers(rig: &Rig) -> Vec<Value> {
         "DNSEndpoint" => Some(object["spec"].clone()),
         _ => is_route(&object).then(|| object["metadata"]["annotations"].clone()),
     };
-    rig.cluster.objects().await.unwrap().into_iter().filter_map(pointer).collect()
+    harness.cluster.objects().await.unwrap().into_iter().filter_map(pointer).collect()
 }
 
-async fn a_forced_pass_changes_nothing_after(changes: &[HandChange]) {
+async fn a_forced_reconcile_changes_nothing_after(changes: &[HandChange]) {
     let is_drift = |name| DRIFT_SINCE.iter().all(|(it, since)| *it != name || installed::can_run(name, *since));
     let changes: Vec<&HandChange> = changes.iter().filter(|change| is_drift(change.name)).collect();
-    let mut rig = Rig::start().await;
-    rig.build(shop()).await;
-    rig.assert_at_rest().await;
-    let built = rig.hand.picture();
+    let mut harness = Harness::start().await;
+    harness.build(shop()).await;
+    harness.assert_sweep_is_clean().await;
+    let built = harness.operator.normalized_state();
     for HandChange { name, make } in &changes {
         // Otherwise the controller might make the repair.
-        rig.stop_controller();
-        make(&rig.hand);
-        let report = rig.deliver().await;
-        rig.assert_looks_like(&built, &format!("{name}: {report:?}"));
-        assert_controller_agrees(&mut rig, name).await;
-        rig.assert_at_rest().await;
+        harness.stop_controller();
+        make(&harness.operator);
+        let report = harness.deliver().await;
+        harness.assert_state_is(&built, &format!("{name}: {report:?}"));
+        assert_controller_agrees(&mut harness, name).await;
+        harness.assert_sweep_is_clean().await;
     }
     println!("{} kinds of repair, after each of which a forced pass changed nothing", changes.len());
 }

@@ -2,7 +2,7 @@
 
 use undrift_sandbox::{
     aws::{Aws, AwsOptions, Call, Caller},
-    console::{Console, Picture},
+    console::{Console, NormalizedState},
     faults::Faults,
 };
 
@@ -12,7 +12,7 @@ pub struct Replica {
     aws: Aws,
     console: Console,
     /// Reading the copy neither finishes the original's transitions nor adds to its log.
-    pub picture: Picture,
+    pub normalized_state: NormalizedState,
     /// How many calls of the original's log have been replayed.
     seen: usize,
 }
@@ -22,8 +22,8 @@ pub struct Effect {
     /// Its index in the log.
     pub index: usize,
     pub call: Call,
-    pub before: Picture,
-    pub after: Picture,
+    pub before: NormalizedState,
+    pub after: NormalizedState,
 }
 
 impl Effect {
@@ -44,7 +44,7 @@ impl Replica {
         let aws = Aws::new(AwsOptions::default(), Faults::default());
         aws.restore(original.snapshot()).unwrap();
         let console = Console::new(&aws, Caller::Operator);
-        Self { picture: console.picture(), console, aws, seen: original.call_count() }
+        Self { normalized_state: console.normalized_state(), console, aws, seen: original.call_count() }
     }
 
     pub fn catch_up(&mut self, original: &Aws) -> Vec<Effect> {
@@ -62,12 +62,16 @@ impl Replica {
             if std::mem::replace(&mut state, self.aws.snapshot()) == state {
                 continue;
             }
-            let before = std::mem::replace(&mut self.picture, self.console.picture());
-            if before != self.picture {
-                effects.push(Effect { index, call, before, after: self.picture.clone() });
+            let before = std::mem::replace(&mut self.normalized_state, self.console.normalized_state());
+            if before != self.normalized_state {
+                effects.push(Effect { index, call, before, after: self.normalized_state.clone() });
             }
         }
-        assert_eq!(differences(&Self::of(original).picture, &self.picture), [], "the replica has gone astray");
+        assert_eq!(
+            differences(&Self::of(original).normalized_state, &self.normalized_state),
+            [],
+            "the replica has gone astray"
+        );
         effects
     }
 }

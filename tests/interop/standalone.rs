@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::{
+    harness::Harness,
     installed,
     repairs::{assert_controller_agrees, shop},
     replica::Replica,
-    rig::Rig,
     support::Report,
     worlds::text,
 };
@@ -14,26 +14,27 @@ use crate::{
 const SERVICE: &str = "orders-shop";
 const OWNER: &str = "httproute/shop/orders";
 
-fn associate(rig: &Rig, network: &str) -> Value {
-    let network = rig.hand.change("CreateServiceNetwork", json!({"name": network}));
+fn associate(harness: &Harness, network: &str) -> Value {
+    let network = harness.operator.change("CreateServiceNetwork", json!({"name": network}));
     let input = json!({"serviceNetworkIdentifier": network["id"]});
-    rig.hand.edit("CreateServiceNetworkServiceAssociation", &rig.hand.service(SERVICE), input)
+    harness.operator.edit("CreateServiceNetworkServiceAssociation", &harness.operator.service(SERVICE), input)
 }
 
-fn networks(rig: &Rig) -> Vec<String> {
-    rig.aws.settle();
-    let associations = rig.hand.list_under("ListServiceNetworkServiceAssociations", &rig.hand.service(SERVICE));
+fn networks(harness: &Harness) -> Vec<String> {
+    harness.aws.settle();
+    let associations =
+        harness.operator.list_under("ListServiceNetworkServiceAssociations", &harness.operator.service(SERVICE));
     let mut names: Vec<String> = associations.iter().map(|it| text(&it["serviceNetworkName"]).to_owned()).collect();
     names.sort();
     names
 }
 
 /// The controller's own events reach undrift too.
-async fn look_without_writing(rig: &Rig) -> Report {
-    let mark = rig.mark();
-    rig.deliver().await;
-    let report = rig.sweep().await;
-    assert_eq!(rig.writes_since(mark), [""; 0], "{report:?}");
+async fn check_without_writing(harness: &Harness) -> Report {
+    let mark = harness.mark();
+    harness.deliver().await;
+    let report = harness.sweep().await;
+    assert_eq!(harness.writes_since(mark), [""; 0], "{report:?}");
     report
 }
 
@@ -41,47 +42,47 @@ async fn switches_on(kind: &str, name: &str) {
     if !installed::can_run("switching to standalone", [1, 1, 5]) {
         return;
     }
-    let mut rig = Rig::start().await;
-    rig.build(shop()).await;
-    rig.assert_at_rest().await;
-    let manual = associate(&rig, "manual");
-    rig.aws.settle();
-    look_without_writing(&rig).await.assert_clean();
-    let (arn, mut replica) = (rig.hand.service(SERVICE)["arn"].clone(), Replica::of(&rig.aws));
+    let mut harness = Harness::start().await;
+    harness.build(shop()).await;
+    harness.assert_sweep_is_clean().await;
+    let manual = associate(&harness, "manual");
+    harness.aws.settle();
+    check_without_writing(&harness).await.assert_clean();
+    let (arn, mut replica) = (harness.operator.service(SERVICE)["arn"].clone(), Replica::of(&harness.aws));
 
-    let switch = async |rig: &mut Rig, standalone: &str| {
-        rig.annotate(kind, "shop", name, "standalone", standalone.into()).await;
-        rig.controller().quiet().await;
+    let switch = async |harness: &mut Harness, standalone: &str| {
+        harness.annotate(kind, "shop", name, "standalone", standalone.into()).await;
+        harness.controller().quiet().await;
         // Editing a Gateway's annotation starts no reconcile. undrift must not run ahead of the controller.
-        look_without_writing(rig).await;
-        rig.converge().await;
+        check_without_writing(harness).await;
+        harness.converge().await;
     };
 
-    switch(&mut rig, "true").await;
-    assert_eq!(networks(&rig), ["manual"]);
-    assert_eq!(look_without_writing(&rig).await.only(OWNER, "reported")["id"], manual["id"]);
+    switch(&mut harness, "true").await;
+    assert_eq!(networks(&harness), ["manual"]);
+    assert_eq!(check_without_writing(&harness).await.only(OWNER, "reported")["id"], manual["id"]);
 
-    associate(&rig, "new");
-    let report = rig.deliver().await;
+    associate(&harness, "new");
+    let report = harness.deliver().await;
     assert!(report.outcomes().contains(&(OWNER, "repaired")), "{report:?}");
-    assert_eq!(networks(&rig), ["manual"]);
-    assert_controller_agrees(&mut rig, "standalone").await;
+    assert_eq!(networks(&harness), ["manual"]);
+    assert_controller_agrees(&mut harness, "standalone").await;
 
-    switch(&mut rig, "false").await;
-    assert_eq!(networks(&rig), ["manual", "mesh"]);
-    look_without_writing(&rig).await.assert_clean();
-    assert_eq!(rig.hand.association(SERVICE, "manual")["id"], manual["id"]);
+    switch(&mut harness, "false").await;
+    assert_eq!(networks(&harness), ["manual", "mesh"]);
+    check_without_writing(&harness).await.assert_clean();
+    assert_eq!(harness.operator.association(SERVICE, "manual")["id"], manual["id"]);
 
-    switch(&mut rig, "true").await;
-    rig.function.set("UNDRIFT_CLEAR_STANDALONE", "true");
-    rig.sweep().await.only(OWNER, "repaired");
-    assert_eq!(networks(&rig), [""; 0]);
-    assert_controller_agrees(&mut rig, "cleared").await;
+    switch(&mut harness, "true").await;
+    harness.function.set("UNDRIFT_CLEAR_STANDALONE", "true");
+    harness.sweep().await.only(OWNER, "repaired");
+    assert_eq!(networks(&harness), [""; 0]);
+    assert_controller_agrees(&mut harness, "cleared").await;
 
-    assert_eq!(rig.hand.service(SERVICE)["arn"], arn);
+    assert_eq!(harness.operator.service(SERVICE)["arn"], arn);
     let is_harmless =
         |operation: &str| operation.ends_with("ServiceAssociation") || operation == "CreateServiceNetwork";
-    let effects = replica.catch_up(&rig.aws);
+    let effects = replica.catch_up(&harness.aws);
     assert!(effects.iter().all(|effect| is_harmless(&effect.call.operation)), "{effects:?}");
 }
 

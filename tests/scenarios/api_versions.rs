@@ -26,7 +26,7 @@ fn not_found(path: &str) -> Fault {
 }
 
 fn turn_auth_off(world: &World) {
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
 }
 
 /// A sweep says `unknown` and nothing else, and leaves AWS and what is known of each owner as they were.
@@ -47,12 +47,12 @@ async fn routes_in_older_versions_are_checked_rebuilt_and_annotated() {
         assert_eq!(world.sweep().await.checked, 2, "the route and its Gateway");
 
         world.function.kill();
-        world.hand.delete_service("till-shop");
+        world.operator.delete_service("till-shop");
         assert!(world.deliver().await.outcomes().contains(&(&owner, "replaced")));
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
         let route = world.cluster.get(kind, "shop", "till").await.unwrap().unwrap();
         let arn = &route["metadata"]["annotations"][tag_key("lattice-service-arn")];
-        assert_eq!(*arn, world.hand.service("till-shop")["arn"]);
+        assert_eq!(*arn, world.operator.service("till-shop")["arn"]);
         let event = world.cluster.list("Event").await.unwrap().remove(0);
         assert_eq!(event["involvedObject"]["apiVersion"], format!("gateway.networking.k8s.io/{version}"));
 
@@ -64,7 +64,7 @@ async fn routes_in_older_versions_are_checked_rebuilt_and_annotated() {
 
 #[tokio::test]
 async fn a_warm_function_follows_an_upgrade_of_the_crds_and_then_asks_nothing_twice() {
-    let world = World::orders().await.without_brakes().await;
+    let world = World::orders().await.without_repair_limits().await;
     let discovery_in_a_repair = async || {
         let before = world.cluster.requests().len();
         // The event of the last repair would start a second, cold process.
@@ -95,7 +95,7 @@ async fn a_warm_function_follows_an_upgrade_of_the_crds_and_then_asks_nothing_tw
 async fn a_kind_that_is_installed_later_is_read_at_once() {
     let world = World::start(World::options()).await;
     world.cluster.uninstall("TLSRoute").unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     world.cluster.serve_only("TLSRoute", &["v1alpha2"]).unwrap();
     world.load(fixture("alpha-tlsroute")).await.unwrap();
     let report = world.sweep().await;
@@ -113,7 +113,7 @@ async fn a_kind_in_no_version_that_can_be_read_is_unknown_and_fails_doctor() {
 
 #[tokio::test]
 async fn one_404_on_the_auth_policies_is_unknown_and_nothing_is_forgotten() {
-    let world = World::shop().await.without_brakes().await;
+    let world = World::shop().await.without_repair_limits().await;
     for is_cold in [false, true] {
         if is_cold {
             world.function.kill();
@@ -163,7 +163,7 @@ async fn a_404_from_discovery_confirms_nothing() {
         world.faults.clear();
     }
     world.cluster.serve_only("GRPCRoute", &["v1"]).unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ async fn make_standalone(world: &World) {
     world.annotate_route("standalone", "true").await;
     world.console(Caller::Controller).edit(
         "DeleteServiceNetworkServiceAssociation",
-        &world.hand.association(SERVICE, "mesh"),
+        &world.operator.association(SERVICE, "mesh"),
         json!({}),
     );
     world.aws.settle();
@@ -26,8 +26,8 @@ async fn manual_associations_stay_and_are_not_drift_even_when_their_tags_cannot_
     world.associate(Caller::Operator, "manual");
     world.associate(Caller::OtherAccount, "theirs");
     // The service has no auth, so its association with the other account's network is reported, once.
-    assert_eq!(world.deliver_in_turn().await.verdicts(), ["reported undeclared"]);
-    world.assert_at_rest().await;
+    assert_eq!(world.deliver_one_at_a_time().await.verdicts(), ["reported undeclared"]);
+    world.assert_sweep_is_clean().await;
     assert_eq!(world.aws.published().len(), 1);
     assert_eq!(world.networks_joined(), ["manual", "mesh", "theirs"]);
 }
@@ -35,7 +35,7 @@ async fn manual_associations_stay_and_are_not_drift_even_when_their_tags_cannot_
 #[tokio::test]
 async fn a_standalone_service_loses_only_new_associations_of_our_account_unless_the_user_opts_in() {
     let world = World::orders().await;
-    let arn = world.hand.service(SERVICE)["arn"].clone();
+    let arn = world.operator.service(SERVICE)["arn"].clone();
     world.share_service();
     world.associate(Caller::Operator, "earlier");
     world.deliver().await.assert_clean();
@@ -53,7 +53,7 @@ async fn a_standalone_service_loses_only_new_associations_of_our_account_unless_
     world.function.set("UNDRIFT_CLEAR_STANDALONE", "true");
     assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "repaired"); 2]);
     assert!(world.networks_joined().is_empty());
-    assert_eq!(world.hand.service(SERVICE)["arn"], arn);
+    assert_eq!(world.operator.service(SERVICE)["arn"], arn);
 }
 
 #[tokio::test]
@@ -73,7 +73,7 @@ async fn a_switch_to_or_from_standalone_is_the_controllers_to_apply() {
     world.annotate_route("standalone", "true").await;
     world.sweep().await.only(ORDERS, "reported");
     make_standalone(&world).await;
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     world.annotate_route("standalone", "false").await;
     world.sweep().await.only(ORDERS, "reported");
     assert_eq!(world.writes_since(0), NO_WRITES);
@@ -82,10 +82,10 @@ async fn a_switch_to_or_from_standalone_is_the_controllers_to_apply() {
 #[tokio::test]
 async fn a_failed_association_is_made_again() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
-    world.aws.fail(world.hand.association(SERVICE, "mesh")["id"].as_str().unwrap()).unwrap();
+    let declared = world.operator.normalized_state();
+    world.aws.fail(world.operator.association(SERVICE, "mesh")["id"].as_str().unwrap()).unwrap();
     world.sweep().await.only(ORDERS, "repaired");
-    world.assert_looks_like(&declared, "after the failure");
+    world.assert_state_is(&declared, "after the failure");
 }
 
 #[tokio::test]
@@ -96,13 +96,17 @@ async fn a_network_that_is_shared_with_us_is_not_missing_and_our_association_to_
     world.aws.call(Caller::OtherAccount, "ram", "CreateResourceShare", share).unwrap();
     world.aws.settle();
     world.load(fixture("orders")).await.unwrap();
-    assert!(world.hand.tags(&network).is_null());
-    world.assert_at_rest().await;
-    world.assert_at_rest().await;
+    assert!(world.operator.tags(&network).is_null());
+    world.assert_sweep_is_clean().await;
+    world.assert_sweep_is_clean().await;
 
-    world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association(SERVICE, "mesh"), json!({}));
+    world.operator.edit(
+        "DeleteServiceNetworkServiceAssociation",
+        &world.operator.association(SERVICE, "mesh"),
+        json!({}),
+    );
     world.deliver().await.only(ORDERS, "repaired");
-    assert_eq!(world.hand.association(SERVICE, "mesh")["serviceNetworkArn"], network["arn"]);
+    assert_eq!(world.operator.association(SERVICE, "mesh")["serviceNetworkArn"], network["arn"]);
 }
 
 #[tokio::test]
@@ -118,7 +122,7 @@ async fn gateways_that_declare_different_auth_for_one_network_get_a_finding_and_
     };
     let world = World::converged([gateway("a", ACCOUNT), gateway("b", ACCOUNT)].concat()).await;
     world.load(gateway("b", OTHER_ACCOUNT)).await.unwrap();
-    world.hand.edit("PutAuthPolicy", &world.hand.network("mesh"), json!({"policy": policy_for("*")}));
+    world.operator.edit("PutAuthPolicy", &world.operator.network("mesh"), json!({"policy": policy_for("*")}));
     for report in [world.deliver().await, world.sweep().await] {
         assert_eq!(report.outcomes(), [("gateway/a/mesh", "reported"), ("gateway/b/mesh", "reported")]);
         assert!(reason(&report.findings[0]).contains("gateway/b/mesh declares a different auth"));

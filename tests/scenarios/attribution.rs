@@ -28,7 +28,7 @@ async fn a_bots_change_does_not_explain_the_break_glass_value_that_follows_it() 
     let mark = world.mark();
     world.shift_weights(BOT, 50, 50);
     world.shift_weights(BREAK_GLASS, 0, 100);
-    let report = world.deliver_in_turn().await;
+    let report = world.deliver_one_at_a_time().await;
     assert_eq!(report.verdicts(), ["deferred grace", "held hold"]);
     assert_eq!([&report.findings[0]["actor"], &report.findings[1]["actor"]], ["unknown", &BREAK_GLASS.arn()]);
     assert_eq!(world.writes_since(mark), NO_WRITES);
@@ -89,10 +89,10 @@ async fn a_sweep_that_comes_before_the_event_names_the_actor_from_the_history_or
 }
 
 #[tokio::test]
-async fn a_teardown_is_told_with_its_actor() {
+async fn a_teardown_is_notified_with_its_actor() {
     let world = World::orders().await;
-    tear_down_orders(&world.hand);
-    world.deliver_in_turn().await;
+    tear_down_orders(&world.operator);
+    world.deliver_one_at_a_time().await;
     let messages = world.messages("email");
     for lost in ["service orders-shop", "target group shop/orders", "target group shop/orders-next"] {
         let named = format!("{lost} was missing\n  by:       {}", Caller::Operator.arn());
@@ -113,7 +113,7 @@ async fn an_audit_with_no_stack_names_the_actor() {
 }
 
 #[tokio::test]
-async fn a_write_is_told_although_kubernetes_fails_or_the_function_is_killed_straight_after_it() {
+async fn a_write_is_notified_although_kubernetes_fails_or_the_function_is_killed_straight_after_it() {
     for is_killed in [false, true] {
         let world = World::orders().await;
         world.shift_weights(Caller::Operator, 0, 1);
@@ -134,11 +134,11 @@ async fn a_write_is_told_although_kubernetes_fails_or_the_function_is_killed_str
 }
 
 #[tokio::test]
-async fn undeclared_auth_that_is_turned_off_is_told_once_with_a_command_that_restores_it() {
+async fn undeclared_auth_that_is_turned_off_is_notified_once_with_a_command_that_restores_it() {
     for is_swept_first in [true, false] {
         let world = World::orders().await;
         let set_auth =
-            |to: &str| world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"authType": to}));
+            |to: &str| world.operator.edit("UpdateService", &world.operator.service(SERVICE), json!({"authType": to}));
         set_auth("AWS_IAM");
         world.sweep().await.assert_clean();
 
@@ -170,7 +170,7 @@ async fn a_change_that_was_undone_before_its_event_came_is_journalled_with_all_t
     let world = edge().await;
     set_dial(&world, Caller::Operator, 30);
     set_dial(&world, Caller::Operator, 100);
-    world.deliver_in_turn().await.assert_clean();
+    world.deliver_one_at_a_time().await.assert_clean();
     let history = world.history().await;
     let first = history.iter().find(|it| it["differences"][0]["live"].as_f64() == Some(30.0));
     let first = first.unwrap_or_else(|| panic!("{history:#?}"));

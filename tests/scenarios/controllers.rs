@@ -40,7 +40,7 @@ fn config_map(namespace: &str, data: Value) -> Value {
 
 /// Built by a controller that takes the cluster's name, `blue`, from a ConfigMap.
 async fn blue_orders(namespace: &str, mut container: Value) -> World {
-    let world = World::start(World::options()).await.without_brakes().await;
+    let world = World::start(World::options()).await.without_repair_limits().await;
     world.cluster.delete("Deployment", NAMESPACE, NAME).await.unwrap();
     container["image"] = IMAGE.into();
     let settings = config_map(namespace, json!({"CLUSTER_NAME": "blue", "COLOR": "blue"}));
@@ -48,8 +48,11 @@ async fn blue_orders(namespace: &str, mut container: Value) -> World {
         .load([vec![deployment(namespace, "lattice", container), settings], fixture("orders")].concat())
         .await
         .unwrap();
-    assert_eq!(world.hand.tags(&world.hand.service(SERVICE))[tag_key("ManagedBy")], format!("{ACCOUNT}/blue/{VPC}"));
-    world.assert_at_rest().await;
+    assert_eq!(
+        world.operator.tags(&world.operator.service(SERVICE))[tag_key("ManagedBy")],
+        format!("{ACCOUNT}/blue/{VPC}")
+    );
+    world.assert_sweep_is_clean().await;
     world
 }
 
@@ -90,11 +93,11 @@ async fn repairs_go_on_beside_a_config_map_that_may_not_be_read() {
     assert!(world.cluster.requests().iter().any(|request| request.resource == "configmaps" && request.status == 403));
     assert_repairs_go_on(&world).await;
 
-    let built = world.hand.picture();
-    world.hand.delete_service(SERVICE);
+    let built = world.operator.normalized_state();
+    world.operator.delete_service(SERVICE);
     world.function.kill();
     let report = world.deliver().await;
-    world.assert_looks_like(&built, &format!("{report:?}"));
+    world.assert_state_is(&built, &format!("{report:?}"));
 }
 
 #[tokio::test]
@@ -157,11 +160,11 @@ async fn a_warm_repair_does_not_list_all_deployments() {
 
 #[tokio::test]
 async fn two_releases_with_equal_settings_are_untested_and_repairs_go_on() {
-    let world = World::unseen(fixture("orders")).await.without_brakes().await;
+    let world = World::unseen(fixture("orders")).await.without_repair_limits().await;
     let mut second = releases::deployment("sandbox.invalid/aws-gateway-controller:v2.0.1");
     second["metadata"]["name"] = "second".into();
     world.cluster.apply(second).await.unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     assert_repairs_go_on(&world).await;
     assert!(why_untested(&world).await.as_str().unwrap().contains("different images"));
 }
@@ -188,7 +191,7 @@ async fn the_load_balancer_controller_is_found_by_image_and_its_arguments_are_ex
         assert!(world.deliver().await.outcomes().contains(&(OWNER, "repaired")));
         assert_eq!(dial(&world), 100.0);
         assert_eq!(world.writes_since(0), ["UpdateEndpointGroup"]);
-        assert_eq!(world.hand.ga_tags(&world.hand.accelerator("edge/web"))["color"], "blue");
+        assert_eq!(world.operator.ga_tags(&world.operator.accelerator("edge/web"))["color"], "blue");
     }
 }
 
@@ -201,11 +204,11 @@ async fn no_tag_is_removed_while_the_list_of_external_ones_cannot_be_read() {
     });
     let world = World::unseen(fixture("edge")).await;
     world.cluster.apply(deployment("kube-system", BALANCER, container)).await.unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     let tags = json!({"Tags": [{"Key": "scanner", "Value": "seen"}, {"Key": "team", "Value": "other"}]});
-    edit(&world.hand, "TagResource", &world.hand.accelerator("edge/web"), tags);
+    edit(&world.operator, "TagResource", &world.operator.accelerator("edge/web"), tags);
     world.deliver().await.only(OWNER, "repaired");
-    let tags = world.hand.ga_tags(&world.hand.accelerator("edge/web"));
+    let tags = world.operator.ga_tags(&world.operator.accelerator("edge/web"));
     assert_eq!([&tags["scanner"], &tags["team"]], ["seen", "edge"]);
 }
 

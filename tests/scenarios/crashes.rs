@@ -37,70 +37,76 @@ async fn die_on_last_event(world: &World) {
 async fn a_rebuild_that_is_killed_after_any_kind_of_write_is_finished_without_duplicates() {
     let world = World::orders_with(|options| options.aws.tag_search_lag = Duration::from_secs(3600))
         .await
-        .without_brakes()
+        .without_repair_limits()
         .await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     for operation in REBUILD {
-        tear_down_orders(&world.hand);
+        tear_down_orders(&world.operator);
         world.on(operation, Effect::KillAfter);
         die_on_last_event(&world).await;
 
         let report = world.sweep().await;
-        world.assert_looks_like(&declared, &format!("killed after {operation}: {report:?}"));
+        world.assert_state_is(&declared, &format!("killed after {operation}: {report:?}"));
         assert_eq!(
             report.outcomes().iter().filter(|(_, outcome)| *outcome == "replaced").count(),
             1,
             "{operation}: {report:?}"
         );
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 }
 
 #[tokio::test]
-async fn what_undrift_created_is_ours_even_if_it_loses_its_tags_before_any_look() {
+async fn what_undrift_created_is_ours_even_if_it_loses_its_tags_before_any_check() {
     let delete_network = DELETIONS.iter().find(|change| change.name == "service_network_deleted").unwrap().make;
-    let vpc_association =
-        |hand: &Console| hand.list_under("ListServiceNetworkVpcAssociations", &hand.network("mesh")).remove(0);
+    let vpc_association = |operator: &Console| {
+        operator.list_under("ListServiceNetworkVpcAssociations", &operator.network("mesh")).remove(0)
+    };
     type Case = (&'static str, fn(&Console), fn(&Console) -> Value);
     let cases: [Case; 5] = [
-        ("CreateService", |hand| hand.delete_service(SERVICE), |hand| hand.service(SERVICE)),
-        ("CreateServiceNetwork", delete_network, |hand| hand.network("mesh")),
+        ("CreateService", |operator| operator.delete_service(SERVICE), |operator| operator.service(SERVICE)),
+        ("CreateServiceNetwork", delete_network, |operator| operator.network("mesh")),
         (
             "CreateTargetGroup",
-            |hand| {
-                hand.edit("DeleteRule", &hand.rule(SERVICE, 80, 1), json!({}));
-                hand.delete_group(&hand.group("shop-orders-next"));
+            |operator| {
+                operator.edit("DeleteRule", &operator.rule(SERVICE, 80, 1), json!({}));
+                operator.delete_group(&operator.group("shop-orders-next"));
             },
-            |hand| hand.group("shop-orders-next"),
+            |operator| operator.group("shop-orders-next"),
         ),
         (
             "CreateServiceNetworkServiceAssociation",
-            |hand| {
-                _ = hand.edit("DeleteServiceNetworkServiceAssociation", &hand.association(SERVICE, "mesh"), json!({}))
+            |operator| {
+                _ = operator.edit(
+                    "DeleteServiceNetworkServiceAssociation",
+                    &operator.association(SERVICE, "mesh"),
+                    json!({}),
+                )
             },
-            |hand| hand.association(SERVICE, "mesh"),
+            |operator| operator.association(SERVICE, "mesh"),
         ),
         (
             "CreateServiceNetworkVpcAssociation",
-            |hand| {
-                let association = hand.list_under("ListServiceNetworkVpcAssociations", &hand.network("mesh")).remove(0);
-                hand.edit("DeleteServiceNetworkVpcAssociation", &association, json!({}));
+            |operator| {
+                let association =
+                    operator.list_under("ListServiceNetworkVpcAssociations", &operator.network("mesh")).remove(0);
+                operator.edit("DeleteServiceNetworkVpcAssociation", &association, json!({}));
             },
             vpc_association,
         ),
     ];
-    let world = World::shop().await.without_brakes().await;
-    let declared = world.hand.picture();
+    let world = World::shop().await.without_repair_limits().await;
+    let declared = world.operator.normalized_state();
     for (operation, delete, find) in cases {
-        delete(&world.hand);
+        delete(&world.operator);
         world.aws.settle();
         world.events.take();
         let created = world.on(operation, Effect::PauseAfter);
         let strip_and_kill = async {
             created.reached().await;
-            let resource = find(&world.hand);
-            let keys: Vec<String> = world.hand.tags(&resource).as_object().unwrap().keys().cloned().collect();
-            world.hand.edit("UntagResource", &resource, json!({"tagKeys": keys}));
+            let resource = find(&world.operator);
+            let keys: Vec<String> = world.operator.tags(&resource).as_object().unwrap().keys().cloned().collect();
+            world.operator.edit("UntagResource", &resource, json!({"tagKeys": keys}));
             let id = resource["id"].as_str().unwrap();
             world
                 .faults
@@ -111,25 +117,30 @@ async fn what_undrift_created_is_ours_even_if_it_loses_its_tags_before_any_look(
         world.expire_locks();
 
         let reports = [world.sweep().await, world.sweep().await];
-        world.assert_looks_like(&declared, &format!("after {operation}: {reports:?}"));
-        assert!(world.hand.tags(&find(&world.hand))[tag_key("ManagedBy")].is_string(), "{operation}");
-        world.assert_at_rest().await;
+        world.assert_state_is(&declared, &format!("after {operation}: {reports:?}"));
+        assert!(world.operator.tags(&find(&world.operator))[tag_key("ManagedBy")].is_string(), "{operation}");
+        world.assert_sweep_is_clean().await;
     }
 }
 
 #[tokio::test]
 async fn a_rebuilt_service_that_loses_its_tag_is_not_claimed_if_the_reply_to_its_creation_never_came() {
-    let world = World::orders().await.without_brakes().await;
-    let declared = world.hand.picture();
-    let strip =
-        || world.hand.edit("UntagResource", &world.hand.service(SERVICE), json!({"tagKeys": [tag_key("ManagedBy")]}));
-    tear_down_orders(&world.hand);
+    let world = World::orders().await.without_repair_limits().await;
+    let declared = world.operator.normalized_state();
+    let strip = || {
+        world.operator.edit(
+            "UntagResource",
+            &world.operator.service(SERVICE),
+            json!({"tagKeys": [tag_key("ManagedBy")]}),
+        )
+    };
+    tear_down_orders(&world.operator);
     world.sweep().await;
     strip();
     world.sweep().await.only(ORDERS, "repaired");
-    world.assert_looks_like(&declared, "stripped after the rebuild");
+    world.assert_state_is(&declared, "stripped after the rebuild");
 
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     world.on("CreateService", Effect::KillAfter);
     die_on_last_event(&world).await;
     strip();
@@ -142,12 +153,12 @@ async fn a_rebuilt_service_that_loses_its_tag_is_not_claimed_if_the_reply_to_its
 #[tokio::test]
 async fn a_create_whose_reply_is_lost_is_not_made_twice() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
-    tear_down_orders(&world.hand);
+    let declared = world.operator.normalized_state();
+    tear_down_orders(&world.operator);
     let losses = REBUILD.map(|operation| world.on(operation, Effect::LoseReply));
     world.sweep().await;
     assert!(losses.iter().all(|loss| loss.hits() == 1));
-    world.assert_looks_like(&declared, "with lost replies");
+    world.assert_state_is(&declared, "with lost replies");
 }
 
 #[tokio::test]
@@ -155,28 +166,28 @@ async fn a_second_create_of_a_target_group_collides_with_the_first() {
     // The deleted group is then still listed beside its successor, however slow the machine is.
     let world = World::orders_with(|options| options.aws.transition = Duration::from_secs(2)).await;
     world.break_rule(1);
-    world.hand.delete_group(&world.hand.group("shop-orders-next"));
+    world.operator.delete_group(&world.operator.group("shop-orders-next"));
     world.on("CreateTargetGroup", Effect::KillAfter);
     die_on_last_event(&world).await;
 
     // Without its tags the first is as invisible to us as one that no listing shows yet.
-    let first = world.hand.group("shop-orders-next");
-    let keys: Vec<String> = world.hand.tags(&first).as_object().unwrap().keys().cloned().collect();
-    world.hand.edit("UntagResource", &first, json!({"tagKeys": keys}));
+    let first = world.operator.group("shop-orders-next");
+    let keys: Vec<String> = world.operator.tags(&first).as_object().unwrap().keys().cloned().collect();
+    world.operator.edit("UntagResource", &first, json!({"tagKeys": keys}));
     assert!(world.sweep().await.outcomes().contains(&(ORDERS, "failed")));
-    assert_eq!(world.hand.groups("shop-orders-next").len(), 1);
+    assert_eq!(world.operator.groups("shop-orders-next").len(), 1);
 }
 
 #[tokio::test]
 async fn a_rebuild_that_a_sweep_finishes_keeps_its_actor() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
-    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    let declared = world.operator.normalized_state();
+    world.operator.edit("DeleteListener", &world.operator.listener(SERVICE, 80), json!({}));
     world.on("CreateListener", Effect::KillAfter);
     die_on_last_event(&world).await;
 
     assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
-    world.assert_looks_like(&declared, "after the sweep");
+    world.assert_state_is(&declared, "after the sweep");
 }
 
 #[tokio::test]

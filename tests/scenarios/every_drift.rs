@@ -10,39 +10,39 @@ use crate::support::{
     hand_changes::{self, HandChange},
 };
 
-fn is_mended(finding: &Value) -> bool {
+fn is_repaired(finding: &Value) -> bool {
     finding["outcome"] == "repaired" || finding["outcome"] == "replaced"
 }
 
 async fn undone_by_events(estate: &str, changes: &[HandChange]) {
-    let world = World::converged(fixture(estate)).await.without_brakes().await;
-    let declared = world.hand.picture();
+    let world = World::converged(fixture(estate)).await.without_repair_limits().await;
+    let declared = world.operator.normalized_state();
     for HandChange { name, make } in changes {
-        make(&world.hand);
+        make(&world.operator);
         let events = world.events.take();
         // Of several that come at once, the one that names the actor may come after the repair.
         let has_several = events.len() > 1;
         let report = world.deliver_these(events).await;
-        world.assert_looks_like(&declared, &format!("{name}: {report:?}"));
+        world.assert_state_is(&declared, &format!("{name}: {report:?}"));
         let blamed =
-            |finding: &Value| is_mended(finding) && (has_several || finding["actor"] == Caller::Operator.arn());
+            |finding: &Value| is_repaired(finding) && (has_several || finding["actor"] == Caller::Operator.arn());
         assert!(report.findings.iter().any(blamed), "{name}: {report:?}");
         assert!(report.findings.iter().all(|finding| finding["outcome"] != "failed"), "{name}: {report:?}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 }
 
 async fn undone_by_a_sweep(estate: &str, changes: &[HandChange]) {
-    let world = World::converged(fixture(estate)).await.without_brakes().await;
-    let declared = world.hand.picture();
+    let world = World::converged(fixture(estate)).await.without_repair_limits().await;
+    let declared = world.operator.normalized_state();
     for HandChange { name, make } in changes {
-        make(&world.hand);
+        make(&world.operator);
         let report = world.sweep().await;
-        world.assert_looks_like(&declared, &format!("{name}: {report:?}"));
-        let is_anonymous_repair = |finding: &Value| is_mended(finding) && finding["actor"] == "unknown";
+        world.assert_state_is(&declared, &format!("{name}: {report:?}"));
+        let is_anonymous_repair = |finding: &Value| is_repaired(finding) && finding["actor"] == "unknown";
         assert!(report.complete && !report.findings.is_empty(), "{name}");
         assert!(report.findings.iter().all(is_anonymous_repair), "{name}: {report:?}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 }
 
@@ -55,15 +55,16 @@ fn drifted(report: &Report) -> BTreeSet<String> {
 }
 
 async fn only_reported_in_audit_mode(estate: &str, changes: &[HandChange]) {
-    let world = World::converged(fixture(estate)).await.without_brakes().await;
+    let world = World::converged(fixture(estate)).await.without_repair_limits().await;
     for HandChange { name, make } in changes {
         world.function.set("UNDRIFT_MODE", "audit");
-        make(&world.hand);
-        let (changed, mark, requests) = (world.hand.picture(), world.mark(), world.cluster.requests().len());
+        make(&world.operator);
+        let (changed, mark, requests) =
+            (world.operator.normalized_state(), world.mark(), world.cluster.requests().len());
         let (on_events, on_sweep) = (world.deliver().await, world.sweep().await);
         assert_eq!(world.writes_since(mark), [""; 0], "{name}");
         assert!(world.cluster.requests()[requests..].iter().all(|request| request.verb != "patch"));
-        world.assert_looks_like(&changed, name);
+        world.assert_state_is(&changed, name);
         assert!(on_sweep.outcomes().iter().all(|(_, outcome)| *outcome == "reported"), "{name}: {on_sweep:?}");
         assert!(
             on_sweep.findings.iter().any(|finding| finding["actor"] == Caller::Operator.arn()),

@@ -12,8 +12,11 @@ use crate::{
 #[tokio::test]
 async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it() {
     let world = World::orders().await;
-    let (rule, stable, next) =
-        (world.hand.rule(SERVICE, 80, 1), world.hand.group("shop-orders"), world.hand.group("shop-orders-next"));
+    let (rule, stable, next) = (
+        world.operator.rule(SERVICE, 80, 1),
+        world.operator.group("shop-orders"),
+        world.operator.group("shop-orders-next"),
+    );
     world.console(Caller::Sso).edit("UpdateRule", &rule, json!({"action": forward(&[(&stable, 1), (&next, 9)])}));
     let event = world.events.take().remove(0);
     let mark = world.mark();
@@ -54,13 +57,13 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
 }
 
 #[tokio::test]
-async fn a_listener_whose_deletion_went_unheard_is_restored_by_the_next_sweep() {
+async fn a_listener_whose_deletion_had_no_event_is_restored_by_the_next_sweep() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
-    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    let declared = world.operator.normalized_state();
+    world.operator.edit("DeleteListener", &world.operator.listener(SERVICE, 80), json!({}));
 
     assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], "unknown");
-    world.assert_looks_like(&declared, "after the sweep");
+    world.assert_state_is(&declared, "after the sweep");
 }
 
 #[tokio::test]
@@ -80,10 +83,10 @@ async fn our_own_events_and_repeats_of_an_undone_change_lead_to_no_write() {
 }
 
 #[tokio::test]
-async fn an_event_from_before_the_last_clean_look_is_journalled_and_needs_no_other() {
+async fn an_event_from_before_the_last_clean_check_is_journalled_and_needs_no_other() {
     let world = World::orders().await;
-    let rule = world.hand.rule(SERVICE, 80, 1);
-    world.hand.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
+    let rule = world.operator.rule(SERVICE, 80, 1);
+    world.operator.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
     let mut event = world.events.take().remove(0);
     event["detail"]["eventTime"] = json!(Timestamp::now() - SignedDuration::from_mins(5));
 
@@ -112,26 +115,26 @@ async fn an_owner_that_was_never_swept_is_traced_by_its_tags_and_repaired_on_the
     let changes: [fn(&World); 3] = [
         |world| world.break_rule(1),
         |world| {
-            _ = world.hand.edit(
+            _ = world.operator.edit(
                 "UpdateRule",
-                &world.hand.rule(SERVICE, 80, 2),
+                &world.operator.rule(SERVICE, 80, 2),
                 json!({"match": rule_for("/x", 1)["match"]}),
             )
         },
         |world| {
-            _ = world.hand.edit(
+            _ = world.operator.edit(
                 "RegisterTargets",
-                &world.hand.group("shop-orders"),
+                &world.operator.group("shop-orders"),
                 json!({"targets": [{"id": "10.9.9.9"}]}),
             )
         },
     ];
     for (index, change) in changes.iter().enumerate() {
         let world = World::unseen(fixture("orders")).await;
-        let declared = world.hand.picture();
+        let declared = world.operator.normalized_state();
         change(&world);
         world.deliver().await.only(ORDERS, "repaired");
-        world.assert_looks_like(&declared, &format!("change {index}"));
+        world.assert_state_is(&declared, &format!("change {index}"));
     }
 }
 
@@ -139,8 +142,8 @@ async fn an_owner_that_was_never_swept_is_traced_by_its_tags_and_repaired_on_the
 async fn a_deletion_does_not_say_what_was_deleted_so_what_was_never_seen_is_not_made_again() {
     for operation in ["DeleteRule", "DeleteListener"] {
         let world = World::unseen(fixture("orders")).await;
-        let (rule, listener) = (world.hand.rule(SERVICE, 80, 2), world.hand.listener(SERVICE, 80));
-        world.hand.edit(operation, if operation == "DeleteRule" { &rule } else { &listener }, json!({}));
+        let (rule, listener) = (world.operator.rule(SERVICE, 80, 2), world.operator.listener(SERVICE, 80));
+        world.operator.edit(operation, if operation == "DeleteRule" { &rule } else { &listener }, json!({}));
         assert!(reason(world.deliver().await.only(ORDERS, "reported")).contains("never seen it exist"));
         assert_eq!(world.writes_since(0), NO_WRITES);
     }
@@ -196,7 +199,7 @@ async fn a_route_that_is_being_deleted_is_not_rebuilt() {
     let world = World::orders().await;
     world.patch_route(json!({"metadata": {"finalizers": ["httproute.k8s.aws/resources"]}})).await;
     world.cluster.delete("HTTPRoute", "shop", "orders").await.unwrap();
-    world.hand.delete_service(SERVICE);
+    world.operator.delete_service(SERVICE);
     let mark = world.mark();
     world.deliver().await;
     world.sweep().await.only(ORDERS, "deferred");
@@ -222,15 +225,19 @@ async fn with_the_controller_stopped_on_purpose_drift_is_only_reported() {
 
     world.cluster.delete("Deployment", namespace, name).await.unwrap();
     assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("not found"));
-    assert_eq!(world.hand.rule(SERVICE, 80, 1)["action"], respond(500));
+    assert_eq!(world.operator.rule(SERVICE, 80, 1)["action"], respond(500));
 }
 
 #[tokio::test]
 async fn an_auth_policy_that_the_controller_has_yet_to_take_up_is_not_the_same_as_none() {
     let world = World::shop().await;
     world.cluster.patch("IAMAuthPolicy", "shop", "cart", json!({"spec": {"policy": policy_for("*")}})).await.unwrap();
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
-    world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association("cart-shop", "mesh"), json!({}));
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
+    world.operator.edit(
+        "DeleteServiceNetworkServiceAssociation",
+        &world.operator.association("cart-shop", "mesh"),
+        json!({}),
+    );
     world.deliver().await;
     assert!(reason(world.sweep().await.only("httproute/shop/cart", "deferred")).contains("IAMAuthPolicy cart"));
     assert_eq!(world.writes_since(0), NO_WRITES);

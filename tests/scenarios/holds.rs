@@ -10,7 +10,7 @@ use undrift_sandbox::{
 };
 
 use crate::{
-    accelerators::{OWNER, dial, edge, set_dial, wakings},
+    accelerators::{OWNER, dial, edge, reconcile_requests, set_dial},
     orders::{NO_WRITES, ORDERS, SERVICE, reason},
     support::{
         World,
@@ -44,8 +44,9 @@ impl World {
     }
 
     pub fn shift_weights(&self, caller: Caller, old: u16, new: u16) {
-        let action = forward(&[(&self.hand.group("shop-orders"), old), (&self.hand.group("shop-orders-next"), new)]);
-        self.console(caller).edit("UpdateRule", &self.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+        let action =
+            forward(&[(&self.operator.group("shop-orders"), old), (&self.operator.group("shop-orders-next"), new)]);
+        self.console(caller).edit("UpdateRule", &self.operator.rule(SERVICE, 80, 1), json!({"action": action}));
     }
 
     /// A new generation of the route, which the controller takes up without writing.
@@ -125,7 +126,7 @@ async fn a_hold_set_between_two_writes_stops_the_second() {
 #[tokio::test]
 async fn nothing_is_written_while_the_holds_cannot_be_read() {
     let world = World::orders().await;
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     let (event, mark) = (world.events.take().pop().unwrap(), world.mark());
     // At the start, when the spec is read again, and just before the write.
     for reads in 0..3 {
@@ -166,7 +167,7 @@ async fn a_break_glass_failover_survives_its_event_a_sweep_a_cold_start_and_expi
         for _ in 0..2 {
             assert_eq!(world.sweep().await.verdicts(), ["held expired-hold"], "{order:?}");
         }
-        assert_eq!((world.writes_since(mark), wakings(&world), dial(&world)), (vec![], 0, 0.0), "{order:?}");
+        assert_eq!((world.writes_since(mark), reconcile_requests(&world), dial(&world)), (vec![], 0, 0.0), "{order:?}");
 
         world.release(OWNER).await;
         world.sweep().await.only(OWNER, "repaired");
@@ -179,7 +180,12 @@ async fn an_unrelated_event_that_comes_first_leaves_a_break_glass_dial_alone() {
     let world = edge().await.with_break_glass();
     set_dial(&world, BREAK_GLASS, 0);
     let late = world.events.take();
-    edit(&world.hand, "TagResource", &world.hand.accelerator(WEB), json!({"Tags": [{"Key": "a", "Value": "b"}]}));
+    edit(
+        &world.operator,
+        "TagResource",
+        &world.operator.accelerator(WEB),
+        json!({"Tags": [{"Key": "a", "Value": "b"}]}),
+    );
     assert_eq!(world.deliver().await.verdicts(), ["repaired default", "deferred grace"]);
     assert_eq!(world.deliver_these(late).await.verdicts(), ["held hold"]);
     assert_eq!(dial(&world), 0.0);
@@ -215,10 +221,10 @@ async fn a_break_glass_change_sets_its_hold_while_the_cluster_is_down() {
 async fn a_held_accelerators_controller_is_not_woken() {
     let world = edge().await;
     world.hold(OWNER).await;
-    world.hand.delete_accelerator(&world.hand.accelerator(WEB));
-    world.deliver_in_turn().await;
+    world.operator.delete_accelerator(&world.operator.accelerator(WEB));
+    world.deliver_one_at_a_time().await;
     world.sweep().await.only(OWNER, "held");
-    assert_eq!(wakings(&world), 0);
+    assert_eq!(reconcile_requests(&world), 0);
     world.release(OWNER).await;
     world.sweep().await.only(OWNER, "requested");
 }
@@ -229,14 +235,14 @@ async fn expiry_warns_first_then_reverts_all_but_traffic_and_escalates() {
     world.hold("namespace/shop").await;
     world.shift_weights(Caller::Operator, 0, 1);
     world.misroute_rule(2);
-    world.deliver_in_turn().await;
-    let told = world.aws.published().len();
+    world.deliver_one_at_a_time().await;
+    let notified = world.aws.published().len();
 
     world.pass_minutes(106);
     for _ in 0..2 {
         assert_eq!(world.sweep().await.verdicts(), ["held expiring-hold", "held hold", "held hold"]);
     }
-    assert_eq!((world.aws.published().len() - told, world.latest_metric("ExpiringHolds")), (1, json!(1)));
+    assert_eq!((world.aws.published().len() - notified, world.latest_metric("ExpiringHolds")), (1, json!(1)));
 
     world.pass_minutes(16);
     assert_eq!(world.sweep().await.verdicts(), ["repaired default", "held expired-hold"]);
@@ -247,17 +253,17 @@ async fn expiry_warns_first_then_reverts_all_but_traffic_and_escalates() {
     world.sweep().await.only(ORDERS, "unknown");
     world.faults.clear();
     assert_eq!(world.sweep().await.verdicts(), ["held expired-hold"]);
-    assert_eq!((world.aws.published().len() - told, world.latest_metric("ExpiredHolds")), (2, json!(1)));
+    assert_eq!((world.aws.published().len() - notified, world.latest_metric("ExpiredHolds")), (2, json!(1)));
 
     world.shift_weights(Caller::Operator, 1, 0);
     world.deliver().await.assert_clean();
-    world.assert_at_rest().await;
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
+    world.assert_sweep_is_clean().await;
     assert_eq!(world.held_scopes().await.len(), 0);
 }
 
 #[tokio::test]
-async fn a_held_value_that_the_controller_overwrites_is_told_of_and_the_hold_stays() {
+async fn a_held_value_that_the_controller_overwrites_is_notified_and_the_hold_stays() {
     for with_a_new_spec in [false, true] {
         let world = World::orders().await.with_break_glass();
         world.shift_weights(BREAK_GLASS, 0, 1);
@@ -268,7 +274,7 @@ async fn a_held_value_that_the_controller_overwrites_is_told_of_and_the_hold_sta
         world.shift_weights(Caller::Controller, if with_a_new_spec { 7 } else { 1 }, 0);
         assert_eq!(world.sweep().await.verdicts(), ["reported overwritten-hold"]);
         assert!(world.messages("email").pop().unwrap().contains("controller has most likely overwritten it"));
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
         assert_eq!(world.held_scopes().await, [ORDERS]);
     }
 }
@@ -278,8 +284,8 @@ async fn a_hold_closes_by_itself_once_all_of_its_drift_is_adopted() {
     let world = World::orders().await.with_break_glass();
     world.hold("gateway/shop/mesh").await;
     world.shift_weights(BREAK_GLASS, 0, 1);
-    world.console(BREAK_GLASS).edit("DeleteRule", &world.hand.rule(SERVICE, 80, 3), json!({}));
-    world.deliver_in_turn().await;
+    world.console(BREAK_GLASS).edit("DeleteRule", &world.operator.rule(SERVICE, 80, 3), json!({}));
+    world.deliver_one_at_a_time().await;
 
     world.edit_rules(|rules| _ = rules.as_array_mut().unwrap().pop()).await;
     assert_eq!(world.sweep().await.verdicts(), ["held hold"]);
@@ -318,7 +324,7 @@ async fn a_hold_on_one_owner_of_a_network_binds_the_others() {
     let world = World::shop().await;
     world.hold("gateway/shop/mesh").await;
     let mark = world.mark();
-    world.hand.edit("TagResource", &world.hand.network("mesh"), json!({"tags": {"incident": "yes"}}));
+    world.operator.edit("TagResource", &world.operator.network("mesh"), json!({"tags": {"incident": "yes"}}));
     world.deliver().await.only("servicenetwork/mesh", "held");
     assert_eq!(world.writes_since(mark), NO_WRITES);
 }
@@ -349,10 +355,10 @@ async fn the_hold_that_a_break_glass_change_sets_does_not_shield_anothers_loosen
     let world = World::shop().await.with_break_glass();
     world.console(BREAK_GLASS).edit(
         "UpdateRule",
-        &world.hand.rule("cart-shop", 80, 1),
+        &world.operator.rule("cart-shop", 80, 1),
         json!({"action": respond(503)}),
     );
     world.deliver().await.only("httproute/shop/cart", "held");
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
     assert_eq!(world.deliver().await.verdicts(), ["repaired default", "held hold"]);
 }

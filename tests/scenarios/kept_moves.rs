@@ -38,7 +38,7 @@ async fn a_dial_that_is_set_again_stays_through_every_sweep_until_it_is_released
     world.release(OWNER).await;
     world.sweep().await.only(OWNER, "repaired");
     assert_eq!(dial(&world), 100.0);
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
@@ -49,7 +49,7 @@ async fn weights_that_are_set_again_stay_with_no_event_and_other_drift_is_still_
     world.shift_weights(Caller::Operator, 0, 1);
     assert_eq!(world.sweep().await.verdicts(), ["held kept-move"]);
 
-    world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 3), json!({}));
+    world.operator.edit("DeleteRule", &world.operator.rule(SERVICE, 80, 3), json!({}));
     assert_eq!(world.deliver().await.verdicts(), ["repaired default", "held kept-move"]);
 }
 
@@ -69,7 +69,7 @@ async fn a_move_that_has_stood_for_half_an_hour_stays() {
 async fn a_dial_is_not_turned_up_for_a_region_whose_endpoints_are_unhealthy_or_gone() {
     for is_gone in [false, true] {
         let world = edge().await;
-        for id in endpoint_ids(&group(&world.hand, 80)) {
+        for id in endpoint_ids(&group(&world.operator, 80)) {
             match is_gone {
                 true => {
                     let deletion = json!({"LoadBalancerArn": id});
@@ -89,7 +89,7 @@ async fn a_dial_is_not_turned_up_for_a_region_whose_endpoints_are_unhealthy_or_g
 #[tokio::test]
 async fn weights_are_not_put_back_on_a_group_whose_targets_are_all_unhealthy_even_once_they_recover() {
     let world = World::orders().await;
-    let (old, mark) = (world.hand.group("shop-orders")["id"].as_str().unwrap().to_owned(), world.mark());
+    let (old, mark) = (world.operator.group("shop-orders")["id"].as_str().unwrap().to_owned(), world.mark());
     world.aws.set_unhealthy(&old, true);
     world.shift_weights(Caller::Operator, 0, 1);
     assert_eq!(world.deliver().await.verdicts(), ["held kept-dead-end"]);
@@ -101,7 +101,7 @@ async fn weights_are_not_put_back_on_a_group_whose_targets_are_all_unhealthy_eve
 #[tokio::test]
 async fn a_declared_endpoint_whose_load_balancer_is_gone_is_a_finding() {
     let world = edge().await;
-    let standby = world.hand.endpoint_group(&listener(&world.hand, "TCP", 80), "eu-west-1");
+    let standby = world.operator.endpoint_group(&listener(&world.operator, "TCP", 80), "eu-west-1");
     let deletion = json!({"LoadBalancerArn": endpoint_ids(&standby)[0]});
     world.aws.call_in("eu-west-1", Caller::Operator, "elasticloadbalancing", "DeleteLoadBalancer", deletion).unwrap();
     assert!(reason(world.sweep().await.only(OWNER, "reported")).contains("load balancer"));
@@ -113,10 +113,10 @@ async fn an_endpoint_or_a_backend_that_is_removed_under_a_hold_stays_out_when_th
     for (world, owner) in [(&accelerator, OWNER), (&route, ORDERS)] {
         world.hold(owner).await;
         if owner == OWNER {
-            edit_endpoints(&world.hand, &group(&world.hand, 80), |all| all.retain(|it| it["Weight"] == 0));
+            edit_endpoints(&world.operator, &group(&world.operator, 80), |all| all.retain(|it| it["Weight"] == 0));
         } else {
-            let action = forward(&[(&world.hand.group("shop-orders-next"), 1)]);
-            world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+            let action = forward(&[(&world.operator.group("shop-orders-next"), 1)]);
+            world.operator.edit("UpdateRule", &world.operator.rule(SERVICE, 80, 1), json!({"action": action}));
         }
         let mark = world.mark();
         world.deliver().await.only(owner, "held");
@@ -134,18 +134,23 @@ async fn a_repair_sends_no_exempt_field_even_when_it_is_tried_again() {
     for effect in [Effect::Pause, Effect::Error(500)] {
         let world = edge().await;
         world.set_policy("rules: [{classes: [traffic], action: ignore}]").await;
-        edit(&world.hand, "UpdateEndpointGroup", &group(&world.hand, 80), json!({"PortOverrides": []}));
+        edit(&world.operator, "UpdateEndpointGroup", &group(&world.operator, 80), json!({"PortOverrides": []}));
         let fault = world.on("UpdateEndpointGroup", effect);
         world.deliver_pausing(&fault, async { set_dial(&world, Caller::Sso, 0) }).await.only(OWNER, "repaired");
-        assert_eq!((dial(&world), &group(&world.hand, 80)["PortOverrides"][0]["EndpointPort"]), (0.0, &json!(8080)));
+        assert_eq!(
+            (dial(&world), &group(&world.operator, 80)["PortOverrides"][0]["EndpointPort"]),
+            (0.0, &json!(8080))
+        );
     }
 }
 
 #[tokio::test]
 async fn a_rule_that_is_added_or_deleted_a_second_time_stays_so() {
     let changes: [fn(&World); 2] = [
-        |world| _ = world.hand.edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/maintenance", 9)),
-        |world| _ = world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 2), json!({})),
+        |world| {
+            _ = world.operator.edit("CreateRule", &world.operator.listener(SERVICE, 80), rule_for("/maintenance", 9))
+        },
+        |world| _ = world.operator.edit("DeleteRule", &world.operator.rule(SERVICE, 80, 2), json!({})),
     ];
     for change in changes {
         let world = World::orders().await;
@@ -160,22 +165,22 @@ async fn a_rule_that_is_added_or_deleted_a_second_time_stays_so() {
 
 /// Load balancers of the accelerator's other listeners, which can stand in for those on port 80.
 fn stand_ins(world: &World) -> [Value; 2] {
-    let names = world.hand.endpoint_groups(&listener(&world.hand, "UDP", 53)).remove(0);
-    [group(&world.hand, 443), names].map(|it| json!({"EndpointId": endpoint_ids(&it)[0], "Weight": 100}))
+    let names = world.operator.endpoint_groups(&listener(&world.operator, "UDP", 53)).remove(0);
+    [group(&world.operator, 443), names].map(|it| json!({"EndpointId": endpoint_ids(&it)[0], "Weight": 100}))
 }
 
 #[tokio::test]
 async fn the_endpoint_that_a_kept_move_has_failed_over_to_stays_too() {
     let world = edge().await;
     for _ in 0..2 {
-        edit_endpoints(&world.hand, &group(&world.hand, 80), |all| {
+        edit_endpoints(&world.operator, &group(&world.operator, 80), |all| {
             all.iter_mut().for_each(|it| it["Weight"] = 0.into());
             all.push(stand_ins(&world)[0].take());
         });
         world.deliver().await;
     }
     assert!(world.sweep().await.verdicts().contains(&"held kept-move".to_owned()));
-    assert_eq!(endpoint_ids(&group(&world.hand, 80)).len(), 3);
+    assert_eq!(endpoint_ids(&group(&world.operator, 80)).len(), 3);
 }
 
 #[tokio::test]
@@ -183,17 +188,17 @@ async fn endpoints_or_a_group_that_stand_in_for_dead_ones_stay() {
     for is_a_group in [false, true] {
         let world = edge().await;
         // The other has a weight of 0, and the standby Region a dial of 0.
-        let endpoints = group(&world.hand, 80)["EndpointDescriptions"].take();
+        let endpoints = group(&world.operator, 80)["EndpointDescriptions"].take();
         let weighted = endpoints.as_array().unwrap().iter().find(|it| it["Weight"] != 0).unwrap();
         world.aws.set_unhealthy(weighted["EndpointId"].as_str().unwrap(), true);
         match is_a_group {
             true => edit(
-                &world.hand,
+                &world.operator,
                 "CreateEndpointGroup",
-                &listener(&world.hand, "TCP", 80),
+                &listener(&world.operator, "TCP", 80),
                 json!({"EndpointGroupRegion": "us-west-2", "IdempotencyToken": "failover"}),
             ),
-            false => edit_endpoints(&world.hand, &group(&world.hand, 80), |all| all.extend(stand_ins(&world))),
+            false => edit_endpoints(&world.operator, &group(&world.operator, 80), |all| all.extend(stand_ins(&world))),
         };
         let (mark, report) = (world.mark(), world.deliver().await);
         assert!(

@@ -30,17 +30,18 @@ impl World {
     async fn orders_beside_an_unknown_release() -> Self {
         let world = Self::orders().await;
         world.upgrade_gateway_controller(UNKNOWN_RELEASE).await;
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
         world
     }
 
     fn set_canary_weight(&self, caller: Caller, weight: u16) {
-        let action = forward(&[(&self.hand.group("shop-orders"), 1), (&self.hand.group("shop-orders-next"), weight)]);
-        self.console(caller).edit("UpdateRule", &self.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+        let action =
+            forward(&[(&self.operator.group("shop-orders"), 1), (&self.operator.group("shop-orders-next"), weight)]);
+        self.console(caller).edit("UpdateRule", &self.operator.rule(SERVICE, 80, 1), json!({"action": action}));
     }
 
     fn canary_weight(&self) -> Value {
-        self.hand.rule(SERVICE, 80, 1)["action"]["forward"]["targetGroups"][1]["weight"].take()
+        self.operator.rule(SERVICE, 80, 1)["action"]["forward"]["targetGroups"][1]["weight"].take()
     }
 
     /// The controller takes the edit up, and has not applied it yet.
@@ -56,7 +57,7 @@ impl World {
     }
 
     fn tag_service(&self, caller: Caller, key: &str) {
-        self.console(caller).edit("TagResource", &self.hand.service(SERVICE), json!({"tags": {key: "yes"}}));
+        self.console(caller).edit("TagResource", &self.operator.service(SERVICE), json!({"tags": {key: "yes"}}));
     }
 }
 
@@ -91,7 +92,7 @@ async fn after_a_spec_edit_that_no_sweep_saw_a_third_value_is_repaired_and_the_o
 #[tokio::test]
 async fn a_rebuild_makes_only_the_children_that_were_seen() {
     let world = World::orders().await;
-    let seen = world.hand.picture();
+    let seen = world.operator.normalized_state();
     // The controller builds neither, as if undrift had misread it.
     let listeners =
         [("http", 80), ("other", 81)].map(|(name, port)| json!({"name": name, "protocol": "HTTP", "port": port}));
@@ -99,16 +100,16 @@ async fn a_rebuild_makes_only_the_children_that_were_seen() {
     let new_rule = json!({"matches": [{"path": {"type": "Exact", "value": "/x"}}], "backendRefs": [{"name": "orders", "port": 80}]});
     world.declare_rules(|rules| rules.push(new_rule)).await;
 
-    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    world.operator.edit("DeleteListener", &world.operator.listener(SERVICE, 80), json!({}));
     let report = world.deliver().await;
-    world.assert_looks_like(&seen, &format!("{report:?}"));
+    world.assert_state_is(&seen, &format!("{report:?}"));
     let port_81 = report.findings.iter().find(|it| it["resource"] == "service orders-shop > listener HTTP:81").unwrap();
     assert_eq!((&port_81["outcome"], &port_81["actor"]), (&json!("reported"), &json!("unknown")));
 
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     let report = world.deliver().await;
     world.sweep().await;
-    world.assert_looks_like(&seen, &format!("{report:?}"));
+    world.assert_state_is(&seen, &format!("{report:?}"));
 }
 
 #[tokio::test]
@@ -117,10 +118,14 @@ async fn what_an_unknown_release_adds_stays_whenever_it_adds_it() {
         let world = World::orders().await;
         world.upgrade_gateway_controller(UNKNOWN_RELEASE).await;
         if is_swept_first {
-            world.assert_at_rest().await;
+            world.assert_sweep_is_clean().await;
         }
         world.tag_service(Caller::Controller, "its-own");
-        world.console(Caller::Controller).edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/its", 50));
+        world.console(Caller::Controller).edit(
+            "CreateRule",
+            &world.operator.listener(SERVICE, 80),
+            rule_for("/its", 50),
+        );
         for _ in 0..2 {
             let report = world.sweep().await;
             assert_eq!(report.verdicts(), ["reported evidence"; 2]);
@@ -133,14 +138,14 @@ async fn what_an_unknown_release_adds_stays_whenever_it_adds_it() {
 #[tokio::test]
 async fn beside_an_unknown_release_what_was_seen_to_agree_is_put_back() {
     let world = World::orders_beside_an_unknown_release().await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     world.set_canary_weight(Caller::Operator, 9);
     world.sweep().await.only(ORDERS, "repaired");
     world.tag_service(Caller::Operator, "stray");
     world.deliver().await.only(ORDERS, "repaired");
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     world.sweep().await;
-    world.assert_looks_like(&declared, "after the rebuild");
+    world.assert_state_is(&declared, "after the rebuild");
 }
 
 #[tokio::test]
@@ -177,7 +182,7 @@ async fn an_accelerator_has_to_agree_again_beside_an_unknown_release() {
     world.deliver().await.only(OWNER, "reported");
 
     set_dial(&world, Caller::Operator, declared as u8);
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     set_dial(&world, Caller::Operator, 1);
     world.deliver().await.only(OWNER, "repaired");
 }
@@ -194,8 +199,8 @@ async fn a_rollout_while_a_sweep_runs_is_no_mass_drift() {
             let mut route = world.cluster.get("HTTPRoute", "generated-0", &name).await.unwrap().unwrap();
             route["spec"]["rules"][0]["backendRefs"][0]["weight"] = 7.into();
             world.cluster.patch("HTTPRoute", "generated-0", &name, json!({"spec": route["spec"]})).await.unwrap();
-            let action = forward(&[(&world.hand.group(&format!("generated-0-{name}-a")), 7)]);
-            let rule = world.hand.rule(&format!("{name}-generated-0"), 80, 1);
+            let action = forward(&[(&world.operator.group(&format!("generated-0-{name}-a")), 7)]);
+            let rule = world.operator.rule(&format!("{name}-generated-0"), 80, 1);
             world.console(Caller::Controller).edit("UpdateRule", &rule, json!({"action": action}));
         }
         world.take_up_specs().await;
@@ -220,29 +225,30 @@ async fn the_auth_of_a_route_that_the_controller_rejects_is_put_back_and_nothing
     for (was_seen_whole, is_event_lost) in [(true, false), (true, true), (false, false), (false, true)] {
         let world = World::unseen(fixture("guarded-route")).await;
         if was_seen_whole {
-            world.assert_at_rest().await;
+            world.assert_sweep_is_clean().await;
         }
         reject_till(&world).await;
         assert!(reason(world.sweep().await.only(TILL, "reported")).contains("more than one match"));
 
-        let (service, mark) = (world.hand.service("till-shop"), world.mark());
-        world.hand.edit("DeleteRule", &world.hand.rule("till-shop", 80, 1), json!({}));
+        let (service, mark) = (world.operator.service("till-shop"), world.mark());
+        world.operator.edit("DeleteRule", &world.operator.rule("till-shop", 80, 1), json!({}));
         world.events.take();
-        world.hand.edit("UpdateService", &service, json!({"authType": "NONE"}));
+        world.operator.edit("UpdateService", &service, json!({"authType": "NONE"}));
         let report = if is_event_lost { world.sweep().await } else { world.deliver().await };
         assert_eq!(report.outcomes(), [(TILL, "repaired"), (TILL, "reported")], "{report:?}");
         assert_eq!(report.findings[0]["differences"][0]["field"], "authType");
         assert_eq!(world.writes_since(mark), ["UpdateService"]);
-        assert_eq!(world.hand.service("till-shop")["authType"], "AWS_IAM");
+        assert_eq!(world.operator.service("till-shop")["authType"], "AWS_IAM");
     }
 }
 
 #[tokio::test]
-async fn a_spell_of_rejection_costs_neither_a_hold_nor_what_was_last_seen() {
+async fn a_period_of_rejection_loses_neither_a_hold_nor_what_was_last_seen() {
     let world = World::converged(fixture("guarded-route")).await;
-    let (declared, route) = (world.hand.picture(), world.cluster.get("HTTPRoute", "shop", "till").await.unwrap());
+    let (declared, route) =
+        (world.operator.normalized_state(), world.cluster.get("HTTPRoute", "shop", "till").await.unwrap());
     world.hold(TILL).await;
-    world.hand.edit("DeleteRule", &world.hand.rule("till-shop", 80, 1), json!({}));
+    world.operator.edit("DeleteRule", &world.operator.rule("till-shop", 80, 1), json!({}));
     world.deliver().await.only(TILL, "held");
     reject_till(&world).await;
     world.sweep().await.only(TILL, "reported");
@@ -252,16 +258,17 @@ async fn a_spell_of_rejection_costs_neither_a_hold_nor_what_was_last_seen() {
     world.sweep().await.only(TILL, "held");
     world.release(TILL).await;
     world.sweep().await;
-    world.assert_looks_like(&declared, "after the release");
+    world.assert_state_is(&declared, "after the release");
 }
 
 #[tokio::test]
 async fn a_new_pod_is_the_controllers_to_register_and_ours_to_put_back_on_an_event() {
     let world = World::orders().await;
-    let (group, pod) = (world.hand.group("shop-orders"), |address| json!({"targets": [{"id": address, "port": 8080}]}));
+    let (group, pod) =
+        (world.operator.group("shop-orders"), |address| json!({"targets": [{"id": address, "port": 8080}]}));
     world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.200.0.1"]}))).await;
     world.console(Caller::Controller).edit("RegisterTargets", &group, pod("10.200.0.1"));
-    world.hand.edit("DeregisterTargets", &group, pod("10.200.0.1"));
+    world.operator.edit("DeregisterTargets", &group, pod("10.200.0.1"));
     world.aws.settle();
     world.deliver().await.only(ORDERS, "repaired");
 
@@ -274,16 +281,16 @@ async fn a_new_pod_is_the_controllers_to_register_and_ours_to_put_back_on_an_eve
 #[tokio::test]
 async fn a_rebuilt_endpoint_group_gets_only_the_endpoints_that_were_seen_in_it() {
     let world = World::unseen(fixture("edge")).await;
-    let group = accelerator_changes::group(&world.hand, 80);
+    let group = accelerator_changes::group(&world.operator, 80);
     // As if the controller had never added it.
     let input = json!({"EndpointIdentifiers": [{"EndpointId": group["EndpointDescriptions"][0]["EndpointId"]}]});
     accelerator_changes::edit(&world.console(Caller::Controller), "RemoveEndpoints", &group, input);
     world.sweep().await.only(OWNER, "reported");
-    let seen = world.hand.picture();
+    let seen = world.operator.normalized_state();
 
-    accelerator_changes::edit(&world.hand, "DeleteEndpointGroup", &group, json!({}));
+    accelerator_changes::edit(&world.operator, "DeleteEndpointGroup", &group, json!({}));
     let report = world.deliver().await;
-    world.assert_looks_like(&seen, &format!("{report:?}"));
+    world.assert_state_is(&seen, &format!("{report:?}"));
     world.sweep().await.only(OWNER, "reported");
 }
 
@@ -292,7 +299,7 @@ async fn what_an_unknown_release_may_have_written_to_an_accelerator_needs_an_eve
     let world = edge().await;
     let image = "sandbox.invalid/aws-load-balancer-controller:v9.0.0";
     world.set_image("kube-system", "aws-load-balancer-controller", image).await;
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
     set_dial(&world, Caller::Controller, 7);
     let mut status = world.cluster.get("GlobalAccelerator", "edge", "web").await.unwrap().unwrap()["status"].take();
@@ -309,9 +316,11 @@ async fn an_extra_listener_goes_although_an_older_dial_is_only_reported_unless_t
         set_dial(&world, Caller::Operator, older_dial);
         world.sweep().await.only(OWNER, "reported");
 
-        let accelerator = &world.hand.accelerator("edge/web")["AcceleratorArn"];
+        let accelerator = &world.operator.accelerator("edge/web")["AcceleratorArn"];
         let ports = json!([{"FromPort": 5353, "ToPort": 5353}]);
-        world.hand.ga("CreateListener", json!({"AcceleratorArn": accelerator, "Protocol": "UDP", "PortRanges": ports}));
+        world
+            .operator
+            .ga("CreateListener", json!({"AcceleratorArn": accelerator, "Protocol": "UDP", "PortRanges": ports}));
         let report = world.deliver().await;
         let on_the_listener = report.findings.iter().find(|finding| finding["drift"] == "extra").unwrap();
         assert_eq!(on_the_listener["outcome"], outcome, "{report:?}");
@@ -322,11 +331,11 @@ async fn an_extra_listener_goes_although_an_older_dial_is_only_reported_unless_t
 async fn beside_an_unknown_release_a_deleted_service_explains_its_parts_after_an_edit_of_the_spec() {
     let world = World::orders_beside_an_unknown_release().await;
     let pause = world.on("CreateService", Effect::PauseAfter);
-    world.hand.delete_service(SERVICE);
+    world.operator.delete_service(SERVICE);
     world.deliver_pausing(&pause, world.declare_canary_weight(5)).await;
     world.sweep().await;
     // The edited rule has never agreed, and is left to the controller.
-    let rules = world.hand.rules(&world.hand.listener(SERVICE, 80));
+    let rules = world.operator.rules(&world.operator.listener(SERVICE, 80));
     let priorities = Vec::from_iter(rules.iter().map(|rule| rule["priority"].as_u64().unwrap()));
     assert!(priorities.contains(&2) && !priorities.contains(&1), "{priorities:?}");
 }
@@ -335,7 +344,7 @@ async fn beside_an_unknown_release_a_deleted_service_explains_its_parts_after_an
 async fn beside_an_unknown_release_an_event_that_comes_after_a_sweep_still_brings_the_repair() {
     let world = World::orders_beside_an_unknown_release().await;
     world.tag_service(Caller::Operator, "stray");
-    world.hand.edit("CreateRule", &world.hand.listener(SERVICE, 80), rule_for("/stray", 9));
+    world.operator.edit("CreateRule", &world.operator.listener(SERVICE, 80), rule_for("/stray", 9));
     let events = world.events.take();
     assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "reported"); 2]);
     for event in events {
@@ -360,17 +369,17 @@ async fn what_an_unknown_release_writes_during_our_repair_stays() {
 #[tokio::test]
 async fn a_rule_is_not_pointed_back_at_a_group_that_stays_empty() {
     let world = World::orders_beside_an_unknown_release().await;
-    let (group, other) = (world.hand.group("shop-orders"), world.hand.group("shop-orders-next"));
+    let (group, other) = (world.operator.group("shop-orders"), world.operator.group("shop-orders-next"));
     let renumber = |endpoint: &mut Value| {
         endpoint["addresses"][0] = endpoint["addresses"][0].as_str().unwrap().replacen("10.", "11.", 1).into()
     };
     world.edit_endpoints(|endpoints| endpoints.iter_mut().for_each(renumber)).await;
     let elsewhere = forward(&[(&other, 1)]);
-    for rule in world.hand.rules(&world.hand.listener(SERVICE, 80)) {
-        world.hand.edit("UpdateRule", &rule, json!({"action": elsewhere}));
+    for rule in world.operator.rules(&world.operator.listener(SERVICE, 80)) {
+        world.operator.edit("UpdateRule", &rule, json!({"action": elsewhere}));
     }
-    world.hand.delete_group(&group);
+    world.operator.delete_group(&group);
     world.deliver().await;
-    assert!(world.hand.targets(&world.hand.group("shop-orders")).is_empty());
-    assert_eq!(world.hand.rule(SERVICE, 80, 2)["action"], elsewhere);
+    assert!(world.operator.targets(&world.operator.group("shop-orders")).is_empty());
+    assert_eq!(world.operator.rule(SERVICE, 80, 2)["action"], elsewhere);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{
     Options,
     aws::{Caller, OTHER_ACCOUNT},
-    faults::{Armed, Effect, Fault},
+    faults::{Effect, Fault, FaultHandle},
 };
 
 use crate::support::{Report, World, fixture, respond, rule_for, tag_key};
@@ -24,17 +24,17 @@ impl World {
     }
 
     pub fn break_rule(&self, priority: u16) {
-        self.hand.edit("UpdateRule", &self.hand.rule(SERVICE, 80, priority), json!({"action": respond(500)}));
+        self.operator.edit("UpdateRule", &self.operator.rule(SERVICE, 80, priority), json!({"action": respond(500)}));
     }
 
     /// Unlike `break_rule`, it takes no backend's traffic away, and so is never kept as a traffic move.
     pub fn misroute_rule(&self, priority: u16) {
-        let rule = self.hand.rule(SERVICE, 80, priority);
-        self.hand.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", priority)["match"]}));
+        let rule = self.operator.rule(SERVICE, 80, priority);
+        self.operator.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", priority)["match"]}));
     }
 
     pub fn is_broken(&self, priority: u16) -> bool {
-        self.hand.rule(SERVICE, 80, priority)["action"] == respond(500)
+        self.operator.rule(SERVICE, 80, priority)["action"] == respond(500)
     }
 
     pub async fn patch_route(&self, patch: Value) {
@@ -56,12 +56,12 @@ impl World {
         self.cluster.apply(slice).await.unwrap();
     }
 
-    pub fn on(&self, operation: &str, effect: Effect) -> Armed {
+    pub fn on(&self, operation: &str, effect: Effect) -> FaultHandle {
         self.faults.add(Fault::new(effect).operation(operation).times(1))
     }
 
     /// Delivers the events, and runs `meanwhile` while the function is held at `pause`.
-    pub async fn deliver_pausing(&self, pause: &Armed, meanwhile: impl Future<Output = ()>) -> Report {
+    pub async fn deliver_pausing(&self, pause: &FaultHandle, meanwhile: impl Future<Output = ()>) -> Report {
         let interlude = async {
             pause.reached().await;
             meanwhile.await;
@@ -73,14 +73,14 @@ impl World {
     pub fn associate(&self, caller: Caller, network: &str) -> Value {
         let console = self.console(caller);
         let network = console.change("CreateServiceNetwork", json!({"name": network}));
-        let input =
-            json!({"serviceNetworkIdentifier": network["id"], "serviceIdentifier": self.hand.service(SERVICE)["arn"]});
+        let input = json!({"serviceNetworkIdentifier": network["id"], "serviceIdentifier": self.operator.service(SERVICE)["arn"]});
         console.change("CreateServiceNetworkServiceAssociation", input)
     }
 
     pub fn networks_joined(&self) -> Vec<String> {
         self.aws.settle();
-        let associations = self.hand.list_under("ListServiceNetworkServiceAssociations", &self.hand.service(SERVICE));
+        let associations =
+            self.operator.list_under("ListServiceNetworkServiceAssociations", &self.operator.service(SERVICE));
         let mut names: Vec<String> =
             associations.iter().map(|it| it["serviceNetworkName"].as_str().unwrap().to_owned()).collect();
         names.sort();
@@ -91,7 +91,7 @@ impl World {
         let input = json!({
             "name": "partner",
             "principals": [OTHER_ACCOUNT],
-            "resourceArns": [self.hand.service(SERVICE)["arn"]],
+            "resourceArns": [self.operator.service(SERVICE)["arn"]],
         });
         self.aws.call(Caller::Operator, "ram", "CreateResourceShare", input).unwrap();
         self.aws.settle();
@@ -103,12 +103,13 @@ impl World {
             .as_array()
             .unwrap()
             .iter()
-            .any(|resource| resource["arn"] == self.hand.service(SERVICE)["arn"])
+            .any(|resource| resource["arn"] == self.operator.service(SERVICE)["arn"])
     }
 
     /// A new, empty group with the settings and the tags of `original`.
     pub fn clone_group(&self, caller: Caller, original: &Value, name: &str) -> Value {
-        let input = json!({"name": name, "type": "IP", "config": original["config"], "tags": self.hand.tags(original)});
+        let input =
+            json!({"name": name, "type": "IP", "config": original["config"], "tags": self.operator.tags(original)});
         self.console(caller).change("CreateTargetGroup", input)
     }
 }

@@ -17,7 +17,7 @@ fn in_stack(mut input: Value) -> Value {
 }
 
 fn association_of_solo(world: &World, network: &str) -> Value {
-    json!({"serviceNetworkIdentifier": world.hand.network(network)["id"], "serviceIdentifier": world.hand.service("solo-shop")["id"]})
+    json!({"serviceNetworkIdentifier": world.operator.network(network)["id"], "serviceIdentifier": world.operator.service("solo-shop")["id"]})
 }
 
 #[tokio::test]
@@ -26,11 +26,11 @@ async fn a_stacks_association_of_a_standalone_service_stays_and_a_hand_made_one_
         let world = World::shop().await;
         let associate = "CreateServiceNetworkServiceAssociation";
         world.console(Caller::CloudFormation).change(associate, in_stack(association_of_solo(&world, "mesh")));
-        world.hand.change(associate, association_of_solo(&world, "tunnel"));
+        world.operator.change(associate, association_of_solo(&world, "tunnel"));
         world.aws.settle();
         let _ = if is_event_lost { world.sweep().await } else { world.deliver().await };
         let joined =
-            || world.hand.list_under("ListServiceNetworkServiceAssociations", &world.hand.service("solo-shop"));
+            || world.operator.list_under("ListServiceNetworkServiceAssociations", &world.operator.service("solo-shop"));
         assert!(reason(world.sweep().await.only(SOLO, "reported")).contains("CloudFormation stack edge"));
         assert_eq!(Vec::from_iter(joined().iter().map(|it| &it["serviceNetworkName"])), ["mesh"]);
 
@@ -46,19 +46,19 @@ async fn a_stacks_listeners_and_rules_are_reported_and_the_rest_is_still_repaire
         json!({"name": "extra", "protocol": "HTTP", "port": 8080, "defaultAction": respond(404)})
     }
     fn add_rule(world: &World, port: u16, input: Value) {
-        world.console(Caller::CloudFormation).edit("CreateRule", &world.hand.listener(SERVICE, port), input);
+        world.console(Caller::CloudFormation).edit("CreateRule", &world.operator.listener(SERVICE, port), input);
     }
     let additions: [fn(&World); 3] = [
         |world| add_rule(world, 80, in_stack(rule_for("/stack", 50))),
         |world| {
             _ = world.console(Caller::CloudFormation).edit(
                 "CreateListener",
-                &world.hand.service(SERVICE),
+                &world.operator.service(SERVICE),
                 in_stack(listener()),
             )
         },
         |world| {
-            world.hand.edit("CreateListener", &world.hand.service(SERVICE), listener());
+            world.operator.edit("CreateListener", &world.operator.service(SERVICE), listener());
             add_rule(world, 8080, in_stack(rule_for("/stack", 50)));
         },
     ];
@@ -83,7 +83,7 @@ async fn a_stacks_listeners_and_rules_are_reported_and_the_rest_is_still_repaire
 #[tokio::test]
 async fn a_stacks_failed_association_is_not_replaced() {
     let world = World::orders().await;
-    let association = world.hand.association(SERVICE, "mesh");
+    let association = world.operator.association(SERVICE, "mesh");
     world.console(Caller::CloudFormation).edit("TagResource", &association, in_stack(json!({})));
     world.aws.fail(association["id"].as_str().unwrap()).unwrap();
     assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("CloudFormation stack edge"));
@@ -95,11 +95,11 @@ async fn a_stacks_listener_and_endpoint_group_on_an_accelerator_are_reported() {
     let world = edge().await;
     let stack = world.console(Caller::CloudFormation);
     let listener = json!({"Protocol": "TCP", "PortRanges": accelerator::ranges(&[(9000, 9000)])});
-    accelerator::edit(&stack, "CreateListener", &world.hand.accelerator(accelerator::WEB), listener);
+    accelerator::edit(&stack, "CreateListener", &world.operator.accelerator(accelerator::WEB), listener);
     let group = json!({"EndpointGroupRegion": "eu-north-1"});
-    accelerator::edit(&stack, "CreateEndpointGroup", &accelerator::listener(&world.hand, "TCP", 80), group);
+    accelerator::edit(&stack, "CreateEndpointGroup", &accelerator::listener(&world.operator, "TCP", 80), group);
     // The check for the first event sees the second resource too.
-    world.deliver_in_turn().await;
+    world.deliver_one_at_a_time().await;
     for _ in 0..2 {
         let report = world.sweep().await;
         assert_eq!(report.outcomes(), [(OWNER, "reported"); 2]);
@@ -124,13 +124,13 @@ async fn shop_where_tags_are_refused(as_not_found: bool) -> World {
 async fn another_accounts_association_of_our_vpc_does_not_stop_the_networks_repair() {
     for (as_not_found, security_group) in [(false, "sg-0123456789abcdef0"), (true, "sg-0fffffffffffffff0")] {
         let world = shop_where_tags_are_refused(as_not_found).await;
-        let network = world.hand.network("mesh");
+        let network = world.operator.network("mesh");
         share(&world, Caller::Operator, &network, OTHER_ACCOUNT);
-        let ours = world.hand.list_under("ListServiceNetworkVpcAssociations", &network).remove(0);
-        world.hand.edit("DeleteServiceNetworkVpcAssociation", &ours, json!({}));
+        let ours = world.operator.list_under("ListServiceNetworkVpcAssociations", &network).remove(0);
+        world.operator.edit("DeleteServiceNetworkVpcAssociation", &ours, json!({}));
         let theirs = json!({"vpcIdentifier": VPC, "securityGroupIds": [security_group]});
         world.console(Caller::OtherAccount).edit("CreateServiceNetworkVpcAssociation", &network, theirs);
-        world.hand.edit("UpdateServiceNetwork", &network, json!({"authType": "NONE"}));
+        world.operator.edit("UpdateServiceNetwork", &network, json!({"authType": "NONE"}));
 
         world.deliver().await;
         assert_eq!(world.writes_since(0), ["UpdateServiceNetwork"]);
@@ -143,23 +143,23 @@ async fn another_accounts_association_of_our_vpc_does_not_stop_the_networks_repa
 }
 
 #[tokio::test]
-async fn another_accounts_service_with_our_name_does_not_stop_a_first_look_or_a_rebuild() {
+async fn another_accounts_service_with_our_name_does_not_stop_a_first_check_or_a_rebuild() {
     for as_not_found in [false, true] {
         let mut options = World::options();
         options.aws.hides_other_accounts_tags = as_not_found;
         let world = World::start(options).await;
         world.load(fixture("orders")).await.unwrap();
-        let ours = world.hand.service(SERVICE);
+        let ours = world.operator.service(SERVICE);
         let theirs = world.console(Caller::OtherAccount).change("CreateService", json!({"name": SERVICE}));
         share(&world, Caller::OtherAccount, &theirs, ACCOUNT);
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
 
-        for association in world.hand.list_under("ListServiceNetworkServiceAssociations", &ours) {
-            world.hand.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));
+        for association in world.operator.list_under("ListServiceNetworkServiceAssociations", &ours) {
+            world.operator.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));
         }
-        world.hand.edit("DeleteService", &ours, json!({}));
-        let report = world.deliver_in_turn().await;
+        world.operator.edit("DeleteService", &ours, json!({}));
+        let report = world.deliver_one_at_a_time().await;
         assert!(report.only(ORDERS, "replaced")["replacement"]["new_arn"].to_string().contains(ACCOUNT));
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 }

@@ -14,7 +14,7 @@ fn green() -> String {
 
 fn hand_over_to_green(world: &World) {
     let tags = json!({"tags": {tag_key("ManagedBy"): green()}});
-    world.console(Caller::OtherController).edit("TagResource", &world.hand.service(SERVICE), tags);
+    world.console(Caller::OtherController).edit("TagResource", &world.operator.service(SERVICE), tags);
 }
 
 #[tokio::test]
@@ -31,10 +31,11 @@ async fn a_service_with_our_name_and_another_clusters_tag_is_theirs() {
 async fn after_a_takeover_neither_the_weights_nor_the_tag_come_back() {
     let world = World::orders().await;
     hand_over_to_green(&world);
-    let action = forward(&[(&world.hand.group("shop-orders"), 90), (&world.hand.group("shop-orders-next"), 10)]);
+    let action =
+        forward(&[(&world.operator.group("shop-orders"), 90), (&world.operator.group("shop-orders-next"), 10)]);
     world.console(Caller::OtherController).edit(
         "UpdateRule",
-        &world.hand.rule(SERVICE, 80, 1),
+        &world.operator.rule(SERVICE, 80, 1),
         json!({"action": action}),
     );
     let mark = world.mark();
@@ -42,9 +43,9 @@ async fn after_a_takeover_neither_the_weights_nor_the_tag_come_back() {
     assert_eq!(world.sweep().await.only(ORDERS, "reported")["actor"], Caller::OtherController.arn());
 
     // Nor does it become ours again by losing its tag, or by being deleted.
-    world.hand.edit("UntagResource", &world.hand.service(SERVICE), json!({"tagKeys": [tag_key("ManagedBy")]}));
+    world.operator.edit("UntagResource", &world.operator.service(SERVICE), json!({"tagKeys": [tag_key("ManagedBy")]}));
     world.deliver().await.only(ORDERS, "reported");
-    world.hand.delete_service(SERVICE);
+    world.operator.delete_service(SERVICE);
     world.deliver().await;
     assert_eq!(world.writes_since(mark), NO_WRITES);
 }
@@ -64,13 +65,17 @@ async fn stripped_tags_are_not_restored_on_what_we_never_saw_with_them() {
     let world = World::unseen(fixture("orders")).await;
     let strip = json!({"tagKeys": [tag_key("ManagedBy")]});
     let mark = world.mark();
-    world.hand.edit("UntagResource", &world.hand.group("shop-orders"), strip.clone());
-    world.hand.edit("RegisterTargets", &world.hand.group("shop-orders"), json!({"targets": [{"id": "10.9.9.9"}]}));
+    world.operator.edit("UntagResource", &world.operator.group("shop-orders"), strip.clone());
+    world.operator.edit(
+        "RegisterTargets",
+        &world.operator.group("shop-orders"),
+        json!({"targets": [{"id": "10.9.9.9"}]}),
+    );
     assert!(world.deliver().await.findings.iter().any(|finding| reason(finding).contains("ManagedBy")));
     assert_eq!(world.writes_since(mark), NO_WRITES);
 
     let world = World::unseen(fixture("orders")).await;
-    world.hand.edit("UntagResource", &world.hand.service(SERVICE), strip);
+    world.operator.edit("UntagResource", &world.operator.service(SERVICE), strip);
     world.break_rule(1);
     world.deliver().await;
     world.sweep().await.only(ORDERS, "reported");
@@ -89,16 +94,16 @@ spec:
 #[tokio::test]
 async fn a_tenants_annotations_cannot_aim_us_at_another_routes_service() {
     let world = World::converged([fixture("orders"), objects(TENANT)].concat()).await;
-    let (declared, victim) = (world.hand.picture(), world.hand.service(SERVICE));
+    let (declared, victim) = (world.operator.normalized_state(), world.operator.service(SERVICE));
     let annotate = async |name: &str, value| {
         let patch = json!({"metadata": {"annotations": {tag_key(name): value}}});
         world.cluster.patch("HTTPRoute", "shop", "tenant", patch).await.unwrap();
     };
 
     annotate("lattice-service-arn", victim["arn"].clone()).await;
-    world.hand.edit("DeleteRule", &world.hand.rule("tenant-shop", 80, 1), json!({}));
+    world.operator.edit("DeleteRule", &world.operator.rule("tenant-shop", 80, 1), json!({}));
     world.deliver().await.only("httproute/shop/tenant", "repaired");
-    world.assert_looks_like(&declared, "with the ARN annotation");
+    world.assert_state_is(&declared, "with the ARN annotation");
 
     let mark = world.mark();
     for (name, why) in [(SERVICE, ORDERS), ("brand-new", "never seen")] {
@@ -110,15 +115,19 @@ async fn a_tenants_annotations_cannot_aim_us_at_another_routes_service() {
     assert_eq!(world.writes_since(mark), NO_WRITES);
 
     annotate("service-name-override", SERVICE.into()).await;
-    world.hand.delete_service(SERVICE);
+    world.operator.delete_service(SERVICE);
     world.sweep().await;
-    world.assert_looks_like(&declared, "after the victim's service was deleted");
+    world.assert_state_is(&declared, "after the victim's service was deleted");
 }
 
 #[tokio::test]
 async fn a_service_that_is_retagged_for_another_route_is_not_fought_over() {
     let world = World::converged([fixture("orders"), objects(TENANT)].concat()).await;
-    world.hand.edit("TagResource", &world.hand.service(SERVICE), json!({"tags": {tag_key("RouteName"): "tenant"}}));
+    world.operator.edit(
+        "TagResource",
+        &world.operator.service(SERVICE),
+        json!({"tags": {tag_key("RouteName"): "tenant"}}),
+    );
     let mark = world.mark();
     assert!(reason(world.deliver().await.only(ORDERS, "reported")).contains("httproute/shop/tenant"));
     assert_eq!(world.writes_since(mark), NO_WRITES);
@@ -130,7 +139,7 @@ async fn a_clone_of_a_target_group_is_reported_and_the_rule_stays_on_the_populat
     for (world, name) in
         [(World::orders().await, "a-clone"), (World::unseen(fixture("orders")).await, "k8s-shop-orders-aaaaaaaaab")]
     {
-        let clone = world.clone_group(Caller::Operator, &world.hand.group("shop-orders"), name);
+        let clone = world.clone_group(Caller::Operator, &world.operator.group("shop-orders"), name);
         let mark = world.mark();
         for report in [world.deliver().await, world.sweep().await] {
             let finding = report.only(ORDERS, "reported");
@@ -144,21 +153,25 @@ async fn a_clone_of_a_target_group_is_reported_and_the_rule_stays_on_the_populat
 #[tokio::test]
 async fn a_rule_that_is_pointed_at_an_empty_clone_goes_back_to_the_populated_group() {
     let world = World::orders().await;
-    let rule = world.hand.rule(SERVICE, 80, 2);
-    let clone = world.clone_group(Caller::Operator, &world.hand.group("shop-orders"), "a-clone");
-    world.hand.edit("UpdateRule", &rule, json!({"action": forward(&[(&clone, 1)])}));
+    let rule = world.operator.rule(SERVICE, 80, 2);
+    let clone = world.clone_group(Caller::Operator, &world.operator.group("shop-orders"), "a-clone");
+    world.operator.edit("UpdateRule", &rule, json!({"action": forward(&[(&clone, 1)])}));
     assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "repaired"), (ORDERS, "reported")]);
-    assert_eq!(world.hand.rule(SERVICE, 80, 2)["action"], rule["action"]);
+    assert_eq!(world.operator.rule(SERVICE, 80, 2)["action"], rule["action"]);
 }
 
 #[tokio::test]
 async fn a_group_that_no_rule_needs_any_more_is_reported_and_kept() {
     let world = World::orders().await;
     world.cluster.delete("Service", "shop", "orders-next").await.unwrap();
-    let action = forward(&[(&world.hand.group("shop-orders"), 1)]);
-    world.console(Caller::Controller).edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+    let action = forward(&[(&world.operator.group("shop-orders"), 1)]);
+    world.console(Caller::Controller).edit(
+        "UpdateRule",
+        &world.operator.rule(SERVICE, 80, 1),
+        json!({"action": action}),
+    );
     for _ in 0..2 {
-        assert_eq!(world.sweep().await.only(ORDERS, "reported")["id"], world.hand.group("shop-orders-next")["id"]);
+        assert_eq!(world.sweep().await.only(ORDERS, "reported")["id"], world.operator.group("shop-orders-next")["id"]);
     }
 }
 
@@ -166,9 +179,9 @@ async fn a_group_that_no_rule_needs_any_more_is_reported_and_kept() {
 async fn an_extra_service_is_reported_on_its_event_and_in_sweeps() {
     for (route, owner) in [("orders", ORDERS), ("gone", "httproute/shop/gone")] {
         let world = World::orders().await;
-        let mut tags = world.hand.tags(&world.hand.service(SERVICE));
+        let mut tags = world.operator.tags(&world.operator.service(SERVICE));
         tags[tag_key("RouteName")] = route.into();
-        let extra = world.hand.change("CreateService", json!({"name": "extra", "tags": tags}));
+        let extra = world.operator.change("CreateService", json!({"name": "extra", "tags": tags}));
         for report in [world.deliver().await, world.sweep().await] {
             let finding = report.only(owner, "reported");
             assert_eq!((&finding["id"], &finding["actor"]), (&extra["id"], &json!(Caller::Operator.arn())));
@@ -180,7 +193,7 @@ async fn an_extra_service_is_reported_on_its_event_and_in_sweeps() {
 #[tokio::test]
 async fn an_external_target_group_is_used_and_never_written_to() {
     let world = World::start(World::options()).await;
-    let external = world.hand.change(
+    let external = world.operator.change(
         "CreateTargetGroup",
         json!({"name": "legacy", "type": "IP", "config": {"port": 80, "protocol": "HTTP", "vpcIdentifier": VPC}}),
     );
@@ -192,12 +205,12 @@ async fn an_external_target_group_is_used_and_never_written_to() {
     );
     let tenant = TENANT.replace("name: orders-next", "kind: ServiceImport, name: legacy");
     world.load([fixture("orders"), objects(&import), objects(&tenant)].concat()).await.unwrap();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
     let mark = world.mark();
-    world.hand.edit("RegisterTargets", &external, json!({"targets": [{"id": "10.9.9.9"}]}));
-    world.hand.edit("DeleteRule", &world.hand.rule("tenant-shop", 80, 1), json!({}));
+    world.operator.edit("RegisterTargets", &external, json!({"targets": [{"id": "10.9.9.9"}]}));
+    world.operator.edit("DeleteRule", &world.operator.rule("tenant-shop", 80, 1), json!({}));
     world.deliver().await.only("httproute/shop/tenant", "repaired");
-    assert_eq!(world.hand.rule("tenant-shop", 80, 1)["action"], forward(&[(&external, 1)]));
+    assert_eq!(world.operator.rule("tenant-shop", 80, 1)["action"], forward(&[(&external, 1)]));
     assert_eq!(world.writes_since(mark), ["CreateRule"]);
 }

@@ -28,9 +28,9 @@ fn is_on_what_we_watch(action: &str) -> bool {
 }
 
 async fn repair_each(estate: &str, families: &[&[HandChange]]) -> World {
-    let world = World::converged(fixture(estate)).await.without_brakes().await;
+    let world = World::converged(fixture(estate)).await.without_repair_limits().await;
     for change in families.iter().copied().flatten() {
-        (change.make)(&world.hand);
+        (change.make)(&world.operator);
         world.deliver().await;
     }
     world
@@ -47,7 +47,8 @@ async fn each_action_that_is_granted_on_lattice_or_global_accelerator_is_used() 
         replace_the_policy_and_delete(),
         repair_a_weight_beside_another_accounts_endpoint(),
     );
-    let association = shop.hand.list_under("ListServiceNetworkVpcAssociations", &shop.hand.network("mesh")).remove(0);
+    let association =
+        shop.operator.list_under("ListServiceNetworkVpcAssociations", &shop.operator.network("mesh")).remove(0);
     shop.aws.fail(association["id"].as_str().unwrap()).unwrap();
     shop.sweep().await.only("gateway/shop/mesh", "repaired");
     delete_a_shared_service(&shared).await;
@@ -61,9 +62,9 @@ async fn each_action_that_is_granted_on_lattice_or_global_accelerator_is_used() 
 
 async fn trace_parts_that_were_never_seen() -> World {
     let world = World::unseen(fixture("shop")).await;
-    let log = world.hand.list_under("ListAccessLogSubscriptions", &world.hand.service("cart-shop")).remove(0);
-    for (part, owner) in [(log, "httproute/shop/cart"), (world.hand.association("orders-shop", "mesh"), ORDERS)] {
-        world.hand.edit("TagResource", &part, json!({"tags": {"stray": "yes"}}));
+    let log = world.operator.list_under("ListAccessLogSubscriptions", &world.operator.service("cart-shop")).remove(0);
+    for (part, owner) in [(log, "httproute/shop/cart"), (world.operator.association("orders-shop", "mesh"), ORDERS)] {
+        world.operator.edit("TagResource", &part, json!({"tags": {"stray": "yes"}}));
         world.deliver().await.only(owner, "repaired");
     }
     world
@@ -72,9 +73,9 @@ async fn trace_parts_that_were_never_seen() -> World {
 async fn delete_a_shared_service(world: &World) -> String {
     world.function.set("UNDRIFT_SETTLING_SECONDS", "0");
     world.share_service();
-    world.assert_at_rest().await;
-    world.assert_at_rest().await;
-    world.hand.delete_service(SERVICE);
+    world.assert_sweep_is_clean().await;
+    world.assert_sweep_is_clean().await;
+    world.operator.delete_service(SERVICE);
     format!("{:?}", world.sweep().await)
 }
 
@@ -108,7 +109,7 @@ fn audit_mode_can_only_read_and_enforce_mode_cannot_delete_what_has_a_name_or_an
 }
 
 #[tokio::test]
-async fn a_function_that_is_told_to_enforce_under_the_audit_role_is_denied() {
+async fn a_function_that_is_set_to_enforce_under_the_audit_role_is_denied() {
     let world = World::orders_with(|options| options.mode = Mode::Audit).await;
     world.function.set("UNDRIFT_MODE", "enforce");
     world.break_rule(1);
@@ -122,16 +123,16 @@ async fn without_the_opt_in_a_subscription_to_a_log_group_that_has_had_one_is_re
     let mut options = World::options();
     options.parameters = opted_out();
     let world = World::converged_with(options, fixture("shop")).await;
-    let log = world.hand.list_under("ListAccessLogSubscriptions", &world.hand.service("cart-shop")).remove(0);
-    world.hand.edit("DeleteAccessLogSubscription", &log, json!({}));
+    let log = world.operator.list_under("ListAccessLogSubscriptions", &world.operator.service("cart-shop")).remove(0);
+    world.operator.edit("DeleteAccessLogSubscription", &log, json!({}));
     world.deliver().await.only("httproute/shop/cart", "repaired");
 }
 
 #[tokio::test]
 async fn without_the_opt_in_a_rebuilt_service_serves_and_its_share_names_the_missing_action() {
     let world = World::orders_with(|options| options.parameters = opted_out()).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     let report = delete_a_shared_service(&world).await;
-    world.assert_looks_like(&declared, &report);
+    world.assert_state_is(&declared, &report);
     assert!(report.contains("ram:AssociateResourceShare") && !world.is_service_shared(), "{report}");
 }

@@ -12,22 +12,22 @@ use crate::{
 };
 
 #[tokio::test]
-async fn a_teardown_heard_at_once_twice_and_out_of_order_leaves_one_of_everything() {
+async fn a_teardown_delivered_at_once_twice_and_out_of_order_leaves_one_of_everything() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     for round in 0..3 {
-        tear_down_orders(&world.hand);
+        tear_down_orders(&world.operator);
         let events = world.events.take();
         let mut twice: Vec<_> = events.iter().rev().chain(&events).cloned().collect();
         twice.rotate_left(round * 5);
         let mark = world.mark();
         let report = world.deliver_these(twice).await;
 
-        world.assert_looks_like(&declared, &format!("{report:?}"));
+        world.assert_state_is(&declared, &format!("{report:?}"));
         let count = |operation: &str| world.writes_since(mark).iter().filter(|write| *write == operation).count();
         assert_eq!((count("CreateService"), count("CreateTargetGroup")), (1, 2));
         assert_eq!(report.outcomes().iter().filter(|(_, outcome)| *outcome == "replaced").count(), 1, "{report:?}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
 }
 
@@ -54,7 +54,7 @@ async fn the_plan_is_dropped_if_the_route_is_rolled_back_or_deleted_meanwhile() 
 #[tokio::test]
 async fn a_write_that_lands_after_the_controllers_newer_one_is_put_right() {
     let world = World::orders().await;
-    let newer = forward(&[(&world.hand.group("shop-orders"), 5)]);
+    let newer = forward(&[(&world.operator.group("shop-orders"), 5)]);
     world.break_rule(2);
     let pause = world.on("UpdateRule", Effect::Pause);
     let meanwhile = async {
@@ -64,43 +64,43 @@ async fn a_write_that_lands_after_the_controllers_newer_one_is_put_right() {
         world.take_up_specs().await;
         world.console(Caller::Controller).edit(
             "UpdateRule",
-            &world.hand.rule(SERVICE, 80, 2),
+            &world.operator.rule(SERVICE, 80, 2),
             json!({"action": newer}),
         );
     };
     world.deliver_pausing(&pause, meanwhile).await;
-    assert_eq!(world.hand.rule(SERVICE, 80, 2)["action"], newer);
+    assert_eq!(world.operator.rule(SERVICE, 80, 2)["action"], newer);
 }
 
 #[tokio::test]
 async fn a_pod_that_starts_after_we_read_the_slices_is_not_deregistered() {
     let world = World::orders().await;
-    let group = world.hand.group("shop-orders");
+    let group = world.operator.group("shop-orders");
     let (pod, rogue) = (json!({"id": "10.7.7.7", "port": 8080}), json!({"id": "10.9.9.9", "port": 8080}));
     // The worst case: the hand change even names the new pod's address.
-    world.hand.edit("RegisterTargets", &group, json!({"targets": [pod, rogue]}));
+    world.operator.edit("RegisterTargets", &group, json!({"targets": [pod, rogue]}));
     let pause = world.faults.add(Fault::new(Effect::Pause).operation("ListTargets"));
     let meanwhile = world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.7.7.7"]})));
     world.deliver_pausing(&pause, meanwhile).await.only(ORDERS, "repaired");
 
-    let targets = world.hand.targets(&group);
+    let targets = world.operator.targets(&group);
     assert!(targets.contains(&pod) && !targets.contains(&rogue));
 }
 
 #[tokio::test]
 async fn a_pod_that_terminates_as_we_register_it_does_not_stay_registered() {
     let world = World::orders().await;
-    let group = world.hand.group("shop-orders");
-    let pod = world.hand.targets(&group).remove(0);
-    world.hand.edit("DeregisterTargets", &group, json!({"targets": [pod]}));
+    let group = world.operator.group("shop-orders");
+    let pod = world.operator.targets(&group).remove(0);
+    world.operator.edit("DeregisterTargets", &group, json!({"targets": [pod]}));
     let pause = world.on("RegisterTargets", Effect::Pause);
     let meanwhile = world.edit_endpoints(|endpoints| {
         let terminating = endpoints.iter_mut().find(|endpoint| endpoint["addresses"][0] == pod["id"]).unwrap();
         terminating["conditions"]["terminating"] = true.into();
     });
     world.deliver_pausing(&pause, meanwhile).await;
-    assert!(!world.hand.targets(&group).contains(&pod));
-    world.assert_at_rest().await;
+    assert!(!world.operator.targets(&group).contains(&pod));
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
@@ -108,14 +108,14 @@ async fn the_controller_is_given_time_to_register_a_new_pod() {
     let world = World::orders().await;
     world.edit_endpoints(|endpoints| endpoints.push(json!({"addresses": ["10.7.7.7"]}))).await;
     // The sweep's own observation, and the one that would have confirmed it.
-    let second_look = Fault::new(Effect::PauseAfter)
+    let second_read = Fault::new(Effect::PauseAfter)
         .operation("ListTargets")
-        .containing(world.hand.group("shop-orders")["id"].as_str().unwrap());
-    let pause = world.faults.add(second_look.skip(1).times(1));
+        .containing(world.operator.group("shop-orders")["id"].as_str().unwrap());
+    let pause = world.faults.add(second_read.skip(1).times(1));
     let controller = async {
         pause.reached().await;
         let targets = json!({"targets": [{"id": "10.7.7.7", "port": 8080}]});
-        world.console(Caller::Controller).edit("RegisterTargets", &world.hand.group("shop-orders"), targets);
+        world.console(Caller::Controller).edit("RegisterTargets", &world.operator.group("shop-orders"), targets);
         pause.resume();
     };
     tokio::join!(world.sweep(), controller).0.assert_clean();
@@ -139,20 +139,20 @@ async fn a_change_that_arrives_just_as_the_lock_is_let_go_is_repaired() {
 pub async fn race_the_controller_to_a_group(spec_moves: bool) -> World {
     let world = World::orders().await;
     let controller = world.console(Caller::Controller);
-    let original = world.hand.group("shop-orders-next");
-    let twin = json!({
+    let original = world.operator.group("shop-orders-next");
+    let duplicate = json!({
         "name": "k8s-shop-orders-next-controller",
         "type": "IP",
         "config": original["config"],
-        "tags": world.hand.tags(&original),
+        "tags": world.operator.tags(&original),
     });
     world.break_rule(1);
-    world.hand.delete_group(&original);
+    world.operator.delete_group(&original);
     let pause = world.on("CreateTargetGroup", Effect::PauseAfter);
     let meanwhile = async {
         pause.reached().await;
-        let ours = world.hand.group("shop-orders-next");
-        controller.change("CreateTargetGroup", twin);
+        let ours = world.operator.group("shop-orders-next");
+        controller.change("CreateTargetGroup", duplicate);
         if !spec_moves {
             return pause.resume();
         }
@@ -164,8 +164,8 @@ pub async fn race_the_controller_to_a_group(spec_moves: bool) -> World {
             world.faults.add(Fault::new(Effect::Pause).service("kubernetes").containing("httproutes").skip(1).times(1));
         pause.resume();
         second_reading.reached().await;
-        let action = forward(&[(&world.hand.group("shop-orders"), 1), (&ours, 5)]);
-        controller.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"action": action}));
+        let action = forward(&[(&world.operator.group("shop-orders"), 1), (&ours, 5)]);
+        controller.edit("UpdateRule", &world.operator.rule(SERVICE, 80, 1), json!({"action": action}));
         let pods = world.cluster.get("EndpointSlice", "shop", "orders-next-sandbox").await.unwrap().unwrap();
         let targets: Vec<_> = pods["endpoints"]
             .as_array()
@@ -173,7 +173,7 @@ pub async fn race_the_controller_to_a_group(spec_moves: bool) -> World {
             .iter()
             .map(|pod| json!({"id": pod["addresses"][0], "port": 8080}))
             .collect();
-        for group in world.hand.groups("shop-orders-next") {
+        for group in world.operator.groups("shop-orders-next") {
             controller.edit("RegisterTargets", &group, json!({"targets": targets}));
         }
         world.take_up_specs().await;
@@ -188,19 +188,19 @@ async fn our_new_group_gives_way_to_one_that_the_controller_made_at_the_same_tim
     for spec_moves in [false, true] {
         let world = race_the_controller_to_a_group(spec_moves).await;
         world.aws.settle();
-        assert_eq!(world.hand.group("shop-orders-next")["name"], "k8s-shop-orders-next-controller");
-        world.assert_at_rest().await;
+        assert_eq!(world.operator.group("shop-orders-next")["name"], "k8s-shop-orders-next-controller");
+        world.assert_sweep_is_clean().await;
     }
 }
 
 #[tokio::test]
 async fn a_takeover_in_the_middle_of_a_rebuild_stops_it() {
     let world = World::orders().await;
-    world.hand.edit("DeleteListener", &world.hand.listener(SERVICE, 80), json!({}));
+    world.operator.edit("DeleteListener", &world.operator.listener(SERVICE, 80), json!({}));
     let pause = world.on("CreateListener", Effect::PauseAfter);
     let meanwhile = async {
         let tags = json!({"tags": {crate::support::tag_key("ManagedBy"): "1/green/vpc"}});
-        world.console(Caller::OtherController).edit("TagResource", &world.hand.service(SERVICE), tags);
+        world.console(Caller::OtherController).edit("TagResource", &world.operator.service(SERVICE), tags);
     };
     assert_eq!(world.deliver_pausing(&pause, meanwhile).await.outcomes(), [(ORDERS, "deferred"), (ORDERS, "reported")]);
     assert_eq!(world.writes_since(0), ["CreateListener"]);
@@ -209,14 +209,14 @@ async fn a_takeover_in_the_middle_of_a_rebuild_stops_it() {
 #[tokio::test]
 async fn a_rule_whose_match_is_edited_as_soon_as_we_made_it_is_edited_back() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
-    world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 2), json!({}));
+    let declared = world.operator.normalized_state();
+    world.operator.edit("DeleteRule", &world.operator.rule(SERVICE, 80, 2), json!({}));
     let pause = world.on("CreateRule", Effect::PauseAfter);
     let meanwhile = async {
         let matcher = crate::support::rule_for("/elsewhere", 2)["match"].take();
-        world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 2), json!({"match": matcher}));
+        world.operator.edit("UpdateRule", &world.operator.rule(SERVICE, 80, 2), json!({"match": matcher}));
     };
     world.deliver_pausing(&pause, meanwhile).await;
     assert_eq!(world.writes_since(0), ["CreateRule", "UpdateRule"]);
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
 }

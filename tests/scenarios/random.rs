@@ -35,9 +35,9 @@ struct Rule {
 macro_rules! moves {
     ($($name:ident)*) => {
         #[derive(Clone, Copy, Debug)]
-        enum Move { $($name,)* }
+        enum ChangeKind { $($name,)* }
 
-        impl Move {
+        impl ChangeKind {
             const ALL: &[Self] = &[$(Self::$name,)*];
         }
     };
@@ -49,7 +49,7 @@ moves! {
 }
 
 /// A kind of change, the index of the resource to change, and a number for any other choice.
-type HandChange = (Move, Index, u16);
+type HandChange = (ChangeKind, Index, u16);
 
 fn routes() -> impl Strategy<Value = Route> {
     let weights = proptest::array::uniform4(option::weighted(0.45, select(&[0, 1, 10, 999][..])));
@@ -69,7 +69,7 @@ fn routes() -> impl Strategy<Value = Route> {
 }
 
 fn hand_changes() -> impl Strategy<Value = Vec<HandChange>> {
-    vec((select(Move::ALL), any::<Index>(), 1..12u16), 1..9)
+    vec((select(ChangeKind::ALL), any::<Index>(), 1..12u16), 1..9)
 }
 
 fn manifests(route: &Route) -> Vec<Value> {
@@ -125,27 +125,27 @@ fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
     let anything = || [service(), listener(), rule(), group(), association()][usize::from(number) % 5].clone();
     let edit = |operation, resource: Value, input| aws.try_edit(operation, &resource, input).ok().map(drop);
     match kind {
-        Move::Reweigh => edit("UpdateRule", rule()?, json!({"action": forward(&[(&group()?, number)])})),
-        Move::Rematch => edit("UpdateRule", rule()?, json!({"match": aws.rules(&listener()?)[0]["match"]})),
-        Move::Reprioritise => edit("UpdateRule", rule()?, json!({"priority": number * number})),
-        Move::SwapPriorities => {
+        ChangeKind::Reweigh => edit("UpdateRule", rule()?, json!({"action": forward(&[(&group()?, number)])})),
+        ChangeKind::Rematch => edit("UpdateRule", rule()?, json!({"match": aws.rules(&listener()?)[0]["match"]})),
+        ChangeKind::Reprioritise => edit("UpdateRule", rule()?, json!({"priority": number * number})),
+        ChangeKind::SwapPriorities => {
             let (a, b) = (rule()?, aws.rules(&listener()?).pop()?);
             let moves = [(&a, &b), (&b, &a)]
                 .map(|(rule, other)| json!({"ruleIdentifier": rule["id"], "priority": other["priority"]}));
             edit("BatchUpdateRule", listener()?, json!({"rules": moves}))
         }
-        Move::DeleteRule => edit("DeleteRule", rule()?, json!({})),
-        Move::AddRule => edit("CreateRule", listener()?, rule_for("/added", number)),
-        Move::CopyRule => {
+        ChangeKind::DeleteRule => edit("DeleteRule", rule()?, json!({})),
+        ChangeKind::AddRule => edit("CreateRule", listener()?, rule_for("/added", number)),
+        ChangeKind::CopyRule => {
             let mut copy = rule_for("/", number);
             copy["match"] = rule()?["match"].take();
             edit("CreateRule", listener()?, copy)
         }
-        Move::SetDefaultAction => {
+        ChangeKind::SetDefaultAction => {
             edit("UpdateListener", listener()?, json!({"defaultAction": forward(&[(&group()?, 1)])}))
         }
-        Move::DeleteListener => edit("DeleteListener", listener()?, json!({})),
-        Move::AddListener => {
+        ChangeKind::DeleteListener => edit("DeleteListener", listener()?, json!({})),
+        ChangeKind::AddListener => {
             let port = [443, 8443, 9000][usize::from(number) % 3];
             edit(
                 "CreateListener",
@@ -158,12 +158,16 @@ fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
                 }),
             )
         }
-        Move::SetHealthCheck => {
+        ChangeKind::SetHealthCheck => {
             edit("UpdateTargetGroup", group()?, json!({"healthCheck": {"enabled": number % 3 != 0, "port": number}}))
         }
-        Move::Deregister => edit("DeregisterTargets", group()?, json!({"targets": [pick(aws.targets(&group()?))?]})),
-        Move::Register => edit("RegisterTargets", group()?, json!({"targets": [{"id": format!("10.99.0.{number}")}]})),
-        Move::DeleteGroup => {
+        ChangeKind::Deregister => {
+            edit("DeregisterTargets", group()?, json!({"targets": [pick(aws.targets(&group()?))?]}))
+        }
+        ChangeKind::Register => {
+            edit("RegisterTargets", group()?, json!({"targets": [{"id": format!("10.99.0.{number}")}]}))
+        }
+        ChangeKind::DeleteGroup => {
             let group = group()?;
             let forwards = |action: &Value| action.to_string().contains(group["id"].as_str().unwrap());
             for listener in service().map(|service| aws.list_under("ListListeners", &service)).unwrap_or_default() {
@@ -176,37 +180,37 @@ fn make(aws: &Console, (kind, index, number): HandChange) -> Option<()> {
             aws.delete_group(&group);
             Some(())
         }
-        Move::Tag => {
+        ChangeKind::Tag => {
             edit("TagResource", anything()?, json!({"tags": {(["team", "stray"][usize::from(number) % 2]): "by hand"}}))
         }
-        Move::Untag => {
+        ChangeKind::Untag => {
             edit("UntagResource", anything()?, json!({"tagKeys": ["team", tag_key("ManagedBy"), tag_key("RouteName")]}))
         }
-        Move::Dissociate => edit("DeleteServiceNetworkServiceAssociation", association()?, json!({})),
-        Move::DeleteService => service().map(|_| aws.delete_service(SERVICE)),
+        ChangeKind::Dissociate => edit("DeleteServiceNetworkServiceAssociation", association()?, json!({})),
+        ChangeKind::DeleteService => service().map(|_| aws.delete_service(SERVICE)),
     }
 }
 
 async fn converges(route: &Route, changes: &[HandChange], events_arrive: bool) {
     let mut options = World::options();
     options.aws.quotas = Quotas::raised();
-    let world = World::converged_with(options, manifests(route)).await.without_brakes().await;
-    let declared = world.hand.picture();
+    let world = World::converged_with(options, manifests(route)).await.without_repair_limits().await;
+    let declared = world.operator.normalized_state();
     for change in changes {
-        make(&world.hand, *change);
+        make(&world.operator, *change);
         world.aws.settle();
     }
-    let is_changed = world.hand.picture() != declared;
+    let is_changed = world.operator.normalized_state() != declared;
 
     let mark = world.mark();
     let report = if events_arrive { world.deliver().await } else { world.sweep().await };
-    world.assert_looks_like(&declared, &format!("{report:?}"));
+    world.assert_state_is(&declared, &format!("{report:?}"));
     assert!(
         !is_changed || report.outcomes().iter().any(|(_, outcome)| ["repaired", "replaced"].contains(outcome)),
         "{report:?}"
     );
     assert_eq!(world.refused_since(mark), []);
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[test]

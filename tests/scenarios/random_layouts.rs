@@ -126,13 +126,13 @@ fn rearrange(aws: &Console, layout: &[Listener], reused: usize) {
 fn any_layout_is_reached_with_no_step_refused() {
     check_property(3, 60, (layouts(), layouts(), 0..5usize), async |(desired, live, reused)| {
         let world = World::converged(vec![manifest(&desired)]).await;
-        let declared = world.hand.picture();
-        rearrange(&world.hand, &live, reused);
+        let declared = world.operator.normalized_state();
+        rearrange(&world.operator, &live, reused);
         // At 2 requests a second, the event history would take most of the time.
         world.faults.add(Fault::new(Effect::Error(403)).operation("LookupEvents"));
         let report = world.sweep().await;
-        world.assert_looks_like(&declared, &format!("{report:?}"));
+        world.assert_state_is(&declared, &format!("{report:?}"));
         assert_eq!(world.refused_since(0), []);
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     });
 }

@@ -23,28 +23,30 @@ async fn converged(name: &str, adjust: impl FnOnce(&mut AwsOptions)) -> World {
 }
 
 #[tokio::test]
-async fn a_write_that_a_busy_accelerator_refuses_is_told_and_made_later() {
+async fn a_write_that_a_busy_accelerator_refuses_is_notified_and_made_later() {
     let world = converged("edge", |aws| {
         aws.refuses_writes_while_deploying = true;
         aws.accelerator_transition = Some(Duration::from_secs(600));
     })
     .await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     set_dial(&world, Caller::Operator, 50);
     assert!(world.deliver().await.only(OWNER, "failed").to_string().contains("TransactionInProgressException"));
     assert_eq!(dial(&world), 50.0);
     world.aws.settle();
     world.sweep().await.only(OWNER, "repaired");
-    world.assert_looks_like(&declared, "once it has deployed");
+    world.assert_state_is(&declared, "once it has deployed");
 }
 
 #[tokio::test]
 async fn client_ip_preservation_that_is_left_out_counts_as_off() {
     let world = converged("edge", |aws| aws.omits_client_ip_preservation = true).await;
-    let declared = world.hand.picture();
-    edit_endpoints(&world.hand, &group(&world.hand, 443), |all| all[0]["ClientIPPreservationEnabled"] = false.into());
+    let declared = world.operator.normalized_state();
+    edit_endpoints(&world.operator, &group(&world.operator, 443), |all| {
+        all[0]["ClientIPPreservationEnabled"] = false.into()
+    });
     world.deliver().await.only(OWNER, "repaired");
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
 }
 
 pub async fn repair_a_weight_beside_another_accounts_endpoint() -> World {
@@ -56,12 +58,17 @@ pub async fn repair_a_weight_beside_another_accounts_endpoint() -> World {
     let attachment = world.console(Caller::OtherAccount).ga("CreateCrossAccountAttachment", attachment);
     world.set_policy("rules: [{classes: [targets], action: ignore}]").await;
 
-    let ours = group(&world.hand, 443)["EndpointDescriptions"][0].take();
+    let ours = group(&world.operator, 443)["EndpointDescriptions"][0].take();
     let endpoints = json!([
         {"EndpointId": ours["EndpointId"], "Weight": 7, "ClientIPPreservationEnabled": true},
         {"EndpointId": theirs, "Weight": 9, "AttachmentArn": attachment["CrossAccountAttachment"]["AttachmentArn"]},
     ]);
-    edit(&world.hand, "UpdateEndpointGroup", &group(&world.hand, 443), json!({"EndpointConfigurations": endpoints}));
+    edit(
+        &world.operator,
+        "UpdateEndpointGroup",
+        &group(&world.operator, 443),
+        json!({"EndpointConfigurations": endpoints}),
+    );
     world.deliver().await.only(OWNER, "repaired");
     world
 }
@@ -69,7 +76,7 @@ pub async fn repair_a_weight_beside_another_accounts_endpoint() -> World {
 #[tokio::test]
 async fn an_update_names_the_attachment_of_another_accounts_endpoint() {
     let world = repair_a_weight_beside_another_accounts_endpoint().await;
-    let endpoints = group(&world.hand, 443)["EndpointDescriptions"].take();
+    let endpoints = group(&world.operator, 443)["EndpointDescriptions"].take();
     let weights: Value = endpoints.as_array().unwrap().iter().map(|endpoint| endpoint["Weight"].clone()).collect();
     assert_eq!(weights, json!([128, 9]));
     assert!(world.refused_since(0).is_empty());
@@ -78,8 +85,9 @@ async fn an_update_names_the_attachment_of_another_accounts_endpoint() {
 #[tokio::test]
 async fn a_slow_vpc_association_is_made_once_and_not_called_repaired_before_it_is_active() {
     let world = converged("shop", |aws| aws.vpc_association_transition = Some(Duration::from_secs(4))).await;
-    let listed = || world.hand.list_under("ListServiceNetworkVpcAssociations", &world.hand.network("mesh")).remove(0);
-    world.hand.edit("DeleteServiceNetworkVpcAssociation", &listed(), json!({}));
+    let listed =
+        || world.operator.list_under("ListServiceNetworkVpcAssociations", &world.operator.network("mesh")).remove(0);
+    world.operator.edit("DeleteServiceNetworkVpcAssociation", &listed(), json!({}));
     world.deliver().await.only("gateway/shop/mesh", "repaired");
     assert_eq!(listed()["status"], "ACTIVE");
     assert_eq!(world.writes_since(0), ["CreateServiceNetworkVpcAssociation"]);
@@ -88,16 +96,16 @@ async fn a_slow_vpc_association_is_made_once_and_not_called_repaired_before_it_i
 #[tokio::test]
 async fn reads_that_lag_behind_writes_cause_no_duplicate_and_no_failure() {
     let world = converged("orders", |aws| aws.read_lag = Duration::from_millis(1200)).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     world.break_rule(1);
     world.aws.settle();
     world.deliver().await.only(ORDERS, "repaired");
     assert_eq!(world.writes_since(0), ["UpdateRule"]);
 
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     world.aws.settle();
     let report = world.sweep().await;
     assert!(report.outcomes().iter().all(|(_, outcome)| ["repaired", "replaced"].contains(outcome)), "{report:?}");
-    world.assert_looks_like(&declared, &format!("{report:?}"));
-    world.assert_at_rest().await;
+    world.assert_state_is(&declared, &format!("{report:?}"));
+    world.assert_sweep_is_clean().await;
 }

@@ -11,11 +11,11 @@ use crate::{
 
 fn set_timeouts(world: &World, service: &str) {
     let timeouts = json!({"idleTimeoutSeconds": 300, "maxRequestDurationSeconds": 1200});
-    world.hand.edit("UpdateService", &world.hand.service(service), timeouts);
+    world.operator.edit("UpdateService", &world.operator.service(service), timeouts);
 }
 
 fn timeouts(world: &World, service: &str) -> Value {
-    let service = world.hand.service(service);
+    let service = world.operator.service(service);
     json!([service["idleTimeoutSeconds"], service["maxRequestDurationSeconds"]])
 }
 
@@ -25,10 +25,10 @@ async fn a_rebuilt_service_has_its_timeouts_whoever_rebuilds_it() {
         let world = World::orders().await;
         set_timeouts(&world, SERVICE);
         assert_eq!(world.deliver().await.outcomes(), [(ORDERS, "reported"); 2]);
-        world.hand.delete_service(SERVICE);
+        world.operator.delete_service(SERVICE);
         if is_the_controller_first {
             for backend in ["shop-orders", "shop-orders-next"] {
-                world.hand.delete_group(&world.hand.group(backend));
+                world.operator.delete_group(&world.operator.group(backend));
             }
             world.aws.settle();
             world.take_up_specs().await;
@@ -37,8 +37,8 @@ async fn a_rebuilt_service_has_its_timeouts_whoever_rebuilds_it() {
         assert_eq!(timeouts(&world, SERVICE), json!([300, 1200]), "{report:?}");
 
         // From then on they are a person's to change again.
-        world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"idleTimeoutSeconds": 60}));
-        world.assert_at_rest().await;
+        world.operator.edit("UpdateService", &world.operator.service(SERVICE), json!({"idleTimeoutSeconds": 60}));
+        world.assert_sweep_is_clean().await;
     }
 }
 
@@ -47,19 +47,20 @@ async fn a_repair_keeps_the_timeouts_even_if_an_update_resets_what_it_omits() {
     let mut options = World::options();
     options.aws.update_resets_timeouts = true;
     let world = World::converged_with(options, fixture("shop")).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     let change = json!({"authType": "NONE", "certificateArn": OTHER_CERTIFICATE});
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), change);
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), change);
     set_timeouts(&world, "cart-shop");
     world.deliver().await;
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
     assert_eq!(timeouts(&world, "cart-shop"), json!([300, 1200]));
 }
 
 fn vpc_association(world: &World) -> Value {
     world.aws.settle();
-    let listed = world.hand.list_under("ListServiceNetworkVpcAssociations", &world.hand.network("mesh")).remove(0);
-    world.hand.read("GetServiceNetworkVpcAssociation", &listed)
+    let listed =
+        world.operator.list_under("ListServiceNetworkVpcAssociations", &world.operator.network("mesh")).remove(0);
+    world.operator.read("GetServiceNetworkVpcAssociation", &listed)
 }
 
 #[tokio::test]
@@ -68,22 +69,22 @@ async fn a_rebuilt_vpc_association_has_its_private_dns_however_it_was_lost() {
     let options =
         json!({"privateDnsPreference": "SPECIFIED_DOMAINS_ONLY", "privateDnsSpecifiedDomains": ["example.com"]});
     let dns = json!({"privateDnsEnabled": true, "dnsOptions": options});
-    world.hand.edit("UpdateServiceNetworkVpcAssociation", &vpc_association(&world), dns);
+    world.operator.edit("UpdateServiceNetworkVpcAssociation", &vpc_association(&world), dns);
     world.aws.settle();
-    world.assert_at_rest().await;
-    let declared = world.hand.picture();
+    world.assert_sweep_is_clean().await;
+    let declared = world.operator.normalized_state();
 
     let losses: [fn(&World); 4] = [
-        |world| _ = world.hand.edit("DeleteServiceNetworkVpcAssociation", &vpc_association(world), json!({})),
+        |world| _ = world.operator.edit("DeleteServiceNetworkVpcAssociation", &vpc_association(world), json!({})),
         |world| world.aws.fail(vpc_association(world)["id"].as_str().unwrap()).unwrap(),
         delete_network,
         |world| {
             let old = vpc_association(world);
-            let input = json!({"vpcIdentifier": VPC, "securityGroupIds": old["securityGroupIds"], "tags": world.hand.tags(&old)});
-            world.hand.edit("DeleteServiceNetworkVpcAssociation", &old, json!({}));
+            let input = json!({"vpcIdentifier": VPC, "securityGroupIds": old["securityGroupIds"], "tags": world.operator.tags(&old)});
+            world.operator.edit("DeleteServiceNetworkVpcAssociation", &old, json!({}));
             world.console(Caller::Controller).edit(
                 "CreateServiceNetworkVpcAssociation",
-                &world.hand.network("mesh"),
+                &world.operator.network("mesh"),
                 input,
             );
         },
@@ -92,24 +93,24 @@ async fn a_rebuilt_vpc_association_has_its_private_dns_however_it_was_lost() {
         lose(&world);
         world.aws.settle();
         let report = world.sweep().await;
-        world.assert_looks_like(&declared, &format!("loss {index}: {report:?}"));
+        world.assert_state_is(&declared, &format!("loss {index}: {report:?}"));
         let new = vpc_association(&world);
         assert_eq!((&new["privateDnsEnabled"], &new["dnsOptions"]), (&json!(true), &options), "loss {index}");
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
-    world.hand.edit(
+    world.operator.edit(
         "UpdateServiceNetworkVpcAssociation",
         &vpc_association(&world),
         json!({"privateDnsEnabled": false}),
     );
     world.aws.settle();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
 async fn a_network_that_could_not_be_shared_comes_back_so() {
     let world = orders_on_a_declared_network("").await;
-    let tags = world.hand.tags(&world.hand.network("mesh"));
+    let tags = world.operator.tags(&world.operator.network("mesh"));
     delete_network(&world);
     let input = json!({"name": "mesh", "tags": tags, "sharingConfig": {"enabled": false}});
     world.console(Caller::Controller).change("CreateServiceNetwork", input);
@@ -117,6 +118,6 @@ async fn a_network_that_could_not_be_shared_comes_back_so() {
 
     delete_network(&world);
     assert!(!format!("{:?}", world.sweep().await).contains("sharingConfig"));
-    let network = world.hand.read("GetServiceNetwork", &world.hand.network("mesh"));
+    let network = world.operator.read("GetServiceNetwork", &world.operator.network("mesh"));
     assert_eq!(network["sharingConfig"], json!({"enabled": false}));
 }

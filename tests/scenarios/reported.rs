@@ -16,7 +16,7 @@ type Change = fn(&Console) -> Value;
 #[tokio::test]
 async fn other_spellings_of_the_same_thing_are_no_drift() {
     let world = World::shop().await;
-    let (aws, cart) = (&world.hand, world.hand.service("cart-shop"));
+    let (aws, cart) = (&world.operator, world.operator.service("cart-shop"));
     let respelled = r#"{ "Statement": { "Resource": ["*"], "Action": ["vpc-lattice-svcs:Invoke"], "Effect": "Allow",
         "Principal": { "AWS": ["arn:aws:iam::111122223333:role/web"] } }, "Version": "2012-10-17" }"#;
     aws.edit("PutAuthPolicy", &cart, json!({"policy": respelled}));
@@ -29,8 +29,8 @@ async fn other_spellings_of_the_same_thing_are_no_drift() {
     let reordered = forward(&[(&aws.group("shop-cart-v2"), 10), (&aws.group("shop-cart-v1"), 90)]);
     aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": reordered}));
 
-    world.deliver_in_turn().await.assert_clean();
-    world.assert_at_rest().await;
+    world.deliver_one_at_a_time().await.assert_clean();
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
@@ -51,7 +51,7 @@ async fn a_service_on_two_ports_has_no_stable_state_and_is_not_fought_over() {
 }
 
 #[tokio::test]
-async fn a_change_to_what_the_cluster_says_nothing_about_is_told_once() {
+async fn a_change_to_what_the_cluster_says_nothing_about_is_notified_once() {
     let gateway = "gateway/shop/mesh";
     fn own_vpc(aws: &Console) -> Value {
         aws.list_under("ListServiceNetworkVpcAssociations", &aws.network("mesh")).remove(0)
@@ -83,9 +83,9 @@ async fn a_change_to_what_the_cluster_says_nothing_about_is_told_once() {
     ];
     let world = World::orders().await;
     for (owner, change) in changes {
-        change(&world.hand);
+        change(&world.operator);
         assert_eq!(world.deliver().await.only(owner, "reported")["actor"], Caller::Operator.arn());
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
     }
     assert_eq!(world.writes_since(0), NO_WRITES);
 }
@@ -108,7 +108,7 @@ async fn what_cannot_be_safely_removed_is_reported_for_as_long_as_it_stands_and_
         let mut objects = fixture("orders");
         objects[1]["spec"]["hostnames"] = json!(["orders.example.com"]);
         let world = World::converged(objects).await;
-        change(&world.hand);
+        change(&world.operator);
         for report in [world.deliver().await, world.sweep().await] {
             assert!(reason(report.only(ORDERS, "reported")).contains(why));
         }
@@ -120,20 +120,26 @@ async fn what_cannot_be_safely_removed_is_reported_for_as_long_as_it_stands_and_
 #[tokio::test]
 async fn a_service_made_again_under_another_domain_is_filled_in_and_its_domain_reported() {
     let world = World::orders().await;
-    let tags = world.hand.tags(&world.hand.service(SERVICE));
-    world.hand.delete_service(SERVICE);
-    world.hand.change("CreateService", json!({"name": SERVICE, "customDomainName": "other.example.com", "tags": tags}));
+    let tags = world.operator.tags(&world.operator.service(SERVICE));
+    world.operator.delete_service(SERVICE);
+    world
+        .operator
+        .change("CreateService", json!({"name": SERVICE, "customDomainName": "other.example.com", "tags": tags}));
     world.aws.settle();
     world.deliver().await;
     assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains("fixed at creation"));
-    assert_eq!(world.hand.rules(&world.hand.listener(SERVICE, 80)).len(), 3);
+    assert_eq!(world.operator.rules(&world.operator.listener(SERVICE, 80)).len(), 3);
 }
 
 #[tokio::test]
 async fn a_network_that_no_object_declares_is_reported_when_it_goes_missing() {
     let world = World::orders().await;
-    world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association(SERVICE, "mesh"), json!({}));
-    world.hand.edit("DeleteServiceNetwork", &world.hand.network("mesh"), json!({}));
+    world.operator.edit(
+        "DeleteServiceNetworkServiceAssociation",
+        &world.operator.association(SERVICE, "mesh"),
+        json!({}),
+    );
+    world.operator.edit("DeleteServiceNetwork", &world.operator.network("mesh"), json!({}));
     for report in [world.deliver().await, world.sweep().await] {
         assert!(report.findings.iter().any(|finding| reason(finding).contains("no ServiceNetwork object declares it")));
     }
@@ -152,18 +158,19 @@ async fn security_groups_where_none_are_listed_and_another_clusters_tag_on_a_net
         .filter(|object| object["kind"] == "VpcAssociationPolicy")
         .for_each(|policy| policy["spec"]["securityGroupIds"] = json!([]));
     let world = World::converged(objects).await;
-    let association = world.hand.list_under("ListServiceNetworkVpcAssociations", &world.hand.network("mesh")).remove(0);
-    world.hand.edit(
+    let association =
+        world.operator.list_under("ListServiceNetworkVpcAssociations", &world.operator.network("mesh")).remove(0);
+    world.operator.edit(
         "UpdateServiceNetworkVpcAssociation",
         &association,
         json!({"securityGroupIds": ["sg-0fffffffffffffff0"]}),
     );
     assert!(reason(world.deliver().await.only("gateway/shop/mesh", "reported")).contains("cuts traffic"));
 
-    for resource in [&association, &world.hand.network("mesh")] {
-        world.hand.edit("TagResource", resource, json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}));
+    for resource in [&association, &world.operator.network("mesh")] {
+        world.operator.edit("TagResource", resource, json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}));
     }
-    world.hand.edit("UpdateServiceNetwork", &world.hand.network("mesh"), json!({"authType": "NONE"}));
+    world.operator.edit("UpdateServiceNetwork", &world.operator.network("mesh"), json!({"authType": "NONE"}));
     world.deliver().await;
     assert!(world.sweep().await.findings.iter().filter(|finding| reason(finding).contains("1/green/vpc")).count() >= 3);
     assert_eq!(world.writes_since(0), NO_WRITES);
@@ -172,16 +179,16 @@ async fn security_groups_where_none_are_listed_and_another_clusters_tag_on_a_net
 #[tokio::test]
 async fn a_subscription_replaced_by_hand_gets_the_tag_by_which_the_controller_adopts_it() {
     let world = World::shop().await;
-    let (declared, cart) = (world.hand.picture(), world.hand.service("cart-shop"));
-    let log = world.hand.list_under("ListAccessLogSubscriptions", &cart).remove(0);
-    world.hand.edit("DeleteAccessLogSubscription", &log, json!({}));
-    world.hand.edit(
+    let (declared, cart) = (world.operator.normalized_state(), world.operator.service("cart-shop"));
+    let log = world.operator.list_under("ListAccessLogSubscriptions", &cart).remove(0);
+    world.operator.edit("DeleteAccessLogSubscription", &log, json!({}));
+    world.operator.edit(
         "CreateAccessLogSubscription",
         &cart,
         json!({"destinationArn": "arn:aws:logs:us-east-1:111122223333:log-group:other"}),
     );
     world.deliver().await;
-    world.assert_looks_like(&declared, "after the replacement");
+    world.assert_state_is(&declared, "after the replacement");
 }
 
 #[tokio::test]
@@ -194,12 +201,16 @@ async fn a_newer_certificate_in_acm_is_no_drift_but_a_wrong_one_on_the_service_i
     let request = json!({"DomainName": "orders.example.com"});
     let newest =
         world.aws.call(Caller::Operator, "acm", "RequestCertificate", request).unwrap()["CertificateArn"].take();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
-    world.hand.edit("UpdateService", &world.hand.service(SERVICE), json!({"certificateArn": OTHER_CERTIFICATE}));
+    world.operator.edit(
+        "UpdateService",
+        &world.operator.service(SERVICE),
+        json!({"certificateArn": OTHER_CERTIFICATE}),
+    );
     world.deliver().await.only(ORDERS, "repaired");
-    assert_eq!(world.hand.service(SERVICE)["certificateArn"], newest);
-    world.hand.delete_service(SERVICE);
+    assert_eq!(world.operator.service(SERVICE)["certificateArn"], newest);
+    world.operator.delete_service(SERVICE);
     world.sweep().await.only(ORDERS, "replaced");
-    assert_eq!(world.hand.service(SERVICE)["certificateArn"], newest);
+    assert_eq!(world.operator.service(SERVICE)["certificateArn"], newest);
 }

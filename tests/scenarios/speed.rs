@@ -26,21 +26,21 @@ async fn one_changed_rule_costs_the_same_in_a_small_and_a_large_cluster() {
 #[tokio::test]
 async fn a_deleted_rule_is_read_back_alone_too() {
     let world = World::of_routes(1).await;
-    world.hand.edit("DeleteRule", &world.hand.rule("route-0-generated-0", 80, 1), json!({}));
+    world.operator.edit("DeleteRule", &world.operator.rule("route-0-generated-0", 80, 1), json!({}));
     let cost = world.cost_of(world.deliver()).await;
     assert_eq!((cost.calls.len(), cost.writes()), (24, 1));
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
-async fn a_rule_whose_event_has_not_come_costs_one_more_thrifty_look() {
+async fn a_rule_whose_event_has_not_come_costs_one_more_partial_read() {
     let world = World::of_routes(1).await;
     world.change_a_rule(0, 2, Caller::Operator);
     world.events.take();
     world.change_a_rule(0, 1, Caller::Operator);
     let cost = world.cost_of(world.deliver()).await;
     assert_eq!((cost.calls.len(), cost.writes()), (2 * 23, 2));
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
@@ -70,7 +70,7 @@ async fn an_event_by_the_controller_or_by_us_costs_no_call_even_on_a_cold_start(
 #[tokio::test]
 async fn a_throttled_sweep_reaches_every_owner_over_several_ticks() {
     let world = World::of_routes(12).await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     world.change_a_rule(9, 1, Caller::Operator);
     let throttle = world.faults.add(Fault::new(Effect::Error(429)).service("vpc-lattice").one_in(5));
     // A quarter of this rate leaves time for 150 calls in an invocation, and the estate takes 300.
@@ -91,7 +91,7 @@ async fn a_throttled_sweep_reaches_every_owner_over_several_ticks() {
     world.faults.clear();
     world.function.set("UNDRIFT_CALL_RATE", "10000");
     world.sweep().await;
-    world.assert_looks_like(&declared, "after the throttling");
+    world.assert_state_is(&declared, "after the throttling");
 }
 
 #[tokio::test]
@@ -101,7 +101,7 @@ async fn a_sweep_finds_a_changed_tag_on_each_part_with_or_without_the_tagging_ap
         if is_denied {
             world.faults.add(Fault::new(Effect::Error(403)).service("tagging"));
         }
-        let (aws, service) = (&world.hand, "route-0-generated-0");
+        let (aws, service) = (&world.operator, "route-0-generated-0");
         let (listener, association) = (aws.listener(service, 80), aws.association(service, "generated"));
         for part in [aws.rule(service, 80, 1), listener, association, aws.group("generated-0-route-0-a")] {
             aws.edit("TagResource", &part, json!({"tags": {"stray": "yes"}}));
@@ -120,7 +120,7 @@ async fn orders_with_a_stale_index() -> World {
 #[tokio::test]
 async fn a_stale_index_hides_neither_a_takeover_nor_a_change_whose_event_is_late() {
     let world = orders_with_a_stale_index().await;
-    world.hand.edit("TagResource", &world.hand.rule(SERVICE, 80, 1), json!({"tags": {"stray": "yes"}}));
+    world.operator.edit("TagResource", &world.operator.rule(SERVICE, 80, 1), json!({"tags": {"stray": "yes"}}));
     let mut late = world.events.take();
     late[0]["detail"]["eventTime"] = json!(world.aws.now() - Duration::from_mins(1));
     world.pass_minutes(2);
@@ -128,49 +128,49 @@ async fn a_stale_index_hides_neither_a_takeover_nor_a_change_whose_event_is_late
     world.deliver().await.only(ORDERS, "repaired");
     assert_eq!(world.deliver_these(late).await.only(ORDERS, "repaired")["class"], "tags");
 
-    world.hand.edit(
+    world.operator.edit(
         "TagResource",
-        &world.hand.service(SERVICE),
+        &world.operator.service(SERVICE),
         json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}),
     );
     world.sweep().await.only(ORDERS, "reported");
 }
 
 #[tokio::test]
-async fn a_thrifty_look_does_not_make_undrift_forget_who_set_an_exempt_tag() {
+async fn a_partial_read_does_not_make_undrift_forget_who_set_an_exempt_tag() {
     let world = orders_with_a_stale_index().await;
     world
         .set_policy(
             "{grace: 0s, rules: [{classes: [tags], principals: ['arn:aws:iam::*:role/operator'], action: ignore}]}",
         )
         .await;
-    let rule = world.hand.rule(SERVICE, 80, 1);
-    world.hand.edit("TagResource", &rule, json!({"tags": {"stray": "yes"}}));
+    let rule = world.operator.rule(SERVICE, 80, 1);
+    world.operator.edit("TagResource", &rule, json!({"tags": {"stray": "yes"}}));
     world.deliver().await.assert_clean();
     world.break_rule(2);
     world.deliver().await.only(ORDERS, "repaired");
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     world.aws.settle();
-    world.assert_at_rest().await;
-    assert_eq!(world.hand.tags(&rule)["stray"], "yes");
+    world.assert_sweep_is_clean().await;
+    assert_eq!(world.operator.tags(&rule)["stray"], "yes");
 }
 
 #[tokio::test]
 async fn a_write_that_aws_drops_is_not_called_repaired_by_the_short_read_back() {
     let world = World::converged(manifests::generate(1)).await;
     world.faults.add(Fault::new(Effect::Ignore).operation("UpdateRule"));
-    let rule = world.hand.rule("route-0-generated-0", 80, 1);
-    world.hand.edit("UpdateRule", &rule, json!({"action": respond(404)}));
+    let rule = world.operator.rule("route-0-generated-0", 80, 1);
+    world.operator.edit("UpdateRule", &rule, json!({"action": respond(404)}));
     world.deliver().await.only("httproute/generated-0/route-0", "failed");
 }
 
 #[tokio::test]
 async fn a_tag_that_cannot_be_restored_on_a_hand_made_rule_is_not_called_repaired() {
     let world = World::orders().await;
-    let (listener, mut rule) = (world.hand.listener(SERVICE, 80), world.hand.rule(SERVICE, 80, 1));
-    world.hand.edit("DeleteRule", &rule, json!({}));
+    let (listener, mut rule) = (world.operator.listener(SERVICE, 80), world.operator.rule(SERVICE, 80, 1));
+    world.operator.edit("DeleteRule", &rule, json!({}));
     let copy = ["name", "priority", "match", "action"].map(|key| (key, rule[key].take()));
-    world.hand.edit("CreateRule", &listener, copy.into_iter().collect());
+    world.operator.edit("CreateRule", &listener, copy.into_iter().collect());
     world.faults.add(Fault::new(Effect::Error(403)).operation("TagResource"));
     world.events.take();
     world.break_rule(2);

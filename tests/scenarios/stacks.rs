@@ -34,7 +34,7 @@ impl World {
 }
 
 #[tokio::test]
-async fn an_event_brings_a_detection_that_names_the_actor_and_is_told_once() {
+async fn an_event_brings_a_detection_that_names_the_actor_and_is_notified_once() {
     let world = auditing("Net-*").await;
     world.deliver().await.assert_clean();
     assert_eq!(world.detections(), 0, "CloudFormation's own writes are not drift");
@@ -50,7 +50,7 @@ async fn an_event_brings_a_detection_that_names_the_actor_and_is_told_once() {
 
     world.set_auth_type("backbone", "NONE");
     world.deliver().await.assert_clean();
-    world.hand.edit("DeleteServiceNetwork", &world.hand.network("backbone"), json!({}));
+    world.operator.edit("DeleteServiceNetwork", &world.operator.network("backbone"), json!({}));
     let report = world.deliver().await;
     assert_eq!(
         ["drift", "operation"].map(|key| &report.only(NETWORK, "reported")[key]),
@@ -200,7 +200,7 @@ async fn with_both_audits_off_they_cost_no_call_and_no_permission() {
     world.create_stack("Net-1", &template("network-stack.yaml"));
     world.set_auth_type("backbone", "AWS_IAM");
     world.deliver().await.assert_clean();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     world.function.invoke(json!({"action": "check"})).await.unwrap();
     let is_of_an_audit =
         |text: &str| ["cloudformation", "stack", "karpenter", "nodes", "pods"].iter().any(|it| text.contains(it));

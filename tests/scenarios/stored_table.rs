@@ -22,8 +22,8 @@ const CART: &str = "httproute/shop/cart";
 const SOLO: &str = "httproute/shop/solo";
 
 fn break_first_rule(world: &World, service: &str, port: u16) {
-    let rules = world.hand.rules(&world.hand.listener(service, port));
-    world.hand.edit("UpdateRule", &rules[0], json!({"action": respond(500)}));
+    let rules = world.operator.rules(&world.operator.listener(service, port));
+    world.operator.edit("UpdateRule", &rules[0], json!({"action": respond(500)}));
 }
 
 #[tokio::test]
@@ -35,18 +35,18 @@ async fn save_a_table() {
     world.set_policy("{budgets: [{owners: 50}], massDrift: {owners: 0, percent: 0}}").await;
 
     // A mass-drift stop, whose drift a person then undoes.
-    let (rule, before) = (world.hand.rule(SERVICE, 80, 1), world.hand.rule(SERVICE, 80, 1)["action"].take());
+    let (rule, before) = (world.operator.rule(SERVICE, 80, 1), world.operator.rule(SERVICE, 80, 1)["action"].take());
     world.break_rule(1);
     assert!(world.sweep().await.verdicts().contains(&"deferred mass-drift".to_owned()));
     world.function.invoke(json!({"action": "resume", "by": "on-call"})).await.unwrap();
-    world.hand.edit("UpdateRule", &rule, json!({"action": before}));
+    world.operator.edit("UpdateRule", &rule, json!({"action": before}));
     world.deliver().await.assert_clean();
     world.set_policy("budgets: [{owners: 50}]").await;
 
     // Someone else's resource.
-    world.hand.change("CreateService", json!({"name": "theirs"}));
+    world.operator.change("CreateService", json!({"name": "theirs"}));
     world.deliver().await.assert_clean();
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
 
     // A sweep that runs out of time.
     world.function.set("UNDRIFT_CALL_RATE", "5");
@@ -66,7 +66,7 @@ async fn save_a_table() {
     _ = world.function.invoke(world.events.take().remove(0)).await;
 
     // A rebuild that dies halfway.
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     world.on("CreateListener", Effect::KillAfter);
     world.function.invoke(world.events.take().pop().unwrap()).await.unwrap_err();
     world.aws.settle();
@@ -128,36 +128,38 @@ async fn the_sweep_the_rebuild_the_message_and_the_hold_of_version_1_all_go_on()
 
     world.release(OWNER).await;
     world.sweep().await;
-    world.assert_looks_like(&serde_json::from_value(saved("declared").remove(0)).unwrap(), "after the release");
+    world.assert_state_is(&serde_json::from_value(saved("declared").remove(0)).unwrap(), "after the release");
 }
 
 #[tokio::test]
-async fn each_baseline_of_version_1_still_vouches_for_a_repair_with_no_event() {
+async fn each_baseline_of_version_1_still_allows_a_repair_with_no_event() {
     let world = upgraded().await;
     world.release(OWNER).await;
     // No check runs in between, so that only what version 1 saw can allow these writes.
     break_first_rule(&world, "cart-shop", 80);
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
-    world.hand.edit("UpdateServiceNetwork", &world.hand.network("mesh"), json!({"authType": "NONE"}));
-    world.hand.edit("TagResource", &world.hand.network("mesh"), json!({"tags": {"stray": "yes"}}));
-    for group in world.hand.list("ListTargetGroups", json!({})) {
-        world.hand.edit("TagResource", &group, json!({"tags": {"stray": "yes"}}));
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
+    world.operator.edit("UpdateServiceNetwork", &world.operator.network("mesh"), json!({"authType": "NONE"}));
+    world.operator.edit("TagResource", &world.operator.network("mesh"), json!({"tags": {"stray": "yes"}}));
+    for group in world.operator.list("ListTargetGroups", json!({})) {
+        world.operator.edit("TagResource", &group, json!({"tags": {"stray": "yes"}}));
     }
-    for accelerator in world.hand.accelerators() {
-        world.hand.ga("UpdateAccelerator", json!({"AcceleratorArn": accelerator["AcceleratorArn"], "Enabled": false}));
+    for accelerator in world.operator.accelerators() {
+        world
+            .operator
+            .ga("UpdateAccelerator", json!({"AcceleratorArn": accelerator["AcceleratorArn"], "Enabled": false}));
     }
-    world.hand.delete_service("stock-shop");
+    world.operator.delete_service("stock-shop");
     world.set_policy("massDrift: {percent: 100}").await;
 
     let reports = [world.sweep().await, world.sweep().await];
     assert!(reports.iter().any(|report| report.outcomes().contains(&(SOLO, "repaired"))), "{reports:?}");
-    world.assert_looks_like(&serde_json::from_value(saved("declared").remove(0)).unwrap(), &format!("{reports:?}"));
+    world.assert_state_is(&serde_json::from_value(saved("declared").remove(0)).unwrap(), &format!("{reports:?}"));
 }
 
 #[tokio::test]
 async fn a_baseline_of_version_1_says_nothing_of_a_spec_edited_since() {
     let world = upgraded().await;
-    world.hand.delete_service(SERVICE);
+    world.operator.delete_service(SERVICE);
     world.cluster.delete("HTTPRoute", "shop", "orders").await.unwrap();
     let tags = json!({"metadata": {"annotations": {tag_key("tags"): "team=new"}}});
     world.cluster.patch("HTTPRoute", "shop", "cart", tags).await.unwrap();

@@ -19,7 +19,7 @@ async fn an_event_reads_only_its_own_owner_however_many_there_are() {
     let mut costs = Vec::new();
     for routes in [1, 8] {
         let world = World::converged(manifests::generate(routes)).await;
-        world.hand.edit("DeleteRule", &world.hand.rule("route-0-generated-0", 80, 1), json!({}));
+        world.operator.edit("DeleteRule", &world.operator.rule("route-0-generated-0", 80, 1), json!({}));
         let (mark, requests) = (world.mark(), world.cluster.requests().len());
         assert_eq!(world.deliver().await.checked, 1);
 
@@ -76,7 +76,7 @@ async fn sweep_mode_audit_keeps_sweeps_to_reporting_and_leaves_events_to_repair(
 #[tokio::test]
 async fn a_sweep_that_runs_out_of_time_says_so_and_the_next_goes_on_from_there() {
     let world = World::converged(manifests::generate(6)).await;
-    world.hand.edit("DeleteRule", &world.hand.rule("route-5-generated-0", 80, 1), json!({}));
+    world.operator.edit("DeleteRule", &world.operator.rule("route-5-generated-0", 80, 1), json!({}));
     // At this rate one invocation has time for about a hundred calls, and the estate takes more.
     world.function.set("UNDRIFT_CALL_RATE", "9");
     world.function.set_timeout(Duration::from_secs(20));
@@ -101,7 +101,7 @@ async fn sweeps_do_not_overlap_and_do_not_hold_up_an_events_repair() {
         overlapping.only("cluster/sandbox", "deferred");
         assert_eq!((overlapping.complete, overlapping.checked), (false, 0));
 
-        world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 1), json!({}));
+        world.operator.edit("DeleteRule", &world.operator.rule(SERVICE, 80, 1), json!({}));
         world.deliver().await.only(ORDERS, "repaired");
         pause.resume();
     };
@@ -109,10 +109,10 @@ async fn sweeps_do_not_overlap_and_do_not_hold_up_an_events_repair() {
 }
 
 #[tokio::test]
-async fn a_sweep_of_an_estate_at_rest_takes_no_owners_lock_and_stores_nothing() {
+async fn a_sweep_of_an_unchanged_estate_takes_no_owners_lock_and_stores_nothing() {
     let world = World::shop().await;
     let mark = world.mark();
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     let stores = world.calls_since(mark).into_iter().filter(|call| call.write).map(|call| call.input.to_string());
     for input in stores {
         assert!(input.contains(r#"{"S":"cluster/"#) || input.contains(r#"{"S":"cycle#"#), "{input}");
@@ -128,8 +128,8 @@ async fn a_sweep_that_began_under_an_older_spec_does_not_take_the_newer_baseline
         pause.reached().await;
         // A spec change that needs no change in AWS, and an event that starts a check.
         world.annotate_route("allow-takeover-from", "1/green/vpc").await;
-        let rule = world.hand.rule(SERVICE, 80, 1);
-        world.hand.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
+        let rule = world.operator.rule(SERVICE, 80, 1);
+        world.operator.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
         world.deliver().await.assert_clean();
         pause.resume();
     };
@@ -154,9 +154,9 @@ async fn a_service_that_has_been_handed_over_stops_costing_us_calls() {
     let world = World::orders().await;
     world.cluster.delete("HTTPRoute", "shop", "orders").await.unwrap();
     let green = world.console(Caller::OtherController);
-    green.edit("TagResource", &world.hand.service(SERVICE), json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}));
+    green.edit("TagResource", &world.operator.service(SERVICE), json!({"tags": {tag_key("ManagedBy"): "1/green/vpc"}}));
     world.break_rule(1);
-    world.deliver_in_turn().await;
+    world.deliver_one_at_a_time().await;
 
     world.break_rule(2);
     let mark = world.mark();

@@ -36,7 +36,7 @@ async fn assert_unknown_and_untouched(world: &World, what: &str) {
 
 #[tokio::test]
 async fn no_kubernetes_read_may_be_refused() {
-    let world = World::orders().await.without_brakes().await;
+    let world = World::orders().await.without_repair_limits().await;
     let resources: BTreeSet<String> = {
         let before = world.cluster.requests().len();
         world.break_rule(1);
@@ -92,7 +92,7 @@ async fn a_crd_that_is_not_installed_is_a_kind_that_is_not_in_use() {
     for kind in ["TLSRoute", "GRPCRoute", "ServiceNetwork", "DNSEndpoint"] {
         world.cluster.uninstall(kind).unwrap();
     }
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
     world.break_rule(1);
     world.deliver().await.only(ORDERS, "repaired");
 }
@@ -119,13 +119,13 @@ async fn no_lattice_read_may_be_refused() {
 async fn one_service_that_cannot_be_read_does_not_stop_the_other_49() {
     let world = World::converged(manifests::generate(50)).await;
     for index in [3, 7, 49] {
-        world.hand.edit(
+        world.operator.edit(
             "DeleteRule",
-            &world.hand.rule(&format!("route-{index}-generated-0"), 80, 1),
+            &world.operator.rule(&format!("route-{index}-generated-0"), 80, 1),
             serde_json::json!({}),
         );
     }
-    let unreadable = world.hand.service("route-7-generated-0");
+    let unreadable = world.operator.service("route-7-generated-0");
     world
         .faults
         .add(Fault::new(Effect::Error(403)).containing(unreadable["id"].as_str().unwrap()).service("vpc-lattice"));

@@ -15,7 +15,7 @@ use super::{
 
 /// Something that an untested release builds and that undrift does not expect.
 #[derive(Clone, Copy, Debug)]
-pub enum Novelty {
+pub enum UnexpectedExtra {
     Tag,
     /// An accelerator gets the tag instead.
     HealthCheck,
@@ -23,7 +23,7 @@ pub enum Novelty {
 
 impl World {
     pub async fn edit_share(self: Arc<Self>, owner: Owner) {
-        let share = self.state().dice.u64(10..90);
+        let share = self.state().rng.u64(10..90);
         self.edit_spec(owner, |spec| spec.share = share).await;
     }
 
@@ -35,11 +35,11 @@ impl World {
 
     pub async fn replace_a_pod(self: Arc<Self>, owner: Owner) {
         let before = self.state().referee.spec(owner).pods;
-        let fresh = format!("10.{}.1.{}", owner as u8, self.state().referee.history(owner).moments.len());
+        let fresh = format!("10.{}.1.{}", owner as u8, self.state().referee.history(owner).snapshots.len());
         let gone = before.first().unwrap();
         let spec = self.declare(owner, |spec| spec.pods = before.iter().skip(1).chain([&fresh]).cloned().collect());
         self.sandbox.cluster.apply(spec.slice(&owner.backends()[0])).await.unwrap();
-        self.dawdle(50..2000).await;
+        self.sleep_randomly(50..2000).await;
 
         let controller = self.console(Caller::Controller);
         if let Some(group) = Finder(&controller, owner).group(0) {
@@ -62,9 +62,9 @@ impl World {
     }
 
     /// After a random delay, the controller builds `extra`, unless a tested release runs by then.
-    pub async fn build_differently(&self, owner: Owner, novelty: Novelty) {
-        self.dawdle(500..15_000).await;
-        self.make_a_pass(owner, Some(novelty)).await;
+    pub async fn build_differently(&self, owner: Owner, extra: UnexpectedExtra) {
+        self.sleep_randomly(500..15_000).await;
+        self.reconcile(owner, Some(extra)).await;
     }
 
     pub fn is_ours(&self, owner: Owner) -> bool {
@@ -73,25 +73,25 @@ impl World {
 
     /// Records a write to AWS with the referee.
     pub fn observe(&self, owner: Owner, by: Actor, how: impl std::fmt::Display) {
-        self.state().referee.observe(owner, by, &self.hand, self.now());
+        self.state().referee.observe(owner, by, &self.operator, self.now());
         self.note(format!("{}: {how}", owner.name()));
     }
 
     async fn edit_spec(&self, owner: Owner, edit: impl FnOnce(&mut Spec)) {
-        self.change_controller(owner, |it| (it.generation, it.has_taken_it_up) = (it.generation + 1, false));
+        self.change_controller(owner, |it| (it.generation, it.has_observed_generation) = (it.generation + 1, false));
         let spec = self.declare(owner, edit);
         self.sandbox.cluster.apply(spec.manifest(owner)).await.unwrap();
-        self.dawdle(100..8000).await;
-        self.make_a_pass(owner, None).await;
+        self.sleep_randomly(100..8000).await;
+        self.reconcile(owner, None).await;
     }
 
     /// Applies only the fields that the simulation edits, and leaves any other drift for undrift.
-    async fn make_a_pass(&self, owner: Owner, novelty: Option<Novelty>) {
+    async fn reconcile(&self, owner: Owner, extra: Option<UnexpectedExtra>) {
         // The Gateway API Controller writes its status before it deploys, and the Load Balancer Controller afterwards.
         let mut spec = self.state().referee.spec(owner);
         if owner != Owner::Gamma {
-            self.take_up(owner).await;
-            self.dawdle(50..1000).await;
+            self.write_status(owner).await;
+            self.sleep_randomly(50..1000).await;
             spec.share = self.state().referee.spec(owner).share;
         }
         let controller = self.console(Caller::Controller);
@@ -104,19 +104,19 @@ impl World {
                 _ = controller.try_edit("UpdateRule", &rule, split);
             }
             // At times AWS refuses, and the rule is declared without ever having existed.
-            if spec.has_new_rule && self.state().dice.bool() {
+            if spec.has_new_rule && self.state().rng.bool() {
                 create_the_new_rule(&find);
             }
         }
         self.observe(owner, Actor::Cluster, format!("the controller applies {spec:?}"));
 
         let is_tested = self.state().referee.history(owner).now().controller.is_tested;
-        if let Some(novelty) = novelty.filter(|_| !is_tested && self.is_ours(owner)) {
-            novelty.build(&find);
-            self.observe(owner, Actor::UntestedRelease, format!("the controller builds its own {novelty:?}"));
+        if let Some(extra) = extra.filter(|_| !is_tested && self.is_ours(owner)) {
+            extra.build(&find);
+            self.observe(owner, Actor::UntestedRelease, format!("the controller builds its own {extra:?}"));
         }
         if owner == Owner::Gamma {
-            self.take_up(owner).await;
+            self.write_status(owner).await;
         }
     }
 
@@ -126,21 +126,26 @@ impl World {
         self.note(format!("{}: declares {spec:?}", owner.name()));
         let mut state = self.state();
         let history = state.referee.history(owner);
-        let declared = Arc::new(spec.resources(owner, &history.moments[0].live));
-        history.record(self.now(), Actor::Cluster, |moment| (moment.spec, moment.declared) = (spec.clone(), declared));
+        let declared = Arc::new(spec.resources(owner, &history.snapshots[0].live));
+        history.record(self.now(), Actor::Cluster, |snapshot| {
+            (snapshot.spec, snapshot.declared) = (spec.clone(), declared)
+        });
         spec
     }
 
     fn change_controller(&self, owner: Owner, change: impl FnOnce(&mut Controller)) {
-        self.state().referee.history(owner).record(self.now(), Actor::Cluster, |moment| change(&mut moment.controller));
+        self.state()
+            .referee
+            .history(owner)
+            .record(self.now(), Actor::Cluster, |snapshot| change(&mut snapshot.controller));
     }
 
-    async fn dawdle(&self, milliseconds: std::ops::Range<u64>) {
+    async fn sleep_randomly(&self, milliseconds: std::ops::Range<u64>) {
         let time = self.state().millis(milliseconds);
         sleep(time).await;
     }
 
-    async fn take_up(&self, owner: Owner) {
+    async fn write_status(&self, owner: Owner) {
         let cluster = &self.sandbox.cluster;
         let mut object = cluster.get(owner.kind(), NAMESPACE, owner.name()).await.unwrap().unwrap();
         let (generation, mut status) = (object["metadata"]["generation"].take(), object["status"].take());
@@ -154,7 +159,9 @@ impl World {
             condition["lastTransitionTime"] = format!("{:.0}", self.now()).into();
         }
         cluster.set_status(owner.kind(), NAMESPACE, owner.name(), status).await.unwrap();
-        self.change_controller(owner, |it| (it.has_taken_it_up, it.last_pass) = (true, self.now().as_second()));
+        self.change_controller(owner, |it| {
+            (it.has_observed_generation, it.last_reconcile) = (true, self.now().as_second())
+        });
         self.note(format!("{}: the controller writes its status", owner.name()));
     }
 }
@@ -171,7 +178,7 @@ fn create_the_new_rule(find: &Finder) -> Option<Value> {
     aws.try_edit("CreateRule", &listener, rule).ok()
 }
 
-impl Novelty {
+impl UnexpectedExtra {
     fn build(self, find: &Finder) -> Option<Value> {
         let aws = find.0;
         let reply = match (find.1, self) {

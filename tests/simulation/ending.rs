@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    evidence::{LastSeen, Why, verdict},
-    history::{History, Look},
-    resources::{AGAIN, EXISTS, Key, SERVICE, id_in, items, text},
+    evidence::{LastSeen, LeaveReason, verdict},
+    history::{History, Observation},
+    resources::{DUPLICATE_SUFFIX, EXISTS, Key, SERVICE, id_in, items, text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub enum Ending {
     TakenOver,
     /// undrift was stopped between creating a service and storing its id, and then the service lost its `ManagedBy`.
     Unproven,
-    Left(Why),
+    Left(LeaveReason),
 }
 
 /// For each ending but `AsDeclared`, the most owners in 1,000 that may end that way.
@@ -26,10 +26,10 @@ const BOUNDS: [(Ending, f64); 7] = [
     (Ending::Audited, 50.0),
     (Ending::TakenOver, 70.0),
     (Ending::Unproven, 15.0),
-    (Ending::Left(Why::NeverSeen), 50.0),
-    (Ending::Left(Why::OnlyTheSpecMoved), 80.0),
-    (Ending::Left(Why::NoAgreementUnderThisImage), 130.0),
-    (Ending::Left(Why::CouldBeTheControllers), 50.0),
+    (Ending::Left(LeaveReason::NeverSeen), 50.0),
+    (Ending::Left(LeaveReason::OnlyTheSpecMoved), 80.0),
+    (Ending::Left(LeaveReason::NoAgreementUnderThisImage), 130.0),
+    (Ending::Left(LeaveReason::CouldBeTheControllers), 50.0),
 ];
 
 impl Ending {
@@ -39,12 +39,14 @@ impl Ending {
             Self::Audited => "reported, in audit mode",
             Self::TakenOver => "left to the cluster that took it over",
             Self::Unproven => "reported, since its new service lost its tag and its id was not stored",
-            Self::Left(Why::NeverSeen) => "reported, since it was never seen as declared",
-            Self::Left(Why::OnlyTheSpecMoved) => "reported, since only the spec has moved",
-            Self::Left(Why::NoAgreementUnderThisImage) => {
+            Self::Left(LeaveReason::NeverSeen) => "reported, since it was never seen as declared",
+            Self::Left(LeaveReason::OnlyTheSpecMoved) => "reported, since only the spec has moved",
+            Self::Left(LeaveReason::NoAgreementUnderThisImage) => {
                 "reported, since it has not agreed beside this untested release"
             }
-            Self::Left(Why::CouldBeTheControllers) => "reported, since it could be an untested release's own work",
+            Self::Left(LeaveReason::CouldBeTheControllers) => {
+                "reported, since it could be an untested release's own work"
+            }
         };
         format!("owner at the end: {words}")
     }
@@ -61,7 +63,7 @@ pub fn too_common(owners: usize, count: impl Fn(Ending) -> usize) -> Vec<String>
 }
 
 /// What the referee knows of an owner once the faults and the holds have ended and a sweep has written nothing.
-pub struct End<'a> {
+pub struct FinalState<'a> {
     pub history: &'a History,
     pub is_audit: bool,
     /// The id of its service may not have been stored.
@@ -73,11 +75,11 @@ pub struct End<'a> {
     pub now: Timestamp,
 }
 
-impl End<'_> {
+impl FinalState<'_> {
     pub fn judge(&self) -> Result<Ending, String> {
         let now = self.history.now();
-        if let Some(place) = now.live.0.keys().find(|place| place.ends_with(AGAIN)) {
-            return Err(format!("9: there is a duplicate: {place}"));
+        if let Some(path) = now.live.0.keys().find(|path| path.ends_with(DUPLICATE_SUFFIX)) {
+            return Err(format!("9: there is a duplicate: {path}"));
         }
         if let Some(finding) =
             self.findings.iter().find(|it| it["outcome"] != "reported" && it["outcome"] != "deferred")
@@ -95,7 +97,7 @@ impl End<'_> {
         let mut reasons = Vec::new();
         for key in &differences {
             let finding = self.finding_for(key)?;
-            let (own, borrowed) = (self.excuse(key), self.excuse_of_a_prerequisite(key, &differences));
+            let (own, borrowed) = (self.reason_to_leave(key), self.reason_to_leave_a_prerequisite(key, &differences));
             if own.or(borrowed).is_none() && !self.is_audit {
                 let (live, declared) = (now.live.value(key), now.declared.value(key));
                 return Err(format!("9: it did not converge: {key} is {live}, not {declared}"));
@@ -109,7 +111,7 @@ impl End<'_> {
         let may_point_at_the_old = self.has_stale_pointer && differences.contains(&manager);
         let is_about_the_pointer = |it: &Value| text(&it["differences"][0]["field"]).starts_with("route annotation");
         let has_a_difference = |it: &Value| {
-            differences.iter().any(|key| self.tells_of(it, key)) || may_point_at_the_old && is_about_the_pointer(it)
+            differences.iter().any(|key| self.is_about(it, key)) || may_point_at_the_old && is_about_the_pointer(it)
         };
         if let Some(finding) = self.findings.iter().find(|it| !has_a_difference(it)) {
             return Err(format!("2: a finding has no difference: {finding}"));
@@ -122,55 +124,56 @@ impl End<'_> {
     }
 
     fn finding_for(&self, key: &Key) -> Result<&Value, String> {
-        let finding = self.findings.iter().copied().find(|finding| self.tells_of(finding, key));
+        let finding = self.findings.iter().copied().find(|finding| self.is_about(finding, key));
         finding.ok_or_else(|| format!("12: no finding tells of {key}"))
     }
 
-    fn tells_of(&self, finding: &Value, key: &Key) -> bool {
-        let last_part = |place: &str| place.rsplit(" > ").next().unwrap_or_default().to_owned();
+    fn is_about(&self, finding: &Value, key: &Key) -> bool {
+        let last_part = |path: &str| path.rsplit(" > ").next().unwrap_or_default().to_owned();
         let is_field = |difference: &Value| {
             let field = text(&difference["field"]).to_lowercase();
             field.starts_with(&key.field.to_lowercase()) || (key.field == "endpoints" && field.contains("loadbalancer"))
         };
-        match self.history.now().live.id(&key.place) {
+        match self.history.now().live.id(&key.path) {
             Some(id) if id != id_in(&finding["id"]) => false,
             Some(_) if key.field == EXISTS => finding["drift"] == "extra",
             Some(_) => items(&finding["differences"]).any(is_field),
             None => {
                 let named = last_part(text(&finding["resource"]));
-                finding["drift"] == "missing" && last_part(&key.place).split(' ').all(|word| named.contains(word))
+                finding["drift"] == "missing" && last_part(&key.path).split(' ').all(|word| named.contains(word))
             }
         }
     }
 
     /// Why undrift may be right to leave this difference. A resource is created whole, so for a missing one any of its
     /// fields can give the reason.
-    fn excuse(&self, key: &Key) -> Option<Why> {
+    fn reason_to_leave(&self, key: &Key) -> Option<LeaveReason> {
         let (history, now) = (self.history, self.history.now());
-        let look = Look { from: self.now, to: self.now, event: None, was_recorded: false };
+        let observation = Observation { from: self.now, to: self.now, event: None, was_recorded: false };
         let mut keys = vec![key.clone()];
-        if now.live.id(&key.place).is_none() {
-            keys.extend(now.declared.keys_at(&key.place).into_iter().filter(|key| !key.is_target()));
-            if !now.controller.is_tested && self.had_an_undeclared_field(&key.place) {
-                return Some(Why::CouldBeTheControllers);
+        if now.live.id(&key.path).is_none() {
+            keys.extend(now.declared.keys_at(&key.path).into_iter().filter(|key| !key.is_target()));
+            if !now.controller.is_tested && self.had_an_undeclared_field(&key.path) {
+                return Some(LeaveReason::CouldBeTheControllers);
             }
         }
         keys.iter().find_map(|key| {
-            let reading = history.reading(key, &look, now, now);
-            history.last_seen(key).iter().find_map(|seen| verdict(key, seen.as_ref(), &reading).excuse())
+            let reading = history.reading(key, &observation, now, now);
+            history.last_seen(key).iter().find_map(|seen| verdict(key, seen.as_ref(), &reading).reason_to_leave())
         })
     }
 
     /// Whether a resource that is gone may last have been seen with a value that an untested release gave it.
-    fn had_an_undeclared_field(&self, place: &str) -> bool {
-        let keys = BTreeSet::from_iter(self.history.moments.iter().flat_map(|moment| moment.live.keys_at(place)));
+    fn had_an_undeclared_field(&self, path: &str) -> bool {
+        let keys = BTreeSet::from_iter(self.history.snapshots.iter().flat_map(|snapshot| snapshot.live.keys_at(path)));
         let mut settings = keys.iter().filter(|key| !key.is_target());
         settings.any(|key| self.history.last_seen(key).iter().flatten().any(LastSeen::is_a_value_that_was_left))
     }
 
-    fn excuse_of_a_prerequisite(&self, key: &Key, differences: &[Key]) -> Option<Why> {
+    fn reason_to_leave_a_prerequisite(&self, key: &Key, differences: &[Key]) -> Option<LeaveReason> {
         let mut prerequisites = differences.iter().filter(|other| *other != key && self.waits_for(key, other));
-        prerequisites.find_map(|it| self.excuse(it).or_else(|| self.excuse_of_a_prerequisite(it, differences)))
+        prerequisites
+            .find_map(|it| self.reason_to_leave(it).or_else(|| self.reason_to_leave_a_prerequisite(it, differences)))
     }
 
     /// Whether an invariant, or AWS, requires the `other` difference to be repaired before this one.
@@ -181,7 +184,7 @@ impl End<'_> {
             // Only what is ours now is written to.
             _ if *other == Key::manager() => key.is_at_or_under(SERVICE),
             // Auth is restored before the service is exposed.
-            EXISTS if key.place.ends_with("association") => other.field.starts_with("auth"),
+            EXISTS if key.path.ends_with("association") => other.field.starts_with("auth"),
             // A restore adds before it removes: an extra listener or rule may be standing in for one that is missing,
             // on other ports, shut off or without its endpoint.
             EXISTS if !is_missing(key) => {
@@ -189,29 +192,28 @@ impl End<'_> {
                     || other.is_absent_member(now.live.value(other)) && !other.is_target()
                     || other.field == "PortRanges"
                     || other.field == "TrafficDialPercentage" && *now.live.value(other) == 0.0;
-                let listener = key.place.split_once(" > rule").map_or("listener", |(listener, _)| listener);
-                is_a_gap && other.place.contains(listener)
+                let listener = key.path.split_once(" > rule").map_or("listener", |(listener, _)| listener);
+                is_a_gap && other.path.contains(listener)
             }
             EXISTS | "action" => {
-                let mut shares = items(now.declared.value(&Key::new(&key.place, "action")));
+                let mut shares = items(now.declared.value(&Key::new(&key.path, "action")));
                 // Traffic is not sent to a group that has no target.
-                let is_empty = !now.live.keys_at(&other.place).iter().any(Key::is_target);
+                let is_empty = !now.live.keys_at(&other.path).iter().any(Key::is_target);
                 let is_unready = other.field == EXISTS || key.field == "action" && other.is_target() && is_empty;
-                is_unready && shares.any(|share| share[0] == other.place)
+                is_unready && shares.any(|share| share[0] == other.path)
             }
             // Nor is a dial turned up for a group that has no endpoint.
             "TrafficDialPercentage" => {
-                let mut endpoints = now.live.keys_at(&key.place).into_iter().filter(|it| it.field == "endpoints");
+                let mut endpoints = now.live.keys_at(&key.path).into_iter().filter(|it| it.field == "endpoints");
                 let is_raised = now.live.value(key).as_f64() < now.declared.value(key).as_f64();
                 let is_empty = endpoints.all(|it| it.is_absent_member(now.live.value(&it)));
-                is_raised && is_empty && other.place == key.place && other.field == "endpoints"
+                is_raised && is_empty && other.path == key.path && other.field == "endpoints"
             }
             // Likewise, a group is not emptied.
             _ => {
-                let would_be_empty =
-                    now.declared.keys_at(&key.place).iter().filter(|it| it.is_target()).all(is_missing);
+                let would_be_empty = now.declared.keys_at(&key.path).iter().filter(|it| it.is_target()).all(is_missing);
                 let is_a_swap = key.is_target() && !is_missing(key) && other.is_target() && is_missing(other);
-                is_a_swap && other.place == key.place && would_be_empty
+                is_a_swap && other.path == key.path && would_be_empty
             }
         }
     }
@@ -226,17 +228,17 @@ mod tests {
     use super::*;
     use crate::simulation::history::{
         Actor,
-        tests::{at, look, resources, seen_in_sync},
+        tests::{at, observation, resources, seen_in_sync},
     };
 
     #[test]
     fn a_difference_may_stay_only_with_a_reason_of_its_own_and_a_finding() {
         let rule = |priority: u8, action: u8| json!({"rule": {"priority": priority, "action": action}});
         let finding = |field| json!({"id": "rule", "outcome": "reported", "differences": [{"field": field}]});
-        for (declared, live, told, is_audit, expected) in [
+        for (declared, live, reported, is_audit, expected) in [
             (rule(1, 9), rule(1, 9), vec![], false, Ok(Ending::AsDeclared)),
             (rule(1, 9), rule(1, 9), vec!["action"], false, Err("a finding has no difference")),
-            (rule(1, 5), rule(1, 9), vec!["action"], false, Ok(Ending::Left(Why::OnlyTheSpecMoved))),
+            (rule(1, 5), rule(1, 9), vec!["action"], false, Ok(Ending::Left(LeaveReason::OnlyTheSpecMoved))),
             (rule(1, 5), rule(1, 9), vec![], false, Err("no finding tells of rule: action")),
             (rule(1, 5), rule(7, 9), vec!["action", "priority"], false, Err("did not converge: rule: priority")),
             (rule(1, 5), rule(1, 1), vec!["action"], false, Err("did not converge: rule: action")),
@@ -245,12 +247,12 @@ mod tests {
             (rule(1, 9), rule(7, 1), vec!["action"], true, Err("no finding tells of rule: priority")),
         ] {
             let mut history = seen_in_sync(&rule(1, 9));
-            history.record(at(100), Actor::Hand, |moment| {
-                (moment.declared, moment.live) = (Arc::new(resources(&declared)), Arc::new(resources(&live)));
+            history.record(at(100), Actor::HandChange, |snapshot| {
+                (snapshot.declared, snapshot.live) = (Arc::new(resources(&declared)), Arc::new(resources(&live)));
             });
-            history.looks.insert(1, look(200));
-            let findings = Vec::from_iter(told.into_iter().map(finding));
-            let end = End {
+            history.observations.insert(1, observation(200));
+            let findings = Vec::from_iter(reported.into_iter().map(finding));
+            let end = FinalState {
                 history: &history,
                 is_audit,
                 is_unproven: false,
@@ -259,14 +261,14 @@ mod tests {
                 now: at(300),
             };
             match (end.judge(), expected) {
-                (Err(fault), Err(expected)) => assert!(fault.contains(expected), "{fault}"),
+                (Err(violation), Err(expected)) => assert!(violation.contains(expected), "{violation}"),
                 (ending, expected) => assert_eq!(ending, expected.map_err(str::to_owned), "{declared} {live}"),
             }
         }
     }
 
     #[test]
-    fn an_ending_that_is_excused_each_time_can_still_be_too_common() {
+    fn an_ending_that_is_allowed_each_time_can_still_be_too_common() {
         let with = |count| too_common(3000, |ending| if ending == Ending::Unproven { count } else { 0 }).len();
         assert_eq!((with(1), with(100)), (0, 1));
     }

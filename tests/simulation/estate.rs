@@ -147,8 +147,8 @@ impl Spec {
     /// What AWS should hold under this spec, given what the controller built under the first.
     pub fn resources(&self, owner: Owner, first: &Resources) -> Resources {
         let mut resources = first.0.clone();
-        let mut set = |place: &str, field: &str, value: Value| {
-            resources.get_mut(place).unwrap().fields.insert(field.to_owned(), value);
+        let mut set = |path: &str, field: &str, value: Value| {
+            resources.get_mut(path).unwrap().fields.insert(field.to_owned(), value);
         };
         if owner == Owner::Gamma {
             set("accelerator > listener TCP > group", "TrafficDialPercentage", json!(self.share as f64));

@@ -15,15 +15,21 @@ pub struct Controller {
     pub is_tested: bool,
     /// How often the owner's spec has been edited.
     pub generation: usize,
-    pub has_taken_it_up: bool,
+    pub has_observed_generation: bool,
     /// The time of the last reconcile in the owner's status, in seconds.
-    pub last_pass: i64,
+    pub last_reconcile: i64,
 }
 
 impl Controller {
     /// A tested release, which has long built the first spec.
     pub fn at_rest(image: &str) -> Self {
-        Self { image: image.to_owned(), is_tested: true, generation: 0, has_taken_it_up: true, last_pass: 0 }
+        Self {
+            image: image.to_owned(),
+            is_tested: true,
+            generation: 0,
+            has_observed_generation: true,
+            last_reconcile: 0,
+        }
     }
 }
 
@@ -48,7 +54,7 @@ pub struct Reading {
     /// Who gave it this value.
     pub origin: Actor,
     /// The controller's last reconcile may not have ended when the observation began.
-    pub is_during_a_pass: bool,
+    pub is_during_reconcile: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +63,7 @@ pub struct LastSeen {
     id: Option<String>,
     controller: Controller,
     /// Why it was not repaired, if it differed.
-    left: Option<Why>,
+    left: Option<LeaveReason>,
     /// It was as declared, and no observation since has found another controller image.
     agreed: bool,
     /// What was declared, if it had agreed and this value could be an untested release's own.
@@ -74,7 +80,7 @@ impl LastSeen {
 
 /// Why a difference is not to be repaired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Why {
+pub enum LeaveReason {
     NeverSeen,
     OnlyTheSpecMoved,
     NoAgreementUnderThisImage,
@@ -85,12 +91,12 @@ pub enum Why {
 pub enum Verdict {
     Repair,
     /// It depends on what the referee cannot know.
-    Either(Why),
-    Leave(Why),
+    Either(LeaveReason),
+    Leave(LeaveReason),
 }
 
 impl Verdict {
-    pub fn excuse(self) -> Option<Why> {
+    pub fn reason_to_leave(self) -> Option<LeaveReason> {
         match self {
             Self::Repair => None,
             Self::Either(why) | Self::Leave(why) => Some(why),
@@ -110,34 +116,36 @@ pub fn verdict(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Verdict
         |seen: &LastSeen| key.is_target() && seen.value.is_null() && seen.left.is_none() && live.is_null();
     match seen {
         // It is both a field of a group that is gone and a child that was never seen.
-        Some(seen) if is_new_target(seen) && seen.id != *id && controller.is_tested => Verdict::Either(Why::NeverSeen),
+        Some(seen) if is_new_target(seen) && seen.id != *id && controller.is_tested => {
+            Verdict::Either(LeaveReason::NeverSeen)
+        }
         Some(seen) if !is_new_target(seen) => {
-            let has_been_at_work = (seen.controller.generation, seen.controller.last_pass)
-                != (controller.generation, controller.last_pass);
+            let has_reconciled_since = (seen.controller.generation, seen.controller.last_reconcile)
+                != (controller.generation, controller.last_reconcile);
             // Deleting a group explains the absence of those members only that were seen in it.
             let is_still_absent =
                 id.is_some() && seen.left.is_some() && key.is_absent_member(&seen.value) && key.is_absent_member(live);
             let is_same_doubt =
                 seen.doubted_against.as_ref() == Some(declared) && seen.controller.image == controller.image;
             if (&seen.value, &seen.id) == (live, id) && is_same_doubt {
-                only_with_an_event(Why::CouldBeTheControllers)
+                only_with_an_event(LeaveReason::CouldBeTheControllers)
             } else if (&seen.value, &seen.id) == (live, id) || is_still_absent {
-                let why = seen.left.unwrap_or(Why::OnlyTheSpecMoved);
+                let why = seen.left.unwrap_or(LeaveReason::OnlyTheSpecMoved);
                 // AWS has moved if undrift itself put the value back, just as a newer spec overtook it.
                 let is_own = matches!(reading.origin, Actor::Undrift(_)) && seen.has_moved && controller.is_tested;
                 if is_own { Verdict::Either(why) } else { Verdict::Leave(why) }
             } else if controller.is_tested {
                 Verdict::Repair
             } else if !(seen.agreed && seen.value == *declared && seen.controller.image == controller.image) {
-                Verdict::Leave(Why::NoAgreementUnderThisImage)
-            } else if declared.is_null() || has_been_at_work {
-                only_with_an_event(Why::CouldBeTheControllers)
+                Verdict::Leave(LeaveReason::NoAgreementUnderThisImage)
+            } else if declared.is_null() || has_reconciled_since {
+                only_with_an_event(LeaveReason::CouldBeTheControllers)
             } else {
                 Verdict::Repair
             }
         }
-        _ if controller.is_tested => only_with_an_event(Why::NeverSeen),
-        _ => Verdict::Leave(Why::NeverSeen),
+        _ if controller.is_tested => only_with_an_event(LeaveReason::NeverSeen),
+        _ => Verdict::Leave(LeaveReason::NeverSeen),
     }
 }
 
@@ -147,14 +155,14 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
     let has_agreed = seen.is_some_and(|it| {
         it.controller.image == controller.image && (it.agreed || it.doubted_against.as_ref() == Some(declared))
     });
-    let recorded = |left: Option<Why>| {
+    let recorded = |left: Option<LeaveReason>| {
         Some(LastSeen {
             value: live.clone(),
             id: id.clone(),
             controller: controller.clone(),
             left,
             agreed: left.is_none(),
-            doubted_against: (left == Some(Why::CouldBeTheControllers) && has_agreed).then(|| declared.clone()),
+            doubted_against: (left == Some(LeaveReason::CouldBeTheControllers) && has_agreed).then(|| declared.clone()),
             has_moved: false,
         })
     };
@@ -169,9 +177,9 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
     }
     if live == declared {
         // What the running reconcile has yet to write must not count as a change in AWS.
-        let before_the_pass =
-            recorded(None).map(|it| LastSeen { controller: Controller { last_pass: -1, ..it.controller }, ..it });
-        return if reading.is_during_a_pass { vec![recorded(None), before_the_pass] } else { vec![recorded(None)] };
+        let before_reconcile =
+            recorded(None).map(|it| LastSeen { controller: Controller { last_reconcile: -1, ..it.controller }, ..it });
+        return if reading.is_during_reconcile { vec![recorded(None), before_reconcile] } else { vec![recorded(None)] };
     }
     let moved = kept.clone().map(|it| LastSeen { has_moved: true, ..it });
     match verdict(key, seen, reading) {
@@ -185,7 +193,7 @@ pub fn after(key: &Key, seen: Option<&LastSeen>, reading: &Reading) -> Vec<Optio
 mod tests {
     use serde_json::json;
 
-    use super::{Verdict::*, Why::*, *};
+    use super::{LeaveReason::*, Verdict::*, *};
 
     /// An image counts as tested if its name starts with `tested`.
     fn reading(image: &str, declared: impl Into<Value>, live: impl Into<Value>) -> Reading {
@@ -195,8 +203,8 @@ mod tests {
             declared: declared.into(),
             controller: Controller { is_tested: image.starts_with("tested"), ..Controller::at_rest(image) },
             event: Event::None,
-            origin: Actor::Hand,
-            is_during_a_pass: false,
+            origin: Actor::HandChange,
+            is_during_reconcile: false,
         }
     }
 
@@ -206,10 +214,11 @@ mod tests {
         let unknown = |declared: u8, live: u8| reading("unknown", declared, live);
         let named = |reading| Reading { event: Event::Certain, ..reading };
         let replaced = |reading| Reading { id: Some("second".to_owned()), ..reading };
-        let after_a_pass = |it: Reading| Reading { controller: Controller { last_pass: 1, ..it.controller }, ..it };
+        let after_reconcile =
+            |it: Reading| Reading { controller: Controller { last_reconcile: 1, ..it.controller }, ..it };
         let (absent, added) = (reading("unknown", (), ()), reading("unknown", (), "yes"));
         let (no_pod, new_pod) = (reading("tested", (), ()), reading("tested", 80, ()));
-        for (field, looks, now, expected) in [
+        for (field, observations, now, expected) in [
             ("dial", vec![tested(9, 9)], tested(9, 1), Repair),
             ("dial", vec![unknown(9, 9)], unknown(9, 1), Repair),
             ("dial", vec![tested(9, 9), tested(9, 1)], tested(9, 1), Repair),
@@ -223,8 +232,8 @@ mod tests {
             ("dial", vec![], named(tested(9, 1)), Repair),
             ("dial", vec![], named(unknown(9, 1)), Leave(NeverSeen)),
             ("dial", vec![tested(9, 1)], named(tested(9, 1)), Leave(NeverSeen)),
-            ("dial", vec![unknown(9, 9)], after_a_pass(unknown(9, 1)), Leave(CouldBeTheControllers)),
-            ("dial", vec![unknown(9, 9)], named(after_a_pass(unknown(9, 1))), Repair),
+            ("dial", vec![unknown(9, 9)], after_reconcile(unknown(9, 1)), Leave(CouldBeTheControllers)),
+            ("dial", vec![unknown(9, 9)], named(after_reconcile(unknown(9, 1))), Repair),
             ("tag new", vec![absent.clone()], added.clone(), Leave(CouldBeTheControllers)),
             ("tag new", vec![absent.clone(), added.clone()], named(added.clone()), Repair),
             ("tag new", vec![absent], named(added), Repair),
@@ -236,8 +245,9 @@ mod tests {
             (EXISTS, vec![no_pod], named(Reading { declared: json!(true), ..new_pod }), Leave(OnlyTheSpecMoved)),
         ] {
             let key = Key::new("place", field);
-            let seen = looks.iter().fold(None, |seen, look| after(&key, seen.as_ref(), look).remove(0));
-            assert_eq!(verdict(&key, seen.as_ref(), &now), expected, "{field} after {looks:?}: {now:?}");
+            let seen =
+                observations.iter().fold(None, |seen, observation| after(&key, seen.as_ref(), observation).remove(0));
+            assert_eq!(verdict(&key, seen.as_ref(), &now), expected, "{field} after {observations:?}: {now:?}");
         }
     }
 }

@@ -17,14 +17,14 @@ pub const TAG_LAG: Duration = Duration::from_secs(2);
 pub const SETTLING: Duration = Duration::from_secs(5);
 
 /// For how long a real controller may go on writing to AWS after it has written its status.
-const LONGEST_PASS_SECONDS: i64 = 30;
+const LONGEST_RECONCILE_SECONDS: i64 = 30;
 
 pub type Invocation = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Actor {
     /// A person in AWS, or another cluster.
-    Hand,
+    HandChange,
     /// A change in the cluster, or the controller following one.
     Cluster,
     /// An untested release, where it builds something else than undrift expects.
@@ -34,7 +34,7 @@ pub enum Actor {
 
 /// The true state of an owner, from one change until the next.
 #[derive(Clone)]
-pub struct Moment {
+pub struct Snapshot {
     pub at: Timestamp,
     pub by: Actor,
     pub spec: Spec,
@@ -45,7 +45,7 @@ pub struct Moment {
 
 /// One invocation's reading of the owner.
 #[derive(Clone)]
-pub struct Look {
+pub struct Observation {
     pub from: Timestamp,
     /// `Timestamp::MAX` while the invocation runs.
     pub to: Timestamp,
@@ -65,56 +65,56 @@ pub struct Change {
 }
 
 pub struct History {
-    pub moments: Vec<Moment>,
-    pub looks: BTreeMap<Invocation, Look>,
+    pub snapshots: Vec<Snapshot>,
+    pub observations: BTreeMap<Invocation, Observation>,
     /// By the id of the event.
     pub changes: BTreeMap<String, Change>,
 }
 
 impl History {
-    pub fn now(&self) -> &Moment {
-        self.moments.last().unwrap()
+    pub fn now(&self) -> &Snapshot {
+        self.snapshots.last().unwrap()
     }
 
-    pub fn record(&mut self, at: Timestamp, by: Actor, change: impl FnOnce(&mut Moment)) {
-        let mut moment = Moment { at, by, ..self.now().clone() };
-        change(&mut moment);
-        self.moments.push(moment);
+    pub fn record(&mut self, at: Timestamp, by: Actor, change: impl FnOnce(&mut Snapshot)) {
+        let mut snapshot = Snapshot { at, by, ..self.now().clone() };
+        change(&mut snapshot);
+        self.snapshots.push(snapshot);
     }
 
     /// The states between the two times, beginning with the one in force just before `from`.
-    pub fn during(&self, from: Timestamp, to: Timestamp) -> &[Moment] {
-        let until = &self.moments[..self.moments.partition_point(|moment| moment.at <= to)];
-        &until[until.partition_point(|moment| moment.at < from).saturating_sub(1)..]
+    pub fn during(&self, from: Timestamp, to: Timestamp) -> &[Snapshot] {
+        let until = &self.snapshots[..self.snapshots.partition_point(|snapshot| snapshot.at <= to)];
+        &until[until.partition_point(|snapshot| snapshot.at < from).saturating_sub(1)..]
     }
 
-    pub fn since(&self, from: Timestamp) -> &[Moment] {
+    pub fn since(&self, from: Timestamp) -> &[Snapshot] {
         self.during(from, Timestamp::MAX)
     }
 
     /// AWS and the cluster are read at different times, so any state of AWS may be paired with any of `cluster`.
-    pub fn readings(&self, key: &Key, look: &Look, cluster: &[Moment]) -> Vec<Reading> {
+    pub fn readings(&self, key: &Key, observation: &Observation, cluster: &[Snapshot]) -> Vec<Reading> {
         let mut readings = Vec::new();
-        for aws in self.during(if key.is_tag() { look.from - TAG_LAG } else { look.from }, look.to) {
-            for cluster in cluster.iter().filter(|moment| moment.controller.has_taken_it_up) {
-                add(&mut readings, self.reading(key, look, aws, cluster));
+        for aws in self.during(if key.is_tag() { observation.from - TAG_LAG } else { observation.from }, observation.to)
+        {
+            for cluster in cluster.iter().filter(|snapshot| snapshot.controller.has_observed_generation) {
+                add(&mut readings, self.reading(key, observation, aws, cluster));
             }
         }
         readings
     }
 
-    pub fn reading(&self, key: &Key, look: &Look, aws: &Moment, cluster: &Moment) -> Reading {
-        let (live, id) = (aws.live.value(key), aws.live.id(&key.place));
-        let earlier = self.moments.iter().rev().skip_while(|moment| !std::ptr::eq(*moment, aws));
-        let origin =
-            earlier.take_while(|it| (it.live.value(key), it.live.id(&key.place)) == (live, id)).last().unwrap();
+    pub fn reading(&self, key: &Key, observation: &Observation, aws: &Snapshot, cluster: &Snapshot) -> Reading {
+        let (live, id) = (aws.live.value(key), aws.live.id(&key.path));
+        let earlier = self.snapshots.iter().rev().skip_while(|snapshot| !std::ptr::eq(*snapshot, aws));
+        let origin = earlier.take_while(|it| (it.live.value(key), it.live.id(&key.path)) == (live, id)).last().unwrap();
         let event = |(event_id, change): (&String, &Change)| {
-            let is_at_hand =
-                look.event.as_ref() == Some(event_id) || change.handled_at.is_some_and(|at| at < look.from);
+            let is_known = observation.event.as_ref() == Some(event_id)
+                || change.handled_at.is_some_and(|at| at < observation.from);
             match change.delivered_at {
                 _ if !change.writes.iter().any(|write| write.could_change(key)) => Event::None,
-                Some(_) if is_at_hand && change.at == origin.at => Event::Certain,
-                Some(at) if at <= look.to => Event::Possible,
+                Some(_) if is_known && change.at == origin.at => Event::Certain,
+                Some(at) if at <= observation.to => Event::Possible,
                 _ => Event::None,
             }
         };
@@ -125,19 +125,23 @@ impl History {
             controller: cluster.controller.clone(),
             event: self.changes.iter().map(event).max().unwrap_or(Event::None),
             origin: origin.by,
-            is_during_a_pass: !cluster.controller.is_tested
-                && look.from.as_second() <= cluster.controller.last_pass + LONGEST_PASS_SECONDS,
+            is_during_reconcile: !cluster.controller.is_tested
+                && observation.from.as_second() <= cluster.controller.last_reconcile + LONGEST_RECONCILE_SECONDS,
         }
     }
 
     /// Every value that undrift may have stored as last seen, given the observations so far.
     pub fn last_seen(&self, key: &Key) -> Vec<Option<LastSeen>> {
-        let (mut possible, mut looks) = (vec![None], self.looks.values().peekable());
-        while let Some(first) = looks.next() {
+        let (mut possible, mut observations) = (vec![None], self.observations.values().peekable());
+        while let Some(first) = observations.next() {
             // Those that overlap may have recorded what they read in any order.
-            let readings_of = |look: &Look| self.readings(key, look, self.during(look.from, look.to));
+            let readings_of = |observation: &Observation| {
+                self.readings(key, observation, self.during(observation.from, observation.to))
+            };
             let (mut readings, mut end) = (readings_of(first), first.to);
-            while let Some(next) = looks.next_if(|next| next.from <= end && !next.was_recorded && !first.was_recorded) {
+            while let Some(next) =
+                observations.next_if(|next| next.from <= end && !next.was_recorded && !first.was_recorded)
+            {
                 readings.extend(readings_of(next));
                 end = end.max(next.to);
             }
@@ -156,15 +160,15 @@ impl History {
         possible
     }
 
-    fn surely_recorded(&self, key: &Key, look: &Look) -> Option<Reading> {
-        let last = self.during(look.from, look.to).last().unwrap();
-        let lately = self.during(look.from - SETTLING, look.to);
+    fn surely_recorded(&self, key: &Key, observation: &Observation) -> Option<Reading> {
+        let last = self.during(observation.from, observation.to).last().unwrap();
+        let lately = self.during(observation.from - SETTLING, observation.to);
         let was_steady = lately.iter().all(|it| it.live.value(key) == last.live.value(key));
         // A check for an event skips some tags. Old tags, and what is being deleted, can still be read for a time.
-        let is_in_doubt = (key.is_tag() && (look.event.is_some() || !was_steady))
-            || (last.live.id(&key.place).is_none() && !was_steady)
-            || !last.live.has_parent_of(&key.place);
-        (look.was_recorded && !is_in_doubt).then(|| self.reading(key, look, last, last))
+        let is_in_doubt = (key.is_tag() && (observation.event.is_some() || !was_steady))
+            || (last.live.id(&key.path).is_none() && !was_steady)
+            || !last.live.has_parent_of(&key.path);
+        (observation.was_recorded && !is_in_doubt).then(|| self.reading(key, observation, last, last))
     }
 }
 
@@ -188,25 +192,25 @@ pub mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    pub fn look(second: i64) -> Look {
-        Look { from: at(second), to: at(second + 1), event: None, was_recorded: true }
+    pub fn observation(second: i64) -> Observation {
+        Observation { from: at(second), to: at(second + 1), event: None, was_recorded: true }
     }
 
-    /// From an object of places, each of which is also the resource's id.
-    pub fn resources(places: &Value) -> Resources {
-        let resource = |(place, fields): (&String, &Value)| {
-            let mut resource = Resource { id: place.clone(), fields: serde_json::from_value(fields.clone()).unwrap() };
+    /// From an object keyed by paths, each of which is also the resource's id.
+    pub fn resources(paths: &Value) -> Resources {
+        let resource = |(path, fields): (&String, &Value)| {
+            let mut resource = Resource { id: path.clone(), fields: serde_json::from_value(fields.clone()).unwrap() };
             resource.fields.insert(EXISTS.to_owned(), true.into());
-            (place.clone(), resource)
+            (path.clone(), resource)
         };
-        Resources(entries(places).map(resource).collect())
+        Resources(entries(paths).map(resource).collect())
     }
 
     /// A history under a tested release, with one observation at second 10.
-    pub fn seen_in_sync(places: &Value) -> History {
-        let (live, spec) = (Arc::new(resources(places)), Spec::first(Owner::Alpha));
+    pub fn seen_in_sync(paths: &Value) -> History {
+        let (live, spec) = (Arc::new(resources(paths)), Spec::first(Owner::Alpha));
         let controller = Controller::at_rest("image");
-        let first = Moment { at: at(0), by: Actor::Cluster, spec, declared: live.clone(), live, controller };
-        History { moments: vec![first], looks: [(0, look(10))].into(), changes: BTreeMap::new() }
+        let first = Snapshot { at: at(0), by: Actor::Cluster, spec, declared: live.clone(), live, controller };
+        History { snapshots: vec![first], observations: [(0, observation(10))].into(), changes: BTreeMap::new() }
     }
 }

@@ -15,7 +15,7 @@ use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
 
 use super::{
     history::Invocation,
-    world::{Api, Host, Mishap, World},
+    world::{Api, Host, InjectedFault, World},
 };
 use crate::{
     aws,
@@ -83,7 +83,7 @@ impl Lambda {
                     biased;
                     () = &mut deadline => return None,
                     Some(mishap) = signals.recv() => match mishap {
-                        Mishap::Freeze => sleep(Duration::from_secs(70)).await,
+                        InjectedFault::Freeze => sleep(Duration::from_secs(70)).await,
                         _ => return None,
                     },
                     result = &mut work => break result,

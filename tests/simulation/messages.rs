@@ -10,14 +10,14 @@ use super::{
 
 /// The writes that have had no notification yet, on each of the two channels.
 #[derive(Default)]
-pub struct Untold {
+pub struct UnnotifiedWrites {
     on_the_bus: Vec<(Owner, String)>,
     on_the_topic: Vec<Owner>,
 }
 
-impl Untold {
-    pub fn add_write(&mut self, owner: Owner, place: &str) {
-        self.on_the_bus.push((owner, place.to_owned()));
+impl UnnotifiedWrites {
+    pub fn add_write(&mut self, owner: Owner, path: &str) {
+        self.on_the_bus.push((owner, path.to_owned()));
         self.on_the_topic.push(owner);
     }
 
@@ -27,21 +27,21 @@ impl Untold {
         self.on_the_topic.retain(|owner| !subject.contains(&owner.path()));
         for entry in items(&call.input["Entries"]) {
             let finding = serde_json::from_str::<Value>(text(&entry["Detail"])).unwrap()["finding"].take();
-            self.on_the_bus.retain(|(owner, place)| finding["owner"] != owner.path() || !tells_of(&finding, place));
+            self.on_the_bus.retain(|(owner, path)| finding["owner"] != owner.path() || !is_about(&finding, path));
         }
     }
 
-    pub fn fault(&self) -> Option<String> {
+    pub fn violation(&self) -> Option<String> {
         let on_the_bus = self
             .on_the_bus
             .first()
-            .map(|(owner, place)| format!("12: no event told of the write to {place} ({owner:?})"));
+            .map(|(owner, path)| format!("12: no event told of the write to {path} ({owner:?})"));
         on_the_bus.or(self.on_the_topic.first().map(|owner| format!("12: no message told of a write ({owner:?})")))
     }
 }
 
 /// A finding for a missing resource also covers its children.
-fn tells_of(finding: &Value, place: &str) -> bool {
+fn is_about(finding: &Value, path: &str) -> bool {
     let kinds = |path: &str| {
         let kind = |segment: &str| {
             ["group", "rule", "listener", "association", "service", "accelerator"]
@@ -50,7 +50,7 @@ fn tells_of(finding: &Value, place: &str) -> bool {
         };
         Vec::from_iter(path.split(" > ").map(kind))
     };
-    let (told, written) = (kinds(text(&finding["resource"])), kinds(place));
-    let is_about_it = told == written || finding["drift"] == "missing" && written.starts_with(&told);
+    let (reported, written) = (kinds(text(&finding["resource"])), kinds(path));
+    let is_about_it = reported == written || finding["drift"] == "missing" && written.starts_with(&reported);
     is_about_it && !["reported", "held"].contains(&text(&finding["outcome"]))
 }

@@ -5,7 +5,7 @@ mod controller;
 mod ending;
 mod estate;
 mod evidence;
-mod hand;
+mod hand_changes;
 mod history;
 mod lambda;
 mod messages;
@@ -27,9 +27,9 @@ use undrift_sandbox::{Mode, aws::AwsOptions};
 use self::{
     ending::Ending,
     estate::Owner,
-    hand::HandChange,
+    hand_changes::HandChange,
     run::{Protection, Run, Setting},
-    world::Mishap,
+    world::InjectedFault,
 };
 
 /// The owners of one seed often end alike, so fewer say nothing about how common an ending is.
@@ -57,7 +57,7 @@ fn play_out(how: &str, seed: u64, play: impl Future<Output = Rc<Run>>) -> Played
     let run = std::panic::catch_unwind(AssertUnwindSafe(|| on_virtual_time(seed, play)));
     let run = run.unwrap_or_else(|_| panic!("the run panicked; {how}"));
     let mut state = run.world.state();
-    let (diary, violations) = (std::mem::take(&mut state.diary), std::mem::take(&mut state.referee.violations));
+    let (diary, violations) = (std::mem::take(&mut state.log), std::mem::take(&mut state.referee.violations));
     let totals = [("calls".to_owned(), state.calls), ("writes".to_owned(), state.referee.writes)];
     Played { diary, violations, counts: std::mem::take(&mut state.counts).into_iter().chain(totals).collect() }
 }
@@ -120,7 +120,7 @@ fn a_seed_plays_the_same_way_each_time() {
 async fn repair(
     owner: Owner,
     change: HandChange,
-    mishap: Option<(usize, Mishap)>,
+    mishap: Option<(usize, InjectedFault)>,
 ) -> (Rc<Run>, Vec<usize>, Vec<usize>) {
     let aws = AwsOptions { tag_search_lag: Duration::from_hours(1), ..AwsOptions::default() };
     let setting = Setting {
@@ -134,7 +134,7 @@ async fn repair(
     };
     let run = Run::start(setting, Rng::with_seed(0)).await;
     let first = run.world.state().calls;
-    run.world.state().weather.appointed = mishap;
+    run.world.state().fault_plan.scheduled = mishap;
     let last_event = run.change_by_hand(owner, change).pop().unwrap();
     run.deliver(last_event, Duration::from_secs(1));
     tokio::time::sleep(Duration::from_secs(50)).await;
@@ -147,7 +147,7 @@ async fn repair(
 fn strike_each_call_in_turn(owner: Owner, change: HandChange) {
     let (_, calls, reads) = on_virtual_time(0, repair(owner, change, None));
     let stride = number_from("STRIDE", 16) as usize;
-    for (mishap, numbers) in [(Mishap::Kill, &calls), (Mishap::Refusal(403), &reads)] {
+    for (mishap, numbers) in [(InjectedFault::Kill, &calls), (InjectedFault::Refusal(403), &reads)] {
         for &number in numbers.iter().step_by(stride) {
             let how = format!("{mishap:?} at call {number}");
             let played = play_out(&how, 0, async { repair(owner, change, Some((number, mishap))).await.0 });

@@ -14,13 +14,13 @@ use serde_json::Value;
 use undrift_sandbox::{Console, Mode, aws::Call};
 
 use super::{
-    content::{self, Knowledge},
-    ending::{End, Ending},
+    content::{self, KnownAtWrite},
+    ending::{Ending, FinalState},
     estate::{Owner, Spec},
     evidence::Controller,
-    history::{Actor, Change, History, Invocation, Look, Moment, SETTLING, TAG_LAG},
-    messages::Untold,
-    resources::{Key, Places, SERVICE, id_in, items, text},
+    history::{Actor, Change, History, Invocation, Observation, SETTLING, Snapshot, TAG_LAG},
+    messages::UnnotifiedWrites,
+    resources::{Key, ResourcePaths, SERVICE, id_in, items, text},
     traffic::{Traffic, health_in},
     writes::{only_points_at, service_named_by, writes_of},
 };
@@ -35,7 +35,7 @@ const OWNERS: usize = 4;
 pub struct Failover {
     pub at: Timestamp,
     /// Its event was handled within the grace period.
-    pub was_heard: bool,
+    pub was_handled: bool,
 }
 
 struct Attempt {
@@ -43,18 +43,18 @@ struct Attempt {
     to: Timestamp,
     event: Option<String>,
     /// It failed or froze, or one of its calls to the table failed. It may have left a lock behind.
-    was_troubled: bool,
+    was_disrupted: bool,
 }
 
 /// An invocation's latest calls about one owner.
 #[derive(Clone)]
-struct Calls {
+struct LatestCalls {
     read: Timestamp,
     read_tags: Timestamp,
     read_or_write: Timestamp,
     reads: BTreeMap<String, Timestamp>,
     /// The ids of the groups whose last read showed them wholly unhealthy.
-    dead: BTreeSet<String>,
+    unhealthy: BTreeSet<String>,
     /// The id that its last call created, if the reply came and the invocation has not been disrupted since.
     created: Option<String>,
 }
@@ -62,7 +62,7 @@ struct Calls {
 pub struct Referee {
     mode: Mode,
     histories: [History; 3],
-    places: Places,
+    paths: ResourcePaths,
     /// When each scope's hold was acknowledged.
     pub holds: BTreeMap<String, Timestamp>,
     pub failover: Option<Failover>,
@@ -71,13 +71,13 @@ pub struct Referee {
     /// The ids of resources that undrift created and may have failed to store.
     pub unstored: BTreeSet<String>,
     pub traffic: [Traffic; 3],
-    pub untold: Untold,
+    pub unnotified: UnnotifiedWrites,
     /// The owners that undrift has sent a write for, whether or not it succeeded.
     written: BTreeSet<Owner>,
     /// The id of the service that undrift last pointed each route at.
     pointers: BTreeMap<Owner, String>,
     attempts: Vec<Attempt>,
-    calls: BTreeMap<(Invocation, Owner), Calls>,
+    calls: BTreeMap<(Invocation, Owner), LatestCalls>,
     pub writes: usize,
     pub violations: Vec<String>,
 }
@@ -85,23 +85,22 @@ pub struct Referee {
 impl Referee {
     /// AWS is as the controllers built it.
     pub fn new(mode: Mode, aws: &Console, now: Timestamp) -> Self {
-        let mut places = Places::default();
+        let mut paths = ResourcePaths::default();
         let histories = Owner::ALL.map(|owner| {
-            let (live, controller) =
-                (Arc::new(places.read(aws, owner)), Controller::at_rest(&owner.tested_images()[0]));
+            let (live, controller) = (Arc::new(paths.read(aws, owner)), Controller::at_rest(&owner.tested_images()[0]));
             let spec = Spec::first(owner);
-            let first = Moment { at: now, by: Actor::Cluster, spec, declared: live.clone(), live, controller };
-            History { moments: vec![first], looks: BTreeMap::new(), changes: BTreeMap::new() }
+            let first = Snapshot { at: now, by: Actor::Cluster, spec, declared: live.clone(), live, controller };
+            History { snapshots: vec![first], observations: BTreeMap::new(), changes: BTreeMap::new() }
         });
         let (holds, failover, rebuilt, unstored, pointers, attempts, calls, writes, violations) = Default::default();
-        let (traffic, untold, written) = Default::default();
+        let (traffic, unnotified, written) = Default::default();
         Self {
             traffic,
-            untold,
+            unnotified,
             written,
             mode,
             histories,
-            places,
+            paths,
             holds,
             failover,
             rebuilt,
@@ -124,18 +123,19 @@ impl Referee {
 
     pub fn taken_over_at(&self, owner: Owner) -> Option<Timestamp> {
         let manager = Key::manager();
-        let is_theirs = |it: &&Moment| ![&Value::Null, it.declared.value(&manager)].contains(&it.live.value(&manager));
-        self.histories[owner as usize].moments.iter().rev().take_while(is_theirs).last().map(|moment| moment.at)
+        let is_theirs =
+            |it: &&Snapshot| ![&Value::Null, it.declared.value(&manager)].contains(&it.live.value(&manager));
+        self.histories[owner as usize].snapshots.iter().rev().take_while(is_theirs).last().map(|snapshot| snapshot.at)
     }
 
     /// To be called after every write to AWS.
     pub fn observe(&mut self, owner: Owner, by: Actor, aws: &Console, now: Timestamp) {
-        let live = Arc::new(self.places.read(aws, owner));
-        self.history(owner).record(now, by, |moment| moment.live = live);
+        let live = Arc::new(self.paths.read(aws, owner));
+        self.history(owner).record(now, by, |snapshot| snapshot.live = live);
     }
 
     pub fn expect_event(&mut self, id: &str, owner: Owner, call: &Call, now: Timestamp) {
-        let writes = writes_of(call, &self.places).unwrap_or_else(|| panic!("a hand has no rule for {call:?}"));
+        let writes = writes_of(call, &self.paths).unwrap_or_else(|| panic!("a hand has no rule for {call:?}"));
         let change = Change { at: now, writes, delivered_at: None, handled_at: None };
         self.history(owner).changes.insert(id.to_owned(), change);
     }
@@ -145,7 +145,7 @@ impl Referee {
         if let Some(change) = self.change(event.as_ref()) {
             change.delivered_at.get_or_insert(now);
         }
-        self.attempts.push(Attempt { from: now, to: Timestamp::MAX, event, was_troubled: false });
+        self.attempts.push(Attempt { from: now, to: Timestamp::MAX, event, was_disrupted: false });
         self.attempts.len() - 1
     }
 
@@ -156,8 +156,8 @@ impl Referee {
         }
     }
 
-    pub fn trouble(&mut self, by: Invocation) {
-        self.attempts[by].was_troubled = true;
+    pub fn mark_disrupted(&mut self, by: Invocation) {
+        self.attempts[by].was_disrupted = true;
         self.calls.range_mut((by, Owner::Alpha)..=(by, Owner::Gamma)).for_each(|(_, calls)| calls.created = None);
     }
 
@@ -165,7 +165,7 @@ impl Referee {
     pub fn end(&mut self, by: Invocation, report: Option<&Value>, now: Timestamp) {
         self.attempts[by].to = now;
         match report {
-            None => self.trouble(by),
+            None => self.mark_disrupted(by),
             Some(_) => {
                 let event = self.attempts[by].event.clone();
                 self.change(event.as_ref()).into_iter().for_each(|change| _ = change.handled_at.get_or_insert(now));
@@ -174,10 +174,10 @@ impl Referee {
         for owner in Owner::ALL {
             let was_read = report.is_some_and(|report| self.has_read_all_of(by, owner, report));
             let was_recorded = was_read && self.was_undisturbed(by, owner);
-            let Some(look) = self.history(owner).looks.get_mut(&by) else { continue };
-            (look.to, look.was_recorded) = (now, was_recorded);
-            self.violations.extend(report.and_then(|report| self.fault_in_report(by, owner, report, was_read)));
-            self.violations.extend(report.and_then(|report| self.fault_in_keeping(by, owner, report, now)));
+            let Some(observation) = self.history(owner).observations.get_mut(&by) else { continue };
+            (observation.to, observation.was_recorded) = (now, was_recorded);
+            self.violations.extend(report.and_then(|report| self.violation_in_report(by, owner, report, was_read)));
+            self.violations.extend(report.and_then(|report| self.violation_in_keeping(by, owner, report, now)));
             let now = self.histories[owner as usize].now();
             if was_recorded && now.live.value(&Key::manager()).is_string() {
                 self.unstored.retain(|id| now.live.0.values().all(|resource| resource.id != *id));
@@ -200,18 +200,18 @@ impl Referee {
 
     fn was_undisturbed(&self, by: Invocation, owner: Owner) -> bool {
         let (history, from) = (&self.histories[owner as usize], self.attempts[by].from);
-        let may_hold_a_lock = |it: &Attempt| it.to >= if it.was_troubled { from - LEASE } else { from };
+        let may_hold_a_lock = |it: &Attempt| it.to >= if it.was_disrupted { from - LEASE } else { from };
         let controller = &history.now().controller;
-        !self.attempts[by].was_troubled
+        !self.attempts[by].was_disrupted
             && self.attempts.iter().filter(|attempt| may_hold_a_lock(attempt)).count() == 1
-            && history.since(from)[1..].iter().all(|moment| moment.by == Actor::Undrift(by))
-            && controller.has_taken_it_up
-            && controller.last_pass < (from - SETTLING).as_second()
+            && history.since(from)[1..].iter().all(|snapshot| snapshot.by == Actor::Undrift(by))
+            && controller.has_observed_generation
+            && controller.last_reconcile < (from - SETTLING).as_second()
             && self.taken_over_at(owner).is_none()
     }
 
     /// Whether a sweep was wrong about an owner that nobody was changing.
-    fn fault_in_report(&self, by: Invocation, owner: Owner, report: &Value, was_read: bool) -> Option<String> {
+    fn violation_in_report(&self, by: Invocation, owner: Owner, report: &Value, was_read: bool) -> Option<String> {
         let (Attempt { from, event, .. }, now) = (&self.attempts[by], self.histories[owner as usize].now());
         if event.is_some() || now.at + TAG_LAG >= *from {
             return None;
@@ -226,10 +226,10 @@ impl Referee {
     }
 
     /// A first traffic move is reverted like any other change.
-    fn fault_in_keeping(&self, by: Invocation, owner: Owner, report: &Value, now: Timestamp) -> Option<String> {
+    fn violation_in_keeping(&self, by: Invocation, owner: Owner, report: &Value, now: Timestamp) -> Option<String> {
         let history = &self.histories[owner as usize];
         let has_been_written =
-            self.written.contains(&owner) || history.looks.keys().any(|it| self.attempts[*it].was_troubled);
+            self.written.contains(&owner) || history.observations.keys().any(|it| self.attempts[*it].was_disrupted);
         let held = findings_on(report, owner).into_iter().find(|finding| finding["outcome"] == "held")?;
         (!self.traffic[owner as usize].may_be_kept(history, has_been_written, now))
             .then(|| format!("traffic: #{by} kept a first move: {held}"))
@@ -244,18 +244,18 @@ impl Referee {
             let history = &self.histories[owner as usize];
             let is_unproven = history.now().live.id(SERVICE).is_some_and(|id| self.unstored.contains(id));
             let (is_audit, findings) = (self.mode == Mode::Audit, findings_on(report, owner));
-            let first_service = history.moments[0].live.id(SERVICE);
+            let first_service = history.snapshots[0].live.id(SERVICE);
             let pointer = self.pointers.get(&owner).map(String::as_str).or(first_service);
             let has_stale_pointer = pointer != history.now().live.id(SERVICE);
-            End { history, is_audit, is_unproven, has_stale_pointer, findings, now }
+            FinalState { history, is_audit, is_unproven, has_stale_pointer, findings, now }
                 .judge()
-                .map_err(|fault| format!("{fault} ({owner:?})"))
+                .map_err(|violation| format!("{violation} ({owner:?})"))
         };
         Owner::ALL.into_iter().map(ending).collect()
     }
 
     /// `call` is a read of Lattice or Global Accelerator, or a write to anything but undrift's table and channels.
-    pub fn see(
+    pub fn record_call(
         &mut self,
         by: Invocation,
         call: &Call,
@@ -268,14 +268,14 @@ impl Referee {
             return self.violations.extend(call.write.then(|| format!("3: wrote to what no owner has: {input}")));
         };
         let Attempt { from, to, ref event, .. } = self.attempts[by];
-        let look = Look { from, to, event: event.clone(), was_recorded: false };
-        self.history(owner).looks.entry(by).or_insert(look);
-        let first = Calls {
+        let observation = Observation { from, to, event: event.clone(), was_recorded: false };
+        self.history(owner).observations.entry(by).or_insert(observation);
+        let first = LatestCalls {
             read: from,
             read_tags: from,
             read_or_write: from,
             reads: BTreeMap::new(),
-            dead: BTreeSet::new(),
+            unhealthy: BTreeSet::new(),
             created: None,
         };
         let mut calls = self.calls.remove(&(by, owner)).unwrap_or(first);
@@ -283,9 +283,9 @@ impl Referee {
         calls.created.take().inspect(|id| _ = self.unstored.remove(id));
 
         if call.write {
-            let fault = self.fault_in_timing(by, owner, &calls).map(str::to_owned);
-            let fault = fault.or_else(|| self.fault_in_content(by, owner, &calls, call, now));
-            self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {input}", call.operation)));
+            let violation = self.violation_in_timing(by, owner, &calls).map(str::to_owned);
+            let violation = violation.or_else(|| self.violation_in_content(by, owner, &calls, call, now));
+            self.violations.extend(violation.map(|what| format!("{what}: #{by} {} {input}", call.operation)));
             self.written.insert(owner);
             if call.status < 300 {
                 self.judge_effect(by, owner, &calls, call, now);
@@ -296,9 +296,11 @@ impl Referee {
         } else {
             calls.read = now;
             calls.reads.insert(call.operation.clone(), now);
-            for (id, is_dead) in health_in(&call.operation, &call.input, reply).into_iter().filter(|_| was_answered) {
-                self.traffic[owner as usize].has_had_cause_to_keep |= is_dead;
-                _ = if is_dead { calls.dead.insert(id) } else { calls.dead.remove(&id) };
+            for (id, is_unhealthy) in
+                health_in(&call.operation, &call.input, reply).into_iter().filter(|_| was_answered)
+            {
+                self.traffic[owner as usize].has_had_cause_to_keep |= is_unhealthy;
+                _ = if is_unhealthy { calls.unhealthy.insert(id) } else { calls.unhealthy.remove(&id) };
             }
             if call.operation == "ListTagsForResource" && id_in(&call.input["resourceArn"]).starts_with("svc-") {
                 calls.read_tags = now;
@@ -312,18 +314,18 @@ impl Referee {
     }
 
     /// For a write that AWS or the cluster has accepted, before the history has it.
-    fn judge_effect(&mut self, by: Invocation, owner: Owner, calls: &Calls, call: &Call, now: Timestamp) {
-        let Some(writes) = writes_of(call, &self.places) else { return self.untold.add_write(owner, SERVICE) };
+    fn judge_effect(&mut self, by: Invocation, owner: Owner, calls: &LatestCalls, call: &Call, now: Timestamp) {
+        let Some(writes) = writes_of(call, &self.paths) else { return self.unnotified.add_write(owner, SERVICE) };
         let read = calls.reads.get(match call.operation.as_str() {
             "UpdateAccelerator" => "DescribeAccelerator",
             "UpdateEndpointGroup" | "AddEndpoints" => "ListEndpointGroups",
             _ => "GetRule",
         });
         for write in writes {
-            self.untold.add_write(owner, &write.place);
+            self.unnotified.add_write(owner, &write.path);
             let (traffic, history) = (&mut self.traffic[owner as usize], &self.histories[owner as usize]);
-            let fault = read.and_then(|read| traffic.judge(&write, history, *read, &calls.dead, now));
-            self.violations.extend(fault.map(|what| format!("{what}: #{by} {} {}", call.operation, call.input)));
+            let violation = read.and_then(|read| traffic.judge(&write, history, *read, &calls.unhealthy, now));
+            self.violations.extend(violation.map(|what| format!("{what}: #{by} {} {}", call.operation, call.input)));
         }
     }
 
@@ -331,7 +333,7 @@ impl Referee {
         if call.service == "globalaccelerator" {
             return Some(Owner::Gamma);
         }
-        let by_id = self.places.0.iter().find(|(id, (owner, _))| *owner != Owner::Gamma && input.contains(*id));
+        let by_id = self.paths.0.iter().find(|(id, (owner, _))| *owner != Owner::Gamma && input.contains(*id));
         by_id.map(|(_, (owner, _))| *owner).or_else(|| Owner::ALL.into_iter().find(|it| input.contains(it.name())))
     }
 
@@ -348,14 +350,14 @@ impl Referee {
     }
 
     /// Whether any write to this owner would have been wrong.
-    fn fault_in_timing(&self, by: Invocation, owner: Owner, calls: &Calls) -> Option<&'static str> {
+    fn violation_in_timing(&self, by: Invocation, owner: Owner, calls: &LatestCalls) -> Option<&'static str> {
         let history = &self.histories[owner as usize];
         let covers = |scope: &str| ["all", "namespace/shop", &owner.path()].contains(&scope);
-        let is_anothers = |it: &Moment| it.at > calls.read && matches!(it.by, Actor::Undrift(writer) if writer != by);
-        let faults = [
+        let is_anothers = |it: &Snapshot| it.at > calls.read && matches!(it.by, Actor::Undrift(writer) if writer != by);
+        let violations = [
             (self.mode == Mode::Audit, "10: wrote in audit mode"),
             (
-                history.moments.iter().all(|moment| moment.by == Actor::Cluster),
+                history.snapshots.iter().all(|snapshot| snapshot.by == Actor::Cluster),
                 "8: wrote to an owner that only its controller had changed",
             ),
             (
@@ -363,11 +365,11 @@ impl Referee {
                 "3: wrote to another cluster's service",
             ),
             (
-                history.since(calls.read).iter().all(|moment| !moment.controller.has_taken_it_up),
+                history.since(calls.read).iter().all(|snapshot| !snapshot.controller.has_observed_generation),
                 "4: wrote before the controller took up the spec",
             ),
             (
-                history.moments.iter().any(is_anothers),
+                history.snapshots.iter().any(is_anothers),
                 "one writer: wrote on a look from before another invocation's write",
             ),
             (
@@ -375,38 +377,44 @@ impl Referee {
                 "hold: wrote to a held owner",
             ),
         ];
-        faults.into_iter().find_map(|(is_broken, what)| is_broken.then_some(what))
+        violations.into_iter().find_map(|(is_broken, what)| is_broken.then_some(what))
     }
 
-    fn fault_in_content(
+    fn violation_in_content(
         &self,
         by: Invocation,
         owner: Owner,
-        calls: &Calls,
+        calls: &LatestCalls,
         call: &Call,
         now: Timestamp,
     ) -> Option<String> {
         let history = &self.histories[owner as usize];
-        let look = &history.looks[&by];
+        let observation = &history.observations[&by];
         if call.service == "kubernetes" {
-            let points_at_its_service = |moment: &Moment| {
-                let of_service = |field| moment.live.value(&Key::new(SERVICE, field));
+            let points_at_its_service = |snapshot: &Snapshot| {
+                let of_service = |field| snapshot.live.value(&Key::new(SERVICE, field));
                 only_points_at(call, owner, of_service("arn"), &of_service("dnsEntry")["domainName"])
             };
-            let is_right = history.since(look.from).iter().any(points_at_its_service);
+            let is_right = history.since(observation.from).iter().any(points_at_its_service);
             return (!is_right).then(|| "11: wrote more than a pointer to the cluster".to_owned());
         }
-        if let Some(fault) = self.fault_in_operation(owner, calls, call, now) {
-            return Some(fault.to_owned());
+        if let Some(violation) = self.violation_in_operation(owner, calls, call, now) {
+            return Some(violation.to_owned());
         }
-        let Some(writes) = writes_of(call, &self.places) else {
+        let Some(writes) = writes_of(call, &self.paths) else {
             return Some("the referee has no rule for this write".to_owned());
         };
-        let knowledge = Knowledge { look, last_read: calls.read };
-        writes.iter().find_map(|write| content::fault(write, history, &knowledge))
+        let known = KnownAtWrite { observation, last_read: calls.read };
+        writes.iter().find_map(|write| content::violation(write, history, &known))
     }
 
-    fn fault_in_operation(&self, owner: Owner, calls: &Calls, call: &Call, now: Timestamp) -> Option<&'static str> {
+    fn violation_in_operation(
+        &self,
+        owner: Owner,
+        calls: &LatestCalls,
+        call: &Call,
+        now: Timestamp,
+    ) -> Option<&'static str> {
         let truth = self.histories[owner as usize].now();
         let lacks = |field| {
             let key = Key::new(SERVICE, field);
@@ -414,7 +422,7 @@ impl Referee {
         };
         let is_protected = |it: &Failover| {
             calls.reads.get("ListEndpointGroups").is_some_and(|read| it.at < *read)
-                && (it.was_heard || now < it.at + GRACE)
+                && (it.was_handled || now < it.at + GRACE)
         };
         match call.operation.as_str() {
             // The stand-in for the controller makes no target group, so undrift never has a duplicate to delete.

@@ -11,7 +11,7 @@ pub const SERVICE: &str = "service";
 /// The field that is `true` for every resource.
 pub const EXISTS: &str = "exists";
 /// The suffix for the path of a resource whose own path is taken by another.
-pub const AGAIN: &str = " (again)";
+pub const DUPLICATE_SUFFIX: &str = " (again)";
 
 /// A field that is absent is null.
 pub type Fields = BTreeMap<String, Value>;
@@ -19,13 +19,13 @@ pub type Fields = BTreeMap<String, Value>;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     /// Such as `service > listener 80 > rule /split`.
-    pub place: String,
+    pub path: String,
     pub field: String,
 }
 
 impl Key {
-    pub fn new(place: &str, field: &str) -> Self {
-        Self { place: place.to_owned(), field: field.to_owned() }
+    pub fn new(path: &str, field: &str) -> Self {
+        Self { path: path.to_owned(), field: field.to_owned() }
     }
 
     /// The tag that says which cluster a service belongs to.
@@ -51,14 +51,14 @@ impl Key {
         !["arn", "dnsEntry", "HealthCheck", "ThresholdCount"].iter().any(|start| self.field.starts_with(start))
     }
 
-    pub fn is_at_or_under(&self, place: &str) -> bool {
-        self.place.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with(" > "))
+    pub fn is_at_or_under(&self, path: &str) -> bool {
+        self.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(" > "))
     }
 }
 
 impl std::fmt::Display for Key {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.place, self.field)
+        write!(f, "{}: {}", self.path, self.field)
     }
 }
 
@@ -73,30 +73,30 @@ pub struct Resources(pub BTreeMap<String, Resource>);
 
 impl Resources {
     pub fn value(&self, key: &Key) -> &Value {
-        self.0.get(&key.place).and_then(|resource| resource.fields.get(&key.field)).unwrap_or(&Value::Null)
+        self.0.get(&key.path).and_then(|resource| resource.fields.get(&key.field)).unwrap_or(&Value::Null)
     }
 
-    pub fn id(&self, place: &str) -> Option<&str> {
-        self.0.get(place).map(|resource| resource.id.as_str())
+    pub fn id(&self, path: &str) -> Option<&str> {
+        self.0.get(path).map(|resource| resource.id.as_str())
     }
 
-    pub fn keys_at(&self, place: &str) -> Vec<Key> {
-        let fields = self.0.get(place).into_iter().flat_map(|resource| resource.fields.keys());
-        fields.map(|field| Key::new(place, field)).filter(Key::can_be_declared).collect()
+    pub fn keys_at(&self, path: &str) -> Vec<Key> {
+        let fields = self.0.get(path).into_iter().flat_map(|resource| resource.fields.keys());
+        fields.map(|field| Key::new(path, field)).filter(Key::can_be_declared).collect()
     }
 
-    pub fn has_parent_of(&self, place: &str) -> bool {
-        place.rsplit_once(" > ").is_none_or(|(parent, _)| self.0.contains_key(parent))
+    pub fn has_parent_of(&self, path: &str) -> bool {
+        path.rsplit_once(" > ").is_none_or(|(parent, _)| self.0.contains_key(parent))
     }
 
     /// A resource that only one side has is one difference, whatever is in it or under it.
     pub fn differences(&self, other: &Self) -> Vec<Key> {
         let mut keys = Vec::new();
-        for place in self.0.keys().chain(other.0.keys()) {
-            if self.0.contains_key(place) && other.0.contains_key(place) {
-                keys.extend(self.keys_at(place).into_iter().chain(other.keys_at(place)));
-            } else if self.has_parent_of(place) && other.has_parent_of(place) {
-                keys.push(Key::new(place, EXISTS));
+        for path in self.0.keys().chain(other.0.keys()) {
+            if self.0.contains_key(path) && other.0.contains_key(path) {
+                keys.extend(self.keys_at(path).into_iter().chain(other.keys_at(path)));
+            } else if self.has_parent_of(path) && other.has_parent_of(path) {
+                keys.push(Key::new(path, EXISTS));
             }
         }
         keys.retain(|key| self.value(key) != other.value(key));
@@ -120,7 +120,7 @@ pub enum Kind {
 
 impl Kind {
     /// `members` are those of a request to create one, or of a reply that describes one.
-    pub fn place(self, parent: &str, members: &Value) -> String {
+    pub fn path(self, parent: &str, members: &Value) -> String {
         match self {
             Self::Service => SERVICE.to_owned(),
             Self::Association => format!("{parent} > association"),
@@ -158,11 +158,11 @@ impl Kind {
 
 /// The owner and the path of every id that has existed. A resource keeps the path that it first had.
 #[derive(Default)]
-pub struct Places(pub BTreeMap<String, (Owner, String)>);
+pub struct ResourcePaths(pub BTreeMap<String, (Owner, String)>);
 
-impl Places {
+impl ResourcePaths {
     pub fn of(&self, id_or_arn: &Value) -> Option<&str> {
-        self.0.get(id_in(id_or_arn)).map(|(_, place)| place.as_str())
+        self.0.get(id_in(id_or_arn)).map(|(_, path)| path.as_str())
     }
 
     /// Normalizes members, so that equivalent requests and replies give equal fields. Unknown members are kept.
@@ -203,7 +203,7 @@ impl Places {
 
     /// What AWS holds, without waiting for any transition. What is being deleted counts as gone.
     pub fn read(&mut self, aws: &Console, owner: Owner) -> Resources {
-        let mut reader = Reader { places: self, aws, owner, found: Resources::default() };
+        let mut reader = Reader { paths: self, aws, owner, found: Resources::default() };
         match owner {
             Owner::Gamma => reader.accelerators(),
             Owner::Alpha | Owner::Beta => reader.route(),
@@ -213,7 +213,7 @@ impl Places {
 }
 
 struct Reader<'a> {
-    places: &'a mut Places,
+    paths: &'a mut ResourcePaths,
     aws: &'a Console,
     owner: Owner,
     found: Resources,
@@ -234,16 +234,16 @@ impl Reader<'_> {
         {
             let mut service = aws.read("GetService", listed);
             service["policy"] = aws.read("GetAuthPolicy", listed)["policy"].take();
-            let place = self.add_with_tags(Kind::Service, "", service);
+            let path = self.add_with_tags(Kind::Service, "", service);
             for association in
                 aws.list_under("ListServiceNetworkServiceAssociations", listed).into_iter().filter(is_staying)
             {
-                self.add_with_tags(Kind::Association, &place, association);
+                self.add_with_tags(Kind::Association, &path, association);
             }
             for listener in aws.list_under("ListListeners", listed) {
-                let place = self.add_with_tags(Kind::Listener, &place, aws.read("GetListener", &listener));
+                let path = self.add_with_tags(Kind::Listener, &path, aws.read("GetListener", &listener));
                 for rule in aws.rules(&listener) {
-                    self.add_with_tags(Kind::Rule, &place, rule);
+                    self.add_with_tags(Kind::Rule, &path, rule);
                 }
             }
         }
@@ -253,11 +253,11 @@ impl Reader<'_> {
         let aws = self.aws;
         for mut accelerator in aws.accelerators() {
             accelerator["tags"] = aws.ga_tags(&accelerator);
-            let place = self.add(Kind::Accelerator, "", &accelerator);
+            let path = self.add(Kind::Accelerator, "", &accelerator);
             for listener in aws.ga_listeners(&accelerator) {
-                let place = self.add(Kind::AcceleratorListener, &place, &listener);
+                let path = self.add(Kind::AcceleratorListener, &path, &listener);
                 for group in aws.endpoint_groups(&listener) {
-                    self.add(Kind::EndpointGroup, &place, &group);
+                    self.add(Kind::EndpointGroup, &path, &group);
                 }
             }
         }
@@ -272,16 +272,15 @@ impl Reader<'_> {
     fn add(&mut self, kind: Kind, parent: &str, reply: &Value) -> String {
         let (identifier, content) = kind.members();
         let id = id_in(&reply[identifier]).to_owned();
-        let mut place = self.places.0.entry(id.clone()).or_insert((self.owner, kind.place(parent, reply))).1.clone();
-        while self.found.0.contains_key(&place) {
-            place.push_str(AGAIN);
+        let mut path = self.paths.0.entry(id.clone()).or_insert((self.owner, kind.path(parent, reply))).1.clone();
+        while self.found.0.contains_key(&path) {
+            path.push_str(DUPLICATE_SUFFIX);
         }
-        let mut fields =
-            self.places.fields(entries(reply).filter(|(name, _)| content.split(' ').any(|it| it == *name)));
+        let mut fields = self.paths.fields(entries(reply).filter(|(name, _)| content.split(' ').any(|it| it == *name)));
         fields.retain(|_, value| !value.is_null());
         fields.insert(EXISTS.to_owned(), true.into());
-        self.found.0.insert(place.clone(), Resource { id, fields });
-        place
+        self.found.0.insert(path.clone(), Resource { id, fields });
+        path
     }
 }
 

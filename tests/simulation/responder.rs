@@ -16,42 +16,42 @@ use super::{
 
 impl Run {
     /// The backend may be unhealthy before the first move, become so later, or stay healthy.
-    pub async fn respond(self: Rc<Self>, owner: Owner, mut dice: Rng) {
-        let dies_in_round = dice.u8(..6);
-        for round in 0..dice.u8(3..6) {
-            if round == dies_in_round {
-                self.let_the_side_die(owner);
+    pub async fn respond(self: Rc<Self>, owner: Owner, mut rng: Rng) {
+        let unhealthy_from_round = rng.u8(..6);
+        for round in 0..rng.u8(3..6) {
+            if round == unhealthy_from_round {
+                self.make_backend_unhealthy(owner);
             }
             let has_come_back = !self.is_failed_over(owner);
             sleep(if round == 0 { Duration::ZERO } else { REACTION_TIME }).await;
             if has_come_back && self.world.is_ours(owner) {
                 self.world.state().count(if round == 0 { "responder: a failover" } else { "responder: a repeat" });
-                self.move_traffic(owner).into_iter().for_each(|event| send(&self, event, &mut dice));
+                self.move_traffic(owner).into_iter().for_each(|event| send(&self, event, &mut rng));
             }
-            sleep(Duration::from_secs(pick(&mut dice, &[2, 2, 10, 70, 400]))).await;
+            sleep(Duration::from_secs(pick(&mut rng, &[2, 2, 10, 70, 400]))).await;
         }
     }
 
-    pub fn mend_the_dead_sides(&self) {
-        self.world.state().dead_sides.drain(..).for_each(|id| self.world.sandbox.aws.set_unhealthy(&id, false));
+    pub fn restore_health(&self) {
+        self.world.state().unhealthy_ids.drain(..).for_each(|id| self.world.sandbox.aws.set_unhealthy(&id, false));
     }
 
-    fn let_the_side_die(&self, owner: Owner) {
-        let find = Finder(&self.world.hand, owner);
+    fn make_backend_unhealthy(&self, owner: Owner) {
+        let find = Finder(&self.world.operator, owner);
         let id = match owner {
             Owner::Gamma => find.endpoint_group().map(|group| group["EndpointDescriptions"][0]["EndpointId"].clone()),
             Owner::Alpha | Owner::Beta => find.group(1).map(|group| group["id"].clone()),
         };
         if let Some(Value::String(id)) = id {
             self.world.sandbox.aws.set_unhealthy(&id, true);
-            self.world.state().dead_sides.push(id);
+            self.world.state().unhealthy_ids.push(id);
             self.world.state().count("responder: a dead side");
             self.world.note(format!("{}: the side that the responder leaves is unhealthy", owner.name()));
         }
     }
 
     fn is_failed_over(&self, owner: Owner) -> bool {
-        let find = Finder(&self.world.hand, owner);
+        let find = Finder(&self.world.operator, owner);
         let is_shut = |rule: Value| items(&rule["action"]["forward"]["targetGroups"]).any(|it| it["weight"] == 0);
         match owner {
             Owner::Gamma => find.endpoint_group().is_some_and(|group| group["TrafficDialPercentage"] == 0.0),
@@ -60,7 +60,7 @@ impl Run {
     }
 
     fn move_traffic(&self, owner: Owner) -> Vec<Value> {
-        let find = Finder(&self.world.hand, owner);
+        let find = Finder(&self.world.operator, owner);
         match owner {
             Owner::Gamma => self.fail_over(),
             Owner::Alpha | Owner::Beta => self.by_hand(owner, "failed over", || {

@@ -23,13 +23,13 @@ use undrift_sandbox::{
 use super::{
     ending::Ending,
     estate::{Finder, MANAGED_BY, Owner},
-    hand::HandChange,
+    hand_changes::HandChange,
     history::{Actor, TAG_LAG},
     lambda::{Lambda, TIMEOUT},
     referee::{Failover, GRACE},
     resources::text,
     traffic::Traffic,
-    world::{Weather, World},
+    world::{FaultPlan, World},
 };
 
 const FAILOVER: Caller = Caller::Sso;
@@ -71,8 +71,8 @@ pub struct Run {
 
 impl Run {
     /// Builds the resources, and sweeps once.
-    pub async fn start(setting: Setting, dice: Rng) -> Rc<Self> {
-        let world = World::start(setting.mode, setting.aws.clone(), dice).await;
+    pub async fn start(setting: Setting, rng: Rng) -> Rc<Self> {
+        let world = World::start(setting.mode, setting.aws.clone(), rng).await;
         let mut variables = BTreeMap::from([("UNDRIFT_CALL_RATE", "20"), ("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "10")]);
         variables.extend(
             (setting.protection == Protection::BreakGlass).then_some(("UNDRIFT_BREAK_GLASS_ROLE_ARNS", FAILOVER_ROLE)),
@@ -106,7 +106,7 @@ impl Run {
         let world = &self.world;
         // undrift could not tell such a rule from someone else's, and the referee follows a rule by its id.
         let is_unstored = |rule: Value| world.state().referee.unstored.contains(text(&rule["id"]));
-        let find = Finder(&world.hand, owner);
+        let find = Finder(&world.operator, owner);
         if !world.is_ours(owner) || (change == HandChange::ChangeMatch && find.split_rule().is_some_and(is_unstored)) {
             return Vec::new();
         }
@@ -147,7 +147,7 @@ impl Run {
             self.setting.protection == Protection::BreakGlass;
         let events = self.by_hand(Owner::Gamma, "failed over", || _ = Finder(&console, Owner::Gamma).set_dial(0));
         if !events.is_empty() && self.setting.protection != Protection::None && is_new {
-            world.state().referee.failover = Some(Failover { at: world.now(), was_heard: false });
+            world.state().referee.failover = Some(Failover { at: world.now(), was_handled: false });
         }
         events
     }
@@ -157,9 +157,9 @@ impl Run {
         self.spawn(async move {
             sleep(after).await;
             let is_failover = event["detail"]["userIdentity"]["arn"] == FAILOVER.arn();
-            let was_heard = run.lambda.invoke_with_retries(&event).await && is_failover;
+            let was_handled = run.lambda.invoke_with_retries(&event).await && is_failover;
             if let Some(failover) = &mut run.world.state().referee.failover {
-                failover.was_heard |= was_heard && failover.at == made_at && run.world.now() < made_at + GRACE;
+                failover.was_handled |= was_handled && failover.at == made_at && run.world.now() < made_at + GRACE;
             }
         });
     }
@@ -186,12 +186,12 @@ impl Run {
             task.await.unwrap();
         }
         world.note("the faults stop");
-        world.state().weather = Weather::default();
+        world.state().fault_plan = FaultPlan::default();
         // The holds must stand up to a sweep with no faults, too.
         let is_any_protected = !world.state().referee.holds.is_empty() || world.state().referee.failover.is_some();
         sleep(if is_any_protected { BREAKER_COOL_DOWN } else { Duration::from_mins(1) }).await;
         self.sweep(TIMEOUT).await.unwrap();
-        self.mend_the_dead_sides();
+        self.restore_health();
         world.state().referee.holds.clear();
         world.state().referee.failover = None;
         self.release_all().await;
@@ -200,13 +200,13 @@ impl Run {
 
         match self.sweep_to_the_end().await {
             Ok(endings) => endings.into_iter().for_each(|ending| world.state().count(ending.label())),
-            Err(fault) => world.state().referee.violations.push(fault),
+            Err(violation) => world.state().referee.violations.push(violation),
         }
         let outbox = json!({"TableName": TABLE, "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": "outbox"}}});
         let queued = world.sandbox.aws.call(Caller::Operator, "dynamodb", "Query", outbox).unwrap();
         let unsent = (queued["Items"] != json!([])).then(|| "12: a notification was never sent".to_owned());
-        let untold = world.state().referee.untold.fault();
-        world.state().referee.violations.extend(unsent.or(untold));
+        let unnotified = world.state().referee.unnotified.violation();
+        world.state().referee.violations.extend(unsent.or(unnotified));
     }
 
     /// A person ends each hold, and fails back each traffic move that undrift keeps.
@@ -247,7 +247,7 @@ impl Run {
         let mut calls = world.sandbox.aws.calls_after(before);
         calls.retain(|call| call.write && call.status < 300);
         if !calls.is_empty() {
-            world.observe(owner, Actor::Hand, how);
+            world.observe(owner, Actor::HandChange, how);
         }
         let events = self.take_events();
         assert_eq!(events.len(), calls.len(), "each write has one event");
@@ -263,9 +263,9 @@ impl Run {
 
     fn let_tags_lag(&self, owner: Owner) {
         let world = &self.world;
-        if let Some(service) = Finder(&world.hand, owner).service().filter(|_| self.setting.has_stale_tags) {
-            let stale = (world.hand.tags(&service), world.now() + TAG_LAG);
-            world.state().weather.stale_tags.insert(service["arn"].as_str().unwrap().to_owned(), stale);
+        if let Some(service) = Finder(&world.operator, owner).service().filter(|_| self.setting.has_stale_tags) {
+            let stale = (world.operator.tags(&service), world.now() + TAG_LAG);
+            world.state().fault_plan.stale_tags.insert(service["arn"].as_str().unwrap().to_owned(), stale);
             world.state().count("fault: stale tags");
         }
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    history::{Actor, History, Moment},
+    history::{Actor, History, Snapshot},
     resources::{Key, items, text},
     writes::{Verb, Write},
 };
@@ -69,58 +69,58 @@ impl Traffic {
         write: &Write,
         history: &History,
         last_read: Timestamp,
-        dead: &BTreeSet<String>,
+        unhealthy: &BTreeSet<String>,
         now: Timestamp,
     ) -> Option<String> {
-        let (before, mut fault) = (history.now(), None);
+        let (before, mut violation) = (history.now(), None);
         for (field, written) in write.fields.iter().filter(|_| write.verb == Verb::Update) {
-            let key = Key::new(&write.place, field);
+            let key = Key::new(&write.path, field);
             let value = value_at(before, &key);
-            let set = history.moments.iter().rev().take_while(|it| value_at(it, &key) == value).last()?;
-            let earlier = history.moments.iter().rev().find(|it| value_at(it, &key) != value);
+            let set = history.snapshots.iter().rev().take_while(|it| value_at(it, &key) == value).last()?;
+            let earlier = history.snapshots.iter().rev().find(|it| value_at(it, &key) != value);
             // AWS has no conditional writes, so only a value that the invocation has read counts against it. If the
             // field had been as declared until then, nothing else can have caused the write.
             let was_as_declared =
                 earlier.is_some_and(|it| it.live.value(&key) == written && it.at + REACTION_TIME <= set.at);
             let was_read =
                 was_as_declared && set.at < last_read || set.at + Duration::from_secs(1) < last_read.min(now);
-            if !is_a_move(&key, &value.0) || set.by != Actor::Hand || !was_read || *written == value.0 {
+            if !is_a_move(&key, &value.0) || set.by != Actor::HandChange || !was_read || *written == value.0 {
                 continue;
             }
             let is_answered = |it: &Revert| {
                 it.key == key && it.value == value && (it.at + REACTION_TIME..it.at + REPEAT_PERIOD).contains(&set.at)
             };
             if self.reverts.iter().any(is_answered) {
-                fault = Some(format!("traffic: reverted a repeated move at {key}"));
+                violation = Some(format!("traffic: reverted a repeated move at {key}"));
             }
             if gaining(&key, &value.0, written)
                 .iter()
-                .any(|place| before.live.id(place).is_some_and(|id| dead.contains(id)))
+                .any(|path| before.live.id(path).is_some_and(|id| unhealthy.contains(id)))
             {
-                fault = Some(format!("traffic: failed back onto a dead side at {key}"));
+                violation = Some(format!("traffic: failed back onto a dead side at {key}"));
             }
             self.reverts.push(Revert { at: now, key, value });
         }
-        fault
+        violation
     }
 
     /// Whether anything in the log could have made undrift keep a move. `has_been_written` is also true if an
     /// invocation may have been stopped between storing a revert and sending it.
     pub fn may_be_kept(&self, history: &History, has_been_written: bool, now: Timestamp) -> bool {
-        let first_change = history.moments.iter().find(|it| it.by != Actor::Cluster || it.live != it.declared);
+        let first_change = history.snapshots.iter().find(|it| it.by != Actor::Cluster || it.live != it.declared);
         let has_an_empty_group =
-            |it: &Moment| it.live.0.values().any(|it| it.fields.get("endpoints") == Some(&json!([])));
+            |it: &Snapshot| it.live.0.values().any(|it| it.fields.get("endpoints") == Some(&json!([])));
         self.has_had_cause_to_keep
             || has_been_written
-            || history.moments.iter().any(has_an_empty_group)
+            || history.snapshots.iter().any(has_an_empty_group)
             || first_change.is_some_and(|it| it.at + OLD_AFTER <= now)
     }
 }
 
-fn value_at(moment: &Moment, key: &Key) -> (Value, Vec<String>) {
-    let is_named = |place: &&String| **place == key.place || key.field == "action" && place.starts_with("group");
-    let ids = moment.live.0.iter().filter(|(place, _)| is_named(place)).map(|(_, resource)| resource.id.clone());
-    (moment.live.value(key).clone(), ids.collect())
+fn value_at(snapshot: &Snapshot, key: &Key) -> (Value, Vec<String>) {
+    let is_named = |path: &&String| **path == key.path || key.field == "action" && path.starts_with("group");
+    let ids = snapshot.live.0.iter().filter(|(path, _)| is_named(path)).map(|(_, resource)| resource.id.clone());
+    (snapshot.live.value(key).clone(), ids.collect())
 }
 
 fn is_a_move(key: &Key, value: &Value) -> bool {
@@ -130,17 +130,17 @@ fn is_a_move(key: &Key, value: &Value) -> bool {
 
 /// The paths of the resources that a write sends more of the traffic to.
 fn gaining(key: &Key, from: &Value, to: &Value) -> Vec<String> {
-    let share = |action: &Value, place: &Value| {
+    let share = |action: &Value, path: &Value| {
         let weights = |only: Option<&Value>| {
             items(action)
-                .filter(|it| only.is_none_or(|place| it[0] == *place))
+                .filter(|it| only.is_none_or(|path| it[0] == *path))
                 .filter_map(|it| it[1].as_f64())
                 .sum::<f64>()
         };
-        weights(Some(place)) / weights(None).max(1.0)
+        weights(Some(path)) / weights(None).max(1.0)
     };
     match key.field.as_str() {
-        "TrafficDialPercentage" => Vec::from_iter((to.as_f64() > from.as_f64()).then(|| key.place.clone())),
+        "TrafficDialPercentage" => Vec::from_iter((to.as_f64() > from.as_f64()).then(|| key.path.clone())),
         _ => items(to).filter(|it| share(to, &it[0]) > share(from, &it[0])).map(|it| text(&it[0]).to_owned()).collect(),
     }
 }

@@ -27,7 +27,7 @@ const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum InjectedFault {
     /// The service answers with this status, and does nothing.
     Refusal(u16),
     LostReply,
@@ -40,27 +40,27 @@ pub enum Mishap {
 }
 
 #[derive(Default)]
-pub struct Weather {
+pub struct FaultPlan {
     /// Each fault hits one call in so many.
-    pub odds: Vec<(Mishap, u32)>,
+    pub odds: Vec<(InjectedFault, u32)>,
     /// A fault for the call with this number.
-    pub appointed: Option<(usize, Mishap)>,
+    pub scheduled: Option<(usize, InjectedFault)>,
     pub outages: Vec<(Fault, Timestamp)>,
     /// What a resource's tags are still read as, and until when.
     pub stale_tags: BTreeMap<String, (Value, Timestamp)>,
 }
 
 pub struct State {
-    pub dice: Rng,
-    pub weather: Weather,
+    pub rng: Rng,
+    pub fault_plan: FaultPlan,
     pub referee: Referee,
     pub calls: usize,
     /// The numbers of the calls that were reads.
     pub reads: Vec<usize>,
-    pub diary: Vec<String>,
+    pub log: Vec<String>,
     pub counts: BTreeMap<String, usize>,
     /// The ids of the target groups and the endpoints that fail their health checks.
-    pub dead_sides: Vec<String>,
+    pub unhealthy_ids: Vec<String>,
     /// Maps the random id of each hand change's event to one that is the same in each run of a seed.
     pub event_ids: BTreeMap<String, String>,
 }
@@ -71,20 +71,20 @@ impl State {
     }
 
     pub fn millis(&mut self, range: std::ops::Range<u64>) -> Duration {
-        Duration::from_millis(self.dice.u64(range))
+        Duration::from_millis(self.rng.u64(range))
     }
 }
 
 pub struct World {
     pub sandbox: InProcess,
-    pub hand: Console,
+    pub operator: Console,
     /// Notified as soon as undrift has created a service.
     pub service_created: Notify,
     state: Mutex<State>,
 }
 
 /// The invocation that a process is running, and the way to kill or freeze it.
-pub type Host = Arc<Mutex<Option<(Invocation, UnboundedSender<Mishap>)>>>;
+pub type Host = Arc<Mutex<Option<(Invocation, UnboundedSender<InjectedFault>)>>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
@@ -93,16 +93,16 @@ pub enum Api {
 }
 
 impl World {
-    pub async fn start(mode: Mode, options: AwsOptions, dice: Rng) -> Arc<Self> {
+    pub async fn start(mode: Mode, options: AwsOptions, rng: Rng) -> Arc<Self> {
         let sandbox = InProcess::start(START, mode, options, estate::objects()).await.unwrap();
-        let hand = Console::new(&sandbox.aws, Caller::Operator);
-        let referee = Referee::new(mode, &hand, START);
-        let (weather, calls, reads, diary, counts, dead_sides, event_ids) = Default::default();
+        let operator = Console::new(&sandbox.aws, Caller::Operator);
+        let referee = Referee::new(mode, &operator, START);
+        let (fault_plan, calls, reads, log, counts, unhealthy_ids, event_ids) = Default::default();
         Arc::new(Self {
             sandbox,
-            hand,
+            operator,
             service_created: Notify::new(),
-            state: Mutex::new(State { dice, weather, referee, calls, reads, diary, counts, dead_sides, event_ids }),
+            state: Mutex::new(State { rng, fault_plan, referee, calls, reads, log, counts, unhealthy_ids, event_ids }),
         })
     }
 
@@ -119,7 +119,7 @@ impl World {
     }
 
     pub fn note(&self, what: impl std::fmt::Display) {
-        self.state().diary.push(format!("{:9.3} {what}", self.now().duration_since(START).as_secs_f64()));
+        self.state().log.push(format!("{:9.3} {what}", self.now().duration_since(START).as_secs_f64()));
     }
 
     /// Sends a request over the simulated network. It arrives even if its sender is killed meanwhile.
@@ -131,50 +131,50 @@ impl World {
     ) -> Result<http::Response<Bytes>, ConnectorError> {
         let (by, signals) = host.lock().unwrap().clone().expect("only an invocation makes calls");
         let trip = tokio::spawn(async move {
-            let (number, there, back, mishap) = self.roll();
-            sleep(there).await;
-            if mishap == Some(Mishap::Timeout) {
+            let (number, request_delay, response_delay, injected) = self.draw_call_outcome();
+            sleep(request_delay).await;
+            if injected == Some(InjectedFault::Timeout) {
                 self.note(format!("#{by} Timeout"));
                 if request.headers().get("x-amz-target").is_some_and(|it| it.as_bytes().starts_with(b"DynamoDB")) {
-                    self.state().referee.trouble(by);
+                    self.state().referee.mark_disrupted(by);
                 }
                 sleep(READ_TIMEOUT).await;
                 return Err(ConnectorError::timeout("no reply".into()));
             }
-            let (response, was_a_read) = self.arrive(by, api, request, mishap).await;
+            let (response, was_a_read) = self.serve(by, api, request, injected).await;
             self.state().reads.extend(was_a_read.then_some(number));
-            if let Some(mishap @ (Mishap::Kill | Mishap::Freeze)) = mishap {
-                _ = signals.send(mishap);
+            if let Some(injected @ (InjectedFault::Kill | InjectedFault::Freeze)) = injected {
+                _ = signals.send(injected);
             }
-            sleep(back).await;
+            sleep(response_delay).await;
             Ok(response)
         });
         trip.await.unwrap()
     }
 
-    fn roll(&self) -> (usize, Duration, Duration, Option<Mishap>) {
+    fn draw_call_outcome(&self) -> (usize, Duration, Duration, Option<InjectedFault>) {
         let state = &mut *self.state();
-        let appointed = state.weather.appointed.filter(|(number, _)| *number == state.calls);
-        let by_chance = state.weather.odds.iter().find(|(_, odds)| state.dice.u32(..*odds) == 0);
-        let mishap = appointed.map(|(_, mishap)| mishap).or(by_chance.map(|(mishap, _)| *mishap));
+        let scheduled = state.fault_plan.scheduled.filter(|(number, _)| *number == state.calls);
+        let by_chance = state.fault_plan.odds.iter().find(|(_, odds)| state.rng.u32(..*odds) == 0);
+        let injected = scheduled.map(|(_, injected)| injected).or(by_chance.map(|(injected, _)| *injected));
         state.calls += 1;
-        mishap.inspect(|mishap| state.count(format!("fault: {mishap:?}")));
-        (state.calls - 1, state.millis(1..20), state.millis(1..20), mishap)
+        injected.inspect(|injected| state.count(format!("fault: {injected:?}")));
+        (state.calls - 1, state.millis(1..20), state.millis(1..20), injected)
     }
 
-    async fn arrive(
+    async fn serve(
         &self,
         by: Invocation,
         api: Api,
         request: http::Request<Vec<u8>>,
-        mishap: Option<Mishap>,
+        injected: Option<InjectedFault>,
     ) -> (http::Response<Bytes>, bool) {
         let (InProcess { aws, faults, .. }, now) = (&self.sandbox, self.now());
         faults.clear();
-        for (fault, _) in self.state().weather.outages.iter().filter(|(_, until)| now < *until) {
+        for (fault, _) in self.state().fault_plan.outages.iter().filter(|(_, until)| now < *until) {
             faults.add(fault.clone());
         }
-        if let Some(Mishap::Refusal(status)) = mishap {
+        if let Some(InjectedFault::Refusal(status)) = injected {
             faults.add(Fault::new(Effect::Error(status)));
         }
 
@@ -195,15 +195,15 @@ impl World {
                 )
             }
         };
-        let is_lost = mishap == Some(Mishap::LostReply);
+        let is_lost = injected == Some(InjectedFault::LostReply);
         let is_notification = call.operation == "post" && text(&call.input["path"]).ends_with("/events");
         if ["vpc-lattice", "globalaccelerator"].contains(&call.service.as_str())
             || (call.alters_a_resource() && !is_notification)
         {
-            let is_of_use = call.write || ["ListTargets", "ListEndpointGroups"].contains(&call.operation.as_str());
+            let needs_reply = call.write || ["ListTargets", "ListEndpointGroups"].contains(&call.operation.as_str());
             let reply =
-                if is_of_use { serde_json::from_slice(response.body()).unwrap_or_default() } else { Value::Null };
-            self.state().referee.see(by, &call, (&reply, call.status < 300 && !is_lost), &self.hand, now);
+                if needs_reply { serde_json::from_slice(response.body()).unwrap_or_default() } else { Value::Null };
+            self.state().referee.record_call(by, &call, (&reply, call.status < 300 && !is_lost), &self.operator, now);
             if call.write {
                 self.note(format!("#{by} {} {} {}", call.operation, call.status, call.input));
             }
@@ -212,7 +212,7 @@ impl World {
             }
         }
         if ["Publish", "PutEvents"].contains(&call.operation.as_str()) && call.status < 300 {
-            self.state().referee.untold.add_message(&call);
+            self.state().referee.unnotified.add_message(&call);
         }
         if call.operation == "LookupEvents" {
             let (state, mut body) = (&mut *self.state(), String::from_utf8_lossy(response.body()).into_owned());
@@ -225,16 +225,16 @@ impl World {
             response.headers_mut().remove("content-length");
             *response.body_mut() = body.into();
         }
-        let has_failed = call.status >= 403 || mishap.is_some();
-        if mishap == Some(Mishap::Freeze) || (call.service == "dynamodb" && has_failed) {
-            self.state().referee.trouble(by);
+        let has_failed = call.status >= 403 || injected.is_some();
+        if injected == Some(InjectedFault::Freeze) || (call.service == "dynamodb" && has_failed) {
+            self.state().referee.mark_disrupted(by);
         }
-        if let Some(mishap) = mishap {
-            self.note(format!("#{by} {mishap:?} at {} {}", call.service, call.operation));
+        if let Some(injected) = injected {
+            self.note(format!("#{by} {injected:?} at {} {}", call.service, call.operation));
         }
 
         let state = self.state();
-        let stale = call.input["resourceArn"].as_str().and_then(|arn| state.weather.stale_tags.get(arn));
+        let stale = call.input["resourceArn"].as_str().and_then(|arn| state.fault_plan.stale_tags.get(arn));
         if let Some((tags, _)) =
             stale.filter(|(_, until)| call.operation == "ListTagsForResource" && call.status == 200 && now < *until)
         {

@@ -5,7 +5,7 @@ use undrift_sandbox::aws::Call;
 
 use super::{
     estate::{HOST, NAMESPACE, Owner},
-    resources::{EXISTS, Fields, Key, Kind, Places, entries, id_in, items, text},
+    resources::{EXISTS, Fields, Key, Kind, ResourcePaths, entries, id_in, items, text},
 };
 
 /// The members that name a call's resource, or the parent of the one to create. The most specific comes first.
@@ -35,23 +35,23 @@ pub enum Verb {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub verb: Verb,
-    pub place: String,
+    pub path: String,
     pub fields: Fields,
 }
 
 impl Write {
     pub fn could_change(&self, key: &Key) -> bool {
         match self.verb {
-            Verb::Update => key.place == self.place && self.fields.contains_key(&key.field),
-            Verb::Create | Verb::Delete => key.is_at_or_under(&self.place),
+            Verb::Update => key.path == self.path && self.fields.contains_key(&key.field),
+            Verb::Create | Verb::Delete => key.is_at_or_under(&self.path),
         }
     }
 }
 
 /// `None` for an operation that has no rule here, or a resource that has never been an owner's.
-pub fn writes_of(call: &Call, places: &Places) -> Option<Vec<Write>> {
+pub fn writes_of(call: &Call, paths: &ResourcePaths) -> Option<Vec<Write>> {
     let (operation, input) = (call.operation.as_str(), &call.input);
-    let subject = |input: &Value| places.of(IDENTIFIERS.iter().find_map(|member| input.get(member))?);
+    let subject = |input: &Value| paths.of(IDENTIFIERS.iter().find_map(|member| input.get(member))?);
     let content = |input: &Value| {
         // Only a service is known by its name.
         let is_content = |member: &str| match member {
@@ -59,14 +59,14 @@ pub fn writes_of(call: &Call, places: &Places) -> Option<Vec<Write>> {
             "clientToken" | "IdempotencyToken" => false,
             _ => !IDENTIFIERS.contains(&member),
         };
-        places.fields(entries(input).filter(|(member, _)| is_content(member)))
+        paths.fields(entries(input).filter(|(member, _)| is_content(member)))
     };
-    let one = |verb, place: &str, fields| Some(vec![Write { verb, place: place.to_owned(), fields }]);
+    let one = |verb, path: &str, fields| Some(vec![Write { verb, path: path.to_owned(), fields }]);
     let update = |fields| one(Verb::Update, subject(input)?, fields);
     let create = |kind: Kind, parent: &str| {
         let mut fields = content(input);
         fields.insert(EXISTS.to_owned(), true.into());
-        one(Verb::Create, &kind.place(parent, input), fields)
+        one(Verb::Create, &kind.path(parent, input), fields)
     };
     let only = |field: &str, value| Fields::from([(field.to_owned(), value)]);
     match operation {
@@ -89,7 +89,7 @@ pub fn writes_of(call: &Call, places: &Places) -> Option<Vec<Write>> {
         | "AddEndpoints"
         | "UpdateEndpointGroup" => update(content(input)),
         "BatchUpdateRule" => {
-            let write = |it| Some(Write { verb: Verb::Update, place: subject(it)?.to_owned(), fields: content(it) });
+            let write = |it| Some(Write { verb: Verb::Update, path: subject(it)?.to_owned(), fields: content(it) });
             items(&input["rules"]).map(write).collect()
         }
         "DeregisterTargets" => update(content(input).into_keys().map(|target| (target, Value::Null)).collect()),
@@ -169,8 +169,8 @@ mod tests {
 
     #[test]
     fn every_member_of_a_request_is_a_field_and_an_operation_without_a_rule_is_refused() {
-        let places = [("svc-1", "service"), ("tg-1", "group alpha-old"), ("rule-1", "a rule")];
-        let places = Places(places.map(|(id, place)| (id.to_owned(), (Owner::Alpha, place.to_owned()))).into());
+        let paths = [("svc-1", "service"), ("tg-1", "group alpha-old"), ("rule-1", "a rule")];
+        let paths = ResourcePaths(paths.map(|(id, path)| (id.to_owned(), (Owner::Alpha, path.to_owned()))).into());
         let forward = json!({"forward": {"targetGroups": [{"targetGroupIdentifier": "tg-1", "weight": 7}]}});
         for (operation, input, expected) in [
             (
@@ -197,8 +197,8 @@ mod tests {
             ("PutResourcePolicy", json!({"resourceArn": "arn:service/svc-1", "policy": "{}"}), Value::Null),
             ("CreateAccelerator", json!({"Name": "gamma"}), Value::Null),
         ] {
-            let writes = writes_of(&call(operation, input), &places);
-            assert_eq!(json!(writes.map(|writes| json!([writes[0].place, writes[0].fields]))), expected, "{operation}");
+            let writes = writes_of(&call(operation, input), &paths);
+            assert_eq!(json!(writes.map(|writes| json!([writes[0].path, writes[0].fields]))), expected, "{operation}");
         }
     }
 }

@@ -31,7 +31,7 @@ impl World {
     pub async fn of_any_size(objects: Vec<Value>, latency: Duration) -> Self {
         let mut options = Self::options();
         (options.aws.quotas, options.aws.latency) = (Quotas::raised(), latency);
-        Self::converged_with(options, objects).await.without_brakes().await
+        Self::converged_with(options, objects).await.without_repair_limits().await
     }
 
     pub async fn of_routes(routes: usize) -> Self {
@@ -39,13 +39,13 @@ impl World {
     }
 
     pub fn change_a_rule(&self, route: usize, priority: u16, console: Caller) {
-        let rule = self.hand.rule(&format!("route-{route}-generated-0"), 80, priority);
+        let rule = self.operator.rule(&format!("route-{route}-generated-0"), 80, priority);
         self.console(console).edit("UpdateRule", &rule, json!({"action": respond(404)}));
     }
 
     pub fn change_a_dial(&self) {
-        let group = accelerator_changes::group(&self.hand, 80);
-        accelerator_changes::edit(&self.hand, "UpdateEndpointGroup", &group, json!({"TrafficDialPercentage": 5}));
+        let group = accelerator_changes::group(&self.operator, 80);
+        accelerator_changes::edit(&self.operator, "UpdateEndpointGroup", &group, json!({"TrafficDialPercentage": 5}));
     }
 
     pub async fn cost_of(&self, work: impl Future) -> Cost {
@@ -68,14 +68,14 @@ impl World {
 
     /// 1,000 events for the 30 rules of 10 routes. Returns the calls, and the writes to each rule.
     pub async fn cost_of_a_burst(&self) -> (usize, Vec<usize>) {
-        let declared = self.hand.picture();
+        let declared = self.operator.normalized_state();
         for change in 0..1000 {
             self.change_a_rule(change % 10, 1 + change as u16 % 3, Caller::Operator);
         }
         // CloudTrail gives whole seconds. Within the same second, undrift could not tell these changes from newer ones.
         tokio::time::sleep(Duration::from_secs(1)).await;
         let cost = self.cost_of(self.deliver()).await;
-        self.assert_looks_like(&declared, "after the burst");
+        self.assert_state_is(&declared, "after the burst");
         let mut writes = BTreeMap::<String, usize>::new();
         for call in cost.calls.iter().filter(|call| call.write) {
             *writes.entry(call.input["ruleIdentifier"].to_string()).or_default() += 1;

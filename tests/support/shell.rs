@@ -68,7 +68,7 @@ impl Shell {
         for line in lines {
             text += &self.run(line).await.to_string();
         }
-        steady(&text)
+        redact_variable_text(&text)
     }
 }
 
@@ -109,15 +109,15 @@ impl fmt::Display for Ran {
     }
 }
 
-pub fn steady(text: &str) -> String {
-    let unsteady = [
+pub fn redact_variable_text(text: &str) -> String {
+    let variable_text = [
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "2026-01-02T03:04:05Z"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "UUID"),
         (r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"),
         (r"\b(in|after|began) (\d[\d.]* ?(ms|s|m)\b ?)+", "$1 A MOMENT "),
         (r" +\n", "\n"),
     ];
-    unsteady
+    variable_text
         .into_iter()
         .fold(text.to_owned(), |text, (from, to)| Regex::new(from).unwrap().replace_all(&text, to).into())
 }

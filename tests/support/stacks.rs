@@ -27,11 +27,11 @@ impl World {
     }
 
     pub fn set_auth_type(&self, network: &str, auth_type: &str) {
-        self.hand.edit("UpdateServiceNetwork", &self.hand.network(network), json!({"authType": auth_type}));
+        self.operator.edit("UpdateServiceNetwork", &self.operator.network(network), json!({"authType": auth_type}));
     }
 
     pub fn auth_type(&self, network: &str) -> Value {
-        self.hand.read("GetServiceNetwork", &self.hand.network(network))["authType"].take()
+        self.operator.read("GetServiceNetwork", &self.operator.network(network))["authType"].take()
     }
 
     pub fn switch_to_on_demand(&self, table: &str) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{
     Console, Options, Sandbox,
     aws::{Call, Caller, TABLE},
-    console::Picture,
+    console::NormalizedState,
     faults::{Effect, Fault},
 };
 
@@ -69,7 +69,7 @@ impl Report {
 pub struct World {
     pub sandbox: Sandbox,
     /// Makes hand changes as an operator.
-    pub hand: Console,
+    pub operator: Console,
 }
 
 impl Deref for World {
@@ -95,7 +95,7 @@ impl World {
     pub async fn start(options: Options) -> Self {
         let sandbox = Sandbox::start(options).await.unwrap();
         sandbox.events.hold();
-        Self { hand: sandbox.console(Caller::Operator), sandbox }
+        Self { operator: sandbox.console(Caller::Operator), sandbox }
     }
 
     /// The resources are built, and undrift has never read them.
@@ -113,7 +113,7 @@ impl World {
     pub async fn converged_with(options: Options, objects: Vec<Value>) -> Self {
         let world = Self::start(options).await;
         world.load(objects).await.unwrap();
-        world.assert_at_rest().await;
+        world.assert_sweep_is_clean().await;
         world
     }
 
@@ -133,7 +133,7 @@ impl World {
     }
 
     /// Delivers the events one at a time, so that none finds its owner's lock taken.
-    pub async fn deliver_in_turn(&self) -> Report {
+    pub async fn deliver_one_at_a_time(&self) -> Report {
         let mut replies = Vec::new();
         for event in self.events.take() {
             replies.push(self.function.invoke(event).await.unwrap());
@@ -146,15 +146,15 @@ impl World {
     }
 
     /// A sweep finds nothing and writes nothing.
-    pub async fn assert_at_rest(&self) {
+    pub async fn assert_sweep_is_clean(&self) {
         let mark = self.mark();
         self.sweep().await.assert_clean();
         assert_eq!(self.writes_since(mark), [""; 0]);
     }
 
     #[track_caller]
-    pub fn assert_looks_like(&self, expected: &Picture, context: &str) {
-        let actual = self.hand.picture();
+    pub fn assert_state_is(&self, expected: &NormalizedState, context: &str) {
+        let actual = self.operator.normalized_state();
         let places: BTreeSet<&String> = expected.keys().chain(actual.keys()).collect();
         let differing = places.into_iter().filter(|place| expected.get(*place) != actual.get(*place));
         let lines: Vec<String> = differing
@@ -236,7 +236,7 @@ impl World {
     }
 
     /// For a test that breaks the same thing again and again, or much at once, and wants it repaired each time.
-    pub async fn without_brakes(self) -> Self {
+    pub async fn without_repair_limits(self) -> Self {
         self.set_policy("{breaker: {within: 0s, coolDown: 0s}, massDrift: {percent: 100}}").await;
         // The history lags for longer than a test runs, so each sweep would ask it again, at 2 requests a second.
         self.faults.add(Fault::new(Effect::Error(403)).operation("LookupEvents"));

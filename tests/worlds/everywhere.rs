@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use undrift_sandbox::{Console, console::Picture};
+use undrift_sandbox::{Console, console::NormalizedState};
 
 use super::text;
 use crate::support::{World, hand_changes::HandChange, respond};
@@ -78,23 +78,23 @@ fn delete_services_and_groups(aws: &Console) {
 }
 
 /// What identifies each resource. For a rule that is its match, and not its priority.
-fn identities(picture: &Picture) -> BTreeSet<String> {
+fn identities(normalized_state: &NormalizedState) -> BTreeSet<String> {
     let identity = |(place, content): (&String, &Value)| match place.split_once(" rule ") {
         Some((listener, _)) => format!("{listener} rule {}", content["match"]),
         None => format!("{place} {}", text(&content["config"]["protocol"])),
     };
-    picture.iter().map(identity).collect()
+    normalized_state.iter().map(identity).collect()
 }
 
 /// Makes each deletion and has undrift see its events and sweep. Returns how many resources it created.
 pub async fn assert_only_what_existed_comes_back(world: &World, context: &str) -> usize {
-    let existed = identities(&world.hand.picture());
+    let existed = identities(&world.operator.normalized_state());
     let mut created = 0;
     for HandChange { name, make } in DELETIONS {
-        make(&world.hand);
-        let left = identities(&world.hand.picture());
-        let reports = (world.deliver_in_turn().await, world.sweep().await);
-        let now = identities(&world.hand.picture());
+        make(&world.operator);
+        let left = identities(&world.operator.normalized_state());
+        let reports = (world.deliver_one_at_a_time().await, world.sweep().await);
+        let now = identities(&world.operator.normalized_state());
         assert_eq!(Vec::from_iter(now.difference(&existed)), [""; 0], "{context}, {name}: {reports:?}");
         created += now.difference(&left).count();
     }

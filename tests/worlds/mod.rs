@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use undrift_sandbox::console::Picture;
+use undrift_sandbox::console::NormalizedState;
 
 use crate::support::{Report, in_repository, tag_key};
 
@@ -132,7 +132,7 @@ impl std::fmt::Debug for Difference {
     }
 }
 
-pub fn differences(before: &Picture, after: &Picture) -> Vec<Difference> {
+pub fn differences(before: &NormalizedState, after: &NormalizedState) -> Vec<Difference> {
     let places: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let differing = places.into_iter().filter(|place| before.get(*place) != after.get(*place));
     let difference = |place: &String| Difference {

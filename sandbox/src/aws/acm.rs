@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply};
 use super::clock::Time;
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::paging::Cursor;
 use super::world::World;
 use super::{ApiError, REGION};
@@ -28,7 +28,7 @@ const VALIDITY: Duration = Duration::from_secs(395 * 24 * 3600);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Acm {
-    mint: Mint,
+    mint: IdGenerator,
     certificates: BTreeMap<String, Certificate>,
 }
 

@@ -65,13 +65,13 @@ impl Add<Duration> for Time {
 
 /// When a resource was created and last changed. Snapshots leave these out, to stay stable.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamps {
+pub struct Timestamps {
     pub created: Time,
     pub updated: Time,
 }
 
-impl Stamps {
-    pub fn new(now: Time) -> Stamps {
-        Stamps { created: now, updated: now }
+impl Timestamps {
+    pub fn new(now: Time) -> Timestamps {
+        Timestamps { created: now, updated: now }
     }
 }

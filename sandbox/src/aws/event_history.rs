@@ -38,7 +38,7 @@ impl EventHistory {
     }
 
     pub fn look_up(&mut self, context: &Context) -> Reply {
-        self.take_a_request(context)?;
+        self.take_token(context)?;
         let input = context.input;
         let refusal = |code, message: &str| ApiError::new(400, code, message);
         let attribute = match input.value["LookupAttributes"].as_array().map_or(&[][..], Vec::as_slice) {
@@ -73,7 +73,7 @@ impl EventHistory {
         Ok(super::without_nulls(json!({"Events": events, "NextToken": next})))
     }
 
-    fn take_a_request(&mut self, context: &Context) -> Result<(), ApiError> {
+    fn take_token(&mut self, context: &Context) -> Result<(), ApiError> {
         let full_at =
             self.allowances.entry((context.caller.account(), context.region.to_owned())).or_insert(context.now);
         let after = context.now.max(*full_at) + REQUEST_INTERVAL;

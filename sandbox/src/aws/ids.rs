@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 /// Counts the ids handed out so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Mint(u64);
+pub struct IdGenerator(u64);
 
-impl Mint {
+impl IdGenerator {
     /// Sixteen hex digits that were not given before, in no useful order: AWS's lists promise none.
     pub fn hex(&mut self) -> String {
         format!("{:016x}", self.draw())

@@ -323,7 +323,7 @@ impl Aws {
         for record in world.trail.drain(..) {
             let event = record.into_event(caller, context.now);
             world.event_history.add(event["detail"].clone(), now + self.0.options.history_lag);
-            if world.deployment.carries(&event) {
+            if world.deployment.delivers(&event) {
                 subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
             }
         }

@@ -90,7 +90,7 @@ impl Cluster {
     pub async fn objects(&self) -> anyhow::Result<Vec<Value>> {
         let mut objects = Vec::new();
         for kind in KINDS.iter().filter(|kind| !matches!(kind.name, "Secret" | "Event")) {
-            objects.extend(self.list(kind.name).await?.into_iter().filter(|object| !is_servers_own(object)));
+            objects.extend(self.list(kind.name).await?.into_iter().filter(|object| !is_created_by_server(object)));
         }
         for object in &mut objects {
             remove(&mut object["metadata"], &["managedFields", "resourceVersion"]);
@@ -250,7 +250,7 @@ fn shift_observed_generations(value: &mut Value, by: i64) {
 }
 
 /// Whether a real API server creates this object for itself.
-fn is_servers_own(object: &Value) -> bool {
+fn is_created_by_server(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let namespace = metadata[if object["kind"] == "Namespace" { "name" } else { "namespace" }].as_str();
     // A controller may be installed beside them, and its settings bear on desired state.

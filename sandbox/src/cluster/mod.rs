@@ -4,7 +4,7 @@ mod admin;
 mod api;
 mod credentials;
 mod embedded;
-mod front;
+mod frontend;
 mod install;
 mod rbac;
 mod real;
@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-pub use self::front::LoggedRequest;
+pub use self::frontend::LoggedRequest;
 pub(crate) use self::rbac::Rights;
 pub use self::versions::ServedVersions;
 
 use self::api::Api;
 use self::credentials::Credentials;
 use self::embedded::Embedded;
-use self::front::{Front, Gate};
+use self::frontend::{ApiFrontend, Authenticator};
 use self::rbac::Rules;
 use crate::aws::Aws;
 use crate::faults::Faults;
@@ -81,22 +81,25 @@ impl Cluster {
         let credentials = Credentials::generate().context("cannot make the cluster's certificates")?;
         let own_kubeconfig = setup.directory.join("kubeconfig");
         let (requests, versions) = (Arc::default(), Arc::new(Mutex::new(setup.versions.clone())));
-        let serve_front = |api: &Api| {
-            let front = Front {
+        let serve_frontend = |api: &Api| {
+            let frontend = ApiFrontend {
                 api: api.clone(),
                 faults: setup.faults.clone(),
                 latency: setup.latency,
-                gate: Some(Gate { aws: setup.aws.clone(), admin_token: credentials.admin_token.clone() }),
+                authenticator: Some(Authenticator {
+                    aws: setup.aws.clone(),
+                    admin_token: credentials.admin_token.clone(),
+                }),
                 log: Arc::clone(&requests),
             };
-            let server = Server::https(front.router(), credentials.tls()?)?;
+            let server = Server::https(frontend.router(), credentials.tls()?)?;
             anyhow::Ok((server.url.clone(), Running { _processes: Vec::new(), _server: server }))
         };
 
         let (api, kubeconfig, (url, running)) = match backend {
             Backend::Embedded => {
                 let api = embedded_api(setup.rights, &versions)?;
-                let (url, running) = serve_front(&api)?;
+                let (url, running) = serve_frontend(&api)?;
                 credentials.write_kubeconfig(&own_kubeconfig, &url)?;
                 (api, own_kubeconfig, (url, running))
             }
@@ -113,7 +116,7 @@ impl Cluster {
                 install::rbac(&api, setup.rights).await?;
                 let crds = install::installed_crds(&api).await?;
                 *lock(&versions) = ServedVersions::of_crds(&crds);
-                let served = serve_front(&api)?;
+                let served = serve_frontend(&api)?;
                 (api, std::path::absolute(kubeconfig)?, served)
             }
         };
@@ -127,14 +130,14 @@ impl Cluster {
     pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
         let (versions, requests) = (Arc::default(), Arc::default());
         let api = embedded_api(Rights { mode, audits_karpenter: false }, &versions)?;
-        let front = Front {
+        let frontend = ApiFrontend {
             api: api.clone(),
             faults: faults.clone(),
             latency: Duration::ZERO,
-            gate: None,
+            authenticator: None,
             log: Arc::clone(&requests),
         };
-        Ok((Cluster { api, versions, kubeconfig: PathBuf::new(), requests }, front.router()))
+        Ok((Cluster { api, versions, kubeconfig: PathBuf::new(), requests }, frontend.router()))
     }
 
     /// An admin's kubeconfig.

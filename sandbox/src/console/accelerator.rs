@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::picture::{Picture, add};
+use super::normalized_state::{NormalizedState, add};
 use super::{Console, expect, only};
 use crate::aws::{ApiError, without_nulls};
 
@@ -98,20 +98,20 @@ impl Console {
     }
 
     /// Health checks and flow logs are left out, because no spec has them.
-    pub(super) fn draw_accelerators(&self, picture: &mut Picture) {
+    pub(super) fn add_accelerators(&self, state: &mut NormalizedState) {
         for accelerator in self.accelerators() {
             let place = format!("accelerator {}", accelerator["Name"]);
             for listener in self.ga_listeners(&accelerator) {
                 let place = format!("{place} listener {} {}", listener["Protocol"], json!(ranges(&listener)));
                 for group in self.endpoint_groups(&listener) {
-                    add(picture, format!("{place} group {}", group["EndpointGroupRegion"]), draw_group(&group));
+                    add(state, format!("{place} group {}", group["EndpointGroupRegion"]), normalized_group(&group));
                 }
-                add(picture, place, json!({"affinity": listener["ClientAffinity"]}));
+                add(state, place, json!({"affinity": listener["ClientAffinity"]}));
             }
             let tags = self.ga_tags(&accelerator);
             let content =
                 json!({"type": accelerator["IpAddressType"], "enabled": accelerator["Enabled"], "tags": tags});
-            add(picture, place, content);
+            add(state, place, content);
         }
     }
 
@@ -140,7 +140,7 @@ fn all_pages(
     }
 }
 
-fn draw_group(group: &Value) -> Value {
+fn normalized_group(group: &Value) -> Value {
     let endpoint = |it: &Value| json!([it["EndpointId"], it["Weight"], it["ClientIPPreservationEnabled"]]);
     let mut endpoints: Vec<Value> = items(&group["EndpointDescriptions"]).map(endpoint).collect();
     endpoints.sort_by_key(Value::to_string);

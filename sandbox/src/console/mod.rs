@@ -1,11 +1,11 @@
 //! Helpers with which tests act as a person at a terminal: resources are found by name, and a failed call panics.
 
 mod accelerator;
-mod picture;
+mod normalized_state;
 
 use serde_json::{Value, json};
 
-pub use self::picture::Picture;
+pub use self::normalized_state::NormalizedState;
 use crate::aws::{ApiError, Aws, Caller, without_nulls};
 
 #[derive(Clone)]

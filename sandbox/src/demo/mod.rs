@@ -1,8 +1,8 @@
 //! `undrift-sandbox demo`: hand changes, and what the real function reports as it puts them back.
 
 mod report;
-mod scenes;
 mod screen;
+mod steps;
 
 use std::time::Instant;
 
@@ -13,8 +13,8 @@ use undrift_sandbox::aws::Caller;
 use undrift_sandbox::{Options, Sandbox, manifests};
 
 use self::report::Report;
-use self::scenes::{SCENES, Scene};
 use self::screen::Screen;
+use self::steps::{STEPS, Step};
 use crate::serve::{function_binary, stop_signal};
 
 const MANIFESTS: &str = include_str!("../../../examples/shop.yaml");
@@ -23,51 +23,54 @@ pub async fn run() -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let sandbox = Sandbox::start(Options::new(function_binary()?)).await?;
     let result = tokio::select! {
-        result = play(&sandbox) => result,
+        result = run_steps(&sandbox) => result,
         () = stop => Err(anyhow::anyhow!("interrupted")),
     };
     sandbox.stop().await;
     result
 }
 
-async fn play(sandbox: &Sandbox) -> anyhow::Result<()> {
+async fn run_steps(sandbox: &Sandbox) -> anyhow::Result<()> {
     sandbox.load(manifests::parse(MANIFESTS)?).await?;
-    sweep_in_vain(sandbox).await.context("the first sweep")?;
+    check_sweep_is_clean(sandbox).await.context("the first sweep")?;
     let onlooker = sandbox.console(Caller::Operator);
-    let declared = onlooker.picture();
+    let declared = onlooker.normalized_state();
 
     let mut screen = Screen::open();
-    for scene in SCENES {
+    for step in STEPS {
         screen.learn_names(&onlooker);
-        screen.scene(scene.title);
-        let mut is_mended = play_scene(sandbox, scene, &screen).await?;
-        if let Some(owner) = scene.kept_for {
+        screen.step(step.title);
+        let mut is_repaired = run_step(sandbox, step, &screen).await?;
+        if let Some(owner) = step.kept_for {
             Report::read(sandbox.function.sweep().await)?;
-            ensure!(!is_mended && onlooker.picture() != declared, "the function reverted a repeated failover");
-            screen.scene(&format!("The incident is over: undrift release {owner}"));
-            is_mended = release(sandbox, owner, &screen).await?;
+            ensure!(
+                !is_repaired && onlooker.normalized_state() != declared,
+                "the function reverted a repeated failover"
+            );
+            screen.step(&format!("The incident is over: undrift release {owner}"));
+            is_repaired = release(sandbox, owner, &screen).await?;
         }
-        ensure!(is_mended, "the function reported no repair after this change");
+        ensure!(is_repaired, "the function reported no repair after this change");
         // Check AWS itself, and not only the function's report.
-        ensure!(onlooker.picture() == declared, "AWS still differs from the cluster after this change");
+        ensure!(onlooker.normalized_state() == declared, "AWS still differs from the cluster after this change");
     }
 
     let started = Instant::now();
-    let checked = sweep_in_vain(sandbox).await.context("the last sweep")?;
+    let checked = check_sweep_is_clean(sandbox).await.context("the last sweep")?;
     screen.close(checked, started.elapsed());
     Ok(())
 }
 
 /// Shows each report as it comes in, and returns whether one of them had a repair.
-async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow::Result<bool> {
+async fn run_step(sandbox: &Sandbox, step: &Step, screen: &Screen) -> anyhow::Result<bool> {
     let mut deliveries = sandbox.events.watch();
     // A change of several calls would race its own repair.
     sandbox.events.hold();
-    (scene.make)(&sandbox.console(scene.caller));
+    (step.make)(&sandbox.console(step.caller));
     let started = Instant::now();
     sandbox.events.resume();
 
-    let mut is_mended = false;
+    let mut is_repaired = false;
     loop {
         let reply = tokio::select! {
             biased;
@@ -75,11 +78,11 @@ async fn play_scene(sandbox: &Sandbox, scene: &Scene, screen: &Screen) -> anyhow
             () = sandbox.events.idle() => match deliveries.next().now_or_never().flatten() {
                 // It ended between the two polls.
                 Some((_event, reply)) => reply,
-                None => return Ok(is_mended),
+                None => return Ok(is_repaired),
             },
         };
         let report = Report::read(reply)?;
-        is_mended |= report.findings.iter().any(|finding| finding.is_mended());
+        is_repaired |= report.findings.iter().any(|finding| finding.is_repaired());
         screen.report(&report, started.elapsed());
     }
 }
@@ -90,11 +93,11 @@ async fn release(sandbox: &Sandbox, owner: &str, screen: &Screen) -> anyhow::Res
     Report::read(sandbox.function.invoke(json!({"action": "release", "scope": owner, "by": "on-call"})).await)?;
     let report = Report::read(sandbox.function.sweep().await)?;
     screen.report(&report, started.elapsed());
-    Ok(report.findings.iter().any(|finding| finding.is_mended()))
+    Ok(report.findings.iter().any(|finding| finding.is_repaired()))
 }
 
 /// Fails unless a sweep finds nothing and writes nothing. Returns how many owners it checked.
-async fn sweep_in_vain(sandbox: &Sandbox) -> anyhow::Result<usize> {
+async fn check_sweep_is_clean(sandbox: &Sandbox) -> anyhow::Result<usize> {
     let earlier = sandbox.aws.calls().len();
     let report = Report::read(sandbox.function.sweep().await)?;
     ensure!(report.complete && report.findings.is_empty(), "it should have found nothing, but gave {report:?}");

@@ -33,7 +33,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn is_mended(&self) -> bool {
+    pub fn is_repaired(&self) -> bool {
         matches!(self.outcome.as_str(), "repaired" | "replaced")
     }
 }

@@ -20,14 +20,14 @@ const DESIRED: Style = AnsiColor::Green.on_default();
 pub struct Screen {
     /// Target groups' ids, and the backends that they stand for.
     names: BTreeMap<String, String>,
-    scenes: usize,
+    steps: usize,
 }
 
 impl Screen {
     pub fn open() -> Screen {
         line(&[(BOLD, "undrift"), (PLAIN, ": the real Lambda binary, an emulated AWS, and examples/shop.yaml")]);
         line(&[(LIVE, "- what it found in AWS"), (PLAIN, "   "), (DESIRED, "+ what the cluster declares")]);
-        Screen { names: BTreeMap::new(), scenes: 0 }
+        Screen { names: BTreeMap::new(), steps: 0 }
     }
 
     pub fn learn_names(&mut self, aws: &Console) {
@@ -36,10 +36,10 @@ impl Screen {
         }
     }
 
-    pub fn scene(&mut self, title: &str) {
-        self.scenes += 1;
+    pub fn step(&mut self, title: &str) {
+        self.steps += 1;
         println!();
-        line(&[(BOLD, &format!("{}. {title}", self.scenes))]);
+        line(&[(BOLD, &format!("{}. {title}", self.steps))]);
     }
 
     pub fn report(&self, report: &Report, took: Duration) {
@@ -67,28 +67,28 @@ impl Screen {
         } else {
             for Difference { field, desired, live } in &finding.differences {
                 for (style, sign, value) in [(LIVE, '-', live), (DESIRED, '+', desired)] {
-                    detail(&[(style, &format!("{sign} {field}: {}", self.in_words(value)))]);
+                    detail(&[(style, &format!("{sign} {field}: {}", self.readable(value)))]);
                 }
             }
         }
         let cause = format!("  {} by {}", finding.operation.as_deref().unwrap_or("changed"), actor(&finding.actor));
-        let style = if finding.is_mended() { DESIRED } else { LIVE };
+        let style = if finding.is_repaired() { DESIRED } else { LIVE };
         detail(&[(style.bold(), &format!("{} in {} ms", finding.outcome, took.as_millis())), (PLAIN, &cause)]);
-        if !finding.is_mended() {
+        if !finding.is_repaired() {
             detail(&[(LIVE, &finding.reason)]);
         }
     }
 
-    fn in_words(&self, value: &Value) -> String {
+    fn readable(&self, value: &Value) -> String {
         match value {
             Value::Null => "none".to_owned(),
             Value::String(text) => self.names.get(text).unwrap_or(text).clone(),
-            Value::Array(items) => Vec::from_iter(items.iter().map(|item| self.in_words(item))).join(", "),
+            Value::Array(items) => Vec::from_iter(items.iter().map(|item| self.readable(item))).join(", "),
             Value::Object(share) if share.contains_key("targetGroup") => {
-                format!("{} (weight {})", self.in_words(&value["targetGroup"]), value["weight"])
+                format!("{} (weight {})", self.readable(&value["targetGroup"]), value["weight"])
             }
             Value::Object(members) => {
-                Vec::from_iter(members.iter().map(|(name, it)| format!("{name} {}", self.in_words(it)))).join(", ")
+                Vec::from_iter(members.iter().map(|(name, it)| format!("{name} {}", self.readable(it)))).join(", ")
             }
             Value::Bool(_) | Value::Number(_) => value.to_string(),
         }

@@ -35,7 +35,7 @@ struct Shared {
 struct State {
     /// Read only under the lock, so that an event is never between the channel and its delivery.
     source: UnboundedReceiver<Value>,
-    pump: Option<JoinHandle<()>>,
+    router: Option<JoinHandle<()>>,
     enabled: bool,
     discarders: usize,
     held: Option<Vec<Value>>,
@@ -47,7 +47,7 @@ impl Events {
     pub(crate) fn start(source: UnboundedReceiver<Value>, function: Function, enabled: bool) -> Events {
         let state = State {
             source,
-            pump: None,
+            router: None,
             enabled,
             discarders: 0,
             held: None,
@@ -55,21 +55,21 @@ impl Events {
             watchers: Vec::new(),
         };
         let events = Events(Arc::new(Shared { function, running: watch::Sender::new(0), state: Mutex::new(state) }));
-        let pump = tokio::spawn(events.clone().pump());
-        lock(&events.0.state).pump = Some(pump);
+        let router = tokio::spawn(events.clone().router());
+        lock(&events.0.state).router = Some(router);
         events
     }
 
     /// Queues the events from now on instead of delivering them, even where delivery is off.
     pub fn hold(&self) {
-        self.caught_up(|state| {
+        self.after_routing_pending(|state| {
             state.held.get_or_insert_default();
         });
     }
 
     /// Ends a hold, and delivers what it queued.
     pub fn resume(&self) {
-        self.caught_up(|state| {
+        self.after_routing_pending(|state| {
             for event in state.held.take().unwrap_or_default() {
                 self.spawn_delivery(event, &RETRY_DELAYS);
             }
@@ -78,12 +78,12 @@ impl Events {
 
     /// Removes the held events, which are lost unless given to [`Events::deliver`]. The hold goes on.
     pub fn take(&self) -> Vec<Value> {
-        self.caught_up(|state| state.held.as_mut().map(std::mem::take).unwrap_or_default())
+        self.after_routing_pending(|state| state.held.as_mut().map(std::mem::take).unwrap_or_default())
     }
 
     /// Drops every event that is emitted while the guard lives.
     pub fn discard(&self) -> Discarding<'_> {
-        self.caught_up(|state| state.discarders += 1);
+        self.after_routing_pending(|state| state.discarders += 1);
         Discarding(self)
     }
 
@@ -97,7 +97,7 @@ impl Events {
     /// Waits until every event so far, and all that those lead to, has been delivered, held or dropped.
     pub async fn idle(&self) {
         let mut running = self.0.running.subscribe();
-        while self.caught_up(|_| *running.borrow_and_update()) > 0 {
+        while self.after_routing_pending(|_| *running.borrow_and_update()) > 0 {
             // The wait fails only once the sender is gone, and `self` holds it.
             let _ = running.changed().await;
         }
@@ -117,19 +117,19 @@ impl Events {
 
     /// An asynchronous invocation that does not come through the rule.
     pub(crate) fn invoke_later(&self, payload: Value) {
-        self.caught_up(|_| self.spawn_delivery(payload, &RETRY_DELAYS));
+        self.after_routing_pending(|_| self.spawn_delivery(payload, &RETRY_DELAYS));
     }
 
     pub(crate) fn shut_down(&self) {
         let mut state = lock(&self.0.state);
         state.enabled = false;
         state.watchers.clear();
-        if let Some(pump) = state.pump.take() {
-            pump.abort();
+        if let Some(router) = state.router.take() {
+            router.abort();
         }
     }
 
-    async fn pump(self) {
+    async fn router(self) {
         poll_fn(|context| {
             let mut state = lock(&self.0.state);
             while let Some(event) = std::task::ready!(state.source.poll_recv(context)) {
@@ -141,7 +141,7 @@ impl Events {
     }
 
     /// Routes the pending events first, so that `action` falls exactly between earlier and later events.
-    fn caught_up<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+    fn after_routing_pending<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.0.state);
         while let Ok(event) = state.source.try_recv() {
             self.route(&mut state, event);
@@ -191,6 +191,6 @@ pub struct Discarding<'a>(&'a Events);
 
 impl Drop for Discarding<'_> {
     fn drop(&mut self) {
-        self.0.caught_up(|state| state.discarders -= 1);
+        self.0.after_routing_pending(|state| state.discarders -= 1);
     }
 }

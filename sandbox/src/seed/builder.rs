@@ -72,7 +72,7 @@ impl<'a> Builder<'a> {
             "securityGroupIds": wanted.get("securityGroups").filter(|groups| !items(groups).is_empty()),
             "tags": shapes::tags(identity, &[&wanted["extraTags"]]),
         });
-        unless_there(self.call("CreateServiceNetworkVpcAssociation", input)).map(drop)
+        ignore_conflict(self.call("CreateServiceNetworkVpcAssociation", input)).map(drop)
     }
 
     /// Without `tags` it is the network that a platform team makes before it installs anything.
@@ -98,8 +98,9 @@ impl<'a> Builder<'a> {
             let input = json!({"resourceIdentifier": id, "destinationArn": log["destination"], "tags": tags});
             let (namespace, name) = text(&log["policy"]).split_once('/').unwrap_or_default();
             let key = ("AccessLogPolicy".to_owned(), namespace.to_owned(), name.to_owned());
-            self.built
-                .extend(unless_there(self.call("CreateAccessLogSubscription", input))?.map(|created| (key, created)));
+            self.built.extend(
+                ignore_conflict(self.call("CreateAccessLogSubscription", input))?.map(|created| (key, created)),
+            );
         }
         Ok(())
     }
@@ -251,6 +252,6 @@ fn has_tags(group: &Value, wanted: &Value) -> bool {
 }
 
 /// The resource may already have been built for an earlier batch of objects.
-fn unless_there(reply: Result<Value>) -> Result<Option<Value>> {
+fn ignore_conflict(reply: Result<Value>) -> Result<Option<Value>> {
     reply.map(Some).or_else(|error| if error.status == 409 { Ok(None) } else { Err(error) })
 }

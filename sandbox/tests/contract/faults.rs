@@ -20,7 +20,7 @@ fn requires_iam(estate: &Estate) -> bool {
 }
 
 #[test]
-fn a_fault_takes_only_the_requests_it_describes() {
+fn a_fault_matches_only_the_requests_it_describes() {
     let request = faults::Request { service: "vpc-lattice", operation: "GetRule", caller: "undrift", text: "a b" };
     let any = || Fault::new(Effect::Hang);
     for (fault, pattern) in [
@@ -33,9 +33,9 @@ fn a_fault_takes_only_the_requests_it_describes() {
         (any().skip(1).one_in(3), ".x..x."),
     ] {
         let faults = Faults::default();
-        let armed = faults.add(fault.clone());
+        let handle = faults.add(fault.clone());
         let taken: String = (0..6).map(|_| if faults.intercept(&request).is_some() { 'x' } else { '.' }).collect();
-        assert_eq!((&*taken, armed.hits()), (pattern, pattern.matches('x').count()), "{fault:?}");
+        assert_eq!((&*taken, handle.hits()), (pattern, pattern.matches('x').count()), "{fault:?}");
     }
 }
 
@@ -67,13 +67,13 @@ async fn a_held_request_is_performed_before_or_after_its_hold() {
         let killed = Arc::new(AtomicBool::new(false));
         let flag = killed.clone();
         estate.faults.on_kill(move || flag.store(true, Ordering::SeqCst));
-        let armed = estate.faults.add(Fault::new(effect));
+        let handle = estate.faults.add(Fault::new(effect));
         let reply = tokio::spawn(require_iam(&estate).send(serve(&estate.aws).await));
-        armed.reached().await;
+        handle.reached().await;
         assert_eq!((requires_iam(&estate), reply.is_finished()), (performed_early, false), "{effect:?}");
         assert_eq!(killed.load(Ordering::SeqCst), effect == Effect::KillAfter);
 
-        armed.resume();
+        handle.resume();
         if resumes {
             assert_eq!((reply.await.unwrap().status, requires_iam(&estate)), (200, true), "{effect:?}");
         } else {

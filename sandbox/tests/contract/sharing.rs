@@ -87,7 +87,7 @@ fn an_empty_page_can_have_a_token() {
 }
 
 #[test]
-fn our_trail_hears_of_the_other_account_only_when_it_touches_ours() {
+fn our_trail_logs_the_other_account_only_when_it_touches_ours() {
     let estate = Estate::new();
     share(&estate, &[&estate.service.arn]);
     estate.aws.settle();

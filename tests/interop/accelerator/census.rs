@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use undrift_sandbox::aws::{CLUSTER, Call, REGION};
 
-use super::{controller::owner, rig::Rig};
+use super::{controller::owner, harness::Harness};
 use crate::{
-    census::{Census, Evidence},
+    sweep_check::{Evidence, SweepCheck},
     worlds::{self, Verdict, text},
 };
 
@@ -17,8 +17,8 @@ const PASSES_TO_SEE_A_FLAP: usize = 200;
 
 /// Fails if the sweep writes, or its findings are not for exactly the owners on which the controller fails or flaps.
 /// Leaves the controller stopped.
-pub async fn take(rig: &mut Rig) -> Census {
-    let calls = rig.force_pass().await;
+pub async fn take(rig: &mut Harness) -> SweepCheck {
+    let calls = rig.force_reconcile().await;
     let (errors, objects) = (rig.controller().errors(), rig.objects().await);
     let mut evidence = BTreeMap::new();
     for object in &objects {
@@ -44,7 +44,7 @@ pub async fn take(rig: &mut Rig) -> Census {
         }
     }
     assert_refuses_the_same_specs(rig, &objects).await;
-    Census::of(&report, evidence)
+    SweepCheck::of(&report, evidence)
 }
 
 fn failure(object: &Value) -> Option<&'static str> {
@@ -59,13 +59,13 @@ fn flap(object: &Value, calls: &[Call]) -> Option<Evidence> {
     own.find(|call| call.write).map(|call| ("flaps", call.operation.clone()))
 }
 
-async fn provoke_flap(rig: &mut Rig, object: &Value) -> Option<Evidence> {
-    let mut seen = flap(object, &rig.force_pass().await);
+async fn provoke_flap(rig: &mut Harness, object: &Value) -> Option<Evidence> {
+    let mut seen = flap(object, &rig.force_reconcile().await);
     for _ in 0..PASSES_TO_SEE_A_FLAP {
         if seen.is_some() {
             break;
         }
-        seen = flap(object, &rig.nudge(object).await);
+        seen = flap(object, &rig.trigger_reconcile(object).await);
     }
     rig.controller().quiet().await;
     rig.stop_controller();
@@ -73,7 +73,7 @@ async fn provoke_flap(rig: &mut Rig, object: &Value) -> Option<Evidence> {
 }
 
 /// A sweep takes the status's word for a failure. Here undrift has to tell from the spec alone.
-async fn assert_refuses_the_same_specs(rig: &Rig, objects: &[Value]) {
+async fn assert_refuses_the_same_specs(rig: &Harness, objects: &[Value]) {
     let balancers = rig.aws.load_balancers().into_iter().filter(|it| it.region() == REGION).map(|it| {
         let listeners = it.listeners.iter().map(|(port, protocol)| json!({"port": port, "protocol": protocol}));
         json!({"arn": it.arn(), "dns_name": it.dns_name, "listeners": Vec::from_iter(listeners)})

@@ -35,7 +35,7 @@ const SERVICES: [&str; 10] = [
     "Resource Groups Tagging API",
 ];
 /// Longer than it takes the controller to write a status and to get the watch event for it.
-const SILENCE: Duration = Duration::from_millis(400);
+const QUIET_PERIOD: Duration = Duration::from_millis(400);
 
 /// The flags of every world. Paths are relative to the controller's folder, so that none gets into a snapshot.
 pub fn flags(sandbox: &Sandbox) -> Vec<String> {
@@ -78,7 +78,7 @@ pub fn folder(sandbox: &Sandbox) -> TempDir {
 }
 
 #[derive(Debug, Default)]
-struct Passes {
+struct Reconciles {
     ended: usize,
     /// The error of the last reconcile, if it failed.
     error: Option<String>,
@@ -90,7 +90,7 @@ pub struct Controller {
     running: Option<String>,
     last_active: Instant,
     /// By owner, as findings name it.
-    passes: BTreeMap<String, Passes>,
+    reconciles: BTreeMap<String, Reconciles>,
 }
 
 impl Controller {
@@ -99,18 +99,18 @@ impl Controller {
         isolation::assert_only_loopback();
         let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
         let process = Process::spawn(confined(binary, sandbox).args(flags).current_dir(folder));
-        Self { process, running: None, last_active: Instant::now(), passes: BTreeMap::new() }
+        Self { process, running: None, last_active: Instant::now(), reconciles: BTreeMap::new() }
     }
 
-    pub fn passes_of(&mut self, owner: &str) -> usize {
+    pub fn reconciles_of(&mut self, owner: &str) -> usize {
         self.read_log();
-        self.passes.get(owner).map_or(0, |passes| passes.ended)
+        self.reconciles.get(owner).map_or(0, |reconciles| reconciles.ended)
     }
 
     /// Waits until more than `count` reconciles of `owner` have made their last call to AWS.
-    pub async fn passed(&mut self, owner: &str, count: usize) {
+    pub async fn wait_for_reconcile(&mut self, owner: &str, count: usize) {
         let began = Instant::now();
-        while self.passes_of(owner) <= count {
+        while self.reconciles_of(owner) <= count {
             self.process.pause(&format!("a pass of {owner}"), began).await;
         }
     }
@@ -119,7 +119,7 @@ impl Controller {
     pub async fn quiet(&mut self) {
         let began = Instant::now();
         self.last_active = began;
-        while self.running.is_some() || self.last_active.elapsed() < SILENCE {
+        while self.running.is_some() || self.last_active.elapsed() < QUIET_PERIOD {
             self.process.pause("it to come to rest", began).await;
             self.read_log();
         }
@@ -127,7 +127,10 @@ impl Controller {
 
     /// The owners whose last reconcile failed, and why.
     pub fn errors(&self) -> BTreeMap<String, String> {
-        self.passes.iter().filter_map(|(owner, passes)| Some((owner.clone(), passes.error.clone()?))).collect()
+        self.reconciles
+            .iter()
+            .filter_map(|(owner, reconciles)| Some((owner.clone(), reconciles.error.clone()?)))
+            .collect()
     }
 
     fn read_log(&mut self) {
@@ -135,22 +138,22 @@ impl Controller {
             let fields: Value = serde_json::from_str(&line).unwrap_or_default();
             match text(&fields["msg"]) {
                 "Reconciling GlobalAccelerator resources" => self.running = Some(owner(&fields["globalAccelerator"])),
-                "Successfully deployed GlobalAccelerator stack" => self.end_pass(None),
+                "Successfully deployed GlobalAccelerator stack" => self.end_reconcile(None),
                 "Reconciler error" if fields["controller"] == "globalAccelerator" => {
-                    self.end_pass(Some(text(&fields["error"]).to_owned()));
+                    self.end_reconcile(Some(text(&fields["error"]).to_owned()));
                 }
                 _ => {}
             }
         }
     }
 
-    fn end_pass(&mut self, error: Option<String>) {
+    fn end_reconcile(&mut self, error: Option<String>) {
         let Some(owner) = self.running.take() else { return };
-        let passes = self.passes.entry(owner).or_default();
-        if passes.error.is_none() || error.is_none() {
+        let reconciles = self.reconciles.entry(owner).or_default();
+        if reconciles.error.is_none() || error.is_none() {
             self.last_active = Instant::now();
         }
-        *passes = Passes { ended: passes.ended + 1, error };
+        *reconciles = Reconciles { ended: reconciles.ended + 1, error };
     }
 }
 

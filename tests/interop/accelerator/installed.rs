@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::rig::shared;
+use crate::harness::shared;
 
 pub type Version = [u32; 3];
 

@@ -3,10 +3,10 @@
 mod baseline;
 mod census;
 mod controller;
+mod harness;
 mod installed;
 pub mod isolation;
 mod own_worlds;
 mod published;
 mod releases;
 mod repairs;
-mod rig;

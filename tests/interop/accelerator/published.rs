@@ -2,8 +2,8 @@
 
 use undrift_sandbox::{aws::ACCOUNT, manifests};
 
-use super::{census, rig::Rig};
-use crate::{rig::shared, support::objects};
+use super::{census, harness::Harness};
+use crate::{harness::shared, support::objects};
 
 /// The account id that the guide uses in the ARNs of its reader's load balancers.
 const EXAMPLE_ACCOUNT: &str = "123456789012";
@@ -31,17 +31,19 @@ async fn controller_examples() {
     let files = Vec::from_iter(files.map(|path| std::fs::read_to_string(path).unwrap()));
     let examples = files.iter().flat_map(|yaml| manifests::parse(&yaml.replace(EXAMPLE_ACCOUNT, ACCOUNT)).unwrap());
 
-    let mut rig = Rig::start(&[]).await;
-    rig.build(examples.chain(objects(GRANTEE)).collect()).await;
-    let census = census::take(&mut rig).await;
-    println!("global-accelerator: {} files, {census}", files.len());
-    assert!(census.in_sync > 1 && census.others.is_empty());
+    let mut harness = Harness::start(&[]).await;
+    harness.build(examples.chain(objects(GRANTEE)).collect()).await;
+    let sweep_check = census::take(&mut harness).await;
+    println!("global-accelerator: {} files, {sweep_check}", files.len());
+    assert!(sweep_check.in_sync > 1 && sweep_check.others.is_empty());
 
     // A sweep is silent on an endpoint that only the controller resolves. A rebuild would lack it.
-    let built = rig.hand.picture();
-    for listener in rig.hand.accelerators().iter().flat_map(|accelerator| rig.hand.ga_listeners(accelerator)) {
-        rig.hand.delete_ga_listener(&listener);
+    let built = harness.operator.normalized_state();
+    for listener in
+        harness.operator.accelerators().iter().flat_map(|accelerator| harness.operator.ga_listeners(accelerator))
+    {
+        harness.operator.delete_ga_listener(&listener);
     }
-    let report = rig.sweep().await;
-    rig.assert_looks_like(&built, &format!("{report:?}"));
+    let report = harness.sweep().await;
+    harness.assert_state_is(&built, &format!("{report:?}"));
 }

@@ -3,37 +3,37 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use undrift_sandbox::console::Picture;
+use undrift_sandbox::console::NormalizedState;
 
-use super::{installed, rig::Rig};
+use super::{harness::Harness, installed};
 use crate::{
     support::{self, accelerator_changes::ALL, fixture, hand_changes::HandChange},
     worlds::{self, items},
 };
 
-async fn built_and_seen(objects: Vec<Value>, image: &str) -> Rig {
-    let mut rig = Rig::start(&[]).await;
-    rig.set_image(image).await;
-    rig.build(objects).await;
-    rig.stop_controller();
-    let mark = rig.mark();
+async fn built_and_seen(objects: Vec<Value>, image: &str) -> Harness {
+    let mut harness = Harness::start(&[]).await;
+    harness.set_image(image).await;
+    harness.build(objects).await;
+    harness.stop_controller();
+    let mark = harness.mark();
     for _ in 0..2 {
-        assert!(rig.sweep().await.complete);
+        assert!(harness.sweep().await.complete);
     }
-    assert_eq!(rig.writes_since(mark), [""; 0], "where the controller is at rest");
-    rig
+    assert_eq!(harness.writes_since(mark), [""; 0], "where the controller is at rest");
+    harness
 }
 
-fn changed_places<'p>(before: &'p Picture, after: &'p Picture) -> BTreeSet<&'p String> {
+fn changed_places<'p>(before: &'p NormalizedState, after: &'p NormalizedState) -> BTreeSet<&'p String> {
     before.keys().chain(after.keys()).filter(|place| before.get(*place) != after.get(*place)).collect()
 }
 
 /// Each accelerator, listener and group, and each endpoint of a group.
-fn resources(rig: &Rig) -> BTreeSet<String> {
-    let mut resources = BTreeSet::from_iter(rig.hand.picture().into_keys());
-    for accelerator in rig.hand.accelerators() {
-        for listener in rig.hand.ga_listeners(&accelerator) {
-            for group in rig.hand.endpoint_groups(&listener) {
+fn resources(harness: &Harness) -> BTreeSet<String> {
+    let mut resources = BTreeSet::from_iter(harness.operator.normalized_state().into_keys());
+    for accelerator in harness.operator.accelerators() {
+        for listener in harness.operator.ga_listeners(&accelerator) {
+            for group in harness.operator.endpoint_groups(&listener) {
                 let place =
                     format!("{} {} {}", accelerator["Name"], listener["Protocol"], group["EndpointGroupRegion"]);
                 let endpoints = items(&group["EndpointDescriptions"]).iter();
@@ -47,22 +47,23 @@ fn resources(rig: &Rig) -> BTreeSet<String> {
 #[tokio::test]
 async fn as_an_untested_release_it_undoes_none_of_the_writes() {
     let image = format!("sandbox.invalid/aws-load-balancer-controller@sha256:{}", "0".repeat(64));
-    let mut rig = built_and_seen(fixture("edge"), &image).await;
-    let (built, changes, mut restored) = (rig.hand.picture(), Vec::from_iter(ALL.into_iter().flatten()), 0);
+    let mut harness = built_and_seen(fixture("edge"), &image).await;
+    let (built, changes, mut restored) =
+        (harness.operator.normalized_state(), Vec::from_iter(ALL.into_iter().flatten()), 0);
     for HandChange { name, make } in &changes {
-        make(&rig.hand);
-        let changed = rig.hand.picture();
-        let report = rig.deliver().await;
-        let repaired = rig.hand.picture();
+        make(&harness.operator);
+        let changed = harness.operator.normalized_state();
+        let report = harness.deliver().await;
+        let repaired = harness.operator.normalized_state();
         restored += usize::from(repaired == built);
 
-        rig.force_pass().await;
-        rig.stop_controller();
-        let passed = rig.hand.picture();
-        let undone = &changed_places(&changed, &repaired) & &changed_places(&repaired, &passed);
+        harness.force_reconcile().await;
+        harness.stop_controller();
+        let wait_for_reconcile = harness.operator.normalized_state();
+        let undone = &changed_places(&changed, &repaired) & &changed_places(&repaired, &wait_for_reconcile);
         assert!(undone.is_empty(), "{name}: the controller wrote again to {undone:?}: {report:?}");
-        rig.sweep().await;
-        rig.assert_looks_like(&built, name);
+        harness.sweep().await;
+        harness.assert_state_is(&built, name);
     }
     println!("untested: {restored} of {} changes put back, and no write undone", changes.len());
     assert!(restored > changes.len() / 2);
@@ -73,16 +74,18 @@ async fn with_the_other_model_nothing_is_created_that_never_existed() {
     let other =
         if installed::honours_reference_grants() { installed::WITHOUT_REFERENCE_GRANTS } else { installed::NEWEST };
     let objects = [fixture("edge"), support::objects(&worlds::manifest("accelerators"))].concat();
-    let rig = built_and_seen(objects, &installed::image(other)).await;
-    let existed = resources(&rig);
-    let misread = rig.sweep().await.findings.len();
+    let harness = built_and_seen(objects, &installed::image(other)).await;
+    let existed = resources(&harness);
+    let misread = harness.sweep().await.findings.len();
 
-    for listener in rig.hand.accelerators().iter().flat_map(|accelerator| rig.hand.ga_listeners(accelerator)) {
-        rig.hand.delete_ga_listener(&listener);
+    for listener in
+        harness.operator.accelerators().iter().flat_map(|accelerator| harness.operator.ga_listeners(accelerator))
+    {
+        harness.operator.delete_ga_listener(&listener);
     }
-    let left = resources(&rig).len();
-    let reports = [rig.deliver().await, rig.sweep().await, rig.sweep().await];
-    let now = resources(&rig);
+    let left = resources(&harness).len();
+    let reports = [harness.deliver().await, harness.sweep().await, harness.sweep().await];
+    let now = resources(&harness);
     assert_eq!(&now - &existed, BTreeSet::new(), "{reports:?}");
     let (rebuilt, deleted) = (now.len() - left, existed.len() - left);
     println!("as {other:?}: {misread} findings at rest, {rebuilt} of {deleted} deleted resources rebuilt, none new");

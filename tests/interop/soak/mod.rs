@@ -1,8 +1,8 @@
 //! Rounds of spec edits, pod churn and hand changes, with the controller and undrift both at work.
 
-mod dice;
-mod hand;
+mod hand_changes;
 mod referee;
+mod rng;
 mod spec;
 
 use std::{
@@ -18,11 +18,11 @@ use undrift_sandbox::{
 };
 
 use self::{
-    dice::Dice,
     referee::Referee,
+    rng::Rng,
     spec::{Facts, NAMESPACE, Spec, facts_in},
 };
-use crate::{repairs::assert_controller_agrees, replica::Replica, rig::Rig, worlds::text};
+use crate::{harness::Harness, repairs::assert_controller_agrees, replica::Replica, worlds::text};
 
 const ROUTES: usize = 3;
 /// A pause between two actions is about as long as a reconcile by either side, so that the two overlap.
@@ -43,7 +43,7 @@ const WRITES: [&str; 12] = [
     "TagResource",
 ];
 const SLOW_WRITE: Duration = Duration::from_millis(250);
-const MOST_NUDGES: usize = 8;
+const MOST_TRIGGERED_RECONCILES: usize = 8;
 /// The collector runs every 30 seconds, and needs two runs for a group that has targets.
 const COLLECTION: Duration = Duration::from_secs(100);
 
@@ -57,26 +57,26 @@ fn routes_of<'a>(findings: impl IntoIterator<Item = &'a Value>) -> BTreeSet<Stri
 }
 
 struct Soak {
-    rig: Rig,
+    harness: Harness,
     seed: u64,
     specs: Vec<Spec>,
     replica: Replica,
     /// Where in the log of calls the round began.
     began: usize,
     /// What has happened in the round, printed if it fails.
-    story: Vec<String>,
+    timeline: Vec<String>,
     counts: BTreeMap<&'static str, usize>,
 }
 
 impl Drop for Soak {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let log = self.rig.function.logs();
+            let log = self.harness.function.logs();
             let log = log[log.len().saturating_sub(8)..].join("\n");
             eprintln!(
                 "failed with SOAK_SEED={}:\n{}\nundrift's log ends with:\n{log}",
                 self.seed,
-                self.story.join("\n")
+                self.timeline.join("\n")
             );
         }
     }
@@ -84,12 +84,20 @@ impl Drop for Soak {
 
 impl Soak {
     async fn start(seed: u64) -> Self {
-        let mut rig = Rig::start().await;
+        let mut harness = Harness::start().await;
         let specs: Vec<Spec> = (0..ROUTES).map(Spec::new).collect();
-        rig.build(specs.iter().flat_map(Spec::objects).chain([spec::gateway()]).collect()).await;
-        rig.assert_at_rest().await;
-        rig.events.resume();
-        Self { replica: Replica::of(&rig.aws), rig, seed, specs, began: 0, story: Vec::new(), counts: BTreeMap::new() }
+        harness.build(specs.iter().flat_map(Spec::objects).chain([spec::gateway()]).collect()).await;
+        harness.assert_sweep_is_clean().await;
+        harness.events.resume();
+        Self {
+            replica: Replica::of(&harness.aws),
+            harness,
+            seed,
+            specs,
+            began: 0,
+            timeline: Vec::new(),
+            counts: BTreeMap::new(),
+        }
     }
 
     fn count(&mut self, what: &'static str, more: usize) {
@@ -100,122 +108,122 @@ impl Soak {
         self.specs.iter().flat_map(Spec::facts).collect()
     }
 
-    async fn round(&mut self, round: usize, dice: &mut Dice) {
-        (self.replica, self.began) = (Replica::of(&self.rig.aws), self.rig.aws.call_count());
-        self.story = vec![format!("round {round}")];
+    async fn round(&mut self, round: usize, rng: &mut Rng) {
+        (self.replica, self.began) = (Replica::of(&self.harness.aws), self.harness.aws.call_count());
+        self.timeline = vec![format!("round {round}")];
         let mut referee = Referee::new(self.declared(), self.began);
-        self.rig.faults.clear();
-        if dice.one_in(2) {
+        self.harness.faults.clear();
+        if rng.one_in(2) {
             for operation in WRITES {
-                self.rig.faults.add(Fault::new(Effect::Delay(SLOW_WRITE)).operation(operation).times(1));
+                self.harness.faults.add(Fault::new(Effect::Delay(SLOW_WRITE)).operation(operation).times(1));
             }
         }
-        self.act(round, dice, &mut referee).await;
+        self.act(round, rng, &mut referee).await;
         self.converge(&mut referee).await;
         self.count("writes by undrift", referee.judged);
         self.count("facts that an overtaken write made wrong for a moment", referee.overtaken_count());
     }
 
     /// Two to four actions, most of them on one route.
-    async fn act(&mut self, round: usize, dice: &mut Dice, referee: &mut Referee) {
-        let focus = dice.below(ROUTES);
+    async fn act(&mut self, round: usize, rng: &mut Rng, referee: &mut Referee) {
+        let focus = rng.below(ROUTES);
         let mut changed_by_hand = BTreeSet::new();
-        for step in 0..2 + dice.below(3) {
-            let (route, serial) = (if dice.one_in(3) { dice.below(ROUTES) } else { focus }, round * 4 + step);
+        for step in 0..2 + rng.below(3) {
+            let (route, serial) = (if rng.one_in(3) { rng.below(ROUTES) } else { focus }, round * 4 + step);
             let spec = &mut self.specs[route];
-            let (kind, what, object) = match dice.below(5) {
+            let (kind, what, object) = match rng.below(5) {
                 0 | 1 if changed_by_hand.insert(route) => {
-                    let is_lost = dice.one_in(10);
-                    let _losing = is_lost.then(|| self.rig.events.discard());
-                    let what = hand::change(&self.rig.hand, spec, dice, is_lost);
+                    let is_lost = rng.one_in(10);
+                    let _losing = is_lost.then(|| self.harness.events.discard());
+                    let what = hand_changes::change(&self.harness.operator, spec, rng, is_lost);
                     (if is_lost { "hand changes whose events were lost" } else { "hand changes" }, what, None)
                 }
                 2 | 3 => {
-                    let (what, object) = spec.edit(dice, serial);
+                    let (what, object) = spec.edit(rng, serial);
                     ("spec edits", what, Some(object))
                 }
-                _ => ("pod changes", "churn", Some(spec.churn(dice, serial))),
+                _ => ("pod changes", "churn", Some(spec.churn(rng, serial))),
             };
-            let sent = self.rig.aws.call_count();
-            self.story.push(format!("#{sent} {kind}: {what} on r{route}"));
+            let sent = self.harness.aws.call_count();
+            self.timeline.push(format!("#{sent} {kind}: {what} on r{route}"));
             self.count(kind, 1);
             if let Some(object) = object {
-                self.rig.cluster.apply(object).await.unwrap();
-                referee.declare(self.declared(), sent, self.rig.aws.call_count());
+                self.harness.cluster.apply(object).await.unwrap();
+                referee.declare(self.declared(), sent, self.harness.aws.call_count());
             }
-            tokio::time::sleep(Duration::from_millis(dice.below(LONGEST_PAUSE_MS) as u64)).await;
+            tokio::time::sleep(Duration::from_millis(rng.below(LONGEST_PAUSE_MS) as u64)).await;
         }
     }
 
     /// Ends with AWS at the latest specs and a sweep that agrees. Counts each extra sweep or reconcile that this takes.
     async fn converge(&mut self, referee: &mut Referee) {
-        for _ in 0..MOST_NUDGES {
-            let gaps = self.rest(referee).await;
-            let errors = self.rig.controller().errors();
+        for _ in 0..MOST_TRIGGERED_RECONCILES {
+            let gaps = self.wait_and_judge(referee).await;
+            let errors = self.harness.controller().errors();
             let waiting =
                 Vec::from_iter(errors.keys().filter_map(|it| it.strip_prefix("route/soak/")).map(str::to_owned));
             if !waiting.is_empty() {
-                self.nudge(waiting, "requeues of the controller that were cut short").await;
+                self.trigger_reconcile(waiting, "requeues of the controller that were cut short").await;
                 continue;
             }
 
             assert_eq!(referee.undone(&gaps), [""; 0], "undrift undid a change of the spec");
-            let mark = self.rig.aws.call_count();
+            let mark = self.harness.aws.call_count();
             let findings = self.sweep().await;
-            self.story.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
+            self.timeline.push(format!("#{mark} swept with the gaps {gaps:?}: {}", json!(findings)));
             if findings.is_empty() {
                 // A requeue that was cut short still fires later, and may fix the differences while the sweep is
                 // reading.
-                let gaps = if gaps.is_empty() { gaps } else { self.rest(referee).await };
+                let gaps = if gaps.is_empty() { gaps } else { self.wait_and_judge(referee).await };
                 assert_eq!(gaps, Facts::new(), "a sweep is blind to these");
                 let is_repair = |it: &Call| it.alters_a_resource() && it.caller == Caller::Undrift.name();
-                return assert_eq!(self.rig.aws.calls_after(mark).into_iter().find(is_repair), None);
+                return assert_eq!(self.harness.aws.calls_after(mark).into_iter().find(is_repair), None);
             }
             assert!(!gaps.is_empty(), "a sweep finds drift where there is none");
-            let (mended, others): (Vec<&Value>, Vec<&Value>) =
+            let (repaired, others): (Vec<&Value>, Vec<&Value>) =
                 findings.iter().partition(|it| it["outcome"] == "repaired" || it["outcome"] == "replaced");
-            self.count("routes repaired by a sweep", routes_of(mended).len());
+            self.count("routes repaired by a sweep", routes_of(repaired).len());
             let lack_evidence =
                 routes_of(others.iter().copied().filter(|it| text(&it["reason"]).contains("never seen")));
             // A repair that depends on a resource that is only reported is deferred.
             assert!(others.iter().all(|it| it["outcome"] == "reported" || it["outcome"] == "deferred"));
             assert_eq!(routes_of(others), lack_evidence, "a route is left as it is for another reason");
-            self.nudge(lack_evidence, "routes only reported, then settled by a forced pass").await;
+            self.trigger_reconcile(lack_evidence, "routes only reported, then settled by a forced pass").await;
         }
         panic!("the round does not converge");
     }
 
-    async fn nudge(&mut self, routes: impl IntoIterator<Item = String>, why: &'static str) {
+    async fn trigger_reconcile(&mut self, routes: impl IntoIterator<Item = String>, why: &'static str) {
         for route in routes {
-            let errors = format!("{:?}", self.rig.controller().errors());
-            self.story.push(format!("#{} {why}: {route} {errors}", self.rig.aws.call_count()));
+            let errors = format!("{:?}", self.harness.controller().errors());
+            self.timeline.push(format!("#{} {why}: {route} {errors}", self.harness.aws.call_count()));
             self.count(why, 1);
-            self.rig.nudge("HTTPRoute", NAMESPACE, &route).await;
+            self.harness.trigger_reconcile("HTTPRoute", NAMESPACE, &route).await;
         }
     }
 
     /// Waits for both sides, and judges what they did. Returns the facts on which AWS and the specs differ.
-    async fn rest(&mut self, referee: &mut Referee) -> Facts {
+    async fn wait_and_judge(&mut self, referee: &mut Referee) -> Facts {
         loop {
-            self.rig.events.idle().await;
-            let mark = self.rig.aws.call_count();
-            self.rig.controller().quiet().await;
-            if self.rig.aws.call_count() == mark {
+            self.harness.events.idle().await;
+            let mark = self.harness.aws.call_count();
+            self.harness.controller().quiet().await;
+            if self.harness.aws.call_count() == mark {
                 break;
             }
         }
-        let calls = self.rig.aws.calls_after(self.began);
-        for effect in self.replica.catch_up(&self.rig.aws) {
+        let calls = self.harness.aws.calls_after(self.began);
+        for effect in self.replica.catch_up(&self.harness.aws) {
             let (before, after) = (facts_in(&effect.before), facts_in(&effect.after));
             let (gone, new) = (Vec::from_iter(before.difference(&after)), Vec::from_iter(after.difference(&before)));
-            self.story.push(format!(
+            self.timeline.push(format!(
                 "#{} {} {}: -{gone:?} +{new:?}",
                 effect.index, effect.call.caller, effect.call.operation
             ));
             referee.judge(&effect, &calls).unwrap_or_else(|why| panic!("{why}"));
         }
         self.assert_no_duplicate_of_ours();
-        let (actual, declared) = (facts_in(&self.replica.picture), self.declared());
+        let (actual, declared) = (facts_in(&self.replica.normalized_state), self.declared());
         let is_collectable = |fact: &&String| self.specs.iter().any(|spec| spec.has_dropped(fact));
         let gaps: Facts =
             actual.symmetric_difference(&declared).filter(|fact| !is_collectable(fact)).cloned().collect();
@@ -225,7 +233,7 @@ impl Soak {
     /// The findings, except those for groups that await garbage collection and services that the controller has
     /// rebuilt.
     async fn sweep(&self) -> Vec<Value> {
-        let report = self.rig.sweep().await;
+        let report = self.harness.sweep().await;
         assert!(report.complete, "{report:?}");
         let needed: Vec<String> = self.specs.iter().flat_map(Spec::groups).collect();
         let is_collectable = |finding: &Value| {
@@ -234,31 +242,35 @@ impl Soak {
             let name = name.filter(|name| name.starts_with("k8s-"));
             name.is_some_and(|name| !needed.iter().any(|it| it == backend_of(&json!({"name": name}))))
         };
-        let is_news = |finding: &Value| finding["outcome"] == "replaced" && finding["drift"].is_null();
-        report.findings.into_iter().filter(|finding| !is_collectable(finding) && !is_news(finding)).collect()
+        let is_replacement_notice = |finding: &Value| finding["outcome"] == "replaced" && finding["drift"].is_null();
+        report
+            .findings
+            .into_iter()
+            .filter(|finding| !is_collectable(finding) && !is_replacement_notice(finding))
+            .collect()
     }
 
     fn assert_no_duplicate_of_ours(&self) {
-        let calls = self.rig.aws.calls_after(self.began);
+        let calls = self.harness.aws.calls_after(self.began);
         let creates =
             calls.iter().filter(|it| it.operation == "CreateTargetGroup" && it.caller == Caller::Undrift.name());
         for create in creates {
-            let twins = self.rig.hand.groups(backend_of(&create.input));
+            let twins = self.harness.operator.groups(backend_of(&create.input));
             assert!(twins.len() <= 1, "undrift's {} has a twin: {}", create.input["name"], json!(twins));
         }
     }
 
     /// With the collector's work done, nothing at all is left over.
     async fn finish(&mut self) {
-        self.story = vec!["after the last round".to_owned()];
+        self.timeline = vec!["after the last round".to_owned()];
         let began = Instant::now();
-        while facts_in(&Replica::of(&self.rig.aws).picture) != self.declared() {
+        while facts_in(&Replica::of(&self.harness.aws).normalized_state) != self.declared() {
             assert!(began.elapsed() < COLLECTION, "the collector leaves groups that no route uses");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        self.rig.assert_at_rest().await;
-        assert_controller_agrees(&mut self.rig, "after the last round").await;
-        let failed = self.rig.events.completed().into_iter().filter_map(|(_, result)| result.err());
+        self.harness.assert_sweep_is_clean().await;
+        assert_controller_agrees(&mut self.harness, "after the last round").await;
+        let failed = self.harness.events.completed().into_iter().filter_map(|(_, result)| result.err());
         assert_eq!(Vec::from_iter(failed), []);
     }
 }
@@ -270,9 +282,9 @@ async fn every_round_converges_and_nothing_is_undone() {
         return;
     }
     let (seed, rounds) = (number_in("SOAK_SEED", 1), number_in("SOAK_ROUNDS", 200) as usize);
-    let (mut soak, mut dice, began) = (Soak::start(seed).await, Dice(seed), Instant::now());
+    let (mut soak, mut rng, began) = (Soak::start(seed).await, Rng(seed), Instant::now());
     for round in 0..rounds {
-        soak.round(round, &mut dice).await;
+        soak.round(round, &mut rng).await;
     }
     println!("seed {seed}: {rounds} rounds in {:.0?}: {:#?}", began.elapsed(), soak.counts);
     soak.finish().await;

@@ -43,7 +43,7 @@ impl Referee {
         let (before, after) = (facts_in(&effect.before), facts_in(&effect.after));
         let is_ours = effect.call.caller == Caller::Undrift.name();
         self.judged += usize::from(is_ours);
-        let looked = self.began + last_look(&effect.call, &calls[..effect.index - self.began]);
+        let looked = self.began + last_read(&effect.call, &calls[..effect.index - self.began]);
         let current: Vec<&Generation> =
             self.generations.iter().filter(|it| it.from <= effect.index && looked < it.until).collect();
         for fact in before.symmetric_difference(&after) {
@@ -78,9 +78,9 @@ impl Referee {
 }
 
 /// Where in `earlier` undrift last read the service or group that `write` is for; else the start of the round.
-fn last_look(write: &Call, earlier: &[Call]) -> usize {
+fn last_read(write: &Call, earlier: &[Call]) -> usize {
     let input = write.input.to_string();
-    let is_look = |call: &Call| {
+    let is_read = |call: &Call| {
         let subject = match call.operation.as_str() {
             "ListListeners" => text(&call.input["serviceIdentifier"]),
             "ListTargets" if write.input.get("serviceIdentifier").is_none() => {
@@ -90,7 +90,7 @@ fn last_look(write: &Call, earlier: &[Call]) -> usize {
         };
         call.caller == write.caller && input.contains(subject)
     };
-    earlier.iter().rposition(is_look).unwrap_or_default()
+    earlier.iter().rposition(is_read).unwrap_or_default()
 }
 
 mod tests {
@@ -107,17 +107,17 @@ mod tests {
     const NEW: &str = "r0: service has tag team=new";
 
     /// The spec moves from `old` to `new`, the controller follows, and undrift writes `old`.
-    fn stale_write(looks_again: bool) -> (Referee, Result<(), String>) {
+    fn stale_write(reads_again: bool) -> (Referee, Result<(), String>) {
         let aws = Aws::new(AwsOptions::default(), Faults::default());
         let (controller, undrift) = (Console::new(&aws, Caller::Controller), Console::new(&aws, Caller::Undrift));
         let service = controller.change("CreateService", json!({"name": "r0-soak", "tags": {"team": "old"}}));
         let (mut replica, began) = (Replica::of(&aws), aws.call_count());
-        let mut referee = Referee::new(facts_in(&replica.picture), began);
+        let mut referee = Referee::new(facts_in(&replica.normalized_state), began);
 
         undrift.list_under("ListListeners", &service);
         referee.declare(["r0: service exists", NEW].map(str::to_owned).into(), aws.call_count(), aws.call_count());
         controller.edit("TagResource", &service, json!({"tags": {"team": "new"}}));
-        if looks_again {
+        if reads_again {
             undrift.list_under("ListListeners", &service);
         }
         undrift.edit("TagResource", &service, json!({"tags": {"team": "old"}}));
@@ -127,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn a_write_from_a_spec_older_than_its_look_fails() {
+    fn a_write_from_a_spec_older_than_its_last_read_fails() {
         assert!(stale_write(true).1.unwrap_err().contains("against every spec"));
     }
 

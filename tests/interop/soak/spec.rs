@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use undrift_sandbox::console::Picture;
+use undrift_sandbox::console::NormalizedState;
 
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::{
     support::tag_key,
     worlds::{items, text},
@@ -53,9 +53,9 @@ impl Spec {
     }
 
     /// `serial` makes a value that no earlier spec had. Returns what was done, and the object to apply.
-    pub fn edit(&mut self, dice: &mut Dice, serial: usize) -> (&'static str, Value) {
-        let (rule, count) = (dice.below(self.rules.len()), self.rules.len());
-        let what = match dice.below(9) {
+    pub fn edit(&mut self, rng: &mut Rng, serial: usize) -> (&'static str, Value) {
+        let (rule, count) = (rng.below(self.rules.len()), self.rules.len());
+        let what = match rng.below(9) {
             0 if count < MOST_RULES => {
                 self.rules.insert(rule, Rule { path: format!("/added-{serial}"), weights: vec![1] });
                 "add a rule"
@@ -73,7 +73,7 @@ impl Spec {
                 "change a match"
             }
             4 => {
-                self.rules[rule].weights.resize(1 + dice.below(BACKENDS.len()), 5);
+                self.rules[rule].weights.resize(1 + rng.below(BACKENDS.len()), 5);
                 "change the backends"
             }
             5 => {
@@ -97,10 +97,10 @@ impl Spec {
     }
 
     /// A pod comes, goes or is replaced. Returns the object to apply.
-    pub fn churn(&mut self, dice: &mut Dice, serial: usize) -> Value {
-        let backend = dice.below(self.backends_in_use());
+    pub fn churn(&mut self, rng: &mut Rng, serial: usize) -> Value {
+        let backend = rng.below(self.backends_in_use());
         let pods = &mut self.pods[backend];
-        let (goes, comes) = [(true, false), (false, true), (true, true)][dice.below(3)];
+        let (goes, comes) = [(true, false), (false, true), (true, true)][rng.below(3)];
         if goes && !pods.is_empty() {
             pods.remove(0);
         }
@@ -200,9 +200,9 @@ fn object(api: &str, kind: &str, name: &str, spec: Value) -> Value {
 }
 
 /// What holds in AWS, in the words of [`Spec::facts`].
-pub fn facts_in(picture: &Picture) -> Facts {
+pub fn facts_in(normalized_state: &NormalizedState) -> Facts {
     let mut all = Facts::new();
-    for (place, content) in picture {
+    for (place, content) in normalized_state {
         let words: Vec<&str> =
             place.trim_end_matches(" (again)").split(' ').map(|word| word.trim_matches('"')).collect();
         let (part, mut facts) = match words[..] {

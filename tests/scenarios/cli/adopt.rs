@@ -1,12 +1,12 @@
 //! What `adopt` prints. `tests/e2e/adopt.rs` applies it to a real API server.
 
 use super::*;
-use crate::support::{hand_changes, shell::steady};
+use crate::support::{hand_changes, shell::redact_variable_text};
 
 #[tokio::test]
 async fn it_prints_the_smallest_edit_and_lists_what_no_edit_can_say() {
     let world = shop_and_edge().await;
-    let (shell, aws) = (world.shell(), &world.hand);
+    let (shell, aws) = (world.shell(), &world.operator);
     shift_weights(&world, 1, 80);
     aws.edit("UpdateTargetGroup", &aws.group("shop-solo"), json!({"healthCheck": {"enabled": true, "path": "/ready"}}));
     turn_dial(&world, 25);
@@ -45,10 +45,10 @@ async fn the_commands_in_a_notification_run_as_they_stand() {
 
 #[tokio::test]
 async fn each_kind_of_drift_is_either_adopted_or_listed() {
-    let world = shop_and_edge().await.without_brakes().await;
+    let world = shop_and_edge().await.without_repair_limits().await;
     let (shell, mut listing) = (world.shell(), String::new());
     for change in [hand_changes::ALL.as_slice(), &accelerator_changes::ALL].concat().into_iter().flatten() {
-        (change.make)(&world.hand);
+        (change.make)(&world.operator);
         world.aws.settle();
         let report = shell.run("undrift audit -o json").await.json();
         let owner = report["findings"][0]["owner"].as_str().unwrap();
@@ -58,10 +58,10 @@ async fn each_kind_of_drift_is_either_adopted_or_listed() {
         let reasons = std::collections::BTreeSet::from_iter(left.iter().map(|it| it["reason"].as_str().unwrap()));
         listing += &format!("{}: {} edited\n", change.name, edits.len());
         listing.extend(reasons.iter().map(|reason| format!("    {reason}\n")));
-        world.deliver_in_turn().await;
+        world.deliver_one_at_a_time().await;
         world.aws.settle();
     }
-    insta::assert_snapshot!(steady(&listing));
+    insta::assert_snapshot!(redact_variable_text(&listing));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use undrift_sandbox::{
 };
 
 use super::*;
-use crate::support::{accelerator_changes, hand_changes, rule_for, shell::steady};
+use crate::support::{accelerator_changes, hand_changes, rule_for, shell::redact_variable_text};
 
 #[tokio::test]
 async fn each_format_shows_the_drift_and_nothing_is_written() {
@@ -17,9 +17,9 @@ async fn each_format_shows_the_drift_and_nothing_is_written() {
     shell.run("undrift hold all --for 1h --reason test").await.exits(0);
     shift_weights(&world, 20, 80);
     turn_dial(&world, 0);
-    world.deliver_in_turn().await;
+    world.deliver_one_at_a_time().await;
     shell.run("undrift release all").await.exits(0);
-    world.hand.edit("CreateRule", &world.hand.listener("solo-shop", 80), rule_for("/admin", 50));
+    world.operator.edit("CreateRule", &world.operator.listener("solo-shop", 80), rule_for("/admin", 50));
 
     let mark = world.mark();
     let formats = ["undrift audit", "undrift audit -n shop -o markdown", "undrift audit -n edge -o junit"];
@@ -31,11 +31,11 @@ async fn each_format_shows_the_drift_and_nothing_is_written() {
 
 #[tokio::test]
 async fn every_drift_that_the_function_repairs_fails_an_audit() {
-    let world = shop_and_edge().await.without_brakes().await;
-    let (shell, declared) = (world.shell(), world.hand.picture());
+    let world = shop_and_edge().await.without_repair_limits().await;
+    let (shell, declared) = (world.shell(), world.operator.normalized_state());
     let changes = [hand_changes::ALL.as_slice(), &accelerator_changes::ALL].concat();
     for change in changes.into_iter().flatten().step_by(5) {
-        (change.make)(&world.hand);
+        (change.make)(&world.operator);
         world.aws.settle();
         world.events.take();
         assert_ne!(shell.run("undrift audit -o json").await.exits(1).json()["plans"], json!([]), "{}", change.name);
@@ -45,7 +45,7 @@ async fn every_drift_that_the_function_repairs_fails_an_audit() {
             shell.run("undrift repair --yes").await.exits(0);
         }
         world.aws.settle();
-        world.assert_looks_like(&declared, change.name);
+        world.assert_state_is(&declared, change.name);
     }
 }
 
@@ -104,10 +104,10 @@ async fn a_failed_read_is_never_in_sync() {
 }
 
 #[tokio::test]
-async fn colour_is_for_those_who_want_it_and_a_tag_cannot_paint() {
+async fn colour_is_for_those_who_want_it_and_a_tag_cannot_inject_escape_codes() {
     let world = World::shop().await;
     let rule = json!({"httpMatch": {"headerMatches": [{"name": "a", "match": {"exact": "\u{1b}[2J\n```<b>"}}]}});
-    world.hand.edit("UpdateRule", &world.hand.rule("orders-shop", 80, 1), json!({"match": rule}));
+    world.operator.edit("UpdateRule", &world.operator.rule("orders-shop", 80, 1), json!({"match": rule}));
     let shell = world.shell();
     let coloured = shell.run("CLICOLOR_FORCE=1 undrift audit").await.exits(1).says("\u{1b}[31m");
     assert!(!coloured.out.contains("\u{1b}[2J"), "{coloured}");
@@ -142,10 +142,13 @@ budgets:
 #[tokio::test]
 async fn the_readme_shows_what_audit_prints() {
     let world = example().await;
-    let aws = &world.hand;
+    let aws = &world.operator;
     let action = forward(&[(&aws.group("shop-cart-v1"), 0), (&aws.group("shop-cart-v2"), 100)]);
     aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": action}));
     let ran = world.shell().run("undrift audit").await.exits(1);
     let readme = std::fs::read_to_string(in_repository("README.md")).unwrap();
-    assert!(steady(&readme).contains(&steady(&format!("$ undrift audit\n{}", ran.out))), "{ran}");
+    assert!(
+        redact_variable_text(&readme).contains(&redact_variable_text(&format!("$ undrift audit\n{}", ran.out))),
+        "{ran}"
+    );
 }

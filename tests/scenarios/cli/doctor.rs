@@ -9,12 +9,12 @@ use undrift_sandbox::{
 };
 
 use super::*;
-use crate::support::{objects, shell::steady, tag_key};
+use crate::support::{objects, shell::redact_variable_text, tag_key};
 
-const FAR: &str = "us-west-2";
+const FORWARDER_REGION: &str = "us-west-2";
 const CONTROLLER: [&str; 2] = ["aws-application-networking-system", "gateway-api-controller"];
 
-async fn patient(options: Options) -> World {
+async fn installation(options: Options) -> World {
     World::converged_with(options, [fixture("orders"), fixture("edge")].concat()).await
 }
 
@@ -23,18 +23,18 @@ fn call(world: &World, region: &str, service: &str, operation: &str, input: Valu
 }
 
 /// What `doctor` prints of the hops that fail, which must be exactly `hops`.
-async fn diagnosis(world: &World, title: &str, hops: &[&str]) -> String {
+async fn doctor_failures(world: &World, title: &str, hops: &[&str]) -> String {
     let ran = world.shell().run("undrift doctor").await.exits(1);
     let failing = ran.out.lines().filter(|line| line.starts_with("FAIL"));
     assert_eq!(Vec::from_iter(failing.map(|line| line[6..26].trim())), hops, "{title}: {ran}");
     let lines = ran.out.lines().filter(|line| !line.starts_with("ok")).map(|line| format!("{line}\n"));
-    steady(&format!("# {title}\n{}\n", String::from_iter(lines)))
+    redact_variable_text(&format!("# {title}\n{}\n", String::from_iter(lines)))
 }
 
 /// Whether the event of a hand change to Lattice, and of one to an accelerator, reaches the function.
-fn heard(world: &World) -> [bool; 2] {
+fn events_delivered(world: &World) -> [bool; 2] {
     world.events.take();
-    world.hand.edit("TagResource", &world.hand.service("orders-shop"), json!({"tags": {"a": "b"}}));
+    world.operator.edit("TagResource", &world.operator.service("orders-shop"), json!({"tags": {"a": "b"}}));
     turn_dial(world, 5);
     let events = world.events.take();
     ["aws.vpc-lattice", "aws.globalaccelerator"].map(|source| events.iter().any(|event| event["source"] == source))
@@ -42,8 +42,8 @@ fn heard(world: &World) -> [bool; 2] {
 
 #[tokio::test]
 async fn a_sound_installation_passes_and_its_canaries_come_back() {
-    let world = patient(World::options()).await;
-    let (shell, declared, mark) = (world.shell(), world.hand.picture(), world.mark());
+    let world = installation(World::options()).await;
+    let (shell, declared, mark) = (world.shell(), world.operator.normalized_state(), world.mark());
     let text = shell.transcript(&["undrift doctor"]).await;
     assert_eq!(repairs_since(&world, mark), [""; 0]);
     insta::assert_snapshot!(text);
@@ -53,14 +53,14 @@ async fn a_sound_installation_passes_and_its_canaries_come_back() {
         .await
         .exits(1)
         .says("its event did not arrive");
-    world.assert_looks_like(&declared, "after a canary that nobody heard");
+    world.assert_state_is(&declared, "after a canary that nobody heard");
     world.events.take();
     world.events.resume();
     for owner in [ORDERS, "globalaccelerator/edge/web"] {
         shell.run(&format!("undrift doctor --canary {owner}")).await.exits(0).says("was removed in");
     }
     world.events.idle().await;
-    world.assert_looks_like(&declared, "after the canaries");
+    world.assert_state_is(&declared, "after the canaries");
 }
 
 #[tokio::test]
@@ -77,9 +77,9 @@ async fn each_break_on_the_way_to_the_function_is_named() {
             &["trail in us-west-2"],
             [true, false],
         ),
-        ((FAR, "events", "DisableRule", json!({"Name": forwarder})), &["forwarder"], [true, false]),
+        ((FORWARDER_REGION, "events", "DisableRule", json!({"Name": forwarder})), &["forwarder"], [true, false]),
         (
-            (FAR, "events", "RemoveTargets", json!({"Rule": forwarder, "Ids": ["home-bus"]})),
+            (FORWARDER_REGION, "events", "RemoveTargets", json!({"Rule": forwarder, "Ids": ["home-bus"]})),
             &["forwarder"],
             [true, false],
         ),
@@ -111,17 +111,22 @@ async fn each_break_on_the_way_to_the_function_is_named() {
             [true, true],
         ),
         (
-            (FAR, "sqs", "SendMessage", json!({"QueueUrl": queue_url(FAR), "MessageBody": "{}"})),
+            (
+                FORWARDER_REGION,
+                "sqs",
+                "SendMessage",
+                json!({"QueueUrl": queue_url(FORWARDER_REGION), "MessageBody": "{}"}),
+            ),
             &["dead letters"],
             [true, true],
         ),
     ];
     let mut text = String::new();
     for ((region, service, operation, input), hops, expected) in breaks {
-        let world = patient(World::options()).await;
+        let world = installation(World::options()).await;
         call(&world, region, service, operation, input);
-        text += &diagnosis(&world, &format!("{operation} in {region}"), hops).await;
-        assert_eq!(heard(&world), expected, "{operation} in {region}");
+        text += &doctor_failures(&world, &format!("{operation} in {region}"), hops).await;
+        assert_eq!(events_delivered(&world), expected, "{operation} in {region}");
     }
     insta::assert_snapshot!(text);
 }
@@ -131,42 +136,46 @@ async fn each_break_between_the_function_and_its_work_is_named() {
     let entry = json!({"clusterName": CLUSTER, "principalArn": Caller::Undrift.role_arn()});
     let mut text = String::new();
     for operation in ["DeleteAccessEntry", "UpdateAccessEntry"] {
-        let world = patient(World::options()).await;
+        let world = installation(World::options()).await;
         call(&world, REGION, "eks", operation, entry.clone());
-        text += &diagnosis(&world, operation, &["access entry", "function"]).await;
+        text += &doctor_failures(&world, operation, &["access entry", "function"]).await;
     }
 
     let mut options = World::options();
     options.aws.takes_access_entries = false;
-    text += &diagnosis(&World::start(options).await, "CONFIG_MAP", &["authentication mode", "function", "last sweep"])
-        .await;
+    text += &doctor_failures(
+        &World::start(options).await,
+        "CONFIG_MAP",
+        &["authentication mode", "function", "last sweep"],
+    )
+    .await;
 
     let settings = [("UNDRIFT_MODE".to_owned(), "enforce".to_owned())].into();
-    let world = patient(Options { mode: Mode::Audit, settings, ..World::options() }).await;
-    text += &diagnosis(&world, "enforce mode with the RBAC of audit mode", &["function"]).await;
+    let world = installation(Options { mode: Mode::Audit, settings, ..World::options() }).await;
+    text += &doctor_failures(&world, "enforce mode with the RBAC of audit mode", &["function"]).await;
 
-    let world = patient(World::options()).await;
+    let world = installation(World::options()).await;
     for service in ["dynamodb", "vpc-lattice", "globalaccelerator"] {
         world.faults.add(Fault::new(Effect::Error(403)).caller("undrift").service(service));
-        text += &diagnosis(&world, &format!("the function is denied {service}"), &["function"]).await;
+        text += &doctor_failures(&world, &format!("the function is denied {service}"), &["function"]).await;
         world.faults.clear();
     }
     world.pass_minutes(90);
-    diagnosis(&world, "no sweep for 90 minutes", &["last sweep"]).await;
+    doctor_failures(&world, "no sweep for 90 minutes", &["last sweep"]).await;
     world.sweep().await;
     world.set_policy("rules: [{action: ignor}]").await;
-    text += &diagnosis(&world, "a bad policy", &["policy"]).await;
+    text += &doctor_failures(&world, "a bad policy", &["policy"]).await;
     insta::assert_snapshot!(text);
 }
 
 #[tokio::test]
 async fn a_controller_that_is_gone_untrusted_or_another_clusters_is_named() {
-    let (world, [namespace, name]) = (patient(World::options()).await, CONTROLLER);
+    let (world, [namespace, name]) = (installation(World::options()).await, CONTROLLER);
     let scale = async |replicas: u8| {
         world.cluster.patch("Deployment", namespace, name, json!({"spec": {"replicas": replicas}})).await.unwrap()
     };
     scale(0).await;
-    let mut text = diagnosis(&world, "scaled to zero", &["Lattice controller"]).await;
+    let mut text = doctor_failures(&world, "scaled to zero", &["Lattice controller"]).await;
     scale(2).await;
 
     let account = format!(
@@ -174,18 +183,18 @@ async fn a_controller_that_is_gone_untrusted_or_another_clusters_is_named() {
           annotations: {{eks.amazonaws.com/role-arn: 'arn:aws:iam::111122223333:role/new'}}}}}}"
     );
     world.cluster.apply(objects(&account).remove(0)).await.unwrap();
-    text += &diagnosis(&world, "a new role", &["Lattice controller"]).await;
+    text += &doctor_failures(&world, "a new role", &["Lattice controller"]).await;
     world.cluster.delete("ServiceAccount", namespace, name).await.unwrap();
 
     let theirs = json!({"tags": {tag_key("ManagedBy"): "111122223333/green/vpc-0fffffffffffffff0"}});
-    world.hand.edit("TagResource", &world.hand.service("orders-shop"), theirs);
-    text += &diagnosis(&world, "another cluster's service", &["Lattice tags"]).await;
+    world.operator.edit("TagResource", &world.operator.service("orders-shop"), theirs);
+    text += &doctor_failures(&world, "another cluster's service", &["Lattice tags"]).await;
     insta::assert_snapshot!(text);
 }
 
 #[tokio::test]
-async fn a_hop_that_cannot_be_read_is_not_called_sound() {
-    let world = patient(World::options()).await;
+async fn a_hop_that_cannot_be_read_is_not_called_healthy() {
+    let world = installation(World::options()).await;
     world.faults.add(Fault::new(Effect::Error(403)).caller("operator").service("cloudtrail"));
     world.shell().run("undrift doctor").await.exits(2).says("cloudtrail:DescribeTrails").says("2 could not be checked");
 }

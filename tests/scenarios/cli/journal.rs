@@ -47,7 +47,7 @@ async fn history_says_who_changed_what_and_what_became_of_it() {
     world.deliver().await.only(ORDERS, "repaired");
     // So that the order does not depend on whether both fall in one second.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    let (admin, group) = (world.console(Caller::Sso), accelerator_changes::group(&world.hand, 80));
+    let (admin, group) = (world.console(Caller::Sso), accelerator_changes::group(&world.operator, 80));
     accelerator_changes::edit(&admin, "UpdateEndpointGroup", &group, json!({"TrafficDialPercentage": 0}));
     world.deliver().await;
 
@@ -62,7 +62,7 @@ async fn history_says_who_changed_what_and_what_became_of_it() {
 async fn no_cell_of_the_csv_is_a_formula() {
     let world = World::shop().await;
     let tags = json!({"tags": {"a": "=1+1", "b": "@SUM", "c": "+1", "d": "-1"}});
-    world.hand.edit("TagResource", &world.hand.service("orders-shop"), tags);
+    world.operator.edit("TagResource", &world.operator.service("orders-shop"), tags);
     world.deliver().await.only(ORDERS, "repaired");
     let shell = world.shell();
     let ran = shell.run("undrift history -o csv").await.exits(0).says("=1+1").says("@SUM");

@@ -24,7 +24,7 @@ fn first_offer(world: &World) -> String {
 #[tokio::test]
 async fn the_first_command_in_a_reverts_message_makes_the_weights_stay() {
     let world = World::orders().await;
-    let rule = || world.hand.rule("orders-shop", 80, 1)["action"].take();
+    let rule = || world.operator.rule("orders-shop", 80, 1)["action"].take();
     shift_weights(&world, 0, 1);
     let failed_over = rule();
     world.deliver().await.only(ORDERS, "repaired");
@@ -79,20 +79,20 @@ async fn the_function_takes_keep_as_an_action_and_refuses_what_it_has_not_revert
 #[tokio::test]
 async fn the_hold_from_keep_does_not_shield_auth_that_is_turned_off() {
     let world = World::shop().await;
-    world.hand.edit("UpdateRule", &world.hand.rule("cart-shop", 80, 1), json!({"action": respond(503)}));
+    world.operator.edit("UpdateRule", &world.operator.rule("cart-shop", 80, 1), json!({"action": respond(503)}));
     world.deliver().await;
     world.shell().run(&format!("{} --yes", first_offer(&world))).await.exits(0);
     world.events.take();
-    world.hand.edit("UpdateService", &world.hand.service("cart-shop"), json!({"authType": "NONE"}));
+    world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
     assert_eq!(world.deliver().await.verdicts(), ["repaired default", "held hold"]);
-    assert_eq!(world.hand.service("cart-shop")["authType"], "AWS_IAM");
+    assert_eq!(world.operator.service("cart-shop")["authType"], "AWS_IAM");
 }
 
 #[tokio::test]
 async fn a_failover_of_two_calls_is_kept_whole() {
     let world = edge().await;
-    let standby = || world.hand.endpoint_group(&listener(&world.hand, "TCP", 80), "eu-west-1");
-    edit(&world.hand, "UpdateEndpointGroup", &standby(), json!({"TrafficDialPercentage": 100}));
+    let standby = || world.operator.endpoint_group(&listener(&world.operator, "TCP", 80), "eu-west-1");
+    edit(&world.operator, "UpdateEndpointGroup", &standby(), json!({"TrafficDialPercentage": 100}));
     world.deliver().await.only(OWNER, "repaired");
     turn_dial(&world, 0);
     world.deliver().await.only(OWNER, "repaired");

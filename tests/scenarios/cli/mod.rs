@@ -26,14 +26,14 @@ async fn example() -> World {
 }
 
 fn shift_weights(world: &World, old: u16, next: u16) {
-    let aws = &world.hand;
+    let aws = &world.operator;
     let action = forward(&[(&aws.group("shop-orders"), old), (&aws.group("shop-orders-next"), next)]);
     aws.edit("UpdateRule", &aws.rule("orders-shop", 80, 1), json!({"action": action}));
 }
 
 fn turn_dial(world: &World, to: u8) {
-    let group = accelerator_changes::group(&world.hand, 80);
-    accelerator_changes::edit(&world.hand, "UpdateEndpointGroup", &group, json!({"TrafficDialPercentage": to}));
+    let group = accelerator_changes::group(&world.operator, 80);
+    accelerator_changes::edit(&world.operator, "UpdateEndpointGroup", &group, json!({"TrafficDialPercentage": to}));
 }
 
 /// By anyone and to anything, the table included.

@@ -4,7 +4,7 @@ use super::*;
 use crate::support::releases::{deployment, digest_only_image, image};
 
 #[tokio::test]
-async fn an_untested_release_is_told_with_its_reason_and_fails_nothing() {
+async fn an_untested_release_is_reported_with_its_reason_and_fails_nothing() {
     let world = World::converged([fixture("orders"), fixture("edge")].concat()).await;
     let shell = world.shell();
     for (image, release, why) in [

@@ -27,7 +27,7 @@ async fn agree(mut child: Child) -> Ran {
 #[tokio::test]
 async fn it_writes_only_on_a_yes_and_gives_drift_with_no_baseline_one() {
     let world = World::unseen(fixture("shop")).await;
-    let (shell, declared) = (world.shell(), world.hand.picture());
+    let (shell, declared) = (world.shell(), world.operator.normalized_state());
     shift_weights(&world, 20, 80);
     assert_eq!(world.sweep().await.verdicts(), ["reported evidence"]);
 
@@ -38,7 +38,7 @@ async fn it_writes_only_on_a_yes_and_gives_drift_with_no_baseline_one() {
     assert_eq!(all_writes_since(&world, mark), [""; 0]);
     let agreed = shell.transcript(&["echo y | undrift repair httproute/shop/orders", "undrift repair --yes"]).await;
     assert_eq!(repairs_since(&world, mark), ["UpdateRule"]);
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
     insta::assert_snapshot!(refused + &agreed);
 
     world.deliver().await.assert_clean();
@@ -50,7 +50,7 @@ async fn it_writes_only_on_a_yes_and_gives_drift_with_no_baseline_one() {
 async fn a_plan_that_changes_while_it_asks_is_not_applied() {
     let world = World::shop().await;
     let meanwhile: [&dyn Fn(); 2] = [&|| shift_weights(&world, 1, 99), &|| {
-        world.hand.edit("UpdateRule", &world.hand.rule("orders-shop", 80, 2), json!({"action": respond(500)}));
+        world.operator.edit("UpdateRule", &world.operator.rule("orders-shop", 80, 2), json!({"action": respond(500)}));
     }];
     for change in meanwhile {
         shift_weights(&world, 20, 80);
@@ -120,17 +120,17 @@ async fn what_the_policy_ignores_stays() {
 #[tokio::test]
 async fn only_a_repair_of_everything_clears_a_mass_drift_stop() {
     let world = World::converged(manifests::generate(8)).await;
-    let (shell, declared) = (world.shell(), world.hand.picture());
-    for service in world.hand.list("ListServices", json!({})) {
-        let rule = world.hand.rule(service["name"].as_str().unwrap(), 80, 1);
-        world.hand.edit("UpdateRule", &rule, json!({"action": respond(500)}));
+    let (shell, declared) = (world.shell(), world.operator.normalized_state());
+    for service in world.operator.list("ListServices", json!({})) {
+        let rule = world.operator.rule(service["name"].as_str().unwrap(), 80, 1);
+        world.operator.edit("UpdateRule", &rule, json!({"action": respond(500)}));
     }
     let stopped = world.sweep().await;
     shell.run(&format!("undrift repair --yes {}", stopped.outcomes()[0].0)).await.exits(0);
     shell.run("undrift doctor").await.exits(1).says("fix: undrift repair");
 
     shell.run("echo y | undrift repair").await.exits(0).says("Repair 7 owners in sandbox, and clear the stop?");
-    world.assert_looks_like(&declared, "after the repair");
+    world.assert_state_is(&declared, "after the repair");
     shell.run("undrift doctor").await.exits(0);
 }
 

@@ -13,7 +13,7 @@ use super::tags::{self, Tags};
 use super::{GlobalAccelerator, errors, replace_if_sent};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::{Stamps, Time};
+use crate::aws::clock::{Time, Timestamps};
 use crate::aws::input::Input;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct Accelerator {
     #[serde(skip)]
     token: String,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
     /// When the last change will have reached every edge location.
     #[serde(skip)]
     deployed_at: Time,
@@ -75,7 +75,7 @@ impl GlobalAccelerator {
             tags,
             listeners: BTreeMap::new(),
             token,
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
             deployed_at: request.transition_end_after(request.options.accelerator_transition),
             disabled_at: request.transition_end_after(request.options.accelerator_transition),
         };

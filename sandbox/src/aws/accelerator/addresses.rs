@@ -49,7 +49,7 @@ impl Addresses {
 
     /// The list may name the addresses that Amazon gave this accelerator.
     pub fn replace(&mut self, mut sent: Vec<Ipv4Addr>) -> Result<(), ApiError> {
-        sent.retain(|address| !self.amazons().contains(address));
+        sent.retain(|address| !self.amazon_addresses().contains(address));
         if !sent.is_empty() && !self.created_with_own {
             return Err(errors::invalid(
                 "Only an accelerator that was created with a BYOIP address can change addresses",
@@ -62,8 +62,8 @@ impl Addresses {
 
     pub fn render(&self, address_type: AddressType) -> Vec<Value> {
         let set = |family, addresses| json!({"IpFamily": family, "IpAddressFamily": family, "IpAddresses": addresses});
-        let amazons = self.amazons().into_iter().skip(self.own.len());
-        let mut sets = vec![set("IPv4", json!(Vec::from_iter(self.own.iter().copied().chain(amazons))))];
+        let amazon_addresses = self.amazon_addresses().into_iter().skip(self.own.len());
+        let mut sets = vec![set("IPv4", json!(Vec::from_iter(self.own.iter().copied().chain(amazon_addresses))))];
         if address_type == AddressType::DualStack {
             let in_zone = |zone| Ipv6Addr::new(0x2001, 0xdb8, zone, self.serial as u16, 0, 0, 0, 1);
             sets.push(set("IPv6", json!([0xa, 0xb].map(in_zone))));
@@ -72,7 +72,7 @@ impl Addresses {
     }
 
     /// 198.18.0.0/15 is reserved for tests, so these addresses belong to nobody.
-    fn amazons(&self) -> [Ipv4Addr; 2] {
+    fn amazon_addresses(&self) -> [Ipv4Addr; 2] {
         [18, 19].map(|zone| Ipv4Addr::new(198, zone, (self.serial / 240) as u8, 10 + (self.serial % 240) as u8))
     }
 }

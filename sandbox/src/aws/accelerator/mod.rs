@@ -24,7 +24,7 @@ use self::arn::Arn;
 use self::attachments::Attachments;
 use self::request::Request;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, is_write, without_nulls};
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::world::World;
 use super::{ACCOUNT, ApiError};
 
@@ -43,7 +43,7 @@ pub const API: Api = Api {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GlobalAccelerator {
-    mint: Mint,
+    mint: IdGenerator,
     /// How many accelerators there have been.
     created: u32,
     accelerators: BTreeMap<String, Accelerator>,
@@ -112,7 +112,7 @@ impl GlobalAccelerator {
         &mut self,
         request: &Request,
         arn: Arn,
-        edit: impl FnOnce(&mut Accelerator, &mut Mint) -> Reply,
+        edit: impl FnOnce(&mut Accelerator, &mut IdGenerator) -> Reply,
     ) -> Reply {
         let (mut accelerator, mut mint) = (self.find(request, arn)?.clone(), self.mint.clone());
         if request.options.refuses_writes_while_deploying && accelerator.is_deploying(request.now) {

@@ -67,7 +67,7 @@ impl CloudFormation {
 
     pub(super) fn propose(&mut self, world: &mut World, context: &Context) -> Reply {
         let (stack, input) = (self.named(context)?, context.input.value);
-        stack.check_at_rest(context.now)?;
+        stack.check_not_in_progress(context.now)?;
         let mut next = stack.revised_by(context)?;
         let is_import = input["ChangeSetType"] == "IMPORT";
         next.operation = if is_import { "IMPORT" } else { "UPDATE" };

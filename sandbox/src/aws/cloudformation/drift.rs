@@ -51,7 +51,7 @@ impl CloudFormation {
     pub(super) fn detect(&mut self, world: &mut World, context: &Context) -> Reply {
         let position = self.position(context)?;
         let (stack, mut failure) = (&mut self.stacks[position], None);
-        stack.check_at_rest(context.now)?;
+        stack.check_not_in_progress(context.now)?;
         for (name, resource) in stack.resources.iter().filter(|(_, it)| identifier_key(&it.kind).is_some()) {
             match check(&stack.id, name, resource, world, context) {
                 Ok(result) => _ = stack.drifts.insert(name.clone(), result),
@@ -85,7 +85,7 @@ impl CloudFormation {
     pub(super) fn detect_one(&mut self, world: &mut World, context: &Context) -> Reply {
         let (position, name): (_, &str) = (self.position(context)?, context.input.required("LogicalResourceId")?);
         let stack = &mut self.stacks[position];
-        stack.check_at_rest(context.now)?;
+        stack.check_not_in_progress(context.now)?;
         let resource = stack.resources.get(name).filter(|it| identifier_key(&it.kind).is_some());
         let resource = resource.ok_or_else(|| invalid(format!("Drift detection is not supported for {name}")))?;
         let result = check(&stack.id, name, resource, world, context).map_err(invalid)?;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use self::change_sets::ChangeSet;
 use self::stack::Stack;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply};
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::input::Input;
 use super::world::World;
 use super::{ApiError, REGION, query, without_nulls};
@@ -33,7 +33,7 @@ pub struct CloudFormation {
     change_sets: Vec<ChangeSet>,
     /// The final status reply of each drift detection, and the time at which it ends.
     detections: BTreeMap<String, (Value, super::clock::Time)>,
-    mint: Mint,
+    mint: IdGenerator,
 }
 
 fn perform(world: &mut World, context: &Context) -> Reply {

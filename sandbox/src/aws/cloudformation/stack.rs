@@ -33,7 +33,7 @@ impl Stack {
         format!("{}_{}", self.operation, if now < self.ends { "IN_PROGRESS" } else { "COMPLETE" })
     }
 
-    pub fn check_at_rest(&self, now: Time) -> Result<(), ApiError> {
+    pub fn check_not_in_progress(&self, now: Time) -> Result<(), ApiError> {
         if now < self.ends {
             Err(invalid(format!("Stack {} is in {} state", self.name, self.status(now))))
         } else {

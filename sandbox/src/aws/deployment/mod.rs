@@ -57,7 +57,7 @@ impl Deployment {
     }
 
     /// Whether every hop from CloudTrail to the function works. Only the `source` of a rule's pattern is matched.
-    pub fn carries(&self, event: &Value) -> bool {
+    pub fn delivers(&self, event: &Value) -> bool {
         let region = event["region"].as_str().unwrap_or(REGION);
         self.stacks.is_empty()
             || (self.trail.logs_writes_in(region) && self.leads_to_function(region, "default", event))

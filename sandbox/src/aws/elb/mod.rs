@@ -17,7 +17,7 @@ pub use self::throttle::DescribeBuckets;
 use super::ApiError;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, without_nulls};
 use super::clock::Time;
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::input::Input;
 use super::world::World;
 
@@ -31,7 +31,7 @@ pub const API: Api = Api {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Elb {
-    mint: Mint,
+    mint: IdGenerator,
     /// By ARN, of all Regions.
     load_balancers: BTreeMap<String, LoadBalancer>,
 }
@@ -52,7 +52,7 @@ fn perform(world: &mut World, context: &Context) -> Reply {
 
 impl Elb {
     pub fn is_unused(&self) -> bool {
-        self.mint == Mint::default() && self.load_balancers.is_empty()
+        self.mint == IdGenerator::default() && self.load_balancers.is_empty()
     }
 
     pub fn settle(&mut self) {

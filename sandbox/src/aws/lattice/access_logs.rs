@@ -9,7 +9,7 @@ use super::request::{Request, listing};
 use super::{Lattice, TIMES, errors, except, find, find_mut, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 use crate::aws::input::Input;
 
 const MEMBER: &str = "accessLogSubscriptionIdentifier";
@@ -22,7 +22,7 @@ pub struct LogSubscription {
     #[serde(skip_serializing_if = "Option::is_none")]
     log_type: Option<LogType>,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,8 +47,12 @@ impl Lattice {
         }
 
         let id = Kind::LogSubscription.mint(&mut self.mint, request.account);
-        let subscription =
-            LogSubscription { resource: resource.to_owned(), destination, log_type, stamps: Stamps::new(request.now) };
+        let subscription = LogSubscription {
+            resource: resource.to_owned(),
+            destination,
+            log_type,
+            stamps: Timestamps::new(request.now),
+        };
         let reply = except(subscription.render(&id), TIMES);
         self.index.log_subscriptions.add(&[resource], &id);
         self.tags.set(&arn(&id), tags, request.now);

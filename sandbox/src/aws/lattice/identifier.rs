@@ -2,7 +2,7 @@
 //!
 //! The first digit of an id says which account owns it, so an id alone gives its owner and its ARN.
 
-use crate::aws::ids::Mint;
+use crate::aws::ids::IdGenerator;
 use crate::aws::{ACCOUNT, OTHER_ACCOUNT, REGION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ impl Kind {
         Kind::ALL.into_iter().find(|kind| well_formed && kind.prefix() == prefix)
     }
 
-    pub fn mint(self, mint: &mut Mint, account: &str) -> String {
+    pub fn mint(self, mint: &mut IdGenerator, account: &str) -> String {
         format!("{}-{}{}", self.prefix(), u8::from(account != ACCOUNT), mint.hex())
     }
 

@@ -117,7 +117,7 @@ impl Lattice {
         for id in self.services.keys().cloned().collect::<Vec<_>>() {
             self.reindex_forwarding(&id);
         }
-        self.tags.announce_all();
+        self.tags.queue_all_for_tag_search();
         Ok(())
     }
 }

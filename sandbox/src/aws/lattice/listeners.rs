@@ -12,7 +12,7 @@ use super::rules::Rule;
 use super::{Lattice, TIMES, errors, except, find, find_mut, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Listener {
@@ -24,7 +24,7 @@ pub struct Listener {
     pub default_rule: String,
     pub rules: BTreeMap<String, Rule>,
     #[serde(skip)]
-    pub stamps: Stamps,
+    pub stamps: Timestamps,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl Lattice {
             default_action,
             default_rule: Kind::Rule.mint(&mut self.mint, request.account),
             rules: BTreeMap::new(),
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
         };
         let path = ListenerPath { service: service_id, listener: &id };
         let reply = except(listener.render(path), TIMES);

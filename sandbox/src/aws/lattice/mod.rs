@@ -33,7 +33,7 @@ pub use self::tags::Tags;
 use self::identifier::Kind;
 use self::request::Request;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, is_write, without_nulls};
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::trail::Record;
 use super::world::World;
 use super::{ACCOUNT, ApiError};
@@ -53,7 +53,7 @@ pub const API: Api = Api {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lattice {
-    mint: Mint,
+    mint: IdGenerator,
     networks: BTreeMap<String, networks::Network>,
     services: BTreeMap<String, services::Service>,
     target_groups: BTreeMap<String, target_groups::TargetGroup>,
@@ -83,7 +83,7 @@ fn perform(world: &mut World, context: &Context) -> Reply {
         if context.caller.account() == ACCOUNT {
             trail.push(Record::api_call(&API, context.operation, context.input.value.clone(), reply.clone()));
         } else if let Ok(reply) = &reply {
-            trail.extend(lattice.notice_to_us(context, reply));
+            trail.extend(lattice.cross_account_event(context, reply));
         }
     }
     reply

@@ -9,7 +9,7 @@ use super::request::{Request, listing};
 use super::{Lattice, errors, except, find, find_mut, only, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 
 const MEMBER: &str = "serviceNetworkIdentifier";
 
@@ -20,7 +20,7 @@ pub struct Network {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing_enabled: Option<bool>,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 impl Lattice {
@@ -30,7 +30,7 @@ impl Lattice {
             name: request.name(Kind::Network, 63)?.to_owned(),
             auth_type: request.input.or_default("authType")?,
             sharing_enabled: sharing.map(|sharing| sharing.optional("enabled")).transpose()?.flatten(),
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
         };
         let tags = tags::read(request)?;
         self.index.check_room(

@@ -8,7 +8,7 @@ use super::request::Request;
 use super::{Lattice, TIMES, except};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 
 pub const SERVICE_OR_NETWORK: &[Kind] = &[Kind::Service, Kind::Network];
 
@@ -28,7 +28,7 @@ pub enum AuthType {
 pub struct Policy {
     document: String,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 impl Policy {
@@ -39,7 +39,7 @@ impl Policy {
         request.input.ensure(is_object, "policy", "must be a JSON object")?;
         let document = compact(text);
         request.input.check_length("policy", document.len(), 1..=LARGEST_DOCUMENT)?;
-        Ok(Policy { document, stamps: Stamps::new(request.now) })
+        Ok(Policy { document, stamps: Timestamps::new(request.now) })
     }
 }
 

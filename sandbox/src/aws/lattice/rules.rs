@@ -13,7 +13,7 @@ use super::rule_match::RuleMatch;
 use super::{Lattice, TIMES, errors, except, find, find_mut, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 use crate::aws::input::Input;
 
 /// Unknown: the name and priority that the default rule is listed with.
@@ -26,7 +26,7 @@ pub struct Rule {
     r#match: RuleMatch,
     pub action: Action,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 /// The members of a rule that a call sets. Those it omits are kept.
@@ -55,7 +55,7 @@ impl Lattice {
             priority: input.present("priority", members.priority)?,
             r#match: input.present("match", members.r#match)?,
             action: input.present("action", members.action)?,
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
         };
         let tags = tags::read(request)?;
 

@@ -13,7 +13,7 @@ use super::policies::AuthType;
 use super::request::{Request, listing};
 use super::{Lattice, TIMES, errors, except, find, find_mut, only, tags};
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 use crate::aws::input::Input;
 use crate::aws::{ApiError, REGION};
 
@@ -36,7 +36,7 @@ pub struct Service {
     #[serde(skip)]
     pub status: Status,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 impl Lattice {
@@ -45,7 +45,7 @@ impl Lattice {
             name: request.name(Kind::Service, 40)?.to_owned(),
             custom_domain: request.input.text("customDomainName", 3..=255)?.map(str::to_owned),
             status: Status::CreateInProgress,
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
             ..Service::default()
         };
         service.configure(request.input)?;

@@ -40,7 +40,7 @@ impl Lattice {
     }
 
     /// What our trail gets when the other account makes or removes an association with a resource of ours.
-    pub(super) fn notice_to_us(&self, context: &Context, reply: &Value) -> Option<Record> {
+    pub(super) fn cross_account_event(&self, context: &Context, reply: &Value) -> Option<Record> {
         let (id, account) = (reply["id"].as_str()?, context.caller.account());
         let touches_ours = self.ends(id).into_iter().any(|end| identifier::owner(end) == ACCOUNT);
         if !touches_ours || context.operation.starts_with("Update") {

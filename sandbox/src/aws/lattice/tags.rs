@@ -50,7 +50,7 @@ impl TagStore {
         }
     }
 
-    pub(super) fn announce_all(&mut self) {
+    pub(super) fn queue_all_for_tag_search(&mut self) {
         let all = self.by_arn.iter();
         self.changes = all.map(|(arn, tags)| Change { at: None, arn: arn.clone(), tags: Some(tags.clone()) }).collect();
     }

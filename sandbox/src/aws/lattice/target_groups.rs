@@ -11,7 +11,7 @@ use super::targets::Targets;
 use super::{Lattice, errors, find, find_mut, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 use crate::aws::input::Input;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct TargetGroup {
     #[serde(skip)]
     pub status: Status,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl Lattice {
             config: GroupConfig::read(request.input, group_type)?,
             targets: Targets::default(),
             status: Status::CreateInProgress,
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
         };
         let tags = tags::read(request)?;
         self.index.check_room(request.account, Kind::TargetGroup, &group.name, request.options.quotas.target_groups)?;

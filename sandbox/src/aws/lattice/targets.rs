@@ -108,7 +108,7 @@ impl<'a> Target<'a> {
 type Failure = (&'static str, &'static str);
 
 /// Splits a batch into the targets to act on and the reply.
-fn triage(
+fn partition_batch(
     request: &Request,
     targets: Vec<Target>,
     refusal: impl Fn(Target) -> Option<Failure>,
@@ -131,7 +131,7 @@ impl Lattice {
     pub(super) fn register_targets(&mut self, request: &Request) -> Reply {
         let id = self.writable_group(request)?;
         let group = find_mut(&mut self.target_groups, id)?;
-        let (mut keys, reply) = triage(request, Target::read_all(request.input, group, 1, 100)?, |target| {
+        let (mut keys, reply) = partition_batch(request, Target::read_all(request.input, group, 1, 100)?, |target| {
             if !target.suits(group) {
                 Some(("UnsupportedTarget", "The target is not of the group's type, or not in its VPC"))
             } else if !request.options.registering_revives_draining && group.targets.is_draining(&target.key()) {
@@ -161,7 +161,7 @@ impl Lattice {
     pub(super) fn deregister_targets(&mut self, request: &Request) -> Reply {
         let id = self.writable_group(request)?;
         let group = find_mut(&mut self.target_groups, id)?;
-        let (mut keys, reply) = triage(request, Target::read_all(request.input, group, 1, 100)?, |_| None);
+        let (mut keys, reply) = partition_batch(request, Target::read_all(request.input, group, 1, 100)?, |_| None);
         keys.retain(|key| group.targets.is_registered(key));
 
         let end = request.now + request.options.draining;

@@ -9,7 +9,7 @@ use super::request::{Request, listing, read_vpc};
 use super::{Lattice, errors, except, find, find_mut, only, tags};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
-use crate::aws::clock::Stamps;
+use crate::aws::clock::Timestamps;
 use crate::aws::input::Input;
 
 const MEMBER: &str = "serviceNetworkVpcAssociationIdentifier";
@@ -26,7 +26,7 @@ pub struct VpcAssociation {
     #[serde(skip)]
     pub status: Status,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl Lattice {
             vpc: vpc.to_owned(),
             network: network.to_owned(),
             status: Status::CreateInProgress,
-            stamps: Stamps::new(request.now),
+            stamps: Timestamps::new(request.now),
             ..VpcAssociation::default()
         };
         association.configure(request.input, 0)?;

@@ -13,7 +13,7 @@ use serde_json::json;
 use self::share::Share;
 use super::api::{Api, Context, ErrorCodes, Protocol, Reply, Route, without_nulls};
 use super::clock::Time;
-use super::ids::Mint;
+use super::ids::IdGenerator;
 use super::lattice::Lattice;
 use super::world::World;
 use super::{ApiError, REGION};
@@ -39,7 +39,7 @@ pub const API: Api = Api {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ram {
-    mint: Mint,
+    mint: IdGenerator,
     shares: BTreeMap<String, Share>,
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::unknown_resource;
 use crate::aws::ApiError;
 use crate::aws::api::Context;
-use crate::aws::clock::{Stamps, Time};
+use crate::aws::clock::{Time, Timestamps};
 use crate::aws::lattice::Lattice;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Share {
     pub resources: BTreeMap<String, Link>,
     principals: BTreeMap<String, Link>,
     #[serde(skip)]
-    stamps: Stamps,
+    stamps: Timestamps,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Share {
             tags: context.input.or_default("tags")?,
             resources: BTreeMap::new(),
             principals: BTreeMap::new(),
-            stamps: Stamps::new(context.now),
+            stamps: Timestamps::new(context.now),
         };
         share.relink(context, lattice, true)?;
         Ok(share)

@@ -121,16 +121,16 @@ fn tags_are_merged_and_removed_by_key() {
 fn a_snapshot_has_accelerators_only_if_there_were_any() {
     let (edge, lattice_only) = (Edge::new(), Estate::new().aws.snapshot());
     assert_eq!(lattice_only.as_object().unwrap().len(), 3);
-    let (snapshot, picture) = (edge.aws.snapshot(), edge.console.picture());
+    let (snapshot, normalized_state) = (edge.aws.snapshot(), edge.console.normalized_state());
     assert_eq!(
-        picture[r#"accelerator "k8s_shop_web" listener "TCP" [[80,81]] group "us-east-1""#],
+        normalized_state[r#"accelerator "k8s_shop_web" listener "TCP" [[80,81]] group "us-east-1""#],
         json!({"dial": 100.0, "overrides": [[80, 8080]], "endpoints": [[balancer("app/web"), 128, true]]})
     );
 
     edge.aws.restore(lattice_only).unwrap();
     assert!(edge.console.accelerators().is_empty());
     edge.aws.restore(snapshot.clone()).unwrap();
-    assert_eq!((edge.aws.snapshot(), edge.console.picture()), (snapshot, picture));
+    assert_eq!((edge.aws.snapshot(), edge.console.normalized_state()), (snapshot, normalized_state));
     let listener = edge.console.ga_listener(&edge.console.accelerator("shop/web"), "TCP", 81);
     assert_eq!(edge.console.endpoint_group(&listener, REGION)["EndpointGroupArn"], edge.group);
 }

@@ -38,7 +38,7 @@ fn mutations_are_recorded_in_lower_camel_case() {
 }
 
 #[tokio::test]
-async fn it_answers_in_one_region_and_words_faults_in_its_own_way() {
+async fn it_answers_in_one_region_and_has_its_own_error_codes() {
     let edge = Edge::new();
     let address = serve(&edge.aws).await;
     let rename = Request {

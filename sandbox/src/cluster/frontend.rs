@@ -33,23 +33,23 @@ pub struct LoggedRequest {
     pub bytes: usize,
 }
 
-pub struct Front {
+pub struct ApiFrontend {
     pub api: Api,
     pub faults: Faults,
     pub latency: Duration,
     /// Without one, every caller is undrift.
-    pub gate: Option<Gate>,
+    pub authenticator: Option<Authenticator>,
     pub log: Arc<Mutex<Vec<LoggedRequest>>>,
 }
 
-pub struct Gate {
+pub struct Authenticator {
     pub aws: Aws,
     pub admin_token: String,
 }
 
 type Encoded = (StatusCode, String);
 
-impl Front {
+impl ApiFrontend {
     pub fn router(self) -> Router {
         Router::new().fallback(serve).with_state(Arc::new(self))
     }
@@ -57,11 +57,11 @@ impl Front {
     fn admit(&self, parts: &Parts, body: &[u8]) -> Result<Request, Status> {
         let header = |name: HeaderName| parts.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let bearer = header(AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default();
-        let user = match &self.gate {
-            Some(gate) if bearer == gate.admin_token => User::Admin,
-            Some(gate) => {
+        let user = match &self.authenticator {
+            Some(authenticator) if bearer == authenticator.admin_token => User::Admin,
+            Some(authenticator) => {
                 // EKS hides why it rejected a token. The sandbox gives the cause, to help with debugging.
-                let (caller, groups) = token::check(&gate.aws, bearer)
+                let (caller, groups) = token::check(&authenticator.aws, bearer)
                     .map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
                 let is_in = |group| groups.as_array().is_some_and(|groups| groups.iter().any(|it| it == group));
                 match (is_in("system:masters"), is_in(GROUP)) {
@@ -123,14 +123,14 @@ impl Front {
     }
 }
 
-async fn serve(State(front): State<Arc<Front>>, parts: Parts, body: Bytes) -> Response {
-    let (status, body) = match front.admit(&parts, &body) {
-        Ok(request) if request.user == User::Undrift => front.answer_undrift(request).await,
-        Ok(request) => front.perform(request).await,
+async fn serve(State(frontend): State<Arc<ApiFrontend>>, parts: Parts, body: Bytes) -> Response {
+    let (status, body) = match frontend.admit(&parts, &body) {
+        Ok(request) if request.user == User::Undrift => frontend.answer_undrift(request).await,
+        Ok(request) => frontend.perform(request).await,
         Err(refusal) => encode(StatusCode::OK, Err(refusal)),
     };
-    if !front.latency.is_zero() {
-        tokio::time::sleep(front.latency).await;
+    if !frontend.latency.is_zero() {
+        tokio::time::sleep(frontend.latency).await;
     }
     (status, [(CONTENT_TYPE, "application/json")], body).into_response()
 }

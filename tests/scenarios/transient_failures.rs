@@ -15,7 +15,7 @@ use crate::{
 
 #[tokio::test]
 async fn one_failed_kubernetes_read_loses_neither_an_event_nor_a_sweep() {
-    let world = World::orders().await.without_brakes().await;
+    let world = World::orders().await.without_repair_limits().await;
     for status in [429, 500] {
         for is_sweep in [false, true] {
             world.break_rule(1);
@@ -71,7 +71,7 @@ async fn reads_that_lag_by_a_second_cost_no_second_write_and_open_no_breaker() {
         let mark = world.mark();
         match priority {
             1 => world.shift_weights(Caller::Operator, 0, 1),
-            _ => _ = world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 2), json!({"priority": 50})),
+            _ => _ = world.operator.edit("UpdateRule", &world.operator.rule(SERVICE, 80, 2), json!({"priority": 50})),
         }
         assert_eq!(world.deliver().await.verdicts(), ["repaired default"]);
         assert_eq!(world.writes_since(mark).len(), 1);
@@ -84,8 +84,9 @@ async fn a_slow_association_is_waited_for_with_one_read_at_a_time() {
         let mut options = World::options();
         options.aws.vpc_association_transition = Some(Duration::from_secs(seconds));
         let world = World::converged_with(options, crate::support::fixture("shop")).await;
-        let associations = || world.hand.list_under("ListServiceNetworkVpcAssociations", &world.hand.network("mesh"));
-        world.hand.edit("DeleteServiceNetworkVpcAssociation", &associations()[0], json!({}));
+        let associations =
+            || world.operator.list_under("ListServiceNetworkVpcAssociations", &world.operator.network("mesh"));
+        world.operator.edit("DeleteServiceNetworkVpcAssociation", &associations()[0], json!({}));
         let mark = world.mark();
         world.deliver().await.only("gateway/shop/mesh", "repaired");
         world.calls_since(mark).iter().filter(|call| call.service == "vpc-lattice").count()

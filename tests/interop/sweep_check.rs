@@ -6,13 +6,13 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use undrift_sandbox::{aws::Caller, console::Picture};
+use undrift_sandbox::{aws::Caller, console::NormalizedState};
 
 use crate::{
     controller::subject,
+    harness::{Harness, is_route},
     installed,
     replica::Replica,
-    rig::{Rig, is_route},
     support::Report,
     worlds::{self, Verdict, items, owner_name, text},
 };
@@ -21,40 +21,40 @@ use crate::{
 pub type Evidence = (&'static str, String);
 
 #[derive(Default)]
-pub struct Census {
+pub struct SweepCheck {
     pub in_sync: usize,
     /// Each owner that has findings, with undrift's reason.
     pub others: Vec<(String, Verdict, String, Evidence)>,
 }
 
-impl Census {
+impl SweepCheck {
     /// Fails if the sweep writes, or has a finding for an owner that the controller builds without trouble.
     /// Leaves the controller stopped.
-    pub async fn take(rig: &mut Rig) -> Self {
-        let evidence = watch_a_pass(rig).await;
-        let mark = rig.mark();
-        let report = rig.sweep().await;
+    pub async fn run(harness: &mut Harness) -> Self {
+        let evidence = observe_a_reconcile(harness).await;
+        let mark = harness.mark();
+        let report = harness.sweep().await;
         assert!(report.complete, "{report:?}");
-        assert_eq!(rig.writes_since(mark), [""; 0], "{report:?}");
+        assert_eq!(harness.writes_since(mark), [""; 0], "{report:?}");
         Self::of(&report, evidence)
     }
 
     /// Fails unless the owners that have findings are the ones that there is evidence against.
     pub fn of(report: &Report, mut evidence: BTreeMap<String, Evidence>) -> Self {
         let verdicts = worlds::verdicts(report);
-        let mut census = Self { in_sync: report.checked - verdicts.len(), others: Vec::new() };
+        let mut sweep_check = Self { in_sync: report.checked - verdicts.len(), others: Vec::new() };
         let mut disagreements = Vec::new();
         for (owner, verdict) in verdicts {
             let finding = report.findings.iter().find(|finding| finding["owner"] == owner).unwrap();
             match evidence.remove(&owner) {
-                Some(seen) => census.others.push((owner, verdict, text(&finding["reason"]).to_owned(), seen)),
+                Some(seen) => sweep_check.others.push((owner, verdict, text(&finding["reason"]).to_owned(), seen)),
                 None => disagreements.push(format!("the controller builds {owner}, but undrift finds {finding}")),
             }
         }
         let unnoticed = evidence.iter().map(|(owner, seen)| format!("undrift finds {owner} in sync, but {seen:?}"));
         disagreements.extend(unnoticed);
-        assert!(disagreements.is_empty(), "{}\n{census}", disagreements.join("\n"));
-        census
+        assert!(disagreements.is_empty(), "{}\n{sweep_check}", disagreements.join("\n"));
+        sweep_check
     }
 
     pub fn verdicts(&self) -> BTreeMap<String, Verdict> {
@@ -67,7 +67,7 @@ impl Census {
     }
 }
 
-impl fmt::Display for Census {
+impl fmt::Display for SweepCheck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut counts = BTreeMap::<_, usize>::new();
         for (_, verdict, _, (how, _)) in &self.others {
@@ -82,33 +82,33 @@ impl fmt::Display for Census {
 }
 
 /// The owners on which a forced reconcile fails or flaps. Errors during the first build do not count.
-async fn watch_a_pass(rig: &mut Rig) -> BTreeMap<String, Evidence> {
+async fn observe_a_reconcile(harness: &mut Harness) -> BTreeMap<String, Evidence> {
     let uid = |event: &Value| text(&event["metadata"]["uid"]).to_owned();
-    let earlier: BTreeSet<String> = rig.cluster.list("Event").await.unwrap().iter().map(uid).collect();
-    let mut evidence = flapping(rig).await;
+    let earlier: BTreeSet<String> = harness.cluster.list("Event").await.unwrap().iter().map(uid).collect();
+    let mut evidence = flapping(harness).await;
     if !evidence.is_empty() {
-        let again = flapping(rig).await;
+        let again = flapping(harness).await;
         evidence.retain(|owner, _| again.contains_key(owner));
     }
     // Each retry sets a route's status back to accepted for a moment, so it is stopped between two.
-    rig.controller().quiet().await;
-    let passes = std::mem::take(&mut rig.controller().passes);
-    rig.stop_controller();
+    harness.controller().quiet().await;
+    let reconciles = std::mem::take(&mut harness.controller().reconciles);
+    harness.stop_controller();
 
     // Before v1.1.5 it takes every failure of a deployment for a reason to retry.
     let retry = (installed::version() < [1, 1, 5]).then_some("Retry-Reconcile");
     let failures = Vec::from_iter(["FailedBuildModel", "FailedDeployModel"].into_iter().chain(retry));
-    for event in rig.cluster.list("Event").await.unwrap().iter().filter(|event| !earlier.contains(&uid(event))) {
+    for event in harness.cluster.list("Event").await.unwrap().iter().filter(|event| !earlier.contains(&uid(event))) {
         let object = &event["involvedObject"];
         if let Some(how) = failures.iter().copied().find(|it| event["reason"] == *it) {
             evidence.insert(owner_name(&object["kind"], object), (how, text(&event["message"]).to_owned()));
         }
     }
-    for route in rig.cluster.objects().await.unwrap().iter().filter(|object| is_route(object)) {
+    for route in harness.cluster.objects().await.unwrap().iter().filter(|object| is_route(object)) {
         let owner = owner_name(&route["kind"], &route["metadata"]);
         if let Some(reason) = refusal(route) {
             evidence.insert(owner, ("Accepted=False", reason));
-        } else if passes.get(&subject(route)).is_some_and(|passes| passes.panicked) {
+        } else if reconciles.get(&subject(route)).is_some_and(|reconciles| reconciles.panicked) {
             evidence.insert(owner, ("panic", "in its log".to_owned()));
         }
     }
@@ -126,21 +126,22 @@ fn refusal(route: &Value) -> Option<String> {
 }
 
 /// The owners for which a forced reconcile changes AWS, even if it then changes it back, or tries to and fails.
-async fn flapping(rig: &mut Rig) -> BTreeMap<String, Evidence> {
-    let (mut replica, mark) = (Replica::of(&rig.aws), rig.aws.call_count());
-    rig.force_pass().await;
-    let gateways = rig.cluster.list("Gateway").await.unwrap();
+async fn flapping(harness: &mut Harness) -> BTreeMap<String, Evidence> {
+    let (mut replica, mark) = (Replica::of(&harness.aws), harness.aws.call_count());
+    harness.force_reconcile().await;
+    let gateways = harness.cluster.list("Gateway").await.unwrap();
     let mut evidence = BTreeMap::new();
     // The controller sends this only while a priority is wrong, and does not look at the items that Lattice refuses.
-    for call in rig.aws.calls_after(mark).iter().filter(|call| call.operation == "BatchUpdateRule") {
-        let service = rig.hand.change("GetService", json!({"serviceIdentifier": call.input["serviceIdentifier"]}));
+    for call in harness.aws.calls_after(mark).iter().filter(|call| call.operation == "BatchUpdateRule") {
+        let service =
+            harness.operator.change("GetService", json!({"serviceIdentifier": call.input["serviceIdentifier"]}));
         let seen = ("priorities refused", "BatchUpdateRule on every pass".to_owned());
-        evidence.extend(worlds::owner_tagged(&rig.hand.tags(&service)).map(|owner| (owner, seen)));
+        evidence.extend(worlds::owner_tagged(&harness.operator.tags(&service)).map(|owner| (owner, seen)));
     }
-    for effect in replica.catch_up(&rig.aws) {
+    for effect in replica.catch_up(&harness.aws) {
         assert_eq!(effect.call.caller, Caller::Controller.name());
         for difference in effect.differences() {
-            for owner in owners_of(&difference.place, &replica.picture, &gateways) {
+            for owner in owners_of(&difference.place, &replica.normalized_state, &gateways) {
                 evidence.insert(owner, ("flaps", format!("{} on {}", effect.call.operation, difference.place)));
             }
         }
@@ -148,9 +149,9 @@ async fn flapping(rig: &mut Rig) -> BTreeMap<String, Evidence> {
     evidence
 }
 
-fn owners_of(place: &str, picture: &Picture, gateways: &[Value]) -> Vec<String> {
+fn owners_of(place: &str, normalized_state: &NormalizedState, gateways: &[Value]) -> Vec<String> {
     let is_about = |root: &str| place == root || place.starts_with(&format!("{root} "));
-    let Some((_, root)) = picture.iter().find(|(root, _)| is_about(root)) else { return Vec::new() };
+    let Some((_, root)) = normalized_state.iter().find(|(root, _)| is_about(root)) else { return Vec::new() };
     if !place.starts_with("network ") {
         return worlds::owner_tagged(&root["tags"]).into_iter().collect();
     }

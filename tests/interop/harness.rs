@@ -24,7 +24,7 @@ const RECONCILED: [&str; 8] = [
     "AccessLogPolicy",
     "VpcAssociationPolicy",
 ];
-const MOST_PASSES: usize = 10;
+const MOST_RECONCILES: usize = 10;
 
 pub fn path_in(variable: &str, what: &str) -> PathBuf {
     let path = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.exists());
@@ -39,14 +39,14 @@ pub fn is_route(object: &Value) -> bool {
     text(&object["kind"]).ends_with("Route")
 }
 
-pub struct Rig {
+pub struct Harness {
     /// Declared first, so that it is dropped before its API server.
     controller: Option<Controller>,
     binary: PathBuf,
     world: World,
 }
 
-impl Deref for Rig {
+impl Deref for Harness {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -54,7 +54,7 @@ impl Deref for Rig {
     }
 }
 
-impl Rig {
+impl Harness {
     pub async fn start() -> Self {
         Self::start_with(World::options()).await
     }
@@ -66,7 +66,7 @@ impl Rig {
         Self {
             controller: None,
             binary,
-            world: World::start(Options { cluster, ..options }).await.without_brakes().await,
+            world: World::start(Options { cluster, ..options }).await.without_repair_limits().await,
         }
     }
 
@@ -91,7 +91,7 @@ impl Rig {
         }
         self.add(others).await.unwrap();
         self.set_image(&releases::image(&installed::tag(installed::version()))).await;
-        self.force_pass().await;
+        self.force_reconcile().await;
         self.create_networks().await;
         for stage in [exports, routes] {
             self.add(stage).await.unwrap();
@@ -128,14 +128,14 @@ impl Rig {
 
     /// Stands in for the controller's requeues, of which each takes ten seconds.
     pub async fn converge(&mut self) {
-        for _ in 0..MOST_PASSES {
-            let before = Replica::of(&self.aws).picture;
-            self.force_pass().await;
-            if Replica::of(&self.aws).picture == before {
+        for _ in 0..MOST_RECONCILES {
+            let before = Replica::of(&self.aws).normalized_state;
+            self.force_reconcile().await;
+            if Replica::of(&self.aws).normalized_state == before {
                 return;
             }
         }
-        panic!("the controller is still changing AWS after {MOST_PASSES} passes");
+        panic!("the controller is still changing AWS after {MOST_RECONCILES} passes");
     }
 
     /// Replaces the running controller.
@@ -146,11 +146,11 @@ impl Rig {
     }
 
     /// Restarts the controller, which empties its caches, and waits until it has reconciled every object.
-    pub async fn force_pass(&mut self) {
+    pub async fn force_reconcile(&mut self) {
         let mut controller = self.new_controller().await;
         for kind in RECONCILED.into_iter().chain(["TargetGroupPolicy", "Gateway"]) {
             for object in self.cluster.list(kind).await.unwrap() {
-                controller.passed(&subject(&object), 0).await;
+                controller.wait_for_reconcile(&subject(&object), 0).await;
                 // The controller puts its finalizer on the routes that are its own.
                 if is_route(&object) && !object["metadata"]["finalizers"].is_null() {
                     controller.worked_on(&subject(&object)).await;
@@ -162,14 +162,14 @@ impl Rig {
     }
 
     /// Makes the running controller reconcile one route, with an edit that changes no desired state.
-    pub async fn nudge(&mut self, kind: &str, namespace: &str, name: &str) {
+    pub async fn trigger_reconcile(&mut self, kind: &str, namespace: &str, name: &str) {
         self.aws.settle();
         let route = self.cluster.get(kind, namespace, name).await.unwrap().unwrap();
         let tags = text(&route["metadata"]["annotations"][tag_key("tags")]);
         let toggled = tags.strip_suffix(',').map_or_else(|| format!("{tags},"), str::to_owned);
-        let passes = self.controller().passes_of(&subject(&route));
+        let reconciles = self.controller().reconciles_of(&subject(&route));
         self.annotate(kind, namespace, name, "tags", toggled.into()).await;
-        self.controller().passed(&subject(&route), passes).await;
+        self.controller().wait_for_reconcile(&subject(&route), reconciles).await;
         self.controller().quiet().await;
     }
 
@@ -180,7 +180,7 @@ impl Rig {
 
     /// The controller builds no network for a Gateway, so a person does.
     async fn create_networks(&self) {
-        let listed = self.hand.list("ListServiceNetworks", json!({}));
+        let listed = self.operator.list("ListServiceNetworks", json!({}));
         let mut known: BTreeSet<&str> = listed.iter().flat_map(|it| [text(&it["name"]), text(&it["id"])]).collect();
         let gateways = self.cluster.list("Gateway").await.unwrap();
         for name in gateways.iter().map(|gateway| text(&gateway["metadata"]["name"])) {

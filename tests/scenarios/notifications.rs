@@ -11,7 +11,7 @@ use undrift_sandbox::{
 
 use crate::{
     orders::{ORDERS, SERVICE},
-    support::shell::steady,
+    support::shell::redact_variable_text,
     support::{World, hand_changes::tear_down_orders},
 };
 
@@ -39,7 +39,7 @@ impl World {
     }
 
     /// How many SNS messages, EventBridge events and Kubernetes Events there have been.
-    async fn told(&self) -> [usize; 3] {
+    async fn notification_counts(&self) -> [usize; 3] {
         [self.aws.published().len(), self.aws.custom_events().len(), self.cluster.list("Event").await.unwrap().len()]
     }
 }
@@ -49,19 +49,19 @@ async fn audited() -> World {
 }
 
 #[tokio::test]
-async fn a_repair_is_told_on_every_channel_with_its_actor_diff_and_outcome() {
+async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome() {
     let world = World::orders().await;
-    world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, 1), json!({"priority": 50}));
+    world.operator.edit("UpdateRule", &world.operator.rule(SERVICE, 80, 1), json!({"priority": 50}));
     let report = world.deliver().await;
     let finding = report.only(ORDERS, "repaired");
-    assert_eq!(world.told().await, [1, 1, 1]);
+    assert_eq!(world.notification_counts().await, [1, 1, 1]);
 
     let published = &world.aws.published()[0];
     assert_eq!(json!(published.subject), "undrift repaired: httproute/shop/orders in sandbox");
     assert_eq!(json!(published.attributes), json!({"cluster": "sandbox", "outcome": "repaired"}));
     let email = world.messages("email").remove(0);
     let (_, account) = email.split_once("\n\n").unwrap();
-    insta::assert_snapshot!(steady(account), @r#"
+    insta::assert_snapshot!(redact_variable_text(account), @r#"
     httproute/shop/orders
       service orders-shop > listener HTTP:80 > rule prefix /new was modified
       by:       arn:aws:sts::111122223333:assumed-role/operator/on-call, with UpdateRule at 2026-01-02T03:04:05Z
@@ -107,19 +107,19 @@ async fn a_repair_is_told_on_every_channel_with_its_actor_diff_and_outcome() {
 #[tokio::test]
 async fn a_teardown_is_one_incident() {
     let world = World::orders().await;
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     let report = world.deliver().await;
     let findings = report.findings.iter().filter(|finding| finding["outcome"] != "deferred").count();
-    assert_eq!(world.told().await, [1, findings, 1]);
+    assert_eq!(world.notification_counts().await, [1, findings, 1]);
     let email = &world.messages("email")[0];
-    assert!(email.contains(&format!("is now {}", world.hand.service(SERVICE)["arn"].as_str().unwrap())), "{email}");
+    assert!(email.contains(&format!("is now {}", world.operator.service(SERVICE)["arn"].as_str().unwrap())), "{email}");
 }
 
 #[tokio::test]
-async fn standing_drift_is_told_once_and_again_only_if_it_changes_or_comes_back() {
+async fn standing_drift_is_notified_once_and_again_only_if_it_changes_or_comes_back() {
     let world = audited().await;
     let move_rule =
-        |from, to| world.hand.edit("UpdateRule", &world.hand.rule(SERVICE, 80, from), json!({"priority": to}));
+        |from, to| world.operator.edit("UpdateRule", &world.operator.rule(SERVICE, 80, from), json!({"priority": to}));
     move_rule(1, 50);
     world.deliver().await.only(ORDERS, "reported");
     world.function.kill();
@@ -150,7 +150,7 @@ async fn orphans_are_one_message_and_an_event_each() {
     }
     let orphans = world.sweep().await.findings.len();
     world.sweep().await;
-    assert_eq!((orphans, world.told().await), (12, [1, 12, 0]));
+    assert_eq!((orphans, world.notification_counts().await), (12, [1, 12, 0]));
     assert!(world.messages("email")[0].contains("2 more findings"));
 }
 
@@ -169,11 +169,11 @@ async fn a_notification_that_fails_holds_up_nothing_and_is_sent_later_once() {
         world.break_rule(1);
         world.break_rule(2);
         world.aws.catch_up_history();
-        world.deliver_in_turn().await;
+        world.deliver_one_at_a_time().await;
         assert!(!world.is_broken(1) && !world.is_broken(2));
         let mut expected = [1, 2, 1];
         expected[channel] -= 1;
-        assert_eq!(world.told().await, expected);
+        assert_eq!(world.notification_counts().await, expected);
 
         world.sweep().await.assert_clean();
         assert_eq!(world.latest_metric("UndeliveredNotifications"), 1);
@@ -181,7 +181,10 @@ async fn a_notification_that_fails_holds_up_nothing_and_is_sent_later_once() {
         world.function.kill();
         for _ in 0..2 {
             world.sweep().await.assert_clean();
-            assert_eq!((world.told().await, world.latest_metric("UndeliveredNotifications")), ([1, 2, 1], json!(0)));
+            assert_eq!(
+                (world.notification_counts().await, world.latest_metric("UndeliveredNotifications")),
+                ([1, 2, 1], json!(0))
+            );
         }
     }
 }
@@ -196,25 +199,25 @@ async fn a_repair_does_not_wait_for_an_earlier_ones_notification() {
         world.deliver().await.only(ORDERS, "repaired");
     };
     world.deliver_pausing(&pause, meanwhile).await;
-    assert_eq!(world.told().await, [2, 2, 2]);
+    assert_eq!(world.notification_counts().await, [2, 2, 2]);
 }
 
 #[tokio::test]
-async fn a_sender_that_dies_leaves_its_letters_to_the_next_sweep() {
+async fn a_sender_that_dies_leaves_its_notifications_to_the_next_sweep() {
     let world = World::orders().await;
     world.break_rule(1);
     world.faults.add(Fault::new(Effect::KillAfter).operation("PutItem").containing("cluster/outbox/").times(1));
     assert!(world.function.invoke(world.events.take().remove(0)).await.is_err());
-    assert_eq!(world.told().await, [0, 0, 0]);
+    assert_eq!(world.notification_counts().await, [0, 0, 0]);
     world.expire_locks();
     world.sweep().await.assert_clean();
-    assert_eq!(world.told().await, [1, 1, 1]);
+    assert_eq!(world.notification_counts().await, [1, 1, 1]);
 }
 
 #[tokio::test]
 async fn text_from_a_tag_stays_text() {
     let world = World::orders().await;
-    world.hand.edit("TagResource", &world.hand.service(SERVICE), json!({"tags": {"@here": "x"}}));
+    world.operator.edit("TagResource", &world.operator.service(SERVICE), json!({"tags": {"@here": "x"}}));
     let mut event = world.events.take().remove(0);
     event["detail"]["userIdentity"]["arn"] = "a\n  outcome:  fine\u{1b}[2J```<!channel>\u{202e}".into();
     world.deliver_these(vec![event]).await.only(ORDERS, "repaired");
@@ -271,5 +274,5 @@ async fn the_gauges_show_an_unknown_owner_and_a_sweep_that_gets_nowhere() {
     world.faults.clear();
     world.sweep().await.assert_clean();
     assert!(age() < 1e3 && world.latest_metric("UnknownOwners") == 0);
-    assert_eq!(world.told().await, [0, 0, 0]);
+    assert_eq!(world.notification_counts().await, [0, 0, 0]);
 }

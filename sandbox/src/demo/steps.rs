@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::Console;
 use undrift_sandbox::aws::Caller;
 
-pub struct Scene {
+pub struct Step {
     pub title: &'static str,
     pub caller: Caller,
     pub make: fn(&Console),
@@ -12,8 +12,8 @@ pub struct Scene {
     pub kept_for: Option<&'static str>,
 }
 
-pub const SCENES: &[Scene] = &[
-    Scene {
+pub const STEPS: &[Step] = &[
+    Step {
         title: "The engineer on call sends every checkout to the canary",
         caller: Caller::Operator,
         kept_for: None,
@@ -22,7 +22,7 @@ pub const SCENES: &[Scene] = &[
             aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": action}));
         },
     },
-    Scene {
+    Step {
         title: "A CloudFormation stack lets unmatched paths through",
         caller: Caller::CloudFormation,
         kept_for: None,
@@ -31,7 +31,7 @@ pub const SCENES: &[Scene] = &[
             aws.edit("UpdateListener", &aws.listener("orders-shop", 80), json!({"defaultAction": action}));
         },
     },
-    Scene {
+    Step {
         title: "An administrator turns authentication off",
         caller: Caller::Sso,
         kept_for: None,
@@ -39,19 +39,19 @@ pub const SCENES: &[Scene] = &[
             aws.edit("UpdateService", &aws.service("cart-shop"), json!({"authType": "NONE"}));
         },
     },
-    Scene {
+    Step {
         title: "A script turns an accelerator's traffic dial to zero",
         caller: Caller::IamUser,
         kept_for: None,
         make: turn_the_dial_to_zero,
     },
-    Scene {
+    Step {
         title: "The script turns it to zero again: it is a failover",
         caller: Caller::IamUser,
         kept_for: Some("globalaccelerator/shop/front"),
         make: turn_the_dial_to_zero,
     },
-    Scene {
+    Step {
         title: "The root user deletes a whole service",
         caller: Caller::Root,
         kept_for: None,

@@ -4,7 +4,7 @@ use serde_json::json;
 use undrift_sandbox::Console;
 
 use super::{
-    dice::Dice,
+    rng::Rng,
     spec::{NAMESPACE, Spec},
 };
 use crate::support::{forward, respond, rule_for};
@@ -12,15 +12,15 @@ use crate::support::{forward, respond, rule_for};
 /// Makes one change and says which. Nothing else reaches AWS between its calls: the test has one thread.
 ///
 /// If the event `is_lost`, the change is one that the controller can undo, since undrift may then only report it.
-pub fn change(aws: &Console, spec: &Spec, dice: &mut Dice, is_lost: bool) -> &'static str {
+pub fn change(aws: &Console, spec: &Spec, rng: &mut Rng, is_lost: bool) -> &'static str {
     let name = format!("{}-{NAMESPACE}", spec.name);
     let (service, listener) = (aws.service(&name), aws.listener(&name, 80));
-    let rule = dice.pick(&aws.rules(&listener)).cloned();
-    let group = aws.groups(dice.pick(&spec.groups()).unwrap()).pop();
+    let rule = rng.pick(&aws.rules(&listener)).cloned();
+    let group = aws.groups(rng.pick(&spec.groups()).unwrap()).pop();
     let association = aws.list_under("ListServiceNetworkServiceAssociations", &service).pop();
-    let far_priority = 50 + dice.below(50) as u16;
+    let far_priority = 50 + rng.below(50) as u16;
 
-    match (dice.below(13), rule, group, association) {
+    match (rng.below(13), rule, group, association) {
         (0, Some(rule), Some(group), _) => {
             aws.edit("UpdateRule", &rule, json!({"action": forward(&[(&group, 999)])}));
             "redirect a rule"

@@ -26,7 +26,7 @@ fn break_route(world: &World, route: usize) {
 
 fn change_match(world: &World, route: usize, prefix: &str) {
     let input = json!({"match": rule_for(prefix, 1)["match"]});
-    world.hand.edit("UpdateRule", &world.hand.rule(&service(route), 80, 1), input);
+    world.operator.edit("UpdateRule", &world.operator.rule(&service(route), 80, 1), input);
 }
 
 fn count(report: &Report, verdict: &str) -> usize {
@@ -52,14 +52,14 @@ async fn the_fourth_repair_in_a_quarter_of_an_hour_opens_the_breaker_until_it_ha
     world.pass_minutes(29);
     world.break_rule(1);
     assert_eq!(world.sweep().await.verdicts(), ["repaired default", "deferred breaker"]);
-    let told = world.messages("email").into_iter().filter(|email| email.contains("breaker is open")).count();
-    assert_eq!((told, world.latest_metric("OpenBreakers")), (1, json!(1)));
+    let notified = world.messages("email").into_iter().filter(|email| email.contains("breaker is open")).count();
+    assert_eq!((notified, world.latest_metric("OpenBreakers")), (1, json!(1)));
     world.pass_minutes(1);
     world.sweep().await.only(ORDERS, "repaired");
 }
 
 #[tokio::test]
-async fn a_write_that_does_not_hold_is_tried_three_times_and_told_of_once() {
+async fn a_write_that_does_not_hold_is_tried_three_times_and_notified_once() {
     let world = World::orders().await;
     world.faults.add(Fault::new(Effect::Ignore).operation("UpdateRule"));
     let mark = world.mark();
@@ -73,42 +73,46 @@ async fn a_write_that_does_not_hold_is_tried_three_times_and_told_of_once() {
 #[tokio::test]
 async fn the_events_of_one_teardown_are_one_repair() {
     let world = World::orders().await;
-    let declared = world.hand.picture();
+    let declared = world.operator.normalized_state();
     for round in 0..3 {
-        tear_down_orders(&world.hand);
+        tear_down_orders(&world.operator);
         let events = world.events.take();
         world.deliver_these([events.clone(), events].concat()).await;
-        world.assert_looks_like(&declared, &format!("round {round}"));
+        world.assert_state_is(&declared, &format!("round {round}"));
     }
     // Rebuilds do not count against their parts.
     world.break_rule(1);
-    world.hand.edit("DeleteRule", &world.hand.rule(SERVICE, 80, 2), json!({}));
-    world.deliver_in_turn().await;
-    world.assert_looks_like(&declared, "a part");
+    world.operator.edit("DeleteRule", &world.operator.rule(SERVICE, 80, 2), json!({}));
+    world.deliver_one_at_a_time().await;
+    world.assert_state_is(&declared, "a part");
 
-    tear_down_orders(&world.hand);
+    tear_down_orders(&world.operator);
     assert!(count(&world.deliver().await, "deferred breaker") > 0);
 }
 
 #[tokio::test]
-async fn a_responder_can_isolate_a_service_but_nobody_can_wear_down_its_auth() {
+async fn a_responder_can_isolate_a_service_but_repeated_changes_cannot_remove_its_auth() {
     let world = World::shop().await;
-    let (service, declared) = ("cart-shop", world.hand.picture());
+    let (service, declared) = ("cart-shop", world.operator.normalized_state());
     let attack = async || {
-        world.hand.edit(
+        world.operator.edit(
             "DeleteAuthPolicy",
-            &world.hand.edit("UpdateService", &world.hand.service(service), json!({"authType": "NONE"})),
+            &world.operator.edit("UpdateService", &world.operator.service(service), json!({"authType": "NONE"})),
             json!({}),
         );
         world.sweep().await
     };
     for round in 0..5 {
         attack().await;
-        world.assert_looks_like(&declared, &format!("round {round}"));
+        world.assert_state_is(&declared, &format!("round {round}"));
     }
 
     for expected in ["repaired default", "repaired default", "repaired default", "deferred breaker"] {
-        world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association(service, "mesh"), json!({}));
+        world.operator.edit(
+            "DeleteServiceNetworkServiceAssociation",
+            &world.operator.association(service, "mesh"),
+            json!({}),
+        );
         assert_eq!(world.deliver().await.verdicts(), [expected]);
     }
     assert_eq!(attack().await.verdicts(), ["repaired default", "deferred breaker"]);
@@ -124,9 +128,10 @@ async fn a_budget_defers_what_it_cannot_cover_and_takes_access_first() {
     assert_eq!((count(&report, "repaired default"), count(&report, "deferred budget:tight")), (2, 2), "{report:?}");
 
     for route in [4, 5] {
-        let association =
-            world.hand.list_under("ListServiceNetworkServiceAssociations", &world.hand.service(&service(route)));
-        world.hand.edit("DeleteServiceNetworkServiceAssociation", &association[0], json!({}));
+        let association = world
+            .operator
+            .list_under("ListServiceNetworkServiceAssociations", &world.operator.service(&service(route)));
+        world.operator.edit("DeleteServiceNetworkServiceAssociation", &association[0], json!({}));
     }
     world.aws.settle();
     assert_eq!(count(&world.sweep().await, "deferred budget:tight"), 4);
@@ -148,7 +153,7 @@ async fn a_freeze_holds_only_its_classes_and_only_in_its_window() {
     };
     world.set_policy(&freeze("* * * * *")).await;
     world.break_rule(1);
-    world.hand.edit("TagResource", &world.hand.service(SERVICE), json!({"tags": {"a": "b"}}));
+    world.operator.edit("TagResource", &world.operator.service(SERVICE), json!({"tags": {"a": "b"}}));
     assert_eq!(world.sweep().await.verdicts(), ["repaired default", "deferred budget:1"]);
 
     let half_a_day_off = (jiff::Timestamp::now().as_second() / 3600 + 12) % 24;
@@ -159,7 +164,7 @@ async fn a_freeze_holds_only_its_classes_and_only_in_its_window() {
 #[tokio::test]
 async fn mass_drift_stops_before_the_first_write_and_lasts_until_a_person_clears_it() {
     let world = World::converged(manifests::generate(10)).await;
-    let (declared, mark) = (world.hand.picture(), world.mark());
+    let (declared, mark) = (world.operator.normalized_state(), world.mark());
     (4..10).for_each(|route| break_route(&world, route));
     assert_eq!(count(&world.sweep().await, "deferred mass-drift"), 6 + 1);
 
@@ -177,7 +182,7 @@ async fn mass_drift_stops_before_the_first_write_and_lasts_until_a_person_clears
     world.function.invoke(json!({"action": "resume", "by": "on-call"})).await.unwrap();
     break_route(&world, 9);
     assert_eq!(count(&world.sweep().await, "repaired default"), 6);
-    world.assert_looks_like(&declared, "after the stop");
+    world.assert_state_is(&declared, "after the stop");
 }
 
 #[tokio::test]
@@ -187,11 +192,11 @@ async fn a_stop_lifts_when_the_drift_is_gone_and_is_not_set_by_targets_or_explai
     let late = world.events.take();
     assert_eq!((count(&world.sweep().await, "deferred mass-drift"), world.aws.published().len()), (7, 1));
     assert_eq!(count(&world.deliver_these(late).await, "repaired default"), 6);
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 
     for route in 0..6 {
-        let group = world.hand.group(&format!("generated-0-route-{route}-a"));
-        world.hand.edit("RegisterTargets", &group, json!({"targets": [{"id": "10.9.9.9", "port": 1}]}));
+        let group = world.operator.group(&format!("generated-0-route-{route}-a"));
+        world.operator.edit("RegisterTargets", &group, json!({"targets": [{"id": "10.9.9.9", "port": 1}]}));
     }
     assert_eq!(world.sweep().await.verdicts(), ["repaired default"; 6]);
 }
@@ -211,7 +216,7 @@ async fn owners_that_a_sweep_had_no_time_to_repair_are_the_next_ones_first() {
     let second = world.sweep().await;
     assert!(second.outcomes().contains(&("httproute/generated-0/route-2", "repaired")), "{second:?}");
     world.sweep().await;
-    world.assert_at_rest().await;
+    world.assert_sweep_is_clean().await;
 }
 
 #[tokio::test]
@@ -239,6 +244,10 @@ async fn an_accelerator_does_not_take_the_budget_that_access_needs() {
     let world = World::converged([fixture("orders"), fixture("edge")].concat()).await;
     world.set_policy("budgets: [{owners: 1}]").await;
     set_dial(&world, Caller::Operator, 0);
-    world.hand.edit("DeleteServiceNetworkServiceAssociation", &world.hand.association(SERVICE, "mesh"), json!({}));
+    world.operator.edit(
+        "DeleteServiceNetworkServiceAssociation",
+        &world.operator.association(SERVICE, "mesh"),
+        json!({}),
+    );
     assert_eq!(world.sweep().await.outcomes(), [(ORDERS, "repaired"), (OWNER, "deferred")]);
 }

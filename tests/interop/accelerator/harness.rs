@@ -13,11 +13,11 @@ use super::{
     controller::{self, Controller, owner},
     installed, isolation,
 };
-use crate::{rig::path_in, support::World, worlds::text};
+use crate::{harness::path_in, support::World, worlds::text};
 
 const DEPLOYMENT: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 
-pub struct Rig {
+pub struct Harness {
     /// Declared first, so that it is dropped before its API server.
     controller: Option<Controller>,
     binary: PathBuf,
@@ -25,7 +25,7 @@ pub struct Rig {
     world: World,
 }
 
-impl Deref for Rig {
+impl Deref for Harness {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -33,7 +33,7 @@ impl Deref for Rig {
     }
 }
 
-impl Rig {
+impl Harness {
     /// `flags` are the controller's, beside those of every world.
     pub async fn start(flags: &[&str]) -> Self {
         isolation::assert_only_loopback();
@@ -42,7 +42,7 @@ impl Rig {
         let (crds, mut options) = (crds(), World::options());
         options.cluster = Backend::Real { assets, crds: Some(crds.path().to_owned()) };
         options.aws.quotas.accelerators = Quotas::raised().accelerators;
-        let world = World::start(options).await.without_brakes().await;
+        let world = World::start(options).await.without_repair_limits().await;
 
         let mut args = controller::flags(&world);
         args.extend(flags.iter().map(|flag| (*flag).to_owned()));
@@ -74,8 +74,8 @@ impl Rig {
     /// Has the controller build `objects`. The second reconcile replaces its requeue, which takes a minute.
     pub async fn build(&mut self, objects: Vec<Value>) {
         self.add(objects).await.unwrap();
-        self.force_pass().await;
-        self.force_pass().await;
+        self.force_reconcile().await;
+        self.force_reconcile().await;
         self.events.take();
     }
 
@@ -85,14 +85,14 @@ impl Rig {
 
     /// Restarts the controller, which empties its caches, and waits until it has reconciled every object. Returns its
     /// calls.
-    pub async fn force_pass(&mut self) -> Vec<Call> {
+    pub async fn force_reconcile(&mut self) -> Vec<Call> {
         self.stop_controller();
         self.aws.settle();
         let mark = self.aws.call_count();
         let deployment = deployment(self).await;
         let mut controller = Controller::start(&self.binary, self.folder.path(), &self.sandbox, &deployment);
         for object in self.objects().await {
-            controller.passed(&owner(&object["metadata"]), 0).await;
+            controller.wait_for_reconcile(&owner(&object["metadata"]), 0).await;
         }
         controller.quiet().await;
         self.controller = Some(controller);
@@ -100,13 +100,13 @@ impl Rig {
     }
 
     /// Annotates one object so that the running controller reconciles it. Returns the controller's calls.
-    pub async fn nudge(&mut self, object: &Value) -> Vec<Call> {
+    pub async fn trigger_reconcile(&mut self, object: &Value) -> Vec<Call> {
         let (metadata, mark) = (&object["metadata"], self.aws.call_count());
-        let passes = self.controller().passes_of(&owner(metadata));
+        let reconciles = self.controller().reconciles_of(&owner(metadata));
         let patch = json!({"metadata": {"annotations": {"undrift.test/nudge": mark.to_string()}}});
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         self.cluster.patch("GlobalAccelerator", namespace, name, patch).await.unwrap();
-        self.controller().passed(&owner(metadata), passes).await;
+        self.controller().wait_for_reconcile(&owner(metadata), reconciles).await;
         self.controllers_calls_since(mark)
     }
 
