@@ -23,3 +23,4 @@ pub use self::function::{Events, Function, FunctionError};
 pub use self::in_process::InProcess;
 pub use self::mode::Mode;
 pub use self::sandbox::{Options, Sandbox};
+pub use self::seed::describe::describe_accelerators;

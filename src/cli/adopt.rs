@@ -1,8 +1,13 @@
 //! `undrift adopt`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use similar::TextDiff;
+use undrift_audits::{nodes::NODE_CLAIM, stacks::STACK};
+use undrift_core::{
+    model::{Adoption, Draft, Left, Owner, json},
+    text::{bare, plain, plain_json},
+};
 
 use super::{
     Exit,
@@ -10,24 +15,15 @@ use super::{
     session::Session,
     stacks, terminal,
 };
-use crate::{
-    adoption::{Adoption, Draft, Left},
-    drift::json,
-    engine::{Declared, Engine, Inspect},
-    engines::with_engine,
-    owner::{Owner, OwnerKind},
-    report::{
-        Outcome, history,
-        review::{BOLD, FAINT, GREEN, RED},
-        text::{bare, plain, plain_json},
-    },
-    trigger::Service,
+use crate::cli::output::{
+    history,
+    review::{BOLD, FAINT, GREEN, RED},
 };
 
 pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
     let (owner, change) = (session.owner(&arguments.owner)?, arguments.change.as_deref());
-    ensure!(owner.kind != OwnerKind::NodeClaim, "a node's drift is from its NodePool or its node class; change those");
-    if owner.kind == OwnerKind::Stack {
+    ensure!(owner.kind != NODE_CLAIM, "a node's drift is from its NodePool or its node class; change those");
+    if owner.kind == STACK {
         ensure!(change.is_none(), "a stack's drift is never reverted unasked, so leave out --change");
         return Box::pin(stacks::adopt(session, &owner, arguments)).await;
     }
@@ -35,8 +31,7 @@ pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
         arguments.resource.is_none() && arguments.output_dir.is_none(),
         "--resource and --output-dir are for a stack"
     );
-    let adoption =
-        with_engine!(session.engines, Service::of(owner.kind), |engine| adoption(session, engine, &owner, change))?;
+    let adoption = adoption(session, &owner, change).await?;
     let Adoption { drafts, left, notes } = &adoption;
     terminal::print(&match arguments.output {
         AdoptFormat::Diff => drafts.iter().map(diff).collect::<Result<String>>()?,
@@ -66,28 +61,21 @@ pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
     Ok(Exit::found_if(!left.is_empty()))
 }
 
-async fn adoption<D: Inspect>(
-    session: &Session,
-    engine: &Engine<D>,
-    owner: &Owner,
-    change: Option<&str>,
-) -> Result<Adoption> {
-    let wants = match engine.domain.intended(owner).await? {
-        Declared::Absent => return Err(session.absence_of(owner).await),
-        Declared::SetAside { reason, .. } => bail!("cannot compare {owner}: {reason}"),
-        Declared::Wants(wants) => wants,
+async fn adoption(session: &Session, owner: &Owner, change: Option<&str>) -> Result<Adoption> {
+    let reverted = match change {
+        Some(change) => Some(history::drift_of(change, &session.runtime.store.read_journal(Some(owner)).await?)),
+        None => None,
     };
-    let (sight, preview) = engine.sight_without_policy(owner, wants, session.clock()).await?;
-    if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
-        bail!("cannot compare {owner}: {}", unknown.reason);
-    }
-    let Some(change) = change else { return Ok(engine.domain.adopt(owner, &sight, &preview.findings).await?) };
-    let findings = history::drift_of(change, &engine.store.read_journal(Some(owner)).await?);
+    let lacks_the_change = reverted.as_ref().is_some_and(Vec::is_empty);
+    let Some(adoption) = session.runtime.domain_of(owner.kind)?.adopt(owner, reverted, session.clock()).await? else {
+        return Err(session.absence_of(owner).await);
+    };
+    let change = change.unwrap_or_default();
     ensure!(
-        !findings.is_empty(),
+        !lacks_the_change,
         "the journal has no drift of {owner} by the change {change:?}; see `undrift history {owner}`"
     );
-    Ok(engine.domain.adopt(owner, &sight, &findings).await?)
+    Ok(adoption)
 }
 
 fn kind_and_names(draft: &Draft) -> [String; 3] {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use jiff::Timestamp;
-
-use crate::{control::Words, drift::Class, policy::Period};
+use undrift_core::{model::Class, policy::Period};
+use undrift_engine::ShortText;
 
 /// Shows, repairs and adopts hand changes to the VPC Lattice and Global Accelerator resources of an EKS cluster
 #[derive(Parser)]
@@ -166,8 +166,8 @@ pub struct Hold {
     /// Such as 30m, 2h or 1d
     #[arg(long, value_name = "DURATION", value_parser = from_text::<Period>)]
     pub r#for: Period,
-    #[arg(long, value_parser = from_text::<Words>)]
-    pub reason: Words,
+    #[arg(long, value_parser = from_text::<ShortText>)]
+    pub reason: ShortText,
     /// Only these, separated by commas: access, routing, traffic, targets, logging, tags [default: all]
     #[arg(long = "class", value_name = "CLASS", value_delimiter = ',')]
     pub classes: Vec<Class>,
@@ -176,13 +176,13 @@ pub struct Hold {
 #[derive(Args)]
 pub struct Keep {
     /// The id in the revert's message or in `undrift history`, or its first characters
-    #[arg(value_parser = from_text::<Words>)]
-    pub change: Words,
+    #[arg(value_parser = from_text::<ShortText>)]
+    pub change: ShortText,
     /// How long the hold lasts. A traffic move stays after that too [default: the stack's BreakGlassHoldMinutes]
     #[arg(long, value_name = "DURATION", value_parser = from_text::<Period>)]
     pub r#for: Option<Period>,
-    #[arg(long, value_parser = from_text::<Words>)]
-    pub reason: Option<Words>,
+    #[arg(long, value_parser = from_text::<ShortText>)]
+    pub reason: Option<ShortText>,
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,

@@ -1,6 +1,12 @@
 //! `undrift audit`.
 
 use anyhow::Result;
+use undrift_core::{
+    check::Previews,
+    report::{ControllerRelease, Report},
+    text::plain_json,
+};
+use undrift_engine::Reconciler;
 
 use super::{
     Exit,
@@ -8,16 +14,11 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::{
-    engine::{Inspect, Previews},
-    owner::OwnerKind,
-    report::{ControllerRelease, review, text::plain_json},
-    trigger::Service,
-};
+use crate::cli::output::review;
 
 pub async fn run(session: &Session, arguments: &Audit) -> Result<Exit> {
     let previews = session.preview(&arguments.selection).await?;
-    let (mut report, controllers) = (review::report(&previews), controllers_of(session, &previews).await);
+    let (mut report, controllers) = (Report::of_previews(&previews), controllers_of(session, &previews).await);
     terminal::print(&match arguments.output {
         AuditFormat::Text => review::controllers_text(&controllers) + &review::text(&previews),
         AuditFormat::Json => {
@@ -32,23 +33,17 @@ pub async fn run(session: &Session, arguments: &Audit) -> Result<Exit> {
 
 /// Those that look after some of the owners.
 async fn controllers_of(session: &Session, previews: &Previews) -> Vec<ControllerRelease> {
-    let kinds = || previews.owners.iter().map(|it| it.owner.kind).filter(|kind| !OwnerKind::AUDITED.contains(kind));
-    let mut controllers = Vec::new();
-    if kinds().any(|kind| Service::of(kind) == Service::Lattice) {
-        controllers.extend(releases(&session.engines.lattice.domain).await);
+    let is_used =
+        |domain: &&dyn Reconciler| previews.owners.iter().any(|it| domain.info().kinds.contains(&it.owner.kind));
+    let mut releases = Vec::new();
+    for controller in session.runtime.domains().filter(is_used).filter_map(Reconciler::controller) {
+        let name = controller.names().controller;
+        match controller.installs().await {
+            Ok(installs) => releases.extend(installs.into_iter().map(|it| ControllerRelease::new(name, it.release))),
+            // An owner whose controller cannot be read has a finding of its own.
+            Err(failure) => terminal::warning(&format!("the {name}'s release is not known: {failure}")),
+        }
     }
-    if kinds().any(|kind| Service::of(kind) == Service::Accelerator) {
-        controllers.extend(releases(&session.engines.accelerators.domain).await);
-    }
-    controllers.dedup();
-    controllers
-}
-
-/// A failure is only a warning: an owner whose controller cannot be read has a finding of its own.
-async fn releases<D: Inspect>(domain: &D) -> Vec<ControllerRelease> {
-    let installs = Box::pin(domain.installs()).await.unwrap_or_else(|failure| {
-        terminal::warning(&format!("the {}'s release is not known: {failure}", D::CONTROLLER));
-        Vec::new()
-    });
-    installs.into_iter().map(|install| ControllerRelease::new(D::CONTROLLER, install.release)).collect()
+    releases.dedup();
+    releases
 }

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use undrift_core::{
+    check::{Preview, Previews},
+    failure,
+    model::{Finding, Outcome, Owner, Rule},
+};
+use undrift_platform::store::Claim;
 
 use super::{Exit, session::Session, terminal};
-use crate::{
-    engine::{Preview, Previews},
-    failure,
-    owner::Owner,
-    report::{Finding, Outcome, Rule, review},
-    state::Claim,
-};
+use crate::cli::output::review;
 
 pub const CHANGED: &str = "It has changed since it was shown, so nothing was written. Run this again.";
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -49,7 +49,7 @@ impl<'a> Shown<'a> {
 
     /// Journals `steps` and makes the write under the owner's lock, unless the drift or the controls have changed.
     pub async fn write(&self, steps: Vec<String>, write: impl Future<Output = failure::Result<()>>) -> Result<bool> {
-        let (session, owner, store) = (self.session, self.owner, &self.session.engines.store);
+        let (session, owner, store) = (self.session, self.owner, &self.session.runtime.store);
         let values =
             |findings: &[Finding]| Vec::from_iter(findings.iter().map(|it| (it.id.clone(), it.differences.clone())));
         let lock = store.await_lock(owner, Claim::Yield, LOCK_WAIT, session.clock()).await?;
@@ -84,15 +84,15 @@ impl<'a> Shown<'a> {
         Ok(self.findings.iter().map(end).collect())
     }
 
-    pub async fn tell(&self, findings: &[Finding]) -> Result<()> {
-        let Session { engines, settings, .. } = self.session;
+    pub async fn enqueue(&self, findings: &[Finding]) -> Result<()> {
+        let Session { runtime, settings, .. } = self.session;
         terminal::print(&findings.iter().map(review::ending).collect::<String>())?;
-        Ok(engines.store.tell(self.owner, self.session.clock().now(), findings, &settings.channels()).await?)
+        Ok(runtime.store.enqueue(self.owner, self.session.clock().now(), findings, &settings.channels()).await?)
     }
 
     async fn objection(&self) -> Result<Option<String>> {
         let clock = self.session.clock();
-        let controls = self.session.engines.control.peek(clock).await?;
+        let controls = self.session.runtime.control.peek(clock).await?;
         let hold = controls.holds_over(self.owner).find(|hold| {
             !hold.has_expired(clock.now()) && self.findings.iter().filter_map(|it| it.class).any(|it| hold.covers(it))
         });

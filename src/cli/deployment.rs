@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use serde::Deserialize;
 use serde_json::Value;
-
-pub use crate::audits::stacks::Stack;
-use crate::{
-    aws::{During, required},
+use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
-    report::{Finding, Plan, text::bare},
+    model::Finding,
+    report::Plan,
+    text::bare,
 };
+use undrift_platform::aws::{During, required};
 
 /// A little over the most that Lambda allows.
 const INVOCATION: Duration = Duration::from_secs(910);
@@ -30,10 +30,13 @@ pub struct Reply {
     pub plans: Vec<Plan>,
 }
 
+/// undrift's own.
+pub struct Stack(pub undrift_audits::stacks::Stack);
+
 impl Stack {
     pub fn output(&self, name: &str) -> Result<&str> {
         let absent = || Failure::new(format!("the stack has no output {name}; finish or repeat `make deploy`"));
-        self.outputs.get(name).map(String::as_str).ok_or_else(absent)
+        self.0.outputs.get(name).map(String::as_str).ok_or_else(absent)
     }
 
     pub async fn function(&self, config: &SdkConfig) -> Result<Function> {

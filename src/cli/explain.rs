@@ -4,52 +4,46 @@ use std::iter;
 
 use anyhow::Result;
 use jiff::Timestamp;
-
-use super::{Exit, arguments::Explain, session::Session, terminal};
-use crate::{
-    drift::Class,
-    engine::{Declared, Engine, Outline, Show, Wants},
-    engines::with_engine_of,
-    owner::{Owner, OwnerKind},
+use serde_json::Value;
+use undrift_core::{
+    domain::{Declared, DesiredState, Outline},
+    model::{Class, Owner},
     policy::{Action, Controls, Mode, Policy},
-    report::text::plain,
+    text::plain,
 };
 
-pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit> {
-    let owner = session.owner(owner)?;
-    with_engine_of!(session.engines, owner.kind, |engine| explain(session, engine, &owner))
-}
+use super::{Exit, arguments::Explain, session::Session, terminal};
 
-async fn explain<D: Show>(session: &Session, engine: &Engine<D>, owner: &Owner) -> Result<Exit> {
-    let (declared, latest, controls, mut record) = futures::try_join!(
-        engine.domain.desired(owner),
-        engine.domain.intended(owner),
-        engine.control.peek(session.clock()),
-        engine.store.record::<D::Memory>(owner),
+pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit> {
+    let (owner, runtime) = (&session.owner(owner)?, &session.runtime);
+    let ([declared, latest], controls, mut record) = futures::try_join!(
+        runtime.domain_of(owner.kind)?.outlines(owner),
+        runtime.control.peek(session.clock()),
+        runtime.store.record::<Value>(owner),
     )?;
-    let wants = match latest {
+    let spec = match latest {
         Declared::Absent => return Err(session.absence_of(owner).await),
         Declared::SetAside { outcome, reason } => {
             terminal::print(&format!("undrift leaves {owner} alone: {}\n", plain(&reason)))?;
             return Ok(Exit::of(outcome));
         }
-        Declared::Wants(wants) => wants,
+        Declared::Desired(spec) => spec,
     };
 
     let now = Timestamp::now();
-    let is_audited = OwnerKind::AUDITED.contains(&owner.kind);
+    let is_audited = owner.kind.is_report_only();
     let mode = if is_audited { "the function only reports it, whatever the rules say" } else { mode(session) };
     let mut facts = vec![("mode", mode.to_owned())];
     if let Declared::SetAside { reason, .. } = declared {
         facts.push(("for now", reason));
     }
-    facts.extend(wants.report_only.clone().map(|reason| ("for now", reason)));
+    facts.extend(spec.report_only.clone().map(|reason| ("for now", reason)));
     if session.settings.table.is_some() && !is_audited {
-        let has_baseline = record.baseline && (&record.uid, &record.fingerprint) == (&wants.uid, &wants.fingerprint);
+        let has_baseline = record.baseline && (&record.uid, &record.fingerprint) == (&spec.uid, &spec.fingerprint);
         let baseline = if has_baseline { "yes" } else { "none: not all of it has been seen as now declared" };
         facts.push(("baseline", baseline.to_owned()));
     }
-    for hold in wants.sharers.iter().chain([owner]).flat_map(|it| controls.holds_over(it)) {
+    for hold in spec.sharers.iter().chain([owner]).flat_map(|it| controls.holds_over(it)) {
         let tense = if hold.has_expired(now) { "expired at" } else { "lasts until" };
         facts.extend(hold.kept_moves.iter().map(|kept| ("kept", format!("{kept}, until a person decides"))));
         facts.extend((!hold.is_for_kept_moves()).then(|| ("hold", format!("{hold} {tense} {:.0}", hold.until))));
@@ -62,9 +56,9 @@ async fn explain<D: Show>(session: &Session, engine: &Engine<D>, owner: &Owner) 
     facts.extend(controls.policy.as_ref().err().map(|bad| ("policy", bad.to_string())));
     facts.dedup();
 
-    let tree = tamed(Outline::new(owner.to_string()).with_leaves(D::outline(&wants.desired)));
+    let tree = escaped(Outline::new(owner.to_string()).with_leaves(spec.desired.clone()));
     let facts = terminal::table(facts.into_iter().map(|(name, fact)| [format!("{name}:"), fact]));
-    let rules = controls.policy.as_ref().map(|policy| format!("\n{}", rules(policy, &controls, owner, &wants, now)));
+    let rules = controls.policy.as_ref().map(|policy| format!("\n{}", rules(policy, &controls, owner, &spec, now)));
     terminal::print(&format!("{tree}\n{facts}{}", rules.unwrap_or_default()))?;
     Ok(Exit::Fine)
 }
@@ -82,12 +76,12 @@ fn rules<Desired>(
     policy: &Policy,
     controls: &Controls,
     owner: &Owner,
-    wants: &Wants<Desired>,
+    spec: &DesiredState<Desired>,
     now: Timestamp,
 ) -> String {
-    let other = OwnerKind::AUDITED.contains(&owner.kind).then_some(Class::Other);
+    let other = owner.kind.is_report_only().then_some(Class::Other);
     let rows = Class::REPAIRED.into_iter().chain(other).map(|class| {
-        let rules = policy.rules_for(owner, &wants.labels, class).into_iter().map(|(action, rule)| match action {
+        let rules = policy.rules_for(owner, &spec.labels, class).into_iter().map(|(action, rule)| match action {
             Action::Enforce => format!("enforce ({rule})"),
             Action::Audit => format!("audit ({rule})"),
             Action::Ignore => format!("ignore ({rule})"),
@@ -99,6 +93,6 @@ fn rules<Desired>(
     terminal::table(iter::once(["CLASS", "ACTION", "BUDGETS"].map(str::to_owned)).chain(rows))
 }
 
-fn tamed(outline: Outline) -> Outline {
-    Outline::new(plain(&outline.root)).with_leaves(outline.leaves.into_iter().map(tamed))
+fn escaped(outline: Outline) -> Outline {
+    Outline::new(plain(&outline.root)).with_leaves(outline.leaves.into_iter().map(escaped))
 }

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
+use undrift_core::{cloudtrail::EventSource, policy::Policy, text::plain};
+use undrift_engine::POLICY_KEY;
 
-use super::{Exit, terminal};
-use crate::{control::POLICY_KEY, policy::Policy, report::text::plain, trigger::saved};
+use super::{Exit, saved_events, terminal};
 
 /// Above CloudTrail's largest log.
 const MAX_BYTES: u64 = 64 << 20;
@@ -42,12 +43,14 @@ pub fn payloads(path: &Path) -> Result<Vec<Value>> {
     // The default budget is less than a CloudTrail log takes.
     let options = serde_saphyr::options! { budget: None, strict_booleans: true };
     let documents = serde_saphyr::from_multiple_with_options(&read(path)?, options);
-    let payloads =
-        documents.map_err(|error| error.without_snippet().to_string()).and_then(|it| saved::payloads(Value::Array(it)));
+    let payloads = documents
+        .map_err(|error| error.without_snippet().to_string())
+        .and_then(|it| saved_events::payloads(Value::Array(it)));
     let payloads = payloads
         .map_err(anyhow::Error::msg)
         .with_context(|| format!("cannot read {} as JSON or YAML", path.display()))?;
-    ensure!(!payloads.is_empty(), "{} has no event of VPC Lattice or Global Accelerator", path.display());
+    let services = EventSource::titles(&saved_events::event_sources());
+    ensure!(!payloads.is_empty(), "{} has no event of {services}", path.display());
     Ok(payloads)
 }
 

@@ -1,6 +1,7 @@
 //! `undrift history`.
 
 use anyhow::Result;
+use undrift_core::text::plain_json;
 
 use super::{
     Exit,
@@ -8,11 +9,11 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::report::{history, text::plain_json};
+use crate::cli::output::history;
 
 pub async fn run(session: &Session, History { owner, since, actor, output }: &History) -> Result<Exit> {
     let owner = owner.as_deref().map(|text| session.owner(text)).transpose()?;
-    let mut lines = session.engines.store.read_journal(owner.as_ref()).await?;
+    let mut lines = session.runtime.store.read_journal(owner.as_ref()).await?;
     // An owner that is gone still has its history, so the cluster is asked only if there is none.
     if let (Some(owner), true) = (&owner, lines.is_empty())
         && let Ok(all) = session.owners_like(owner).await

@@ -5,23 +5,20 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::Value;
+use undrift_core::{
+    failure::FailureKind,
+    model::{Owner, json},
+    policy::Scope,
+    report::Report,
+    text::{plain, plain_json},
+};
+use undrift_engine::{Command, ShortText};
 
 use super::{
     Exit,
     arguments::{Hold, Holds, Release, TextOrJson},
     session::Session,
     terminal,
-};
-use crate::{
-    control::{Command, Words},
-    drift::json,
-    failure::FailureKind,
-    owner::{Owner, OwnerKind},
-    policy::Scope,
-    report::{
-        Report,
-        text::{plain, plain_json},
-    },
 };
 
 /// A hold must not wait long for a cluster that may be down.
@@ -44,14 +41,14 @@ pub async fn hold(session: &Session, Hold { scope, r#for, reason, classes }: Hol
     )
     .await?;
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
-    if !matches!(&scope, Scope::Owner(owner) if OwnerKind::AUDITED.contains(&owner.kind)) {
+    if !matches!(&scope, Scope::Owner(owner) if owner.kind.is_report_only()) {
         terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
     }
     Ok(Exit::Fine)
 }
 
 pub async fn release(session: &Session, Release { scope }: &Release) -> Result<Exit> {
-    let (scope, holds) = (session.scope(scope)?, session.engines.store.holds().await?);
+    let (scope, holds) = (session.scope(scope)?, session.runtime.store.holds().await?);
     if !holds.iter().any(|hold| hold.scope == scope) {
         let held = Vec::from_iter(holds.iter().map(|hold| hold.scope.to_string()));
         bail!(
@@ -64,7 +61,7 @@ pub async fn release(session: &Session, Release { scope }: &Release) -> Result<E
 }
 
 pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
-    let mut holds = session.engines.store.holds().await?;
+    let mut holds = session.runtime.store.holds().await?;
     if let Some(namespace) = &session.namespace {
         holds.retain(|hold| match &hold.scope {
             Scope::All => true,
@@ -99,7 +96,7 @@ pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
 
 /// A hold on a misspelt owner would protect nothing.
 async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
-    if !session.engines.store.record::<Value>(owner).await?.uid.is_empty() {
+    if !session.runtime.store.record::<Value>(owner).await?.uid.is_empty() {
         return Ok(());
     }
     match tokio::time::timeout(SPELLING_CHECK, session.owners_like(owner)).await {
@@ -108,12 +105,12 @@ async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
     }
 }
 
-pub async fn caller(session: &Session) -> Result<Words> {
+pub async fn caller(session: &Session) -> Result<ShortText> {
     session.identity().await?.try_into().map_err(anyhow::Error::msg)
 }
 
 async fn carry_out(session: &Session, command: Command) -> Result<()> {
-    let message = match session.engines.control.carry_out(command.clone(), Timestamp::now()).await {
+    let message = match session.runtime.control.carry_out(command.clone(), Timestamp::now()).await {
         // A responder may invoke the function, and only read the table.
         Err(failure) if failure.kind == FailureKind::Denied => {
             session.deployment().await?.1.invoke(&json(command)).await?.message

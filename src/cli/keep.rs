@@ -1,18 +1,14 @@
 //! `undrift keep`. The function does the work, so a responder needs no right to write to the table or to the network.
 
 use anyhow::Result;
+use undrift_core::{
+    model::{Difference, Outcome, json},
+    text::{bare, plain},
+};
+use undrift_engine::{Keep, ShortText};
 
 use super::{Exit, arguments, holds::caller, session::Session, terminal};
-use crate::{
-    control::Words,
-    drift::{Difference, json},
-    engine::Keep,
-    report::{
-        Outcome,
-        review::{self, BOLD, GREEN, RED},
-        text::{bare, plain},
-    },
-};
+use crate::cli::output::review::{self, BOLD, GREEN, RED};
 
 pub async fn run(
     session: &Session,
@@ -52,7 +48,7 @@ pub async fn run(
 
     // The whole id, in case another with the same start has come since.
     let mut ids = preview.findings.iter().filter_map(|it| it.keep.clone());
-    request.change = ids.find(|id| id.starts_with(&request.change.0)).map_or(request.change, Words);
+    request.change = ids.find(|id| id.starts_with(&request.change.0)).map_or(request.change, ShortText);
     let reply = function.invoke(&json(Keep { dry_run: false, ..request })).await?;
     terminal::print(&reply.findings.iter().map(review::ending).collect::<String>())?;
     terminal::note(&reply.message.unwrap_or_default());

@@ -12,8 +12,10 @@ mod history;
 mod holds;
 mod keep;
 mod nodes;
+mod output;
 mod repair;
 mod replay;
+mod saved_events;
 mod selection;
 mod session;
 mod stacks;
@@ -23,12 +25,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use undrift_core::model::{Finding, Outcome};
 
 use self::{
     arguments::{Arguments, Command, PolicyCommand},
     session::{Need, Session},
 };
-use crate::report::{Finding, Outcome};
 
 /// The exit code. The worst of several is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,18 +73,18 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
     match command {
         Command::Audit(it) => Box::pin(audit::run(&open(Need::Nothing).await?, &it)).await,
         Command::Repair(it) => {
-            let need = if it.dry_run { Need::Nothing } else { Need::Table };
+            let need = if it.dry_run { Need::Nothing } else { Need::ObjectTable };
             Box::pin(repair::run(&open(need).await?, &it)).await
         }
         Command::Adopt(it) => {
-            let need = if it.change.is_some() { Need::Table } else { Need::Nothing };
+            let need = if it.change.is_some() { Need::ObjectTable } else { Need::Nothing };
             Box::pin(adopt::run(&open(need).await?, &it)).await
         }
         Command::Keep(it) => Box::pin(keep::run(&open(Need::Nothing).await?, it)).await,
-        Command::Hold(it) => Box::pin(holds::hold(&open(Need::Table).await?, it)).await,
-        Command::Release(it) => Box::pin(holds::release(&open(Need::Table).await?, &it)).await,
-        Command::Holds(it) => Box::pin(holds::list(&open(Need::Table).await?, &it)).await,
-        Command::History(it) => Box::pin(history::run(&open(Need::Table).await?, &it)).await,
+        Command::Hold(it) => Box::pin(holds::hold(&open(Need::ObjectTable).await?, it)).await,
+        Command::Release(it) => Box::pin(holds::release(&open(Need::ObjectTable).await?, &it)).await,
+        Command::Holds(it) => Box::pin(holds::list(&open(Need::ObjectTable).await?, &it)).await,
+        Command::History(it) => Box::pin(history::run(&open(Need::ObjectTable).await?, &it)).await,
         Command::Explain(it) => Box::pin(explain::run(&open(Need::Nothing).await?, &it)).await,
         Command::Replay(it) => {
             let payloads = files::payloads(&it.file)?;

@@ -1,6 +1,14 @@
 //! `undrift repair` for a NodeClaim.
 
 use anyhow::Result;
+use undrift_audits::nodes::{Live, NodeClaims};
+use undrift_core::{
+    domain::{Declared, DesiredState},
+    model::{Outcome, Owner},
+    text::plain,
+};
+use undrift_engine::Domain;
+use undrift_lattice::Lattice;
 
 use super::{
     Exit,
@@ -9,17 +17,11 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::{
-    audits::nodes::Live,
-    engine::{Declared, Domain, Wants},
-    owner::Owner,
-    report::{Outcome, text::plain},
-};
 
 pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. }: &Repair) -> Result<Exit> {
-    let claims = &session.engines.audits.nodes.domain;
+    let claims = session.runtime.domain::<NodeClaims>();
     // Before the look, so that the UID which is deleted cannot be that of a successor.
-    let Declared::Wants(Wants { desired: claim, .. }) = claims.desired(owner).await? else {
+    let Declared::Desired(DesiredState { desired: claim, .. }) = claims.desired(owner).await? else {
         return Err(session.absence_of(owner).await);
     };
     let shown = match Shown::of(session, owner).await? {
@@ -46,14 +48,16 @@ pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. 
         return Ok(shown.exit);
     }
     shown
-        .tell(&shown.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?)
+        .enqueue(
+            &shown.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?,
+        )
         .await?;
     Ok(Exit::Fine)
 }
 
 /// What a person has to know before they delete the node.
 async fn stakes_of(session: &Session, live: &Live) -> Result<String> {
-    let tenants = session.engines.lattice.domain.owners_with_targets_on(&live.node).await?;
+    let tenants = session.runtime.domain::<Lattice>().owners_with_targets_on(&live.node).await?;
     let tenants = match tenants.is_empty() {
         true => "none".to_owned(),
         false => Vec::from_iter(tenants.iter().map(Owner::to_string)).join(", "),

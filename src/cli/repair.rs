@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use undrift_audits::{nodes::NODE_CLAIM, stacks::STACK};
+use undrift_core::{
+    check::Preview,
+    model::{Finding, Outcome, Owner},
+    report::Report,
+    text::counted,
+};
+use undrift_engine::Command;
 
 use super::{Exit, arguments::Repair, nodes, session::Session, stacks, terminal};
-use crate::{
-    control::Command,
-    engine::Preview,
-    engines::with_engine,
-    owner::{Owner, OwnerKind},
-    report::{Finding, Outcome, review, text::counted},
-    trigger::Service,
-};
+use crate::cli::output::review;
 
 pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
     match arguments.selection.owner.as_deref().map(|text| session.owner(text)).transpose()? {
-        Some(owner) if owner.kind == OwnerKind::Stack => Box::pin(stacks::repair(session, &owner, arguments)).await,
-        Some(owner) if owner.kind == OwnerKind::NodeClaim => Box::pin(nodes::repair(session, &owner, arguments)).await,
+        Some(owner) if owner.kind == STACK => Box::pin(stacks::repair(session, &owner, arguments)).await,
+        Some(owner) if owner.kind == NODE_CLAIM => Box::pin(nodes::repair(session, &owner, arguments)).await,
         _ => repair(session, arguments).await,
     }
 }
@@ -26,17 +27,17 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
     let stopped = stopped_owners(session).await?;
     let previews = session.preview(selection).await?;
     terminal::print(&review::text(&previews))?;
-    let as_found = Exit::after(&review::report(&previews).findings);
+    let as_found = Exit::after(&Report::of_previews(&previews).findings);
     let (repairable, others): (Vec<&Preview>, Vec<&Preview>) =
         previews.owners.iter().partition(|it| !it.steps.is_empty());
 
     // Only someone who has been shown everything can say that the drift behind a stop is real.
     let is_everything =
         selection.owner.is_none() && selection.selector.is_none() && session.chosen_namespace(selection).is_none();
-    let stop = session.engines.control.peek(session.clock()).await?.stop;
+    let stop = session.runtime.control.peek(session.clock()).await?.stop;
     let mut all = previews.owners.iter().flat_map(|it| &it.findings).chain(&previews.unowned);
     let is_unseen = |it: &Finding| match it.outcome {
-        Outcome::Unknown => !OwnerKind::AUDITED.contains(&it.owner.kind),
+        Outcome::Unknown => !it.owner.kind.is_report_only(),
         _ => it.is_interim() && it.drift.is_none() && stopped.contains(&it.owner),
     };
     let was_all_read = !all.any(is_unseen);
@@ -64,8 +65,7 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
     // One by one, in the order in which they lean on each other.
     for preview in repairable {
         let clock = session.clock();
-        let result =
-            with_engine!(session.engines, Service::of(preview.owner.kind), |engine| engine.repair(preview, &by, clock));
+        let result = session.runtime.domain_of(preview.owner.kind)?.repair(preview, &by, clock).await;
         let mut ended =
             result.unwrap_or_else(|failure| vec![Finding::about_owner(&preview.owner, Outcome::Unknown, failure)]);
         bar.suspend(|| terminal::print(&ended.iter().map(review::ending).collect::<String>()))?;
@@ -86,7 +86,7 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
 }
 
 async fn stopped_owners(session: &Session) -> Result<BTreeSet<Owner>> {
-    let stops = session.engines.store.standing().await?.stops.into_values();
+    let stops = session.runtime.store.control_state().await?.stops.into_values();
     Ok(stops.filter(|stop| stop.cleared_by.is_none()).flat_map(|stop| stop.owners).collect())
 }
 
@@ -96,7 +96,7 @@ async fn clear_stop(session: &Session, shown: &BTreeSet<Owner>, by: String) -> R
         return Ok(());
     }
     let command = Command::Resume { by: by.try_into().map_err(anyhow::Error::msg)? };
-    let reply = session.engines.control.carry_out(command, session.clock().now()).await?;
+    let reply = session.runtime.control.carry_out(command, session.clock().now()).await?;
     terminal::note(&reply.message.unwrap_or_default());
     Ok(())
 }

@@ -2,6 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+use undrift_core::{
+    check::Previews,
+    model::Change,
+    report::Report,
+    text::{counted, plain},
+};
+use undrift_engine::{DryRun, Trigger, parse_payload};
 
 use super::{
     Exit,
@@ -9,25 +16,16 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::{
-    change::Change,
-    engine::{Previews, Rehearsal},
-    engines::with_engine,
-    report::{
-        review::{self, BOLD},
-        text::{counted, plain},
-    },
-    trigger::{self, Service, Trigger},
-};
+use crate::cli::output::review::{self, BOLD};
 
 pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payloads: Vec<Value>) -> Result<Exit> {
     ensure!(session.namespace.is_none(), "a file is replayed whole, so leave -n out");
     // All are read before any is sent.
     let (mut changes, mut dropped) = (Vec::new(), Vec::new());
     for (payload, number) in payloads.into_iter().zip(1..) {
-        let trigger = trigger::parse(payload.clone(), &session.settings.trusted_roles);
+        let trigger = parse_payload(payload.clone(), &session.runtime.event_sources(), &session.settings.trusted_roles);
         match trigger.with_context(|| format!("cannot use event {number} of {}", file.display()))? {
-            Trigger::Change(service, change) => changes.push((service, change, payload)),
+            Trigger::Change { service, change } => changes.push((service, change, payload)),
             Trigger::Ignored(why) => dropped.push(why),
             Trigger::Sweep(_) => dropped.push("it starts a sweep, which `undrift audit` shows"),
             Trigger::Command(_) | Trigger::Keep(_) | Trigger::Check => {
@@ -50,7 +48,7 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
             plain(&format!("{operation} by {actor} at {at:.0} (change {id})"))
         ))?;
         let (text, ending) = match &function {
-            None => rehearse(session, *service, change).await?,
+            None => dry_run(session, service, change).await?,
             Some(function) => match function.invoke(payload).await?.findings {
                 findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
                 findings => (findings.iter().map(review::ending).collect(), Exit::after(&findings)),
@@ -65,17 +63,18 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
     Ok(exit)
 }
 
-async fn rehearse(session: &Session, service: Service, change: &Change) -> Result<(String, Exit)> {
-    Ok(match with_engine!(session.engines, service, |engine| engine.rehearse(change, session.clock()))? {
-        Rehearsal::Foreign => ("It is about a resource that is not this cluster's.\n".to_owned(), Exit::Fine),
-        Rehearsal::Lost => {
+async fn dry_run(session: &Session, service: &str, change: &Change) -> Result<(String, Exit)> {
+    let domain = session.runtime.domains().find(|it| it.info().watches(service)).expect("it has parsed the change");
+    Ok(match domain.dry_run(change, session.clock()).await? {
+        DryRun::Foreign => ("It is about a resource that is not this cluster's.\n".to_owned(), Exit::Fine),
+        DryRun::NoOwner => {
             let (text, exit) = shown(&session.preview(&Selection::default()).await?);
             (format!("It leads to no owner, so the function would check them all.\n{text}"), exit)
         }
-        Rehearsal::Owners(owners) => shown(&Previews { owners, unowned: Vec::new() }),
+        DryRun::Owners(owners) => shown(&Previews { owners, unowned: Vec::new() }),
     })
 }
 
 fn shown(previews: &Previews) -> (String, Exit) {
-    (review::text(previews), Exit::after(&review::report(previews).findings))
+    (review::text(previews), Exit::after(&Report::of_previews(previews).findings))
 }

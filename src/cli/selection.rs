@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-
-use super::{arguments::Selection, session::Session, terminal};
-use crate::{
-    cluster::Kind,
-    engine::{Preview, Previews},
-    engines::with_engine_of,
+use undrift_core::{
+    check::{Preview, Previews},
     failure,
-    owner::{Owner, OwnerKind},
+    model::{Owner, OwnerKind},
     policy::Scope,
 };
+
+use super::{arguments::Selection, session::Session, terminal};
 
 impl Session {
     /// Takes what kubectl would: a kind in any case and in the plural, with the namespace in the middle or in `-n`.
@@ -49,10 +47,9 @@ impl Session {
 
     /// Those that a misspelt `owner` could stand for.
     pub async fn owners_like(&self, owner: &Owner) -> failure::Result<BTreeSet<Owner>> {
-        match owner.kind {
-            OwnerKind::Stack => self.engines.audits.stacks.domain.all().await,
-            OwnerKind::NodeClaim => self.engines.audits.nodes.domain.all().await,
-            _ => self.cluster.owners(None).await,
+        match self.runtime.domain_of(owner.kind)?.all_owners().await {
+            Some(owners) => owners,
+            None => self.cluster.owners(None).await,
         }
     }
 
@@ -69,7 +66,7 @@ impl Session {
 
     pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
         let names = all.iter().map(Owner::to_string);
-        let place = if owner.kind == OwnerKind::Stack {
+        let place = if owner.kind.object().is_none() {
             self.region.clone()
         } else {
             format!("the cluster {}", self.settings.cluster)
@@ -84,7 +81,7 @@ impl Session {
 
     pub async fn preview_one(&self, owner: &Owner) -> Result<Preview> {
         let _bar = terminal::progress("reading");
-        match with_engine_of!(self.engines, owner.kind, |engine| engine.preview(owner, self.clock()))? {
+        match self.runtime.domain_of(owner.kind)?.preview(owner, self.clock()).await? {
             Some(preview) => Ok(preview),
             None => Err(self.absence_of(owner).await),
         }
@@ -104,15 +101,14 @@ impl Session {
                 && labelled.as_ref().is_none_or(|labelled| labelled.contains(owner))
         };
         let mut all = Previews::default();
-        // A kind for each engine. An audit that is switched off has no owners, and none has a namespace.
+        // An audit that is switched off has no owners, and none has a namespace.
         let is_whole = labelled.is_none() && self.chosen_namespace(selection).is_none();
-        let audited = OwnerKind::AUDITED.into_iter().filter(|_| is_whole);
-        for kind in [OwnerKind::HttpRoute, OwnerKind::GlobalAccelerator].into_iter().chain(audited) {
+        for domain in self.runtime.domains().filter(|domain| is_whole || domain.info().repairs()) {
             let show = |done: usize, total: usize| {
                 bar.set_length((all.owners.len() + total) as u64);
                 bar.set_position((all.owners.len() + done) as u64);
             };
-            let found = with_engine_of!(self.engines, kind, |engine| engine.preview_all(&is_chosen, &show, clock))?;
+            let found = domain.preview_all(&is_chosen, &show, clock).await?;
             all.owners.extend(found.owners);
             all.unowned.extend(found.unowned);
         }
@@ -130,7 +126,7 @@ fn kind_named(text: &str) -> Result<OwnerKind> {
     let word = text.split('.').next().unwrap_or_default().to_lowercase();
     let names = Vec::from_iter(OwnerKind::all().map(|kind| kind.name().to_lowercase()));
     let is_named =
-        |(kind, name): &(OwnerKind, &String)| **name == word || Kind::of(*kind).is_some_and(|it| it.plural == word);
+        |(kind, name): &(OwnerKind, &String)| **name == word || kind.object().is_some_and(|it| it.plural == word);
     match OwnerKind::all().zip(&names).find(is_named) {
         Some((kind, _)) => Ok(kind),
         None => bail!("{text:?} is not one of {}{}", names.join(", "), suggestion(&word, names.iter().cloned())),

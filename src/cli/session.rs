@@ -6,22 +6,26 @@ use anyhow::{Context, Result, bail, ensure};
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use jiff::Timestamp;
+use undrift_audits::stacks;
+use undrift_core::{
+    failure::{Failure, FailureKind, with_causes},
+    report::commands,
+};
+use undrift_engine::ClusterRuntime;
+use undrift_platform::{
+    aws::{self, During, required},
+    clock::Clock,
+    cluster::{Cluster, Contexts},
+    settings::{Settings, Variables},
+    store::Store,
+};
 
 use super::{
     arguments::Connection,
     deployment::{Function, Stack},
     terminal,
 };
-use crate::{
-    audits::stacks,
-    aws::{self, During, required},
-    clock::Clock,
-    cluster::{Cluster, Contexts},
-    engines::Engines,
-    failure::{Failure, FailureKind, with_causes},
-    report::commands,
-    settings::{Settings, usual_stack},
-};
+use crate::domains::DOMAINS;
 
 /// Nothing but a person ends a command, so this only has to be longer than any of them takes.
 const TIME_ALLOWED: Duration = Duration::from_hours(12);
@@ -29,7 +33,7 @@ const TIME_ALLOWED: Duration = Duration::from_hours(12);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
-    Table,
+    ObjectTable,
 }
 
 pub struct Session {
@@ -38,7 +42,7 @@ pub struct Session {
     pub settings: Settings,
     pub stack_name: String,
     pub cluster: Cluster,
-    pub engines: Engines,
+    pub runtime: ClusterRuntime,
     /// What `-n` says.
     pub namespace: Option<String>,
     /// For an owner that is written without one.
@@ -68,7 +72,8 @@ impl Session {
             "UNDRIFT_TABLE does not say which cluster's table it is; set UNDRIFT_CLUSTER too"
         );
         let own = |key: &str| variable(key).filter(|_| in_variable.as_ref().is_none_or(|it| *it == name));
-        let stack_name = connection.stack.clone().or(own("UNDRIFT_STACK")).unwrap_or_else(|| usual_stack(&name));
+        let stack_name =
+            connection.stack.clone().or(own("UNDRIFT_STACK")).unwrap_or_else(|| commands::usual_stack(&name));
         let deployed = match own("UNDRIFT_TABLE") {
             Some(_) if connection.stack.is_none() => BTreeMap::new(),
             _ => tolerating(need, variables_of(&config, &stack_name, &name).await)?.unwrap_or_default(),
@@ -82,8 +87,9 @@ impl Session {
             "UNDRIFT_TABLE" => deployed.get(key).cloned().or(own(key)),
             _ => own(key).or(deployed.get(key).cloned()),
         };
-        let mut settings = Settings::read_leniently(&lookup)?;
-        if need == Need::Table && settings.table.is_none() {
+        let variables = Variables(&lookup);
+        let mut settings = Settings::read_leniently(&variables)?;
+        if need == Need::ObjectTable && settings.table.is_none() {
             bail!(
                 "this needs undrift's table, and there is no stack {stack_name} in {region}; pass --stack, or run `make deploy`"
             );
@@ -93,13 +99,14 @@ impl Session {
             current.as_ref().filter(|_| is_by_context || connection.cluster.is_none()).and_then(|it| it.namespace());
         let default_namespace = connection.namespace.as_deref().or(in_context).unwrap_or("default").to_owned();
         let cluster = Cluster::for_person(&config, &name, contexts);
-        let mut engines = Engines::new(&settings, &config, &cluster);
-        if need == Need::Nothing && tolerating(need, engines.store.holds().await)?.is_none() {
+        if need == Need::Nothing
+            && tolerating(need, Store::new(&config, settings.table.clone()).holds().await)?.is_none()
+        {
             settings.table = None;
-            engines = Engines::new(&settings, &config, &cluster);
         }
+        let runtime = ClusterRuntime::new(DOMAINS, settings.clone(), &variables, &config, cluster.clone())?;
         let (namespace, kubeconfig) = (connection.namespace.clone(), connection.kubeconfig.clone());
-        Ok(Self { config, region, settings, stack_name, cluster, engines, namespace, default_namespace, kubeconfig })
+        Ok(Self { config, region, settings, stack_name, cluster, runtime, namespace, default_namespace, kubeconfig })
     }
 
     pub fn clock(&self) -> Clock {
@@ -177,7 +184,7 @@ async fn find_stack(config: &SdkConfig, name: &str, cluster: &str) -> Result<Opt
         Some(stack) if stack.parameters.get("ClusterName").is_none_or(|it| it != cluster) => {
             Err(Failure::new(format!("the stack {name} is not undrift's for {cluster}; name that with --stack")))
         }
-        stack => Ok(stack),
+        stack => Ok(stack.map(Stack)),
     }
 }
 

@@ -3,6 +3,11 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
+use undrift_audits::stacks::{ChangeSet, Stack, Stacks, adopt::Template};
+use undrift_core::{
+    model::{Finding, Outcome, Owner},
+    text::plain,
+};
 
 use super::{
     Exit,
@@ -11,14 +16,9 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::{
-    audits::stacks::{ChangeSet, Stack, adopt::Template},
-    owner::Owner,
-    report::{Finding, Outcome, text::plain},
-};
 
 async fn find(session: &Session, owner: &Owner) -> Result<Stack> {
-    match session.engines.audits.stacks.domain.api.stack(&owner.name).await? {
+    match session.runtime.domain::<Stacks>().api.stack(&owner.name).await? {
         Some(stack) => Ok(stack),
         None => Err(session.absence_of(owner).await),
     }
@@ -29,7 +29,7 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
         Ok(shown) => shown,
         Err(exit) => return Ok(exit),
     };
-    let (api, stack) = (&session.engines.audits.stacks.domain.api, find(session, owner).await?);
+    let (api, stack) = (&session.runtime.domain::<Stacks>().api, find(session, owner).await?);
     let change_set = api.propose_revert(&stack).await?;
     let executed = offer(&shown, &change_set, arguments).await;
     if !matches!(executed, Ok(true)) {
@@ -57,13 +57,13 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
         };
         *finding = Finding { repaired_at: None, ..finding.clone().ending_in(outcome, &reason) };
     }
-    shown.tell(&findings).await?;
+    shown.enqueue(&findings).await?;
     Ok(Exit::after(&findings))
 }
 
 /// Says whether it was executed.
 async fn offer(shown: &Shown<'_>, change_set: &ChangeSet, Repair { yes, dry_run, .. }: &Repair) -> Result<bool> {
-    let api = &shown.session.engines.audits.stacks.domain.api;
+    let api = &shown.session.runtime.domain::<Stacks>().api;
     let steps = api.steps_of(change_set).await?;
     let lines: String = steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step))).collect();
     terminal::print(&format!(
@@ -78,7 +78,7 @@ pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Resul
     let name = (arguments.resource.as_deref()).with_context(|| {
         format!("give --resource and a logical id; `undrift audit {owner}` shows those that differ")
     })?;
-    let (api, stack) = (&session.engines.audits.stacks.domain.api, find(session, owner).await?);
+    let (api, stack) = (&session.runtime.domain::<Stacks>().api, find(session, owner).await?);
     let adoption = match Template::read(api.template(&stack.id).await?, &stack, name) {
         Ok(template) => template.adopt(&stack, &api.detect_one(&stack.id, name).await?, &session.region),
         Err(refusal) => Err(refusal),

@@ -5,11 +5,9 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tabwriter::TabWriter;
+use undrift_core::text::plain;
 
-use crate::report::{
-    review::{RED, YELLOW},
-    text::plain,
-};
+use crate::cli::output::review::{RED, YELLOW};
 
 /// A reader that has seen enough, as `head` has, changes neither what is done nor the exit code.
 pub fn print(text: &str) -> Result<()> {

@@ -90,7 +90,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::simulation::history::tests::{at, observation, resources, seen_in_sync};
+    use crate::history::tests::{at, observation, resources, seen_in_sync};
 
     #[test]
     fn a_write_has_to_say_what_is_declared_about_what_drifted() {

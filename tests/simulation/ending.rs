@@ -226,7 +226,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::simulation::history::{
+    use crate::history::{
         Actor,
         tests::{at, observation, resources, seen_in_sync},
     };

@@ -183,7 +183,7 @@ pub mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::simulation::{
+    use crate::{
         estate::Owner,
         resources::{EXISTS, Resource, entries},
     };

@@ -11,20 +11,20 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::body::SdkBody;
 use serde_json::Value;
 use tokio::{sync::mpsc::unbounded_channel, time::sleep};
+use undrift::{DOMAINS, reply_for};
+use undrift_core::{model::json, report::Report};
+use undrift_engine::ClusterRuntime;
+use undrift_platform::{
+    aws,
+    clock::Clock,
+    cluster::{Cluster, Facts},
+    settings::{Settings, Variables},
+};
 use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
 
 use super::{
     history::Invocation,
     world::{Api, Host, InjectedFault, World},
-};
-use crate::{
-    aws,
-    clock::Clock,
-    cluster::{Cluster, Facts},
-    drift::json,
-    function::{Function, reply_for},
-    report::Report,
-    settings::Settings,
 };
 
 pub const TIMEOUT: Duration = Duration::from_mins(15);
@@ -32,15 +32,15 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_mins(1), Duration::from_mins
 
 pub struct Lambda {
     pub world: Arc<World>,
-    settings: Settings,
-    warm: RefCell<Vec<(Function, Host)>>,
+    variables: BTreeMap<String, String>,
+    warm: RefCell<Vec<(ClusterRuntime, Host)>>,
 }
 
 impl Lambda {
     pub fn new(world: Arc<World>, variables: &BTreeMap<&str, &str>) -> Self {
-        let lookup =
-            |name: &str| variables.get(name).map(|it| it.to_string()).or(world.sandbox.variables.get(name).cloned());
-        Self { settings: Settings::read(&lookup).unwrap(), world, warm: RefCell::default() }
+        let mut all = world.sandbox.variables.clone();
+        all.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        Self { variables: all, world, warm: RefCell::default() }
     }
 
     /// Says whether an attempt succeeded.
@@ -82,7 +82,7 @@ impl Lambda {
                 tokio::select! {
                     biased;
                     () = &mut deadline => return None,
-                    Some(mishap) = signals.recv() => match mishap {
+                    Some(fault) = signals.recv() => match fault {
                         InjectedFault::Freeze => sleep(Duration::from_secs(70)).await,
                         _ => return None,
                     },
@@ -91,8 +91,7 @@ impl Lambda {
             }
         };
         self.warm.borrow_mut().push((function, host));
-        let report =
-            result.inspect_err(|error| world.note(format!("#{number} fails: {}", error.error_message))).ok()?;
+        let report = result.inspect_err(|error| world.note(format!("#{number} fails: {}", error.message))).ok()?;
         for finding in report.findings.iter().map(json) {
             world.note(format!(
                 "#{number} finds {}",
@@ -103,14 +102,14 @@ impl Lambda {
         Some(report)
     }
 
-    async fn start_cold(&self) -> (Function, Host) {
-        let line = Line { world: self.world.clone(), host: Host::default() };
-        let connector = SharedHttpConnector::new(line.clone());
+    async fn start_cold(&self) -> (ClusterRuntime, Host) {
+        let connection = InProcessConnection { world: self.world.clone(), host: Host::default() };
+        let connector = SharedHttpConnector::new(connection.clone());
         let keys =
             Credentials::new(Caller::Undrift.access_key(), Caller::Undrift.secret_key(), None, None, "simulation");
         let loader = aws::config_loader(http_client_fn(move |_, _| connector.clone()));
         let loader = loader.empty_test_environment().behavior_version(BehaviorVersion::latest());
-        // Nothing listens there: every request goes down the line.
+        // Nothing listens there: every request goes to the sandbox in process.
         let config = loader
             .region(Region::new(REGION))
             .credentials_provider(keys)
@@ -118,9 +117,9 @@ impl Lambda {
             .load()
             .await;
 
-        let host = line.host.clone();
+        let host = connection.host.clone();
         let api = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let Line { world, host } = line.clone();
+            let InProcessConnection { world, host } = connection.clone();
             async move {
                 let (parts, body) = request.into_parts();
                 let request = http::Request::from_parts(parts, body.collect_bytes().await.unwrap().to_vec());
@@ -128,24 +127,26 @@ impl Lambda {
             }
         });
         let facts = Facts { name: CLUSTER.to_owned(), account: ACCOUNT.to_owned(), vpc: VPC.to_owned() };
-        let cluster = Cluster::over(&config, kube::Client::new(api, "default"), facts);
-        (Function::new(&self.settings, &config, cluster), host)
+        let cluster = Cluster::with_client(&config, kube::Client::new(api, "default"), facts);
+        let variables = Variables(&|name| self.variables.get(name).cloned());
+        let settings = Settings::read(&variables).unwrap();
+        (ClusterRuntime::new(DOMAINS, settings, &variables, &config, cluster).unwrap(), host)
     }
 }
 
 #[derive(Clone)]
-struct Line {
+struct InProcessConnection {
     world: Arc<World>,
     host: Host,
 }
 
-impl std::fmt::Debug for Line {
+impl std::fmt::Debug for InProcessConnection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Line")
+        f.write_str("InProcessConnection")
     }
 }
 
-impl HttpConnector for Line {
+impl HttpConnector for InProcessConnection {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let mut request = request.try_into_http1x().unwrap().map(|body| body.bytes().unwrap_or_default().to_vec());
         request.headers_mut().insert("host", "127.0.0.1:1".parse().unwrap());

@@ -15,7 +15,7 @@ pub fn build(aws: &Aws, objects: &[Value]) -> anyhow::Result<Vec<Value>> {
         let listeners = it.listeners.iter().map(|(port, protocol)| json!({"port": port, "protocol": protocol}));
         json!({"arn": it.arn(), "dns_name": it.dns_name, "listeners": Vec::from_iter(listeners)})
     });
-    let owners = undrift::describe_accelerators(objects, &load_balancers.collect(), CLUSTER, REGION)
+    let owners = super::describe::describe_accelerators(objects, &load_balancers.collect(), CLUSTER, REGION)
         .map_err(|error| anyhow!(error))?;
 
     let console = Console::new(aws, Caller::Controller);

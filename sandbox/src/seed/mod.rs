@@ -4,6 +4,7 @@
 
 mod accelerators;
 mod builder;
+pub mod describe;
 mod load_balancers;
 mod shapes;
 mod status;
@@ -42,7 +43,7 @@ pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {
 }
 
 fn describe(objects: &[Value]) -> anyhow::Result<Vec<Value>> {
-    undrift::describe_desired(objects, CLUSTER, ACCOUNT, VPC).map_err(|error| anyhow!(error))
+    describe::describe_desired(objects, CLUSTER, ACCOUNT, VPC).map_err(|error| anyhow!(error))
 }
 
 async fn apply(cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {

@@ -2,28 +2,29 @@
 
 use anyhow::Result;
 use aws_sdk_eks::types::AuthenticationMode;
-
-use super::{Patient, Verdict, broken};
-use crate::{
-    aws::During,
-    cluster::{Ignored, Kind, Object},
-    engine::{Declared, Engine, Inspect, Install, Marking},
+use undrift_core::{
+    domain::OwnershipTag,
     failure::{FailureKind, Tolerate},
-    owner::OwnerKind,
+    kubernetes::{Ignored, Kind, Object},
     policy::BadPolicy,
-    report::{ControllerRelease, text::counted},
+    report::ControllerRelease,
+    text::counted,
 };
+use undrift_engine::{ControllerChecks, Install, Reconciler};
+use undrift_platform::aws::During;
+
+use super::{CheckResult, Deployment, broken};
 
 const SERVICE_ACCOUNT: Kind = Kind::built_in("v1", "serviceaccounts");
 /// A wrong cluster name is wrong on every resource, so a few tell.
 const SAMPLE: usize = 10;
 
-impl Patient<'_> {
+impl Deployment<'_> {
     fn eks(&self) -> aws_sdk_eks::Client {
         aws_sdk_eks::Client::new(&self.session.config)
     }
 
-    pub(super) async fn authentication_mode(&self) -> Result<Verdict> {
+    pub(super) async fn authentication_mode(&self) -> Result<CheckResult> {
         let (name, region) = (&self.session.settings.cluster, &self.session.region);
         let reply = self.eks().describe_cluster().name(name).send().await.during("eks:DescribeCluster")?;
         match reply.cluster.and_then(|cluster| cluster.access_config?.authentication_mode) {
@@ -33,11 +34,11 @@ impl Patient<'_> {
                     "aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP --region {region}"
                 ),
             ),
-            Some(mode) => Ok(Verdict::Sound(mode.to_string())),
+            Some(mode) => Ok(CheckResult::Ok(mode.to_string())),
         }
     }
 
-    pub(super) async fn access_entry(&self) -> Result<Verdict> {
+    pub(super) async fn access_entry(&self) -> Result<CheckResult> {
         let (name, role) = (&self.session.settings.cluster, self.stack.output("RoleArn")?);
         let reply = self.eks().describe_access_entry().cluster_name(name).principal_arn(role).send().await;
         let entry =
@@ -51,16 +52,20 @@ impl Patient<'_> {
         match entry.map(|entry| entry.kubernetes_groups().iter().any(|group| group == "undrift")) {
             None => broken("the function's role has none", fix("create")),
             Some(false) => broken("it does not put the function's role in the group undrift", fix("update")),
-            Some(true) => Ok(Verdict::Sound("puts the function's role in the group undrift".to_owned())),
+            Some(true) => Ok(CheckResult::Ok("puts the function's role in the group undrift".to_owned())),
         }
     }
 
-    pub(super) async fn controller<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
-        let name = D::CONTROLLER;
-        let installs = engine.domain.installs().await?;
+    pub(super) async fn controller(
+        &self,
+        domain: &dyn Reconciler,
+        controller: &dyn ControllerChecks,
+    ) -> Result<CheckResult> {
+        let name = controller.names().controller;
+        let installs = controller.installs().await?;
         if installs.is_empty() {
-            return match engine.domain.survey(&Default::default()).await?.owners.is_empty() {
-                true => Ok(Verdict::Sound("not in use".to_owned())),
+            return match domain.list().await?.0.is_empty() {
+                true => Ok(CheckResult::Ok("not in use".to_owned())),
                 false => {
                     broken(format!("the {name} is not running, so undrift only reports"), "install it, or scale it up")
                 }
@@ -70,7 +75,7 @@ impl Patient<'_> {
         for install in &installs {
             let roles = self.roles_of(install).await?;
             let is_trusted =
-                |role: &&String| role.parse().is_ok_and(|role| engine.settings.trusted_roles.contains(&role));
+                |role: &&String| role.parse().is_ok_and(|role| self.session.settings.trusted_roles.contains(&role));
             if let Some(role) = roles.iter().find(|role| !is_trusted(role)) {
                 return broken(
                     format!("its role {role} is not in ControllerRoleArns, so its writes count as hand changes"),
@@ -88,33 +93,36 @@ impl Patient<'_> {
         releases.dedup();
         let told = Vec::from_iter(releases.iter().map(ToString::to_string)).join("; ");
         Ok(match doubts.is_empty() && releases.iter().all(|release| release.tested) {
-            true => Verdict::Sound(format!("{told}, and its role is trusted")),
-            false => Verdict::Doubtful([vec![told], doubts].concat().join("; ")),
+            true => CheckResult::Ok(format!("{told}, and its role is trusted")),
+            false => CheckResult::Warning([vec![told], doubts].concat().join("; ")),
         })
     }
 
-    pub(super) async fn ownership<D: Inspect>(&self, engine: &Engine<D>) -> Result<Verdict> {
-        let (mut markings, mut unfound) = (Vec::<Marking>::new(), None);
-        for listed in engine.domain.survey(&Default::default()).await?.owners {
-            if let (Declared::Wants(wants), ..SAMPLE) = (listed.declared, markings.len()) {
-                let (sight, _) = engine.sight(&listed.owner, wants, self.session.clock()).await?;
-                match D::marking(&sight.wants.desired, &sight.live) {
-                    Some(marking) => markings.push(marking),
-                    None if matches!(listed.owner.kind, OwnerKind::Gateway | OwnerKind::ServiceNetwork) => {}
-                    None => unfound = Some(listed.owner),
+    pub(super) async fn ownership(
+        &self,
+        domain: &dyn Reconciler,
+        controller: &dyn ControllerChecks,
+    ) -> Result<CheckResult> {
+        let (mut ownership_tags, mut unfound) = (Vec::<OwnershipTag>::new(), None);
+        for (owner, has_desired_state) in domain.list().await?.0 {
+            if has_desired_state && ownership_tags.len() < SAMPLE {
+                match domain.ownership_tag(&owner, self.session.clock()).await? {
+                    Some((Some(tag), _)) => ownership_tags.push(tag),
+                    Some((None, _)) if controller.tags_resources_of(owner.kind) => unfound = Some(owner),
+                    Some((None, _)) | None => {}
                 }
             }
         }
-        if let Some(owner) = unfound.filter(|_| markings.is_empty()) {
+        if let Some(owner) = unfound.filter(|_| ownership_tags.is_empty()) {
             return broken(
                 format!("no object has a resource in this account and Region, {owner} among them"),
                 "check that the controller is running, and that it builds in the cluster's own account and Region",
             );
         }
-        let (ours, others): (Vec<&Marking>, Vec<&Marking>) =
-            markings.iter().partition(|it| it.found.as_ref() == Some(&it.ours));
-        let Some(Marking { arn, key, ours: expected, found }) = others.first() else {
-            return Ok(Verdict::Sound(match ours.len() {
+        let (ours, others): (Vec<&OwnershipTag>, Vec<&OwnershipTag>) =
+            ownership_tags.iter().partition(|it| it.found.as_ref() == Some(&it.ours));
+        let Some(OwnershipTag { arn, key, ours: expected, found }) = others.first() else {
+            return Ok(CheckResult::Ok(match ours.len() {
                 0 => "there is no resource to look at".to_owned(),
                 count => format!("looked at {}, and all are this cluster's", counted(count, "resource")),
             }));
@@ -125,13 +133,15 @@ impl Patient<'_> {
                 format!("none is this cluster's, so undrift repairs nothing: {example}"),
                 "check that this is the cluster that made them, and the cluster's name in the controller's Deployment or ControllerClusterName",
             ),
-            count => Ok(Verdict::Doubtful(format!("{count} of {} are this cluster's: {example}", markings.len()))),
+            count => {
+                Ok(CheckResult::Warning(format!("{count} of {} are this cluster's: {example}", ownership_tags.len())))
+            }
         }
     }
 
-    pub(super) async fn policy(&self) -> Result<Verdict> {
-        match self.session.engines.control.peek(self.session.clock()).await?.policy {
-            Ok(policy) => Ok(Verdict::Sound(policy.summary())),
+    pub(super) async fn policy(&self) -> Result<CheckResult> {
+        match self.session.runtime.control.peek(self.session.clock()).await?.policy {
+            Ok(policy) => Ok(CheckResult::Ok(policy.summary())),
             Err(BadPolicy::Unreadable(cause)) => Err(anyhow::Error::msg(cause)),
             Err(BadPolicy::Invalid(cause)) => {
                 broken(cause, "correct it, try it with `undrift policy check FILE`, and apply it")

@@ -8,20 +8,19 @@ use aws_sdk_cloudtrail::{
 use aws_sdk_eventbridge::{operation::describe_rule::DescribeRuleOutput as Rule, types::RuleState};
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::Value;
-
-use super::{Patient, Verdict, broken};
-use crate::{
-    audits::stacks,
-    aws::{ACCELERATOR_REGION, During, in_region},
+use undrift_audits::stacks;
+use undrift_core::{
+    cloudtrail::{EventSource, Forwarding},
     failure::{FailureKind, Tolerate},
-    report::text::counted,
+    text::counted,
 };
+use undrift_platform::aws::{During, in_region};
 
-const LATTICE: &str = "aws.vpc-lattice";
-const ACCELERATOR: &str = "aws.globalaccelerator";
+use super::{CheckResult, Deployment, broken};
+use crate::cli::deployment::Stack;
 
-impl Patient<'_> {
-    pub(super) async fn trail(&self, region: &str) -> Result<Verdict> {
+impl Deployment<'_> {
+    pub(super) async fn trail(&self, region: &str) -> Result<CheckResult> {
         let client = |region: &str| aws_sdk_cloudtrail::Client::new(&in_region(&self.session.config, region));
         let listed = client(region).describe_trails().send().await.during("cloudtrail:DescribeTrails")?;
         let (mut stopped, mut unreadable) = (None, None);
@@ -37,7 +36,7 @@ impl Patient<'_> {
                 .and_then(|it| Ok((takes_writes(&it), status.during("cloudtrail:GetTrailStatus")?.is_logging)))
             {
                 Ok((true, Some(true))) => {
-                    return Ok(Verdict::Sound(format!("{} logs write events", trail.name().unwrap_or(arn))));
+                    return Ok(CheckResult::Ok(format!("{} logs write events", trail.name().unwrap_or(arn))));
                 }
                 Ok((true, _)) => stopped = Some(format!("aws cloudtrail start-logging --name {arn} --region {home}")),
                 Ok((false, _)) => {}
@@ -55,40 +54,45 @@ impl Patient<'_> {
         }
     }
 
-    pub(super) async fn forwarder(&self) -> Result<Verdict> {
-        let bus = self.stack.output("AcceleratorBusArn")?;
-        let name = self.forwarder_name();
-        let Some(rule) = self.rule(ACCELERATOR_REGION, "default", bus, Some(ACCELERATOR)).await? else {
+    /// Those whose events come from another Region.
+    pub(super) fn forwarded_sources(&self) -> impl Iterator<Item = (&'static EventSource, Forwarding)> {
+        let sources = self.session.runtime.event_sources().into_iter();
+        sources.filter_map(|source| Some((source, source.forwarding.filter(|it| it.region != self.session.region)?)))
+    }
+
+    pub(super) async fn forwarder(
+        &self,
+        source: &EventSource,
+        Forwarding { region, bus_output }: Forwarding,
+    ) -> Result<CheckResult> {
+        let (bus, name, title) = (self.stack.output(bus_output)?, self.forwarder_name(), source.title);
+        let Some(rule) = self.rule(region, "default", bus, Some(source)).await? else {
             let fix = format!(
-                "aws cloudformation delete-stack --stack-name {name} --region {ACCELERATOR_REGION}, then {}",
+                "aws cloudformation delete-stack --stack-name {name} --region {region}, then {}",
                 self.redeploy()
             );
-            return broken(format!("no rule in {ACCELERATOR_REGION} sends Global Accelerator's events here"), fix);
+            return broken(format!("no rule in {region} sends {title}'s events here"), fix);
         };
-        Ok(unless_disabled(
-            &rule,
-            ACCELERATOR_REGION,
-            format!("sends Global Accelerator's events from {ACCELERATOR_REGION}"),
-        ))
+        Ok(unless_disabled(&rule, region, format!("sends {title}'s events from {region}")))
     }
 
-    pub(super) async fn lattice_rule(&self) -> Result<Verdict> {
-        self.rule_to_function("default", Some(LATTICE)).await
+    pub(super) async fn event_rule(&self, source: &EventSource) -> Result<CheckResult> {
+        let bus = source.forwarding.and_then(|it| self.stack.output(it.bus_output).ok());
+        self.rule_to_function(bus.unwrap_or("default"), Some(source)).await
     }
 
-    pub(super) async fn accelerator_rule(&self) -> Result<Verdict> {
-        self.rule_to_function(self.stack.output("AcceleratorBusArn").unwrap_or("default"), Some(ACCELERATOR)).await
-    }
-
-    pub(super) async fn sweep_rule(&self) -> Result<Verdict> {
+    pub(super) async fn sweep_rule(&self) -> Result<CheckResult> {
         self.rule_to_function("default", None).await
     }
 
-    pub(super) async fn dead_letters(&self) -> Result<Verdict> {
-        let (session, far) = (self.session, in_region(&self.session.config, ACCELERATOR_REGION));
-        let forwarder = stacks::Api::new(&far).stack(&self.forwarder_name()).await?;
-        let stacks =
-            [(&self.stack, &*session.region)].into_iter().chain(forwarder.iter().map(|it| (it, ACCELERATOR_REGION)));
+    pub(super) async fn dead_letters(&self) -> Result<CheckResult> {
+        let (session, mut forwarders) = (self.session, Vec::new());
+        for (_, Forwarding { region, .. }) in self.forwarded_sources() {
+            let stack = stacks::Api::new(&in_region(&session.config, region)).stack(&self.forwarder_name()).await?;
+            forwarders.extend(stack.map(|stack| (Stack(stack), region)));
+        }
+        let forwarders = forwarders.iter().map(|(stack, region)| (stack, *region));
+        let stacks = [(&self.stack, &*session.region)].into_iter().chain(forwarders);
         for (stack, region) in stacks {
             let (url, name) = (stack.output("DeadLetterQueueUrl")?, QueueAttributeName::ApproximateNumberOfMessages);
             let client = aws_sdk_sqs::Client::new(&in_region(&session.config, region));
@@ -104,14 +108,14 @@ impl Patient<'_> {
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
         }
-        Ok(Verdict::Sound("none".to_owned()))
+        Ok(CheckResult::Ok("none".to_owned()))
     }
 
     fn forwarder_name(&self) -> String {
         format!("{}-forwarder-{}", self.session.stack_name, self.session.region)
     }
 
-    async fn rule_to_function(&self, bus: &str, source: Option<&str>) -> Result<Verdict> {
+    async fn rule_to_function(&self, bus: &str, source: Option<&EventSource>) -> Result<CheckResult> {
         let (region, function) = (&self.session.region, &self.function.arn);
         let Some(rule) = self.rule(region, bus, function, source).await? else {
             return broken("no such rule has the function as its target", self.recreate());
@@ -129,7 +133,7 @@ impl Patient<'_> {
     }
 
     /// The rule that sends the events of `source`, or else a schedule, to `target`. An enabled one if there is one.
-    async fn rule(&self, region: &str, bus: &str, target: &str, source: Option<&str>) -> Result<Option<Rule>> {
+    async fn rule(&self, region: &str, bus: &str, target: &str, source: Option<&EventSource>) -> Result<Option<Rule>> {
         let client = aws_sdk_eventbridge::Client::new(&in_region(&self.session.config, region));
         let names = client.list_rule_names_by_target().event_bus_name(bus).target_arn(target).send().await;
         let names = names.during("events:ListRuleNamesByTarget").tolerate(FailureKind::NotFound)?;
@@ -138,22 +142,23 @@ impl Patient<'_> {
             let rule =
                 client.describe_rule().event_bus_name(bus).name(name).send().await.during("events:DescribeRule")?;
             let pattern: Value = serde_json::from_str(rule.event_pattern().unwrap_or_default()).unwrap_or_default();
-            let takes =
-                |source| pattern["source"].as_array().is_some_and(|sources| sources.iter().any(|it| it == source));
+            let takes = |source: &EventSource| {
+                pattern["source"].as_array().is_some_and(|it| it.contains(&format!("aws.{}", source.service).into()))
+            };
             fitting.extend(source.map_or(rule.schedule_expression().is_some(), takes).then_some(rule));
         }
         Ok(fitting.into_iter().min_by_key(|rule| rule.state() == Some(&RuleState::Disabled)))
     }
 }
 
-fn unless_disabled(rule: &Rule, region: &str, sound: String) -> Verdict {
+fn unless_disabled(rule: &Rule, region: &str, sound: String) -> CheckResult {
     let (name, bus) = (rule.name().unwrap_or_default(), rule.event_bus_name().unwrap_or("default"));
     match rule.state() {
-        Some(RuleState::Disabled) => Verdict::Broken {
+        Some(RuleState::Disabled) => CheckResult::Broken {
             cause: "the rule is disabled".to_owned(),
             fix: format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}"),
         },
-        _ => Verdict::Sound(sound),
+        _ => CheckResult::Ok(sound),
     }
 }
 

@@ -5,17 +5,16 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::json;
-
-use super::{Patient, Verdict, broken};
-use crate::{
-    clock::elapsed,
-    engines::DOMAINS,
+use undrift_core::{
     failure::FailureKind,
     policy::{Mode, Period},
+    time::elapsed,
 };
 
-impl Patient<'_> {
-    pub(super) async fn reach(&self) -> Result<Verdict> {
+use super::{CheckResult, Deployment, broken};
+
+impl Deployment<'_> {
+    pub(super) async fn reach(&self) -> Result<CheckResult> {
         let log = format!("aws logs tail {} --region {}", self.stack.output("LogGroupName")?, self.session.region);
         match self.function.invoke(&json!({"action": "check"})).await.map(|reply| reply.findings).as_deref() {
             Err(failure) if failure.kind == FailureKind::Denied => Err(failure.clone().into()),
@@ -26,20 +25,21 @@ impl Patient<'_> {
             }
             Ok([]) => {
                 let mode = if self.session.settings.mode == Mode::Audit { "audit" } else { "enforce" };
-                Ok(Verdict::Sound(format!("reads its table, AWS and the cluster, and has the RBAC for {mode} mode")))
+                Ok(CheckResult::Ok(format!("reads its table, AWS and the cluster, and has the RBAC for {mode} mode")))
             }
         }
     }
 
-    pub(super) async fn last_sweep(&self) -> Result<Verdict> {
+    pub(super) async fn last_sweep(&self) -> Result<CheckResult> {
         ensure!(self.session.settings.table.is_some(), "the table cannot be read, as the warning above says");
-        let standing = self.session.engines.store.standing().await?;
-        let limit = self.stack.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
-        let oldest = DOMAINS.iter().map(|domain| Some(standing.cycles.get(*domain)?.started_at)).min().flatten();
+        let state = self.session.runtime.store.control_state().await?;
+        let domains = &self.session.runtime.control.repairing_domains;
+        let limit = self.stack.0.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
+        let oldest = state.oldest_cycle_start(domains);
         let age = oldest.map(|at| Duration::from_secs(elapsed(at, Timestamp::now()).as_secs()));
-        let unknown: usize = standing.total(&DOMAINS, |cycle| cycle.unknown_owners);
+        let unknown: usize = state.total(domains, |cycle| cycle.unknown_owners);
         let fix = "mend the hops above; if they work, read the function's log, and raise CallsPerSecond if sweeps run out of time";
-        match (age, standing.stops.values().find(|stop| stop.cleared_by.is_none())) {
+        match (age, state.stops.values().find(|stop| stop.cleared_by.is_none())) {
             (None, _) => broken("no sweep has reached every owner", fix),
             (Some(age), _) if limit.is_some_and(|limit| age.as_secs() > limit) => {
                 broken(format!("the last that reached every owner began {} ago", Period(age)), fix)
@@ -49,7 +49,7 @@ impl Patient<'_> {
                 format!("it could not read {unknown} of the owners"),
                 "`undrift audit` or the function's log says why",
             ),
-            (Some(age), None) => Ok(Verdict::Sound(format!("began {} ago, and reached every owner", Period(age)))),
+            (Some(age), None) => Ok(CheckResult::Ok(format!("began {} ago, and reached every owner", Period(age)))),
         }
     }
 }

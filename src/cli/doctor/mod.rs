@@ -6,6 +6,7 @@ mod delivery;
 mod function;
 
 use anyhow::Result;
+use undrift_core::text::{counted, plain};
 
 use super::{
     Exit,
@@ -14,35 +15,29 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::{
-    aws::ACCELERATOR_REGION,
-    report::{
-        review::{GREEN, RED, YELLOW},
-        text::{counted, plain},
-    },
-};
+use crate::cli::output::review::{GREEN, RED, YELLOW};
 
-enum Verdict {
-    Sound(String),
+enum CheckResult {
+    Ok(String),
     /// It works, and someone should know.
-    Doubtful(String),
+    Warning(String),
     Broken {
         cause: String,
         fix: String,
     },
 }
 
-fn broken(cause: impl ToString, fix: impl ToString) -> Result<Verdict> {
-    Ok(Verdict::Broken { cause: cause.to_string(), fix: fix.to_string() })
+fn broken(cause: impl ToString, fix: impl ToString) -> Result<CheckResult> {
+    Ok(CheckResult::Broken { cause: cause.to_string(), fix: fix.to_string() })
 }
 
-struct Patient<'a> {
+struct Deployment<'a> {
     session: &'a Session,
     stack: Stack,
     function: Function,
 }
 
-impl Patient<'_> {
+impl Deployment<'_> {
     /// CloudFormation does not put back what was changed by hand, but it does apply the RBAC and find the roles.
     fn redeploy(&self) -> String {
         format!("make deploy CLUSTER={}", self.session.settings.cluster)
@@ -59,20 +54,20 @@ impl Patient<'_> {
 }
 
 #[derive(Default)]
-struct Chart {
+struct CheckResults {
     broken: usize,
     unknown: usize,
 }
 
-impl Chart {
-    async fn check(&mut self, hop: &str, checking: impl Future<Output = Result<Verdict>>) -> Result<()> {
+impl CheckResults {
+    async fn check(&mut self, hop: &str, checking: impl Future<Output = Result<CheckResult>>) -> Result<()> {
         let bar = terminal::progress("checking");
         let verdict = Box::pin(checking).await;
         drop(bar);
         let (style, word, text, fix) = match verdict {
-            Ok(Verdict::Sound(text)) => (GREEN, "ok", text, None),
-            Ok(Verdict::Doubtful(text)) => (YELLOW, "note", text, None),
-            Ok(Verdict::Broken { cause, fix }) => {
+            Ok(CheckResult::Ok(text)) => (GREEN, "ok", text, None),
+            Ok(CheckResult::Warning(text)) => (YELLOW, "note", text, None),
+            Ok(CheckResult::Broken { cause, fix }) => {
                 self.broken += 1;
                 (RED, "FAIL", cause, Some(fix))
             }
@@ -89,34 +84,39 @@ impl Chart {
 pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
     let canary = arguments.canary.as_deref().map(|text| session.owner(text)).transpose()?;
     let (stack, function) = session.deployment().await?;
-    let (patient, mut chart, home) = (Patient { session, stack, function }, Chart::default(), &session.region);
+    let (deployment, mut results, home) =
+        (Deployment { session, stack, function }, CheckResults::default(), &session.region);
 
-    chart.check(&format!("trail in {home}"), patient.trail(home)).await?;
-    if home != ACCELERATOR_REGION {
-        chart.check(&format!("trail in {ACCELERATOR_REGION}"), patient.trail(ACCELERATOR_REGION)).await?;
-        chart.check("forwarder", patient.forwarder()).await?;
+    results.check(&format!("trail in {home}"), deployment.trail(home)).await?;
+    for (source, forwarding) in deployment.forwarded_sources() {
+        results.check(&format!("trail in {}", forwarding.region), deployment.trail(forwarding.region)).await?;
+        results.check("forwarder", deployment.forwarder(source, forwarding)).await?;
     }
-    chart.check("Lattice rule", patient.lattice_rule()).await?;
-    chart.check("accelerator rule", patient.accelerator_rule()).await?;
-    chart.check("sweep rule", patient.sweep_rule()).await?;
-    chart.check("authentication mode", patient.authentication_mode()).await?;
-    chart.check("access entry", patient.access_entry()).await?;
-    chart.check("function", patient.reach()).await?;
-    let (lattice, accelerators) = (&session.engines.lattice, &session.engines.accelerators);
-    chart.check("Lattice controller", patient.controller(lattice)).await?;
-    chart.check("Lattice tags", patient.ownership(lattice)).await?;
-    chart.check("GA controller", patient.controller(accelerators)).await?;
-    chart.check("GA tags", patient.ownership(accelerators)).await?;
-    chart.check("policy", patient.policy()).await?;
-    chart.check("last sweep", patient.last_sweep()).await?;
-    chart.check("dead letters", patient.dead_letters()).await?;
+    let controllers = || session.runtime.domains().filter_map(|domain| Some((domain, domain.controller()?)));
+    for (domain, controller) in controllers() {
+        let Some(source) = &domain.info().event_source else { continue };
+        results.check(controller.names().rule_check, deployment.event_rule(source)).await?;
+    }
+    results.check("sweep rule", deployment.sweep_rule()).await?;
+    results.check("authentication mode", deployment.authentication_mode()).await?;
+    results.check("access entry", deployment.access_entry()).await?;
+    results.check("function", deployment.reach()).await?;
+    for (domain, controller) in controllers() {
+        results.check(controller.names().controller_check, deployment.controller(domain, controller)).await?;
+        results.check(controller.names().tags_check, deployment.ownership(domain, controller)).await?;
+    }
+    results.check("policy", deployment.policy()).await?;
+    results.check("last sweep", deployment.last_sweep()).await?;
+    results.check("dead letters", deployment.dead_letters()).await?;
     if let Some(owner) = &canary {
-        chart.check("canary", patient.canary(owner, arguments.timeout.0)).await?;
+        results.check("canary", deployment.canary(owner, arguments.timeout.0)).await?;
     }
 
-    terminal::note(&match chart {
-        Chart { broken: 0, unknown: 0 } => "Every hop works.".to_owned(),
-        Chart { broken, unknown } => format!("{} broken, and {unknown} could not be checked.", counted(broken, "hop")),
+    terminal::note(&match results {
+        CheckResults { broken: 0, unknown: 0 } => "Every hop works.".to_owned(),
+        CheckResults { broken, unknown } => {
+            format!("{} broken, and {unknown} could not be checked.", counted(broken, "hop"))
+        }
     });
-    Ok(if chart.broken == 0 && chart.unknown > 0 { Exit::Error } else { Exit::found_if(chart.broken > 0) })
+    Ok(if results.broken == 0 && results.unknown > 0 { Exit::Error } else { Exit::found_if(results.broken > 0) })
 }

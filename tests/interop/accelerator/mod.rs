@@ -1,7 +1,6 @@
 //! undrift beside the real AWS Load Balancer Controller.
 
 mod baseline;
-mod census;
 mod controller;
 mod harness;
 mod installed;
@@ -10,3 +9,4 @@ mod own_worlds;
 mod published;
 mod releases;
 mod repairs;
+mod sweep_check;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use undrift_sandbox::aws::{ACCOUNT, LoadBalancer, REGION};
 
-use super::{census, harness::Harness, installed};
+use super::{harness::Harness, installed, sweep_check};
 use crate::{
     support::{accelerator_changes::edit, objects},
     worlds::{self, Snapshot, Verdict},
@@ -23,7 +23,7 @@ async fn build(world: &str, harness: &mut Harness) {
 }
 
 async fn agree_on(world: &str, harness: &mut Harness) {
-    let sweep_check = census::take(harness).await;
+    let sweep_check = sweep_check::take(harness).await;
     println!("{world}: {sweep_check}");
     let mut expected = worlds::expected_verdicts(&objects(&worlds::manifest(world)));
     if world == "accelerators" && !installed::honours_reference_grants() {

@@ -2,7 +2,7 @@
 
 use undrift_sandbox::{aws::ACCOUNT, manifests};
 
-use super::{census, harness::Harness};
+use super::{harness::Harness, sweep_check};
 use crate::{harness::shared, support::objects};
 
 /// The account id that the guide uses in the ARNs of its reader's load balancers.
@@ -33,7 +33,7 @@ async fn controller_examples() {
 
     let mut harness = Harness::start(&[]).await;
     harness.build(examples.chain(objects(GRANTEE)).collect()).await;
-    let sweep_check = census::take(&mut harness).await;
+    let sweep_check = sweep_check::take(&mut harness).await;
     println!("global-accelerator: {} files, {sweep_check}", files.len());
     assert!(sweep_check.in_sync > 1 && sweep_check.others.is_empty());
 

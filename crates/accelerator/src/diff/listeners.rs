@@ -1,0 +1,148 @@
+//! An accelerator's listeners.
+
+use serde_json::json;
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, detail, unwanted};
+
+use super::{DiffBuilder, Drift, Remedy, deletion, listener_path};
+use crate::{
+    desired,
+    live::{self, Accelerator},
+    model::ListenerSettings,
+    step::{ListenerEdit, Step},
+};
+
+const UPDATE: &[&str] = &["UpdateListener"];
+
+pub fn creation_of(listener: &str) -> Cause {
+    Cause::new(&["CreateListener"], listener)
+}
+
+impl DiffBuilder<'_> {
+    pub(super) fn listeners(&mut self, parent: &Path, live: &Accelerator) {
+        let accelerator = &live.addresses.arn;
+        let paths: Vec<Path> = self.desired.listeners.iter().map(|it| listener_path(&it.settings)).collect();
+        let (partners, extras) = self.pair(&paths, &live.listeners);
+        for ((wanted, path), partner) in self.desired.listeners.iter().zip(&paths).zip(partners) {
+            if let Some(found) = partner {
+                let resource = self.occupied(path, &found.arn);
+                self.listener(&resource, &wanted.settings, found);
+                self.groups(path, &wanted.groups, found);
+                continue;
+            }
+            let resource = self.vacant(path);
+            let remedy = Remedy::Step(Step::CreateListener {
+                accelerator: accelerator.clone(),
+                settings: wanted.settings.clone(),
+            });
+            let drift = Drift::whole(
+                &resource,
+                State::Missing,
+                Class::Routing,
+                vec![absent("listener", &wanted.settings)],
+                remedy,
+            );
+            self.drifts.push(drift.caused_by(deletion(&["DeleteListener"], &resource)));
+        }
+        for live::Listener { arn, settings, groups } in extras {
+            let resource = Resource::new(&parent.child(format!("extra listener {settings}")), arn);
+            let groups: Vec<_> =
+                groups.iter().map(|group| json!({"region": group.region, "settings": group.settings})).collect();
+            let differences = vec![unwanted("listener", settings), unwanted("endpointGroups", groups)];
+            let drift = Drift::whole(
+                &resource,
+                State::Extra,
+                Class::Routing,
+                differences,
+                Remedy::Step(Step::DeleteListener { arn: arn.clone() }),
+            );
+            self.drifts.push(drift.caused_by([creation_of(arn)]));
+        }
+    }
+
+    /// The controller goes by ports alone. We also know a listener whose ports were edited, so that it can be edited
+    /// back.
+    fn pair<'l>(
+        &self,
+        paths: &[Path],
+        live: &'l [live::Listener],
+    ) -> (Vec<Option<&'l live::Listener>>, Vec<&'l live::Listener>) {
+        let mut candidates = Vec::new();
+        for (index, (wanted, path)) in self.desired.listeners.iter().zip(paths).enumerate() {
+            for found in live {
+                let (a, b) = (&wanted.settings, &found.settings);
+                let has_its_ports = (&a.protocol, &a.port_ranges) == (&b.protocol, &b.port_ranges);
+                let was_here = self.before.known.get(path) == Some(&found.arn);
+                let likeness = likeness(a, b);
+                if was_here || likeness >= 15 {
+                    candidates.push((
+                        (has_its_ports && has_its_groups(wanted, found), was_here, has_its_ports, likeness),
+                        index,
+                        found,
+                    ));
+                }
+            }
+        }
+        candidates.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
+
+        let mut partners = vec![None; paths.len()];
+        let mut unpaired: Vec<&live::Listener> = live.iter().collect();
+        for (_, index, found) in candidates {
+            if let (None, Some(position)) = (partners[index], unpaired.iter().position(|other| other.arn == found.arn))
+            {
+                partners[index] = Some(unpaired.remove(position));
+            }
+        }
+        (partners, unpaired)
+    }
+
+    fn listener(&mut self, resource: &Resource, wanted: &ListenerSettings, live: &live::Listener) {
+        let live::Listener { arn, settings: found, .. } = live;
+        let edit = |field| Cause::new(UPDATE, arn).touching(detail::member(field));
+
+        // One drift, because a protocol cannot always be set without its ports.
+        let mut differences = Vec::new();
+        if wanted.protocol != found.protocol {
+            differences.push(Difference::new("protocol", wanted.protocol.clone(), found.protocol.clone()));
+        }
+        if wanted.port_ranges != found.port_ranges {
+            differences.push(Difference::new("portRanges", json!(wanted.port_ranges), json!(found.port_ranges)));
+        }
+        if !differences.is_empty() {
+            let causes: Vec<Cause> =
+                differences.iter().map(|it| edit(it.field.as_str())).chain([creation_of(arn)]).collect();
+            let remedy = Remedy::Step(Step::setting_ports(arn, &wanted.protocol, wanted.port_ranges.clone()));
+            self.drifts
+                .push(Drift::fields(resource, "ports", Class::Routing, differences.clone(), remedy).caused_by(causes));
+        }
+        if wanted.client_affinity != found.client_affinity {
+            let difference =
+                Difference::new("clientAffinity", wanted.client_affinity.clone(), found.client_affinity.clone());
+            let setting = ListenerEdit { ports: None, client_affinity: Some(wanted.client_affinity.clone()) };
+            let remedy = Remedy::Step(Step::UpdateListener { arn: arn.clone(), edit: setting });
+            self.drifts.push(
+                Drift::field(resource, Class::Routing, difference, remedy)
+                    .caused_by([edit("clientAffinity"), creation_of(arn)]),
+            );
+        }
+    }
+}
+
+/// The controller's score. At 15 or more it rewrites a listener in place.
+fn likeness(a: &ListenerSettings, b: &ListenerSettings) -> i32 {
+    let shared = a.port_ranges.count_shared(&b.port_ranges);
+    let either = a.port_ranges.count() + b.port_ranges.count() - shared;
+    40 * i32::from(a.protocol == b.protocol)
+        + 100 * shared / either.max(1)
+        + 10 * i32::from(a.client_affinity == b.client_affinity)
+}
+
+/// Whether it leads to the right endpoints, as far as we can tell: its ports must not be moved on a failed lookup.
+fn has_its_groups(wanted: &desired::Listener, live: &live::Listener) -> bool {
+    let is_there = |group: &desired::Group| {
+        let mut found = live.groups.iter().filter(|found| found.region == group.region);
+        found.any(|found| {
+            group.endpoints().ok().is_none_or(|endpoints| endpoints.keys().eq(found.settings.endpoints.keys()))
+        })
+    };
+    wanted.groups.iter().all(is_there)
+}

@@ -1,0 +1,25 @@
+//! What a CloudFormation stack made is the stack's to delete. Only an event tells: these resources have no tags.
+
+use undrift_core::{
+    domain::{Diff, Subject},
+    model::Remedy,
+};
+
+use super::{Accelerators, step::Step};
+
+pub fn leave_to_stacks(assessment: &mut Diff<Accelerators>, subject: &Subject<Accelerators>) {
+    let has_stack_added_to = |arn: &str| subject.changes.iter().any(|change| change.is_creation_by_a_stack(arn));
+    for drift in &mut assessment.drifts {
+        let Some(Step::DeleteListener { arn } | Step::DeleteGroup { arn }) = drift.step() else { continue };
+        let reason = if subject.memory.made_by_stacks.contains(arn) || has_stack_added_to(arn) {
+            assessment.memory.made_by_stacks.insert(arn.clone());
+            "a CloudFormation stack made it, so undrift does not delete it; change the stack or the spec"
+        } else if drift.explanation(subject.changes).is_none() && has_stack_added_to(&subject.desired.addresses.arn) {
+            "no event says who made it, and a CloudFormation stack adds to this accelerator, so undrift does not \
+             delete it; delete it yourself if it is not the stack's"
+        } else {
+            continue;
+        };
+        drift.remedy = Remedy::Report(reason.to_owned());
+    }
+}

@@ -1,0 +1,185 @@
+//! Finds an order in which AWS accepts every write, by playing them through on a [`Layout`].
+//!
+//! When no goal can be reached at once, something steps aside. The detours are tried in order of the traffic that they
+//! cost.
+
+use undrift_core::domain::Planned;
+
+use super::layout::Layout;
+use crate::{
+    model::Ports,
+    step::{GroupEdit, ListenerEdit, Step},
+};
+
+const MAX_RANGES: usize = 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removals {
+    /// There is no room for another listener.
+    OneListenerFirst,
+    Last,
+    /// Something that they may stand in for is not back yet.
+    OnlyIfInTheWay,
+}
+
+/// A goal that cannot be reached is left out together with its detours: no listener is left half-way.
+pub fn arrange(
+    start: &Layout,
+    mut goals: Vec<Planned<Step>>,
+    removals: &[Planned<Step>],
+    mut timing: Removals,
+) -> Vec<Planned<Step>> {
+    loop {
+        let mut route =
+            Route { layout: start.clone(), taken: Vec::new(), pending: goals.clone(), removals: removals.to_vec() };
+        let is_listener = |removal: &&Planned<Step>| matches!(removal.step, Step::DeleteListener { .. });
+        if let Some(removal) = removals.iter().find(is_listener).filter(|_| timing == Removals::OneListenerFirst) {
+            route.remove(removal.clone());
+        }
+        while route.reach_a_goal() || route.make_way() {}
+        if route.pending.is_empty() {
+            if timing == Removals::Last {
+                std::mem::take(&mut route.removals).into_iter().for_each(|removal| route.remove(removal));
+            }
+            return route.taken;
+        }
+        timing = Removals::OnlyIfInTheWay;
+        goals.retain(|goal| !route.pending.iter().any(|unreached| unreached.scopes == goal.scopes));
+    }
+}
+
+struct Route {
+    layout: Layout,
+    taken: Vec<Planned<Step>>,
+    pending: Vec<Planned<Step>>,
+    removals: Vec<Planned<Step>>,
+}
+
+impl Route {
+    fn reach_a_goal(&mut self) -> bool {
+        let Some(index) = self.pending.iter().position(|goal| self.layout.obstacles(&goal.step).is_empty()) else {
+            return false;
+        };
+        let goal = self.pending.remove(index);
+        self.take(goal);
+        true
+    }
+
+    fn make_way(&mut self) -> bool {
+        let each = |goals: &[Planned<Step>], detour: &dyn Fn(&Step) -> Vec<Step>| -> Vec<Vec<Planned<Step>>> {
+            goals
+                .iter()
+                .map(|goal| {
+                    detour(&goal.step).into_iter().map(|step| Planned { step, scopes: goal.scopes.clone() }).collect()
+                })
+                .collect()
+        };
+        let detours = [
+            each(&self.pending, &|goal| self.without_wrong_overrides(goal)),
+            each(&self.pending, &|goal| self.on_interim_ports(goal, false)),
+            each(&self.removals, &|removal| self.with_its_groups(removal)),
+            each(&self.pending, &|goal| self.on_interim_ports(goal, true)),
+        ];
+        let Some(detour) = detours.into_iter().flatten().find(|detour| self.helps(detour)) else { return false };
+        for planned in detour {
+            // An override that steps aside with its listener has to come back, though it is no drift of its own.
+            if let Step::UpdateGroup { arn, .. } = &planned.step
+                && !self
+                    .pending
+                    .iter()
+                    .any(|goal| matches!(&goal.step, Step::UpdateGroup { arn: other, edit } if other == arn && edit.port_overrides.is_some()))
+                && !self.removals.iter().any(|removal| removal.step == Step::DeleteGroup { arn: arn.clone() })
+                && let Some(group) = self.layout.group(arn)
+            {
+                let step = Step::setting_overrides(arn, group.settings.port_overrides.clone());
+                self.pending.push(Planned { step, scopes: planned.scopes.clone() });
+            }
+            self.take(planned);
+        }
+        true
+    }
+
+    /// Whether AWS would accept the detour, it is a new one, and it clears something out of a goal's way.
+    fn helps(&self, detour: &[Planned<Step>]) -> bool {
+        let mut after = self.layout.clone();
+        let is_accepted = detour.iter().all(|Planned { step, .. }| {
+            let is_free = after.obstacles(step).is_empty();
+            after.take(step);
+            is_free
+        });
+        is_accepted
+            && detour.last().is_some_and(|last| !self.taken.iter().any(|earlier| earlier.step == last.step))
+            && self
+                .pending
+                .iter()
+                .any(|goal| !self.layout.obstacles(&goal.step).is_subset(&after.obstacles(&goal.step)))
+    }
+
+    fn without_wrong_overrides(&self, goal: &Step) -> Vec<Step> {
+        let Step::UpdateGroup { arn, edit: GroupEdit { port_overrides: Some(wanted), .. } } = goal else {
+            return Vec::new();
+        };
+        Vec::from_iter(self.keeping_overrides(arn, |from, to| wanted.get(&from) == Some(&to)))
+    }
+
+    /// Moves a listener to those of its own ports that are free. With none, as in a swap, it can only park on a spare.
+    fn on_interim_ports(&self, goal: &Step, may_park: bool) -> Vec<Step> {
+        let Step::UpdateListener { arn, edit: ListenerEdit { ports: Some((protocol, wanted)), .. } } = goal else {
+            return Vec::new();
+        };
+        let taken = self.layout.taken_from(arn, protocol);
+        let mut ports = Ports(wanted.without(&taken).0.into_iter().take(MAX_RANGES).collect());
+        if ports.0.is_empty() && may_park {
+            ports.0.extend(
+                (1..=65535)
+                    .rev()
+                    .find(|port| !taken.contains(*port) && !self.is_wanted(*port))
+                    .map(|port| (port, port)),
+            );
+        }
+        let Some(listener) = self.layout.listener(arn).filter(|_| !ports.0.is_empty()) else { return Vec::new() };
+        let clearing = listener
+            .groups
+            .iter()
+            .filter_map(|group| self.keeping_overrides(&group.arn, |from, _| ports.contains(from)));
+        let mut steps: Vec<Step> = clearing.collect();
+        steps.push(Step::setting_ports(arn, protocol, ports));
+        steps
+    }
+
+    fn is_wanted(&self, port: i32) -> bool {
+        self.pending.iter().any(|goal| match &goal.step {
+            Step::CreateListener { settings, .. } => settings.port_ranges.contains(port),
+            Step::UpdateListener { edit, .. } => edit.ports.iter().any(|(_, ports)| ports.contains(port)),
+            Step::CreateGroup { settings, .. } => settings.port_overrides.values().any(|to| *to == port),
+            Step::UpdateGroup { edit, .. } => edit.port_overrides.iter().flatten().any(|(_, to)| *to == port),
+            _ => false,
+        })
+    }
+
+    /// `None` if the group has no other overrides.
+    fn keeping_overrides(&self, arn: &str, keep: impl Fn(i32, i32) -> bool) -> Option<Step> {
+        let current = &self.layout.group(arn)?.settings.port_overrides;
+        let mut kept = current.clone();
+        kept.retain(|from, to| keep(*from, *to));
+        (kept != *current).then(|| Step::setting_overrides(arn, kept))
+    }
+
+    fn with_its_groups(&self, removal: &Step) -> Vec<Step> {
+        let listener = if let Step::DeleteListener { arn } = removal { self.layout.listener(arn) } else { None };
+        let groups = listener.into_iter().flat_map(|listener| &listener.groups);
+        groups.map(|group| Step::DeleteGroup { arn: group.arn.clone() }).chain([removal.clone()]).collect()
+    }
+
+    fn remove(&mut self, Planned { step, scopes }: Planned<Step>) {
+        for step in self.with_its_groups(&step) {
+            self.take(Planned { step, scopes: scopes.clone() });
+        }
+    }
+
+    fn take(&mut self, planned: Planned<Step>) {
+        self.layout.take(&planned.step);
+        self.removals.retain(|removal| removal.step != planned.step);
+        self.taken.push(planned);
+    }
+}

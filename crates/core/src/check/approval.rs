@@ -1,0 +1,95 @@
+//! Keeps a person's repair to the drift that they were shown. Pure.
+
+use std::collections::BTreeMap;
+
+use super::progress::RepairProgress;
+use crate::{
+    decide::{Decision, Verdict},
+    domain::DesiredState,
+    failure::Result,
+    model::{Difference, Drift, Outcome, Path, Rule},
+};
+
+/// What a preview offered to repair. Steps are no part of it, since their generated names vary.
+#[derive(Clone, Default)]
+pub struct ApprovedDrift {
+    spec: (String, String),
+    drifts: BTreeMap<Path, Offer>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Offer {
+    differences: Vec<Difference>,
+    churns: bool,
+}
+
+pub struct Approval {
+    pub by: String,
+    approved: ApprovedDrift,
+    /// A look under the lock has found just what was shown.
+    is_confirmed: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the plan has changed since it was shown, so the repair stopped; run it again")]
+pub(super) struct Stale;
+
+impl ApprovedDrift {
+    pub fn of<Desired, Step>(spec: &DesiredState<Desired>, decisions: &[Decision<Step>]) -> Self {
+        let permitted =
+            decisions.iter().filter(|decision| decision.verdict == Verdict::Repair).map(|decision| &decision.drift);
+        let offer = |drift: &Drift<Step>| Offer { differences: drift.differences.clone(), churns: drift.churns };
+        Self {
+            spec: (spec.uid.clone(), spec.fingerprint.clone()),
+            drifts: permitted.map(|drift| (drift.scope.clone(), offer(drift))).collect(),
+        }
+    }
+
+    /// Pods come and go while a person reads, which need not stop the rest.
+    fn steady(&self) -> impl Iterator<Item = (&Path, &Offer)> {
+        self.drifts.iter().filter(|(_, offer)| !offer.churns)
+    }
+
+    /// By its live values: what is wanted in their place may name a resource that has been rebuilt since.
+    fn has<Step>(&self, drift: &Drift<Step>) -> bool {
+        let is_same =
+            |offer: &Offer| offer.differences.iter().map(|it| &it.live).eq(drift.differences.iter().map(|it| &it.live));
+        self.drifts.get(&drift.scope).is_some_and(is_same)
+    }
+}
+
+impl Approval {
+    pub fn new(by: &str, approved: ApprovedDrift) -> Self {
+        Self { by: by.to_owned(), approved, is_confirmed: false }
+    }
+
+    /// Takes the permit from all but the drift that was shown, and what its repair uncovers.
+    pub(super) fn confine<Desired, Step: Clone>(
+        &mut self,
+        spec: &DesiredState<Desired>,
+        decisions: &mut [Decision<Step>],
+        progress: &RepairProgress<Step>,
+    ) -> Result<(), Stale> {
+        let found = ApprovedDrift::of(spec, decisions);
+        let steady = decisions.iter().filter(|decision| !decision.drift.churns && !self.is_confirmed);
+        let undecided =
+            steady.map(|decision| &decision.verdict).find(|it| matches!(it, Verdict::ObserveAgain(_))).cloned();
+        // If it has all been repaired or held meanwhile, that is the better thing to say.
+        let is_moot = undecided.is_some() || found.drifts.is_empty();
+        let is_as_shown = self.is_confirmed || is_moot || found.steady().eq(self.approved.steady());
+        if found.spec != self.approved.spec || !is_as_shown {
+            return Err(Stale);
+        }
+        self.is_confirmed = undecided.is_none();
+
+        for decision in decisions.iter_mut().filter(|decision| decision.verdict == Verdict::Repair) {
+            decision.rule = Rule::of_person(&self.by);
+            if let Some(later) = &undecided {
+                decision.verdict = later.clone();
+            } else if !self.approved.has(&decision.drift) && !progress.is_under_way(&decision.drift) {
+                decision.verdict = Verdict::Leave(Outcome::Deferred, "it appeared after the plan was shown".to_owned());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! The end of a pass: its findings, its messages, and what it leaves in the table.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{CheckState, Ending, progress::RepairProgress};
+use crate::{
+    decide::{Decision, Verdict},
+    digest,
+    domain::{DomainMemory, DomainModel, ReadDepth},
+    model::{Change, Finding, Outcome, Path, Remedy, Rule, merge_findings},
+    policy::{Hold, Scope},
+    record::OwnerRecord,
+    time::CLOCK_SKEW,
+};
+
+#[derive(Default)]
+pub struct Conclusion {
+    pub findings: Vec<Finding>,
+    /// What no earlier look has told of.
+    pub news: Vec<Finding>,
+    /// The changes that the policy ignores, and that the journal does not say so of yet.
+    pub exempt: Vec<Finding>,
+    /// The changes that need no further look.
+    pub closed: Vec<Change>,
+    /// The holds whose drift the spec now declares.
+    pub adopted: Vec<Hold>,
+    /// The traffic moves that are kept from now on, and those that are gone.
+    pub newly_kept: BTreeSet<Path>,
+    pub no_longer_kept: BTreeSet<Path>,
+}
+
+impl<M: DomainModel> CheckState<'_, M> {
+    pub fn conclude(&mut self, ending: &Ending, now: Timestamp) -> Conclusion {
+        let (owner, changes) = (&self.owner.clone(), self.stored.open.clone());
+        let decisions = std::mem::take(&mut self.latest.decisions);
+        self.record.pending_messages.drop_unwritten(self.setup.started_at, &self.writes.written);
+        let unconfirmed = |outcome, cause| self.progress.unconfirmed(owner, &changes, outcome, cause);
+        let cut_off = |outcome, reason| {
+            let begun = unconfirmed(if outcome == Outcome::Unknown { outcome } else { Outcome::Deferred }, reason);
+            let closed = changes.iter().filter(|_| outcome == Outcome::Reported).cloned().collect();
+            let findings = begun.into_iter().chain([Finding::about_owner(owner, outcome, reason)]).collect();
+            Conclusion { findings, closed, ..Conclusion::default() }
+        };
+        let (mut conclusion, standing) = match ending {
+            Ending::Absent => {
+                let findings = unconfirmed(Outcome::Deferred, "the object is gone");
+                (Conclusion { findings, closed: changes.clone(), ..Conclusion::default() }, None)
+            }
+            Ending::Unread(failure) => (cut_off(Outcome::Unknown, &failure.message), None),
+            Ending::Inconclusive { outcome, reason } => (cut_off(*outcome, reason), None),
+            Ending::Observed => {
+                let standing = decisions.iter().map(|it| &it.drift).filter(|drift| drift.breaks_sync());
+                let standing =
+                    Some(Vec::from_iter(standing.map(|drift| &drift.scope))).filter(|_| !self.latest.cut_short);
+                (self.conclude_an_observation(&decisions, now), standing)
+            }
+        };
+        if self.latest.set_aside.is_some() || matches!(ending, Ending::Inconclusive { .. }) {
+            conclusion.closed.retain(|change| !M::Memory::needs_a_full_read(change));
+        }
+
+        let Conclusion { findings, news, exempt, adopted, .. } = &mut conclusion;
+        let mut owed = self.record.pending_messages.settle(
+            &self.already_notified.news(findings),
+            standing.as_deref(),
+            &changes,
+            now,
+        );
+        findings.extend(merge_findings(self.held_changes.overwritten.clone()));
+        findings.extend(adopted.iter().map(|hold| {
+            let reason = format!("the spec now declares all that was held, so {hold} has closed");
+            Finding::about_owner(owner, Outcome::Reported, reason).under(Rule::ADOPTED_HOLD)
+        }));
+        for finding in findings.iter_mut().chain(&mut owed.findings).chain(&mut owed.follow_ups) {
+            if matches!(finding.outcome, Outcome::Repaired | Outcome::Replaced) {
+                finding.repaired_at = Some(now);
+            }
+            if finding.is_a_revert() && finding.omitted_differences.is_none() && M::can_keep(finding) {
+                finding.keep = Some(finding.blame.change.clone().unwrap_or_else(|| digest::hex(&(owner, now))));
+            }
+        }
+        let known = [&findings[..], exempt].concat();
+        self.record.notified = self.already_notified.after(&known, self.record.breakers.is_any_open());
+        *exempt = self.already_notified.news(exempt);
+        *news = [self.already_notified.news(findings), owed.findings.clone(), owed.follow_ups].concat();
+        findings.extend(owed.findings);
+        self.record.rebuilding.clone_from(&self.progress.rebuilds);
+        conclusion
+    }
+
+    fn conclude_an_observation(&mut self, decisions: &[Decision<M::Step>], now: Timestamp) -> Conclusion {
+        let (began, cut_short) = (self.reads.began, self.latest.cut_short);
+        let (owner, changes) = (&self.owner.clone(), self.stored.open.clone());
+        let mut findings = Vec::new();
+        if cut_short {
+            findings =
+                self.progress.unconfirmed(owner, &changes, Outcome::Deferred, "the resources are no longer ours");
+            self.progress = RepairProgress::new(Vec::new());
+            self.request.first_seen.clear();
+            self.history.clear();
+        }
+        self.progress.update_breakers(&mut self.record.breakers, decisions, &changes, now);
+        findings.extend(self.progress.final_findings(owner, decisions, &changes));
+
+        // A notice is told once; other drift keeps its change, and so its actor, while it stands.
+        let drifts = || decisions.iter().map(|decision| &decision.drift);
+        let standing = || drifts().filter(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
+        let is_unknown = findings.iter().any(|finding| finding.outcome == Outcome::Unknown);
+        let is_needed = |change: &Change| {
+            // Tags can be read as they were for some seconds.
+            let may_be_unseen =
+                change.is_retagging() && change.at + CLOCK_SKEW >= began && !self.record.attributions.know_of(change);
+            is_unknown || may_be_unseen || standing().any(|it| it.explanation(&changes) == Some(change))
+        };
+        let closed = changes.iter().filter(|change| !is_needed(change)).cloned().collect();
+
+        self.record.last_seen = self.latest.last_seen.take().or(self.record.last_seen.take());
+        self.record.values = self.latest.values.take().unwrap_or_else(|| std::mem::take(&mut self.record.values));
+        findings.extend(self.latest.set_aside.clone());
+        self.record.baseline |= self.latest.set_aside.is_none() && !decisions.iter().any(Decision::breaks_sync);
+        // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
+        // drift, whose actor may still be on the way.
+        if self.latest.set_aside.is_none() && !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
+            let was_idle = self.request.read_depth == ReadDepth::SkipChildTags
+                && (self.writes.attempts.is_empty() || self.reads.has_skipped_tags_again);
+            self.record.in_sync.found_in_sync(began, self.reads.depth == ReadDepth::Full, was_idle);
+        }
+        let (exempt, adopted) =
+            (self.progress.exempt(owner, decisions, &changes), self.adopted_holds(decisions, began));
+        let mut conclusion = Conclusion { findings, closed, exempt, adopted, ..Conclusion::default() };
+        if !cut_short && self.latest.set_aside.is_none() {
+            self.follow_moves(decisions, &mut conclusion, now);
+        }
+        conclusion
+    }
+
+    fn follow_moves(&mut self, decisions: &[Decision<M::Step>], conclusion: &mut Conclusion, now: Timestamp) {
+        let standing = || decisions.iter().filter(|decision| decision.drift.breaks_sync());
+        for futile in
+            standing().filter(|it| it.rule == Rule::BREAKER && matches!(it.verdict, Verdict::Leave(Outcome::Failed, _)))
+        {
+            self.record.moves.note_not_written(&futile.drift);
+        }
+        if let Some(limits) = self.controls.breaker_limits() {
+            let protected = Vec::from_iter(standing().map(|decision| (&decision.drift, decision.protection)));
+            self.record.moves.see(&protected, limits.within.0, now);
+        }
+        let listed =
+            BTreeSet::from_iter(self.controls.holds_over(&self.owner).flat_map(|hold| hold.kept_moves.clone()));
+        let kept = standing().filter(|decision| decision.is_kept()).map(|decision| decision.drift.scope.clone());
+        conclusion.newly_kept = &BTreeSet::from_iter(kept) - &listed;
+        conclusion.no_longer_kept =
+            listed.into_iter().filter(|scope| !standing().any(|it| it.drift.scope.contains(scope))).collect();
+    }
+
+    /// A wider hold covers others too, and one set since the look `began` may be for a change that it did not see.
+    fn adopted_holds(&self, decisions: &[Decision<M::Step>], began: Timestamp) -> Vec<Hold> {
+        let is_open = |decision: &Decision<M::Step>| decision.breaks_sync() && decision.verdict != Verdict::Repair;
+        let is_adopted =
+            self.held_changes.any_adopted && self.held_changes.overwritten.is_empty() && !decisions.iter().any(is_open);
+        let own = self.controls.holds_over(&self.owner).filter(|hold| matches!(hold.scope, Scope::Owner(_)));
+        own.filter(|hold| is_adopted && hold.since < began && !hold.is_for_kept_moves()).cloned().collect()
+    }
+
+    /// Whether `commit` has anything to record, besides the time of this look.
+    pub fn has_news(&self, conclusion: &Conclusion, now: Timestamp) -> bool {
+        let record = OwnerRecord { in_sync: self.stored.record.in_sync, ..self.record.clone() };
+        let is_routine = conclusion.closed.is_empty() && conclusion.no_longer_kept.is_empty();
+        record != self.stored.record || !is_routine || self.is_due_for_renewal(now)
+    }
+}

@@ -1,0 +1,127 @@
+//! The findings on a check's repairs, and on the drift that is left.
+
+use super::progress::{Repair, RepairProgress};
+use crate::{
+    decide::{Decision, Verdict},
+    domain::Recreation,
+    model::{Blame, Change, Finding, Outcome, Owner, Path, Remedy, Rule, merge_findings},
+    record::PendingRebuild,
+};
+
+impl<Step: Clone> RepairProgress<Step> {
+    /// The findings of a pass that ended in a full look. Finished rebuilds lose their mandate.
+    pub fn final_findings(&mut self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
+        let standing = || decisions.iter().map(|decision| &decision.drift).filter(|drift| drift.breaks_sync());
+        let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
+            .filter(|(scope, _)| !standing().any(|drift| drift.scope.contains(scope)))
+            .map(|(_, finding)| match finding.replacement {
+                Some(_) => finding.ending_in(Outcome::Replaced, "rebuilt under a new ARN"),
+                None => finding.ending_in(Outcome::Repaired, "read back and found as declared"),
+            })
+            .collect();
+        findings.extend(self.rebuild_by_another(owner));
+        findings.extend(self.standing(owner, decisions, changes));
+
+        // Once a resource is back, its mandate shrinks to the parts that are not.
+        for rebuild in std::mem::take(&mut self.rebuilds) {
+            let scopes =
+                decisions.iter().filter(|decision| decision.breaks_sync()).map(|decision| &decision.drift.scope);
+            let left: Vec<&Path> = scopes.filter(|scope| rebuild.scope.contains(scope)).collect();
+            match left.contains(&&rebuild.scope) {
+                true => self.rebuilds.push(rebuild),
+                false => self.rebuilds.extend(left.into_iter().map(|scope| PendingRebuild {
+                    scope: scope.clone(),
+                    is_reported: true,
+                    ..rebuild.clone()
+                })),
+            }
+        }
+        merge_findings(findings)
+    }
+
+    /// The findings on the drift that is still there.
+    pub fn standing(&self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
+        let ignoring =
+            decisions.iter().find(|decision| decision.verdict == Verdict::Ignore && decision.drift.breaks_sync());
+        decisions.iter().filter_map(|decision| self.finding_on(owner, decision, ignoring, changes)).collect()
+    }
+
+    /// What the journal is to say of the changes that the policy ignores.
+    pub fn exempt(&self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
+        let ignored = decisions.iter().filter(|decision| decision.verdict == Verdict::Ignore);
+        let findings = ignored.filter_map(|Decision { drift, rule, .. }| {
+            let (blame, reason) = (Blame::of(Some(drift.explanation(changes)?)), format!("{rule} ignores it"));
+            Some(Finding::about_drift(owner, drift, blame, Outcome::Reported, reason).under(rule.clone()))
+        });
+        merge_findings(findings.collect())
+    }
+
+    /// The findings for our writes when no look could confirm them.
+    pub fn unconfirmed(&self, owner: &Owner, changes: &[Change], outcome: Outcome, cause: &str) -> Vec<Finding> {
+        let reason = format!("a repair was begun and not read back: {cause}");
+        let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
+        merge_findings(
+            begun.map(|(_, finding)| finding.ending_in(outcome, &reason).under(Rule::UNCONFIRMED_WRITE)).collect(),
+        )
+    }
+
+    /// Each repair that is owed a finding of its own.
+    fn begun(&self, owner: &Owner, changes: &[Change]) -> Vec<(Path, Finding)> {
+        // Blamed again now, since the change may have arrived after the repair began.
+        let blame = |scope| self.repair(scope).map(|repair| self.blame(&repair.drift, changes));
+        let rebuilds = self.rebuilds.iter().filter(|rebuild| !rebuild.is_reported).map(
+            |PendingRebuild { scope, finding, .. }| {
+                (
+                    scope.clone(),
+                    Finding { blame: blame(scope).unwrap_or_else(|| finding.blame.clone()), ..finding.clone() },
+                )
+            },
+        );
+        let others =
+            self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, rule, .. }| {
+                let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
+                (drift.scope.clone(), finding.under(rule.clone()))
+            });
+        rebuilds.chain(others).collect()
+    }
+
+    fn rebuild_by_another(&self, owner: &Owner) -> Option<Finding> {
+        let Recreation { path, id, replacement, is_news } = self.recreation.as_ref()?;
+        (*is_news && !self.rebuilds.iter().any(|rebuild| rebuild.scope == *path)).then(|| Finding {
+            resource: Some(path.clone()),
+            id: Some(id.clone()),
+            replacement: Some(replacement.clone()),
+            ..Finding::about_owner(owner, Outcome::Replaced, "someone else rebuilt it under a new ARN")
+        })
+    }
+
+    /// `ignoring` is drift that will never be repaired, and that a permitted repair may be waiting for.
+    fn finding_on(
+        &self,
+        owner: &Owner,
+        Decision { drift, verdict, rule, .. }: &Decision<Step>,
+        ignoring: Option<&Decision<Step>>,
+        changes: &[Change],
+    ) -> Option<Finding> {
+        let (outcome, reason, rule) = match (verdict, &drift.remedy, ignoring) {
+            (Verdict::Ignore, ..) => return None,
+            // News has a message of its own.
+            (_, Remedy::Notice(_), _) if drift.is_news || drift.explanation(changes).is_none() => return None,
+            (Verdict::Leave(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
+            (Verdict::ObserveAgain(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),
+            (Verdict::Repair, Remedy::Step(_) | Remedy::Needs(_), Some(ignoring)) => {
+                (Outcome::Reported, "its repair has to wait for drift that the policy ignores", &ignoring.rule)
+            }
+            (Verdict::Repair, Remedy::Await(reason) | Remedy::Needs(reason), _) => {
+                (Outcome::Deferred, reason.as_str(), rule)
+            }
+            (Verdict::Repair, ..)
+                if let Some(failure) = self.repair(&drift.scope).and_then(|it| it.last_failure.as_ref()) =>
+            {
+                (Outcome::Deferred, failure.as_str(), rule)
+            }
+            (Verdict::Repair, ..) => (Outcome::Deferred, "other drift of this owner has to be repaired first", rule),
+        };
+        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason).under(rule.clone()))
+    }
+}

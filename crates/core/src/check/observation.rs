@@ -1,0 +1,82 @@
+//! How much each observation of AWS has to read.
+
+use jiff::Timestamp;
+
+use super::CheckState;
+use crate::{
+    domain::{Attempt, DesiredState, Diff, DomainModel, ReadDepth, Subject},
+    model::Change,
+    time::{MAX_READ_LAG, elapsed},
+};
+
+#[derive(Default)]
+pub(super) struct Reads {
+    pub count: u32,
+    /// When the latest observation began.
+    pub began: Timestamp,
+    pub depth: ReadDepth,
+    /// How many of the check's writes a read-back has covered.
+    pub attempts_read_back: usize,
+    /// The latest observation skipped child tags and found no tag drift, so the next may skip them too.
+    pub may_skip_tags_again: bool,
+    /// The latest observation was that next one.
+    pub has_skipped_tags_again: bool,
+}
+
+impl<M: DomainModel> CheckState<'_, M> {
+    /// Returns what the domain is to observe.
+    pub fn begin_observation<'s>(&'s mut self, spec: &'s DesiredState<M::Desired>, now: Timestamp) -> Subject<'s, M> {
+        self.use_spec(spec, now);
+        self.request.hints.extend(self.stored.open.iter().flat_map(M::resource_ids));
+        let reads = &mut self.reads;
+        // `repaired` rests on the first read after a write, so that read skips nothing.
+        let is_routine = reads.attempts_read_back == self.writes.attempts.len()
+            && (self.record.is_at_rest() || reads.may_skip_tags_again && self.record.is_whole())
+            && !self.stored.open.iter().any(Change::is_retagging);
+        reads.depth = if is_routine { self.request.read_depth } else { ReadDepth::Full };
+        reads.has_skipped_tags_again = is_routine && reads.may_skip_tags_again;
+        (reads.count, reads.began) = (reads.count + 1, now);
+        self.subject(spec)
+    }
+
+    pub fn diff(&self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) -> Diff<M> {
+        self.model.diff(&self.subject(spec), live, now)
+    }
+
+    pub fn attempts_to_read_back(&self) -> &[Attempt<M::Step>] {
+        &self.writes.attempts[self.reads.attempts_read_back..]
+    }
+
+    /// Whether reading only what was written could show that an event's repair is complete.
+    pub(super) fn may_read_back(&self) -> bool {
+        let attempts = self.attempts_to_read_back();
+        self.reads.depth == ReadDepth::SkipChildTags
+            && !attempts.is_empty()
+            && attempts.iter().all(|attempt| attempt.result.is_ok())
+    }
+
+    /// Whether a change is so recent that AWS may have been read as it was before: it set a value that is not there.
+    pub(super) fn may_have_read_too_early(&self) -> bool {
+        let open = &self.stored.open;
+        open.iter().any(|change| {
+            elapsed(change.at, self.reads.began) < MAX_READ_LAG
+                && self.latest.values.as_ref().is_some_and(|values| values.lack_what_was_set_by(change, open))
+                && !self.decisions().iter().any(|decision| decision.drift.is_explained_by(change))
+                && !self.progress.has_repaired(change)
+                && !self.record.attributions.know_of(change)
+                && !self.record.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
+        })
+    }
+
+    fn subject<'s>(&'s self, spec: &'s DesiredState<M::Desired>) -> Subject<'s, M> {
+        Subject {
+            owner: &self.owner,
+            desired: &spec.desired,
+            memory: &self.record.memory,
+            hints: &self.request.hints,
+            changes: &self.stored.open,
+            attempts: &self.writes.attempts,
+            read_depth: self.reads.depth,
+        }
+    }
+}

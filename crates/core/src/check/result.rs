@@ -1,0 +1,89 @@
+//! What a finished check gives its caller.
+
+use std::collections::BTreeSet;
+
+use super::{CheckState, Conclusion, Ending};
+use crate::{
+    decide::Decision,
+    domain::DomainModel,
+    failure::Failure,
+    model::{Change, Class, Drift, Finding, Outcome, Rule, supersede_findings},
+    policy::BadPolicy,
+};
+
+#[derive(Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    pub is_absent: bool,
+    /// Other owners may now be repairable.
+    pub concerns_others: bool,
+    pub has_follow_ups: bool,
+    /// The owner could not be read, for a cause that may pass.
+    pub is_worth_retrying: bool,
+}
+
+/// Why a scan leaves its owner to a reconcile.
+pub struct ScanFindings<'c> {
+    /// The changes that had led to no owner, and that explain some of this one's drift.
+    pub explaining: Vec<&'c Change>,
+    pub has_access_drift: bool,
+    /// It counts towards a mass-drift stop.
+    pub is_suspect: bool,
+}
+
+impl Checked {
+    /// Gives way to the result of a later check of the same owner.
+    pub fn supersede(&mut self, later: Self) {
+        supersede_findings(&mut self.findings, later.findings);
+        (self.is_absent, self.is_worth_retrying) = (later.is_absent, later.is_worth_retrying);
+        self.concerns_others |= later.concerns_others;
+        self.has_follow_ups |= later.has_follow_ups;
+    }
+}
+
+impl Conclusion {
+    /// Only an event sends an `unknown`, since every sweep would send it again.
+    pub fn to_send(&self, is_for_an_event: bool) -> Vec<Finding> {
+        let is_due =
+            |it: &&Finding| it.outcome != Outcome::Unknown || it.rule == Rule::UNCONFIRMED_WRITE || is_for_an_event;
+        self.news.iter().filter(is_due).cloned().collect()
+    }
+}
+
+impl<M: DomainModel> CheckState<'_, M> {
+    pub fn result(&self, ending: &Ending, conclusion: Conclusion) -> Checked {
+        let cause = match (ending, &self.controls.policy) {
+            (Ending::Unread(failure), _) | (_, Err(BadPolicy::Unreadable(failure))) => Some(failure),
+            _ => None,
+        };
+        let is_unknown = conclusion.findings.iter().any(|it| it.outcome == Outcome::Unknown);
+        Checked {
+            is_absent: *ending == Ending::Absent,
+            concerns_others: self.concerns_others,
+            has_follow_ups: conclusion.news.iter().any(|finding| finding.rule == Rule::LATE_EVENT),
+            is_worth_retrying: is_unknown && cause.is_some_and(Failure::is_transient),
+            findings: conclusion.findings,
+        }
+    }
+
+    /// `None` if the scan has left nothing to do.
+    pub fn scan_findings<'c>(
+        &self,
+        unowned_changes: &'c [Change],
+        from_history: &[Change],
+        is_abandoned: bool,
+    ) -> Option<ScanFindings<'c>> {
+        let (decisions, mut ids) = (self.decisions(), BTreeSet::new());
+        let explaining = decisions.iter().filter_map(|decision| decision.drift.explanation(unowned_changes));
+        let explaining = Vec::from_iter(explaining.filter(|change| ids.insert(&change.id)));
+        let has_work_left = is_abandoned || self.stored.record.pending_messages.has_a_first_message();
+        let has_changes = !explaining.is_empty() || !from_history.is_empty();
+        let is_explained =
+            |drift: &Drift<M::Step>| unowned_changes.iter().chain(from_history).any(|it| drift.is_explained_by(it));
+        (has_changes || has_work_left || decisions.iter().any(Decision::breaks_sync)).then(|| ScanFindings {
+            explaining,
+            has_access_drift: decisions.iter().any(|it| it.breaks_sync() && it.drift.class == Class::Access),
+            is_suspect: decisions.iter().any(|it| it.is_suspect && !is_explained(&it.drift)),
+        })
+    }
+}

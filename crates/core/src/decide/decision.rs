@@ -1,0 +1,50 @@
+//! The one type that carries a decision from the evidence to the plan and the report.
+
+use std::time::Duration;
+
+use crate::{
+    evidence::Protection,
+    model::{Drift, Outcome, Rule},
+};
+
+/// A drift, and what may be done about it.
+#[derive(Clone, Debug)]
+pub struct Decision<Step> {
+    pub drift: Drift<Step>,
+    pub verdict: Verdict,
+    pub rule: Rule,
+    /// It counts towards a mass-drift stop.
+    pub is_suspect: bool,
+    /// The evidence allows its repair, whatever else forbids it.
+    pub is_proven: bool,
+    /// Only for a traffic move.
+    pub protection: Option<Protection>,
+    /// Why undrift would not make this repair by itself, if a person may.
+    pub caution: Option<(String, Rule)>,
+    /// CloudTrail's event history may tell who made it, and has not been asked.
+    pub needs_history: bool,
+}
+
+impl<Step> Decision<Step> {
+    pub fn breaks_sync(&self) -> bool {
+        self.drift.breaks_sync() && self.verdict != Verdict::Ignore
+    }
+
+    pub fn is_kept(&self) -> bool {
+        matches!(self.protection, Some(Protection::Kept | Protection::KeptAtDeadEnd))
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.verdict, Verdict::Leave(Outcome::Held, _))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Repair,
+    /// It takes another observation, after this long, to tell.
+    ObserveAgain(Duration),
+    Leave(Outcome, String),
+    /// Not even a finding.
+    Ignore,
+}

@@ -1,0 +1,274 @@
+//! The one function that decides about a drift. `docs/policy.md` lists its steps in the same order.
+
+mod decision;
+mod traffic;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+pub use self::{
+    decision::{Decision, Verdict},
+    traffic::TrafficCase,
+};
+use crate::{
+    evidence::{Evidence, Precedent, Protection},
+    model::{Class, Drift, Outcome, Owner, Principal, Rule},
+    policy::{Action, Authority, Controls, Hold, Mode, Policy, Trip},
+    time::MAX_HISTORY_LAG,
+};
+
+/// What holds for all of an owner's drift in one look.
+pub struct Inputs<'a> {
+    pub owner: &'a Owner,
+    pub sharers: &'a [Owner],
+    pub labels: &'a BTreeMap<String, String>,
+    /// Why nothing may be written for this owner at all.
+    pub report_only: Option<&'a str>,
+    pub controls: &'a Controls,
+    pub authority: Authority,
+    /// The stack's, which an event's repair keeps even when a sweep finishes it.
+    pub mode_for_events: Mode,
+    pub has_break_glass_roles: bool,
+    pub now: Timestamp,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn holds(&self) -> impl Iterator<Item = &'a Hold> {
+        let controls = self.controls;
+        self.sharers.iter().chain([self.owner]).flat_map(|owner| controls.holds_over(owner))
+    }
+}
+
+/// One drift.
+#[derive(Clone, Default)]
+pub struct Case<'a> {
+    /// Its own, and any other whose field the repair would rewrite.
+    pub classes: Vec<Class>,
+    pub authors: Vec<&'a Principal>,
+    /// How it ends, if no write of ours can remove it.
+    pub unwritable: Option<(Outcome, &'a str)>,
+    /// A person could, which a hold forbids too.
+    pub is_manual: bool,
+    pub tightens_access: bool,
+    pub may_loosen_access: bool,
+    pub traffic: Option<TrafficCase<'a>>,
+    /// It is a traffic move that is kept already, or its repair would end one.
+    pub is_kept: bool,
+    /// An event asked for its repair in enforce mode, or that repair has begun.
+    pub is_owed_to_an_event: bool,
+    pub evidence: Evidence<'a>,
+    /// The time and the actor of the change that explains it.
+    pub change: Option<(Timestamp, &'a str)>,
+    /// For how long it has had a value that neither a change nor a repair of ours accounts for.
+    pub unaccounted_for: Option<Duration>,
+    pub was_held: bool,
+    pub trip: Option<Trip>,
+    /// Why this check has given up on its repair.
+    pub out_of_tries: Option<(String, Rule)>,
+    /// The event history has been asked about this value.
+    pub was_looked_up: bool,
+    /// For how long the value is known to have stood.
+    pub stood_for: Duration,
+}
+
+/// For how long the event history is asked again about a change that it does not have yet.
+pub const WORTH_ASKING_FOR: Duration = MAX_HISTORY_LAG.saturating_mul(2);
+
+const KEPT_EARLIER: &str = "it was repeated or old, or going back led nowhere";
+
+pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) -> Decision<Step> {
+    let (action, chosen) = match &inputs.controls.policy {
+        Ok(policy) => most_lenient(policy, case, inputs),
+        Err(_) => (Action::Audit, Rule::BAD_POLICY),
+    };
+    let is_suspect = action == Action::Enforce
+        && case.unwritable.is_none()
+        && case.is_unexplained()
+        && case.evidence.suffices()
+        && !case.is_kept
+        && hold_on(case, inputs).is_none();
+    let (verdict, rule) = match (case.unwritable, case.evidence.wait()) {
+        (Some((Outcome::Unknown, reason)), _) => leave(Outcome::Unknown, reason, Rule::SAFETY),
+        _ if action == Action::Ignore => (Verdict::Ignore, chosen),
+        _ if let Some(hold) = hold_on(case, inputs).filter(|_| case.is_manual) => held(hold, inputs.now),
+        (Some((outcome, reason)), _) => leave(outcome, reason, Rule::SAFETY),
+        (None, Some(after)) => (Verdict::ObserveAgain(after), Rule::EVIDENCE),
+        (None, None) => objection(case, inputs, action, &chosen).unwrap_or((Verdict::Repair, chosen)),
+    };
+    let protection =
+        case.traffic.filter(|_| matches!(verdict, Verdict::Leave(Outcome::Held, _))).map(|it| match &rule {
+            rule if *rule == Rule::KEPT_DEAD_END => Protection::KeptAtDeadEnd,
+            // So that it outlasts a hold on more than this owner.
+            _ if it.precedent == Precedent::Reverted || case.is_kept => Protection::Kept,
+            rule if *rule == Rule::KEPT_MOVE => Protection::Kept,
+            _ => Protection::Held,
+        });
+    let is_kept_or_dead = case.is_kept || case.traffic.is_some_and(|it| it.dead_end.is_some());
+    let caution = match traffic::kept(case, KEPT_EARLIER) {
+        (Verdict::Leave(_, reason), rule) if is_kept_or_dead && verdict == Verdict::Repair => Some((reason, rule)),
+        _ => None,
+    };
+    let (verdict, rule) = match &case.out_of_tries {
+        Some((reason, rule)) if verdict == Verdict::Repair => leave(Outcome::Failed, reason, rule.clone()),
+        _ => (verdict, rule),
+    };
+    let (is_proven, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
+    Decision { drift: drift.clone(), verdict, rule, is_suspect, is_proven, protection, caution, needs_history }
+}
+
+/// Reverting one half of a failover could leave the traffic with nowhere to go.
+pub fn keep_related_moves_together<Step>(decisions: &mut [Decision<Step>]) {
+    let within = |decision: &Decision<Step>| decision.drift.traffic_move.as_ref().map(|it| it.within.clone());
+    let kept = Vec::from_iter(decisions.iter().filter(|decision| decision.is_kept()).filter_map(within));
+    for decision in decisions
+        .iter_mut()
+        .filter(|it| it.verdict == Verdict::Repair && within(it).is_some_and(|it| kept.contains(&it)))
+    {
+        let reason = "it shares out the same traffic as a move that is kept, so it stays too until a person decides";
+        decision.verdict = Verdict::Leave(Outcome::Held, reason.to_owned());
+        (decision.rule, decision.protection) = (Rule::KEPT_MOVE, Some(Protection::Kept));
+    }
+}
+
+/// The first reason not to repair a drift that could be repaired.
+fn objection(case: &Case, inputs: &Inputs, action: Action, chosen: &Rule) -> Option<(Verdict, Rule)> {
+    if let Some(hold) = hold_on(case, inputs) {
+        return Some(held(hold, inputs.now));
+    }
+    let is_ordered = inputs.authority == Authority::Person;
+    if case.is_kept && !is_ordered {
+        return Some(traffic::kept(case, KEPT_EARLIER));
+    }
+    if let Some(reason) = inputs.report_only {
+        return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
+    }
+    if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
+        return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
+    }
+    let policy = match &inputs.controls.policy {
+        Ok(policy) => policy,
+        Err(bad) => return Some(leave(bad.outcome(), bad, Rule::BAD_POLICY)),
+    };
+    if is_ordered {
+        return grace(case, inputs, policy).or_else(|| budget(case, inputs, policy));
+    }
+    if action == Action::Audit {
+        return Some(leave(Outcome::Reported, "the policy says to audit it", chosen.clone()));
+    }
+    let is_for_an_event = case.is_owed_to_an_event && inputs.mode_for_events == Mode::Enforce;
+    if inputs.authority == Authority::Stack(Mode::Audit) && !is_for_an_event {
+        return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
+    }
+    let is_released = case.traffic.is_some_and(|it| matches!(it.precedent, Precedent::Protected { .. }));
+    traffic::objection(case)
+        .or_else(|| grace(case, inputs, policy))
+        .or_else(|| breaker(case).filter(|_| !is_released))
+        .or_else(|| mass_drift(case, inputs))
+        .or_else(|| budget(case, inputs, policy))
+}
+
+fn most_lenient(policy: &Policy, case: &Case, inputs: &Inputs) -> (Action, Rule) {
+    let unknown = Principal::default();
+    let authors = if case.authors.is_empty() { &[&unknown][..] } else { &case.authors };
+    let rules = (case.classes.iter().rev())
+        .flat_map(|class| authors.iter().map(|author| policy.rule_for(inputs.owner, inputs.labels, *class, author)));
+    let (action, rule) = rules.max_by_key(|(action, _)| *action).unwrap_or((Action::Enforce, Rule::DEFAULT));
+    // Drift that cannot be repaired without an ignored field is still worth telling of.
+    let is_own =
+        |author: &&Principal| policy.rule_for(inputs.owner, inputs.labels, case.classes[0], author).0 == Action::Ignore;
+    if action == Action::Ignore && !authors.iter().any(is_own) { (Action::Audit, rule) } else { (action, rule) }
+}
+
+/// One in force, or else an expired one that may be all that keeps a failover in place.
+fn hold_on<'a>(case: &Case, inputs: &Inputs<'a>) -> Option<&'a Hold> {
+    let keeps = |hold: &&Hold| {
+        let came_later = case.change.is_some_and(|(at, _)| Some(at) > hold.ends_at()) && !case.was_held;
+        let moves_traffic = case.traffic.is_some() || case.classes.contains(&Class::Traffic);
+        let covers_it =
+            case.classes.iter().any(|class| hold.covers(*class)) || moves_traffic && hold.covers(Class::Traffic);
+        let is_loosened = case.tightens_access || case.may_loosen_access;
+        covers_it
+            && (!is_loosened || hold.shields_loosened_access())
+            && (!hold.has_expired(inputs.now) || moves_traffic && !came_later)
+    };
+    inputs.holds().filter(keeps).max_by_key(|hold| (!hold.has_expired(inputs.now), hold.until))
+}
+
+fn held(hold: &Hold, now: Timestamp) -> (Verdict, Rule) {
+    let until = hold.until;
+    if hold.has_expired(now) {
+        let reason = format!("{hold} expired at {until:.0}, but undrift does not fail traffic back by itself");
+        return leave(Outcome::Held, reason, Rule::EXPIRED_HOLD);
+    }
+    let reason =
+        format!("{hold} lasts until {until:.0}; it binds only undrift, and the controller may still revert this");
+    leave(Outcome::Held, reason, Rule::HOLD)
+}
+
+fn grace(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
+    let actor_matters = inputs.has_break_glass_roles || policy.goes_by_principal();
+    let waited = case.unaccounted_for.filter(|_| actor_matters)?;
+    let reason = format!("its event has {} to arrive and say who made the change", policy.grace);
+    (waited < policy.grace.0).then(|| leave(Outcome::Deferred, reason, Rule::GRACE))
+}
+
+fn breaker(case: &Case) -> Option<(Verdict, Rule)> {
+    let Trip { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
+    let rival = case.change.map(|(_, actor)| actor).or(rival.as_deref());
+    let (outcome, cause) = match (futile, rival) {
+        (true, _) => (Outcome::Failed, "AWS accepts the repair and it still differs".to_owned()),
+        (false, Some(rival)) => (Outcome::Deferred, format!("{rival} keeps undoing the repair")),
+        (false, None) => (
+            Outcome::Deferred,
+            "a writer that no event names, such as a controller, keeps undoing the repair".to_owned(),
+        ),
+    };
+    Some(leave(outcome, format!("{cause}, so the breaker is open until {until:.0}"), Rule::BREAKER))
+}
+
+fn mass_drift(case: &Case, inputs: &Inputs) -> Option<(Verdict, Rule)> {
+    let stop = inputs.controls.stop.as_ref().filter(|_| case.is_unexplained())?;
+    Some(leave(Outcome::Deferred, stop.reason(), Rule::MASS_DRIFT))
+}
+
+/// Only a freeze stops a repair that has begun, or that a person has ordered.
+fn budget(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
+    let Controls { spent, owners, .. } = inputs.controls;
+    let shortfall = |class: &Class| spent.shortfall(policy, *owners, (inputs.owner, *class), inputs.now);
+    let is_rationed = !case.evidence.under_way && inputs.authority != Authority::Person;
+    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_rationed)?;
+    Some(leave(Outcome::Deferred, binding.reason, binding.rule))
+}
+
+fn leave(outcome: Outcome, reason: impl ToString, rule: Rule) -> (Verdict, Rule) {
+    (Verdict::Leave(outcome, reason.to_string()), rule)
+}
+
+impl Case<'_> {
+    /// Before every unexplained write, and while the change may still be on its way into the event history.
+    fn is_worth_a_lookup<Step>(&self, drift: &Drift<Step>, verdict: &Verdict) -> bool {
+        let is_of_interest = match verdict {
+            Verdict::Repair => true,
+            // Pods come and go all day.
+            _ if drift.churns => false,
+            Verdict::ObserveAgain(_) => true,
+            Verdict::Leave(..) | Verdict::Ignore => {
+                self.stood_for < WORTH_ASKING_FOR && (drift.breaks_sync() || drift.is_news)
+            }
+        };
+        let may_be_our_write = self.traffic.is_some_and(|it| it.precedent == Precedent::MaybeReverted);
+        let needs_an_actor =
+            !self.evidence.was_set_by_the_change && !self.evidence.under_way && !drift.causes.is_empty();
+        !self.was_looked_up && (may_be_our_write || is_of_interest && needs_an_actor)
+    }
+
+    /// Targets aside, since pods come and go.
+    fn is_unexplained(&self) -> bool {
+        let Evidence { explained, under_way, churns, .. } = self.evidence;
+        !explained && !under_way && !churns
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! The constant facts about a domain.
+
+use crate::{
+    cloudtrail::EventSource,
+    model::{Change, Finding, OwnerKind},
+};
+
+pub struct DomainInfo {
+    /// Keeps its sweep apart from the others' in the table.
+    pub name: &'static str,
+    pub kinds: &'static [OwnerKind],
+    pub event_source: Option<EventSource>,
+    /// Whether it also wants a change from another domain's source.
+    pub is_concerned_by: fn(&Change) -> bool,
+    /// The most of a sweep's remaining time that it gets while another domain is waiting.
+    pub sweep_share: f64,
+    /// The RBAC that it needs besides `infra/rbac.yaml`, as YAML.
+    pub rbac: Option<&'static str>,
+    /// What a message tells people to do next, where the usual advice does not fit.
+    pub advice: fn(&Finding) -> Option<&'static str>,
+    /// The AWS CLI commands, for this Region, that put back what no spec declares.
+    pub restore_commands: fn(&[Finding], &str) -> Vec<String>,
+}
+
+impl DomainInfo {
+    /// With no events and no advice of its own.
+    pub const fn new(name: &'static str, kinds: &'static [OwnerKind]) -> Self {
+        Self {
+            name,
+            kinds,
+            event_source: None,
+            is_concerned_by: |_| false,
+            sweep_share: 0.5,
+            rbac: None,
+            advice: |_| None,
+            restore_commands: |_, _| Vec::new(),
+        }
+    }
+
+    pub fn watches(&self, service: &str) -> bool {
+        self.event_source.as_ref().is_some_and(|source| source.service == service)
+    }
+
+    pub fn repairs(&self) -> bool {
+        !self.kinds.iter().all(|kind| kind.is_report_only())
+    }
+}

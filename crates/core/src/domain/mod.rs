@@ -1,0 +1,192 @@
+//! The pure half of a domain: its types, its diff and its plan. `undrift_engine::Domain` adds the I/O.
+
+mod declared;
+mod info;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{
+    declared::{Declared, DesiredState, Refusal},
+    info::DomainInfo,
+};
+use crate::{
+    decide::Decision,
+    failure::{FailureKind, Result},
+    model::{Change, Class, Difference, Drift, Fields, Finding, Owner, Path, Replacement, Resource},
+};
+
+pub type Outline = termtree::Tree<String>;
+
+/// A domain that only reports has `Infallible` as its step, and needs only `diff` and `outline`.
+pub trait DomainModel: Sized {
+    type Desired;
+    type Live;
+    type Memory: DomainMemory;
+    type Step: Clone + Display;
+
+    fn diff(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Diff<Self>;
+
+    /// Every field that `diff` compares. `memory` is the one that it returned.
+    fn fields(_desired: &Self::Desired, _live: &Self::Live, _memory: &Self::Memory) -> Fields {
+        Fields::default()
+    }
+
+    /// A digest of the settings of the resource that is now at this path. Tags count only for their own class.
+    fn settings_digest(
+        _live: &Self::Live,
+        _memory: &Self::Memory,
+        _resource: &Resource,
+        _class: Class,
+    ) -> Option<String> {
+        None
+    }
+
+    /// The permitted steps that can be taken now, in order. Each relies on the success of those before it.
+    fn plan(
+        _live: &Self::Live,
+        _decisions: &[Decision<Self::Step>],
+        _attempts: &[Attempt<Self::Step>],
+    ) -> Vec<Planned<Self::Step>> {
+        Vec::new()
+    }
+
+    /// Notes what a step has just created. If that changes `memory`, it is stored before the next step.
+    fn remember_created(_memory: &mut Self::Memory, _step: &Self::Step, _id: &str) {}
+
+    /// Whether `steps_to_keep` can write back what was reverted for this finding.
+    fn can_keep(_finding: &Finding) -> bool {
+        false
+    }
+
+    /// The steps that give AWS the values that `findings` had as live. There are none once it has them.
+    fn steps_to_keep(_live: &Self::Live, _memory: &Self::Memory, _findings: &[Finding]) -> Result<Vec<Self::Step>> {
+        Ok(Vec::new())
+    }
+
+    /// The ids in a change by which its owners can be found, the best first.
+    fn resource_ids(_change: &Change) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// For `undrift explain`.
+    fn outline(desired: &Self::Desired) -> Vec<Outline>;
+
+    /// The same difference, in the manifest's words and not AWS's ids.
+    fn for_people(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
+        vec![difference.clone()]
+    }
+
+    /// For `undrift doctor`. `None` for an owner with no resource that tags tie to this cluster.
+    fn ownership_tag(_desired: &Self::Desired, _live: &Self::Live) -> Option<OwnershipTag> {
+        None
+    }
+}
+
+/// What a domain keeps about an owner between looks.
+pub trait DomainMemory: Clone + Default + PartialEq + Serialize + DeserializeOwned {
+    /// The resources whose changes concern this owner.
+    fn ids(&self) -> BTreeSet<String>;
+
+    /// The id of the resource that was last at each path.
+    fn ids_by_path(&self) -> BTreeMap<Path, String> {
+        BTreeMap::new()
+    }
+
+    /// Whether no look can have seen what `change` did, since its resource was deleted first, and that matters.
+    fn has_missed(&self, _change: &Change) -> bool {
+        false
+    }
+
+    /// Whether `change` may have altered something that is remembered for a rebuild.
+    fn needs_a_full_read(_change: &Change) -> bool {
+        false
+    }
+}
+
+impl DomainMemory for () {
+    fn ids(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+}
+
+/// One owner, as a domain sees it.
+pub struct Subject<'a, D: DomainModel> {
+    pub owner: &'a Owner,
+    pub desired: &'a D::Desired,
+    pub memory: &'a D::Memory,
+    /// Resources that may concern the owner. They prove nothing until they are read.
+    pub hints: &'a BTreeSet<String>,
+    /// The changes to the owner's resources that no look has dealt with, or whose drift still stands.
+    pub changes: &'a [Change],
+    /// The writes of this pass so far.
+    pub attempts: &'a [Attempt<D::Step>],
+    pub read_depth: ReadDepth,
+}
+
+/// How much an observation reads. It is `Full` unless the owner was last in sync and no change to a tag is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ReadDepth {
+    #[default]
+    Full,
+    /// For a sweep's scan, which writes nothing: tags may come from one listing, where that agrees with the spec.
+    UseTagIndex,
+    /// For an event that changed no tag: tags that prove no ownership are left to the sweeps.
+    SkipChildTags,
+}
+
+pub struct Attempt<Step> {
+    pub step: Step,
+    pub result: Result<Option<String>>,
+}
+
+impl<Step> Attempt<Step> {
+    pub fn hit_a_quota(&self) -> bool {
+        self.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::OverQuota)
+    }
+}
+
+pub struct Diff<D: DomainModel> {
+    pub drifts: Vec<Drift<D::Step>>,
+    pub memory: D::Memory,
+    pub recreation: Option<Recreation>,
+    /// The owner's resources turned out not to be ours, so the look went no further.
+    pub cut_short: bool,
+    /// Something that other owners lean on is back under a new id.
+    pub concerns_others: bool,
+}
+
+impl<D: DomainModel> Diff<D> {
+    pub fn of(drifts: Vec<Drift<D::Step>>, memory: D::Memory) -> Self {
+        Self { drifts, memory, recreation: None, cut_short: false, concerns_others: false }
+    }
+}
+
+/// A resource that stands in for a deleted one.
+pub struct Recreation {
+    pub path: Path,
+    pub id: String,
+    pub replacement: Replacement,
+    /// No earlier look has seen the successor.
+    pub is_news: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Planned<Step> {
+    pub step: Step,
+    /// The drifts that it serves.
+    pub scopes: Vec<Path>,
+}
+
+/// The tag that says which cluster a resource belongs to.
+pub struct OwnershipTag {
+    pub arn: String,
+    pub key: &'static str,
+    pub ours: String,
+    pub found: Option<String>,
+}

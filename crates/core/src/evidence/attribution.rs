@@ -1,0 +1,127 @@
+//! Remembers, for drift that stands, since when it has had its value and who gave it that value.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    digest,
+    model::{Change, Drift, Path, Principal, Remedy},
+    time::elapsed,
+};
+
+/// These bound an owner's record. Drift beyond them counts as first seen in each look, which only delays its repair.
+const MAX_ATTRIBUTIONS: usize = 250;
+const MAX_CHANGES: usize = 10;
+/// For as long as EventBridge may deliver an event again.
+const KEPT_AFTER_DRIFT: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributions(BTreeMap<Path, Attribution>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attribution {
+    /// None once we have written over it, or it is gone.
+    value: Option<String>,
+    since: Timestamp,
+    /// A change gave it this value. If not, one's event may be on its way.
+    is_accounted_for: bool,
+    /// The time of that change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    set_at: Option<Timestamp>,
+    /// The changes that earlier looks knew of, the latest last. None of them accounts for a new value.
+    changes: Vec<String>,
+    /// They stay when the event is gone, and when someone later says the same value again.
+    pub authors: BTreeSet<Principal>,
+}
+
+impl Attributions {
+    /// Takes in a look, and gives the witness of each of its drifts. A look that was `cut_short` forgets nothing.
+    pub fn see<Step>(
+        &mut self,
+        drifts: &[Drift<Step>],
+        cut_short: bool,
+        changes: &[Change],
+        now: Timestamp,
+    ) -> Vec<Attribution> {
+        let mut earlier = std::mem::take(&mut self.0);
+        let attribution =
+            |drift: &Drift<Step>| earlier.remove(&drift.scope).unwrap_or_default().after(drift, changes, now);
+        let attributions: Vec<Attribution> = drifts.iter().map(attribution).collect();
+
+        let seen = drifts.iter().zip(&attributions).filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_)));
+        let (churning, steady): (Vec<_>, Vec<_>) = seen.partition(|(drift, _)| drift.churns);
+        let entry = |(drift, attribution): (&Drift<Step>, &Attribution)| (drift.scope.clone(), attribution.clone());
+        // Drift of a whole resource, such as one that could not be read, hides that of its fields.
+        let (hidden, gone): (Vec<_>, Vec<_>) = earlier
+            .into_iter()
+            .partition(|(scope, _)| cut_short || drifts.iter().any(|drift| drift.scope.contains(scope)));
+        let gone = gone.into_iter().filter_map(|(scope, attribution)| Some((scope, attribution.without_drift(now)?)));
+        let by_worth = steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
+        self.0.extend(by_worth.take(MAX_ATTRIBUTIONS));
+        attributions
+    }
+
+    /// Whether a look has traced a drift to it.
+    pub fn know_of(&self, change: &Change) -> bool {
+        self.0.values().any(|attribution| attribution.changes.contains(&change.id))
+    }
+
+    pub fn is_any_standing(&self) -> bool {
+        self.0.values().any(|attribution| attribution.value.is_some())
+    }
+
+    /// After our write, the same value would be somebody's new change.
+    pub fn overwrite(&mut self, scope: &Path) {
+        if let Some(attribution) = self.0.get_mut(scope) {
+            attribution.value = None;
+        }
+    }
+}
+
+impl Attribution {
+    fn after<Step>(mut self, drift: &Drift<Step>, changes: &[Change], now: Timestamp) -> Self {
+        let value = Some(digest::text(&Vec::from_iter(drift.differences.iter().map(|difference| &difference.live))));
+        if self.value != value {
+            (self.value, self.since, self.is_accounted_for, self.set_at) = (value, now, false, None);
+            // Part of a value that spans two classes may still be the earlier author's.
+            self.authors.retain(|_| drift.entails.is_some());
+        }
+        let mut fitting = Vec::from_iter(changes.iter().filter(|change| drift.is_explained_by(change)));
+        fitting.sort_by_key(|change| change.at);
+        let latest = &fitting[fitting.len().saturating_sub(MAX_CHANGES)..];
+        let news = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
+
+        // One that came after we first saw the value only said it again. CloudTrail's clock may be a little ahead.
+        if !self.is_accounted_for && news.iter().any(|change| self.since == now || change.at <= self.since) {
+            self.is_accounted_for = true;
+            self.set_at = news.last().map(|change| change.at);
+        }
+        // Each of them could have made the value.
+        self.authors.extend(news.iter().map(|change| change.principal.clone()));
+        self.changes.extend(news.iter().map(|change| change.id.clone()));
+        self.changes.drain(..self.changes.len().saturating_sub(2 * MAX_CHANGES));
+        self
+    }
+
+    /// What is worth keeping: that a repeat of an old event explains nothing new.
+    fn without_drift(self, now: Timestamp) -> Option<Self> {
+        let since = if self.authors.is_empty() { self.since } else { now };
+        let is_of_use = !self.changes.is_empty() && elapsed(since, now) < KEPT_AFTER_DRIFT;
+        is_of_use.then(|| Self { since, changes: self.changes, ..Self::default() })
+    }
+
+    /// For how long the value is known to have stood.
+    pub fn stood_for(&self, now: Timestamp) -> Duration {
+        elapsed(self.set_at.map_or(self.since, |at| at.min(self.since)), now)
+    }
+
+    /// For how long the value has stood, if no change accounts for it.
+    pub fn unaccounted_for(&self, now: Timestamp) -> Option<Duration> {
+        (!self.is_accounted_for).then(|| elapsed(self.since, now))
+    }
+}

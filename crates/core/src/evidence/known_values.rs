@@ -1,0 +1,91 @@
+//! The plain values of the few fields that events set by value, as of the last look. The journal takes a change's
+//! previous and declared value from here, so that an event which needs no look is recorded in full too. Pure.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Change, Drift, Fields, is_same_value};
+
+/// These bound an owner's record.
+const MAX_VALUES: usize = 150;
+const VALUE_BYTES: usize = 300;
+
+/// By the resource's id, and the field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KnownValues(BTreeMap<String, BTreeMap<String, KnownValue>>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct KnownValue {
+    live: Value,
+    /// Null if nothing declares it.
+    declared: Value,
+    /// What a look saw before `live`.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    previous: Value,
+}
+
+/// The values of a field that a change set, besides the one that it gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ValuesBefore {
+    pub id: String,
+    pub field: String,
+    pub previous: Value,
+    pub declared: Value,
+}
+
+impl KnownValues {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn after<'d, Step: 'd>(&self, fields: &Fields, drifts: impl Iterator<Item = &'d Drift<Step>> + Clone) -> Self {
+        let mut known = BTreeMap::<String, BTreeMap<String, KnownValue>>::new();
+        let all =
+            fields.live.iter().flat_map(|(id, it)| it.values.plain().map(move |(field, live)| (id, it, field, live)));
+        let all = all.filter(|(_, it, _, live)| it.path.is_some() && live.to_string().len() <= VALUE_BYTES);
+        for (id, resource, field, live) in all.take(MAX_VALUES) {
+            let own = drifts.clone().filter(|drift| drift.resource.id.as_ref() == Some(id));
+            let declared = match own.flat_map(|drift| &drift.differences).find(|it| it.field == *field) {
+                Some(difference) => difference.desired.clone(),
+                None if resource.path.as_ref().is_some_and(|path| fields.is_declared(path, field)) => live.clone(),
+                None => Value::Null,
+            };
+            let previous = self.previous(id, field, live).cloned().unwrap_or_default();
+            known
+                .entry(id.clone())
+                .or_default()
+                .insert(field.clone(), KnownValue { live: live.clone(), declared, previous });
+        }
+        Self(known)
+    }
+
+    /// What a look last saw there, other than `value`.
+    pub fn previous(&self, id: &str, field: &str, value: &Value) -> Option<&Value> {
+        let known = self.0.get(id)?.get(field)?;
+        Some(if is_same_value(&known.live, value) { &known.previous } else { &known.live }).filter(|it| !it.is_null())
+    }
+
+    /// Unless another of `changes` may have overwritten it.
+    pub fn lack_what_was_set_by(&self, change: &Change, changes: &[Change]) -> bool {
+        change.sets.iter().any(|set| {
+            let Some(known) = self.0.get(&set.id).and_then(|fields| fields.get(&set.field)) else { return false };
+            let later = changes.iter().filter(|other| other.at >= change.at).flat_map(|other| &other.sets);
+            !later
+                .filter(|it| (&it.id, &it.field) == (&set.id, &set.field))
+                .any(|it| is_same_value(&it.value, &known.live))
+        })
+    }
+
+    pub fn before(&self, change: &Change) -> Vec<ValuesBefore> {
+        let known = change.sets.iter().filter_map(|set| Some((set, self.0.get(&set.id)?.get(&set.field)?)));
+        let values = known.map(|(set, known)| ValuesBefore {
+            id: set.id.clone(),
+            field: set.field.clone(),
+            previous: self.previous(&set.id, &set.field, &set.value).unwrap_or(&known.live).clone(),
+            declared: known.declared.clone(),
+        });
+        values.collect()
+    }
+}

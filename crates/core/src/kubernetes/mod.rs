@@ -1,0 +1,11 @@
+//! Kubernetes objects and their kinds, as plain data.
+
+mod kind;
+mod object;
+mod table;
+
+pub use self::{
+    kind::{GATEWAY_API, Kind},
+    object::{Condition, Ignored, Metadata, Object, OwnerReference, is_name, null_as_default, of_kind},
+    table::ObjectTable,
+};

@@ -1,0 +1,240 @@
+//! Drift, or the inability to tell, with its actor, outcome and reason.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Change, Class, Difference, Drift, Owner, Path, Rule, State, json};
+use crate::{digest, text::shortened};
+
+const MAX_REASON_BYTES: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// Seen by reading again.
+    Repaired,
+    /// Back, under a new ARN or DNS name that others may depend on.
+    Replaced,
+    /// The controller was asked to do what only it may.
+    Requested,
+    /// Not ours to write, or audit mode.
+    Reported,
+    /// A hold covers it.
+    Held,
+    /// Left for a later look.
+    Deferred,
+    Failed,
+    /// We could not tell.
+    Unknown,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Drift, or the inability to tell. Where it concerns no one resource, `resource` to `class` are null.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub owner: Owner,
+    pub resource: Option<Path>,
+    pub id: Option<String>,
+    pub drift: Option<State>,
+    pub class: Option<Class>,
+    pub differences: Vec<Difference>,
+    /// By field, what undrift last saw there before the live value, where that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub previous: BTreeMap<String, Value>,
+    /// How many more there are than fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub omitted_differences: Option<usize>,
+    #[serde(flatten)]
+    pub blame: Blame,
+    pub outcome: Outcome,
+    pub rule: Rule,
+    pub reason: String,
+    /// When a look found the repair complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub repaired_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
+    /// The id with which `undrift keep` writes the reverted values back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<String>,
+}
+
+/// Who caused a drift and when, as far as the journal knows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Blame {
+    pub actor: String,
+    #[schemars(with = "Option<String>")]
+    pub changed_at: Option<Timestamp>,
+    pub operation: Option<String>,
+    pub change: Option<String>,
+}
+
+impl Blame {
+    pub fn of(change: Option<&Change>) -> Self {
+        Self {
+            actor: change.map_or("unknown", |change| &change.actor).to_owned(),
+            changed_at: change.map(|change| change.at),
+            operation: change.map(|change| change.operation.clone()),
+            change: change.map(|change| change.id.clone()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Replacement {
+    pub old_arn: String,
+    pub new_arn: String,
+    pub old_dns_name: Option<String>,
+    pub new_dns_name: Option<String>,
+    /// An accelerator's static IP addresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub old_addresses: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_addresses: Vec<String>,
+    /// What undrift cannot or will not bring back.
+    pub left_to_do: Vec<String>,
+}
+
+impl Finding {
+    pub fn about_owner(owner: &Owner, outcome: Outcome, reason: impl ToString) -> Self {
+        Self {
+            owner: owner.clone(),
+            resource: None,
+            id: None,
+            drift: None,
+            class: None,
+            differences: Vec::new(),
+            previous: BTreeMap::new(),
+            omitted_differences: None,
+            blame: Blame::of(None),
+            outcome,
+            rule: Rule::SAFETY,
+            reason: reason.to_string(),
+            repaired_at: None,
+            replacement: None,
+            keep: None,
+        }
+    }
+
+    pub fn about_drift<Step>(
+        owner: &Owner,
+        drift: &Drift<Step>,
+        blame: Blame,
+        outcome: Outcome,
+        reason: impl ToString,
+    ) -> Self {
+        Self {
+            resource: Some(drift.resource.path.clone()),
+            id: drift.resource.id.clone(),
+            drift: (outcome != Outcome::Unknown || !drift.differences.is_empty()).then_some(drift.state),
+            class: Some(drift.class),
+            differences: drift.differences.clone(),
+            previous: drift.previous.clone(),
+            blame,
+            ..Self::about_owner(owner, outcome, reason)
+        }
+    }
+
+    pub fn ending_in(self, outcome: Outcome, reason: &str) -> Self {
+        Self { outcome, reason: reason.to_owned(), ..self }
+    }
+
+    pub fn under(self, rule: Rule) -> Self {
+        Self { rule, ..self }
+    }
+
+    /// Whether every look gives this finding again until someone acts.
+    pub fn stands(&self) -> bool {
+        matches!(self.outcome, Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Failed)
+            || self.rule.is_lasting_deferral()
+    }
+
+    /// Whether it only says that a later look will tell more.
+    pub fn is_interim(&self) -> bool {
+        self.outcome == Outcome::Deferred && !self.stands() && self.rule != Rule::UNCONFIRMED_WRITE
+    }
+
+    /// Whether it tells of a write that took a change back.
+    pub fn is_a_revert(&self) -> bool {
+        self.outcome == Outcome::Repaired || [Rule::UNCONFIRMED_WRITE, Rule::LATE_EVENT].contains(&self.rule)
+    }
+
+    /// With differences of about `bytes` at most.
+    pub fn abridged(&self, bytes: usize) -> Self {
+        let size = |difference: &Difference| json(difference).to_string().len();
+        let mut used = 0;
+        let fitting = self.differences.iter().take_while(|difference| {
+            used += size(difference);
+            used <= bytes
+        });
+        let mut differences: Vec<Difference> = fitting.cloned().collect();
+        if let (Some(first), None) = (self.differences.first(), differences.first()) {
+            let cut = |value: &Value| shortened(&value.to_string(), bytes / 4);
+            differences.push(Difference::new(&first.field, cut(&first.desired), cut(&first.live)));
+        }
+        let omitted = self.omitted_differences.unwrap_or(0) + self.differences.len() - differences.len();
+        let mut previous = self.previous.clone();
+        previous
+            .retain(|field, value| differences.iter().any(|it| it.field == *field) && value.to_string().len() <= bytes);
+        Self {
+            differences,
+            previous,
+            omitted_differences: (omitted > 0).then_some(omitted),
+            reason: shortened(&self.reason, MAX_REASON_BYTES),
+            ..self.clone()
+        }
+    }
+
+    /// The same for as long as the finding stands. AWS may word one error differently each time.
+    pub(crate) fn identity(&self) -> String {
+        let Self { owner, resource, id, drift, differences, outcome, rule, reason, .. } = self;
+        // A rival that goes on writing behind an open breaker is no news, whatever it writes.
+        let values = (*rule != Rule::BREAKER).then_some((id, differences));
+        let fields = Vec::from_iter(differences.iter().map(|difference| &difference.field));
+        digest::text(&(owner, resource, drift, fields, values, outcome, rule, resource.is_none().then_some(reason)))
+    }
+
+    pub fn differs_only_in_fields(&self, other: &Self) -> bool {
+        (&self.resource, &self.id, self.drift, self.class) == (&other.resource, &other.id, other.drift, other.class)
+            && (&self.blame, self.outcome, &self.rule, &self.reason)
+                == (&other.blame, other.outcome, &other.rule, &other.reason)
+    }
+}
+
+/// Joins one owner's findings that differ only in their fields, such as the targets of one call.
+pub fn merge_findings(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    for finding in findings {
+        match merged.iter_mut().find(|earlier| earlier.differs_only_in_fields(&finding)) {
+            Some(earlier) => {
+                earlier.differences.extend(finding.differences);
+                earlier.previous.extend(finding.previous);
+            }
+            None => merged.push(finding),
+        }
+    }
+    merged
+}
+
+/// Replaces the findings of one look with those of the next, keeping what was done and who did what.
+pub fn supersede_findings(earlier: &mut Vec<Finding>, later: Vec<Finding>) {
+    earlier.retain(|finding| match finding.outcome {
+        Outcome::Repaired | Outcome::Replaced => true,
+        _ if [Rule::UNCONFIRMED_WRITE, Rule::UNDECLARED].contains(&finding.rule) => true,
+        Outcome::Reported => {
+            finding.blame.change.is_some() && !later.iter().any(|again| again.blame.change == finding.blame.change)
+        }
+        Outcome::Requested | Outcome::Held | Outcome::Deferred | Outcome::Failed | Outcome::Unknown => false,
+    });
+    earlier.extend(later);
+}

@@ -1,0 +1,102 @@
+//! Notices that something keeps undoing our repairs.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::BreakerLimits;
+use crate::{
+    digest,
+    model::{Change, Drift, State},
+    time::elapsed,
+};
+
+/// Bounds an owner's record, whose every target is a thing of its own.
+const MAX_THINGS: usize = 300;
+
+/// One owner's recent repairs, by the thing repaired.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breakers(BTreeMap<String, History>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct History {
+    repairs: Vec<Timestamp>,
+    /// The change that the last of them undid, and who made it.
+    change: Option<String>,
+    rival: Option<String>,
+    opened_at: Option<Timestamp>,
+    /// AWS accepted our writes, and no look saw them hold.
+    futile: bool,
+}
+
+/// An open breaker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trip {
+    pub until: Timestamp,
+    pub rival: Option<String>,
+    pub futile: bool,
+}
+
+impl Breakers {
+    /// The breaker that this drift finds open, or opens by coming back once too often.
+    pub fn trip<Step>(&self, drift: &Drift<Step>, limits: BreakerLimits, now: Timestamp) -> Option<Trip> {
+        let mut history = self.0.get(&thing(drift))?.clone();
+        history.forget_the_old(limits, now);
+        let opened_at = history.opened_at.or((history.repairs.len() >= limits.repairs.get()).then_some(now))?;
+        Some(Trip { until: opened_at + limits.cool_down.0, rival: history.rival, futile: history.futile })
+    }
+
+    /// A change that is delivered twice is undone once.
+    pub fn repaired<Step>(&mut self, drift: &Drift<Step>, change: Option<&Change>, now: Timestamp) {
+        let Some(history) = self.history(drift) else { return };
+        let id = change.map(|change| change.id.clone());
+        if id.is_none() || id != history.change {
+            history.repairs.push(now);
+            history.change = id;
+            history.rival = change.map(|change| change.actor.clone()).or(history.rival.take());
+        }
+    }
+
+    pub fn open<Step>(&mut self, drift: &Drift<Step>, futile: bool, now: Timestamp) {
+        if let Some(history) = self.history(drift).filter(|history| history.opened_at.is_none()) {
+            *history = History { opened_at: Some(now), futile, rival: history.rival.take(), ..History::default() };
+        }
+    }
+
+    pub fn is_any_open(&self) -> bool {
+        self.0.values().any(|history| history.opened_at.is_some())
+    }
+
+    pub fn forget_the_old(&mut self, limits: BreakerLimits, now: Timestamp) {
+        self.0.retain(|_, history| {
+            history.forget_the_old(limits, now);
+            history.opened_at.is_some() || !history.repairs.is_empty()
+        });
+    }
+
+    fn history<Step>(&mut self, drift: &Drift<Step>) -> Option<&mut History> {
+        let has_room = self.0.len() < MAX_THINGS || !drift.churns && self.0.len() < 2 * MAX_THINGS;
+        let thing = thing(drift);
+        (has_room || self.0.contains_key(&thing)).then(|| self.0.entry(thing).or_default())
+    }
+}
+
+impl History {
+    fn forget_the_old(&mut self, limits: BreakerLimits, now: Timestamp) {
+        self.repairs.retain(|at| elapsed(*at, now) < limits.within.0);
+        if self.opened_at.is_some_and(|at| elapsed(at, now) >= limits.cool_down.0) {
+            *self = Self::default();
+        }
+    }
+}
+
+/// An extra resource has a new id each time that it is made again, so it goes by what it holds.
+fn thing<Step>(drift: &Drift<Step>) -> String {
+    let scope = drift.scope.to_string();
+    match drift.resource.id.as_ref().filter(|id| drift.state == State::Extra && scope.ends_with(*id)) {
+        Some(id) => digest::text(&(scope.strip_suffix(id), &drift.differences)),
+        None => digest::text(&scope),
+    }
+}

@@ -1,0 +1,91 @@
+//! What operators have said about repairs: the policy, holds, budgets, the breaker and the mass-drift stop.
+
+mod breaker;
+mod budget;
+mod document;
+mod hold;
+mod mass_drift;
+mod values;
+
+use std::{str::FromStr, sync::Arc};
+
+pub use self::{
+    breaker::{Breakers, Trip},
+    budget::{Shortfall, Spent},
+    document::{Action, BreakerLimits, Budget, MassDriftLimits, Policy, Window},
+    hold::{Hold, Scope},
+    mass_drift::{Stop, Tally},
+    values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule},
+};
+use crate::{
+    failure::Failure,
+    model::{Outcome, Owner},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    Audit,
+    Enforce,
+}
+
+impl FromStr for Mode {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        match text {
+            "audit" => Ok(Self::Audit),
+            "enforce" => Ok(Self::Enforce),
+            _ => Err(()),
+        }
+    }
+}
+
+/// On whose word a repair would be made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authority {
+    Stack(Mode),
+    /// Someone who reads the plan first. That stands in for evidence, and for the brakes on an unattended tool.
+    Person,
+}
+
+/// All that limits repairs across owners, as it was read at one moment.
+#[derive(Clone, Debug)]
+pub struct Controls {
+    pub policy: Result<Arc<Policy>, BadPolicy>,
+    pub holds: Vec<Hold>,
+    /// A mass-drift stop that nobody has cleared.
+    pub stop: Option<Stop>,
+    pub spent: Spent,
+    /// How many the last sweeps counted.
+    pub owners: usize,
+}
+
+impl Controls {
+    pub fn holds_over(&self, owner: &Owner) -> impl Iterator<Item = &Hold> {
+        self.holds.iter().filter(move |hold| hold.scope.covers(owner))
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        self.policy.as_ref().is_ok_and(|policy| policy.has_budgets())
+    }
+
+    pub fn breaker_limits(&self) -> Option<BreakerLimits> {
+        self.policy.as_ref().ok().map(|policy| policy.breaker)
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("nothing is written meanwhile: {0}")]
+pub enum BadPolicy {
+    Unreadable(Failure),
+    Invalid(String),
+}
+
+impl BadPolicy {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Unreadable(_) => Outcome::Unknown,
+            Self::Invalid(_) => Outcome::Reported,
+        }
+    }
+}

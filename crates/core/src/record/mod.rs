@@ -1,0 +1,104 @@
+//! What is remembered about an owner between checks. The serde names are the table's format: see `docs/state.md`.
+
+mod held;
+mod in_sync;
+mod notified;
+mod pending_messages;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    held::{HeldValueChanges, HeldValues},
+    in_sync::InSyncTimes,
+    notified::Notified,
+    pending_messages::{DueMessages, PendingMessage, PendingMessages},
+};
+use crate::{
+    domain::DomainMemory,
+    evidence::{Attributions, KnownValues, LastSeen, Moves},
+    model::{Change, Finding, Path, Principal},
+    policy::Breakers,
+};
+
+/// What we know of one owner from earlier looks. Only the holder of its lock writes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnerRecord<Memory: Default> {
+    pub uid: String,
+    /// The fingerprint of the desired state that the fields below were written under.
+    pub fingerprint: String,
+    /// The whole owner has been in sync with that desired state, which lets a look spare some reads.
+    pub baseline: bool,
+    /// `None` until the owner's first look. What the record has of earlier ones then goes into it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<LastSeen>,
+    /// `None` in a record from before this was stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_seen_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "KnownValues::is_empty")]
+    pub values: KnownValues,
+    #[serde(skip_serializing_if = "Moves::is_empty")]
+    pub moves: Moves,
+    #[serde(skip_serializing_if = "PendingMessages::is_empty", rename = "untold")]
+    pub pending_messages: PendingMessages,
+    /// Rebuilds that were begun, so that whoever comes next can finish them.
+    pub rebuilding: Vec<PendingRebuild>,
+    #[serde(flatten)]
+    pub in_sync: InSyncTimes,
+    #[serde(rename = "told")]
+    pub notified: Notified,
+    #[serde(rename = "witnesses")]
+    pub attributions: Attributions,
+    pub held: HeldValues,
+    pub breakers: Breakers,
+    /// When the record and its bindings were last given a new time to live.
+    pub renewed_at: Option<Timestamp>,
+    pub memory: Memory,
+}
+
+impl<Memory: Default> OwnerRecord<Memory> {
+    /// Whether the last look left nothing standing, so that a look which misses something makes us forget nothing.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_whole() && !self.attributions.is_any_standing()
+    }
+
+    /// Whether the owner has been seen in sync with this spec, and no rebuild is under way.
+    pub fn is_whole(&self) -> bool {
+        self.baseline && self.rebuilding.is_empty()
+    }
+}
+
+impl<Memory: DomainMemory> OwnerRecord<Memory> {
+    /// Whether `change` can explain no drift that stands, and none that was reverted without a name.
+    pub fn has_no_use_for(&self, change: &Change) -> bool {
+        self.has_seen_past(change)
+            && !self.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
+    }
+
+    /// Whether `change` is too old to explain a drift.
+    pub fn has_seen_past(&self, change: &Change) -> bool {
+        self.in_sync.have_seen_past(change) && !self.memory.has_missed(change)
+    }
+}
+
+/// A rebuild under way. The deletion behind it explains the absence of all that was seen within its scope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRebuild {
+    pub scope: Path,
+    /// The resource as it was found missing.
+    pub finding: Finding,
+    /// Who deleted it. The policy takes them for the author of its missing parts too.
+    pub author: Principal,
+    /// That resource is back and has been reported. The scope is a part of it that is left to do.
+    #[serde(rename = "told")]
+    pub is_reported: bool,
+}
+
+/// What the table has on one owner.
+#[derive(Default, PartialEq)]
+pub struct OwnerState<Memory: Default> {
+    pub record: OwnerRecord<Memory>,
+    /// Changes that no look has dealt with yet, or whose drift still stands.
+    pub open: Vec<Change>,
+}

@@ -1,0 +1,43 @@
+//! Which findings have been sent, so that each is sent once.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Finding, Outcome};
+
+/// Bounds the record of an owner that is never read in full.
+const MAX_KEPT: usize = 5000;
+
+/// The standing findings that have been journalled and sent, so that each is told once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notified(BTreeSet<String>);
+
+impl Notified {
+    pub fn news(&self, findings: &[Finding]) -> Vec<Finding> {
+        let names_its_actor_at_last = |it: &Finding| it.blame.change.is_some() && self.0.contains(&without_actor(it));
+        let is_news =
+            |it: &&Finding| !it.is_interim() && (!self.0.contains(&it.identity()) || names_its_actor_at_last(it));
+        findings.iter().filter(is_news).cloned().collect()
+    }
+
+    /// What is gone is forgotten, so that its return is news. A look that could not tell forgets nothing.
+    pub fn after(&self, findings: &[Finding], keep_all: bool) -> Self {
+        let is_partial =
+            keep_all || findings.iter().any(|finding| finding.outcome == Outcome::Unknown || finding.is_interim());
+        let standing = || findings.iter().filter(|finding| finding.stands());
+        let is_unnamed = |it: &&Finding| {
+            let was_named = self.0.contains(&it.identity()) && !self.0.contains(&without_actor(it));
+            it.drift.is_some() && it.blame.change.is_none() && !was_named
+        };
+        let mut told: BTreeSet<String> = self.0.iter().filter(|_| is_partial).take(MAX_KEPT).cloned().collect();
+        standing().for_each(|finding| _ = told.remove(&without_actor(finding)));
+        told.extend(standing().map(Finding::identity).chain(standing().filter(is_unnamed).map(without_actor)));
+        Self(told)
+    }
+}
+
+/// Marks a finding that was told before its change was known.
+fn without_actor(finding: &Finding) -> String {
+    finding.identity() + "?"
+}

@@ -1,0 +1,50 @@
+//! The commands that a person can paste, for a notification or after another command. Pure.
+
+use super::Notification;
+use crate::{
+    model::{Finding, Outcome, Owner, Rule},
+    policy::Scope,
+};
+
+/// The name that `make deploy` gives a cluster's stack.
+pub fn usual_stack(cluster: &str) -> String {
+    format!("undrift-{}", cluster.replace('_', "-"))
+}
+
+/// The flags that lead to one installation from any shell.
+pub fn address(cluster: &str, region: &str, stack: Option<&str>) -> String {
+    let stack = stack.filter(|stack| *stack != usual_stack(cluster)).map(|stack| format!(" --stack {stack}"));
+    format!("--cluster {cluster} --region {region}{}", stack.unwrap_or_default())
+}
+
+/// Only names and ids that a shell has no use for get in, since these are pasted without a second look.
+pub fn for_notification(notification: &Notification, address: &str) -> Vec<String> {
+    let owner: &Owner = &notification.owner;
+    let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);
+    if Scope::try_from(owner.to_string()).is_err() || owner.kind.is_report_only() {
+        return Vec::new();
+    }
+    let keep =
+        drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {address}"));
+    let needs_a_hold = |it: &Finding| {
+        it.keep.is_none() && ![Rule::KEPT_MOVE, Rule::KEPT_DEAD_END, Rule::KEPT_BY_REQUEST].contains(&it.rule)
+    };
+    let hold = drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {address}"#));
+    let adopt = drift().filter_map(|finding| match (finding.outcome, finding.blame.change.as_ref().filter(is_an_id)) {
+        (_, Some(change)) if finding.is_a_revert() => {
+            Some(format!("undrift adopt {owner} --change {change} {address}"))
+        }
+        (Outcome::Repaired | Outcome::Replaced | Outcome::Requested, _) => None,
+        _ => Some(format!("undrift adopt {owner} {address}")),
+    });
+    let mut commands = Vec::new();
+    for command in keep.chain(hold).chain(adopt) {
+        commands.extend((!commands.contains(&command)).then_some(command));
+    }
+    commands
+}
+
+/// Whether it can go into a command unquoted.
+pub fn is_an_id(id: &&String) -> bool {
+    id.starts_with(char::is_alphanumeric) && id.chars().all(|it| it.is_ascii_alphanumeric() || it == '-')
+}

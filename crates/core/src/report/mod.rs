@@ -1,0 +1,181 @@
+//! The report that an invocation returns and logs, and the other forms that its findings take.
+
+pub mod commands;
+mod controller;
+pub mod message;
+pub mod metrics;
+mod notification;
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::metrics::Measure;
+pub use self::{
+    controller::ControllerRelease,
+    notification::{Channel, Notification},
+};
+use crate::{
+    check::{Preview, Previews},
+    model::{Finding, Outcome, Owner, json, supersede_findings},
+    policy::Hold,
+};
+
+/// Below what Lambda takes as a response, and CloudWatch as one record.
+const REPLY_BYTES: usize = 5_000_000;
+pub const FINDING_BYTES: usize = 100_000;
+
+/// What the function returns, and what `undrift audit --output json` prints.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Report {
+    #[schemars(extend("const" = 1))]
+    version: u32,
+    /// Everything in scope was read. False after an `unknown`, or when a sweep ran out of time.
+    pub complete: bool,
+    /// How many owners were looked at.
+    pub checked: usize,
+    pub findings: Vec<Finding>,
+    /// How many more there are than fit. The log has them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted_findings: Option<usize>,
+    /// What a repair would do, from the command line, or what `keep` writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plans: Option<Vec<Plan>>,
+    /// Those that are running. Only `undrift audit` gives them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controllers: Option<Vec<ControllerRelease>>,
+    /// The answer to a person's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// All that there are, after such a command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holds: Option<Vec<Hold>>,
+    /// For the metrics, beside what the findings tell.
+    #[serde(skip)]
+    pub measures: Vec<Measure>,
+    /// The outbox has a message that no finding stands for.
+    #[serde(skip)]
+    pub has_follow_ups: bool,
+    /// An owner could not be read, for a cause that may pass.
+    #[serde(skip)]
+    pub is_worth_retrying: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    owner: Owner,
+    /// The first round of writes, in order.
+    pub steps: Vec<String>,
+    /// More writes follow, which depend on what these create.
+    has_later_rounds: bool,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            version: 1,
+            complete: true,
+            checked: 0,
+            findings: Vec::new(),
+            omitted_findings: None,
+            plans: None,
+            controllers: None,
+            message: None,
+            holds: None,
+            measures: Vec::new(),
+            has_follow_ups: false,
+            is_worth_retrying: false,
+        }
+    }
+}
+
+impl Report {
+    pub fn answering(message: Option<String>, holds: Vec<Hold>) -> Self {
+        Self::default().with_answer(message, holds)
+    }
+
+    pub fn with_answer(self, message: Option<String>, holds: Vec<Hold>) -> Self {
+        Self { message, holds: Some(holds), ..self }
+    }
+
+    /// What `undrift audit` found.
+    pub fn of_previews(previews: &Previews) -> Self {
+        let repairable = previews.owners.iter().filter(|preview| !preview.steps.is_empty());
+        let plan = |it: &Preview| Plan {
+            owner: it.owner.clone(),
+            steps: it.steps.clone(),
+            has_later_rounds: it.has_later_rounds,
+        };
+        let plans = Some(repairable.map(plan).collect());
+        let mut report = Self { checked: previews.owners.len(), plans, ..Self::default() };
+        report.add(previews.owners.iter().flat_map(|preview| &preview.findings).chain(&previews.unowned).cloned());
+        report
+    }
+
+    pub fn add_plan(&mut self, owner: &Owner, steps: Vec<String>) {
+        self.plans.get_or_insert_default().push(Plan { owner: owner.clone(), steps, has_later_rounds: false });
+    }
+
+    pub fn cut_to_fit_a_reply(self) -> Self {
+        let mut bytes = 0;
+        let fitting = self.findings.iter().map(|finding| finding.abridged(FINDING_BYTES)).take_while(|finding| {
+            bytes += json(finding).to_string().len();
+            bytes <= REPLY_BYTES
+        });
+        let findings: Vec<Finding> = fitting.collect();
+        let omitted = self.findings.len() - findings.len();
+        Self { findings, omitted_findings: (omitted > 0).then_some(omitted), ..self }
+    }
+
+    pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            self.complete &= finding.outcome != Outcome::Unknown;
+            self.findings.push(finding);
+        }
+    }
+
+    /// Adds the report of other work in the same invocation.
+    pub fn absorb(&mut self, other: Self) {
+        self.complete &= other.complete;
+        self.checked = self.checked.max(other.checked);
+        let news: Vec<Finding> =
+            other.findings.into_iter().filter(|finding| !self.findings.contains(finding)).collect();
+        self.findings.extend(news);
+        other.plans.into_iter().flatten().for_each(|plan| self.plans.get_or_insert_default().push(plan));
+    }
+
+    /// Adds the report on other owners.
+    pub fn and(mut self, other: Self) -> Self {
+        let checked = self.checked + other.checked;
+        self.absorb(other);
+        Self { checked, ..self }
+    }
+
+    /// Gives way to the report of the same work done again.
+    pub fn supersede(&mut self, later: Self) {
+        (self.complete, self.checked) = (later.complete, later.checked);
+        supersede_findings(&mut self.findings, later.findings);
+    }
+
+    pub fn unknown_owners(&self) -> usize {
+        let unknown = self.findings.iter().filter(|finding| finding.outcome == Outcome::Unknown);
+        BTreeSet::from_iter(unknown.map(|finding| &finding.owner)).len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Difference;
+
+    #[test]
+    fn a_report_too_large_for_lambda_is_cut_and_says_by_how_much() {
+        let differences = vec![Difference::new("field", "x".repeat(1000), ()); 200];
+        let finding = Finding { differences, ..Finding::about_owner(&Owner::cluster("a"), Outcome::Reported, "") };
+        let reply = Report { findings: vec![finding; 60], ..Report::default() }.cut_to_fit_a_reply();
+        assert!(json(&reply).to_string().len() < 6_000_000);
+        assert_eq!(reply.findings.len() + reply.omitted_findings.unwrap(), 60);
+        assert_eq!(reply.findings[0].differences.len() + reply.findings[0].omitted_differences.unwrap(), 200);
+    }
+}

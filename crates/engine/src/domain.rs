@@ -1,0 +1,142 @@
+//! The I/O half of a domain. The engine knows nothing else about its resources.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use undrift_core::{
+    domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, Subject},
+    failure::{Failure, Result},
+    model::{Adoption, Drift, Finding, Owner},
+};
+use undrift_platform::{
+    cluster::Cluster,
+    settings::{Settings, SettingsError, Variables},
+    store::Lock,
+};
+
+use crate::inspect::ControllerChecks;
+
+#[async_trait(?Send)]
+pub trait Domain: DomainModel + 'static {
+    const INFO: &'static DomainInfo;
+
+    /// Account-wide listings, each made on first use. A sweep shares them among its owners.
+    type Listings: Default;
+
+    fn new(context: &DomainContext) -> Result<Self, SettingsError>;
+
+    fn schedule(&self) -> SweepSchedule {
+        SweepSchedule::Always
+    }
+
+    async fn desired(&self, owner: &Owner) -> Result<Declared<Self::Desired>>;
+
+    /// What `desired` will be once the controller has taken up the latest edits. No write may rest on it.
+    async fn intended(&self, owner: &Owner) -> Result<Declared<Self::Desired>> {
+        self.desired(owner).await
+    }
+
+    /// Reads everything that `diff` compares, or fails.
+    async fn observe(&self, subject: &Subject<'_, Self>, listings: &Self::Listings) -> Result<Self::Live>;
+
+    /// Lists every owner that a sweep checks, and the resources that have none.
+    async fn list(&self, listings: &Self::Listings) -> Result<OwnerList<Self>>;
+
+    /// Every owner that a person can name. `None` leaves that to the cluster's objects of the repaired kinds.
+    async fn all_owners(&self) -> Option<Result<BTreeSet<Owner>>> {
+        None
+    }
+
+    /// Asks AWS and the cluster whose resource this is.
+    async fn owner_of(&self, _id: &str) -> Result<Ownership> {
+        Ok(Ownership::Foreign)
+    }
+
+    /// Returns the id of what the step created, if anything.
+    async fn apply(&self, step: &Self::Step, lease: &WriteLease) -> Result<Option<String>>;
+
+    /// Reads what `attempts` wrote into `live`. Says `false` where that takes a whole observation.
+    async fn read_back(&self, _live: &mut Self::Live, _attempts: &[Attempt<Self::Step>]) -> bool {
+        false
+    }
+
+    /// Reads only what `live` has in transition, and says whether all of that is still as it was.
+    async fn is_still_in_transition(&self, _live: &Self::Live) -> bool {
+        false
+    }
+
+    /// For `undrift adopt`: the edits that would declare the live side of `findings`.
+    async fn adopt(&self, owner: &Owner, _snapshot: &Snapshot<Self>, _findings: &[Finding]) -> Result<Adoption> {
+        Err(Failure::invalid(format!("undrift cannot work out an edit for {owner}; make it by hand")))
+    }
+
+    /// For `undrift doctor`.
+    fn controller(&self) -> Option<&dyn ControllerChecks> {
+        None
+    }
+}
+
+/// What a domain is made from.
+pub struct DomainContext<'a> {
+    pub config: &'a SdkConfig,
+    /// The same, under the call-rate cap that the repairing domains share.
+    pub capped_config: &'a SdkConfig,
+    pub cluster: &'a Cluster,
+    pub settings: &'a Settings,
+    /// For settings of its own.
+    pub variables: &'a Variables<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SweepSchedule {
+    /// The function leaves the domain alone. A person can still name its owners.
+    Off,
+    Always,
+    /// For one that can take minutes. A sweep that a person asks for always includes it.
+    AtMostEvery(Duration),
+}
+
+/// Shows that the caller holds the owner's lock for as long as a write can take. A preview cannot have one.
+pub struct WriteLease(());
+
+impl WriteLease {
+    pub(crate) async fn take(lock: &mut Lock<'_>) -> Result<Self> {
+        lock.extend().await.map(Self)
+    }
+}
+
+/// One observation of an owner.
+pub struct Snapshot<D: DomainModel> {
+    pub spec: DesiredState<D::Desired>,
+    pub live: D::Live,
+    pub memory: D::Memory,
+}
+
+pub enum Ownership {
+    Owners(Vec<Owner>),
+    /// Someone else's resource.
+    Foreign,
+    /// It is gone, or is ours and names no owner.
+    Unknown,
+}
+
+pub struct OwnerList<D: DomainModel> {
+    pub owners: Vec<Listed<D::Desired>>,
+    /// Resources of this cluster that no object wants, under the owner that their tags name.
+    pub orphans: Vec<(Owner, Drift<D::Step>)>,
+    /// Resources that might be orphans but could not be read.
+    pub unread: Vec<Finding>,
+}
+
+impl<D: DomainModel> Default for OwnerList<D> {
+    fn default() -> Self {
+        Self { owners: Vec::new(), orphans: Vec::new(), unread: Vec::new() }
+    }
+}
+
+pub struct Listed<Desired> {
+    pub owner: Owner,
+    pub declared: Declared<Desired>,
+    pub hints: BTreeSet<String>,
+}

@@ -1,0 +1,63 @@
+//! One domain, with the table and the controls that its checks use.
+
+use undrift_core::{
+    check::{CheckSetup, Purpose},
+    failure::Result,
+    model::{Owner, OwnerKind},
+    policy::Authority,
+};
+use undrift_platform::{
+    clock::Clock,
+    event_history::EventHistory,
+    settings::{Settings, SettingsError},
+    store::Store,
+};
+
+use crate::{
+    control::Control,
+    domain::{Domain, DomainContext},
+};
+
+pub struct Engine<D> {
+    pub domain: D,
+    pub store: Store,
+    pub control: Control,
+    pub settings: Settings,
+    /// `None` for a domain that has no events of its own.
+    pub history: Option<EventHistory>,
+}
+
+impl<D: Domain> Engine<D> {
+    pub fn new(context: &DomainContext, store: &Store, control: &Control) -> Result<Self, SettingsError> {
+        let DomainContext { config, settings, .. } = *context;
+        let history = D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings));
+        Ok(Self {
+            domain: D::new(context)?,
+            store: store.clone(),
+            control: control.clone(),
+            settings: settings.clone(),
+            history,
+        })
+    }
+
+    /// Holds the sweep's lock, its position, and the changes that led to no owner.
+    pub fn sweeper(&self) -> Owner {
+        Owner::new(OwnerKind::CLUSTER, D::INFO.name, &self.settings.cluster)
+    }
+
+    /// An owner's observation has about five calls in flight; more owners would only queue at the cap.
+    pub fn concurrency(&self) -> usize {
+        (self.settings.call_rate.get() as usize / 5).clamp(1, 32)
+    }
+
+    pub fn setup(&self, purpose: Purpose, authority: Authority, clock: Clock) -> CheckSetup {
+        CheckSetup {
+            purpose,
+            authority,
+            stack_mode: self.settings.mode,
+            has_break_glass_roles: !self.settings.break_glass_roles.is_empty(),
+            has_event_history: self.history.is_some(),
+            started_at: clock.now(),
+        }
+    }
+}

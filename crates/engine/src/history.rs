@@ -1,0 +1,55 @@
+//! Asks CloudTrail's event history who made a drift that no event explains.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
+use undrift_core::{
+    check::{CheckState, Purpose},
+    failure::Result,
+    model::{Calls, Cause, Change},
+};
+use undrift_platform::{clock::Clock, event_history::Lookups};
+
+use crate::{domain::Domain, engine::Engine};
+
+/// A sweep may be a day apart from the one before.
+const REACH: Duration = Duration::from_hours(25);
+/// Well within what `Lock::extend` leaves of a lease.
+const TIME_ALLOWED: Duration = Duration::from_secs(20);
+
+pub fn recent_lookups(clock: Clock) -> Lookups {
+    Lookups::since(clock.now() - REACH)
+}
+
+impl<D: Domain> Engine<D> {
+    /// Returns the changes that are new to the check. Each is taken as if its event had come.
+    pub async fn ask_history(
+        &self,
+        check: &mut CheckState<'_, D>,
+        lookups: &Lookups,
+        clock: Clock,
+    ) -> Result<Vec<Change>> {
+        let (deadline, mut answers) = (Instant::now() + TIME_ALLOWED.min(clock.remaining() / 2), Vec::new());
+        for question in check.history_questions(clock.now()) {
+            let calls = self.calls_fitting(&question.causes, lookups, deadline).await;
+            answers.push((question, calls));
+        }
+        let found = check.take_history_answers(answers);
+        for change in &found {
+            if check.setup.purpose != Purpose::Preview {
+                self.accept_change(&check.owner, change, &check.stored, clock).await?;
+            }
+            check.stored.open.push(change.clone());
+        }
+        Ok(found)
+    }
+
+    /// `None` if the history cannot be read.
+    async fn calls_fitting(&self, causes: &[Cause], lookups: &Lookups, deadline: Instant) -> Option<Calls> {
+        let operations = Vec::from_iter(BTreeSet::from_iter(causes.iter().flat_map(Cause::operations)));
+        let reading = self.history.as_ref()?.calls_of(&operations, lookups);
+        let mut calls = tokio::time::timeout_at(deadline, reading).await.ok()?.ok()?;
+        calls.retain(|(_, change)| causes.iter().any(|cause| cause.fits(change)));
+        Some(calls)
+    }
+}

@@ -1,0 +1,236 @@
+//! `keep`: sets a hold, and writes back the values that a revert took away.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use undrift_core::{
+    check::{CheckRequest, CheckState, POLL, Purpose},
+    domain::{Declared, DesiredState},
+    failure::{Failure, Result},
+    model::{Class, Finding, Outcome, Owner, Rule},
+    policy::{Authority, Hold, Mode, Period, Scope},
+    report::Report,
+    time::MAX_READ_LAG,
+};
+use undrift_platform::{
+    clock::Clock,
+    store::{Claim, Journalled, Lock, Store},
+};
+
+use crate::{
+    control::ShortText,
+    domain::{Domain, WriteLease},
+    engine::Engine,
+    reconcile::LOCK_WAIT,
+};
+
+const SHORTEST_PREFIX: usize = 4;
+/// One actor's traffic changes to one owner are kept together if they are this close.
+const ONE_FAILOVER: Duration = Duration::from_mins(2);
+/// For how long AWS may be too busy for the write.
+const MAX_WAIT_WHILE_BUSY: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "action", rename = "keep", deny_unknown_fields)]
+pub struct Keep {
+    /// The id in a revert's message, or its start.
+    pub change: ShortText,
+    pub by: ShortText,
+    pub r#for: Option<Period>,
+    pub reason: Option<ShortText>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+impl Keep {
+    /// What was reverted of that change, and then of the calls that made one failover with it.
+    pub async fn reverts(&self, store: &Store) -> Result<Vec<Finding>> {
+        let ShortText(prefix) = &self.change;
+        if prefix.len() < SHORTEST_PREFIX {
+            return Err(Failure::invalid(format!(
+                "{prefix:?} is too short; give {SHORTEST_PREFIX} characters of the id or more"
+            )));
+        }
+        let reverts = store.reverts(prefix).await?;
+        let ids = Vec::from_iter(BTreeSet::from_iter(reverts.iter().filter_map(|it| it.keep.as_deref())));
+        match ids.len() {
+            1 => with_the_rest_of_the_failover(reverts, store).await,
+            0 => Err(Failure::invalid(format!(
+                "undrift has reverted no change {prefix:?} that it can write back; see `undrift history` for the id, \
+                 or set a hold and make the change again"
+            ))),
+            _ => Err(Failure::invalid(format!(
+                "{prefix:?} starts several ids; give more of one: {}",
+                ids[..ids.len().min(10)].join(", ")
+            ))),
+        }
+    }
+}
+
+/// Half of a failover, such as one dial of two, can leave the traffic with nowhere to go.
+async fn with_the_rest_of_the_failover(mut reverts: Vec<Finding>, store: &Store) -> Result<Vec<Finding>> {
+    let moves_traffic = |it: &Finding| matches!(it.class, Some(Class::Traffic | Class::Targets));
+    let Some(first) = reverts.iter().find(|it| moves_traffic(it)).cloned() else { return Ok(reverts) };
+    let is_part = |it: &Finding| {
+        let apart = it.blame.changed_at.zip(first.blame.changed_at).map(|(a, b)| a.duration_since(b).unsigned_abs());
+        it.keep.is_some()
+            && moves_traffic(it)
+            && it.blame.actor == first.blame.actor
+            && apart.is_some_and(|it| it <= ONE_FAILOVER)
+    };
+    // The latest first, since a field takes one value.
+    for line in store.read_journal(Some(&first.owner)).await?.into_iter().rev() {
+        let Journalled::Finding(other) = line.entry else { continue };
+        let has_its_field = |it: &Finding| {
+            it.resource == other.resource
+                && it.differences.iter().any(|own| other.differences.iter().any(|it| it.field == own.field))
+        };
+        if is_part(&other) && !reverts.iter().any(has_its_field) {
+            reverts.push(Finding::clone(&other));
+        }
+    }
+    Ok(reverts)
+}
+
+impl<D: Domain> Engine<D> {
+    /// `reverts` are one owner's, and there is at least one.
+    pub async fn keep(&self, request: &Keep, reverts: &[Finding], clock: Clock) -> Result<Report> {
+        let owner = &reverts[0].owner;
+        if self.settings.mode == Mode::Audit {
+            return Err(Failure::invalid(
+                "the stack is in audit mode and writes nothing, so make the change again yourself",
+            ));
+        }
+        let (ShortText(by), id, now) = (&request.by, reverts[0].keep.clone().unwrap_or_default(), clock.now());
+        let reason = request.reason.clone().map_or(format!("keeping the change {id}"), |ShortText(reason)| reason);
+        let until = now + request.r#for.map_or(self.settings.break_glass_hold, |period| period.0);
+        let hold = Hold { kept_change: Some(id), ..Hold::new(Scope::Owner(owner.clone()), by, &reason, now, until) };
+
+        let mut report = Report::default();
+        report.checked = 1;
+        if request.dry_run {
+            let mut keeping = self.check_for_keeping(owner, clock).await?;
+            report.add_plan(owner, Vec::from_iter(keeping.steps(reverts).await?.iter().map(ToString::to_string)));
+            report.add(reverts.to_vec());
+            report.message = Some(format!("{owner} would be held until {until:.0}."));
+            return Ok(report);
+        }
+        // First, so that the change can be made again by hand if the rest fails.
+        report.message = Some(self.control.hold(&hold).await?);
+        let lock = self.store.await_lock(owner, Claim::Yield, LOCK_WAIT, clock).await?;
+        let mut lock = lock.ok_or_else(|| {
+            Failure::invalid(format!("{owner} is held now, but undrift is still at work on it; run this again"))
+        })?;
+        let written = Box::pin(self.write_back(&hold, reverts, &mut lock, &mut report, clock)).await;
+        lock.leave().await?;
+        written.map_err(|failure| Failure {
+            message: format!("{owner} is held now, but its values were not written back: {failure}"),
+            ..failure
+        })?;
+        Ok(report)
+    }
+
+    async fn write_back(
+        &self,
+        hold: &Hold,
+        reverts: &[Finding],
+        lock: &mut Lock<'_>,
+        report: &mut Report,
+        clock: Clock,
+    ) -> Result<()> {
+        let owner = &reverts[0].owner;
+        let mut keeping = self.check_for_keeping(owner, clock).await?;
+        let steps = keeping.steps(reverts).await?;
+        let plan = Vec::from_iter(steps.iter().map(ToString::to_string));
+        report.add_plan(owner, plan.clone());
+        let ended = |outcome, reason: &str| {
+            let end = |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.ending_in(outcome, reason);
+            Vec::from_iter(reverts.iter().map(|it| end(it).under(Rule::KEPT_BY_REQUEST)))
+        };
+        if steps.is_empty() {
+            report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
+            return Ok(());
+        }
+        // Before the write, so that no failure can keep it from being told.
+        let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
+        self.store.enqueue(owner, clock.now(), &announced, &self.settings.channels()).await?;
+        keeping.check.record.moves.forget_reverts();
+        self.save(&mut keeping.check, clock).await?;
+        match keeping.write_until_kept(reverts, steps, lock).await {
+            Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
+            Err(failure) => {
+                let failed = ended(Outcome::Failed, &format!("it is held, but was not written back: {failure}"));
+                self.store.enqueue(owner, clock.now(), &failed, &self.settings.channels()).await?;
+                report.add(failed);
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_for_keeping(&self, owner: &Owner, clock: Clock) -> Result<Keeping<'_, D>> {
+        let desired = clock.in_time(self.domain.desired(owner));
+        let (stored, controls, declared) =
+            futures::try_join!(self.store.owner_state(owner), self.control.peek(clock), desired)?;
+        let spec = match declared {
+            Declared::Desired(DesiredState { why_partial: Some(reason), .. }) | Declared::SetAside { reason, .. } => {
+                return Err(Failure::invalid(reason));
+            }
+            Declared::Desired(spec) => spec,
+            Declared::Absent => return Err(Failure::invalid(format!("{owner} is no longer in the cluster"))),
+        };
+        let setup = self.setup(Purpose::Reconcile, Authority::Person, clock);
+        let check = CheckState::new(&self.domain, owner, setup, CheckRequest::default(), stored, controls.into());
+        Ok(Keeping { engine: self, check, spec, clock })
+    }
+}
+
+struct Keeping<'a, D: Domain> {
+    engine: &'a Engine<D>,
+    check: CheckState<'a, D>,
+    spec: DesiredState<D::Desired>,
+    clock: Clock,
+}
+
+impl<D: Domain> Keeping<'_, D> {
+    async fn steps(&mut self, reverts: &[Finding]) -> Result<Vec<D::Step>> {
+        let subject = self.check.begin_observation(&self.spec, self.clock.now());
+        let live = self.clock.in_time(self.engine.domain.observe(&subject, &D::Listings::default())).await?;
+        let diff = self.check.diff(&self.spec, &live, self.clock.now());
+        if diff.cut_short {
+            return Err(Failure::invalid("its resources are no longer this cluster's"));
+        }
+        D::steps_to_keep(&live, &diff.memory, reverts)
+    }
+
+    /// Reads again after each round. Only a round that AWS was too busy for is written again.
+    async fn write_until_kept(
+        &mut self,
+        reverts: &[Finding],
+        mut steps: Vec<D::Step>,
+        lock: &mut Lock<'_>,
+    ) -> Result<()> {
+        let (began, mut outcome) = (tokio::time::Instant::now(), None::<(Result<()>, tokio::time::Instant)>);
+        while !steps.is_empty() {
+            match &outcome {
+                Some((Ok(()), at)) if at.elapsed() < MAX_READ_LAG => {}
+                Some((Ok(()), _)) => return Err(Failure::new("AWS accepted the write, and it still differs")),
+                Some((Err(failure), _)) if !failure.is_transient() || began.elapsed() > MAX_WAIT_WHILE_BUSY => {
+                    return Err(failure.clone());
+                }
+                None | Some((Err(_), _)) => {
+                    outcome = Some((self.apply_all(&steps, lock).await, tokio::time::Instant::now()))
+                }
+            }
+            steps = self.steps(reverts).await?;
+            tokio::time::sleep(if steps.is_empty() { Duration::ZERO } else { POLL }).await;
+        }
+        Ok(())
+    }
+
+    async fn apply_all(&self, steps: &[D::Step], lock: &mut Lock<'_>) -> Result<()> {
+        for step in steps {
+            self.engine.apply(&self.check.owner, step, &WriteLease::take(lock).await?, self.clock).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Runs the core's checks, for events, sweeps and people. It knows a domain only through [`Domain`].
+//!
+//! Start at [`ClusterRuntime::handle`]. `driver` is the one loop that every check goes through.
+
+mod changes;
+mod control;
+mod domain;
+mod driver;
+mod engine;
+mod event;
+mod handler;
+mod history;
+mod inspect;
+mod keep;
+mod preview;
+mod reconcile;
+mod reconciler;
+mod runtime;
+mod scan;
+mod sweep;
+mod trigger;
+mod write;
+
+pub use async_trait::async_trait;
+
+pub use self::{
+    control::{Command, Control, POLICY_KEY, ShortText},
+    domain::{Domain, DomainContext, Listed, OwnerList, Ownership, Snapshot, SweepSchedule, WriteLease},
+    handler::InvocationError,
+    inspect::{ControllerChecks, DoctorNames, Install},
+    keep::Keep,
+    preview::DryRun,
+    reconciler::{DomainEntry, Reconciler},
+    runtime::ClusterRuntime,
+    trigger::{Trigger, UnknownPayload, parse_payload},
+};

@@ -1,0 +1,155 @@
+//! Checks for a person, which write nothing, not even to the table.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream};
+use undrift_core::{
+    check::{CheckRequest, CheckState, Ending, Preview, Previews, Purpose},
+    domain::{Declared, DesiredState, ReadDepth},
+    failure::Result,
+    model::{Change, Outcome, Owner},
+    policy::{Authority, Controls, Scope},
+    sweep::orphan_finding,
+};
+use undrift_platform::{clock::Clock, event_history::Lookups, rate_limit};
+
+use crate::{
+    domain::{Domain, Listed, OwnerList, Ownership, Snapshot},
+    driver::Driver,
+    engine::Engine,
+};
+
+/// All that the event history has.
+const HISTORY_REACH: Duration = Duration::from_hours(90 * 24 - 1);
+
+/// What the function would make of a change.
+pub enum DryRun {
+    Foreign,
+    NoOwner,
+    Owners(Vec<Preview>),
+}
+
+/// What the previews of one command share.
+pub struct PreviewContext<'a, D: Domain> {
+    authority: Authority,
+    pub controls: Arc<Controls>,
+    /// One that the table may not have.
+    change: Option<&'a Change>,
+    listings: D::Listings,
+    lookups: Lookups,
+    clock: Clock,
+}
+
+impl<D: Domain> Engine<D> {
+    /// `None` if the controller has nothing to do with it.
+    pub async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>> {
+        let context = self.preview_context(clock).await?;
+        Ok(self.preview_listed(self.list_one(owner).await?, &context).await)
+    }
+
+    pub async fn preview_all(
+        &self,
+        is_chosen: &dyn Fn(&Owner) -> bool,
+        on_progress: &dyn Fn(usize, usize),
+        clock: Clock,
+    ) -> Result<Previews> {
+        let context = self.preview_context(clock).await?;
+        let OwnerList { mut owners, orphans, unread: mut unowned } = self.domain.list(&context.listings).await?;
+        unowned.extend(orphans.iter().filter(|(owner, _)| is_chosen(owner)).filter_map(|it| orphan_finding(it, &[])));
+        owners.retain(|listed| is_chosen(&listed.owner));
+        let total = owners.len();
+        let previews = stream::iter(owners).map(|listed| self.preview_listed(listed, &context));
+        let counted = previews.buffered(self.concurrency()).enumerate().map(|(index, preview)| {
+            on_progress(index + 1, total);
+            preview
+        });
+        let previews: Vec<Option<Preview>> = rate_limit::capped(true, counted.collect()).await;
+        Ok(Previews { owners: previews.into_iter().flatten().collect(), unowned })
+    }
+
+    pub async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun> {
+        let ownership = match (self.known_owners_of(change, clock).await?, D::resource_ids(change).first()) {
+            (Some(known), _) => known,
+            (None, Some(id)) => self.domain.owner_of(id).await?,
+            (None, None) => Ownership::Unknown,
+        };
+        let owners = match ownership {
+            Ownership::Foreign => return Ok(DryRun::Foreign),
+            Ownership::Unknown => return Ok(DryRun::NoOwner),
+            Ownership::Owners(owners) => owners,
+        };
+        let authority = Authority::Stack(self.settings.mode);
+        let mut context = PreviewContext { authority, change: Some(change), ..self.preview_context(clock).await? };
+        let holds = owners.iter().filter_map(|it| self.control.hold_for(change, Scope::Owner(it.clone()), clock.now()));
+        Arc::make_mut(&mut context.controls).holds.extend(holds);
+        let mut previews = Vec::new();
+        for owner in &owners {
+            previews.extend(self.preview_listed(self.list_one(owner).await?, &context).await);
+        }
+        Ok(DryRun::Owners(previews))
+    }
+
+    pub async fn preview_context(&self, clock: Clock) -> Result<PreviewContext<'_, D>> {
+        let controls = Arc::new(self.control.peek(clock).await?);
+        let (listings, lookups) = (Default::default(), Lookups::since(clock.now() - HISTORY_REACH));
+        Ok(PreviewContext { authority: Authority::Person, controls, change: None, listings, lookups, clock })
+    }
+
+    /// Compares AWS with `spec`, whether or not the controller has taken it up.
+    pub async fn compare(
+        &self,
+        owner: &Owner,
+        spec: DesiredState<D::Desired>,
+        hints: &BTreeSet<String>,
+        context: &PreviewContext<'_, D>,
+    ) -> Result<(Preview, Snapshot<D>)> {
+        let PreviewContext { authority, controls, change, listings, lookups, clock } = context;
+        let mut stored = self.store.owner_state(owner).await?;
+        stored.open.extend(change.filter(|change| !stored.open.iter().any(|it| it.id == change.id)).cloned());
+        let setup = self.setup(Purpose::Preview, *authority, *clock);
+        let request = CheckRequest::new(hints.clone(), ReadDepth::Full);
+        let mut check = CheckState::new(&self.domain, owner, setup, request, stored, controls.clone());
+        let mut driver = Driver { engine: self, clock: *clock, lock: None, listings: Some(listings), lookups };
+        match driver.run(&mut check, Ok(Declared::Desired(spec))).await? {
+            (_, Some(snapshot)) => Ok((check.preview(&snapshot.spec, &snapshot.live, hints.clone()), snapshot)),
+            (Ending::Unread(failure), None) => Err(failure),
+            (ending, None) => unreachable!("a preview never reads the spec again, so it cannot end in {ending:?}"),
+        }
+    }
+
+    async fn list_one(&self, owner: &Owner) -> Result<Listed<D::Desired>> {
+        Ok(Listed { owner: owner.clone(), declared: self.domain.desired(owner).await?, hints: BTreeSet::new() })
+    }
+
+    async fn preview_listed(&self, listed: Listed<D::Desired>, context: &PreviewContext<'_, D>) -> Option<Preview> {
+        let owner = listed.owner.clone();
+        let preview = Box::pin(self.try_preview(listed, context)).await;
+        preview.unwrap_or_else(|failure| Some(Preview::unobserved(&owner, Outcome::Unknown, failure)))
+    }
+
+    async fn try_preview(
+        &self,
+        listed: Listed<D::Desired>,
+        context: &PreviewContext<'_, D>,
+    ) -> Result<Option<Preview>> {
+        let Listed { owner, declared, hints } = listed;
+        let (preview, fingerprint) = match declared {
+            Declared::Absent => return Ok(None),
+            Declared::SetAside { outcome, reason } => (Preview::unobserved(&owner, outcome, reason), None),
+            Declared::Desired(spec) => {
+                let (preview, snapshot) = self.compare(&owner, spec, &hints, context).await?;
+                (preview, Some(snapshot.spec.fingerprint))
+            }
+        };
+        if preview.is_in_sync || context.authority != Authority::Person {
+            return Ok(Some(preview));
+        }
+        // Someone who has just edited the manifest wants to know whether AWS matches that.
+        Ok(Some(match self.domain.intended(&owner).await? {
+            Declared::Desired(latest) if Some(&latest.fingerprint) != fingerprint.as_ref() => {
+                self.compare(&owner, latest, &hints, context).await?.0.left_to_the_controller()
+            }
+            _ => preview,
+        }))
+    }
+}

@@ -1,0 +1,122 @@
+//! A check under the owner's lock, repeated for as long as new changes mark that lock.
+
+use std::time::Duration;
+
+use undrift_core::{
+    check::{CheckRequest, CheckState, Checked, POLL, Preview, Purpose},
+    domain::ReadDepth,
+    failure::{Failure, Result},
+    model::{Finding, Outcome, Owner},
+    policy::Authority,
+    record::OwnerState,
+};
+use undrift_platform::{
+    clock::Clock,
+    event_history::Lookups,
+    rate_limit,
+    store::{Claim, Lock},
+};
+
+use crate::{domain::Domain, driver::Driver, engine::Engine, history::recent_lookups};
+
+/// Longer than the lease of a holder that has died.
+pub const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+impl<D: Domain> Engine<D> {
+    /// `lookups` are a sweep's, if the first check is to share them.
+    pub async fn reconcile(
+        &self,
+        owner: &Owner,
+        mut lock: Lock<'_>,
+        mut request: CheckRequest,
+        mut lookups: Option<&Lookups>,
+        clock: Clock,
+    ) -> Result<Checked> {
+        let mut checked = Checked::default();
+        loop {
+            // A mark is an event's, whose repair must not wait even if a sweep makes it.
+            let is_capped = rate_limit::is_capped() && !lock.is_marked();
+            let request = std::mem::replace(&mut request, CheckRequest::for_event());
+            let checking = self.check_once(owner, &mut lock, request, lookups.take(), clock);
+            match rate_limit::capped(is_capped, Box::pin(checking)).await {
+                Ok(latest) => checked.supersede(latest),
+                // The record may hold a write whose message is unsent. If the table is down, the lease runs out.
+                Err(failure) => return lock.abandon().await.and(Err(failure)),
+            }
+            // A lock that we leave behind keeps its marks for the next sweep.
+            if self.release(owner, &mut lock).await? || clock.remaining().is_zero() {
+                return Ok(checked);
+            }
+        }
+    }
+
+    /// Takes the function's own lock, and writes only what `preview` showed.
+    pub async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>> {
+        let Some(mut lock) = self.store.await_lock(&preview.owner, Claim::Yield, LOCK_WAIT, clock).await? else {
+            let reason = "the function is still at work on it; run this again";
+            return Ok(vec![Finding::about_owner(&preview.owner, Outcome::Deferred, reason)]);
+        };
+        let checked = Box::pin(self.check_once(&preview.owner, &mut lock, preview.approved_by(by), None, clock)).await;
+        let left = lock.leave().await;
+        checked.and_then(|checked| left.map(|()| checked.findings))
+    }
+
+    async fn check_once(
+        &self,
+        owner: &Owner,
+        lock: &mut Lock<'_>,
+        request: CheckRequest,
+        lookups: Option<&Lookups>,
+        clock: Clock,
+    ) -> Result<Checked> {
+        let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
+        let authority = if request.approval.is_some() { Authority::Person } else { Authority::Stack(mode) };
+        let read_inputs = async || {
+            let desired = clock.in_time(self.domain.desired(owner));
+            let (stored, controls, declared) =
+                futures::join!(self.store.owner_state(owner), self.control.read(clock), desired);
+            Ok::<_, Failure>((stored?, controls?, declared))
+        };
+        let (mut stored, mut controls, mut declared) = read_inputs().await?;
+        if request.read_depth == ReadDepth::SkipChildTags && self.debounce(owner, &stored, lock, clock).await? {
+            (stored, controls, declared) = read_inputs().await?;
+        }
+        let (setup, own_lookups) = (self.setup(Purpose::Reconcile, authority, clock), recent_lookups(clock));
+        let mut check = CheckState::new(&self.domain, owner, setup, request, stored, controls.into());
+        let lookups = lookups.unwrap_or(&own_lookups);
+        let mut driver = Driver { engine: self, clock, lock: Some(lock), listings: None, lookups };
+        let (ending, _) = driver.run(&mut check, declared).await?;
+        let conclusion = check.conclude(&ending, clock.now());
+        self.commit(&mut check, &conclusion, lock, clock).await?;
+        Ok(check.result(&ending, conclusion))
+    }
+
+    /// Says `false`, and keeps the lock, if a mark stands for a change that no check has dealt with.
+    async fn release(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
+        while !lock.release().await? {
+            let OwnerState { record, open } = self.store.owner_state::<D::Memory>(owner).await?;
+            if !open.iter().all(|change| record.has_no_use_for(change)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Lets a burst of events gather, so that one observation serves them all. Says whether it waited.
+    async fn debounce(
+        &self,
+        owner: &Owner,
+        OwnerState { record, open }: &OwnerState<D::Memory>,
+        lock: &mut Lock<'_>,
+        clock: Clock,
+    ) -> Result<bool> {
+        let (mut wait, mut has_waited) = (record.in_sync.debounce(open, clock.now()), false);
+        while !wait.is_zero() && 2 * wait < clock.remaining() {
+            tokio::time::sleep(wait.min(POLL)).await;
+            lock.extend().await?;
+            let open = self.store.owner_state::<D::Memory>(owner).await?.open;
+            (wait, has_waited) = (record.in_sync.debounce(&open, clock.now()), true);
+        }
+        Ok(has_waited)
+    }
+}

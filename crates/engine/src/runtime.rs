@@ -1,0 +1,70 @@
+//! Everything that serves one cluster: its table, its controls and an engine for each domain.
+
+use aws_config::SdkConfig;
+use undrift_core::{
+    cloudtrail::EventSource,
+    failure::{Failure, Result},
+    model::OwnerKind,
+};
+use undrift_platform::{
+    cluster::Cluster,
+    notify::Notifier,
+    rate_limit::CallRateLimiter,
+    settings::{Settings, SettingsError, Variables},
+    store::Store,
+};
+
+use crate::{
+    control::Control,
+    domain::{Domain, DomainContext},
+    reconciler::{DomainEntry, Reconciler},
+};
+
+pub struct ClusterRuntime {
+    pub settings: Settings,
+    pub cluster: Cluster,
+    pub store: Store,
+    pub control: Control,
+    pub(crate) notifier: Notifier,
+    domains: Vec<Box<dyn Reconciler>>,
+}
+
+impl ClusterRuntime {
+    /// It makes no call.
+    pub fn new(
+        domains: &[DomainEntry],
+        settings: Settings,
+        variables: &Variables,
+        config: &SdkConfig,
+        cluster: Cluster,
+    ) -> Result<Self, SettingsError> {
+        let infos = Vec::from_iter(domains.iter().map(|entry| entry.info));
+        let store = Store::new(config, settings.table.clone());
+        let control = Control::new(store.clone(), cluster.clone(), &settings, &infos);
+        let capped_config = &CallRateLimiter::new(settings.call_rate).applied_to(config);
+        let context = DomainContext { config, capped_config, cluster: &cluster, settings: &settings, variables };
+        let domains =
+            domains.iter().map(|entry| (entry.build)(&context, &store, &control)).collect::<Result<_, _>>()?;
+        let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, infos);
+        Ok(Self { settings, cluster, store, control, notifier, domains })
+    }
+
+    /// In the order of the list.
+    pub fn domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
+        self.domains.iter().map(AsRef::as_ref)
+    }
+
+    pub fn domain_of(&self, kind: OwnerKind) -> Result<&dyn Reconciler> {
+        let domain = self.domains().find(|domain| domain.info().kinds.contains(&kind));
+        domain.ok_or_else(|| Failure::invalid(format!("undrift does not look after the kind {}", kind.name())))
+    }
+
+    /// For a command that only one domain has.
+    pub fn domain<D: Domain>(&self) -> &D {
+        self.domains().find_map(|it| it.domain().downcast_ref()).expect("the domain is in the list")
+    }
+
+    pub fn event_sources(&self) -> Vec<&'static EventSource> {
+        self.domains().filter_map(|domain| domain.info().event_source.as_ref()).collect()
+    }
+}

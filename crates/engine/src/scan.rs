@@ -1,0 +1,112 @@
+//! A sweep's one observation of an owner, with no lock and no write, and the reconcile that follows if it differs.
+
+use std::{sync::Arc, time::Duration};
+
+use undrift_core::{
+    check::{CheckRequest, CheckState, Ending, Purpose},
+    domain::{Declared, ReadDepth},
+    failure::Result,
+    model::{Change, Finding, Outcome, Owner},
+    policy::{Authority, Controls},
+    sweep::DifferingOwner,
+};
+use undrift_platform::{clock::Clock, event_history::Lookups, store::Claim};
+
+use crate::{
+    domain::{Domain, Listed},
+    driver::Driver,
+    engine::Engine,
+};
+
+/// An event's repair seldom holds an owner's lock for longer.
+const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
+
+/// What all of one sweep's owners share.
+pub struct SweepContext<D: Domain> {
+    pub listings: D::Listings,
+    /// Changes that led to no owner, and may explain anyone's drift.
+    pub changes: Vec<Change>,
+    /// The owners whose lock an invocation has left behind.
+    pub abandoned: Vec<Owner>,
+    pub controls: Arc<Controls>,
+    pub lookups: Lookups,
+    pub clock: Clock,
+}
+
+pub enum Scanned {
+    /// There is nothing to repair, or no way to tell.
+    Done(Vec<Finding>),
+    Differs(Box<DifferingOwner>),
+}
+
+impl<D: Domain> Engine<D> {
+    pub async fn scan(&self, listed: Listed<D::Desired>, sweep: &SweepContext<D>) -> Result<Scanned> {
+        let (Listed { owner, declared, hints }, SweepContext { listings, changes, lookups, .. }) = (listed, sweep);
+        let (clock, stored) = (sweep.clock, self.store.owner_state(&owner).await?);
+        let depth = if changes.iter().any(Change::is_retagging) { ReadDepth::Full } else { ReadDepth::UseTagIndex };
+        let setup = self.setup(Purpose::Scan, Authority::Stack(self.settings.sweep_mode), clock);
+        let request = CheckRequest::new(hints, depth);
+        let mut check = CheckState::new(&self.domain, &owner, setup, request, stored, sweep.controls.clone());
+        let listed_spec = identity_of(&declared);
+        let mut driver = Driver { engine: self, clock, lock: None, listings: Some(listings), lookups };
+        let (ending, _) = driver.run(&mut check, Ok(declared)).await?;
+
+        // Before the count towards a mass-drift stop, which is for drift that nobody is known to have made.
+        let is_first_check = check.stored.record.uid.is_empty();
+        let from_history =
+            if is_first_check { Vec::new() } else { self.ask_history(&mut check, lookups, clock).await? };
+        let Some(found) = check.scan_findings(changes, &from_history, sweep.abandoned.contains(&owner)) else {
+            return self.store_scan(check, ending, clock).await.map(Scanned::Done);
+        };
+        for change in &found.explaining {
+            self.open_change(&owner, change, &check.stored.open, clock).await?;
+        }
+        Ok(Scanned::Differs(Box::new(DifferingOwner {
+            has_access_drift: found.has_access_drift,
+            is_suspect: found.is_suspect && !self.has_been_edited(&owner, listed_spec, clock).await,
+            has_a_change: !found.explaining.is_empty(),
+            request: check.into_request(),
+            owner,
+        })))
+    }
+
+    pub async fn confirm(&self, differing: DifferingOwner, lookups: &Lookups, clock: Clock) -> Result<Vec<Finding>> {
+        let DifferingOwner { owner, has_a_change, request, .. } = differing;
+        let claim = if has_a_change { Claim::Mark } else { Claim::Yield };
+        let Some(lock) = self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? else {
+            let reason = "it differs, and another invocation is checking it";
+            return Ok(vec![Finding::about_owner(&owner, Outcome::Deferred, reason)]);
+        };
+        Ok(self.reconcile(&owner, lock, request, Some(lookups), clock).await?.findings)
+    }
+
+    /// The list may be minutes old, and a rollout since then looks like drift that no change explains.
+    async fn has_been_edited(&self, owner: &Owner, listed_spec: Option<(String, String)>, clock: Clock) -> bool {
+        clock.in_time(self.domain.desired(owner)).await.is_ok_and(|latest| identity_of(&latest) != listed_spec)
+    }
+
+    /// Stores what a scan that found nothing to repair has learned, unless someone has checked the owner since.
+    async fn store_scan(&self, mut check: CheckState<'_, D>, ending: Ending, clock: Clock) -> Result<Vec<Finding>> {
+        // The list's spec may be minutes old, so it does not get to replace the one in the record.
+        let (owner, is_of_stored_spec) = (&check.owner.clone(), check.is_of_stored_spec(&ending));
+        let conclusion = check.conclude(&ending, clock.now());
+        if check.has_news(&conclusion, clock.now())
+            && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
+        {
+            let is_current =
+                is_of_stored_spec && !lock.is_marked() && self.store.owner_state(owner).await? == check.stored;
+            if is_current {
+                self.commit(&mut check, &conclusion, &mut lock, clock).await?;
+            }
+            if !(is_current && lock.release().await?) {
+                return Ok(self.reconcile(owner, lock, check.into_request(), None, clock).await?.findings);
+            }
+        }
+        Ok(conclusion.findings)
+    }
+}
+
+fn identity_of<Desired>(declared: &Declared<Desired>) -> Option<(String, String)> {
+    let Declared::Desired(spec) = declared else { return None };
+    Some((spec.uid.clone(), spec.fingerprint.clone()))
+}

@@ -1,0 +1,431 @@
+//! Reads. Each returns all pages or fails. Tags are a call of their own, and come empty unless it says otherwise.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_acm::types::CertificateStatus;
+use aws_sdk_ram::types::{ResourceShareAssociationStatus as ShareStatus, ResourceShareAssociationType};
+use aws_sdk_resourcegroupstagging::types::TagFilter;
+use aws_sdk_vpclattice::types as sdk;
+use undrift_core::{arn::account_of, digest, failure::Result};
+use undrift_platform::aws::{During, required, text};
+
+use super::{
+    Api,
+    convert::{self, status},
+    request_duration::ReadDuration,
+};
+use crate::{
+    certificate::Certificate,
+    ids,
+    live::{
+        Access, Association, Auth, Group, Listener, Log, Network, Rule, Service, Status, Tagged, Targets, Timeouts,
+        VpcAssociation,
+    },
+    model::{GroupConfig, Tags, Target, key},
+};
+
+const PAGE: i32 = 100;
+
+/// A service or a network in the account's listing.
+pub struct Summary {
+    pub head: Tagged,
+    pub is_deleting: bool,
+}
+
+pub struct GroupSummary {
+    pub head: Tagged,
+    pub is_deleting: bool,
+    pub config: Option<GroupConfig>,
+    pub service_arns: Vec<String>,
+}
+
+/// What the Tagging API has, which may lag. It keeps only digests, since an estate has nine resources to a route.
+#[derive(Default)]
+pub struct TagIndex(BTreeSet<[u8; 32]>);
+
+impl TagIndex {
+    pub fn shows(&self, arn: &str, tags: &Tags) -> bool {
+        self.0.contains(&digest::bytes(&(arn, tags)))
+    }
+}
+
+fn head(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<Tagged> {
+    Ok(Tagged {
+        id: required(id, "an id")?,
+        arn: required(arn, "an ARN")?,
+        name: name.unwrap_or_default(),
+        tags: Tags::new(),
+    })
+}
+
+fn access(auth_type: Option<sdk::AuthType>) -> Result<Access> {
+    let iam = match required(auth_type, "an auth type")? {
+        sdk::AuthType::AwsIam => Some(true),
+        sdk::AuthType::None => Some(false),
+        _ => None,
+    };
+    Ok(Access { auth: Auth { iam: required(iam, "an auth type")?, policy: None }, ..Access::default() })
+}
+
+/// The account that made an association, unless that is ours.
+fn other_maker(created_by: Option<String>, association: &Tagged, own_account: &str) -> Option<String> {
+    let mut accounts = created_by.as_deref().into_iter().chain(account_of(&association.arn));
+    accounts.find(|account| *account != own_account).map(str::to_owned)
+}
+
+fn ip_config(
+    kind: Option<sdk::TargetGroupType>,
+    port: Option<i32>,
+    protocol: Option<String>,
+    family: Option<String>,
+    vpc: Option<String>,
+) -> Option<GroupConfig> {
+    kind.filter(|kind| *kind == sdk::TargetGroupType::Ip)?;
+    Some(GroupConfig {
+        port: port?,
+        protocol: protocol?,
+        ip_address_type: family.unwrap_or_else(|| "IPV4".to_owned()),
+        vpc: vpc?,
+    })
+}
+
+impl Api {
+    pub async fn tags(&self, arn: &str) -> Result<Tags> {
+        let reply = self.lattice.list_tags_for_resource().resource_arn(arn).send().await;
+        Ok(reply.during("vpc-lattice:ListTagsForResource")?.tags.into_iter().flatten().collect())
+    }
+
+    /// Of all that bears this `ManagedBy`.
+    pub async fn tag_index(&self, managed_by: &str) -> Result<TagIndex> {
+        let ours = TagFilter::builder().key(key::MANAGED_BY).values(managed_by).build();
+        let request = self.tagging.get_resources().resource_type_filters("vpc-lattice").tag_filters(ours);
+        let (mut items, mut index) =
+            (request.resources_per_page(PAGE).into_paginator().items().send(), TagIndex::default());
+        while let Some(it) = items.try_next().await.during("tag:GetResources")? {
+            let tags: Tags = it.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
+            index.0.insert(digest::bytes(&(required(it.resource_arn, "an ARN")?, tags)));
+        }
+        Ok(index)
+    }
+
+    pub async fn services(&self) -> Result<Vec<Summary>> {
+        let items = self.lattice.list_services().max_results(PAGE).into_paginator().items().send().try_collect().await;
+        let summary = |it: sdk::ServiceSummary| {
+            Ok(Summary {
+                is_deleting: it.status == Some(sdk::ServiceStatus::DeleteInProgress),
+                head: head(it.id, it.arn, it.name)?,
+            })
+        };
+        items.during("vpc-lattice:ListServices")?.into_iter().map(summary).collect()
+    }
+
+    /// With its auth type, and nothing that takes another call.
+    pub async fn service(&self, id: &str) -> Result<Service> {
+        let duration = ReadDuration::default();
+        let request = self.lattice.get_service().service_identifier(id).customize().interceptor(duration.clone());
+        let it = request.send().await.during("vpc-lattice:GetService")?;
+        Ok(Service {
+            head: head(it.id, it.arn, it.name)?,
+            status: status(&it.status)?,
+            dns_name: it.dns_entry.and_then(|entry| entry.domain_name),
+            custom_domain: it.custom_domain_name.filter(|name| !name.is_empty()),
+            certificate: it.certificate_arn.filter(|arn| !arn.is_empty()),
+            timeouts: Timeouts { idle: it.idle_timeout_seconds, max_request_duration: duration.seconds() },
+            rival: None,
+            access: access(it.auth_type)?,
+            listeners: Vec::new(),
+            associations: Vec::new(),
+        })
+    }
+
+    pub async fn auth_policy(&self, id: &str) -> Result<Option<String>> {
+        let reply = self.lattice.get_auth_policy().resource_identifier(id).send().await;
+        Ok(reply.during("vpc-lattice:GetAuthPolicy")?.policy.filter(|policy| !policy.is_empty()))
+    }
+
+    /// `None` also for one that is inactive, since the auth type is `NONE`.
+    pub async fn auth_policy_in_force(&self, id: &str) -> Result<Option<String>> {
+        let reply = self.lattice.get_auth_policy().resource_identifier(id).send().await;
+        let it = reply.during("vpc-lattice:GetAuthPolicy")?;
+        Ok(it.policy.filter(|_| it.state != Some(sdk::AuthPolicyState::Inactive)))
+    }
+
+    /// A network's logs of resource access are not the controller's kind, and are left out.
+    pub async fn logs(&self, id: &str) -> Result<Vec<Log>> {
+        let request = self.lattice.list_access_log_subscriptions().resource_identifier(id).max_results(PAGE);
+        let items = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("vpc-lattice:ListAccessLogSubscriptions")?;
+        let of_services =
+            items.into_iter().filter(|it| it.service_network_log_type != Some(sdk::ServiceNetworkLogType::Resource));
+        Ok(of_services
+            .map(|it| Log {
+                head: Tagged { id: it.id, arn: it.arn, ..Tagged::default() },
+                destination: it.destination_arn,
+            })
+            .collect())
+    }
+
+    pub async fn listeners(&self, service: &str) -> Result<Vec<Tagged>> {
+        let request = self.lattice.list_listeners().service_identifier(service).max_results(PAGE);
+        let items = request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListListeners")?;
+        items.into_iter().map(|it| head(it.id, it.arn, it.name)).collect()
+    }
+
+    pub async fn listener(&self, service: &str, id: &str) -> Result<Listener> {
+        let reply = self.lattice.get_listener().service_identifier(service).listener_identifier(id).send().await;
+        let it = reply.during("vpc-lattice:GetListener")?;
+        Ok(Listener {
+            head: head(it.id, it.arn, it.name)?,
+            port: required(it.port, "a port")?,
+            protocol: required(text(&it.protocol), "a protocol")?,
+            default_action: convert::action(it.default_action)?,
+            rules: Vec::new(),
+        })
+    }
+
+    /// Without the default rule, which is the listener's default action.
+    pub async fn rules(&self, service: &str, listener: &str) -> Result<Vec<Tagged>> {
+        let request =
+            self.lattice.list_rules().service_identifier(service).listener_identifier(listener).max_results(PAGE);
+        let items = request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListRules")?;
+        items.into_iter().filter(|it| it.is_default != Some(true)).map(|it| head(it.id, it.arn, it.name)).collect()
+    }
+
+    pub async fn rule(&self, service: &str, listener: &str, id: &str) -> Result<Rule> {
+        let request =
+            self.lattice.get_rule().service_identifier(service).listener_identifier(listener).rule_identifier(id);
+        let it = request.send().await.during("vpc-lattice:GetRule")?;
+        Ok(Rule {
+            head: head(it.id, it.arn, it.name)?,
+            priority: required(it.priority, "a priority")?,
+            matcher: convert::matcher(it.r#match)?,
+            action: convert::action(it.action)?,
+        })
+    }
+
+    pub async fn associations(&self, service: &str, own_account: &str) -> Result<Vec<Association>> {
+        let request =
+            self.lattice.list_service_network_service_associations().service_identifier(service).max_results(PAGE);
+        let items = request.into_paginator().items().send().try_collect().await;
+        let association = |it: sdk::ServiceNetworkServiceAssociationSummary| {
+            let head = head(it.id, it.arn, it.service_network_name)?;
+            Ok(Association {
+                status: status(&it.status)?,
+                network_id: required(it.service_network_id, "a service network")?,
+                network_arn: required(it.service_network_arn, "a service network's ARN")?,
+                made_by: other_maker(it.created_by, &head, own_account),
+                head,
+            })
+        };
+        items.during("vpc-lattice:ListServiceNetworkServiceAssociations")?.into_iter().map(association).collect()
+    }
+
+    pub async fn groups(&self) -> Result<Vec<GroupSummary>> {
+        let items =
+            self.lattice.list_target_groups().max_results(PAGE).into_paginator().items().send().try_collect().await;
+        let summary = |it: sdk::TargetGroupSummary| {
+            Ok(GroupSummary {
+                is_deleting: it.status == Some(sdk::TargetGroupStatus::DeleteInProgress),
+                config: ip_config(it.r#type, it.port, text(&it.protocol), text(&it.ip_address_type), it.vpc_identifier),
+                head: head(it.id, it.arn, it.name)?,
+                service_arns: it.service_arns.unwrap_or_default(),
+            })
+        };
+        items.during("vpc-lattice:ListTargetGroups")?.into_iter().map(summary).collect()
+    }
+
+    pub async fn group(&self, id: &str) -> Result<Group> {
+        let it = self
+            .lattice
+            .get_target_group()
+            .target_group_identifier(id)
+            .send()
+            .await
+            .during("vpc-lattice:GetTargetGroup")?;
+        let config = it.config.unwrap_or_else(|| sdk::TargetGroupConfig::builder().build());
+        Ok(Group {
+            head: head(it.id, it.arn, it.name)?,
+            status: status(&it.status)?,
+            config: ip_config(
+                it.r#type,
+                config.port,
+                text(&config.protocol),
+                text(&config.ip_address_type),
+                config.vpc_identifier,
+            ),
+            protocol_version: text(&config.protocol_version),
+            health_check: config.health_check.map(convert::health_check).unwrap_or_default(),
+            service_arns: it.service_arns.unwrap_or_default(),
+            targets: BTreeSet::new(),
+            draining: BTreeSet::new(),
+            health: None,
+        })
+    }
+
+    pub async fn targets(&self, group: &str) -> Result<Targets> {
+        let request = self.lattice.list_targets().target_group_identifier(group).max_results(PAGE);
+        let mut targets = Targets::default();
+        for it in request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListTargets")? {
+            let target = Target::new(&required(it.id, "a target's address")?, it.port.unwrap_or_default());
+            targets.unhealthy += usize::from(it.status == Some(sdk::TargetStatus::Unhealthy));
+            let is_draining = it.status == Some(sdk::TargetStatus::Draining);
+            if is_draining { &mut targets.draining } else { &mut targets.registered }.insert(target);
+        }
+        Ok(targets)
+    }
+
+    /// Of a service's or a VPC's.
+    pub async fn association_status(&self, id: &str) -> Result<Status> {
+        if id.starts_with(ids::ASSOCIATION) {
+            let request = self.lattice.get_service_network_service_association();
+            let reply = request.service_network_service_association_identifier(id).send().await;
+            return status(&reply.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.status);
+        }
+        let request = self.lattice.get_service_network_vpc_association();
+        let reply = request.service_network_vpc_association_identifier(id).send().await;
+        status(&reply.during("vpc-lattice:GetServiceNetworkVpcAssociation")?.status)
+    }
+
+    pub async fn networks(&self) -> Result<Vec<Summary>> {
+        let items =
+            self.lattice.list_service_networks().max_results(PAGE).into_paginator().items().send().try_collect().await;
+        let summary =
+            |it: sdk::ServiceNetworkSummary| Ok(Summary { head: head(it.id, it.arn, it.name)?, is_deleting: false });
+        items.during("vpc-lattice:ListServiceNetworks")?.into_iter().map(summary).collect()
+    }
+
+    /// The networks that a VPC is in, which may be shared ones that the listing leaves out.
+    pub async fn networks_of_vpc(&self, vpc: &str) -> Result<Vec<Summary>> {
+        let request = self.lattice.list_service_network_vpc_associations().vpc_identifier(vpc).max_results(PAGE);
+        let items = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
+        let active = items.into_iter().filter(|it| it.status == Some(sdk::ServiceNetworkVpcAssociationStatus::Active));
+        active
+            .map(|it| {
+                Ok(Summary {
+                    head: head(it.service_network_id, it.service_network_arn, it.service_network_name)?,
+                    is_deleting: false,
+                })
+            })
+            .collect()
+    }
+
+    /// With its auth type, and nothing that takes another call.
+    pub async fn network(&self, id: &str) -> Result<Network> {
+        let it = self
+            .lattice
+            .get_service_network()
+            .service_network_identifier(id)
+            .send()
+            .await
+            .during("vpc-lattice:GetServiceNetwork")?;
+        Ok(Network {
+            head: head(it.id, it.arn, it.name)?,
+            shared_by: None,
+            is_shareable: it.sharing_config.and_then(|config| config.enabled),
+            access: access(it.auth_type)?,
+            vpc_associations: Vec::new(),
+        })
+    }
+
+    pub async fn vpc_associations(
+        &self,
+        network: &str,
+        only_vpc: Option<&str>,
+        own_account: &str,
+    ) -> Result<Vec<VpcAssociation>> {
+        let request = self.lattice.list_service_network_vpc_associations().max_results(PAGE);
+        // Another account's network may not be ours to list, but our own VPC is.
+        let request =
+            only_vpc.map_or(request.clone().service_network_identifier(network), |vpc| request.vpc_identifier(vpc));
+        let items = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
+        let association = |it: sdk::ServiceNetworkVpcAssociationSummary| {
+            let head = head(it.id, it.arn, None)?;
+            Ok(VpcAssociation {
+                status: status(&it.status)?,
+                vpc: required(it.vpc_id, "a VPC")?,
+                made_by: other_maker(it.created_by, &head, own_account),
+                security_groups: None,
+                private_dns: convert::private_dns(it.private_dns_enabled, it.dns_options),
+                head,
+            })
+        };
+        items.into_iter().filter(|it| it.service_network_id.as_deref() == Some(network)).map(association).collect()
+    }
+
+    /// Its network's id, and its security groups.
+    pub async fn vpc_association(&self, id: &str) -> Result<(String, BTreeSet<String>)> {
+        let request = self.lattice.get_service_network_vpc_association().service_network_vpc_association_identifier(id);
+        let it = request.send().await.during("vpc-lattice:GetServiceNetworkVpcAssociation")?;
+        Ok((
+            required(it.service_network_id, "a service network")?,
+            it.security_group_ids.into_iter().flatten().collect(),
+        ))
+    }
+
+    pub async fn service_of_association(&self, id: &str) -> Result<String> {
+        let request =
+            self.lattice.get_service_network_service_association().service_network_service_association_identifier(id);
+        required(
+            request.send().await.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.service_id,
+            "a service",
+        )
+    }
+
+    pub async fn source_of_log(&self, id: &str) -> Result<String> {
+        let request = self.lattice.get_access_log_subscription().access_log_subscription_identifier(id);
+        Ok(request.send().await.during("vpc-lattice:GetAccessLogSubscription")?.resource_id)
+    }
+
+    pub async fn shares(&self, arn: &str) -> Result<BTreeMap<String, Status>> {
+        let request = self
+            .ram
+            .get_resource_share_associations()
+            .association_type(ResourceShareAssociationType::Resource)
+            .resource_arn(arn);
+        let pages = request.into_paginator().send().try_collect().await.during("ram:GetResourceShareAssociations")?;
+        let items = pages.into_iter().flat_map(|page| page.resource_share_associations.unwrap_or_default());
+        let share = |it: aws_sdk_ram::types::ResourceShareAssociation| {
+            let status = match it.status? {
+                ShareStatus::Associated => Status::Active,
+                ShareStatus::Associating => Status::Creating,
+                ShareStatus::Disassociating => Status::Deleting,
+                _ => return None,
+            };
+            Some((it.resource_share_arn?, status))
+        };
+        Ok(items.filter_map(share).collect())
+    }
+
+    pub async fn certificates(&self) -> Result<Vec<Certificate>> {
+        let request = self.acm.list_certificates().certificate_statuses(CertificateStatus::Issued);
+        let items = request.into_paginator().items().send().try_collect().await.during("acm:ListCertificates")?;
+        let certificate = |it: aws_sdk_acm::types::CertificateSummary| {
+            Ok(Certificate {
+                arn: required(it.certificate_arn, "a certificate's ARN")?,
+                names: it
+                    .subject_alternative_name_summaries
+                    .filter(|names| !names.is_empty())
+                    .unwrap_or_else(|| Vec::from_iter(it.domain_name)),
+                issued_at: it.issued_at.or(it.imported_at).or(it.created_at).map(|at| at.as_nanos()),
+            })
+        };
+        items.into_iter().map(certificate).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! The access log subscriptions of a service or a network.
+
+use undrift_core::{
+    arn::Arn,
+    model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted},
+};
+
+use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
+use crate::{
+    desired::AccessLog,
+    kinds,
+    live::{Log, Tagged},
+    model::{key, tag, tags_of},
+    step::Step,
+};
+
+/// Lattice allows one subscription for each service that can be a destination.
+fn destination_type(arn: &str) -> &str {
+    Arn::parse(arn).map_or(arn, |it| it.service)
+}
+
+pub fn log_path(parent: &Path, destination: &str) -> Path {
+    parent.child(format!("access log {}", destination_type(destination)))
+}
+
+/// A log group's ARN means the same with and without `:*`.
+fn is_same_destination(a: &str, b: &str) -> bool {
+    a.trim_end_matches(":*") == b.trim_end_matches(":*")
+}
+
+impl DiffBuilder<'_> {
+    /// `tell` is how a subscription that no policy declares is made known.
+    pub(super) fn logs(
+        &mut self,
+        parent: &Path,
+        head: &Tagged,
+        live: &[Log],
+        wanted: &[AccessLog],
+        tell: fn(String) -> Remedy,
+    ) {
+        let pairs = |wanted: &AccessLog, live: &Log| {
+            destination_type(&wanted.destination) == destination_type(&live.destination)
+        };
+        for log in wanted {
+            let path = log_path(parent, &log.destination);
+            match live.iter().find(|found| pairs(log, found)) {
+                Some(found) => self.log(&path, log, found),
+                None => self.missing_log(&path, head, log),
+            }
+        }
+        for extra in live.iter().filter(|found| !wanted.iter().any(|log| pairs(log, found))) {
+            let id = &extra.head.id;
+            let remedy =
+                tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
+            let resource = Resource::new(&log_path(parent, &extra.destination), id);
+            let drift = Drift::whole(
+                &resource,
+                State::Extra,
+                Class::Logging,
+                vec![unwanted("destinationArn", &extra.destination)],
+                remedy,
+            );
+            self.drifts.push(drift.caused_by([creation_of(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
+        }
+    }
+
+    fn log(&mut self, path: &Path, wanted: &AccessLog, live: &Log) {
+        let id = &live.head.id;
+        let resource = Resource::new(path, id);
+        let is_the_policys =
+            self.former_id(path).is_some() || tag(&live.head.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
+        let was_tagged = is_the_policys && self.remember(path, &live.head);
+        let barred = (!is_the_policys)
+            .then(|| format!("this subscription was not made for the AccessLogPolicy {}", wanted.policy));
+        self.unless_barred(barred, |diff| {
+            if !is_same_destination(&wanted.destination, &live.destination) {
+                let difference =
+                    Difference::new("destinationArn", wanted.destination.clone(), live.destination.clone());
+                let remedy =
+                    Remedy::Step(Step::SetLogDestination { log: id.clone(), destination: wanted.destination.clone() });
+                let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_of(id)];
+                diff.drifts.push(Drift::field(&resource, Class::Logging, difference, remedy).caused_by(causes));
+            }
+            let tags = diff
+                .desired
+                .identity
+                .full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+            diff.part_tags(&resource, &live.head, was_tagged, tags);
+            diff.log_pointer(&resource, wanted, &live.head);
+        });
+    }
+
+    /// With a dead ARN in its annotation, the controller would conflict with the new subscription for good.
+    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &Tagged) {
+        let Some((uid, stale)) = wanted.pointer.clone().filter(|(_, arn)| *arn != live.arn) else { return };
+        let (namespace, name) = wanted.policy.split_once('/').unwrap_or_default();
+        let annotations = tags_of([(key::SUBSCRIPTION, &live.arn)]);
+        let step = Step::Annotate {
+            kind: &kinds::LOG_POLICY,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            uid,
+            annotations,
+        };
+        let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
+        self.drifts.push(
+            Drift::field(resource, Class::Logging, difference, Remedy::Step(step)).caused_by([creation_of(&live.id)]),
+        );
+    }
+
+    fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {
+        let resource = self.vacant(path);
+        let tags =
+            self.desired.identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+        let remedy =
+            Remedy::Step(Step::CreateLog { id: parent.id.clone(), destination: wanted.destination.clone(), tags });
+        let causes = resource
+            .id
+            .iter()
+            .map(|id| Cause::new(&["DeleteAccessLogSubscription"], id))
+            .chain([creation_of(&parent.id)]);
+        let drift = Drift::whole(
+            &resource,
+            State::Missing,
+            Class::Logging,
+            vec![absent("destinationArn", &wanted.destination)],
+            remedy,
+        );
+        self.drifts.push(drift.caused_by(causes));
+    }
+}

@@ -1,0 +1,181 @@
+//! A service network, as a ServiceNetwork object declares it and as a Gateway uses it.
+
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent};
+
+use super::{DiffBuilder, Drift, Remedy, tags::retagging_of};
+use crate::{
+    desired::{self, NetworkRole, Policies, VpcAssociation},
+    live::{self, Auth, Timeouts},
+    memory::{OwnedRoot, Sighting},
+    model::{Tags, key},
+    step::Step,
+};
+
+/// What the network's Gateways declare, for a ServiceNetwork object.
+fn auth_of_gateways(wanted: &desired::Network) -> Option<&Auth> {
+    match &wanted.role {
+        NetworkRole::Declares { auth, .. } => auth.as_ref(),
+        NetworkRole::Uses { .. } => None,
+    }
+}
+
+pub fn network_path(name: &str) -> Path {
+    Path::root(format!("service network {name}"))
+}
+
+impl DiffBuilder<'_> {
+    pub(super) fn network(&mut self, wanted: &desired::Network) {
+        let path = network_path(&wanted.name);
+        let Some(live) = &self.live.network else { return self.missing_network(&path, wanted) };
+        let resource = Resource::new(&path, &live.head.id);
+        self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.head.id);
+        match &wanted.role {
+            NetworkRole::Declares { extra_tags, .. } => self.declared_network(&resource, wanted, extra_tags, live),
+            NetworkRole::Uses { has_sibling_policies, .. } => {
+                self.used_network(&resource, wanted, live, *has_sibling_policies)
+            }
+        }
+    }
+
+    fn missing_network(&mut self, path: &Path, wanted: &desired::Network) {
+        let resource = self.vacant(path);
+        let name = &wanted.name;
+        let mut owned_root = self.network_root(wanted, None);
+        if let (Some(owned_root), None) = (&mut owned_root, auth_of_gateways(wanted)) {
+            owned_root.deny_all_after_unseen_change(self.changes, None);
+        }
+        self.memory.private_dns.clone_from(&self.before.private_dns);
+        let declares_nothing =
+            wanted.policies == Policies::default() && !matches!(wanted.vpc_association, VpcAssociation::Wanted { .. });
+        let remedy = match (&wanted.role, &owned_root) {
+            _ if self.live.lookups.get(name).is_some_and(|ids| ids.len() > 1) => {
+                Remedy::Blocked(format!("several service networks are called {name}"))
+            }
+            (NetworkRole::Declares { extra_tags, .. }, Some(owned_root)) => Remedy::Step(Step::CreateNetwork {
+                name: name.clone(),
+                iam: owned_root.auth.iam,
+                is_shareable: owned_root.is_shareable,
+                tags: self.desired.identity.full_tags(&Tags::new(), extra_tags),
+            }),
+            (NetworkRole::Declares { .. }, None) => Remedy::Blocked(
+                "undrift has never seen this service network, so building it is left to the controller".to_owned(),
+            ),
+            (NetworkRole::Uses { has_object, .. }, _) if declares_nothing && (*has_object || resource.id.is_none()) => {
+                return;
+            }
+            (NetworkRole::Uses { has_object: true, .. }, _) => {
+                Remedy::Blocked("it has to be restored first, for its ServiceNetwork object".to_owned())
+            }
+            (NetworkRole::Uses { .. }, _) => Remedy::Blocked(
+                "no ServiceNetwork object declares it; create it again with whatever made it, or declare one"
+                    .to_owned(),
+            ),
+        };
+        let causes = resource.id.iter().map(|id| Cause::new(&["DeleteServiceNetwork"], id));
+        self.drifts.push(
+            Drift::whole(&resource, State::Missing, Class::Access, vec![absent("name", name)], remedy)
+                .caused_by(causes),
+        );
+        self.memory.owned_root = owned_root;
+    }
+
+    /// What we remember. If that network is gone, its successor is owed the auth that is declared by now.
+    fn network_root(&self, wanted: &desired::Network, live_id: Option<&String>) -> Option<OwnedRoot> {
+        let owned_root = self.before.owned_root.clone()?;
+        let mut owned_root = if live_id == Some(&owned_root.it.id) { owned_root } else { owned_root.lost(self.moment) };
+        if let Some(auth) = auth_of_gateways(wanted).filter(|_| owned_root.auth_is_owed) {
+            owned_root.auth = auth.clone();
+        }
+        Some(owned_root)
+    }
+
+    fn declared_network(
+        &mut self,
+        resource: &Resource,
+        wanted: &desired::Network,
+        extra_tags: &Tags,
+        live: &live::Network,
+    ) {
+        let head = &live.head;
+        let is_bound = self.before.owned_root.as_ref().is_some_and(|owned_root| owned_root.it.id == head.id);
+        let unmarked = || "it has no ManagedBy tag, and undrift has never seen that it had one".to_owned();
+        if let Some(reason) =
+            self.someone_elses(live).or_else(|| (!is_bound && !self.was_created_as_ours(head)).then(unmarked))
+        {
+            let difference = Difference::new(
+                format!("tag {}", key::MANAGED_BY),
+                self.managed_by.clone(),
+                head.tags.get(key::MANAGED_BY).cloned(),
+            );
+            let drift = Drift::whole(resource, State::Modified, Class::Tags, vec![difference], Remedy::Blocked(reason));
+            return self.stand_back(drift.caused_by(retagging_of(&head.id)), self.before.owned_root.clone());
+        }
+        self.remember(&resource.path, head);
+        let declared = auth_of_gateways(wanted);
+        let sighting = Sighting {
+            head,
+            dns_name: None,
+            access: &live.access,
+            visitors: Vec::new(),
+            timeouts: Timeouts::default(),
+            is_shareable: live.is_shareable,
+            is_auth_declared: declared.is_some(),
+            changes: self.changes,
+        };
+        let mut owned_root = OwnedRoot::after(self.network_root(wanted, Some(&head.id)), &sighting, self.moment);
+        self.owning_tags(resource, head, &self.desired.identity.full_tags(&Tags::new(), extra_tags));
+        let unrestored = self.auth(resource, head, &live.access.auth, None, Some(&mut owned_root));
+        let policy = declared.and_then(|auth| auth.policy.as_ref());
+        let outdated = policy.and_then(|policy| self.why_outdated(policy, &head.id, "its IAMAuthPolicy"));
+        self.owed_shares(
+            &resource.path,
+            &live.access,
+            &owned_root,
+            outdated.map(Remedy::Blocked).or(unrestored).as_ref(),
+        );
+        self.settle_recreation(&resource.path, owned_root, declared.is_some(), true);
+    }
+
+    /// A network that CloudFormation or Terraform made has no `ManagedBy`. The policies on its Gateway still hold.
+    fn used_network(
+        &mut self,
+        resource: &Resource,
+        wanted: &desired::Network,
+        live: &live::Network,
+        has_sibling_policies: bool,
+    ) {
+        let live::Network { head, access, shared_by, .. } = live;
+        let mut obstacle = None;
+        self.remember(&resource.path, head);
+        if shared_by.is_none() {
+            self.unless_barred(self.someone_elses(live), |diff| {
+                obstacle = diff.auth(resource, head, &access.auth, wanted.policies.auth.as_deref(), None);
+                diff.logs(&resource.path, head, &access.logs, &wanted.policies.logs, Remedy::Notice);
+            });
+            if wanted.policies.auth.is_none() {
+                self.undeclared_auth(resource, head, &access.auth);
+            }
+        } else if wanted.policies != Policies::default() {
+            let remedy = Remedy::Report(format!(
+                "{}, and its auth and access logs cannot be read from here",
+                self.someone_elses(live).unwrap_or_default()
+            ));
+            self.drifts.push(Drift::field(resource, Class::Access, absent("policies", &wanted.policies), remedy));
+        }
+        self.vpc_associations(&resource.path, &wanted.vpc_association, live, obstacle.as_ref());
+        self.outdated_declared_policy(resource, obstacle.as_ref());
+        if has_sibling_policies {
+            // What this Gateway leaves undeclared, the other may be repairing.
+            self.drifts.retain(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
+        }
+    }
+
+    fn someone_elses(&self, live: &live::Network) -> Option<String> {
+        let account =
+            live.shared_by.as_ref().map(|account| format!("the service network belongs to account {account}"));
+        account.or_else(|| {
+            self.other_manager(&live.head)
+                .map(|manager| format!("the service network belongs to the cluster {manager}"))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Changes to access that no spec has a say in. Each is told once, by the first look that finds it.
+
+use undrift_core::{
+    arn::account_of,
+    model::{Cause, Class, Path, Resource, State, json, unwanted},
+};
+
+use super::{
+    DiffBuilder, Drift, Remedy,
+    access::{policy_edit, type_edit},
+    association_path,
+    tags::creation_of,
+};
+use crate::{
+    auth_policy,
+    live::{self, Auth, Tagged},
+    memory::{OwnedRoot, SeenAuth},
+};
+
+const UNDECLARED: &str = "no IAMAuthPolicy declares its auth, so undrift does not put it back";
+
+impl DiffBuilder<'_> {
+    pub(super) fn undeclared_auth(&mut self, resource: &Resource, head: &Tagged, live: &Auth) {
+        let (id, policy_of) = (&head.id, |auth: &Auth| json(auth.policy.as_deref().map(auth_policy::parse)));
+        let last_seen = self.before.undeclared_auth.as_ref().filter(|seen| seen.id == *id).map(|seen| &seen.auth);
+        // While a successor is owed its auth, what changes it is our own work.
+        let is_being_restored = self.drifts.iter().any(|drift| {
+            drift.resource == *resource && drift.class == Class::Access && drift.from_memory && drift.breaks_sync()
+        });
+        self.memory.undeclared_auth = (!is_being_restored).then(|| SeenAuth { id: id.clone(), auth: live.clone() });
+        let last_seen = last_seen.filter(|_| !is_being_restored);
+        let sharing = Cause::new(&["PutResourcePolicy", "DeleteResourcePolicy"], id);
+        for (field, value, previous, cause, reason) in [
+            ("authType", json(live.type_name()), last_seen.map(|it| json(it.type_name())), type_edit(id), UNDECLARED),
+            ("authPolicy", policy_of(live), last_seen.map(policy_of), policy_edit(id), UNDECLARED),
+            ("resourcePolicy", json("changed"), None, sharing, "no Kubernetes object declares a resource policy"),
+        ] {
+            let notice =
+                Drift::field(resource, Class::Access, unwanted(field, &value), Remedy::Notice(reason.to_owned()));
+            // Where a successor is owed its auth, the field already has a drift of its own.
+            if previous.as_ref() != Some(&value) && !self.drifts.iter().any(|drift| drift.scope == notice.scope) {
+                let previous = previous.into_iter().map(|it| (field.to_owned(), it)).collect();
+                // Whoever tightens access is named when their event comes. A loosening cannot wait for that.
+                let is_loosened = last_seen.is_some_and(|earlier| match field {
+                    "authType" => earlier.iam,
+                    _ => earlier.may_keep_out_some_of(live),
+                });
+                let is_explained = self.changes.iter().any(|change| cause.fits(change));
+                let is_news = last_seen.is_some() && field != "resourcePolicy" && (is_loosened || is_explained);
+                self.drifts.push(Drift { is_news, previous, ..notice }.caused_by([cause]));
+            }
+        }
+    }
+
+    /// A service with no auth takes requests from every VPC in the networks that it is in.
+    pub(super) fn new_exposures(&mut self, service: &Path, live: &live::Service, owned_root: &OwnedRoot) {
+        let Some(earlier) =
+            self.before.owned_root.as_ref().filter(|it| it.it.id == owned_root.it.id && !live.access.auth.iam)
+        else {
+            return;
+        };
+        for association in &live.associations {
+            let network = &association.network_id;
+            let is_new = owned_root.visitors.contains_key(network) && !earlier.visitors.contains_key(network);
+            let account = account_of(&association.network_arn).filter(|it| *it != self.desired.identity.account);
+            if let Some(account) = account.filter(|_| is_new) {
+                let reason = format!(
+                    "the service has no auth, and has been joined to a service network of account {account}, whose \
+                     VPCs can now reach it; no Kubernetes object has a say in that, so undrift leaves it"
+                );
+                let (id, name) = (&association.head.id, &association.head.name);
+                let resource = Resource::new(&association_path(service, name), id);
+                let notice = Drift::whole(
+                    &resource,
+                    State::Extra,
+                    Class::Access,
+                    vec![unwanted("serviceNetwork", name)],
+                    Remedy::Notice(reason),
+                );
+                self.drifts.push(Drift { is_news: true, ..notice }.caused_by([creation_of(id)]));
+            }
+        }
+    }
+}

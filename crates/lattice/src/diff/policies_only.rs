@@ -1,0 +1,22 @@
+//! The auth and the access logs of a service whose route is otherwise set aside.
+
+use undrift_core::model::Resource;
+
+use super::{DiffBuilder, Remedy, service_path};
+use crate::{desired, live::Status, memory::Memory};
+
+impl DiffBuilder<'_> {
+    pub(super) fn policies_only(&mut self, wanted: &desired::Service) {
+        self.memory = Memory { undeclared_auth: None, ..self.before.clone() };
+        let path = service_path(&wanted.name);
+        let owned_root = self.before.owned_root.as_ref().filter(|owned_root| owned_root.name == wanted.name);
+        let Some(live) = self.live.service.as_ref().filter(|live| live.status == Status::Active) else { return };
+        if self.not_ours(&path, wanted, live, owned_root).is_some() {
+            return;
+        }
+        self.remember(&path, &live.head);
+        let resource = Resource::new(&path, &live.head.id);
+        self.auth(&resource, &live.head, &live.access.auth, wanted.policies.auth.as_deref(), None);
+        self.logs(&path, &live.head, &live.access.logs, &wanted.policies.logs, Remedy::Notice);
+    }
+}

@@ -1,0 +1,124 @@
+//! Finds a controller's Deployments, and reads the ConfigMaps that their settings come from.
+//!
+//! The server can select by label and by name, but not by image. So all Deployments are listed only in a sweep, or
+//! when no other way finds one that runs, and those that only this finds are then asked for by name.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Mutex,
+    time::{Duration, SystemTime},
+};
+
+use futures::future::{join_all, try_join_all};
+use kube::core::params::ListParams;
+use undrift_core::{failure::Result, kubernetes::Kind};
+
+use super::{Cluster, ControllerDeployment, ControllerProfile, Deployment, discovery::lock, environment::ConfigMaps};
+
+/// So that a burst of events beside a stopped controller does not list all Deployments for each.
+const TIME_BETWEEN_FRUITLESS_SEARCHES: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Search {
+    /// By label and by known name. It becomes a full one if that finds none that runs.
+    Quick,
+    Full,
+}
+
+/// By the controller's name.
+#[derive(Default)]
+pub(super) struct LastFullSearches(Mutex<BTreeMap<&'static str, FullSearch>>);
+
+#[derive(Clone, Default)]
+struct FullSearch {
+    /// The namespace and name of each Deployment that the label does not select.
+    unlabelled: Vec<(String, String)>,
+    found_none_running_at: Option<SystemTime>,
+}
+
+impl Cluster {
+    /// An empty `namespace` means all.
+    pub async fn controllers(
+        &self,
+        profile: &ControllerProfile,
+        namespace: &str,
+        search: Search,
+    ) -> Result<Vec<ControllerDeployment>> {
+        let found = match search {
+            Search::Quick => self.quick_search(profile, namespace).await?,
+            Search::Full => None,
+        };
+        let deployments = match found {
+            Some(deployments) => deployments,
+            None => self.full_search(profile, namespace).await?,
+        };
+        let config_maps = self.config_maps_of(profile, &deployments).await;
+        Ok(deployments.into_iter().filter_map(|it| ControllerDeployment::new(profile, it, &config_maps)).collect())
+    }
+
+    /// `None` if it takes a full search to tell.
+    async fn quick_search(&self, profile: &ControllerProfile, namespace: &str) -> Result<Option<Vec<Deployment>>> {
+        let last = lock(&self.last_full_searches.0).get(profile.name).cloned().unwrap_or_default();
+        let labels = format!("{} in ({})", profile.label.0, Vec::from_iter(label_values(profile)).join(","));
+        let by_name = last.unlabelled.iter().map(|(namespace, name)| {
+            (namespace.as_str(), ListParams::default().fields(&format!("metadata.name={name}")))
+        });
+        let lists = by_name.chain([(namespace, ListParams::default().labels(&labels))]);
+        let lists = lists.map(|(namespace, params)| self.deployments(profile, namespace, params));
+        // One that has been given the label since is in two lists.
+        let found = try_join_all(lists).await?.into_iter().flatten().map(|it| (place_of(&it), it));
+        let found = Vec::from_iter(BTreeMap::from_iter(found).into_values());
+        let was_fruitless = (last.found_none_running_at)
+            .is_some_and(|at| at.elapsed().is_ok_and(|age| age < TIME_BETWEEN_FRUITLESS_SEARCHES));
+        Ok((was_fruitless || found.iter().any(Deployment::is_running)).then_some(found))
+    }
+
+    async fn full_search(&self, profile: &ControllerProfile, namespace: &str) -> Result<Vec<Deployment>> {
+        let found = self.deployments(profile, namespace, ListParams::default()).await?;
+        let is_selected = |deployment: &Deployment| {
+            let value = deployment.metadata.labels.get(profile.label.0);
+            value.is_some_and(|value| label_values(profile).any(|it| it == value))
+        };
+        let search = FullSearch {
+            unlabelled: found.iter().filter(|it| !is_selected(it)).map(place_of).collect(),
+            found_none_running_at: (!found.iter().any(Deployment::is_running)).then(SystemTime::now),
+        };
+        lock(&self.last_full_searches.0).insert(profile.name, search);
+        Ok(found)
+    }
+
+    async fn deployments(
+        &self,
+        profile: &ControllerProfile,
+        namespace: &str,
+        params: ListParams,
+    ) -> Result<Vec<Deployment>> {
+        self.pages(&Kind::DEPLOYMENT, namespace, params, |it| profile.container_in(it).is_some()).await
+    }
+
+    /// A failure is kept with its ConfigMap, and counts only if a setting that we need may come from there.
+    async fn config_maps_of(&self, profile: &ControllerProfile, deployments: &[Deployment]) -> ConfigMaps {
+        let mut places = BTreeSet::new();
+        for deployment in deployments {
+            let Some(index) = profile.container_in(deployment) else { continue };
+            let container = &deployment.spec.template.spec.containers[index];
+            if profile.reads_variables || container.command.iter().chain(&container.args).any(|it| it.contains("$(")) {
+                let names = ConfigMaps::named_by(container).into_iter();
+                places.extend(names.map(|name| (deployment.metadata.namespace.clone(), name.to_owned())));
+            }
+        }
+        let reads = places.into_iter().map(async |(namespace, name)| {
+            let found = self.get(&Kind::CONFIG_MAP, &namespace, &name).await.transpose()?;
+            Some(((namespace, name), found))
+        });
+        ConfigMaps(join_all(reads).await.into_iter().flatten().collect())
+    }
+}
+
+fn label_values(profile: &ControllerProfile) -> impl Iterator<Item = &'static str> {
+    std::iter::once(profile.label.1).chain(profile.shared_label_values.iter().copied())
+}
+
+fn place_of(deployment: &Deployment) -> (String, String) {
+    (deployment.metadata.namespace.clone(), deployment.metadata.name.clone())
+}

@@ -1,0 +1,208 @@
+//! The stack's parameters, as the function sees them in `UNDRIFT_*` variables.
+
+use std::{
+    num::{NonZeroU16, NonZeroU32},
+    str::FromStr,
+    time::Duration,
+};
+
+use undrift_core::{
+    arn::{Arn, Role},
+    model::PrincipalPattern,
+    policy::Mode,
+    report::Channel,
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub cluster: String,
+    /// The function always has these two. The command line can do without a stack.
+    pub table: Option<String>,
+    pub stack: Option<String>,
+    pub mode: Mode,
+    /// Never above `mode`.
+    pub sweep_mode: Mode,
+    pub own_role: Option<Role>,
+    /// Our own role and the controllers': their writes are not hand changes.
+    pub trusted_roles: Vec<Role>,
+    pub break_glass_roles: Vec<PrincipalPattern>,
+    pub break_glass_hold: Duration,
+    pub call_rate: NonZeroU32,
+    /// Zero if the function was not told.
+    pub sweep_interval: Duration,
+    pub topic: Option<String>,
+    pub event_bus: Option<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{name} is not set; set it to {expected}")]
+    Missing { name: &'static str, expected: &'static str },
+    #[error("{name} is {value:?}; set it to {expected}")]
+    Invalid { name: &'static str, value: String, expected: &'static str },
+}
+
+const OWN_ROLE: (&str, &str) = ("UNDRIFT_ROLE_ARN", "the ARN of the function's IAM role");
+const CONTROLLER_ROLES: (&str, &str) = (
+    "UNDRIFT_CONTROLLER_ROLE_ARNS",
+    "the ARNs of the controllers' IAM roles, separated by commas; without them their writes would count as hand changes",
+);
+const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
+const DEFAULT_HOLD_MINUTES: u16 = 240;
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Result<Self, SettingsError> {
+        let settings = Self::read_leniently(variables)?;
+        variables.required::<String>("UNDRIFT_TABLE", "the name of the DynamoDB table")?;
+        variables.required::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
+        if settings.mode == Mode::Enforce {
+            variables.required::<Roles>(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?;
+        }
+        Ok(settings)
+    }
+
+    /// Needs only the cluster's name.
+    pub fn read_leniently(variables: &Variables) -> Result<Self, SettingsError> {
+        let modes = "audit or enforce";
+        let mode = variables.optional("UNDRIFT_MODE", modes)?.unwrap_or(Mode::Audit);
+        let sweep_mode = variables.optional("UNDRIFT_SWEEP_MODE", modes)?.unwrap_or(mode);
+
+        let Roles(mut trusted_roles) = variables.optional(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?.unwrap_or_default();
+        let own_role = variables.optional::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
+        trusted_roles.extend(own_role.clone());
+
+        let call_rate = variables.optional("UNDRIFT_CALL_RATE", "a number of calls a second, 1 or more")?;
+        let expected = "the ARNs of IAM roles, separated by commas; * stands for any text in a role's name";
+        let Patterns(break_glass_roles) =
+            variables.optional("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected)?.unwrap_or_default();
+        let hold: Option<NonZeroU16> =
+            variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
+        Ok(Self {
+            break_glass_roles,
+            break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
+            sweep_interval: variables.minutes("UNDRIFT_SWEEP_INTERVAL_MINUTES", 0)?,
+            topic: variables.optional("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic")?.map(|Topic(arn)| arn),
+            event_bus: variables.text("UNDRIFT_EVENT_BUS"),
+            cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
+            table: variables.text("UNDRIFT_TABLE"),
+            stack: variables.text("UNDRIFT_STACK"),
+            mode,
+            sweep_mode: sweep_mode.min(mode),
+            own_role,
+            trusted_roles,
+            call_rate: call_rate.unwrap_or(DEFAULT_CALL_RATE),
+        })
+    }
+
+    pub fn channels(&self) -> Vec<Channel> {
+        let chosen = [self.topic.as_ref().map(|_| Channel::Topic), self.event_bus.as_ref().map(|_| Channel::Bus)];
+        chosen.into_iter().flatten().chain([Channel::Cluster]).collect()
+    }
+}
+
+/// Gives a variable's value by its name.
+pub struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    /// CloudFormation passes a parameter that was left out as an empty string.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.0(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    pub fn optional<T: FromStr>(&self, name: &'static str, expected: &'static str) -> Result<Option<T>, SettingsError> {
+        let parse = |value: String| value.parse().map_err(|_| SettingsError::Invalid { name, value, expected });
+        self.text(name).map(parse).transpose()
+    }
+
+    pub fn seconds(&self, name: &'static str, default: u64) -> Result<Duration, SettingsError> {
+        Ok(Duration::from_secs(self.optional(name, "a whole number of seconds")?.unwrap_or(default)))
+    }
+
+    pub fn minutes(&self, name: &'static str, default: u32) -> Result<Duration, SettingsError> {
+        Ok(Duration::from_mins(self.optional(name, "a whole number of minutes")?.unwrap_or(default).into()))
+    }
+
+    pub fn flag(&self, name: &'static str) -> Result<bool, SettingsError> {
+        Ok(self.optional(name, "true or false")?.unwrap_or(false))
+    }
+
+    fn required<T: FromStr>(&self, name: &'static str, expected: &'static str) -> Result<T, SettingsError> {
+        self.optional(name, expected)?.ok_or(SettingsError::Missing { name, expected })
+    }
+}
+
+#[derive(Default)]
+struct Patterns(Vec<PrincipalPattern>);
+
+impl FromStr for Patterns {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        list.split(',').map(|arn| arn.trim().to_owned().try_into()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+struct Topic(String);
+
+impl FromStr for Topic {
+    type Err = ();
+
+    fn from_str(arn: &str) -> Result<Self, ()> {
+        Arn::parse(arn)
+            .filter(|it| it.service == "sns" && !it.resource.contains(':'))
+            .map(|_| Self(arn.to_owned()))
+            .ok_or(())
+    }
+}
+
+#[derive(Default)]
+struct Roles(Vec<Role>);
+
+impl FromStr for Roles {
+    type Err = ();
+
+    fn from_str(list: &str) -> Result<Self, ()> {
+        list.split(',').map(|arn| arn.trim().parse()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(extra: &[(&str, &str)]) -> Result<Settings, String> {
+        let base = [
+            ("UNDRIFT_CLUSTER", "prod"),
+            ("UNDRIFT_TABLE", "undrift"),
+            ("UNDRIFT_ROLE_ARN", "arn:aws:iam::111122223333:role/undrift"),
+        ];
+        let lookup =
+            |name: &str| extra.iter().chain(&base).find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
+        Settings::read(&Variables(&lookup)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_default_is_audit_and_sweeps_cannot_exceed_it() {
+        let settings = read(&[("UNDRIFT_MODE", ""), ("UNDRIFT_SWEEP_MODE", "enforce")]).unwrap();
+        assert_eq!((settings.mode, settings.sweep_mode), (Mode::Audit, Mode::Audit));
+        assert_eq!(settings.call_rate.get(), 20);
+    }
+
+    #[test]
+    fn enforce_mode_needs_the_controllers_roles() {
+        let error = read(&[("UNDRIFT_MODE", "enforce")]).unwrap_err();
+        assert!(error.starts_with("UNDRIFT_CONTROLLER_ROLE_ARNS is not set"), "{error}");
+
+        let roles = "arn:aws:iam::111122223333:role/a, arn:aws:iam::111122223333:role/eks/b";
+        let settings = read(&[("UNDRIFT_MODE", "enforce"), ("UNDRIFT_CONTROLLER_ROLE_ARNS", roles)]);
+        assert_eq!(settings.unwrap().trusted_roles.len(), 3);
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_remedy() {
+        let error = read(&[("UNDRIFT_MODE", "enforcing")]).unwrap_err();
+        assert_eq!(error, r#"UNDRIFT_MODE is "enforcing"; set it to audit or enforce"#);
+        assert!(read(&[("UNDRIFT_CALL_RATE", "0")]).is_err());
+        assert!(read(&[("UNDRIFT_ROLE_ARN", "undrift")]).is_err());
+    }
+}

@@ -1,0 +1,128 @@
+//! The journal: what happened to each owner, in order of time.
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use undrift_core::{
+    digest,
+    evidence::ValuesBefore,
+    failure::{Failure, Result},
+    model::{Change, Finding, Owner},
+    policy::Hold,
+};
+
+use super::{
+    Store,
+    table::{Item, Key, Retention},
+};
+
+const PREFIX: &str = "journal#";
+/// Keeps a journalled plan far below DynamoDB's limit on an item's size.
+const DRIFTS_PER_ENTRY: usize = 100;
+
+#[derive(Serialize)]
+#[serde(tag = "entry", rename_all = "lowercase")]
+pub enum Entry<'a> {
+    Change {
+        #[serde(flatten)]
+        change: &'a Change,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        before: &'a [ValuesBefore],
+    },
+    /// A drift that the policy ignores.
+    Exempt(&'a Finding),
+    /// Written before the writes that it announces, with the live values that they overwrite.
+    Plan {
+        steps: &'a [String],
+        overwrites: &'a [Finding],
+    },
+    Finding(&'a Finding),
+    Hold(&'a Hold),
+    Release {
+        hold: &'a Hold,
+        by: &'a str,
+    },
+    /// A mass-drift stop was cleared.
+    Resume {
+        cause: &'a str,
+        by: &'a str,
+    },
+}
+
+/// An `Entry`, read back.
+#[derive(Deserialize)]
+#[serde(tag = "entry", rename_all = "lowercase")]
+pub enum Journalled {
+    Change {
+        #[serde(flatten)]
+        change: Change,
+        #[serde(default)]
+        before: Vec<ValuesBefore>,
+    },
+    Exempt(Box<Finding>),
+    Plan {
+        overwrites: Vec<Finding>,
+    },
+    Finding(Box<Finding>),
+    Hold(Hold),
+    Release {
+        hold: Hold,
+        by: String,
+    },
+    Resume {
+        cause: String,
+        by: String,
+    },
+}
+
+pub struct Line {
+    pub at: Timestamp,
+    pub owner: Owner,
+    pub entry: Journalled,
+}
+
+impl Store {
+    pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: &Entry<'_>) -> Result<()> {
+        let key = Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(entry)));
+        // CloudTrail's clock must not shorten the time to live.
+        self.put(key, entry, Timestamp::now()).await
+    }
+
+    /// Only the first time, when the values from before it are best known.
+    pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
+        let key = Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)));
+        let item = Item::new(key, &Entry::Change { change, before });
+        self.table.swap(None, &item, Retention::standard(Timestamp::now())).await.map(drop)
+    }
+
+    pub async fn journal_plan(
+        &self,
+        owner: &Owner,
+        at: Timestamp,
+        steps: Vec<String>,
+        overwrites: Vec<Finding>,
+    ) -> Result<()> {
+        let entries: Vec<Entry> =
+            overwrites.chunks(DRIFTS_PER_ENTRY).map(|overwrites| Entry::Plan { steps: &steps, overwrites }).collect();
+        try_join_all(entries.iter().map(|entry| self.journal(owner, at, entry))).await.map(drop)
+    }
+
+    /// Of one owner or of all, the oldest first.
+    pub async fn read_journal(&self, owner: Option<&Owner>) -> Result<Vec<Line>> {
+        let items = match owner {
+            Some(owner) => self.table.query(&format!("{PREFIX}{owner}")).await?,
+            None => self.table.scan(PREFIX).await?,
+        };
+        let mut lines: Vec<Line> = items.iter().map(line).collect::<Result<_>>()?;
+        lines.sort_by(|a, b| (a.at, &a.owner).cmp(&(b.at, &b.owner)));
+        Ok(lines)
+    }
+}
+
+fn line(item: &Item) -> Result<Line> {
+    let Key { partition, sort } = &item.key;
+    let at = sort.split('#').next().and_then(|time| time.parse().ok());
+    let owner = partition.strip_prefix(PREFIX).and_then(|owner| owner.parse().ok());
+    let malformed = || Failure::new(format!("the table's item {partition} / {sort} is not undrift's; delete it"));
+    Ok(Line { at: at.ok_or_else(malformed)?, owner: owner.ok_or_else(malformed)?, entry: item.content()? })
+}

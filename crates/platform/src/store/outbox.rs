@@ -1,0 +1,71 @@
+//! The letters that have not been delivered yet.
+
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use jiff::Timestamp;
+use undrift_core::{
+    failure::Result,
+    model::{Finding, Owner},
+    record::OwnerRecord,
+    report::{Channel, Notification},
+};
+
+use super::{Entry, Store, table::Key};
+
+const PARTITION: &str = "outbox";
+/// Below DynamoDB's limit on an item's size.
+const FINDING_BYTES: usize = 300_000;
+const CONCURRENT_PUTS: usize = 16;
+
+impl Store {
+    /// Journals what no earlier look has told of, and leaves it for delivery.
+    pub async fn enqueue(&self, owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Result<()> {
+        let journalled = stream::iter(news).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
+            let finding = finding.abridged(FINDING_BYTES);
+            let entry = Entry::Finding(&finding);
+            futures::try_join!(self.journal(&finding.owner, at, &entry), self.note_revert(&finding, at)).map(drop)
+        });
+        let notifications = Notification::all_about(owner, at, news, channels);
+        futures::try_join!(journalled, self.post(&notifications)).map(drop)
+    }
+
+    /// For findings that no owner's record keeps track of. That of `sender`, whose lock the caller holds, does.
+    pub async fn enqueue_once(
+        &self,
+        sender: &Owner,
+        about: &Owner,
+        at: Timestamp,
+        findings: &[Finding],
+        channels: &[Channel],
+    ) -> Result<()> {
+        let record = self.record::<()>(sender).await?;
+        let mut news = record.notified.news(findings);
+        news.retain(Finding::stands);
+        self.enqueue(about, at, &news, channels).await?;
+        let notified = record.notified.after(findings, false);
+        if notified != record.notified {
+            self.save(sender, &OwnerRecord { notified, ..record }, at).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn post(&self, notifications: &[Notification]) -> Result<()> {
+        try_join_all(
+            notifications.iter().map(|notification| self.put(key(notification), notification, notification.at)),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// The oldest first.
+    pub async fn notifications(&self) -> Result<Vec<Notification>> {
+        self.table.query(PARTITION).await?.iter().map(|item| item.content()).collect()
+    }
+
+    pub async fn discard(&self, notification: &Notification) -> Result<()> {
+        self.table.delete(&key(notification)).await
+    }
+}
+
+fn key(notification: &Notification) -> Key {
+    Key::new(PARTITION, format!("{:.3}#{}", notification.at, notification.id))
+}

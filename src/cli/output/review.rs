@@ -1,0 +1,174 @@
+//! What an audit found, as text, Markdown, JUnit or a report. Pure.
+
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use undrift_core::{
+    check::{Preview, Previews},
+    model::{Difference, Finding, Outcome, Owner},
+    report::ControllerRelease,
+    text::{bare, counted, plain},
+};
+
+pub const BOLD: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+const PLAIN: Style = Style::new();
+
+/// A line of one owner's account. Its sign is as in a diff from declared to live.
+struct Line {
+    sign: char,
+    style: Style,
+    text: String,
+}
+
+#[derive(Default)]
+struct Account<'a> {
+    findings: Vec<&'a Finding>,
+    preview: Option<&'a Preview>,
+}
+
+pub fn text(previews: &Previews) -> String {
+    let mut text = String::new();
+    for (owner, account) in accounts(previews).iter().filter(|(_, account)| !account.findings.is_empty()) {
+        text += &format!("{BOLD}{}{BOLD:#}\n", plain(&owner.to_string()));
+        text.extend(
+            account.lines().iter().map(|Line { sign, style, text }| format!("{style}{sign} {text}{style:#}\n")),
+        );
+        text += "\n";
+    }
+    text + &summary(previews) + "\n"
+}
+
+/// All that others wrote is inside a code block, and no line there starts with it.
+pub fn markdown(previews: &Previews) -> String {
+    let mut text = format!("## undrift audit\n\n{}\n", summary(previews));
+    for (owner, account) in accounts(previews).iter().filter(|(_, account)| !account.findings.is_empty()) {
+        let heading = plain(&owner.to_string()).replace('`', "'");
+        text += &format!("\n### `{heading}`\n\n```diff\n{}```\n", account.plain_text());
+    }
+    text
+}
+
+/// A line for each, and then an empty one.
+pub fn controllers_text(controllers: &[ControllerRelease]) -> String {
+    let line = |controller: &ControllerRelease| {
+        let style = if controller.tested { FAINT } else { YELLOW };
+        format!("{style}{}.{style:#}\n", plain(&controller.to_string()))
+    };
+    String::from_iter(controllers.iter().map(line)) + if controllers.is_empty() { "" } else { "\n" }
+}
+
+pub fn controllers_markdown(controllers: &[ControllerRelease]) -> String {
+    let lines = String::from_iter(controllers.iter().map(|it| format!("{}.\n", plain(&it.to_string()))));
+    if lines.is_empty() { lines } else { format!("\n### Controllers\n\n```text\n{lines}```\n") }
+}
+
+/// A test case for each owner.
+pub fn junit(previews: &Previews) -> String {
+    let mut suite = TestSuite::new("undrift audit");
+    for (owner, account) in accounts(previews) {
+        let mut status = match account.is_unknown() {
+            _ if account.findings.is_empty() => TestCaseStatus::success(),
+            true => TestCaseStatus::non_success(NonSuccessKind::Error),
+            false => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        };
+        status.set_message(counted(account.findings.len(), "finding")).set_description(account.plain_text());
+        let mut case = TestCase::new(plain(&owner.to_string()), status);
+        case.set_classname(owner.kind.name());
+        suite.add_test_case(case);
+    }
+    let mut report = quick_junit::Report::new("undrift");
+    report.add_test_suite(suite).to_string().expect("it writes to memory")
+}
+
+/// How a finding ended, on a line or a few.
+pub fn ending(finding: &Finding) -> String {
+    let style = match finding.outcome {
+        Outcome::Repaired | Outcome::Replaced => GREEN,
+        Outcome::Failed | Outcome::Unknown => RED,
+        Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Deferred => YELLOW,
+    };
+    let resource = finding.resource.as_ref().map(|path| format!("  {path}")).unwrap_or_default();
+    let mut lines = vec![format!("{}{resource}: {}", finding.owner, finding.reason)];
+    for new in finding.replacement.iter() {
+        lines.push(format!("{} is now {}", new.old_arn, new.new_arn));
+        lines.extend(new.left_to_do.iter().map(|task| format!("to do: {task}")));
+    }
+    let lines = Vec::from_iter(lines.iter().map(|line| plain(line))).join("\n           ");
+    format!("{style}{:9}{style:#}  {lines}\n", finding.outcome.to_string())
+}
+
+fn accounts(previews: &Previews) -> BTreeMap<&Owner, Account<'_>> {
+    let mut accounts: BTreeMap<&Owner, Account> = (previews.owners.iter())
+        .map(|it| (&it.owner, Account { findings: it.for_people.iter().collect(), preview: Some(it) }))
+        .collect();
+    previews.unowned.iter().for_each(|finding| accounts.entry(&finding.owner).or_default().findings.push(finding));
+    accounts
+}
+
+fn summary(previews: &Previews) -> String {
+    let accounts = accounts(previews);
+    let owned = || accounts.values().filter(|account| account.preview.is_some());
+    let (in_sync, unknown) =
+        (owned().filter(|it| it.findings.is_empty()).count(), owned().filter(|it| it.is_unknown()).count());
+    let unlisted = previews.unowned.iter().filter(|finding| finding.outcome == Outcome::Unknown).count();
+    let drifted = previews.owners.len() - in_sync - unknown;
+    let orphans = previews.unowned.len() - unlisted;
+
+    let mut parts = vec![format!("{in_sync} in sync")];
+    parts.extend((drifted > 0).then(|| format!("{drifted} with drift (- declared, + live)")));
+    parts.extend((unknown > 0).then(|| format!("{unknown} unknown")));
+    let orphans = if orphans > 0 { format!(" {}.", counted(orphans, "orphan")) } else { String::new() };
+    let doubt = if unknown + unlisted > 0 { " Not everything could be read." } else { "" };
+    format!("{} checked: {}.{orphans}{doubt}", counted(previews.owners.len(), "owner"), parts.join(", "))
+}
+
+impl Account<'_> {
+    fn is_unknown(&self) -> bool {
+        self.findings.iter().any(|finding| finding.outcome == Outcome::Unknown)
+    }
+
+    fn plain_text(&self) -> String {
+        self.lines().iter().map(|line| format!("{} {}\n", line.sign, line.text)).collect()
+    }
+
+    fn lines(&self) -> Vec<Line> {
+        let mut lines = Vec::new();
+        let mut say = |sign, style, text: String| lines.push(Line { sign, style, text: plain(&text) });
+        for Finding { resource, drift, class, differences, blame, outcome, rule, reason, .. } in &self.findings {
+            if let (Some(resource), Some(drift), Some(class)) = (resource, drift, class) {
+                say(' ', PLAIN, format!("{drift}: {resource} ({class})"));
+            }
+            for Difference { field, desired, live } in differences.iter().flat_map(Difference::leaves) {
+                for (sign, style, value) in [('-', RED, desired), ('+', GREEN, live)] {
+                    if !value.is_null() {
+                        say(sign, style, format!("  {field}: {}", bare(&value)));
+                    }
+                }
+            }
+            if let (Some(operation), Some(at)) = (&blame.operation, blame.changed_at) {
+                say(' ', FAINT, format!("  by {}, with {operation} at {at:.0}", blame.actor));
+            }
+            let indent = if resource.is_some() { "  " } else { "" };
+            match (*reason == Preview::REPAIRABLE, rule.is_of_policy()) {
+                (true, false) => {}
+                (true, true) => say(' ', FAINT, format!("{indent}the function goes by {rule}")),
+                (false, _) => say(' ', YELLOW, format!("{indent}{outcome}: {reason}")),
+            }
+        }
+        if let Some(Preview { steps, has_later_rounds, .. }) = self.preview.filter(|it| !it.steps.is_empty()) {
+            say(' ', PLAIN, "a repair would:".to_owned());
+            let rest = has_later_rounds.then(|| "go on with what those steps make possible".to_owned());
+            steps
+                .iter()
+                .chain(&rest)
+                .zip(1..)
+                .for_each(|(step, number)| say(' ', PLAIN, format!("  {number}. {step}")));
+        }
+        lines
+    }
+}
