@@ -71,6 +71,6 @@ provide_sam() {
 # Builds the simulation of the working directory and copies it to $1. The other arguments are Cargo's.
 build_simulation() {
   local messages
-  messages=$(cargo test --locked --workspace --lib --no-run --message-format=json-render-diagnostics "${@:2}")
-  cp "$(grep -o '"executable":"[^"]*/undrift-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)" "$1"
+  messages=$(cargo test --locked --workspace --test simulation --no-run --message-format=json-render-diagnostics "${@:2}")
+  cp "$(grep -o '"executable":"[^"]*/simulation-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)" "$1"
 }

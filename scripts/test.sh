@@ -34,16 +34,29 @@ else
   skip "no SAM CLI, which comes from PyPI too." deploy stacks
 fi
 
+UNDRIFT_SKIP_LOG=$(mktemp)
+export UNDRIFT_SKIP_LOG
+trap 'rm -f "$UNDRIFT_SKIP_LOG"' EXIT
+
+# Runs a command, prints how long it took, and notes if it failed.
+status=0
+timed() {
+  local began=$SECONDS
+  "$@" || status=$?
+  echo "$((SECONDS - began)) s: $*"
+}
+
 # One test runs the sandbox's binary, which `cargo test --test e2e` does not build.
 cargo build --locked --workspace
-status=0
 # Many scenarios wait on real timers, so more of them run at once than there are cores.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} cargo test --locked --workspace --no-fail-fast || status=$?
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-12} timed cargo test --locked --workspace --no-fail-fast
 # Each of these may start an API server, so more at once would only starve one another.
-cargo test --locked --workspace --test e2e -- --test-threads 2 ${skips[@]+"${skips[@]}"} || status=$?
+timed cargo test --locked --workspace --test e2e -- --test-threads 2 ${skips[@]+"${skips[@]}"}
 
-if [[ -z ${UNDRIFT_SHARED:-} ]]; then
-  echo "UNDRIFT_SHARED is not set, so no test used the real CRDs, the controller's examples or AWS's sample records."
+if [[ -s $UNDRIFT_SKIP_LOG ]]; then
+  echo
+  sort -u "$UNDRIFT_SKIP_LOG" | sed 's/^/  SKIPPED /'
+  echo "$(sort -u "$UNDRIFT_SKIP_LOG" | wc -l | xargs) checks on third-party data were skipped: UNDRIFT_SHARED is not set."
 fi
 if ((${#excuses[@]} > 0)); then
   {

@@ -40,16 +40,12 @@ pub fn required(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make test` sets it")).into()
 }
 
-fn shared(path: &str) -> Option<PathBuf> {
-    env::var_os("UNDRIFT_SHARED").map(|folder| PathBuf::from(folder).join(path))
-}
-
 pub fn assets() -> PathBuf {
     required("KUBEBUILDER_ASSETS")
 }
 
 pub fn real_crds() -> Option<PathBuf> {
-    shared("crds")
+    undrift_shared_data::folder("crds")
 }
 
 pub fn on_a_real_cluster() -> Options {
@@ -76,7 +72,7 @@ pub struct Estate {
 impl Estate {
     /// The controller's examples if we have them, and otherwise our own.
     pub fn of_examples() -> Self {
-        match shared("manifests/gateway-api-controller") {
+        match undrift_shared_data::folder("manifests/gateway-api-controller") {
             Some(folder) => Self {
                 files: EXAMPLES.map(|name| folder.join(format!("{name}.yaml"))).into(),
                 owner: "httproute/default/rates",

@@ -20,7 +20,7 @@ async fn the_template_sets_exactly_the_variables_that_are_read() {
         asked_for.borrow_mut().insert(name.to_owned());
         set.get(name)?.as_str().map(str::to_owned)
     };
-    let (variables, config) = (Variables(&lookup), undrift_recordings::replying(&().into()).await);
+    let (variables, config) = (Variables(&lookup), undrift_shared_data::recordings::replying(&().into()).await);
     let settings = Settings::read(&variables).unwrap();
     ClusterRuntime::new(DOMAINS, settings, &variables, &config, Cluster::new(&config, "unused")).unwrap();
     assert_eq!(asked_for.into_inner(), set.keys().cloned().collect());

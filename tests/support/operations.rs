@@ -53,8 +53,7 @@ pub const ACCELERATOR: [(&[&str], &str); 14] = [
 
 /// The records in AWS's guides, where `UNDRIFT_SHARED` has them.
 pub fn published_records() -> Vec<Value> {
-    let Some(shared) = std::env::var_os("UNDRIFT_SHARED") else { return Vec::new() };
-    let folder = Path::new(&shared).join("cloudtrail");
+    let Some(folder) = undrift_shared_data::folder("cloudtrail") else { return Vec::new() };
     let files = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
     let files = BTreeSet::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "json")));
     let records: Vec<Value> =

@@ -238,8 +238,10 @@ impl World {
     /// For a test that breaks the same thing again and again, or much at once, and wants it repaired each time.
     pub async fn without_repair_limits(self) -> Self {
         self.set_policy("{breaker: {within: 0s, coolDown: 0s}, massDrift: {percent: 100}}").await;
-        // The history lags for longer than a test runs, so each sweep would ask it again, at 2 requests a second.
-        self.faults.add(Fault::new(Effect::Error(403)).operation("LookupEvents"));
+        // The history lags for longer than a test runs, so each sweep and audit would ask it again, at 2 requests a second.
+        for caller in [Caller::Undrift, Caller::Operator] {
+            self.faults.add(Fault::new(Effect::Error(403)).caller(caller.name()).operation("LookupEvents"));
+        }
         self
     }
 

@@ -1,6 +1,6 @@
 //! undrift's data and decisions. Nothing here does I/O or reads a clock.
 //!
-//! Each module imports only from those above it in `docs/architecture.md`. Start at [`check`].
+//! Each module imports only from those listed before it in `docs/architecture.md`. Start at [`check`].
 
 pub mod arn;
 pub mod check;

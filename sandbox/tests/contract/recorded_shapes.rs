@@ -43,7 +43,7 @@ fn recorded(folder: &Path, call: &str) -> BTreeSet<String> {
 
 #[test]
 fn each_reply_has_the_members_that_real_ones_have_and_no_others() {
-    let Some(shared) = std::env::var_os("UNDRIFT_SHARED") else { return };
+    let Some(folder) = undrift_shared_data::folder("recordings") else { return };
     let estate = Estate::new();
     let (network, tags) = (&estate.network, json!({"resourceArn": estate.service.arn, "tags": {"a": "b"}}));
     estate.ok("TagResource", tags);
@@ -82,7 +82,7 @@ fn each_reply_has_the_members_that_real_ones_have_and_no_others() {
             ("vpc-lattice", operation) => estate.ok(operation, input),
             (service, operation) => estate.aws.call(Caller::Operator, service, operation, input).unwrap(),
         };
-        let (mut ours, real) = (BTreeSet::new(), recorded(&Path::new(&shared).join("recordings"), call));
+        let (mut ours, real) = (BTreeSet::new(), recorded(&folder, call));
         members(&reply, "", &mut ours);
         differences.extend(real.difference(&ours).map(|member| format!("{call} lacks {member}")));
         differences.extend(ours.difference(&real).map(|member| format!("{call} adds {member}")));

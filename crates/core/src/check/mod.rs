@@ -14,6 +14,8 @@ mod preview;
 mod progress;
 mod result;
 mod round;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

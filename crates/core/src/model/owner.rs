@@ -142,11 +142,14 @@ impl TryFrom<String> for Owner {
     }
 }
 
+// The core's own tests have no domain to declare these.
 #[cfg(test)]
 owner_kinds! {
-    const ROUTE = KindInfo::repaired(1, "HTTPRoute", Kind::custom("test/v1", "httproutes"));
+    const NETWORK = KindInfo::reported(1, "ServiceNetwork", Some(Kind::custom("test/v1", "servicenetworks")));
     const GATEWAY = KindInfo::repaired(2, "Gateway", Kind::custom("test/v1", "gateways"));
-    const ACCELERATOR = KindInfo::repaired(3, "GlobalAccelerator", Kind::custom("test/v1", "globalaccelerators"));
-    const NETWORK = KindInfo::reported(4, "ServiceNetwork", Some(Kind::custom("test/v1", "servicenetworks")));
-    const STACK = KindInfo::reported(5, "Stack", None);
+    const EXPORT = KindInfo::repaired(3, "ServiceExport", Kind::custom("test/v1", "serviceexports"));
+    const HTTP_ROUTE = KindInfo::repaired(4, "HTTPRoute", Kind::custom("test/v1", "httproutes"));
+    const GRPC_ROUTE = KindInfo::repaired(5, "GRPCRoute", Kind::custom("test/v1", "grpcroutes"));
+    const ACCELERATOR = KindInfo::repaired(6, "GlobalAccelerator", Kind::custom("test/v1", "globalaccelerators"));
+    const STACK = KindInfo::reported(7, "Stack", None);
 }

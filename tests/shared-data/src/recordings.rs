@@ -13,9 +13,9 @@ use serde_json::Value;
 
 /// Every reply to one call, such as `vpc-lattice.GetService`, as it was on the wire. None without the variable.
 pub fn of(call: &str) -> Vec<Value> {
-    let Some(shared) = std::env::var_os("UNDRIFT_SHARED") else { return Vec::new() };
+    let Some(recordings) = crate::folder("recordings") else { return Vec::new() };
     let entries = |folder: &Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files = entries(&Path::new(&shared).join("recordings")).flat_map(|folder| entries(&folder));
+    let files = entries(&recordings).flat_map(|folder| entries(&folder));
     let replies: Vec<Value> = files
         .filter(|file| file.file_name().unwrap().to_string_lossy().starts_with(&format!("{call}_")))
         .map(|file| {
