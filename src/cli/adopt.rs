@@ -135,7 +135,7 @@ fn command(draft: &Draft, kubectl: &[String]) -> Result<String> {
     let [kind, namespace, name] = kind_and_names(draft);
     let resource =
         format!("{}.{}", kind.to_lowercase(), bare(draft.get("/apiVersion")).split('/').next().unwrap_or_default());
-    // The patch goes by position, so it must not meet another object or a later edit of this one.
+    // The patch uses list indexes, so it must not apply to another object or to a later edit of this one.
     let guards = ["uid", "generation"]
         .map(|it| json!({"op": "test", "path": format!("/metadata/{it}"), "value": before["metadata"][it]}));
     let patch = plain_json(&Value::from_iter(guards.into_iter().chain(draft.patch.iter().map(json))).to_string());

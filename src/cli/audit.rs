@@ -31,7 +31,7 @@ pub async fn run(session: &Session, arguments: &Audit) -> Result<Exit> {
     Ok(Exit::after(&report.findings))
 }
 
-/// Those that look after some of the owners.
+/// The releases of the controllers that manage the previewed owners.
 async fn controllers_of(session: &Session, previews: &Previews) -> Vec<ControllerRelease> {
     let is_used =
         |domain: &&dyn Reconciler| previews.owners.iter().any(|it| domain.info().kinds.contains(&it.owner.kind));

@@ -1,4 +1,4 @@
-//! What the repairs of stacks and NodeClaims share. The function has no step for either, so a person's is made here.
+//! The shared part of `undrift repair` for stacks and NodeClaims, which the function never repairs.
 
 use std::time::Duration;
 

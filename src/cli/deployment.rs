@@ -30,7 +30,7 @@ pub struct Reply {
     pub plans: Vec<Plan>,
 }
 
-/// undrift's own.
+/// undrift's own CloudFormation stack.
 pub struct Stack(pub undrift_audits::stacks::Stack);
 
 impl Stack {

@@ -20,7 +20,7 @@ use super::{
 
 pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. }: &Repair) -> Result<Exit> {
     let claims = session.runtime.domain::<NodeClaims>();
-    // Before the look, so that the UID which is deleted cannot be that of a successor.
+    // Read before the preview, so that we cannot delete a newer NodeClaim of the same name.
     let Declared::Desired(DesiredState { desired: claim, .. }) = claims.desired(owner).await? else {
         return Err(session.absence_of(owner).await);
     };

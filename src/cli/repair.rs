@@ -62,7 +62,7 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
 
     let (bar, mut findings) = (terminal::progress("repairing"), Vec::new());
     bar.set_length(repairable.len() as u64);
-    // One by one, in the order in which they lean on each other.
+    // One by one, in dependency order.
     for preview in repairable {
         let clock = session.clock();
         let result = session.runtime.domain_of(preview.owner.kind)?.repair(preview, &by, clock).await;

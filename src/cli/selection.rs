@@ -74,7 +74,7 @@ impl Session {
         anyhow!("there is no {owner} in {place}{}", suggestion(&owner.to_string(), names))
     }
 
-    /// What `-n` leaves of a selection.
+    /// The namespace that `-n` limits a selection to.
     pub fn chosen_namespace(&self, selection: &Selection) -> Option<&str> {
         self.namespace.as_deref().filter(|_| !selection.all_namespaces)
     }
@@ -114,7 +114,7 @@ impl Session {
         }
         drop(bar);
         if all.owners.is_empty() && all.unowned.is_empty() {
-            // A gate that checks nothing would pass for ever.
+            // A CI gate that checks nothing would always pass.
             ensure!(is_whole, "no owner matches; check -n and -l");
             terminal::warning("the cluster has no object that either controller looks after");
         }

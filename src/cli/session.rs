@@ -129,7 +129,7 @@ impl Session {
         Ok((stack, function))
     }
 
-    /// kubectl, with the flags that lead it here whatever the current context is.
+    /// kubectl, with the flags that select this cluster whatever the current context is.
     pub async fn kubectl(&self) -> Result<Vec<String>> {
         let (name, region) = (&self.settings.cluster, &self.region);
         let context = match self.cluster.context().await? {
@@ -145,7 +145,7 @@ impl Session {
         Ok(["kubectl".to_owned(), "--context".to_owned(), context].into_iter().chain(file).collect())
     }
 
-    /// The flags that lead here from any shell.
+    /// The flags that select this installation from any shell.
     pub fn address(&self) -> String {
         commands::address(&self.settings.cluster, &self.region, Some(&self.stack_name))
     }
@@ -196,7 +196,7 @@ async fn variables_of(config: &SdkConfig, stack: &str, cluster: &str) -> Result<
     }
 }
 
-/// A look at AWS and the cluster is worth having without what only the stack knows.
+/// A command that does not need the table goes on, with a warning, if the stack or the table cannot be read.
 fn tolerating<T>(need: Need, result: Result<T, Failure>) -> Result<Option<T>> {
     match result {
         Err(failure)

@@ -61,7 +61,7 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
     Ok(Exit::after(&findings))
 }
 
-/// Says whether it was executed.
+/// Returns whether it was executed.
 async fn offer(shown: &Shown<'_>, change_set: &ChangeSet, Repair { yes, dry_run, .. }: &Repair) -> Result<bool> {
     let api = &shown.session.runtime.domain::<Stacks>().api;
     let steps = api.steps_of(change_set).await?;

@@ -18,7 +18,7 @@ pub fn short(value: &impl Serialize) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&bytes(value)[..6])
 }
 
-/// One that people can type.
+/// A digest that people can type.
 pub fn hex(value: &impl Serialize) -> String {
     bytes(value)[..10].iter().map(|byte| format!("{byte:02x}")).collect()
 }

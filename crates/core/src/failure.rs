@@ -40,7 +40,7 @@ impl Failure {
         Self { kind: FailureKind::NoAnswer, message: message.into() }
     }
 
-    /// Whether a write that failed so is known to have changed nothing.
+    /// Whether the failed write is known to have changed nothing.
     pub fn is_a_refusal(&self) -> bool {
         !matches!(self.kind, FailureKind::NoAnswer | FailureKind::PartlyDone)
     }

@@ -15,7 +15,7 @@ use crate::{
 pub enum SweepStart {
     Scheduled,
     Requested,
-    /// A change led to no single owner, so all are checked.
+    /// A change could not be traced to one owner, so all are checked.
     SharedCheck,
 }
 
@@ -26,16 +26,16 @@ pub struct SweepCycle {
     pub started_at: Timestamp,
     pub owners: usize,
     pub unknown_owners: usize,
-    /// Under these there was drift, or an owner that could not be looked at.
+    /// The scopes of the holds that covered drift, or an owner that could not be read.
     pub holds_in_use: BTreeSet<Scope>,
 }
 
-/// Where a sweep that ran out of time goes on.
+/// Where a sweep that ran out of time resumes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SweepPosition {
     /// Owners are taken in order.
     after: Option<Owner>,
-    /// Those up to there that differed, and have not been dealt with.
+    /// The owners up to `after` that differed and have not been reconciled yet.
     pub pending: BTreeSet<Owner>,
     pub tally: Tally,
     pub so_far: SweepCycle,
@@ -76,7 +76,7 @@ impl SweepPosition {
 #[derive(Default)]
 pub struct Scans {
     pub differing: Vec<DifferingOwner>,
-    /// Those that could be judged.
+    /// The owners whose scan was conclusive.
     pub read: BTreeSet<Owner>,
     pub not_reached: BTreeSet<Owner>,
 }
@@ -85,16 +85,15 @@ pub struct Scans {
 pub struct DifferingOwner {
     pub owner: Owner,
     pub has_access_drift: bool,
-    /// It counts towards a mass-drift stop.
     pub is_suspect: bool,
-    /// A change that had led to no owner explains its drift.
+    /// A change with no known owner explains its drift.
     pub has_a_change: bool,
     pub request: CheckRequest,
 }
 
 impl DifferingOwner {
-    /// Kind by kind, so that a network is whole before the routes that depend on it. A budget may not stretch to
-    /// all, though, and then access comes first.
+    /// Orders reconciles by kind, so that a network is repaired before the routes that depend on it. If there are
+    /// budgets, which may run out, access drift comes first.
     pub fn stage(&self, controls: &Controls) -> (bool, OwnerKind) {
         (controls.has_budgets() && !self.has_access_drift, self.owner.kind)
     }

@@ -1,4 +1,4 @@
-//! Keeps text from events, tags and manifests from being taken for anything but text.
+//! Escapes text from events, tags and manifests, so that no terminal, chat or spreadsheet interprets it.
 
 /// One line, with nothing in it that a terminal or a mail client would act on.
 pub fn plain(text: &str) -> String {
@@ -13,7 +13,7 @@ pub fn plain_json(json: &str) -> String {
     })
 }
 
-/// Escapes control characters, and those that are invisible or turn the text around.
+/// Escapes control characters, and those that are invisible or change the text's direction.
 fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
     // After a letter, since an accent is escaped only at the start of a text.
     let is_printable = |it: char| (' '..='~').contains(&it) || format!("a{it}").escape_debug().count() == 2;

@@ -30,7 +30,7 @@ impl<D: Domain> Engine<D> {
         futures::try_join!(journalling, self.open_change(owner, change, &owner_state.open, clock)).map(drop)
     }
 
-    /// Leaves a change for the owner's next look. Any hold comes first, so that no look finds the change without it.
+    /// Stores a change for the owner's next check. Any hold is set first, so that no check sees the change without it.
     pub async fn open_change(&self, owner: &Owner, change: &Change, open: &[Change], clock: Clock) -> Result<()> {
         // A repeat must not bring back a hold that was released.
         if !open.iter().any(|earlier| earlier.id == change.id) {
@@ -39,7 +39,7 @@ impl<D: Domain> Engine<D> {
         self.store.open_change(owner, change, clock.now()).await
     }
 
-    /// As far as the table says.
+    /// `None` if the table does not know.
     pub async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Ownership>> {
         let resource_ids = D::resource_ids(change);
         let bindings = try_join_all(resource_ids.iter().map(|id| self.store.binding(id, clock.now()))).await?;

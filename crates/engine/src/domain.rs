@@ -32,7 +32,7 @@ pub trait Domain: DomainModel + 'static {
 
     async fn desired(&self, owner: &Owner) -> Result<Declared<Self::Desired>>;
 
-    /// What `desired` will be once the controller has taken up the latest edits. No write may rest on it.
+    /// What `desired` will be once the controller has taken up the latest edits. Never use it for a write.
     async fn intended(&self, owner: &Owner) -> Result<Declared<Self::Desired>> {
         self.desired(owner).await
     }
@@ -56,12 +56,12 @@ pub trait Domain: DomainModel + 'static {
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step, lease: &WriteLease) -> Result<Option<String>>;
 
-    /// Reads what `attempts` wrote into `live`. Says `false` where that takes a whole observation.
+    /// Reads what `attempts` wrote into `live`. Returns `false` if that needs a whole observation.
     async fn read_back(&self, _live: &mut Self::Live, _attempts: &[Attempt<Self::Step>]) -> bool {
         false
     }
 
-    /// Reads only what `live` has in transition, and says whether all of that is still as it was.
+    /// Reads only what `live` has in transition, and returns whether all of that is still as it was.
     async fn is_still_in_transition(&self, _live: &Self::Live) -> bool {
         false
     }
@@ -93,7 +93,7 @@ pub enum SweepSchedule {
     /// The function leaves the domain alone. A person can still name its owners.
     Off,
     Always,
-    /// For one that can take minutes. A sweep that a person asks for always includes it.
+    /// For a sweep that can take minutes. A sweep that a person asks for always includes the domain.
     AtMostEvery(Duration),
 }
 

@@ -1,4 +1,4 @@
-//! The one loop: it does the I/O that the core asks for, and hands back the result.
+//! The loop behind every check: it does the I/O that the core asks for, and hands back the result.
 
 use std::time::Duration;
 
@@ -91,7 +91,7 @@ impl<D: Domain> Driver<'_, '_, D> {
         self.clock.in_time(self.engine.domain.observe(&subject, self.listings.unwrap_or(&own))).await
     }
 
-    /// Ends early if a new change comes in, whose invocation has left the repair to us. Says whether one did.
+    /// Ends early if a new change comes in, whose invocation has left the repair to us. Returns whether one did.
     async fn wait(&mut self, check: &mut CheckState<'_, D>, mut left: Duration, interval: Duration) -> Result<bool> {
         loop {
             tokio::time::sleep(left.min(interval)).await;

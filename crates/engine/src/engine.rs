@@ -40,7 +40,7 @@ impl<D: Domain> Engine<D> {
         })
     }
 
-    /// Holds the sweep's lock, its position, and the changes that led to no owner.
+    /// The pseudo-owner under which the sweep's lock, its position and changes with no known owner are stored.
     pub fn sweeper(&self) -> Owner {
         Owner::new(OwnerKind::CLUSTER, D::INFO.name, &self.settings.cluster)
     }

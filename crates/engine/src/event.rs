@@ -45,7 +45,7 @@ impl<D: Domain> Engine<D> {
             report.is_worth_retrying |= checked.is_worth_retrying;
             concerns_others |= checked.concerns_others || checked.is_absent;
             if checked.is_absent {
-                // The resource may have found another keeper, whose every change would otherwise cost a sweep.
+                // The resource may have a new owner, and a stale binding would turn each of its changes into a sweep.
                 self.store.unbind(&D::resource_ids(&change), owner).await?;
             }
         }

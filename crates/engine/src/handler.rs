@@ -23,7 +23,7 @@ use crate::{
     trigger::{Trigger, parse_payload},
 };
 
-/// An event sends what it and the invocations beside it have queued. A backlog is left to the sweep.
+/// An event delivers only notifications that are at most this old. A backlog is left to the sweep.
 const RECENT_NOTIFICATIONS: Duration = Duration::from_secs(60);
 
 /// An error makes Lambda deliver an event again, so a change that was not journalled is not lost.
@@ -171,7 +171,7 @@ impl ClusterRuntime {
         }
     }
 
-    /// The repairs are done and the notifications are in the table, so a failure here is not the invocation's.
+    /// The repairs are done and the notifications are in the table, so a failure here does not fail the invocation.
     async fn notify(&self, since: Timestamp, clock: Clock) -> Option<usize> {
         let delivered = Box::pin(self.notifier.deliver(since, clock)).await;
         delivered.inspect_err(|failure| tracing::error!(error = failure.message, "notifications kept for later")).ok()

@@ -12,7 +12,7 @@ use undrift_platform::{clock::Clock, event_history::Lookups};
 
 use crate::{domain::Domain, engine::Engine};
 
-/// A sweep may be a day apart from the one before.
+/// Sweeps may be a day apart.
 const REACH: Duration = Duration::from_hours(25);
 /// Well within what `Lock::extend` leaves of a lease.
 const TIME_ALLOWED: Duration = Duration::from_secs(20);

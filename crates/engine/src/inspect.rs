@@ -39,7 +39,7 @@ pub struct Install {
     pub namespace: String,
     pub name: String,
     pub service_account: String,
-    /// With that of any other Deployment which looks after the same objects.
+    /// Combined with the release of any other Deployment that manages the same objects.
     pub release: Release,
 }
 

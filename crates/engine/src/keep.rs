@@ -151,7 +151,7 @@ impl<D: Domain> Engine<D> {
             report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
             return Ok(());
         }
-        // Before the write, so that no failure can keep it from being told.
+        // Queued before the write, so that it is reported even after a crash.
         let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
         self.store.enqueue(owner, clock.now(), &announced, &self.settings.channels()).await?;
         keeping.check.record.moves.forget_reverts();

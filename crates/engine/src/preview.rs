@@ -33,7 +33,7 @@ pub enum DryRun {
 pub struct PreviewContext<'a, D: Domain> {
     authority: Authority,
     pub controls: Arc<Controls>,
-    /// One that the table may not have.
+    /// A replayed change, which the table may not have.
     change: Option<&'a Change>,
     listings: D::Listings,
     lookups: Lookups,

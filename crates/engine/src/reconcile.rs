@@ -23,7 +23,7 @@ use crate::{domain::Domain, driver::Driver, engine::Engine, history::recent_look
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 impl<D: Domain> Engine<D> {
-    /// `lookups` are a sweep's, if the first check is to share them.
+    /// `lookups` is a sweep's cache of the event history. Only the first check uses it.
     pub async fn reconcile(
         &self,
         owner: &Owner,
@@ -34,7 +34,7 @@ impl<D: Domain> Engine<D> {
     ) -> Result<Checked> {
         let mut checked = Checked::default();
         loop {
-            // A mark is an event's, whose repair must not wait even if a sweep makes it.
+            // A marked lock means that an event is waiting, and its repair is never rate-limited.
             let is_capped = rate_limit::is_capped() && !lock.is_marked();
             let request = std::mem::replace(&mut request, CheckRequest::for_event());
             let checking = self.check_once(owner, &mut lock, request, lookups.take(), clock);
@@ -91,7 +91,7 @@ impl<D: Domain> Engine<D> {
         Ok(check.result(&ending, conclusion))
     }
 
-    /// Says `false`, and keeps the lock, if a mark stands for a change that no check has dealt with.
+    /// Returns `false`, and keeps the lock, if a mark stands for a change that no check has dealt with.
     async fn release(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
         while !lock.release().await? {
             let OwnerState { record, open } = self.store.owner_state::<D::Memory>(owner).await?;
@@ -102,7 +102,7 @@ impl<D: Domain> Engine<D> {
         Ok(true)
     }
 
-    /// Lets a burst of events gather, so that one observation serves them all. Says whether it waited.
+    /// Lets a burst of events gather, so that one observation serves them all. Returns whether it waited.
     async fn debounce(
         &self,
         owner: &Owner,

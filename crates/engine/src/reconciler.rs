@@ -22,7 +22,7 @@ use crate::{
     preview::DryRun,
 };
 
-/// A domain's line in the list.
+/// An entry in the list of domains.
 pub struct DomainEntry {
     pub info: &'static DomainInfo,
     pub(crate) build: Build,

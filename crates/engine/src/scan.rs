@@ -24,7 +24,7 @@ const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// What all of one sweep's owners share.
 pub struct SweepContext<D: Domain> {
     pub listings: D::Listings,
-    /// Changes that led to no owner, and may explain anyone's drift.
+    /// Changes with no known owner, which may explain any owner's drift.
     pub changes: Vec<Change>,
     /// The owners whose lock an invocation has left behind.
     pub abandoned: Vec<Owner>,

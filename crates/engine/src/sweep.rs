@@ -1,4 +1,4 @@
-//! The sweep: every owner is read without a lock, and then those that differ go down the path.
+//! The sweep: every owner is scanned without a lock, and then those that differ are reconciled.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -30,7 +30,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const TIME_FOR_AN_OWNER: Duration = Duration::from_secs(60);
 /// To confirm, to read back, and one to spare.
 const OBSERVATIONS_PER_REPAIR: u32 = 3;
-/// How long a change that led to no owner waits for a sweep that could read them all.
+/// How long a change with no known owner waits for a sweep that reads every owner.
 const UNCLAIMED_CHANGE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 impl<D: Domain> Engine<D> {
@@ -154,7 +154,7 @@ impl<D: Domain> Engine<D> {
         Ok(Vec::new())
     }
 
-    /// Stops in time to deal with those that differ.
+    /// Stops early enough to reconcile the owners that differ.
     async fn scan_all(&self, owners: Vec<Listed<D::Desired>>, context: &SweepContext<D>, report: &mut Report) -> Scans {
         let (clock, mut owners) = (context.clock, owners.into_iter());
         let (began, mut scans, mut running, mut done) = (clock.now(), Scans::default(), FuturesUnordered::new(), 0);
@@ -207,7 +207,7 @@ impl<D: Domain> Engine<D> {
         Ok(self.store.update_stop(D::INFO.name, next).await?.filter(|stop| stop.cleared_by.is_none()))
     }
 
-    /// Returns those that there was no time for.
+    /// Returns the owners that there was no time for.
     async fn confirm_all(
         &self,
         mut differing: Vec<DifferingOwner>,
@@ -217,7 +217,7 @@ impl<D: Domain> Engine<D> {
         let stage = |it: &DifferingOwner| it.stage(&context.controls);
         differing.sort_by_key(|it| (stage(it), it.owner.clone()));
 
-        // Read anew, since a write rests on it.
+        // Not the scans' cache, since writes depend on these lookups.
         let lookups = recent_lookups(context.clock);
         let (mut queue, mut running, mut latest) = (differing.into_iter().peekable(), FuturesUnordered::new(), None);
         loop {

@@ -66,7 +66,7 @@ impl<D: Domain> Engine<D> {
     ) -> Result<Option<String>> {
         tracing::info!(%owner, %step, "writing");
         tokio::select! {
-            // The time first: a process that has stood still must not send a retry on a lease that has run out.
+            // The timeout comes first: a process that was paused must not send a retry after its lease has expired.
             biased;
             () = tokio::time::sleep(WRITE_TIMEOUT.min(clock.remaining())) => {
                 Err(Failure::no_answer(format!("AWS did not answer in time to: {step}")))
@@ -86,7 +86,7 @@ impl<D: Domain> Engine<D> {
         let (store, owner, now) = (&self.store, &check.owner.clone(), clock.now());
         let news = conclusion.to_send(lock.is_marked());
         lock.extend().await?;
-        // Before the record: a move that it has as kept, and that no hold lists, has been released.
+        // Before the record, since a kept move that is in the record and in no hold counts as released.
         store.update_kept_moves(owner, &conclusion.newly_kept, &conclusion.no_longer_kept, now).await?;
         store.enqueue(owner, now, &news, &self.settings.channels()).await?;
         for finding in &conclusion.exempt {

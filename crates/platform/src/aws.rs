@@ -15,7 +15,7 @@ pub fn https_loader() -> ConfigLoader {
     config_loader(https())
 }
 
-/// Those of this profile, and no others.
+/// The credentials of this profile only.
 pub fn credentials_of(profile: &str, region: Option<Region>) -> ProfileFileCredentialsProvider {
     let config = ProviderConfig::without_region().with_region(region).with_http_client(https());
     ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile).build()
@@ -45,7 +45,7 @@ pub fn config_loader(http: impl HttpClient + 'static) -> ConfigLoader {
 }
 
 pub trait During<T> {
-    /// Names the IAM action that a call was, should it have failed.
+    /// Converts an SDK error into a `Failure` that names the IAM action.
     fn during(self, action: &str) -> Result<T>;
 }
 

@@ -9,7 +9,7 @@ use undrift_core::{
     time::Time,
 };
 
-/// Kept back from the deadline to save our place, let go of locks and report.
+/// Reserved before the deadline, to save progress, release locks and report.
 const RESERVE: Duration = Duration::from_secs(5);
 
 /// Runs on Tokio's clock. Make one per invocation: Lambda freezes the process in between.
@@ -29,7 +29,7 @@ impl Clock {
         Self { started_at, started: Instant::now(), budget: allowed - RESERVE.min(allowed / 4) }
     }
 
-    /// With this share of the time that is left.
+    /// A clock with this share of the remaining time.
     pub fn part(self, share: f64) -> Self {
         Self { started_at: self.now(), started: Instant::now(), budget: self.remaining().mul_f64(share) }
     }

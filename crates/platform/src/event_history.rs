@@ -28,7 +28,7 @@ const REQUEST_INTERVAL: Duration = Duration::from_millis(550);
 const MAX_PAGES: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// That of one AWS service.
+/// The event history of one AWS service.
 #[derive(Clone)]
 pub struct EventHistory {
     client: aws_sdk_cloudtrail::Client,
@@ -38,7 +38,7 @@ pub struct EventHistory {
     trusted_roles: Vec<Role>,
 }
 
-/// The history as one check, or one stage of a sweep, has read it. Each operation is looked up once.
+/// Caches lookups for one check, or one stage of a sweep, so that each operation is looked up once.
 pub struct Lookups {
     since: Timestamp,
     read: Mutex<Result<BTreeMap<String, Calls>>>,

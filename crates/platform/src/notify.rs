@@ -1,4 +1,4 @@
-//! Delivers the letters in the outbox, once the repairs are done. One that fails stays there for the next sweep.
+//! Delivers the notifications in the outbox after the repairs. One that fails stays there for the next sweep.
 
 use std::time::Duration;
 
@@ -52,14 +52,14 @@ impl Notifier {
         Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), address }
     }
 
-    /// Tries the letters written after `since`, and returns how many had failed or were not reached.
+    /// Tries the notifications written after `since`, and returns how many had failed or were not reached.
     pub async fn deliver(&self, since: Timestamp, clock: Clock) -> Result<usize> {
         let due =
             async || Ok(Vec::from_iter(self.store.notifications().await?.into_iter().filter(|it| it.at >= since)));
         if due().await?.is_empty() {
             return Ok(0);
         }
-        // One sender at a time, so that no letter goes twice. The holder takes ours along.
+        // One sender at a time, so that nothing is sent twice. If the lock is taken, its holder sends ours too.
         let sender = Owner::new(OwnerKind::CLUSTER, "outbox", &self.settings.cluster);
         let Some(mut lock) = self.store.lock(&sender, Claim::Mark, clock).await? else { return Ok(0) };
         loop {
@@ -90,7 +90,7 @@ impl Notifier {
         .await;
     }
 
-    /// A letter for a channel that has since been switched off is dropped.
+    /// A notification for a channel that has since been switched off is dropped.
     async fn send(&self, notification: &Notification) -> Result<()> {
         match (notification.channel, &self.settings.topic, &self.settings.event_bus) {
             (Channel::Topic, Some(topic), _) => self.publish(notification, topic).await?,

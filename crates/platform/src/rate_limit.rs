@@ -1,4 +1,4 @@
-//! The call-rate cap. It binds sweeps only: a repair on an event never waits for it.
+//! The call-rate cap. It applies only to sweeps: a repair on an event never waits for it.
 
 use std::{
     num::NonZeroU32,

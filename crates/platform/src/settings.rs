@@ -28,7 +28,7 @@ pub struct Settings {
     pub break_glass_roles: Vec<PrincipalPattern>,
     pub break_glass_hold: Duration,
     pub call_rate: NonZeroU32,
-    /// Zero if the function was not told.
+    /// Zero if the variable is not set.
     pub sweep_interval: Duration,
     pub topic: Option<String>,
     pub event_bus: Option<String>,

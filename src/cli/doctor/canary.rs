@@ -1,4 +1,4 @@
-//! Tries all the hops at once, with a hand change that harms nothing.
+//! Tests the whole chain from event to repair, with a harmless hand change.
 
 use std::time::{Duration, Instant};
 
@@ -59,7 +59,7 @@ impl Deployment<'_> {
         }
     }
 
-    /// The resource to tag. The event has the function look at the whole owner, so that must be in sync.
+    /// The resource to tag. The event makes the function check the whole owner, so that must be in sync.
     async fn resource_to_tag(&self, domain: &dyn Reconciler, owner: &Owner) -> Result<String> {
         let session = self.session;
         ensure!(session.settings.mode == Mode::Enforce, "the stack is in audit mode, and would leave the tag");

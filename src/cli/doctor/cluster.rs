@@ -1,4 +1,4 @@
-//! The hops in the cluster: the function's way in, the controllers, their tags, and the policy.
+//! Checks in the cluster: the function's access, the controllers, their tags, and the policy.
 
 use anyhow::Result;
 use aws_sdk_eks::types::AuthenticationMode;
@@ -16,7 +16,7 @@ use undrift_platform::aws::During;
 use super::{CheckResult, Deployment, broken};
 
 const SERVICE_ACCOUNT: Kind = Kind::built_in("v1", "serviceaccounts");
-/// A wrong cluster name is wrong on every resource, so a few tell.
+/// A wrong cluster name is wrong on every resource, so a sample is enough.
 const SAMPLE: usize = 10;
 
 impl Deployment<'_> {

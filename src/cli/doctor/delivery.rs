@@ -1,4 +1,4 @@
-//! The hops from a call to the function: trails, rules, the forwarder, and the queues of what got lost.
+//! Checks how an event reaches the function: trails, rules, the forwarder and the dead-letter queues.
 
 use anyhow::Result;
 use aws_sdk_cloudtrail::{
@@ -54,7 +54,7 @@ impl Deployment<'_> {
         }
     }
 
-    /// Those whose events come from another Region.
+    /// The sources whose events come from another Region.
     pub(super) fn forwarded_sources(&self) -> impl Iterator<Item = (&'static EventSource, Forwarding)> {
         let sources = self.session.runtime.event_sources().into_iter();
         sources.filter_map(|source| Some((source, source.forwarding.filter(|it| it.region != self.session.region)?)))

@@ -1,4 +1,4 @@
-//! `undrift doctor`: each hop from a hand change to its repair, with the fix for each that is broken.
+//! `undrift doctor`: checks each step (a "hop") from a hand change to its repair, and prints a fix if it is broken.
 
 mod canary;
 mod cluster;

@@ -1,4 +1,4 @@
-//! The journal as people ask about it: who changed what, and what became of it. Pure.
+//! The journal as people ask about it: who changed what, and what became of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,7 @@ impl Event {
         Self { owner, what, actor, reason, changed_at: Some(*at), at: *at, ..Self::default() }
     }
 
-    /// For one that no look found the effect of.
+    /// For a change whose effect no check has found.
     fn of_change(change: &Change, before: &[ValuesBefore], line: &Line) -> Self {
         let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
         let difference =
@@ -107,7 +107,7 @@ impl Event {
     }
 }
 
-/// A change and a plan get an event of their own only if no finding speaks for them.
+/// A change and a plan get an event of their own only if no finding covers them.
 pub fn events(lines: &[Line]) -> Vec<Event> {
     let cited: BTreeSet<(&Owner, &String)> =
         findings(lines).filter_map(|finding| Some((&finding.owner, finding.blame.change.as_ref()?))).collect();

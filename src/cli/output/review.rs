@@ -1,4 +1,4 @@
-//! What an audit found, as text, Markdown, JUnit or a report. Pure.
+//! What an audit found, as text, Markdown, JUnit or a report.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 const PLAIN: Style = Style::new();
 
-/// A line of one owner's account. Its sign is as in a diff from declared to live.
+/// A line of one owner's report. Its sign is as in a diff from declared to live.
 struct Line {
     sign: char,
     style: Style,
@@ -43,7 +43,7 @@ pub fn text(previews: &Previews) -> String {
     text + &summary(previews) + "\n"
 }
 
-/// All that others wrote is inside a code block, and no line there starts with it.
+/// Untrusted text appears only inside a code block, and never at the start of a line.
 pub fn markdown(previews: &Previews) -> String {
     let mut text = format!("## undrift audit\n\n{}\n", summary(previews));
     for (owner, account) in accounts(previews).iter().filter(|(_, account)| !account.findings.is_empty()) {

@@ -1,4 +1,4 @@
-//! Keeps a person's repair to the drift that they were shown. Pure.
+//! Limits a person's repair to the drift that they were shown.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     model::{Difference, Drift, Outcome, Path, Rule},
 };
 
-/// What a preview offered to repair. Steps are no part of it, since their generated names vary.
+/// The drift that a preview offered to repair. Steps are left out, since their generated names vary.
 #[derive(Clone, Default)]
 pub struct ApprovedDrift {
     spec: (String, String),
@@ -26,7 +26,7 @@ struct Offer {
 pub struct Approval {
     pub by: String,
     approved: ApprovedDrift,
-    /// A look under the lock has found just what was shown.
+    /// An observation under the lock has found exactly the approved drift.
     is_confirmed: bool,
 }
 
@@ -45,12 +45,12 @@ impl ApprovedDrift {
         }
     }
 
-    /// Pods come and go while a person reads, which need not stop the rest.
+    /// Pods come and go while a person reads the plan, and that should not stop the other repairs.
     fn steady(&self) -> impl Iterator<Item = (&Path, &Offer)> {
         self.drifts.iter().filter(|(_, offer)| !offer.churns)
     }
 
-    /// By its live values: what is wanted in their place may name a resource that has been rebuilt since.
+    /// Compares live values only, since a desired value may name a resource that has been rebuilt since.
     fn has<Step>(&self, drift: &Drift<Step>) -> bool {
         let is_same =
             |offer: &Offer| offer.differences.iter().map(|it| &it.live).eq(drift.differences.iter().map(|it| &it.live));
@@ -63,7 +63,7 @@ impl Approval {
         Self { by: by.to_owned(), approved, is_confirmed: false }
     }
 
-    /// Takes the permit from all but the drift that was shown, and what its repair uncovers.
+    /// Defers every repair except those of the approved drift, and of drift that repairing it uncovers.
     pub(super) fn confine<Desired, Step: Clone>(
         &mut self,
         spec: &DesiredState<Desired>,
@@ -74,7 +74,7 @@ impl Approval {
         let steady = decisions.iter().filter(|decision| !decision.drift.churns && !self.is_confirmed);
         let undecided =
             steady.map(|decision| &decision.verdict).find(|it| matches!(it, Verdict::ObserveAgain(_))).cloned();
-        // If it has all been repaired or held meanwhile, that is the better thing to say.
+        // If all drift has been repaired or held meanwhile, report that instead of a changed plan.
         let is_moot = undecided.is_some() || found.drifts.is_empty();
         let is_as_shown = self.is_confirmed || is_moot || found.steady().eq(self.approved.steady());
         if found.spec != self.approved.spec || !is_as_shown {

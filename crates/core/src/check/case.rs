@@ -16,7 +16,7 @@ use crate::{
 /// What all the drifts of one observation share.
 pub(super) struct Observation<'a, Desired> {
     pub spec: &'a DesiredState<Desired>,
-    /// Those that are recent enough to explain a drift.
+    /// Only the changes that are recent enough to explain a drift.
     pub changes: &'a [Change],
     pub last_seen: &'a LastSeen,
     pub values: ObservedFields<'a>,
@@ -62,7 +62,7 @@ impl<M: DomainModel> CheckState<'_, M> {
                 was_set_by_the_change,
                 under_way: progress.is_under_way(drift),
                 is_left_to_rebuild: rebuild.is_some() && drift.is_a_lack(),
-                // An untested controller may have written since our try, and we cannot tell its value from a wrong one.
+                // An untested controller may have written since we did, and its value may be the right one.
                 is_own: drift.self_made
                     || drift.from_memory
                     || progress.has_tried(&drift.scope) && spec.doubt().is_none(),

@@ -1,4 +1,4 @@
-//! The end of a pass: its findings, its messages, and what it leaves in the table.
+//! The end of a check: its findings, its messages, and what it stores in the table.
 
 use std::collections::BTreeSet;
 
@@ -18,11 +18,11 @@ use crate::{
 #[derive(Default)]
 pub struct Conclusion {
     pub findings: Vec<Finding>,
-    /// What no earlier look has told of.
+    /// The findings that no earlier check has reported.
     pub news: Vec<Finding>,
-    /// The changes that the policy ignores, and that the journal does not say so of yet.
+    /// The changes that the policy ignores, unless the journal already records that.
     pub exempt: Vec<Finding>,
-    /// The changes that need no further look.
+    /// The changes that need no further check.
     pub closed: Vec<Change>,
     /// The holds whose drift the spec now declares.
     pub adopted: Vec<Hold>,
@@ -104,12 +104,12 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.progress.update_breakers(&mut self.record.breakers, decisions, &changes, now);
         findings.extend(self.progress.final_findings(owner, decisions, &changes));
 
-        // A notice is told once; other drift keeps its change, and so its actor, while it stands.
+        // A notice is sent once. Other drift keeps its change open while it lasts, so that its actor stays known.
         let drifts = || decisions.iter().map(|decision| &decision.drift);
         let standing = || drifts().filter(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
         let is_unknown = findings.iter().any(|finding| finding.outcome == Outcome::Unknown);
         let is_needed = |change: &Change| {
-            // Tags can be read as they were for some seconds.
+            // AWS can return the old tags for some seconds.
             let may_be_unseen =
                 change.is_retagging() && change.at + CLOCK_SKEW >= began && !self.record.attributions.know_of(change);
             is_unknown || may_be_unseen || standing().any(|it| it.explanation(&changes) == Some(change))
@@ -120,8 +120,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.record.values = self.latest.values.take().unwrap_or_else(|| std::mem::take(&mut self.record.values));
         findings.extend(self.latest.set_aside.clone());
         self.record.baseline |= self.latest.set_aside.is_none() && !decisions.iter().any(Decision::breaks_sync);
-        // Not with ignored drift, whose latest change may be by someone who is not exempt, nor with manual
-        // drift, whose actor may still be on the way.
+        // Ignored drift does not count as in sync, since its latest change may be by someone who is not exempt. Nor
+        // does manual drift, whose event may still arrive.
         if self.latest.set_aside.is_none() && !drifts().any(|drift| drift.breaks_sync() || drift.is_manual()) {
             let was_idle = self.request.read_depth == ReadDepth::SkipChildTags
                 && (self.writes.attempts.is_empty() || self.reads.has_skipped_tags_again);
@@ -155,7 +155,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             listed.into_iter().filter(|scope| !standing().any(|it| it.drift.scope.contains(scope))).collect();
     }
 
-    /// A wider hold covers others too, and one set since the look `began` may be for a change that it did not see.
+    /// Skips holds that cover other owners too, and those set since the observation `began`, which it may not reflect.
     fn adopted_holds(&self, decisions: &[Decision<M::Step>], began: Timestamp) -> Vec<Hold> {
         let is_open = |decision: &Decision<M::Step>| decision.breaks_sync() && decision.verdict != Verdict::Repair;
         let is_adopted =
@@ -164,7 +164,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         own.filter(|hold| is_adopted && hold.since < began && !hold.is_for_kept_moves()).cloned().collect()
     }
 
-    /// Whether `commit` has anything to record, besides the time of this look.
+    /// Whether the engine has anything to store, besides the time of this check.
     pub fn has_news(&self, conclusion: &Conclusion, now: Timestamp) -> bool {
         let record = OwnerRecord { in_sync: self.stored.record.in_sync, ..self.record.clone() };
         let is_routine = conclusion.closed.is_empty() && conclusion.no_longer_kept.is_empty();

@@ -1,4 +1,4 @@
-//! From one observation to a decision on each of its drifts, and to what the record learns from it.
+//! Decides about each drift of one observation, and updates the owner's record.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -95,7 +95,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             let since = earlier.get(&drift.scope).filter(|(seen, _)| *seen == drift.differences).map(|(_, at)| *at);
             self.request.first_seen.insert(drift.scope.clone(), (drift.differences.clone(), since.unwrap_or(now)));
             match self.setup.purpose {
-                // It shows what a repair would do once a second observation had agreed.
+                // A preview shows what a repair would do once a second observation had confirmed the drift.
                 Purpose::Preview => Some(Duration::MAX),
                 Purpose::Reconcile | Purpose::Scan => since.map(|since| elapsed(since, now)),
             }
@@ -117,7 +117,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
     }
 
-    /// The next observation has this one to compare with, and so will not find them again.
+    /// The next observation compares with this one, so it will not find these notices again.
     fn queue_notices(&mut self, changes: &[Change], now: Timestamp) {
         let news = self.latest.decisions.iter().filter(|it| it.drift.is_news && it.verdict != Verdict::Ignore);
         for Decision { drift, .. } in news {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl<Step: Clone> RepairProgress<Step> {
-    /// The findings of a pass that ended in a full look. Finished rebuilds lose their mandate.
+    /// The findings of a check that ended in a full observation. Also drops the pending rebuilds that have finished.
     pub fn final_findings(&mut self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
         let standing = || decisions.iter().map(|decision| &decision.drift).filter(|drift| drift.breaks_sync());
         let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
@@ -22,7 +22,7 @@ impl<Step: Clone> RepairProgress<Step> {
         findings.extend(self.rebuild_by_another(owner));
         findings.extend(self.standing(owner, decisions, changes));
 
-        // Once a resource is back, its mandate shrinks to the parts that are not.
+        // Once a resource is back, its pending rebuild narrows to the parts that still differ.
         for rebuild in std::mem::take(&mut self.rebuilds) {
             let scopes =
                 decisions.iter().filter(|decision| decision.breaks_sync()).map(|decision| &decision.drift.scope);
@@ -46,7 +46,7 @@ impl<Step: Clone> RepairProgress<Step> {
         decisions.iter().filter_map(|decision| self.finding_on(owner, decision, ignoring, changes)).collect()
     }
 
-    /// What the journal is to say of the changes that the policy ignores.
+    /// The journal's findings on the changes that the policy ignores.
     pub fn exempt(&self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
         let ignored = decisions.iter().filter(|decision| decision.verdict == Verdict::Ignore);
         let findings = ignored.filter_map(|Decision { drift, rule, .. }| {
@@ -56,7 +56,7 @@ impl<Step: Clone> RepairProgress<Step> {
         merge_findings(findings.collect())
     }
 
-    /// The findings for our writes when no look could confirm them.
+    /// The findings for our writes when no observation could confirm them.
     pub fn unconfirmed(&self, owner: &Owner, changes: &[Change], outcome: Outcome, cause: &str) -> Vec<Finding> {
         let reason = format!("a repair was begun and not read back: {cause}");
         let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
@@ -65,9 +65,9 @@ impl<Step: Clone> RepairProgress<Step> {
         )
     }
 
-    /// Each repair that is owed a finding of its own.
+    /// Each repair that gets its own finding.
     fn begun(&self, owner: &Owner, changes: &[Change]) -> Vec<(Path, Finding)> {
-        // Blamed again now, since the change may have arrived after the repair began.
+        // The actor is looked up again, since the change may have arrived after the repair began.
         let blame = |scope| self.repair(scope).map(|repair| self.blame(&repair.drift, changes));
         let rebuilds = self.rebuilds.iter().filter(|rebuild| !rebuild.is_reported).map(
             |PendingRebuild { scope, finding, .. }| {
@@ -105,7 +105,7 @@ impl<Step: Clone> RepairProgress<Step> {
     ) -> Option<Finding> {
         let (outcome, reason, rule) = match (verdict, &drift.remedy, ignoring) {
             (Verdict::Ignore, ..) => return None,
-            // News has a message of its own.
+            // A new notice is sent as a pending message instead.
             (_, Remedy::Notice(_), _) if drift.is_news || drift.explanation(changes).is_none() => return None,
             (Verdict::Leave(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
             (Verdict::ObserveAgain(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub struct HistoryQuestion {
-    /// The calls that fit one of these answer it.
+    /// The kinds of call to look for.
     pub causes: Vec<Cause>,
     about: About,
 }
@@ -21,7 +21,7 @@ pub struct HistoryQuestion {
 enum About {
     /// By its position among the latest decisions.
     Drift(usize),
-    /// One that has no actor yet.
+    /// A write of ours that reverted a change whose actor is not known yet.
     EarlierWrite(Box<PendingMessage>),
 }
 
@@ -39,7 +39,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         if self.setup.purpose == Purpose::Preview {
             return self.setup.authority == Authority::Person && decisions.any(|it| it.drift.breaks_sync());
         }
-        // What a first check finds is older drift.
+        // Drift that a first check finds predates undrift.
         let is_first_check = self.record.first_seen_at.is_some_and(|at| at >= self.setup.started_at);
         self.setup.has_event_history && !is_first_check && decisions.any(|decision| decision.needs_history)
     }
@@ -52,7 +52,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             _ => *needs_history,
         };
         let drifts = self.decisions().iter().enumerate().filter(|(_, it)| is_open(it)).map(|(index, decision)| {
-            // Lookups are scarce, and what was seen earlier was not created since.
+            // Lookups are rate-limited, and a resource that was seen earlier cannot have been created since.
             let Drift { state, resource, causes, .. } = &decision.drift;
             let is_known = *state == State::Modified && known.values().any(|id| Some(id) == resource.id.as_ref());
             let is_needed = |cause: &&Cause| !(is_known && cause.operations().all(|it| it.starts_with("Create")));
@@ -81,7 +81,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
         found.sort_by(|a, b| a.id.cmp(&b.id));
         found.dedup_by(|a, b| a.id == b.id);
-        // To the function, what was done before its first check is older drift, whoever did it.
+        // The function treats a change from before its first check as drift that predates undrift.
         let since = self.record.first_seen_at.filter(|_| self.setup.purpose != Purpose::Preview).unwrap_or_default();
         found.retain(|it| {
             it.at.as_second() >= since.as_second() && !self.stored.open.iter().any(|open| open.id == it.id)
@@ -107,7 +107,7 @@ impl HistoryAnswer {
     }
 }
 
-/// Any call from before the latest that gave the field another value explains nothing.
+/// Leaves out calls whose value a later call overwrote.
 fn explaining<'c, Step>(drift: &'c Drift<Step>, calls: &'c [(Author, Change)]) -> impl Iterator<Item = Change> + 'c {
     let fits = |(author, change): &(Author, Change)| *author == Author::Other && drift.is_explained_by(change);
     // Within one second the order is not known.

@@ -75,11 +75,11 @@ pub struct CheckSetup {
 pub struct CheckRequest {
     /// Ids of resources that may concern the owner.
     pub hints: BTreeSet<String>,
-    /// The least that its observations may read.
+    /// The shallowest read that its observations may use.
     pub read_depth: ReadDepth,
     pub approval: Option<Approval>,
     first_seen: FirstSeen,
-    /// The scan could not tell mass drift from any other, so nothing may be written even if the policy is good now.
+    /// The scan could not detect mass drift without a policy, so nothing may be written even if it is valid now.
     bad_policy: Option<BadPolicy>,
 }
 
@@ -93,7 +93,7 @@ pub struct CheckState<'m, M: DomainModel> {
     pub stored: OwnerState<M::Memory>,
     /// As it is to be stored.
     pub record: OwnerRecord<M::Memory>,
-    /// As the check found it: a new object empties the record, and a write then stores that.
+    /// From the start of the check, since `record` is reset if the object has been recreated.
     already_notified: Notified,
     latest: Evaluation<M::Step>,
     reads: Reads,
@@ -107,7 +107,7 @@ pub struct CheckState<'m, M: DomainModel> {
     concerns_others: bool,
 }
 
-/// What the latest spec and observation came to.
+/// The result of comparing the latest spec and observation.
 struct Evaluation<Step> {
     sharers: Vec<Owner>,
     /// The finding on the part of the spec that is set aside, if there is one.
@@ -161,14 +161,14 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
         state
     }
 
-    /// Those of the latest observation.
+    /// The decisions on the latest observation.
     pub fn decisions(&self) -> &[Decision<M::Step>] {
         &self.latest.decisions
     }
 
-    /// Takes the open changes as the table has them now, and says whether there is a new one.
+    /// Takes the open changes as the table has them now, and returns whether there is a new one.
     pub fn refresh_changes(&mut self, mut open: Vec<Change>) -> bool {
-        // A person's repair comes back as their changes, which explain nothing that they found.
+        // CloudTrail reports a person's repair as changes by them, but those did not cause the drift.
         let is_echo = |change: &Change| self.request.approval.as_ref().is_some_and(|it| it.by == change.actor);
         open.retain(|change| !is_echo(change) || self.stored.open.contains(change));
         let earlier = std::mem::replace(&mut self.stored.open, open);
@@ -211,7 +211,7 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
         }
     }
 
-    /// Drops what we knew under another object, desired state or controller.
+    /// Resets what the record holds about an earlier object, desired state or controller image.
     fn use_spec(&mut self, spec: &DesiredState<M::Desired>, now: Timestamp) {
         self.latest.sharers.clone_from(&spec.sharers);
         self.latest.set_aside = spec.set_aside(&self.owner);

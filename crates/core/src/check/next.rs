@@ -43,7 +43,7 @@ pub enum Next<Step> {
     ReadBack,
     /// Sleep, but no longer than until a new change comes in. Then `after_wait`.
     Wait(Duration, WaitReason),
-    /// Read only what AWS is at work on. Then `after_poll`.
+    /// Read only the resources that are being created or deleted. Then `after_poll`.
     PollTransition,
     Done(Ending),
 }
@@ -67,12 +67,12 @@ pub enum Ending {
     /// The cluster has no such owner.
     Absent,
     Unread(Failure),
-    /// There is no full observation to go by.
+    /// The check has no complete observation.
     Inconclusive {
         outcome: Outcome,
         reason: String,
     },
-    /// The latest decisions stand.
+    /// The latest decisions are final.
     Observed,
 }
 
@@ -102,7 +102,7 @@ impl Ending {
 
 impl<M: DomainModel> CheckState<'_, M> {
     pub fn after_observation(&self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) -> Next<M::Step> {
-        // A spec that a write rests on must be younger than what we saw, or we could undo the controller's work.
+        // Before a write, the spec must be newer than the observation, or we could undo the controller's work.
         let may_write =
             self.setup.purpose == Purpose::Reconcile && (self.reads.count > 1 || self.has_drift(spec, live, now));
         if may_write { Next::ReadSpec } else { Next::Decide }
@@ -167,7 +167,7 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     pub fn after_history(&self, found: &[Change]) -> Next<M::Step> {
         match self.setup.purpose {
-            // The answer may have taken seconds, so no write rests on the observation from before it.
+            // The lookup may have taken seconds, so observe again before any write.
             Purpose::Reconcile => Next::Observe,
             Purpose::Preview if !found.is_empty() => Next::Decide,
             Purpose::Preview | Purpose::Scan => Next::Done(Ending::Observed),
@@ -178,7 +178,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         if self.may_read_back() { Next::ReadBack } else { self.pause_after_round() }
     }
 
-    /// `live` is the observation from before the round, brought up to date if that was possible. No write rests on it.
+    /// `live` is the observation from before the round, brought up to date if that was possible. It is never planned
+    /// from.
     pub fn after_read_back(
         &mut self,
         spec: &DesiredState<M::Desired>,
@@ -234,7 +235,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
         limits.waited_for_reads = Duration::ZERO;
         if self.latest.decisions.iter().any(|it| it.verdict == Verdict::Repair && it.drift.traffic_move.is_some()) {
-            // It takes several observations to outlast a lagging read of a traffic move.
+            // Reads can lag, so it takes several observations to confirm that a traffic move is gone.
             limits.confirmations = 0;
         }
         limits.is_retrying = plan.iter().flat_map(|it| &it.scopes).any(|scope| self.progress.has_tried(scope));
@@ -253,7 +254,7 @@ fn deferred<Step>(reason: impl ToString) -> Next<Step> {
 }
 
 impl RetryLimits {
-    /// How long until another observation could tell more, if one is worth making.
+    /// How long to wait before another observation, if one could change a decision.
     fn wait_for<Step>(&mut self, decisions: &[Decision<Step>]) -> Option<(Duration, WaitReason)> {
         let waits = decisions.iter().filter_map(|decision| match decision.verdict {
             Verdict::ObserveAgain(wait) => Some(wait),

@@ -29,7 +29,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.use_spec(spec, now);
         self.request.hints.extend(self.stored.open.iter().flat_map(M::resource_ids));
         let reads = &mut self.reads;
-        // `repaired` rests on the first read after a write, so that read skips nothing.
+        // The outcome `repaired` depends on the first read after a write, so that read skips nothing.
         let is_routine = reads.attempts_read_back == self.writes.attempts.len()
             && (self.record.is_at_rest() || reads.may_skip_tags_again && self.record.is_whole())
             && !self.stored.open.iter().any(Change::is_retagging);
@@ -55,7 +55,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             && attempts.iter().all(|attempt| attempt.result.is_ok())
     }
 
-    /// Whether a change is so recent that AWS may have been read as it was before: it set a value that is not there.
+    /// Whether the observation may have lagged behind a recent change: it lacks a value that the change set.
     pub(super) fn may_have_read_too_early(&self) -> bool {
         let open = &self.stored.open;
         open.iter().any(|change| {

@@ -1,4 +1,4 @@
-//! What a check that writes nothing shows a person.
+//! The result of a preview, for a person to read.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::{
 pub struct Preview {
     pub owner: Owner,
     pub findings: Vec<Finding>,
-    /// The same, with their differences put into the manifest's words.
+    /// The same findings, with the manifest's names in place of AWS ids.
     pub for_people: Vec<Finding>,
     /// The first round of a repair.
     pub steps: Vec<String>,

@@ -15,7 +15,7 @@ use crate::{
 const MAX_TRIES: u32 = 3;
 
 pub(super) struct RepairProgress<Step> {
-    /// Those under way, from this check or from one that died.
+    /// The rebuilds under way, begun by this check or by one that crashed.
     pub rebuilds: Vec<PendingRebuild>,
     pub recreation: Option<Recreation>,
     pub repairs: Vec<Repair<Step>>,
@@ -24,12 +24,12 @@ pub(super) struct RepairProgress<Step> {
 pub(super) struct Repair<Step> {
     /// As it was before our first write.
     pub drift: Drift<Step>,
-    /// Otherwise a mandate's finding speaks for it.
+    /// If not, the finding of a pending rebuild covers it.
     pub has_own_finding: bool,
-    /// It is one of many that follow from a rebuild, and so no sign of a rival.
+    /// It is part of a rebuild, so it does not count towards a breaker.
     is_part: bool,
     pub rule: Rule,
-    /// A write that AWS was too busy for is none.
+    /// A write that AWS was too busy for does not count.
     tries: u32,
     pub last_failure: Option<String>,
 }
@@ -39,7 +39,7 @@ impl<Step: Clone> RepairProgress<Step> {
         Self { rebuilds, recreation: None, repairs: Vec::new() }
     }
 
-    /// Then it is a part of a rebuild, and nobody has moved traffic with it.
+    /// If so, it is part of a rebuild and not a traffic move.
     pub fn is_missing_with_its_parent(&self, drift: &Drift<Step>) -> bool {
         drift.is_missing_resource()
             && self.rebuilds.iter().any(|it| it.scope != drift.scope && it.scope.contains(&drift.scope))
@@ -49,7 +49,7 @@ impl<Step: Clone> RepairProgress<Step> {
         drift.self_made || self.has_tried(&drift.scope) || self.rebuild_over(&drift.scope).is_some()
     }
 
-    /// No repair passes through a weight or a dial other than the one that it found.
+    /// Whether our own repair explains the live value. A repair never sets an intermediate weight or dial.
     pub fn accounts_for(&self, drift: &Drift<Step>) -> bool {
         let is_part_of_a_rebuild = self.rebuild_over(&drift.scope).is_some();
         match drift.class == Class::Traffic || drift.traffic_move.is_some() && !is_part_of_a_rebuild && !drift.self_made
@@ -67,7 +67,7 @@ impl<Step: Clone> RepairProgress<Step> {
         Some(repair.last_failure.clone().map_or((futile, Rule::BREAKER), |failure| (failure, repair.rule.clone())))
     }
 
-    /// Counts this pass's repairs towards their breakers, and opens those that have stopped one.
+    /// Counts this check's repairs towards their breakers, and opens those that have stopped one.
     pub fn update_breakers(
         &self,
         breakers: &mut Breakers,
@@ -125,7 +125,7 @@ impl<Step: Clone> RepairProgress<Step> {
         finding
     }
 
-    /// The spec has moved, so a rebuild no longer speaks for what lies under it. Our writes are still told of.
+    /// For when the spec has changed. Each write that we have already made still gets a finding.
     pub fn cancel_rebuilds(&mut self) {
         for rebuild in std::mem::take(&mut self.rebuilds) {
             let ours = self.repairs.iter_mut().find(|repair| repair.drift.scope == rebuild.scope);
@@ -155,7 +155,7 @@ impl<Step: Clone> RepairProgress<Step> {
         self.repair(scope).is_some_and(|repair| repair.tries > 0 || repair.last_failure.is_some())
     }
 
-    /// A mandate takes a copy, so that whoever finishes the rebuild can tell of it.
+    /// Copies it into the pending rebuild, so that whichever check finishes the rebuild can report it.
     pub fn note_recreation(&mut self, recreation: Option<Recreation>) {
         let Some(mut recreation) = recreation else { return };
         recreation.is_news |= self.recreation.as_ref().is_some_and(|earlier| earlier.is_news);

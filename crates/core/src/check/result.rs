@@ -18,21 +18,20 @@ pub struct Checked {
     /// Other owners may now be repairable.
     pub concerns_others: bool,
     pub has_follow_ups: bool,
-    /// The owner could not be read, for a cause that may pass.
+    /// The owner could not be read, and the failure is transient.
     pub is_worth_retrying: bool,
 }
 
-/// Why a scan leaves its owner to a reconcile.
+/// What a scan found that needs a reconcile.
 pub struct ScanFindings<'c> {
-    /// The changes that had led to no owner, and that explain some of this one's drift.
+    /// The changes with no known owner that explain some of this owner's drift.
     pub explaining: Vec<&'c Change>,
     pub has_access_drift: bool,
-    /// It counts towards a mass-drift stop.
     pub is_suspect: bool,
 }
 
 impl Checked {
-    /// Gives way to the result of a later check of the same owner.
+    /// Replaces this with the result of a later check of the same owner.
     pub fn supersede(&mut self, later: Self) {
         supersede_findings(&mut self.findings, later.findings);
         (self.is_absent, self.is_worth_retrying) = (later.is_absent, later.is_worth_retrying);

@@ -1,4 +1,4 @@
-//! One round of writes: what goes into the record before each, so that a crash loses nothing, and what follows each.
+//! One round of writes. The record is updated before and after each, so that a crash loses nothing.
 
 use std::{collections::BTreeSet, fmt::Display, time::Duration};
 
@@ -21,9 +21,9 @@ pub(super) struct Writes<Step> {
     pub attempts: Vec<Attempt<Step>>,
     /// The scopes of those that AWS is not known to have refused.
     pub written: Vec<Path>,
-    /// Since when AWS has been too busy for them.
+    /// Since when AWS has been answering that it is busy.
     busy_since: Option<Timestamp>,
-    /// The scopes that this round has used a try of.
+    /// The scopes for which this round counts as a try.
     tried: BTreeSet<Path>,
 }
 
@@ -36,7 +36,7 @@ impl<Step: Display> Writes<Step> {
         self.attempts.iter().any(|attempt| matches!(attempt.result, Ok(Some(_))))
     }
 
-    /// By its text, which leaves out generated names.
+    /// Compares steps by their text, which leaves out generated names.
     pub fn has_taken(&self, step: &Step) -> bool {
         self.attempts.iter().any(|attempt| attempt.result.is_ok() && attempt.step.to_string() == step.to_string())
     }

@@ -66,12 +66,12 @@ pub struct ChangeTargets {
 }
 
 impl ChangeTargets {
-    /// A record that lacks the value says nothing of it.
+    /// Does nothing if the CloudTrail record lacks the value.
     pub fn set(&mut self, id: &str, field: impl Into<String>, value: Option<Value>) {
         self.sets.extend(value.map(|value| SetValue { id: id.to_owned(), field: field.into(), value }));
     }
 
-    /// For members that a difference has under the same name and in the same form.
+    /// For request members that have the same name and format in a `Difference`.
     pub fn set_members(&mut self, id: &str, request: &Value, members: &[&str]) {
         members
             .iter()
@@ -140,7 +140,7 @@ impl Call {
     }
 }
 
-/// None unless `object` is one.
+/// Empty unless `object` is a JSON object.
 pub fn keys(object: &Value) -> impl Iterator<Item = &str> {
     object.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str)
 }

@@ -13,13 +13,12 @@ pub struct Decision<Step> {
     pub drift: Drift<Step>,
     pub verdict: Verdict,
     pub rule: Rule,
-    /// It counts towards a mass-drift stop.
     pub is_suspect: bool,
-    /// The evidence allows its repair, whatever else forbids it.
+    /// The evidence allows its repair, even if something else forbids it.
     pub is_proven: bool,
     /// Only for a traffic move.
     pub protection: Option<Protection>,
-    /// Why undrift would not make this repair by itself, if a person may.
+    /// For a traffic move that a person may revert: why undrift would keep it.
     pub caution: Option<(String, Rule)>,
     /// CloudTrail's event history may tell who made it, and has not been asked.
     pub needs_history: bool,
@@ -42,9 +41,9 @@ impl<Step> Decision<Step> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Repair,
-    /// It takes another observation, after this long, to tell.
+    /// Another observation is needed, after this long.
     ObserveAgain(Duration),
     Leave(Outcome, String),
-    /// Not even a finding.
+    /// No repair and no finding.
     Ignore,
 }

@@ -18,7 +18,7 @@ use crate::{
     time::MAX_HISTORY_LAG,
 };
 
-/// What holds for all of an owner's drift in one look.
+/// What is the same for all of an owner's drift in one observation.
 pub struct Inputs<'a> {
     pub owner: &'a Owner,
     pub sharers: &'a [Owner],
@@ -27,7 +27,7 @@ pub struct Inputs<'a> {
     pub report_only: Option<&'a str>,
     pub controls: &'a Controls,
     pub authority: Authority,
-    /// The stack's, which an event's repair keeps even when a sweep finishes it.
+    /// The stack's mode. It applies to an event's repair even when a sweep finishes that.
     pub mode_for_events: Mode,
     pub has_break_glass_roles: bool,
     pub now: Timestamp,
@@ -40,15 +40,15 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// One drift.
+/// What is known about one drift.
 #[derive(Clone, Default)]
 pub struct Case<'a> {
-    /// Its own, and any other whose field the repair would rewrite.
+    /// The drift's class, and that of any other field which the repair would rewrite.
     pub classes: Vec<Class>,
     pub authors: Vec<&'a Principal>,
-    /// How it ends, if no write of ours can remove it.
+    /// The outcome and the reason, if no write of ours can remove the drift.
     pub unwritable: Option<(Outcome, &'a str)>,
-    /// A person could, which a hold forbids too.
+    /// Only a person can repair it, and a hold forbids that too.
     pub is_manual: bool,
     pub tightens_access: bool,
     pub may_loosen_access: bool,
@@ -99,7 +99,7 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
     let protection =
         case.traffic.filter(|_| matches!(verdict, Verdict::Leave(Outcome::Held, _))).map(|it| match &rule {
             rule if *rule == Rule::KEPT_DEAD_END => Protection::KeptAtDeadEnd,
-            // So that it outlasts a hold on more than this owner.
+            // Kept, so that it stays when a hold on several owners ends.
             _ if it.precedent == Precedent::Reverted || case.is_kept => Protection::Kept,
             rule if *rule == Rule::KEPT_MOVE => Protection::Kept,
             _ => Protection::Held,
@@ -174,13 +174,13 @@ fn most_lenient(policy: &Policy, case: &Case, inputs: &Inputs) -> (Action, Rule)
     let rules = (case.classes.iter().rev())
         .flat_map(|class| authors.iter().map(|author| policy.rule_for(inputs.owner, inputs.labels, *class, author)));
     let (action, rule) = rules.max_by_key(|(action, _)| *action).unwrap_or((Action::Enforce, Rule::DEFAULT));
-    // Drift that cannot be repaired without an ignored field is still worth telling of.
+    // Drift that cannot be repaired without an ignored field is still reported.
     let is_own =
         |author: &&Principal| policy.rule_for(inputs.owner, inputs.labels, case.classes[0], author).0 == Action::Ignore;
     if action == Action::Ignore && !authors.iter().any(is_own) { (Action::Audit, rule) } else { (action, rule) }
 }
 
-/// One in force, or else an expired one that may be all that keeps a failover in place.
+/// An active hold, or else an expired one that may be all that keeps a failover in place.
 fn hold_on<'a>(case: &Case, inputs: &Inputs<'a>) -> Option<&'a Hold> {
     let keeps = |hold: &&Hold| {
         let came_later = case.change.is_some_and(|(at, _)| Some(at) > hold.ends_at()) && !case.was_held;
@@ -232,7 +232,7 @@ fn mass_drift(case: &Case, inputs: &Inputs) -> Option<(Verdict, Rule)> {
     Some(leave(Outcome::Deferred, stop.reason(), Rule::MASS_DRIFT))
 }
 
-/// Only a freeze stops a repair that has begun, or that a person has ordered.
+/// Only a freeze stops a repair that has begun, or that a person has approved.
 fn budget(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
     let Controls { spent, owners, .. } = inputs.controls;
     let shortfall = |class: &Class| spent.shortfall(policy, *owners, (inputs.owner, *class), inputs.now);
@@ -246,7 +246,7 @@ fn leave(outcome: Outcome, reason: impl ToString, rule: Rule) -> (Verdict, Rule)
 }
 
 impl Case<'_> {
-    /// Before every unexplained write, and while the change may still be on its way into the event history.
+    /// True before every unexplained write, and while the change may still appear in the event history.
     fn is_worth_a_lookup<Step>(&self, drift: &Drift<Step>, verdict: &Verdict) -> bool {
         let is_of_interest = match verdict {
             Verdict::Repair => true,
@@ -263,7 +263,7 @@ impl Case<'_> {
         !self.was_looked_up && (may_be_our_write || is_of_interest && needs_an_actor)
     }
 
-    /// Targets aside, since pods come and go.
+    /// Never true of targets, since pods come and go.
     fn is_unexplained(&self) -> bool {
         let Evidence { explained, under_way, churns, .. } = self.evidence;
         !explained && !under_way && !churns

@@ -8,9 +8,9 @@ use crate::{
     model::{Outcome, Rule},
 };
 
-/// A move that has stood for this long is more likely a failover than a slip.
+/// A move that has stood for this long is more likely a failover than a mistake.
 const OLD_AFTER: Duration = Duration::from_mins(30);
-/// A few of these outlast a lagging read.
+/// A few of these waits together are longer than a read can lag.
 const READ_AGAIN_AFTER: Duration = Duration::from_millis(1500);
 
 /// A drift that takes traffic away from somewhere.
@@ -19,7 +19,7 @@ pub struct TrafficCase<'a> {
     /// What is gone, empty or unhealthy where a repair would send traffic.
     pub dead_end: Option<&'a str>,
     pub precedent: Precedent,
-    /// At least.
+    /// A lower bound.
     pub stood_for: Duration,
 }
 
@@ -45,7 +45,7 @@ pub(super) fn objection(case: &Case) -> Option<(Verdict, Rule)> {
     })
 }
 
-/// A dead end is the better reason, where there is one.
+/// If a revert would send traffic nowhere, that is given as the reason instead of `why`.
 pub(super) fn kept(case: &Case, why: &str) -> (Verdict, Rule) {
     let (why, rule) = match case.traffic.and_then(|it| it.dead_end) {
         Some(dead_end) => {

@@ -34,9 +34,9 @@ pub struct DesiredState<Desired> {
     pub uid: String,
     pub labels: BTreeMap<String, String>,
     pub desired: Desired,
-    /// Other owners with a say in the same resources. A hold on one of them binds this owner too.
+    /// Other owners that declare the same resources. A hold on one of them binds this owner too.
     pub sharers: Vec<Owner>,
-    /// Equal for equal desired states, targets aside.
+    /// A digest of the desired state, without its targets.
     pub fingerprint: String,
     /// Why nothing may be written for this owner.
     pub report_only: Option<String>,
@@ -46,7 +46,7 @@ pub struct DesiredState<Desired> {
     pub why_not_applied: Option<String>,
     /// Why the rest of the spec is set aside, if `desired` covers only a part of it.
     pub why_partial: Option<String>,
-    /// The time of the controller's last pass on the owner, as far as its status tells.
+    /// The time of the controller's last pass on the owner, according to its status.
     pub controller_active_at: Option<Timestamp>,
 }
 
@@ -66,7 +66,7 @@ impl<Desired> DesiredState<Desired> {
         self.release.why_untested.as_deref().or(self.why_not_applied.as_deref())
     }
 
-    /// Beside an untested release, what changes whenever the controller has had cause to write.
+    /// Only for an untested release: a value that changes whenever the controller may have written.
     pub fn revision(&self, now: Timestamp) -> Option<String> {
         let finished_pass = self.controller_active_at.filter(|began| elapsed(*began, now) >= LONGEST_CONTROLLER_PASS);
         let revision = finished_pass.map_or(UNKNOWN_REVISION.to_owned(), |at| digest::short(&(self.generation, at)));

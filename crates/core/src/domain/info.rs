@@ -6,7 +6,7 @@ use crate::{
 };
 
 pub struct DomainInfo {
-    /// Keeps its sweep apart from the others' in the table.
+    /// The key of its sweep's items in the table.
     pub name: &'static str,
     pub kinds: &'static [OwnerKind],
     pub event_source: Option<EventSource>,

@@ -77,7 +77,7 @@ pub trait DomainModel: Sized {
     /// For `undrift explain`.
     fn outline(desired: &Self::Desired) -> Vec<Outline>;
 
-    /// The same difference, in the manifest's words and not AWS's ids.
+    /// The same difference, with the manifest's names in place of AWS ids.
     fn for_people(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
         vec![difference.clone()]
     }
@@ -88,7 +88,7 @@ pub trait DomainModel: Sized {
     }
 }
 
-/// What a domain keeps about an owner between looks.
+/// What a domain keeps about an owner between checks.
 pub trait DomainMemory: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// The resources whose changes concern this owner.
     fn ids(&self) -> BTreeSet<String>;
@@ -98,7 +98,7 @@ pub trait DomainMemory: Clone + Default + PartialEq + Serialize + DeserializeOwn
         BTreeMap::new()
     }
 
-    /// Whether no look can have seen what `change` did, since its resource was deleted first, and that matters.
+    /// Whether `change` matters and no observation can have seen its effect, since its resource was deleted first.
     fn has_missed(&self, _change: &Change) -> bool {
         false
     }
@@ -122,9 +122,9 @@ pub struct Subject<'a, D: DomainModel> {
     pub memory: &'a D::Memory,
     /// Resources that may concern the owner. They prove nothing until they are read.
     pub hints: &'a BTreeSet<String>,
-    /// The changes to the owner's resources that no look has dealt with, or whose drift still stands.
+    /// The changes to the owner's resources that no check has dealt with, or whose drift still stands.
     pub changes: &'a [Change],
-    /// The writes of this pass so far.
+    /// The writes of this check so far.
     pub attempts: &'a [Attempt<D::Step>],
     pub read_depth: ReadDepth,
 }
@@ -155,9 +155,9 @@ pub struct Diff<D: DomainModel> {
     pub drifts: Vec<Drift<D::Step>>,
     pub memory: D::Memory,
     pub recreation: Option<Recreation>,
-    /// The owner's resources turned out not to be ours, so the look went no further.
+    /// The owner's resources turned out not to be ours, so the observation went no further.
     pub cut_short: bool,
-    /// Something that other owners lean on is back under a new id.
+    /// Something that other owners depend on is back under a new id.
     pub concerns_others: bool,
 }
 
@@ -167,19 +167,19 @@ impl<D: DomainModel> Diff<D> {
     }
 }
 
-/// A resource that stands in for a deleted one.
+/// A resource that replaces a deleted one.
 pub struct Recreation {
     pub path: Path,
     pub id: String,
     pub replacement: Replacement,
-    /// No earlier look has seen the successor.
+    /// No earlier observation has seen the replacement.
     pub is_news: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Planned<Step> {
     pub step: Step,
-    /// The drifts that it serves.
+    /// The drifts that it repairs.
     pub scopes: Vec<Path>,
 }
 

@@ -1,4 +1,4 @@
-//! Remembers, for drift that stands, since when it has had its value and who gave it that value.
+//! Remembers since when each drift has had its value, and who set it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,7 +14,7 @@ use crate::{
     time::elapsed,
 };
 
-/// These bound an owner's record. Drift beyond them counts as first seen in each look, which only delays its repair.
+/// These bound a record's size. Further drift counts as new in each observation, which only delays its repair.
 const MAX_ATTRIBUTIONS: usize = 250;
 const MAX_CHANGES: usize = 10;
 /// For as long as EventBridge may deliver an event again.
@@ -28,19 +28,19 @@ pub struct Attribution {
     /// None once we have written over it, or it is gone.
     value: Option<String>,
     since: Timestamp,
-    /// A change gave it this value. If not, one's event may be on its way.
+    /// A known change set this value. If not, its event may still arrive.
     is_accounted_for: bool,
     /// The time of that change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     set_at: Option<Timestamp>,
-    /// The changes that earlier looks knew of, the latest last. None of them accounts for a new value.
+    /// The changes that earlier checks knew of, the latest last. None of them accounts for a new value.
     changes: Vec<String>,
-    /// They stay when the event is gone, and when someone later says the same value again.
+    /// They are kept after the change is closed, and when someone later sets the same value again.
     pub authors: BTreeSet<Principal>,
 }
 
 impl Attributions {
-    /// Takes in a look, and gives the witness of each of its drifts. A look that was `cut_short` forgets nothing.
+    /// Returns each drift's attribution. An observation that was `cut_short` removes none.
     pub fn see<Step>(
         &mut self,
         drifts: &[Drift<Step>],
@@ -66,7 +66,7 @@ impl Attributions {
         attributions
     }
 
-    /// Whether a look has traced a drift to it.
+    /// Whether an observation has traced a drift to it.
     pub fn know_of(&self, change: &Change) -> bool {
         self.0.values().any(|attribution| attribution.changes.contains(&change.id))
     }
@@ -96,7 +96,7 @@ impl Attribution {
         let latest = &fitting[fitting.len().saturating_sub(MAX_CHANGES)..];
         let news = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
 
-        // One that came after we first saw the value only said it again. CloudTrail's clock may be a little ahead.
+        // A change after we first saw the value only repeated it. CloudTrail's clock may be a little ahead.
         if !self.is_accounted_for && news.iter().any(|change| self.since == now || change.at <= self.since) {
             self.is_accounted_for = true;
             self.set_at = news.last().map(|change| change.at);
@@ -108,7 +108,7 @@ impl Attribution {
         self
     }
 
-    /// What is worth keeping: that a repeat of an old event explains nothing new.
+    /// Keeps only the ids of the changes, so that a redelivered event explains no new drift.
     fn without_drift(self, now: Timestamp) -> Option<Self> {
         let since = if self.authors.is_empty() { self.since } else { now };
         let is_of_use = !self.changes.is_empty() && elapsed(since, now) < KEPT_AFTER_DRIFT;

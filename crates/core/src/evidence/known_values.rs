@@ -1,5 +1,5 @@
-//! The plain values of the few fields that events set by value, as of the last look. The journal takes a change's
-//! previous and declared value from here, so that an event which needs no look is recorded in full too. Pure.
+//! The last observed values of the few fields whose values appear in events. The journal takes a change's previous and
+//! declared value from here, so that an event which needs no check is recorded in full too.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::model::{Change, Drift, Fields, is_same_value};
 
-/// These bound an owner's record.
+/// These bound the size of an owner's record.
 const MAX_VALUES: usize = 150;
 const VALUE_BYTES: usize = 300;
 
@@ -21,12 +21,12 @@ struct KnownValue {
     live: Value,
     /// Null if nothing declares it.
     declared: Value,
-    /// What a look saw before `live`.
+    /// What an observation saw before `live`.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     previous: Value,
 }
 
-/// The values of a field that a change set, besides the one that it gave it.
+/// The previous and the declared value of a field that a change set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ValuesBefore {
     pub id: String,
@@ -61,13 +61,13 @@ impl KnownValues {
         Self(known)
     }
 
-    /// What a look last saw there, other than `value`.
+    /// What an observation last saw there, other than `value`.
     pub fn previous(&self, id: &str, field: &str, value: &Value) -> Option<&Value> {
         let known = self.0.get(id)?.get(field)?;
         Some(if is_same_value(&known.live, value) { &known.previous } else { &known.live }).filter(|it| !it.is_null())
     }
 
-    /// Unless another of `changes` may have overwritten it.
+    /// Whether a value that `change` set is missing, and no later one of `changes` has overwritten it.
     pub fn lack_what_was_set_by(&self, change: &Change, changes: &[Change]) -> bool {
         change.sets.iter().any(|set| {
             let Some(known) = self.0.get(&set.id).and_then(|fields| fields.get(&set.field)) else { return false };

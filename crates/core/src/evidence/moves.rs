@@ -1,4 +1,4 @@
-//! What has become of an owner's traffic moves, which tells a first one from one that someone insists on.
+//! The history of an owner's traffic moves, which tells a first move from one that someone has repeated.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use crate::{
     time::{CLOCK_SKEW, MAX_HISTORY_LAG, MAX_READ_LAG, elapsed},
 };
 
-/// Nobody notices a revert and answers it this soon.
+/// Nobody notices a revert and sets the value again this soon.
 const QUICKEST_ANSWER: Duration = Duration::from_secs(2);
-/// Bounds an owner's record. The oldest gives way.
+/// Bounds the size of an owner's record. The oldest is dropped.
 const MAX_MOVES: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,11 +43,11 @@ enum State {
     Reverting,
     /// AWS has accepted the write.
     Written,
-    /// A look has found the value gone.
+    /// An observation has found the value gone.
     Reverted,
     Held,
     Kept,
-    /// People have been told that going back leads nowhere.
+    /// Kept because a revert would send traffic nowhere, and people have been notified of that.
     KeptAtDeadEnd,
 }
 
@@ -66,7 +66,7 @@ pub enum Precedent {
     Protected { was_dead_end: bool },
 }
 
-/// How a look left a traffic move.
+/// How an observation left a traffic move.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protection {
     Held,
@@ -79,7 +79,7 @@ pub struct MoveContext<'a> {
     pub change: Option<&'a Change>,
     /// The latest call on its field in the event history. `None` unless the history has been read.
     pub latest_call: Option<Option<(Author, Timestamp)>>,
-    /// The breaker's.
+    /// The breaker's `within` period.
     pub period: Duration,
     pub now: Timestamp,
 }
@@ -102,7 +102,7 @@ impl Moves {
             (_, Some(_)) => Precedent::Reverted,
             (State::Written, None) if age < MAX_READ_LAG => Precedent::JustReverted,
             (State::Written, None) if earlier.outlived_the_write => Precedent::None,
-            // With no event to give its time, it may have been set at any time since the last look.
+            // With no event to give its time, it may have been set at any time since the last observation.
             (State::Written | State::Reverted, None) => Precedent::Reverted,
             (State::Reverting, None) if age < QUICKEST_ANSWER => Precedent::None,
             (State::Reverting, None) => match context.latest_call {
@@ -125,7 +125,7 @@ impl Moves {
         }
     }
 
-    /// Takes in every look, so as to tell a write that had no effect from a value that is back.
+    /// Called for every observation, to tell a write that had no effect from a value that was set again.
     pub fn note_standing<Step>(&mut self, drifts: &[Drift<Step>], observed_at: Timestamp) {
         for written in self.0.iter_mut().filter(|it| it.state == State::Written) {
             let is_soon = written.outlived_the_write || elapsed(written.since, observed_at) < QUICKEST_ANSWER;
@@ -139,12 +139,12 @@ impl Moves {
         self.0.extend(earlier.map(|it| *it));
     }
 
-    /// A person has taken them back, under a hold whose release is then all that it takes to revert again.
+    /// For `keep`: a person has restored the values under a hold, and releasing that should revert them again.
     pub fn forget_reverts(&mut self) {
         self.0.retain(|it| matches!(it.state, State::Held | State::Kept | State::KeptAtDeadEnd));
     }
 
-    /// Takes in a full look: each drift that stands, with what protects it if it is a move.
+    /// Called after a full observation, with each remaining drift and, for a move, what protects it.
     pub fn see<Step>(&mut self, standing: &[(&Drift<Step>, Option<Protection>)], period: Duration, now: Timestamp) {
         self.0.retain_mut(|earlier| {
             let hides = |drift: &Drift<Step>| drift.scope != earlier.scope && drift.scope.contains(&earlier.scope);

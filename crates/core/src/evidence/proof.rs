@@ -17,26 +17,26 @@ pub struct Evidence<'a> {
     pub doubt: Option<&'a str>,
     /// A journalled change by someone else accounts for it.
     pub explained: bool,
-    /// That change is from before we first saw the value, and so did not merely say it again.
+    /// That change came before we first saw the value, so it did not merely repeat it.
     pub was_set_by_the_change: bool,
     /// It is part of a repair that we have already begun.
     pub under_way: bool,
     /// It is something that a resource which we are rebuilding does not have yet.
     pub is_left_to_rebuild: bool,
-    /// No reading of the controller is at stake: we wrote the live value, or the wanted one is from our memory.
+    /// Our model of the controller does not matter: we wrote the live value, or remembered the desired one.
     pub is_own: bool,
     /// The event history shows that a controller's role set the live value.
     pub is_controllers: bool,
     pub opted_in: bool,
     pub churns: bool,
-    /// Since the first of the earlier looks in a row that saw it, if there was one.
+    /// Since the first of the earlier observations in a row that saw it, if there was one.
     pub seen_for: Option<Duration>,
     /// Since the controller last started a pass on the owner.
     pub controller_idle_for: Option<Duration>,
 }
 
 impl Evidence<'_> {
-    /// Why it allows no write, if it does not.
+    /// Why the evidence does not allow a write, if it does not.
     pub(crate) fn objection(&self) -> Option<String> {
         const UNPROVEN: &str = "it may predate undrift, or the controller may not have applied the spec";
         let reason = match (self.comparison, self.doubt) {
@@ -68,14 +68,14 @@ impl Evidence<'_> {
         self.objection().is_none()
     }
 
-    /// How long until another look could tell more, if one is needed.
+    /// How long to wait before another observation, if one is needed.
     pub(crate) fn wait(&self) -> Option<Duration> {
         let has_agreed = matches!(self.comparison, Comparison::AwsMoved | Comparison::ControllerMayHaveMovedIt);
         if self.under_way || (self.explained && has_agreed) {
             return None;
         }
         let seen_for = self.seen_for.unwrap_or_default();
-        // A controller that has just woken may be on its way to this very drift.
+        // A controller that has just started a pass may be about to fix this drift.
         let for_controller = self.controller_idle_for.map(|idle| CONTROLLER_PASS.saturating_sub(idle.max(seen_for)));
         let for_churn = (self.churns && !self.explained).then(|| CHURN_GAP.saturating_sub(seen_for));
         let wait = for_controller.max(for_churn).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Edits to Kubernetes objects that would make a live state the declared one. Pure.
+//! Edits to Kubernetes objects that would make a live state the declared one.
 
 use json_patch::{Patch, PatchOperation};
 use serde::Serialize;

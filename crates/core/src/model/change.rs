@@ -22,7 +22,7 @@ pub struct Change {
     pub resources: BTreeSet<String>,
     /// What it touched within them: request members, tag keys and targets.
     pub details: BTreeSet<String>,
-    /// The values that its record has. It may have given any value to a field that is not here.
+    /// The values in its CloudTrail record. It may have set any other field to anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sets: Vec<SetValue>,
     /// Its event came in enforce mode, so a sweep that only audits still finishes its repair.
@@ -71,7 +71,7 @@ pub fn in_order(value: &Value) -> Value {
 }
 
 impl Change {
-    /// Whether the live side of `differences`, on the resource `id`, is what it set, as far as its record tells.
+    /// Whether the live side of `differences`, on the resource `id`, is what it set, as far as its record shows.
     pub fn could_have_set(&self, id: Option<&str>, differences: &[Difference]) -> bool {
         let sets = self.sets.iter().filter(|set| Some(set.id.as_str()) == id);
         let mut pairs = sets.filter_map(|set| Some((set, differences.iter().find(|it| it.field == set.field)?)));
@@ -134,7 +134,7 @@ impl Cause {
     }
 }
 
-/// The words by which a change names a part of a resource.
+/// The strings in `Change::details`, each of which names a part of a resource.
 pub mod detail {
     use std::net::IpAddr;
 

@@ -92,7 +92,7 @@ pub enum Class {
 }
 
 impl Class {
-    /// Those that the function repairs.
+    /// The classes that the function repairs.
     pub const REPAIRED: [Self; 6] =
         [Self::Access, Self::Routing, Self::Traffic, Self::Targets, Self::Logging, Self::Tags];
 }
@@ -156,7 +156,7 @@ pub fn unwanted(field: &str, live: impl Serialize) -> Difference {
 pub enum Remedy<Step> {
     /// This write removes the drift, or is the next one towards that.
     Step(Step),
-    /// AWS is at work on it; look again shortly.
+    /// AWS is still changing the resource; observe again shortly.
     Await(String),
     /// Other drift of this owner has to go first.
     Needs(String),
@@ -168,9 +168,9 @@ pub enum Remedy<Step> {
     Report(String),
     /// The cluster says nothing about it, so it is worth a finding only when a change names it.
     Notice(String),
-    /// Only a person repairs it, unless a hold forbids that. One look is enough to report it.
+    /// Only a person repairs it, unless a hold forbids that. One observation is enough to report it.
     Manual(String),
-    /// Another program is at work on it, so it is worth a finding and is no incident.
+    /// Another program is handling it, so it gets a finding but is not an incident.
     Elsewhere(String),
 }
 
@@ -185,24 +185,24 @@ pub struct Drift<Step> {
     pub differences: Vec<Difference>,
     pub causes: Vec<Cause>,
     pub remedy: Remedy<Step>,
-    /// Comes and goes with pods, so one sighting may only be the controller's lag.
+    /// Comes and goes with pods, so one observation of it may only be the controller's lag.
     pub churns: bool,
     /// The user asked for this repair even where the drift predates us.
     pub opted_in: bool,
-    /// This very pass brought it about.
+    /// This check's own writes caused it.
     pub self_made: bool,
     /// What it lacks comes from undrift's memory of a deleted resource, and not from the spec.
     pub from_memory: bool,
-    /// Its repair cannot help rewriting a field of this other class.
+    /// Its repair also has to rewrite a field of this other class.
     pub entails: Option<Class>,
     /// Its repair can only narrow who reaches the resource.
     pub tightens_access: bool,
     /// The live value may let in someone whom the declared one keeps out.
     pub may_loosen_access: bool,
     pub traffic_move: Option<TrafficMove>,
-    /// It is a notice that no earlier look has made, and is told even if no change names it.
+    /// A notice that no earlier observation found. It is sent even if no change explains it.
     pub is_news: bool,
-    /// By field, what a look last saw there before the live value, where that is known.
+    /// By field, what an observation last saw there before the live value, where that is known.
     pub previous: BTreeMap<String, Value>,
 }
 

@@ -1,4 +1,4 @@
-//! The declared and the live value of each of an owner's fields, as digests. Pure.
+//! The declared and the live value of each of an owner's fields, as digests.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::digest;
 
 /// The digest of a field that is not there.
 pub const ABSENT: &str = "";
-/// That of a pod which is.
+/// The digest of a pod's target that is there.
 pub const PRESENT: &str = "1";
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Fields {
 }
 
 pub struct LiveResource {
-    /// `None` for one that fills no place in the spec.
+    /// `None` for a resource that the spec does not declare.
     pub path: Option<Path>,
     pub values: Values,
 }
@@ -101,7 +101,6 @@ impl Fields {
         self.declared.insert(path, values);
     }
 
-    /// `places` has the id of the resource that fills each place.
     pub fn observe(&mut self, places: &BTreeMap<Path, String>, id: &str, values: Values) {
         let path = places.iter().find(|(_, known)| *known == id).map(|(path, _)| path.clone());
         self.live.insert(id.to_owned(), LiveResource { path, values });

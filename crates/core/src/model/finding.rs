@@ -153,18 +153,18 @@ impl Finding {
         Self { rule, ..self }
     }
 
-    /// Whether every look gives this finding again until someone acts.
+    /// Whether every check gives this finding again until someone acts.
     pub fn stands(&self) -> bool {
         matches!(self.outcome, Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Failed)
             || self.rule.is_lasting_deferral()
     }
 
-    /// Whether it only says that a later look will tell more.
+    /// Whether it only says that a later check will decide.
     pub fn is_interim(&self) -> bool {
         self.outcome == Outcome::Deferred && !self.stands() && self.rule != Rule::UNCONFIRMED_WRITE
     }
 
-    /// Whether it tells of a write that took a change back.
+    /// Whether it reports a write that reverted a change.
     pub fn is_a_revert(&self) -> bool {
         self.outcome == Outcome::Repaired || [Rule::UNCONFIRMED_WRITE, Rule::LATE_EVENT].contains(&self.rule)
     }
@@ -195,10 +195,10 @@ impl Finding {
         }
     }
 
-    /// The same for as long as the finding stands. AWS may word one error differently each time.
+    /// Stays the same while the finding persists, even if AWS words one error differently each time.
     pub(crate) fn identity(&self) -> String {
         let Self { owner, resource, id, drift, differences, outcome, rule, reason, .. } = self;
-        // A rival that goes on writing behind an open breaker is no news, whatever it writes.
+        // Further writes while the breaker is open are not reported again, whatever their values.
         let values = (*rule != Rule::BREAKER).then_some((id, differences));
         let fields = Vec::from_iter(differences.iter().map(|difference| &difference.field));
         digest::text(&(owner, resource, drift, fields, values, outcome, rule, resource.is_none().then_some(reason)))
@@ -226,7 +226,7 @@ pub fn merge_findings(findings: Vec<Finding>) -> Vec<Finding> {
     merged
 }
 
-/// Replaces the findings of one look with those of the next, keeping what was done and who did what.
+/// Replaces the findings of one check with those of the next, keeping what was done and who did what.
 pub fn supersede_findings(earlier: &mut Vec<Finding>, later: Vec<Finding>) {
     earlier.retain(|finding| match finding.outcome {
         Outcome::Repaired | Outcome::Replaced => true,

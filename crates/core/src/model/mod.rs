@@ -1,4 +1,4 @@
-//! The words that everything else is written in: owner, change, drift and finding.
+//! The basic types: owner, change, drift and finding.
 
 mod adoption;
 mod change;

@@ -37,14 +37,14 @@ impl Release {
     }
 
     pub fn mark_as_rolling_out(&mut self) {
-        // What the old pods leave in AWS says nothing of what an unknown image will make of it.
+        // What the old pods wrote to AWS says nothing about what an untested image will write.
         if self.why_untested.is_some() {
             self.image += " (rolling out)";
         }
         self.add_doubt("the controller's rollout has not finished".to_owned());
     }
 
-    /// For two Deployments that both run.
+    /// Combines the releases of two Deployments that both run.
     pub fn beside(mut self, other: Self) -> Self {
         if self.image != other.image {
             // The same release from another registry builds the same.

@@ -60,7 +60,7 @@ impl Rule {
         self.0.starts_with("budget:")
     }
 
-    /// Whether it keeps a repair back for long enough that people should hear of it.
+    /// Whether it delays a repair for long enough that people should be notified.
     pub fn is_lasting_deferral(&self) -> bool {
         self.is_budget() || [Self::BREAKER, Self::MASS_DRIFT, Self::BAD_POLICY].contains(self)
     }

@@ -12,10 +12,10 @@ use crate::{
     time::elapsed,
 };
 
-/// Bounds an owner's record, whose every target is a thing of its own.
+/// Bounds the size of an owner's record, since every target has its own breaker.
 const MAX_THINGS: usize = 300;
 
-/// One owner's recent repairs, by the thing repaired.
+/// One owner's recent repairs, by `breaker_key`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breakers(BTreeMap<String, History>);
 
@@ -27,7 +27,7 @@ struct History {
     change: Option<String>,
     rival: Option<String>,
     opened_at: Option<Timestamp>,
-    /// AWS accepted our writes, and no look saw them hold.
+    /// AWS accepted our writes, and no observation showed their effect.
     futile: bool,
 }
 
@@ -92,7 +92,7 @@ impl History {
     }
 }
 
-/// An extra resource has a new id each time that it is made again, so it goes by what it holds.
+/// An extra resource has a new id each time that it is made again, so it is keyed by its values.
 fn thing<Step>(drift: &Drift<Step>) -> String {
     let scope = drift.scope.to_string();
     match drift.resource.id.as_ref().filter(|id| drift.state == State::Extra && scope.ends_with(*id)) {

@@ -43,7 +43,7 @@ impl Spent {
         Some(Shortfall { rule: Rule::of_budget(budget.name.as_deref(), position), reason, is_freeze: limit == 0 })
     }
 
-    /// How each budget that covers `class` stands.
+    /// Describes the state of each budget that covers `class`.
     pub fn balances(&self, policy: &Policy, owners: usize, class: Class, now: Timestamp) -> Vec<String> {
         let covering = policy.budgets.iter().zip(1..).filter(|(budget, _)| budget.covers(class));
         let balance = |(budget, position): (&Budget, usize)| {

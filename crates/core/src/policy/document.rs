@@ -176,7 +176,7 @@ impl Policy {
         }
     }
 
-    /// What is wrong, if an earlier rule takes all the drift that a rule is for.
+    /// What is wrong, if a rule can never apply because an earlier one matches all of its drift.
     fn unreachable_rule(&self) -> Option<String> {
         let named = |(rule, position): (&PolicyRule, usize)| match &rule.name {
             Some(name) => format!("rule {position} ({name})"),
@@ -215,7 +215,7 @@ impl Policy {
         first.map_or((Action::Enforce, Rule::DEFAULT), |(rule, name)| (rule.action, name))
     }
 
-    /// Those that can decide, in order. All but the last apply only to some principals.
+    /// The rules that can decide, in order. All but the last apply only to some principals.
     pub fn rules_for(&self, owner: &Owner, labels: &BTreeMap<String, String>, class: Class) -> Vec<(Action, Rule)> {
         let mut rules = Vec::new();
         for (rule, name) in self.rules_on(owner, labels, class) {

@@ -1,4 +1,4 @@
-//! A person's word that undrift is to write nothing somewhere, for a time.
+//! A hold stops undrift from writing within a scope, for a time.
 
 use std::{collections::BTreeSet, fmt, str::FromStr, time::Duration};
 
@@ -78,13 +78,13 @@ impl Hold {
         !self.is_for_kept_moves() && (self.classes.is_empty() || self.classes.contains(&class))
     }
 
-    /// Whether it may go, if a whole sweep that began then found nothing under it. Kept moves end that way only for an
-    /// owner that has left the cluster.
+    /// Whether it can be removed if a complete sweep that began then found no drift under it. A hold for kept moves
+    /// ends that way only if its owner has left the cluster.
     pub fn could_be_spent_by(&self, sweep_began: Timestamp) -> bool {
         self.has_expired(sweep_began) || self.is_for_kept_moves() && self.since + SURELY_READ_AFTER < sweep_began
     }
 
-    /// Only a person who asks for a hold can have meant that.
+    /// Only a hold that a person asked for keeps loosened access in place.
     pub fn shields_loosened_access(&self) -> bool {
         !self.automatic && self.kept_change.is_none()
     }
@@ -94,7 +94,7 @@ impl Hold {
         Vec::from_iter(self.classes.iter().map(Class::to_string)).join(", ")
     }
 
-    /// No hold ends unannounced, so it runs over if the warning was late.
+    /// A hold never ends without a warning, so a late warning extends it.
     pub fn ends_at(&self) -> Option<Timestamp> {
         self.warned_at.map(|warned_at| self.until.max(warned_at + self.notice()))
     }
@@ -130,7 +130,7 @@ impl Scope {
         }
     }
 
-    /// Whose findings and journal tell of a hold on it.
+    /// The owner under which a hold on this scope is reported and journalled.
     pub fn owner(&self, cluster: &str) -> Owner {
         if let Self::Owner(owner) = self { owner.clone() } else { Owner::cluster(cluster) }
     }

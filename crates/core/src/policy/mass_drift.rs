@@ -1,4 +1,4 @@
-//! Unexplained drift on many owners at once is more likely our mistake, or a controller's upgrade, than many hands.
+//! Stops repairs when many owners have unexplained drift: that suggests our own mistake, or a controller upgrade.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// `is_rid_of_it` says whether an owner is known to show no such drift any more.
+    /// `is_resolved` says whether an owner is known to have no unexplained drift any more.
     pub fn after(
         earlier: Option<Self>,
         tally: &Tally,

@@ -1,4 +1,4 @@
-//! What operators have said about repairs: the policy, holds, budgets, the breaker and the mass-drift stop.
+//! What limits repairs: the policy, holds, budgets, the breaker and the mass-drift stop.
 
 mod breaker;
 mod budget;
@@ -40,11 +40,11 @@ impl FromStr for Mode {
     }
 }
 
-/// On whose word a repair would be made.
+/// Who authorizes a repair.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Authority {
     Stack(Mode),
-    /// Someone who reads the plan first. That stands in for evidence, and for the brakes on an unattended tool.
+    /// Someone who approves the plan. That replaces evidence, and the limits on unattended repairs.
     Person,
 }
 
@@ -56,7 +56,7 @@ pub struct Controls {
     /// A mass-drift stop that nobody has cleared.
     pub stop: Option<Stop>,
     pub spent: Spent,
-    /// How many the last sweeps counted.
+    /// How many owners the last sweeps counted.
     pub owners: usize,
 }
 

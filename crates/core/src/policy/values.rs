@@ -1,4 +1,4 @@
-//! The kinds of value in a policy. Each says what it takes when it is given something else.
+//! The value types of a policy. Each parse error says what is expected.
 
 use std::{fmt, str::FromStr, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Follows the drift that a hold protects, to tell what became of it. Pure.
+//! Tracks held drift, to report whether it was adopted or overwritten.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     model::{Blame, Change, Class, Finding, Outcome, Owner, Path, Resource, Rule},
 };
 
-/// These bound an owner's record.
+/// These bound the size of an owner's record.
 const MAX_VALUES: usize = 40;
 const FINDING_BYTES: usize = 1000;
 
@@ -20,12 +20,12 @@ pub struct HeldValues(BTreeMap<Path, HeldValue>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct HeldValue {
     finding: Finding,
-    /// Of its resource. If that is the same when the drift is gone, it is the spec that moved.
+    /// A digest of its resource's settings. If that is the same once the drift is gone, the spec has changed.
     condition: Option<String>,
     since: Timestamp,
 }
 
-/// The held drift that a look no longer found.
+/// The held drift that an observation no longer found.
 #[derive(Default)]
 pub struct HeldValueChanges {
     pub overwritten: Vec<Finding>,
@@ -76,7 +76,7 @@ impl HeldValues {
         held.sort_by_key(|drift| drift.class != Class::Traffic);
         for drift in held {
             let change = drift.explanation(changes);
-            // A target that no change explains may be the controller's backlog, and nobody's wish.
+            // A target that no change explains may be the controller's backlog, and not a hand change.
             if (drift.churns && change.is_none()) || (self.0.len() >= MAX_VALUES && !self.contains(&drift.scope)) {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! When an owner was last found in sync, and what that says about a change whose event comes afterwards. Pure.
+//! When an owner was last found in sync, and what that says about a change whose event comes afterwards.
 
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ const SECOND: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InSyncTimes {
-    /// When the last look began that left nothing to repair.
+    /// The start of the last observation that left nothing to repair.
     in_sync_at: Option<Timestamp>,
-    /// The same, of those that read every tag afresh.
+    /// The same, for observations that read every tag.
     tags_in_sync_at: Option<Timestamp>,
-    /// The same, of those that an event brought about for nothing, or that only repeated the look before.
+    /// The same, for an event's observation that found nothing to do, or only repeated the one before.
     idle_at: Option<Timestamp>,
 }
 
@@ -31,12 +31,12 @@ impl InSyncTimes {
         self.idle_at = was_idle.then_some(began);
     }
 
-    /// Whether a look that clearly came after `change` found the owner in sync.
+    /// Whether an observation that clearly came after `change` found the owner in sync.
     pub fn have_seen_past(&self, change: &Change) -> bool {
         self.latest_for(change).is_some_and(|looked_at| change.at + CLOCK_SKEW < looked_at)
     }
 
-    /// How long to put off a look for `changes`, if the last look was idle and has most likely seen them all.
+    /// How long to delay a check for `changes`, if the last observation was idle and has most likely seen them all.
     pub fn debounce(&self, changes: &[Change], now: Timestamp) -> Duration {
         let until = |change: &Change| {
             let looked_at = self.latest_for(change).filter(|at| Some(*at) == self.idle_at && change.at <= *at)?;

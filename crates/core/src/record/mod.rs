@@ -21,16 +21,16 @@ use crate::{
     policy::Breakers,
 };
 
-/// What we know of one owner from earlier looks. Only the holder of its lock writes it.
+/// What we know of one owner from earlier checks. Only the holder of its lock writes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnerRecord<Memory: Default> {
     pub uid: String,
     /// The fingerprint of the desired state that the fields below were written under.
     pub fingerprint: String,
-    /// The whole owner has been in sync with that desired state, which lets a look spare some reads.
+    /// The whole owner has been in sync with that desired state, so an observation may skip some reads.
     pub baseline: bool,
-    /// `None` until the owner's first look. What the record has of earlier ones then goes into it.
+    /// `None` until the first observation, which builds it from `baseline` and `memory`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_seen: Option<LastSeen>,
     /// `None` in a record from before this was stored.
@@ -58,7 +58,7 @@ pub struct OwnerRecord<Memory: Default> {
 }
 
 impl<Memory: Default> OwnerRecord<Memory> {
-    /// Whether the last look left nothing standing, so that a look which misses something makes us forget nothing.
+    /// Whether the last check left no drift, so that a shallow read cannot make us forget any.
     pub fn is_at_rest(&self) -> bool {
         self.is_whole() && !self.attributions.is_any_standing()
     }
@@ -70,7 +70,7 @@ impl<Memory: Default> OwnerRecord<Memory> {
 }
 
 impl<Memory: DomainMemory> OwnerRecord<Memory> {
-    /// Whether `change` can explain no drift that stands, and none that was reverted without a name.
+    /// Whether `change` can explain neither current drift nor a revert whose actor is unknown.
     pub fn has_no_use_for(&self, change: &Change) -> bool {
         self.has_seen_past(change)
             && !self.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
@@ -88,7 +88,7 @@ pub struct PendingRebuild {
     pub scope: Path,
     /// The resource as it was found missing.
     pub finding: Finding,
-    /// Who deleted it. The policy takes them for the author of its missing parts too.
+    /// Who deleted it. The policy treats them as the author of its missing parts too.
     pub author: Principal,
     /// That resource is back and has been reported. The scope is a part of it that is left to do.
     #[serde(rename = "told")]
@@ -99,6 +99,6 @@ pub struct PendingRebuild {
 #[derive(Default, PartialEq)]
 pub struct OwnerState<Memory: Default> {
     pub record: OwnerRecord<Memory>,
-    /// Changes that no look has dealt with yet, or whose drift still stands.
+    /// Changes that no check has dealt with yet, or whose drift still stands.
     pub open: Vec<Change>,
 }

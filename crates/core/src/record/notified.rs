@@ -9,7 +9,7 @@ use crate::model::{Finding, Outcome};
 /// Bounds the record of an owner that is never read in full.
 const MAX_KEPT: usize = 5000;
 
-/// The standing findings that have been journalled and sent, so that each is told once.
+/// The persistent findings that have been journalled and sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notified(BTreeSet<String>);
 
@@ -21,7 +21,7 @@ impl Notified {
         findings.iter().filter(is_news).cloned().collect()
     }
 
-    /// What is gone is forgotten, so that its return is news. A look that could not tell forgets nothing.
+    /// Forgets findings that are gone, so that they are sent again if they return. An inconclusive check forgets none.
     pub fn after(&self, findings: &[Finding], keep_all: bool) -> Self {
         let is_partial =
             keep_all || findings.iter().any(|finding| finding.outcome == Outcome::Unknown || finding.is_interim());
@@ -37,7 +37,7 @@ impl Notified {
     }
 }
 
-/// Marks a finding that was told before its change was known.
+/// Marks a finding that was sent before its change was known.
 fn without_actor(finding: &Finding) -> String {
     finding.identity() + "?"
 }

@@ -1,5 +1,5 @@
-//! The messages that an owner's record still owes: for each write until it has been told and its change is known, and
-//! for each finding that only one look can make. Pure.
+//! The messages still to be sent for an owner: one for each write, until it is reported and its actor is known, and one
+//! for each finding that only a single observation can make.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
     time::elapsed,
 };
 
-/// These bound an owner's record. The journal has every plan in full.
+/// These bound the size of an owner's record. The journal has every plan in full.
 const MAX_MESSAGES: usize = 40;
 const FINDING_BYTES: usize = 2000;
 const MAX_CAUSES: usize = 6;
@@ -36,12 +36,12 @@ pub struct PendingMessage {
 #[serde(rename_all = "snake_case")]
 enum Kind {
     Write,
-    /// The write has been told, with no actor.
+    /// The write has been reported, with no actor.
     Actor,
     Notice,
 }
 
-/// What the end of a pass has to tell, besides the findings that it already has.
+/// What a check has to send when it ends, besides its own findings.
 #[derive(Default)]
 pub struct DueMessages {
     pub findings: Vec<Finding>,
@@ -54,7 +54,7 @@ impl PendingMessages {
         self.0.is_empty()
     }
 
-    /// Whether an invocation has stopped, or is still at work, between a write or a look and its message.
+    /// Whether a write or a notice has not been reported yet, because its invocation crashed or is still running.
     pub fn has_a_first_message(&self) -> bool {
         self.0.iter().any(|message| message.kind != Kind::Actor)
     }
@@ -78,7 +78,7 @@ impl PendingMessages {
         }
     }
 
-    /// For a write that is a part of it: one message tells of them all.
+    /// One message covers all the writes of a rebuild.
     pub fn add_rebuild(&mut self, PendingRebuild { scope, finding, .. }: &PendingRebuild, now: Timestamp) {
         if !self.0.iter().any(|it| it.kind == Kind::Write && it.scope.contains(scope)) {
             self.add(Kind::Write, scope, &[], finding.abridged(FINDING_BYTES), now);
@@ -97,7 +97,7 @@ impl PendingMessages {
         self.0.retain(|it| it.kind != Kind::Write || it.at < began || was_written(it));
     }
 
-    /// `standing` has the scope of each drift that a full look found, if the pass ended in one.
+    /// `standing` has the scope of each drift that is left, if the check ended in a full observation.
     pub fn settle(
         &mut self,
         findings: &[Finding],

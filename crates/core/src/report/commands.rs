@@ -1,4 +1,4 @@
-//! The commands that a person can paste, for a notification or after another command. Pure.
+//! The commands that a person can paste, for a notification or after another command.
 
 use super::Notification;
 use crate::{
@@ -11,13 +11,13 @@ pub fn usual_stack(cluster: &str) -> String {
     format!("undrift-{}", cluster.replace('_', "-"))
 }
 
-/// The flags that lead to one installation from any shell.
+/// The flags that select one installation from any shell.
 pub fn address(cluster: &str, region: &str, stack: Option<&str>) -> String {
     let stack = stack.filter(|stack| *stack != usual_stack(cluster)).map(|stack| format!(" --stack {stack}"));
     format!("--cluster {cluster} --region {region}{}", stack.unwrap_or_default())
 }
 
-/// Only names and ids that a shell has no use for get in, since these are pasted without a second look.
+/// Includes only names and ids that need no shell quoting, since people paste these unread.
 pub fn for_notification(notification: &Notification, address: &str) -> Vec<String> {
     let owner: &Owner = &notification.owner;
     let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);

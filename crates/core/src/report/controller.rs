@@ -1,4 +1,4 @@
-//! A controller's release, as `audit` and `doctor` tell it.
+//! A controller's release, as `audit` and `doctor` show it.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! A letter in the form that each channel takes. Pure.
+//! Formats a notification for each channel.
 
 use serde_json::{Value, json};
 
@@ -110,7 +110,7 @@ pub fn for_bus(finding: &Finding, notification: &Notification, cluster: &str) ->
     json!({"version": 1, "id": digest::text(&(notification.at, finding)), "cluster": cluster, "finding": finding})
 }
 
-/// A Kubernetes Event. Its name is the letter's, so that sending it twice makes one.
+/// A Kubernetes Event. It is named after the notification, so sending it twice creates one.
 pub fn for_cluster(notification: &Notification, api_version: &str, uid: &str) -> Value {
     let Notification { owner, at, findings, .. } = notification;
     let outcome = notification.headline().to_string();
@@ -195,7 +195,7 @@ fn describe(finding: &Finding) -> String {
     Vec::from_iter(lines.iter().map(|line| shortened(&plain(line), LINE_BYTES))).join("\n")
 }
 
-/// All our own words, so they need no escaping.
+/// These are all our own text, so they need no escaping.
 fn next_steps(notification: &Notification, domain: Option<&DomainInfo>) -> Vec<&'static str> {
     let mut steps = Vec::new();
     for step in notification.findings.iter().map(|finding| next_step(notification, domain, finding)) {

@@ -1,4 +1,4 @@
-//! A report as CloudWatch's Embedded Metric Format. No dimension names a resource, so the cost has a bound. Pure.
+//! A report as CloudWatch's Embedded Metric Format. No dimension names a resource, so the cost has a bound.
 
 use std::{collections::BTreeMap, time::Duration};
 

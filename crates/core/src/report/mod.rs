@@ -152,7 +152,7 @@ impl Report {
         Self { checked, ..self }
     }
 
-    /// Gives way to the report of the same work done again.
+    /// Replaces this with the report of the same work done again.
     pub fn supersede(&mut self, later: Self) {
         (self.complete, self.checked) = (later.complete, later.checked);
         supersede_findings(&mut self.findings, later.findings);

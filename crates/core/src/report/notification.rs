@@ -1,4 +1,4 @@
-//! What is to be sent where about one incident: the news from one check of one owner. Pure.
+//! The new findings from one check of one owner, split by channel.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub enum Channel {
     Cluster,
 }
 
-/// One call's worth of news. It stays in the table until that call has succeeded.
+/// The findings for one API call. It stays in the table until that call has succeeded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {
     pub id: String,
@@ -71,9 +71,9 @@ impl Channel {
     fn carries(self, owner: &Owner, finding: &Finding) -> bool {
         match self {
             Self::Topic if finding.rule == Rule::UNCONFIRMED_WRITE => true,
-            // In an outage every event ends in an unknown. An alarm tells of those that last.
+            // In an outage every event ends in an unknown. An alarm reports those that last.
             Self::Topic if finding.outcome == Outcome::Unknown => false,
-            // The stop has a finding of its own, which speaks for all that it holds up.
+            // The stop has its own finding, which covers all the repairs that it defers.
             Self::Topic => finding.rule != Rule::MASS_DRIFT || finding.resource.is_none(),
             Self::Bus => true,
             Self::Cluster => owner.kind.object().is_some(),

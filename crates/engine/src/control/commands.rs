@@ -71,7 +71,7 @@ impl Control {
         Ok(Report::answering(message, self.store.holds().await?))
     }
 
-    /// Returns what to tell the person who asked.
+    /// Returns the message for the person who asked.
     pub async fn hold(&self, hold: &Hold) -> Result<String> {
         let in_force = self.store.set_hold(hold).await?;
         if in_force != *hold {

@@ -42,7 +42,7 @@ impl Control {
         let findings: Vec<Finding> = bad_policy.into_iter().chain(warnings).collect();
         self.store.enqueue_once(reviewer, &cluster, now, &findings, &self.settings.channels()).await?;
 
-        // Only now, since the warning is what lets a hold end.
+        // Only after the warning is queued, since `warned_at` lets a hold end.
         for hold in ending.into_iter().filter(|hold| hold.warned_at.is_none()) {
             self.store.replace_hold(hold, Some(&Hold { warned_at: Some(now), ..hold.clone() })).await?;
         }

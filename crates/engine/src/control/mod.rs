@@ -1,4 +1,4 @@
-//! Reads and keeps what operators have said: the policy in the cluster, and the holds and stops in the table.
+//! Reads and updates what limits repairs: the policy in the cluster, and the holds and stops in the table.
 
 mod commands;
 mod hold_expiry;

@@ -13,7 +13,7 @@ use undrift_core::{
 
 pub struct Contexts {
     file: Kubeconfig,
-    /// The one that the person named. No other is used then.
+    /// The context that the person named. If set, no other is used.
     chosen: Option<String>,
 }
 
@@ -23,7 +23,7 @@ pub struct Context<'a> {
     namespace: Option<&'a str>,
     cluster_name: &'a str,
     cluster: &'a Cluster,
-    /// Of the command that gets its token.
+    /// The arguments of the command that gets its token.
     arguments: &'a [String],
 }
 

@@ -15,7 +15,7 @@ use undrift_core::{failure::Result, kubernetes::Kind};
 
 use super::{Cluster, ControllerDeployment, ControllerProfile, Deployment, discovery::lock, environment::ConfigMaps};
 
-/// So that a burst of events beside a stopped controller does not list all Deployments for each.
+/// Keeps a burst of events from listing all Deployments each time while the controller is stopped.
 const TIME_BETWEEN_FRUITLESS_SEARCHES: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]

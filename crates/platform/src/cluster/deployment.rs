@@ -1,4 +1,4 @@
-//! A controller's Deployment: how it is recognized, whether it runs, and which release. Pure.
+//! A controller's Deployment: how it is recognized, whether it runs, and which release.
 
 use serde_json::Value;
 use undrift_core::{
@@ -48,7 +48,7 @@ impl Deployment {
         self.spec.template.spec.service_account_name.as_deref().unwrap_or("default")
     }
 
-    /// Pods of an earlier template may still be at work.
+    /// Pods of an earlier template may still be running.
     fn is_rolling_out(&self) -> bool {
         let DeploymentStatus { observed_generation, replicas, updated_replicas } = self.status;
         replicas > updated_replicas || observed_generation.is_some_and(|seen| seen < self.metadata.generation)
@@ -131,7 +131,7 @@ impl ControllerDeployment {
     }
 }
 
-/// What a controller's Deployments say together.
+/// The combined settings and release of a controller's Deployments.
 pub struct InForce<Settings> {
     pub settings: Settings,
     pub release: Release,

@@ -1,7 +1,7 @@
 //! Which version of a custom kind the cluster serves, if any.
 //!
-//! A request goes straight to the version that last answered. Only a 404 leads here, so that it is never taken for
-//! "no objects" on its own word.
+//! A request goes straight to the version that last answered. A 404 triggers discovery, so that it is never mistaken
+//! for "no objects".
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -102,7 +102,7 @@ impl Cluster {
         (Self { missing_kinds: missing.clone(), ..self.clone() }, missing)
     }
 
-    /// The one in which the kind was last read.
+    /// The API version in which the kind was last read.
     pub fn api_version(&self, kind: &Kind) -> String {
         kind.api_version(self.known_kinds.get(kind).version.unwrap_or(kind.preferred_version()))
     }

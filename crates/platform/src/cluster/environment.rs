@@ -1,4 +1,4 @@
-//! A container's variables, resolved as the kubelet does it, but without any Secret. Pure.
+//! A container's variables, resolved as the kubelet does it, but without any Secret.
 
 use std::collections::{BTreeMap, BTreeSet};
 

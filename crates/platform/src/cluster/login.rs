@@ -40,7 +40,7 @@ pub struct Facts {
 pub struct Session {
     pub client: kube::Client,
     pub facts: Facts,
-    /// The one in a person's kubeconfig that leads to the cluster.
+    /// The context in a person's kubeconfig that points to the cluster.
     pub context: Option<String>,
     /// Wall-clock time, which goes on while Lambda freezes the process.
     opened: SystemTime,
@@ -50,7 +50,7 @@ pub struct Login {
     config: SdkConfig,
     eks: aws_sdk_eks::Client,
     cluster: String,
-    /// The function has none.
+    /// `None` in the Lambda function.
     pub contexts: Option<Contexts>,
     session: Mutex<Option<Session>>,
 }

@@ -39,7 +39,7 @@ use login::Login;
 pub use selector::Selector;
 
 const PAGE_SIZE: u32 = 250;
-/// Of one kind. Beyond it the function would run out of memory, and say nothing.
+/// For each kind. With more, the function would run out of memory without reporting why.
 const MAX_OBJECTS: usize = 50_000;
 
 struct Remedies {
@@ -199,7 +199,7 @@ impl Cluster {
 
     pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<()> {
         let params = PostParams { field_manager: Some("undrift".to_owned()), ..PostParams::default() };
-        // What a create can fail to find is the namespace.
+        // A 404 on a create is about the namespace.
         self.write("create", kind, namespace, namespace, |to| to.create(&params, object.to_string().into_bytes())).await
     }
 

@@ -1,4 +1,4 @@
-//! Sends a request to the Kubernetes API, and tries a read again if its failure may pass.
+//! Sends a request to the Kubernetes API, and retries a read after a transient failure.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ pub async fn send<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>
     sending.await.map_err(|refused| refused.error)
 }
 
-/// `Client::request` would do, but that it drops the headers of a refusal.
+/// `Client::request` would drop the `Retry-After` header of an error response.
 async fn send_once<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>>) -> Result<T, Refused> {
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let body = body.collect_bytes().await?;

@@ -1,4 +1,4 @@
-//! Asks the cluster whether we have each right that the shipped RBAC grants.
+//! Asks the cluster whether we have each permission that the shipped RBAC grants.
 
 use futures::future::try_join_all;
 use kube::core::{Request, params::PostParams};

@@ -15,7 +15,7 @@ use super::{
     table::{Item, Key, Retention},
 };
 
-/// Apart from the rest, since they are read before every write.
+/// Holds have their own partition, since they are read before every write.
 const HOLDS: &str = "hold";
 const KEPT_MOVES: &str = "kept-moves";
 const CONTROL: &str = "control";
@@ -97,7 +97,7 @@ impl Store {
         Ok(self.table.update(&hold_key(hold), longer).await?.unwrap_or_else(|| hold.clone()))
     }
 
-    /// Brings back none that a person has released since the holds were read.
+    /// Does not restore a move that a person has released since the holds were read.
     pub async fn update_kept_moves(
         &self,
         owner: &Owner,

@@ -88,7 +88,7 @@ impl Store {
         self.put(key, entry, Timestamp::now()).await
     }
 
-    /// Only the first time, when the values from before it are best known.
+    /// Keeps the first entry for a change, which has the most accurate previous values.
     pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
         let key = Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)));
         let item = Item::new(key, &Entry::Change { change, before });

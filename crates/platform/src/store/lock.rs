@@ -1,4 +1,4 @@
-//! One writer per owner: a lease that others mark instead of waiting for.
+//! One writer per owner. Instead of waiting, another invocation marks the lease so that its holder checks again.
 
 use std::time::Duration;
 
@@ -26,15 +26,15 @@ const TRIES: usize = 10;
 pub struct Lease {
     holder: String,
     expires: Timestamp,
-    /// How many changes have asked for a look. They outlive a holder that dies.
+    /// How many changes have asked for a check. They outlive a holder that dies.
     marks: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Claim {
-    /// If the lock is taken, its holder is to look again.
+    /// If the lock is taken, its holder has to check again.
     Mark,
-    /// If the lock is taken, its holder's look will do.
+    /// If the lock is taken, its holder's check is enough.
     Yield,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Lock<'a> {
                 }
             }
             let earlier = std::mem::replace(&mut found, lock.read().await?);
-            // A mark made since we came along brings the same look that ours would.
+            // Someone else's new mark triggers the same check that ours would.
             if let (Some(earlier), Some(now)) = (earlier, &found)
                 && now.holder == earlier.holder
                 && now.marks > earlier.marks
@@ -81,7 +81,7 @@ impl<'a> Lock<'a> {
         Err(contended(&lock.key))
     }
 
-    /// Whether a change, as opposed to a sweep alone, is behind this look.
+    /// Whether a change, as opposed to a sweep alone, asked for this check.
     pub fn is_marked(&self) -> bool {
         self.lease.marks > 0
     }
@@ -108,7 +108,7 @@ impl<'a> Lock<'a> {
         Err(contended(&self.key))
     }
 
-    /// Lets go and returns `true`, unless the lock was marked meanwhile: then look again.
+    /// Releases the lock and returns `true`, unless it was marked meanwhile: then the caller has to check again.
     pub async fn release(&mut self) -> Result<bool> {
         while !self.table.delete_unchanged(&Item::new(self.key.clone(), &self.lease)).await? {
             let Some(stored) = self.read_own().await? else { break };
@@ -120,7 +120,7 @@ impl<'a> Lock<'a> {
         Ok(true)
     }
 
-    /// Lets go without another look. Marks stay behind, as a dead holder's do.
+    /// Releases the lock without another check. New marks stay for the next holder.
     pub async fn leave(self) -> Result<()> {
         while !self.table.delete_unchanged(&Item::new(self.key.clone(), &self.lease)).await? {
             let Some(stored) = self.read_own().await? else { break };
@@ -131,7 +131,7 @@ impl<'a> Lock<'a> {
         Ok(())
     }
 
-    /// Lets go as a holder that dies does, so that the next sweep looks at the owner.
+    /// Leaves an expired lease, as a crash would, so that the next sweep checks the owner.
     pub async fn abandon(self) -> Result<()> {
         while let Some(stored) = self.read_own().await? {
             if self.swap(Some(&stored), &Lease { expires: Timestamp::UNIX_EPOCH, ..stored.clone() }).await? {

@@ -107,7 +107,7 @@ impl Store {
         self.put(Key::new(owner_partition(owner), RECORD), record, now).await
     }
 
-    /// Leaves a change for the owner's next look. Doing so twice does no harm.
+    /// Leaves a change for the owner's next check. Doing so twice does no harm.
     pub async fn open_change(&self, owner: &Owner, change: &Change, now: Timestamp) -> Result<()> {
         self.put(open_key(owner, change), change, now).await
     }

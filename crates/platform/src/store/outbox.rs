@@ -1,4 +1,4 @@
-//! The letters that have not been delivered yet.
+//! The notifications that have not been delivered yet.
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ const FINDING_BYTES: usize = 300_000;
 const CONCURRENT_PUTS: usize = 16;
 
 impl Store {
-    /// Journals what no earlier look has told of, and leaves it for delivery.
+    /// Journals the findings and queues their notifications.
     pub async fn enqueue(&self, owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Result<()> {
         let journalled = stream::iter(news).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
             let finding = finding.abridged(FINDING_BYTES);
@@ -28,7 +28,7 @@ impl Store {
         futures::try_join!(journalled, self.post(&notifications)).map(drop)
     }
 
-    /// For findings that no owner's record keeps track of. That of `sender`, whose lock the caller holds, does.
+    /// For findings that belong to no owner's record. They are deduplicated in that of `sender`, which must be locked.
     pub async fn enqueue_once(
         &self,
         sender: &Owner,

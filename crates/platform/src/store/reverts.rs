@@ -1,4 +1,4 @@
-//! The reverts that `keep` can take back, by the id that their messages give.
+//! The reverts that `keep` can undo, by the id that their messages give.
 
 use jiff::Timestamp;
 use undrift_core::{digest, failure::Result, model::Finding};

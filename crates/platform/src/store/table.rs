@@ -12,7 +12,7 @@ use crate::aws::During;
 
 const FORMAT_VERSION: &str = "1";
 
-/// Every lost race means that someone else got through, and a sweep has at most 32 owners in hand.
+/// Every lost race means that someone else got through, and a sweep checks at most 32 owners at once.
 const UPDATE_TRIES: usize = 50;
 
 type Attributes = HashMap<String, AttributeValue>;
@@ -119,7 +119,7 @@ impl Table {
         self.put_request(item, keep).send().await.during("dynamodb:PutItem").map(drop)
     }
 
-    /// Writes `item` only in place of exactly `expected`, and says whether it did.
+    /// Writes `item` only in place of exactly `expected`, and returns whether it did.
     pub async fn swap(&self, expected: Option<&Item>, item: &Item, keep: Retention) -> Result<bool> {
         // `:new` lets the retry of a write whose reply was lost succeed.
         let request = (self.put_request(item, keep).expression_attribute_names("#body", "body"))
@@ -139,7 +139,7 @@ impl Table {
         request.send().await.during("dynamodb:DeleteItem").map(drop)
     }
 
-    /// Deletes the item only if it is still exactly `expected`, and says whether it did.
+    /// Deletes the item only if it is still exactly `expected`, and returns whether it did.
     pub async fn delete_unchanged(&self, expected: &Item) -> Result<bool> {
         let request = (self.client.delete_item().set_table_name(self.name.clone()))
             .set_key(Some(expected.key.attributes()))

@@ -1,4 +1,4 @@
-//! What AWS held when undrift last read an owner at rest, and how a drift compares with that.
+//! What undrift last saw in AWS, apart from drift that it may repair, and how a drift compares with that.
 
 #[cfg(test)]
 mod tests;
@@ -12,7 +12,7 @@ use crate::model::{ABSENT, Drift, Fields, PRESENT, Path, State, key_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LastSeen {
-    /// The controller's image, beside which each agreement below was seen.
+    /// The controller's image when the values below were seen to agree with the spec.
     image: String,
     /// By id. One that is missing stays for as long as the spec wants it.
     resources: BTreeMap<String, SeenResource>,
@@ -36,7 +36,7 @@ struct SeenResource {
 }
 
 const WHOLE: &str = "";
-/// The revision of a controller that may be at work, or whose passes leave no trace in the cluster.
+/// The revision of a controller that may be at work, or whose reconciles leave no trace in the cluster.
 pub const UNKNOWN_REVISION: &str = "";
 
 /// Stored as a pair, since an owner may have thousands.
@@ -66,7 +66,7 @@ impl From<SeenField> for StoredField {
 #[derive(Clone, Copy)]
 pub struct ObservedFields<'a> {
     pub fields: &'a Fields,
-    /// Set only beside an untested release. It changes whenever the controller has had cause to write.
+    /// Set only for an untested release. It changes whenever the controller may have written.
     pub revision: Option<&'a str>,
 }
 
@@ -77,7 +77,7 @@ pub enum Comparison {
     AwsMoved,
     /// The same, but an untested controller may be what moved it: it is an addition, or the controller has run since.
     ControllerMayHaveMovedIt,
-    /// The same, and an earlier look has seen this value.
+    /// The same, and an earlier observation has seen this value.
     StillInDoubt,
     /// The live value is the last seen one.
     AsLastSeen,
@@ -124,7 +124,7 @@ impl LastSeen {
         }
     }
 
-    /// Making it again writes its fields too, so they all have to have agreed.
+    /// Recreating it writes its fields too, so they must all have agreed with the spec.
     fn compare_missing<Step>(&self, drift: &Drift<Step>, inputs: &ObservedFields) -> Comparison {
         let Some((_, seen)) = self.at(&drift.resource.path) else {
             return if drift.resource.id.is_some() { Comparison::NeverSeen } else { Comparison::NeverExisted };
@@ -140,7 +140,7 @@ impl LastSeen {
 
     fn compare_extra<Step>(&self, drift: &Drift<Step>, inputs: &ObservedFields) -> Comparison {
         let known = match drift.resource.id.as_ref().and_then(|id| self.resources.get(id)) {
-            // Another has taken its place.
+            // Another resource now has its path.
             Some(seen) if seen.path.as_ref().is_some_and(|path| inputs.fields.declared.contains_key(path)) => seen,
             Some(seen) if seen.in_doubt.contains(WHOLE) => return Comparison::StillInDoubt,
             Some(_) => return Comparison::AsLastSeen,
@@ -163,7 +163,7 @@ impl LastSeen {
         Some((seen, SeenField { live: field.live.clone().filter(|_| field.is_undeclared_setting()), ..field }))
     }
 
-    /// What was in this place, or else this resource, if the spec has given it another place.
+    /// The resource last seen at `path`, or else the one with `id`, in case the spec has changed its path.
     fn find(&self, path: &Path, id: &str) -> Option<(&String, &SeenResource)> {
         self.at(path).or_else(|| self.resources.get_key_value(id))
     }
@@ -174,14 +174,14 @@ impl LastSeen {
 }
 
 impl SeenField {
-    /// It had a value, and that was not the declared one. A pod is no setting.
+    /// It had a value, and that was not the declared one. A pod's target does not count.
     fn is_undeclared_setting(&self) -> bool {
         self.agreed_with.is_none() && self.live.as_deref().is_some_and(|live| ![ABSENT, PRESENT].contains(&live))
     }
 }
 
 impl SeenResource {
-    /// A declared pod is a resource of its own: its group having been seen says nothing of it.
+    /// A declared pod counts as its own resource: having seen its target group says nothing about it.
     fn field(&self, key: &str, is_pod: bool) -> Option<SeenField> {
         let absent =
             || SeenField { live: Some(ABSENT.to_owned()), agreed_with: self.agreed.then(|| ABSENT.to_owned()) };

@@ -6,8 +6,8 @@ use crate::{
     model::{Class, Difference, Remedy, Resource, Values},
 };
 
-/// One look. Each side maps a place under `service` to its fields; a live resource's `id` defaults to its place.
-/// A field whose name starts with `pod` churns.
+/// Each side maps a name under `service` to its fields; a live resource's `id` defaults to its name. A field whose name
+/// starts with `pod` churns.
 struct Look {
     fields: Fields,
     drifts: Vec<Drift<()>>,
@@ -88,7 +88,7 @@ fn rule(weight: u32) -> Value {
 
 #[test]
 fn each_field_is_judged_by_its_three_values() {
-    // The declared and the live weight at the last look, and now.
+    // The declared and the live weight at the last observation, and now.
     for (then, now, expected) in [
         ((90, 90), (90, 1), AwsMoved),
         ((90, 90), (80, 90), AsLastSeen),

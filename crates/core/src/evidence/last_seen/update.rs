@@ -1,4 +1,4 @@
-//! How a look, a write and a new controller change what was last seen.
+//! How an observation, a write and a new controller change what was last seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,11 +8,11 @@ use crate::{
     model::{ABSENT, Drift, Fields, LiveResource, Path, Remedy, State, key_of},
 };
 
-/// Keeps an owner's record far below DynamoDB's limit on an item's size. The largest resources give way.
+/// Keeps an owner's record far below DynamoDB's limit on an item's size. The largest resources lose their fields.
 const MAX_FIELDS: usize = 3000;
 
 impl LastSeen {
-    /// For a record that has only the ids in `places`, and whether its owner was in sync with this same spec.
+    /// For a record that has only the ids in `ids_by_path`, and whether its owner was in sync with this same spec.
     pub fn from_baseline(image: &str, places: BTreeMap<Path, String>, was_in_sync: bool, fields: &Fields) -> Self {
         let resource = |(path, id): (Path, String)| {
             let declared = fields.declared.get(&path).filter(|_| was_in_sync);
@@ -27,8 +27,8 @@ impl LastSeen {
         Self { image: image.to_owned(), resources: places.into_iter().map(resource).collect() }.within_limit()
     }
 
-    /// Another image may translate the spec differently, so what agreed has to be seen to agree again.
-    /// Says whether it is another.
+    /// Another image may translate the spec differently, so what agreed has to be seen to agree again. Returns whether
+    /// it is another.
     pub fn follow_image(&mut self, image: &str) -> bool {
         let is_new = self.image != image;
         for seen in self.resources.values_mut().filter(|_| is_new) {
@@ -40,9 +40,9 @@ impl LastSeen {
         is_new
     }
 
-    /// If a newer spec overtakes this write, the value that it leaves must not pass for the controller's backlog.
+    /// If the spec changes after this write, its value must not be mistaken for one the controller has yet to update.
     pub fn note_write<Step>(&mut self, drift: &Drift<Step>) {
-        // A doubt has been settled by now, and must not come back if we are stopped before the write.
+        // The value is no longer in doubt, even if we crash before the write.
         let id = drift.resource.id.as_deref().unwrap_or_default();
         match (self.resources.get_mut(id), drift.field_name().map(key_of)) {
             (Some(seen), Some(key)) => {
@@ -52,7 +52,7 @@ impl LastSeen {
             (Some(seen), None) if seen.in_doubt.contains(WHOLE) => _ = self.resources.remove(id),
             _ => {}
         }
-        // What we make again starts with the declared values.
+        // A recreated resource starts with the declared values.
         let is_rebuilt = |path: &Path| drift.is_missing_resource() && drift.scope.contains(path);
         for seen in self.resources.values_mut().filter(|seen| seen.path.as_ref().is_some_and(is_rebuilt)) {
             for field in seen.fields.values_mut().filter(|field| field.is_undeclared_setting()) {
@@ -61,9 +61,9 @@ impl LastSeen {
         }
     }
 
-    /// Takes in a look. Each drift comes with whether the evidence allows its repair.
+    /// The state after an observation. Each drift comes with whether the evidence allows its repair.
     ///
-    /// One that may be repaired is not at rest, however long a hold or audit mode lets it stand.
+    /// A repairable value never becomes the last seen one, however long a hold or audit mode leaves it.
     pub fn after<'d, Step: 'd>(
         &self,
         drifts: impl IntoIterator<Item = (&'d Drift<Step>, bool)>,
@@ -124,7 +124,7 @@ impl LastSeen {
             let value = Some(live.values.get(key).to_owned());
             let earlier = self.resources.get(id).and_then(|seen| seen.fields.get(key));
             let field = match differing.get(key) {
-                // Its declared value may depend on a field that is not at rest.
+                // Its declared value may depend on a field that is being repaired.
                 None if is_under_repair
                     && let Some(earlier) = earlier.filter(|it| it.live == value && it.agreed_with.is_some()) =>
                 {
@@ -166,7 +166,7 @@ impl LastSeen {
 #[derive(Clone, Copy, PartialEq)]
 enum DifferingValue {
     AtRest,
-    /// It is at rest, unless the event of the change that set it comes after all.
+    /// Accepted as last seen, unless the event of the change that set it arrives later.
     InDoubt,
     Repairable {
         churns: bool,
