@@ -47,8 +47,8 @@ pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
     })?;
 
     for Left { resource, field, reason } in left {
-        let place = resource.iter().map(ToString::to_string).chain(field.clone());
-        terminal::warning(&format!("cannot adopt {}: {reason}", Vec::from_iter(place).join(" > ")));
+        let path = resource.iter().map(ToString::to_string).chain(field.clone());
+        terminal::warning(&format!("cannot adopt {}: {reason}", Vec::from_iter(path).join(" > ")));
     }
     notes.iter().for_each(|note| terminal::note(note));
     match (drafts.is_empty(), left.is_empty(), arguments.output) {
@@ -68,7 +68,7 @@ async fn adoption(session: &Session, owner: &Owner, change: Option<&str>) -> Res
     };
     let lacks_the_change = reverted.as_ref().is_some_and(Vec::is_empty);
     let Some(adoption) = session.runtime.domain_of(owner.kind)?.adopt(owner, reverted, session.clock()).await? else {
-        return Err(session.absence_of(owner).await);
+        return Err(session.not_found_error(owner).await);
     };
     let change = change.unwrap_or_default();
     ensure!(

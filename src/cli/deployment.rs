@@ -30,7 +30,7 @@ pub struct Reply {
     pub plans: Vec<Plan>,
 }
 
-/// undrift's own CloudFormation stack.
+/// undrift's own stack.
 pub struct Stack(pub undrift_audits::stacks::Stack);
 
 impl Stack {
@@ -55,11 +55,11 @@ impl Stack {
 
 impl Function {
     pub async fn invoke(&self, payload: &Value) -> Result<Reply> {
-        let patient = aws_sdk_lambda::Config::builder()
+        let long_timeout = aws_sdk_lambda::Config::builder()
             .timeout_config(TimeoutConfig::builder().read_timeout(INVOCATION).build())
             .retry_config(RetryConfig::disabled());
         let request = self.client.invoke().function_name(&self.arn).payload(payload.to_string().into_bytes().into());
-        let reply = request.customize().config_override(patient).send().await.during("lambda:InvokeFunction")?;
+        let reply = request.customize().config_override(long_timeout).send().await.during("lambda:InvokeFunction")?;
         let body: Value = serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default();
         if reply.function_error().is_some() {
             let prefix = if body["errorType"] == "Refused" { "" } else { "the function failed: " };

@@ -22,7 +22,7 @@ pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit>
         runtime.store.record::<Value>(owner),
     )?;
     let spec = match latest {
-        Declared::Absent => return Err(session.absence_of(owner).await),
+        Declared::Absent => return Err(session.not_found_error(owner).await),
         Declared::SetAside { outcome, reason } => {
             terminal::print(&format!("undrift leaves {owner} alone: {}\n", plain(&reason)))?;
             return Ok(Exit::of(outcome));
@@ -49,7 +49,7 @@ pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit>
         facts.extend((!hold.is_for_kept_moves()).then(|| ("hold", format!("{hold} {tense} {:.0}", hold.until))));
     }
     facts.extend(controls.stop.as_ref().map(|stop| ("stop", stop.reason())));
-    controls.breaker_limits().inspect(|limits| record.breakers.forget_the_old(*limits, now));
+    controls.breaker_limits().inspect(|limits| record.breakers.drop_expired(*limits, now));
     facts.extend(
         record.breakers.is_any_open().then(|| ("breaker", "open; `undrift history` names the rival".to_owned())),
     );

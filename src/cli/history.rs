@@ -16,7 +16,7 @@ pub async fn run(session: &Session, History { owner, since, actor, output }: &Hi
     let mut lines = session.runtime.store.read_journal(owner.as_ref()).await?;
     // An owner that is gone still has its history, so the cluster is asked only if there is none.
     if let (Some(owner), true) = (&owner, lines.is_empty())
-        && let Ok(all) = session.owners_like(owner).await
+        && let Ok(all) = session.candidate_owners(owner).await
         && !all.contains(owner)
     {
         return Err(session.misspelling(owner, &all));

@@ -29,7 +29,7 @@ pub async fn hold(session: &Session, Hold { scope, r#for, reason, classes }: Hol
     if let Scope::Owner(owner) = &scope {
         check_spelling(session, owner).await?;
     }
-    carry_out(
+    execute(
         session,
         Command::Hold {
             scope: scope.clone(),
@@ -42,7 +42,7 @@ pub async fn hold(session: &Session, Hold { scope, r#for, reason, classes }: Hol
     .await?;
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
     if !matches!(&scope, Scope::Owner(owner) if owner.kind.is_report_only()) {
-        terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.address()));
+        terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.cli_flags()));
     }
     Ok(Exit::Fine)
 }
@@ -56,7 +56,7 @@ pub async fn release(session: &Session, Release { scope }: &Release) -> Result<E
             if held.is_empty() { "there are none".to_owned() } else { format!("these are held: {}", held.join(", ")) }
         );
     }
-    carry_out(session, Command::Release { scope, by: caller(session).await? }).await?;
+    execute(session, Command::Release { scope, by: caller(session).await? }).await?;
     Ok(Exit::Fine)
 }
 
@@ -70,7 +70,7 @@ pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
     }
     match output {
         TextOrJson::Json => {
-            terminal::print(&(plain_json(&serde_json::to_string_pretty(&Report::answering(None, holds))?) + "\n"))?
+            terminal::print(&(plain_json(&serde_json::to_string_pretty(&Report::for_command(None, holds))?) + "\n"))?
         }
         TextOrJson::Text if holds.is_empty() => terminal::note("There are no holds."),
         TextOrJson::Text => {
@@ -99,7 +99,7 @@ async fn check_spelling(session: &Session, owner: &Owner) -> Result<()> {
     if !session.runtime.store.record::<Value>(owner).await?.uid.is_empty() {
         return Ok(());
     }
-    match tokio::time::timeout(SPELLING_CHECK, session.owners_like(owner)).await {
+    match tokio::time::timeout(SPELLING_CHECK, session.candidate_owners(owner)).await {
         Ok(Ok(all)) if !all.contains(owner) => Err(session.misspelling(owner, &all)),
         _ => Ok(()),
     }
@@ -109,8 +109,8 @@ pub async fn caller(session: &Session) -> Result<ShortText> {
     session.identity().await?.try_into().map_err(anyhow::Error::msg)
 }
 
-async fn carry_out(session: &Session, command: Command) -> Result<()> {
-    let message = match session.runtime.control.carry_out(command.clone(), Timestamp::now()).await {
+async fn execute(session: &Session, command: Command) -> Result<()> {
+    let message = match session.runtime.control.execute(command.clone(), Timestamp::now()).await {
         // A responder may invoke the function, and only read the table.
         Err(failure) if failure.kind == FailureKind::Denied => {
             session.deployment().await?.1.invoke(&json(command)).await?.message

@@ -19,11 +19,11 @@ pub async fn run(
     let preview = function.invoke(&json(&request)).await?;
     let mut text = String::new();
     for finding in &preview.findings {
-        let place = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
+        let path = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
         text += &format!(
             "{BOLD}{}{BOLD:#}\n  {}\n",
             plain(&finding.owner.to_string()),
-            plain(&format!("{place}, changed by {}", finding.blame.actor))
+            plain(&format!("{path}, changed by {}", finding.blame.actor))
         );
         for Difference { field, desired, live } in finding.differences.iter().flat_map(Difference::leaves) {
             for (sign, style, value) in
@@ -53,7 +53,7 @@ pub async fn run(
     terminal::print(&reply.findings.iter().map(review::ending).collect::<String>())?;
     terminal::note(&reply.message.unwrap_or_default());
     if let Some(finding) = reply.findings.first() {
-        terminal::note(&format!("This prints the edit: undrift adopt {} {}", finding.owner, session.address()));
+        terminal::note(&format!("This prints the edit: undrift adopt {} {}", finding.owner, session.cli_flags()));
     }
     Ok(if reply.findings.iter().all(|it| it.outcome == Outcome::Held) { Exit::Fine } else { Exit::Error })
 }

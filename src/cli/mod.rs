@@ -3,7 +3,6 @@
 mod adopt;
 mod arguments;
 mod audit;
-mod by_hand;
 mod deployment;
 mod doctor;
 mod explain;
@@ -11,6 +10,7 @@ mod files;
 mod history;
 mod holds;
 mod keep;
+mod manual_repair;
 mod nodes;
 mod output;
 mod repair;
@@ -73,18 +73,18 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
     match command {
         Command::Audit(it) => Box::pin(audit::run(&open(Need::Nothing).await?, &it)).await,
         Command::Repair(it) => {
-            let need = if it.dry_run { Need::Nothing } else { Need::ObjectTable };
+            let need = if it.dry_run { Need::Nothing } else { Need::Table };
             Box::pin(repair::run(&open(need).await?, &it)).await
         }
         Command::Adopt(it) => {
-            let need = if it.change.is_some() { Need::ObjectTable } else { Need::Nothing };
+            let need = if it.change.is_some() { Need::Table } else { Need::Nothing };
             Box::pin(adopt::run(&open(need).await?, &it)).await
         }
         Command::Keep(it) => Box::pin(keep::run(&open(Need::Nothing).await?, it)).await,
-        Command::Hold(it) => Box::pin(holds::hold(&open(Need::ObjectTable).await?, it)).await,
-        Command::Release(it) => Box::pin(holds::release(&open(Need::ObjectTable).await?, &it)).await,
-        Command::Holds(it) => Box::pin(holds::list(&open(Need::ObjectTable).await?, &it)).await,
-        Command::History(it) => Box::pin(history::run(&open(Need::ObjectTable).await?, &it)).await,
+        Command::Hold(it) => Box::pin(holds::hold(&open(Need::Table).await?, it)).await,
+        Command::Release(it) => Box::pin(holds::release(&open(Need::Table).await?, &it)).await,
+        Command::Holds(it) => Box::pin(holds::list(&open(Need::Table).await?, &it)).await,
+        Command::History(it) => Box::pin(history::run(&open(Need::Table).await?, &it)).await,
         Command::Explain(it) => Box::pin(explain::run(&open(Need::Nothing).await?, &it)).await,
         Command::Replay(it) => {
             let payloads = files::payloads(&it.file)?;

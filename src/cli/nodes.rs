@@ -13,7 +13,7 @@ use undrift_lattice::Lattice;
 use super::{
     Exit,
     arguments::Repair,
-    by_hand::{CHANGED, Shown},
+    manual_repair::{CHANGED, ManualRepair},
     session::Session,
     terminal,
 };
@@ -22,52 +22,52 @@ pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. 
     let claims = session.runtime.domain::<NodeClaims>();
     // Read before the preview, so that we cannot delete a newer NodeClaim of the same name.
     let Declared::Desired(DesiredState { desired: claim, .. }) = claims.desired(owner).await? else {
-        return Err(session.absence_of(owner).await);
+        return Err(session.not_found_error(owner).await);
     };
-    let shown = match Shown::of(session, owner).await? {
-        Ok(shown) => shown,
+    let repair = match ManualRepair::of(session, owner).await? {
+        Ok(repair) => repair,
         Err(exit) => return Ok(exit),
     };
-    let Some(live) = claims.examine(&claim).await? else { return Ok(shown.exit) };
-    let stakes = stakes_of(session, &live).await?;
-    terminal::print(&stakes)?;
+    let Some(live) = claims.examine(&claim).await? else { return Ok(repair.exit) };
+    let impact = impact_of(session, &live).await?;
+    terminal::print(&impact)?;
 
     if live.deleted_at.is_some() {
         terminal::note("It is already being deleted.");
-        return Ok(shown.exit);
+        return Ok(repair.exit);
     }
-    if *dry_run || !shown.is_agreed(&format!("Delete {owner}, and with it the node?"), *yes)? {
-        return Ok(shown.exit);
+    if *dry_run || !repair.is_agreed(&format!("Delete {owner}, and with it the node?"), *yes)? {
+        return Ok(repair.exit);
     }
-    let Some(live) = claims.examine(&claim).await? else { return Ok(shown.exit) };
-    if stakes_of(session, &live).await? != stakes {
+    let Some(live) = claims.examine(&claim).await? else { return Ok(repair.exit) };
+    if impact_of(session, &live).await? != impact {
         terminal::note(CHANGED);
-        return Ok(shown.exit);
+        return Ok(repair.exit);
     }
-    if !shown.write(vec![format!("delete {owner}")], claims.delete(&claim)).await? {
-        return Ok(shown.exit);
+    if !repair.write(vec![format!("delete {owner}")], claims.delete(&claim)).await? {
+        return Ok(repair.exit);
     }
-    shown
+    repair
         .enqueue(
-            &shown.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?,
+            &repair.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?,
         )
         .await?;
     Ok(Exit::Fine)
 }
 
 /// What a person has to know before they delete the node.
-async fn stakes_of(session: &Session, live: &Live) -> Result<String> {
-    let tenants = session.runtime.domain::<Lattice>().owners_with_targets_on(&live.node).await?;
-    let tenants = match tenants.is_empty() {
+async fn impact_of(session: &Session, live: &Live) -> Result<String> {
+    let affected = session.runtime.domain::<Lattice>().owners_with_targets_on(&live.node).await?;
+    let affected = match affected.is_empty() {
         true => "none".to_owned(),
-        false => Vec::from_iter(tenants.iter().map(Owner::to_string)).join(", "),
+        false => Vec::from_iter(affected.iter().map(Owner::to_string)).join(", "),
     };
     let drain = match &live.grace_period {
         Some(period) => format!("Pods that still block the drain after {period} are killed"),
         None => "The drain still waits for blocking pods".to_owned(),
     };
     let mut lines = live.blockers_in_words(session.clock().now());
-    lines.push(format!("Routes and exports with targets on {}: {tenants}", live.node));
+    lines.push(format!("Routes and exports with targets on {}: {affected}", live.node));
     lines.push(format!("Deleting it passes over budgets and the node's annotation. {drain}"));
     Ok(lines.iter().map(|line| format!("{}.\n", plain(line))).collect())
 }

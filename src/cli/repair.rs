@@ -96,7 +96,7 @@ async fn clear_stop(session: &Session, shown: &BTreeSet<Owner>, by: String) -> R
         return Ok(());
     }
     let command = Command::Resume { by: by.try_into().map_err(anyhow::Error::msg)? };
-    let reply = session.runtime.control.carry_out(command, session.clock().now()).await?;
+    let reply = session.runtime.control.execute(command, session.clock().now()).await?;
     terminal::note(&reply.message.unwrap_or_default());
     Ok(())
 }

@@ -46,7 +46,7 @@ impl Session {
     }
 
     /// Those that a misspelt `owner` could stand for.
-    pub async fn owners_like(&self, owner: &Owner) -> failure::Result<BTreeSet<Owner>> {
+    pub async fn candidate_owners(&self, owner: &Owner) -> failure::Result<BTreeSet<Owner>> {
         match self.runtime.domain_of(owner.kind)?.all_owners().await {
             Some(owners) => owners,
             None => self.cluster.owners(None).await,
@@ -54,8 +54,8 @@ impl Session {
     }
 
     /// The error for an owner that has no desired state at all.
-    pub async fn absence_of(&self, owner: &Owner) -> anyhow::Error {
-        match self.owners_like(owner).await {
+    pub async fn not_found_error(&self, owner: &Owner) -> anyhow::Error {
+        match self.candidate_owners(owner).await {
             Ok(all) if all.contains(owner) => {
                 anyhow!("neither controller looks after {owner}, so undrift does not either")
             }
@@ -66,12 +66,12 @@ impl Session {
 
     pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
         let names = all.iter().map(Owner::to_string);
-        let place = if owner.kind.object().is_none() {
+        let location = if owner.kind.object().is_none() {
             self.region.clone()
         } else {
             format!("the cluster {}", self.settings.cluster)
         };
-        anyhow!("there is no {owner} in {place}{}", suggestion(&owner.to_string(), names))
+        anyhow!("there is no {owner} in {location}{}", suggestion(&owner.to_string(), names))
     }
 
     /// The namespace that `-n` limits a selection to.
@@ -83,7 +83,7 @@ impl Session {
         let _bar = terminal::progress("reading");
         match self.runtime.domain_of(owner.kind)?.preview(owner, self.clock()).await? {
             Some(preview) => Ok(preview),
-            None => Err(self.absence_of(owner).await),
+            None => Err(self.not_found_error(owner).await),
         }
     }
 

@@ -33,7 +33,7 @@ const TIME_ALLOWED: Duration = Duration::from_hours(12);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
-    ObjectTable,
+    Table,
 }
 
 pub struct Session {
@@ -43,11 +43,10 @@ pub struct Session {
     pub stack_name: String,
     pub cluster: Cluster,
     pub runtime: ClusterRuntime,
-    /// What `-n` says.
+    /// From `-n`.
     pub namespace: Option<String>,
     /// For an owner that is written without one.
     pub default_namespace: String,
-    /// What `--kubeconfig` says.
     kubeconfig: Option<PathBuf>,
 }
 
@@ -55,14 +54,14 @@ impl Session {
     pub async fn open(connection: &Connection, need: Need) -> Result<Self> {
         let contexts = Contexts::read(connection.kubeconfig.as_deref(), connection.context.clone())?;
         let current = contexts.current();
-        let whereabouts = current.as_ref().map(|context| context.whereabouts());
+        let location = current.as_ref().map(|context| context.location());
         let in_variable = variable("UNDRIFT_CLUSTER");
         let name = (connection.cluster.clone().or(in_variable.clone().filter(|_| connection.context.is_none())))
-            .or(whereabouts.as_ref().map(|it| it.cluster.clone()))
+            .or(location.as_ref().map(|it| it.cluster.clone()))
             .context("no cluster is named, and the kubeconfig has no current context; pass --cluster or --context")?;
         // One name can be in several Regions, so a context gives the Region only along with the name.
         let is_by_context = connection.context.is_some() || (connection.cluster.is_none() && in_variable.is_none());
-        let region = connection.region.clone().or(whereabouts.filter(|_| is_by_context).and_then(|it| it.region));
+        let region = connection.region.clone().or(location.filter(|_| is_by_context).and_then(|it| it.region));
         let config = sign_in(connection.profile.as_deref(), region).await?;
         let region = config.region().context("no Region is set; pass --region or set AWS_REGION")?.to_string();
 
@@ -73,7 +72,7 @@ impl Session {
         );
         let own = |key: &str| variable(key).filter(|_| in_variable.as_ref().is_none_or(|it| *it == name));
         let stack_name =
-            connection.stack.clone().or(own("UNDRIFT_STACK")).unwrap_or_else(|| commands::usual_stack(&name));
+            connection.stack.clone().or(own("UNDRIFT_STACK")).unwrap_or_else(|| commands::default_stack_name(&name));
         let deployed = match own("UNDRIFT_TABLE") {
             Some(_) if connection.stack.is_none() => BTreeMap::new(),
             _ => tolerating(need, variables_of(&config, &stack_name, &name).await)?.unwrap_or_default(),
@@ -89,7 +88,7 @@ impl Session {
         };
         let variables = Variables(&lookup);
         let mut settings = Settings::read_leniently(&variables)?;
-        if need == Need::ObjectTable && settings.table.is_none() {
+        if need == Need::Table && settings.table.is_none() {
             bail!(
                 "this needs undrift's table, and there is no stack {stack_name} in {region}; pass --stack, or run `make deploy`"
             );
@@ -146,8 +145,8 @@ impl Session {
     }
 
     /// The flags that select this installation from any shell.
-    pub fn address(&self) -> String {
-        commands::address(&self.settings.cluster, &self.region, Some(&self.stack_name))
+    pub fn cli_flags(&self) -> String {
+        commands::cli_flags(&self.settings.cluster, &self.region, Some(&self.stack_name))
     }
 }
 

@@ -12,7 +12,7 @@ use undrift_core::{
 use super::{
     Exit,
     arguments::{Adopt, Repair},
-    by_hand::{Shown, drift_in},
+    manual_repair::{ManualRepair, drift_in},
     session::Session,
     terminal,
 };
@@ -20,23 +20,23 @@ use super::{
 async fn find(session: &Session, owner: &Owner) -> Result<Stack> {
     match session.runtime.domain::<Stacks>().api.stack(&owner.name).await? {
         Some(stack) => Ok(stack),
-        None => Err(session.absence_of(owner).await),
+        None => Err(session.not_found_error(owner).await),
     }
 }
 
 pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Result<Exit> {
-    let shown = match Shown::of(session, owner).await? {
-        Ok(shown) => shown,
+    let repair = match ManualRepair::of(session, owner).await? {
+        Ok(repair) => repair,
         Err(exit) => return Ok(exit),
     };
     let (api, stack) = (&session.runtime.domain::<Stacks>().api, find(session, owner).await?);
     let change_set = api.propose_revert(&stack).await?;
-    let executed = offer(&shown, &change_set, arguments).await;
+    let executed = offer(&repair, &change_set, arguments).await;
     if !matches!(executed, Ok(true)) {
         if let Err(failure) = api.withdraw(&change_set).await {
             terminal::warning(&format!("the change set {} is left: {failure}", change_set.id));
         }
-        return executed.map(|_| shown.exit);
+        return executed.map(|_| repair.exit);
     }
 
     let bar = terminal::progress("updating the stack");
@@ -44,7 +44,7 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
     let after = session.preview_one(owner).await?;
     drop(bar);
     let (left, mut findings) =
-        (drift_in(&after), shown.ended(Outcome::Repaired, "CloudFormation no longer finds it").await?);
+        (drift_in(&after), repair.ended(Outcome::Repaired, "CloudFormation no longer finds it").await?);
     for finding in &mut findings {
         let is_unchecked =
             |it: &Finding| it.outcome == Outcome::Unknown && (it.resource.is_none() || it.id == finding.id);
@@ -55,23 +55,27 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
         } else {
             continue;
         };
-        *finding = Finding { repaired_at: None, ..finding.clone().ending_in(outcome, &reason) };
+        *finding = Finding { repaired_at: None, ..finding.clone().with_outcome(outcome, &reason) };
     }
-    shown.enqueue(&findings).await?;
+    repair.enqueue(&findings).await?;
     Ok(Exit::after(&findings))
 }
 
 /// Returns whether it was executed.
-async fn offer(shown: &Shown<'_>, change_set: &ChangeSet, Repair { yes, dry_run, .. }: &Repair) -> Result<bool> {
-    let api = &shown.session.runtime.domain::<Stacks>().api;
+async fn offer(
+    repair: &ManualRepair<'_>,
+    change_set: &ChangeSet,
+    Repair { yes, dry_run, .. }: &Repair,
+) -> Result<bool> {
+    let api = &repair.session.runtime.domain::<Stacks>().api;
     let steps = api.steps_of(change_set).await?;
     let lines: String = steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step))).collect();
     terminal::print(&format!(
         "The change set reverts the whole stack, drift that the policy ignores included:\n{lines}"
     ))?;
     Ok(!dry_run
-        && shown.is_agreed(&format!("Execute it on {}?", shown.owner), *yes)?
-        && shown.write(steps, api.execute(change_set)).await?)
+        && repair.is_agreed(&format!("Execute it on {}?", repair.owner), *yes)?
+        && repair.write(steps, api.execute(change_set)).await?)
 }
 
 pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Result<Exit> {

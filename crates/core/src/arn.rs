@@ -2,8 +2,6 @@
 
 use std::str::FromStr;
 
-use crate::failure::Result;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arn<'a> {
     pub service: &'a str,

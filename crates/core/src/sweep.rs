@@ -60,7 +60,9 @@ impl SweepPosition {
     pub fn count(&mut self, scans: &Scans) {
         self.tally.read += scans.read.iter().filter(|owner| self.is_ahead(owner)).count();
         self.tally.showing.retain(|owner| !scans.read.contains(owner));
-        self.tally.showing.extend(scans.differing.iter().filter(|it| it.is_suspect).map(|it| it.owner.clone()));
+        self.tally
+            .showing
+            .extend(scans.differing.iter().filter(|it| it.counts_as_mass_drift).map(|it| it.owner.clone()));
     }
 
     /// Whether `owner` is known to have no drift that counts towards a stop.
@@ -85,7 +87,7 @@ pub struct Scans {
 pub struct DifferingOwner {
     pub owner: Owner,
     pub has_access_drift: bool,
-    pub is_suspect: bool,
+    pub counts_as_mass_drift: bool,
     /// A change with no known owner explains its drift.
     pub has_a_change: bool,
     pub request: CheckRequest,

@@ -25,12 +25,12 @@ fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
 }
 
 /// For a code block in a chat: it cannot close the block, mention anyone or make a link.
-pub fn fenced(lines: &str) -> String {
+pub fn for_code_block(lines: &str) -> String {
     lines.replace('`', "ˋ").replace('<', "‹").replace('@', "＠")
 }
 
 /// A spreadsheet takes a cell that starts in one of these ways for a formula, unless an apostrophe comes first.
-pub fn for_a_cell(text: &str) -> String {
+pub fn for_csv_cell(text: &str) -> String {
     let text = plain(text);
     if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
         format!("'{text}")

@@ -17,7 +17,6 @@ use crate::{
 };
 
 impl<D: Domain> Engine<D> {
-    /// Journals a change, and opens it.
     pub async fn accept_change(
         &self,
         owner: &Owner,

@@ -77,7 +77,6 @@ pub trait Domain: DomainModel + 'static {
     }
 }
 
-/// What a domain is made from.
 pub struct DomainContext<'a> {
     pub config: &'a SdkConfig,
     /// The same, under the call-rate cap that the repairing domains share.

@@ -2,7 +2,6 @@
 
 use undrift_core::{
     check::{CheckSetup, Purpose},
-    failure::Result,
     model::{Owner, OwnerKind},
     policy::Authority,
 };

@@ -28,7 +28,7 @@ impl<D: Domain> Engine<D> {
         let mut concerns_others = owners.is_empty();
         for owner in &owners {
             let owner_state = self.store.owner_state::<D::Memory>(owner).await?;
-            if owner_state.record.has_no_use_for(&change) {
+            if owner_state.record.can_skip(&change) {
                 self.store.journal_change(owner, &change, &owner_state.record.values.before(&change)).await?;
                 continue;
             }

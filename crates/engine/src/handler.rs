@@ -43,7 +43,7 @@ impl ClusterRuntime {
                 return Ok(Report::default());
             }
             Trigger::Change { service, change } => self.on_change(service, change, clock).await,
-            Trigger::Command(command) => self.control.carry_out(command, clock.now()).await,
+            Trigger::Command(command) => self.control.execute(command, clock.now()).await,
             Trigger::Keep(request) => self.keep(&request, clock).await,
             Trigger::Check => Ok(self.check_access(clock).await),
             Trigger::Sweep(start) => self.sweep(start, clock).await,
@@ -148,7 +148,7 @@ impl ClusterRuntime {
         let trying = async {
             self.store.holds().await?;
             let extra_rbac = Vec::from_iter(self.active_domains().filter_map(|domain| domain.info().rbac));
-            let missing = self.cluster.missing_rights(self.settings.mode, &extra_rbac).await?;
+            let missing = self.cluster.missing_permissions(self.settings.mode, &extra_rbac).await?;
             if !missing.is_empty() {
                 return Ok(vec![format!("it may not {}; apply the RBAC in infra/ to the cluster", missing.join(", "))]);
             }

@@ -13,12 +13,12 @@ use undrift_platform::{clock::Clock, event_history::Lookups};
 use crate::{domain::Domain, engine::Engine};
 
 /// Sweeps may be a day apart.
-const REACH: Duration = Duration::from_hours(25);
+const LOOKBACK: Duration = Duration::from_hours(25);
 /// Well within what `Lock::extend` leaves of a lease.
 const TIME_ALLOWED: Duration = Duration::from_secs(20);
 
 pub fn recent_lookups(clock: Clock) -> Lookups {
-    Lookups::since(clock.now() - REACH)
+    Lookups::since(clock.now() - LOOKBACK)
 }
 
 impl<D: Domain> Engine<D> {

@@ -26,7 +26,7 @@ use crate::{
 
 const SHORTEST_PREFIX: usize = 4;
 /// One actor's traffic changes to one owner are kept together if they are this close.
-const ONE_FAILOVER: Duration = Duration::from_mins(2);
+const FAILOVER_WINDOW: Duration = Duration::from_mins(2);
 /// For how long AWS may be too busy for the write.
 const MAX_WAIT_WHILE_BUSY: Duration = Duration::from_secs(60);
 
@@ -76,7 +76,7 @@ async fn with_the_rest_of_the_failover(mut reverts: Vec<Finding>, store: &Store)
         it.keep.is_some()
             && moves_traffic(it)
             && it.blame.actor == first.blame.actor
-            && apart.is_some_and(|it| it <= ONE_FAILOVER)
+            && apart.is_some_and(|it| it <= FAILOVER_WINDOW)
     };
     // The latest first, since a field takes one value.
     for line in store.read_journal(Some(&first.owner)).await?.into_iter().rev() {
@@ -109,7 +109,7 @@ impl<D: Domain> Engine<D> {
         let mut report = Report::default();
         report.checked = 1;
         if request.dry_run {
-            let mut keeping = self.check_for_keeping(owner, clock).await?;
+            let mut keeping = self.start_keep(owner, clock).await?;
             report.add_plan(owner, Vec::from_iter(keeping.steps(reverts).await?.iter().map(ToString::to_string)));
             report.add(reverts.to_vec());
             report.message = Some(format!("{owner} would be held until {until:.0}."));
@@ -139,12 +139,13 @@ impl<D: Domain> Engine<D> {
         clock: Clock,
     ) -> Result<()> {
         let owner = &reverts[0].owner;
-        let mut keeping = self.check_for_keeping(owner, clock).await?;
+        let mut keeping = self.start_keep(owner, clock).await?;
         let steps = keeping.steps(reverts).await?;
         let plan = Vec::from_iter(steps.iter().map(ToString::to_string));
         report.add_plan(owner, plan.clone());
         let ended = |outcome, reason: &str| {
-            let end = |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.ending_in(outcome, reason);
+            let end =
+                |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);
             Vec::from_iter(reverts.iter().map(|it| end(it).under(Rule::KEPT_BY_REQUEST)))
         };
         if steps.is_empty() {
@@ -167,7 +168,7 @@ impl<D: Domain> Engine<D> {
         Ok(())
     }
 
-    async fn check_for_keeping(&self, owner: &Owner, clock: Clock) -> Result<Keeping<'_, D>> {
+    async fn start_keep(&self, owner: &Owner, clock: Clock) -> Result<KeepRun<'_, D>> {
         let desired = clock.in_time(self.domain.desired(owner));
         let (stored, controls, declared) =
             futures::try_join!(self.store.owner_state(owner), self.control.peek(clock), desired)?;
@@ -180,18 +181,18 @@ impl<D: Domain> Engine<D> {
         };
         let setup = self.setup(Purpose::Reconcile, Authority::Person, clock);
         let check = CheckState::new(&self.domain, owner, setup, CheckRequest::default(), stored, controls.into());
-        Ok(Keeping { engine: self, check, spec, clock })
+        Ok(KeepRun { engine: self, check, spec, clock })
     }
 }
 
-struct Keeping<'a, D: Domain> {
+struct KeepRun<'a, D: Domain> {
     engine: &'a Engine<D>,
     check: CheckState<'a, D>,
     spec: DesiredState<D::Desired>,
     clock: Clock,
 }
 
-impl<D: Domain> Keeping<'_, D> {
+impl<D: Domain> KeepRun<'_, D> {
     async fn steps(&mut self, reverts: &[Finding]) -> Result<Vec<D::Step>> {
         let subject = self.check.begin_observation(&self.spec, self.clock.now());
         let live = self.clock.in_time(self.engine.domain.observe(&subject, &D::Listings::default())).await?;
@@ -202,7 +203,7 @@ impl<D: Domain> Keeping<'_, D> {
         D::steps_to_keep(&live, &diff.memory, reverts)
     }
 
-    /// Reads again after each round. Only a round that AWS was too busy for is written again.
+    /// Reads again after each round. A round is written again only after a transient failure.
     async fn write_until_kept(
         &mut self,
         reverts: &[Finding],

@@ -24,9 +24,8 @@ mod write;
 pub use async_trait::async_trait;
 
 pub use self::{
-    control::{Command, Control, POLICY_KEY, ShortText},
+    control::{Command, POLICY_KEY, ShortText},
     domain::{Domain, DomainContext, Listed, OwnerList, Ownership, Snapshot, SweepSchedule, WriteLease},
-    handler::InvocationError,
     inspect::{ControllerChecks, DoctorNames, Install},
     keep::Keep,
     preview::DryRun,

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// All that the event history has.
-const HISTORY_REACH: Duration = Duration::from_hours(90 * 24 - 1);
+const HISTORY_LOOKBACK: Duration = Duration::from_hours(90 * 24 - 1);
 
 /// What the function would make of a change.
 pub enum DryRun {
@@ -91,7 +91,7 @@ impl<D: Domain> Engine<D> {
 
     pub async fn preview_context(&self, clock: Clock) -> Result<PreviewContext<'_, D>> {
         let controls = Arc::new(self.control.peek(clock).await?);
-        let (listings, lookups) = (Default::default(), Lookups::since(clock.now() - HISTORY_REACH));
+        let (listings, lookups) = (Default::default(), Lookups::since(clock.now() - HISTORY_LOOKBACK));
         Ok(PreviewContext { authority: Authority::Person, controls, change: None, listings, lookups, clock })
     }
 

@@ -95,7 +95,7 @@ impl<D: Domain> Engine<D> {
     async fn release(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
         while !lock.release().await? {
             let OwnerState { record, open } = self.store.owner_state::<D::Memory>(owner).await?;
-            if !open.iter().all(|change| record.has_no_use_for(change)) {
+            if !open.iter().all(|change| record.can_skip(change)) {
                 return Ok(false);
             }
         }

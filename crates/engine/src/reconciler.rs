@@ -22,7 +22,6 @@ use crate::{
     preview::DryRun,
 };
 
-/// An entry in the list of domains.
 pub struct DomainEntry {
     pub info: &'static DomainInfo,
     pub(crate) build: Build,

@@ -30,7 +30,7 @@ pub struct ClusterRuntime {
 }
 
 impl ClusterRuntime {
-    /// It makes no call.
+    /// Does no I/O.
     pub fn new(
         domains: &[DomainEntry],
         settings: Settings,
@@ -49,7 +49,7 @@ impl ClusterRuntime {
         Ok(Self { settings, cluster, store, control, notifier, domains })
     }
 
-    /// In the order of the list.
+    /// In the order of the `DomainEntry` list.
     pub fn domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
         self.domains.iter().map(AsRef::as_ref)
     }

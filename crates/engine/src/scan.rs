@@ -63,14 +63,19 @@ impl<D: Domain> Engine<D> {
         }
         Ok(Scanned::Differs(Box::new(DifferingOwner {
             has_access_drift: found.has_access_drift,
-            is_suspect: found.is_suspect && !self.has_been_edited(&owner, listed_spec, clock).await,
+            counts_as_mass_drift: found.counts_as_mass_drift && !self.has_been_edited(&owner, listed_spec, clock).await,
             has_a_change: !found.explaining.is_empty(),
             request: check.into_request(),
             owner,
         })))
     }
 
-    pub async fn confirm(&self, differing: DifferingOwner, lookups: &Lookups, clock: Clock) -> Result<Vec<Finding>> {
+    pub async fn reconcile_differing(
+        &self,
+        differing: DifferingOwner,
+        lookups: &Lookups,
+        clock: Clock,
+    ) -> Result<Vec<Finding>> {
         let DifferingOwner { owner, has_a_change, request, .. } = differing;
         let claim = if has_a_change { Claim::Mark } else { Claim::Yield };
         let Some(lock) = self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? else {
@@ -90,7 +95,7 @@ impl<D: Domain> Engine<D> {
         // The list's spec may be minutes old, so it does not get to replace the one in the record.
         let (owner, is_of_stored_spec) = (&check.owner.clone(), check.is_of_stored_spec(&ending));
         let conclusion = check.conclude(&ending, clock.now());
-        if check.has_news(&conclusion, clock.now())
+        if check.has_updates(&conclusion, clock.now())
             && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
             let is_current =

@@ -103,7 +103,7 @@ impl<D: Domain> Engine<D> {
         owners.sort_by(|a, b| a.owner.cmp(&b.owner));
         let scans = self.scan_all(owners, &context, &mut report).await;
         let stop = self.watch_for_mass_drift(&scans, &listed, &mut position, &context).await?;
-        let unconfirmed = self.confirm_all(scans.differing, &context, &mut report).await;
+        let unconfirmed = self.reconcile_all(scans.differing, &context, &mut report).await;
         report.findings.sort_by(|a, b| a.owner.cmp(&b.owner));
         let holds = context.controls.holds.iter().map(|hold| &hold.scope);
         let in_use =
@@ -146,7 +146,7 @@ impl<D: Domain> Engine<D> {
 
     /// For an owner that has left the cluster, or while the cluster cannot be listed.
     async fn report_abandoned_writes(&self, owner: &Owner, clock: Clock) -> Result<Vec<Finding>> {
-        if self.store.record::<D::Memory>(owner).await?.pending_messages.has_a_first_message()
+        if self.store.record::<D::Memory>(owner).await?.pending_messages.has_unsent_message()
             && let Some(lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
             return Ok(self.reconcile(owner, lock, CheckRequest::default(), None, clock).await?.findings);
@@ -159,8 +159,8 @@ impl<D: Domain> Engine<D> {
         let (clock, mut owners) = (context.clock, owners.into_iter());
         let (began, mut scans, mut running, mut done) = (clock.now(), Scans::default(), FuturesUnordered::new(), 0);
         loop {
-            let observations_owed = scans.differing.len() as u32 * OBSERVATIONS_PER_REPAIR;
-            let has_time = done == 0 || spare_time(clock) > elapsed(began, clock.now()) / done * observations_owed;
+            let observations_needed = scans.differing.len() as u32 * OBSERVATIONS_PER_REPAIR;
+            let has_time = done == 0 || spare_time(clock) > elapsed(began, clock.now()) / done * observations_needed;
             let room = if has_time { self.concurrency() - running.len() } else { 0 };
             running.extend(owners.by_ref().take(room).map(|listed| self.try_scan(listed, context)));
             let Some((owner, scanned)) = running.next().await else { break };
@@ -200,15 +200,13 @@ impl<D: Domain> Engine<D> {
     ) -> Result<Option<Stop>> {
         let (Ok(policy), Mode::Enforce) = (&context.controls.policy, self.settings.mode) else { return Ok(None) };
         position.count(scans);
-        let is_rid_of_it =
-            |owner: &Owner| !listed.contains(owner) || position.is_clear(owner, scans, &context.controls);
-        let next =
-            |earlier| Stop::after(earlier, &position.tally, is_rid_of_it, policy.mass_drift, context.clock.now());
+        let is_resolved = |owner: &Owner| !listed.contains(owner) || position.is_clear(owner, scans, &context.controls);
+        let next = |earlier| Stop::after(earlier, &position.tally, is_resolved, policy.mass_drift, context.clock.now());
         Ok(self.store.update_stop(D::INFO.name, next).await?.filter(|stop| stop.cleared_by.is_none()))
     }
 
     /// Returns the owners that there was no time for.
-    async fn confirm_all(
+    async fn reconcile_all(
         &self,
         mut differing: Vec<DifferingOwner>,
         context: &SweepContext<D>,
@@ -228,7 +226,7 @@ impl<D: Domain> Engine<D> {
                 latest = Some(stage(&next));
                 running.push(async {
                     let owner = next.owner.clone();
-                    let findings = self.confirm(next, &lookups, context.clock).await;
+                    let findings = self.reconcile_differing(next, &lookups, context.clock).await;
                     findings.unwrap_or_else(|failure| vec![Finding::about_owner(&owner, Outcome::Unknown, failure)])
                 });
             }

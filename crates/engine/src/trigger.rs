@@ -5,7 +5,6 @@ use serde_json::Value;
 use undrift_core::{
     arn::Role,
     cloudtrail::{Call, EventSource, NotAChange},
-    failure::Result,
     model::Change,
     sweep::SweepStart,
 };

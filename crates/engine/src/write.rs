@@ -84,11 +84,11 @@ impl<D: Domain> Engine<D> {
         clock: Clock,
     ) -> Result<()> {
         let (store, owner, now) = (&self.store, &check.owner.clone(), clock.now());
-        let news = conclusion.to_send(lock.is_marked());
+        let new_findings = conclusion.to_send(lock.is_marked());
         lock.extend().await?;
         // Before the record, since a kept move that is in the record and in no hold counts as released.
         store.update_kept_moves(owner, &conclusion.newly_kept, &conclusion.no_longer_kept, now).await?;
-        store.enqueue(owner, now, &news, &self.settings.channels()).await?;
+        store.enqueue(owner, now, &new_findings, &self.settings.channels()).await?;
         for finding in &conclusion.exempt {
             store.journal(owner, now, &Entry::Exempt(finding)).await?;
         }

@@ -35,7 +35,7 @@ pub struct Notifier {
     settings: Settings,
     domains: Vec<&'static DomainInfo>,
     region: String,
-    address: String,
+    cli_flags: String,
 }
 
 impl Notifier {
@@ -48,8 +48,8 @@ impl Notifier {
     ) -> Self {
         let (sns, events) = (aws_sdk_sns::Client::new(config), aws_sdk_eventbridge::Client::new(config));
         let region = config.region().map_or("", AsRef::as_ref);
-        let address = commands::address(&settings.cluster, region, settings.stack.as_deref());
-        Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), address }
+        let cli_flags = commands::cli_flags(&settings.cluster, region, settings.stack.as_deref());
+        Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), cli_flags }
     }
 
     /// Tries the notifications written after `since`, and returns how many had failed or were not reached.
@@ -109,7 +109,7 @@ impl Notifier {
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
             .subject(message::subject(notification, cluster))
-            .message(message::for_topic(notification, domain, cluster, &self.region, &self.address).to_string())
+            .message(message::for_topic(notification, domain, cluster, &self.region, &self.cli_flags).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(notification.headline().to_string()));
         request.send().await.during("sns:Publish").map(drop)
@@ -127,7 +127,7 @@ impl Notifier {
         let refused =
             notification.findings.iter().zip(reply.entries()).filter(|(_, entry)| entry.error_code().is_some());
         let findings = refused.map(|(finding, _)| finding.clone()).collect();
-        self.store.post(&[Notification { findings, ..notification.clone() }]).await?;
+        self.store.put_notifications(&[Notification { findings, ..notification.clone() }]).await?;
         Err(Failure::new(format!("events:PutEvents refused an event ({code})")))
     }
 

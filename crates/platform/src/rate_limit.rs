@@ -116,10 +116,10 @@ mod tests {
     }
 
     async fn seconds_for_200_calls(cap: &CallRateLimiter, status: u16) -> u32 {
-        let (paced, began) =
+        let (limited, began) =
             (RateLimited { inner: SharedHttpConnector::new(Answering(status)), cap: cap.clone() }, Instant::now());
         for _ in 0..200 {
-            paced.call(HttpRequest::empty()).await.unwrap();
+            limited.call(HttpRequest::empty()).await.unwrap();
         }
         began.elapsed().as_secs_f64().round() as u32
     }

@@ -50,7 +50,7 @@ impl Deployment<'_> {
         match had_event_arrived? {
             true => broken(
                 format!("its event arrived, and the tag stayed for {}", Period(timeout)),
-                format!("undrift history {owner} {}", self.session.address()),
+                format!("undrift history {owner} {}", self.session.cli_flags()),
             ),
             false => broken(
                 format!("its event did not arrive in {}", Period(timeout)),
@@ -64,7 +64,7 @@ impl Deployment<'_> {
         let session = self.session;
         ensure!(session.settings.mode == Mode::Enforce, "the stack is in audit mode, and would leave the tag");
         let Some((tag, findings)) = domain.ownership_tag(owner, session.clock()).await? else {
-            return Err(session.absence_of(owner).await);
+            return Err(session.not_found_error(owner).await);
         };
         let controls = session.runtime.control.peek(session.clock()).await?;
         ensure!(findings.is_empty(), "{owner} is not in sync; choose an owner that is");

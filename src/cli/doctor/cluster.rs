@@ -71,7 +71,7 @@ impl Deployment<'_> {
                 }
             };
         }
-        let mut doubts = Vec::new();
+        let mut warnings = Vec::new();
         for install in &installs {
             let roles = self.roles_of(install).await?;
             let is_trusted =
@@ -82,19 +82,19 @@ impl Deployment<'_> {
                     self.redeploy(),
                 );
             }
-            let place = format!("{}/{}", install.namespace, install.name);
-            doubts.extend(
-                roles
-                    .is_empty()
-                    .then(|| format!("{place} has no IRSA or Pod Identity role to compare with ControllerRoleArns")),
+            let deployment = format!("{}/{}", install.namespace, install.name);
+            warnings.extend(
+                roles.is_empty().then(|| {
+                    format!("{deployment} has no IRSA or Pod Identity role to compare with ControllerRoleArns")
+                }),
             );
         }
         let mut releases = Vec::from_iter(installs.into_iter().map(|it| ControllerRelease::new(name, it.release)));
         releases.dedup();
-        let told = Vec::from_iter(releases.iter().map(ToString::to_string)).join("; ");
-        Ok(match doubts.is_empty() && releases.iter().all(|release| release.tested) {
-            true => CheckResult::Ok(format!("{told}, and its role is trusted")),
-            false => CheckResult::Warning([vec![told], doubts].concat().join("; ")),
+        let summary = Vec::from_iter(releases.iter().map(ToString::to_string)).join("; ");
+        Ok(match warnings.is_empty() && releases.iter().all(|release| release.tested) {
+            true => CheckResult::Ok(format!("{summary}, and its role is trusted")),
+            false => CheckResult::Warning([vec![summary], warnings].concat().join("; ")),
         })
     }
 

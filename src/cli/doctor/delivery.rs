@@ -103,7 +103,7 @@ impl Deployment<'_> {
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
                 let fix = format!(
                     "{receive} | undrift replay - --apply {}  # until all are sent; then purge",
-                    session.address()
+                    session.cli_flags()
                 );
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
@@ -151,14 +151,14 @@ impl Deployment<'_> {
     }
 }
 
-fn unless_disabled(rule: &Rule, region: &str, sound: String) -> CheckResult {
+fn unless_disabled(rule: &Rule, region: &str, ok_message: String) -> CheckResult {
     let (name, bus) = (rule.name().unwrap_or_default(), rule.event_bus_name().unwrap_or("default"));
     match rule.state() {
         Some(RuleState::Disabled) => CheckResult::Broken {
             cause: "the rule is disabled".to_owned(),
             fix: format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}"),
         },
-        _ => CheckResult::Ok(sound),
+        _ => CheckResult::Ok(ok_message),
     }
 }
 

@@ -14,7 +14,7 @@ use undrift_core::{
 use super::{CheckResult, Deployment, broken};
 
 impl Deployment<'_> {
-    pub(super) async fn reach(&self) -> Result<CheckResult> {
+    pub(super) async fn function_access(&self) -> Result<CheckResult> {
         let log = format!("aws logs tail {} --region {}", self.stack.output("LogGroupName")?, self.session.region);
         match self.function.invoke(&json!({"action": "check"})).await.map(|reply| reply.findings).as_deref() {
             Err(failure) if failure.kind == FailureKind::Denied => Err(failure.clone().into()),
@@ -44,7 +44,7 @@ impl Deployment<'_> {
             (Some(age), _) if limit.is_some_and(|limit| age.as_secs() > limit) => {
                 broken(format!("the last that reached every owner began {} ago", Period(age)), fix)
             }
-            (_, Some(stop)) => broken(stop.reason(), format!("undrift repair {}", self.session.address())),
+            (_, Some(stop)) => broken(stop.reason(), format!("undrift repair {}", self.session.cli_flags())),
             _ if unknown > 0 => broken(
                 format!("it could not read {unknown} of the owners"),
                 "`undrift audit` or the function's log says why",

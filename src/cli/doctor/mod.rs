@@ -62,9 +62,9 @@ struct CheckResults {
 impl CheckResults {
     async fn check(&mut self, hop: &str, checking: impl Future<Output = Result<CheckResult>>) -> Result<()> {
         let bar = terminal::progress("checking");
-        let verdict = Box::pin(checking).await;
+        let result = Box::pin(checking).await;
         drop(bar);
-        let (style, word, text, fix) = match verdict {
+        let (style, word, text, fix) = match result {
             Ok(CheckResult::Ok(text)) => (GREEN, "ok", text, None),
             Ok(CheckResult::Warning(text)) => (YELLOW, "note", text, None),
             Ok(CheckResult::Broken { cause, fix }) => {
@@ -100,7 +100,7 @@ pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
     results.check("sweep rule", deployment.sweep_rule()).await?;
     results.check("authentication mode", deployment.authentication_mode()).await?;
     results.check("access entry", deployment.access_entry()).await?;
-    results.check("function", deployment.reach()).await?;
+    results.check("function", deployment.function_access()).await?;
     for (domain, controller) in controllers() {
         results.check(controller.names().controller_check, deployment.controller(domain, controller)).await?;
         results.check(controller.names().tags_check, deployment.ownership(domain, controller)).await?;

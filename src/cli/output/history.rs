@@ -8,7 +8,7 @@ use serde_json::Value;
 use undrift_core::{
     evidence::ValuesBefore,
     model::{Change, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, json},
-    text::{bare, for_a_cell, plain},
+    text::{bare, for_csv_cell, plain},
 };
 use undrift_platform::store::{Journalled, Line};
 
@@ -179,10 +179,10 @@ pub fn text(events: &[Event]) -> String {
                 format!("{style}{sign}   {}{style:#}\n", plain(&format!("{field}: {}", bare(&value))))
             }));
         }
-        let is_news = |(field, value): &(&String, &Value)| {
+        let is_informative = |(field, value): &(&String, &Value)| {
             !event.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
         };
-        for (field, value) in event.previous.iter().filter(is_news) {
+        for (field, value) in event.previous.iter().filter(is_informative) {
             text += &format!("    {}\n", plain(&format!("{field} before: {}", bare(value))));
         }
         let times = [("changed", event.changed_at), ("seen", event.seen_at), ("repaired", event.repaired_at)];
@@ -213,7 +213,7 @@ pub fn csv(events: &[Event]) -> String {
             (row["field"], row["before"], row["after"]) = (field.into(), desired, live);
             rows.push(COLUMNS.map(|column| match &row[column] {
                 Value::Null => String::new(),
-                value => for_a_cell(&bare(value)),
+                value => for_csv_cell(&bare(value)),
             }));
         }
     }

@@ -26,17 +26,18 @@ struct Line {
 }
 
 #[derive(Default)]
-struct Account<'a> {
+struct OwnerReport<'a> {
     findings: Vec<&'a Finding>,
     preview: Option<&'a Preview>,
 }
 
 pub fn text(previews: &Previews) -> String {
     let mut text = String::new();
-    for (owner, account) in accounts(previews).iter().filter(|(_, account)| !account.findings.is_empty()) {
+    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, owner_report)| !owner_report.findings.is_empty())
+    {
         text += &format!("{BOLD}{}{BOLD:#}\n", plain(&owner.to_string()));
         text.extend(
-            account.lines().iter().map(|Line { sign, style, text }| format!("{style}{sign} {text}{style:#}\n")),
+            owner_report.lines().iter().map(|Line { sign, style, text }| format!("{style}{sign} {text}{style:#}\n")),
         );
         text += "\n";
     }
@@ -46,14 +47,14 @@ pub fn text(previews: &Previews) -> String {
 /// Untrusted text appears only inside a code block, and never at the start of a line.
 pub fn markdown(previews: &Previews) -> String {
     let mut text = format!("## undrift audit\n\n{}\n", summary(previews));
-    for (owner, account) in accounts(previews).iter().filter(|(_, account)| !account.findings.is_empty()) {
+    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, owner_report)| !owner_report.findings.is_empty())
+    {
         let heading = plain(&owner.to_string()).replace('`', "'");
-        text += &format!("\n### `{heading}`\n\n```diff\n{}```\n", account.plain_text());
+        text += &format!("\n### `{heading}`\n\n```diff\n{}```\n", owner_report.plain_text());
     }
     text
 }
 
-/// A line for each, and then an empty one.
 pub fn controllers_text(controllers: &[ControllerRelease]) -> String {
     let line = |controller: &ControllerRelease| {
         let style = if controller.tested { FAINT } else { YELLOW };
@@ -67,16 +68,15 @@ pub fn controllers_markdown(controllers: &[ControllerRelease]) -> String {
     if lines.is_empty() { lines } else { format!("\n### Controllers\n\n```text\n{lines}```\n") }
 }
 
-/// A test case for each owner.
 pub fn junit(previews: &Previews) -> String {
     let mut suite = TestSuite::new("undrift audit");
-    for (owner, account) in accounts(previews) {
-        let mut status = match account.is_unknown() {
-            _ if account.findings.is_empty() => TestCaseStatus::success(),
+    for (owner, owner_report) in by_owner(previews) {
+        let mut status = match owner_report.is_unknown() {
+            _ if owner_report.findings.is_empty() => TestCaseStatus::success(),
             true => TestCaseStatus::non_success(NonSuccessKind::Error),
             false => TestCaseStatus::non_success(NonSuccessKind::Failure),
         };
-        status.set_message(counted(account.findings.len(), "finding")).set_description(account.plain_text());
+        status.set_message(counted(owner_report.findings.len(), "finding")).set_description(owner_report.plain_text());
         let mut case = TestCase::new(plain(&owner.to_string()), status);
         case.set_classname(owner.kind.name());
         suite.add_test_case(case);
@@ -102,17 +102,17 @@ pub fn ending(finding: &Finding) -> String {
     format!("{style}{:9}{style:#}  {lines}\n", finding.outcome.to_string())
 }
 
-fn accounts(previews: &Previews) -> BTreeMap<&Owner, Account<'_>> {
-    let mut accounts: BTreeMap<&Owner, Account> = (previews.owners.iter())
-        .map(|it| (&it.owner, Account { findings: it.for_people.iter().collect(), preview: Some(it) }))
+fn by_owner(previews: &Previews) -> BTreeMap<&Owner, OwnerReport<'_>> {
+    let mut by_owner: BTreeMap<&Owner, OwnerReport> = (previews.owners.iter())
+        .map(|it| (&it.owner, OwnerReport { findings: it.for_people.iter().collect(), preview: Some(it) }))
         .collect();
-    previews.unowned.iter().for_each(|finding| accounts.entry(&finding.owner).or_default().findings.push(finding));
-    accounts
+    previews.unowned.iter().for_each(|finding| by_owner.entry(&finding.owner).or_default().findings.push(finding));
+    by_owner
 }
 
 fn summary(previews: &Previews) -> String {
-    let accounts = accounts(previews);
-    let owned = || accounts.values().filter(|account| account.preview.is_some());
+    let by_owner = by_owner(previews);
+    let owned = || by_owner.values().filter(|owner_report| owner_report.preview.is_some());
     let (in_sync, unknown) =
         (owned().filter(|it| it.findings.is_empty()).count(), owned().filter(|it| it.is_unknown()).count());
     let unlisted = previews.unowned.iter().filter(|finding| finding.outcome == Outcome::Unknown).count();
@@ -127,7 +127,7 @@ fn summary(previews: &Previews) -> String {
     format!("{} checked: {}.{orphans}{doubt}", counted(previews.owners.len(), "owner"), parts.join(", "))
 }
 
-impl Account<'_> {
+impl OwnerReport<'_> {
     fn is_unknown(&self) -> bool {
         self.findings.iter().any(|finding| finding.outcome == Outcome::Unknown)
     }

@@ -6,7 +6,6 @@ use super::progress::RepairProgress;
 use crate::{
     decide::{Decision, Verdict},
     domain::DesiredState,
-    failure::Result,
     model::{Difference, Drift, Outcome, Path, Rule},
 };
 
@@ -32,7 +31,7 @@ pub struct Approval {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the plan has changed since it was shown, so the repair stopped; run it again")]
-pub(super) struct Stale;
+pub(super) struct PlanChanged;
 
 impl ApprovedDrift {
     pub fn of<Desired, Step>(spec: &DesiredState<Desired>, decisions: &[Decision<Step>]) -> Self {
@@ -46,12 +45,12 @@ impl ApprovedDrift {
     }
 
     /// Pods come and go while a person reads the plan, and that should not stop the other repairs.
-    fn steady(&self) -> impl Iterator<Item = (&Path, &Offer)> {
+    fn without_churn(&self) -> impl Iterator<Item = (&Path, &Offer)> {
         self.drifts.iter().filter(|(_, offer)| !offer.churns)
     }
 
     /// Compares live values only, since a desired value may name a resource that has been rebuilt since.
-    fn has<Step>(&self, drift: &Drift<Step>) -> bool {
+    fn includes<Step>(&self, drift: &Drift<Step>) -> bool {
         let is_same =
             |offer: &Offer| offer.differences.iter().map(|it| &it.live).eq(drift.differences.iter().map(|it| &it.live));
         self.drifts.get(&drift.scope).is_some_and(is_same)
@@ -64,21 +63,22 @@ impl Approval {
     }
 
     /// Defers every repair except those of the approved drift, and of drift that repairing it uncovers.
-    pub(super) fn confine<Desired, Step: Clone>(
+    pub(super) fn restrict_to_approved<Desired, Step: Clone>(
         &mut self,
         spec: &DesiredState<Desired>,
         decisions: &mut [Decision<Step>],
         progress: &RepairProgress<Step>,
-    ) -> Result<(), Stale> {
+    ) -> Result<(), PlanChanged> {
         let found = ApprovedDrift::of(spec, decisions);
-        let steady = decisions.iter().filter(|decision| !decision.drift.churns && !self.is_confirmed);
+        let without_churn = decisions.iter().filter(|decision| !decision.drift.churns && !self.is_confirmed);
         let undecided =
-            steady.map(|decision| &decision.verdict).find(|it| matches!(it, Verdict::ObserveAgain(_))).cloned();
+            without_churn.map(|decision| &decision.verdict).find(|it| matches!(it, Verdict::ObserveAgain(_))).cloned();
         // If all drift has been repaired or held meanwhile, report that instead of a changed plan.
-        let is_moot = undecided.is_some() || found.drifts.is_empty();
-        let is_as_shown = self.is_confirmed || is_moot || found.steady().eq(self.approved.steady());
+        let is_undecided_or_gone = undecided.is_some() || found.drifts.is_empty();
+        let is_as_shown =
+            self.is_confirmed || is_undecided_or_gone || found.without_churn().eq(self.approved.without_churn());
         if found.spec != self.approved.spec || !is_as_shown {
-            return Err(Stale);
+            return Err(PlanChanged);
         }
         self.is_confirmed = undecided.is_none();
 
@@ -86,7 +86,7 @@ impl Approval {
             decision.rule = Rule::of_person(&self.by);
             if let Some(later) = &undecided {
                 decision.verdict = later.clone();
-            } else if !self.approved.has(&decision.drift) && !progress.is_under_way(&decision.drift) {
+            } else if !self.approved.includes(&decision.drift) && !progress.is_under_way(&decision.drift) {
                 decision.verdict = Verdict::Leave(Outcome::Deferred, "it appeared after the plan was shown".to_owned());
             }
         }

@@ -54,19 +54,19 @@ impl<M: DomainModel> CheckState<'_, M> {
             is_kept: inputs.holds().flat_map(|hold| &hold.kept_moves).any(|kept| {
                 *kept == drift.scope || drift.is_missing_resource() && kept.parent().as_ref() == Some(&drift.scope)
             }),
-            is_owed_to_an_event: change.is_some_and(|change| change.is_enforced) || progress.is_under_way(drift),
+            is_requested_by_event: change.is_some_and(|change| change.is_enforced) || progress.is_under_way(drift),
             evidence: Evidence {
                 comparison: observation.last_seen.compare(drift, &observation.values),
                 doubt: spec.doubt(),
                 explained: change.is_some(),
                 was_set_by_the_change,
                 under_way: progress.is_under_way(drift),
-                is_left_to_rebuild: rebuild.is_some() && drift.is_a_lack(),
+                is_left_to_rebuild: rebuild.is_some() && drift.repair_only_adds(),
                 // An untested controller may have written since we did, and its value may be the right one.
                 is_own: drift.self_made
                     || drift.from_memory
                     || progress.has_tried(&drift.scope) && spec.doubt().is_none(),
-                is_controllers: answer.is_some_and(|answer| answer.is_controllers),
+                set_by_controller: answer.is_some_and(|answer| answer.set_by_controller),
                 opted_in: drift.opted_in,
                 churns: drift.churns,
                 seen_for,

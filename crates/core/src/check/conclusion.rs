@@ -19,7 +19,7 @@ use crate::{
 pub struct Conclusion {
     pub findings: Vec<Finding>,
     /// The findings that no earlier check has reported.
-    pub news: Vec<Finding>,
+    pub new_findings: Vec<Finding>,
     /// The changes that the policy ignores, unless the journal already records that.
     pub exempt: Vec<Finding>,
     /// The changes that need no further check.
@@ -37,7 +37,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         let decisions = std::mem::take(&mut self.latest.decisions);
         self.record.pending_messages.drop_unwritten(self.setup.started_at, &self.writes.written);
         let unconfirmed = |outcome, cause| self.progress.unconfirmed(owner, &changes, outcome, cause);
-        let cut_off = |outcome, reason| {
+        let ended_early = |outcome, reason| {
             let begun = unconfirmed(if outcome == Outcome::Unknown { outcome } else { Outcome::Deferred }, reason);
             let closed = changes.iter().filter(|_| outcome == Outcome::Reported).cloned().collect();
             let findings = begun.into_iter().chain([Finding::about_owner(owner, outcome, reason)]).collect();
@@ -48,8 +48,8 @@ impl<M: DomainModel> CheckState<'_, M> {
                 let findings = unconfirmed(Outcome::Deferred, "the object is gone");
                 (Conclusion { findings, closed: changes.clone(), ..Conclusion::default() }, None)
             }
-            Ending::Unread(failure) => (cut_off(Outcome::Unknown, &failure.message), None),
-            Ending::Inconclusive { outcome, reason } => (cut_off(*outcome, reason), None),
+            Ending::Unread(failure) => (ended_early(Outcome::Unknown, &failure.message), None),
+            Ending::Inconclusive { outcome, reason } => (ended_early(*outcome, reason), None),
             Ending::Observed => {
                 let standing = decisions.iter().map(|it| &it.drift).filter(|drift| drift.breaks_sync());
                 let standing =
@@ -61,9 +61,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             conclusion.closed.retain(|change| !M::Memory::needs_a_full_read(change));
         }
 
-        let Conclusion { findings, news, exempt, adopted, .. } = &mut conclusion;
-        let mut owed = self.record.pending_messages.settle(
-            &self.already_notified.news(findings),
+        let Conclusion { findings, new_findings, exempt, adopted, .. } = &mut conclusion;
+        let mut due = self.record.pending_messages.take_due(
+            &self.already_notified.new_findings(findings),
             standing.as_deref(),
             &changes,
             now,
@@ -73,7 +73,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             let reason = format!("the spec now declares all that was held, so {hold} has closed");
             Finding::about_owner(owner, Outcome::Reported, reason).under(Rule::ADOPTED_HOLD)
         }));
-        for finding in findings.iter_mut().chain(&mut owed.findings).chain(&mut owed.follow_ups) {
+        for finding in findings.iter_mut().chain(&mut due.findings).chain(&mut due.follow_ups) {
             if matches!(finding.outcome, Outcome::Repaired | Outcome::Replaced) {
                 finding.repaired_at = Some(now);
             }
@@ -83,9 +83,9 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
         let known = [&findings[..], exempt].concat();
         self.record.notified = self.already_notified.after(&known, self.record.breakers.is_any_open());
-        *exempt = self.already_notified.news(exempt);
-        *news = [self.already_notified.news(findings), owed.findings.clone(), owed.follow_ups].concat();
-        findings.extend(owed.findings);
+        *exempt = self.already_notified.new_findings(exempt);
+        *new_findings = [self.already_notified.new_findings(findings), due.findings.clone(), due.follow_ups].concat();
+        findings.extend(due.findings);
         self.record.rebuilding.clone_from(&self.progress.rebuilds);
         conclusion
     }
@@ -110,8 +110,9 @@ impl<M: DomainModel> CheckState<'_, M> {
         let is_unknown = findings.iter().any(|finding| finding.outcome == Outcome::Unknown);
         let is_needed = |change: &Change| {
             // AWS can return the old tags for some seconds.
-            let may_be_unseen =
-                change.is_retagging() && change.at + CLOCK_SKEW >= began && !self.record.attributions.know_of(change);
+            let may_be_unseen = change.is_retagging()
+                && change.at + CLOCK_SKEW >= began
+                && !self.record.attributions.has_traced(change);
             is_unknown || may_be_unseen || standing().any(|it| it.explanation(&changes) == Some(change))
         };
         let closed = changes.iter().filter(|change| !is_needed(change)).cloned().collect();
@@ -138,14 +139,14 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     fn follow_moves(&mut self, decisions: &[Decision<M::Step>], conclusion: &mut Conclusion, now: Timestamp) {
         let standing = || decisions.iter().filter(|decision| decision.drift.breaks_sync());
-        for futile in
+        for ineffective in
             standing().filter(|it| it.rule == Rule::BREAKER && matches!(it.verdict, Verdict::Leave(Outcome::Failed, _)))
         {
-            self.record.moves.note_not_written(&futile.drift);
+            self.record.moves.note_not_written(&ineffective.drift);
         }
         if let Some(limits) = self.controls.breaker_limits() {
             let protected = Vec::from_iter(standing().map(|decision| (&decision.drift, decision.protection)));
-            self.record.moves.see(&protected, limits.within.0, now);
+            self.record.moves.update(&protected, limits.within.0, now);
         }
         let listed =
             BTreeSet::from_iter(self.controls.holds_over(&self.owner).flat_map(|hold| hold.kept_moves.clone()));
@@ -165,7 +166,7 @@ impl<M: DomainModel> CheckState<'_, M> {
     }
 
     /// Whether the engine has anything to store, besides the time of this check.
-    pub fn has_news(&self, conclusion: &Conclusion, now: Timestamp) -> bool {
+    pub fn has_updates(&self, conclusion: &Conclusion, now: Timestamp) -> bool {
         let record = OwnerRecord { in_sync: self.stored.record.in_sync, ..self.record.clone() };
         let is_routine = conclusion.closed.is_empty() && conclusion.no_longer_kept.is_empty();
         record != self.stored.record || !is_routine || self.is_due_for_renewal(now)

@@ -27,12 +27,12 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.progress.note_recreation(recreation);
         self.reads.may_skip_tags_again = self.reads.depth == ReadDepth::SkipChildTags
             && !drifts.iter().flat_map(Drift::classes).any(|class| class == Class::Tags);
-        self.controls.breaker_limits().inspect(|limits| self.record.breakers.forget_the_old(*limits, now));
+        self.controls.breaker_limits().inspect(|limits| self.record.breakers.drop_expired(*limits, now));
         self.record.moves.note_standing(&drifts, self.reads.began);
 
         // An older change stays open only to name the actor of drift that still stands.
-        let changes = Vec::from_iter(self.stored.open.iter().filter(|it| !self.record.has_seen_past(it)).cloned());
-        let attributions = self.record.attributions.see(&drifts, is_partial, &changes, now);
+        let changes = Vec::from_iter(self.stored.open.iter().filter(|it| !self.record.was_in_sync_after(it)).cloned());
+        let attributions = self.record.attributions.update(&drifts, is_partial, &changes, now);
         let confirmed_for = self.note_first_seen(&drifts, now);
 
         let values = ObservedFields { fields: &fields, revision: revision.as_deref() };
@@ -50,7 +50,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         keep_related_moves_together(&mut decisions);
         let has_holds = observation.inputs.holds().next().is_some();
 
-        let judged = decisions.iter().map(|decision| (&decision.drift, decision.is_proven));
+        let judged = decisions.iter().map(|decision| (&decision.drift, decision.has_evidence));
         self.latest.last_seen = (!cut_short).then(|| last_seen.after(judged, &values));
         self.latest.values =
             (!is_partial).then(|| self.record.values.after(&fields, decisions.iter().map(|it| &it.drift)));
@@ -119,8 +119,8 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     /// The next observation compares with this one, so it will not find these notices again.
     fn queue_notices(&mut self, changes: &[Change], now: Timestamp) {
-        let news = self.latest.decisions.iter().filter(|it| it.drift.is_news && it.verdict != Verdict::Ignore);
-        for Decision { drift, .. } in news {
+        let notices = self.latest.decisions.iter().filter(|it| it.drift.is_news && it.verdict != Verdict::Ignore);
+        for Decision { drift, .. } in notices {
             let Remedy::Notice(reason) = &drift.remedy else { continue };
             let blame = Blame::of(drift.explanation(changes));
             let finding = Finding::about_drift(&self.owner, drift, blame, Outcome::Reported, reason);

@@ -15,11 +15,11 @@ impl<Step: Clone> RepairProgress<Step> {
         let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
             .filter(|(scope, _)| !standing().any(|drift| drift.scope.contains(scope)))
             .map(|(_, finding)| match finding.replacement {
-                Some(_) => finding.ending_in(Outcome::Replaced, "rebuilt under a new ARN"),
-                None => finding.ending_in(Outcome::Repaired, "read back and found as declared"),
+                Some(_) => finding.with_outcome(Outcome::Replaced, "rebuilt under a new ARN"),
+                None => finding.with_outcome(Outcome::Repaired, "read back and found as declared"),
             })
             .collect();
-        findings.extend(self.rebuild_by_another(owner));
+        findings.extend(self.external_rebuild(owner));
         findings.extend(self.standing(owner, decisions, changes));
 
         // Once a resource is back, its pending rebuild narrows to the parts that still differ.
@@ -61,7 +61,7 @@ impl<Step: Clone> RepairProgress<Step> {
         let reason = format!("a repair was begun and not read back: {cause}");
         let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
         merge_findings(
-            begun.map(|(_, finding)| finding.ending_in(outcome, &reason).under(Rule::UNCONFIRMED_WRITE)).collect(),
+            begun.map(|(_, finding)| finding.with_outcome(outcome, &reason).under(Rule::UNCONFIRMED_WRITE)).collect(),
         )
     }
 
@@ -85,7 +85,7 @@ impl<Step: Clone> RepairProgress<Step> {
         rebuilds.chain(others).collect()
     }
 
-    fn rebuild_by_another(&self, owner: &Owner) -> Option<Finding> {
+    fn external_rebuild(&self, owner: &Owner) -> Option<Finding> {
         let Recreation { path, id, replacement, is_news } = self.recreation.as_ref()?;
         (*is_news && !self.rebuilds.iter().any(|rebuild| rebuild.scope == *path)).then(|| Finding {
             resource: Some(path.clone()),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{CheckState, Purpose};
 use crate::{
-    decide::{Decision, WORTH_ASKING_FOR},
+    decide::{Decision, HISTORY_LOOKUP_WINDOW},
     domain::{DomainMemory, DomainModel},
     model::{Author, Calls, Cause, Change, Difference, Drift, State},
     policy::Authority,
@@ -30,7 +30,7 @@ pub(super) struct HistoryAnswer {
     /// `None` if the history could not be read.
     pub latest_call: Option<Option<(Author, Timestamp)>>,
     /// A controller's role set the live value.
-    pub is_controllers: bool,
+    pub set_by_controller: bool,
 }
 
 impl<M: DomainModel> CheckState<'_, M> {
@@ -59,7 +59,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             HistoryQuestion { causes: causes.iter().filter(is_needed).cloned().collect(), about: About::Drift(index) }
         });
         let writes =
-            self.record.pending_messages.awaiting_a_change().filter(|it| elapsed(it.at, now) < WORTH_ASKING_FOR);
+            self.record.pending_messages.awaiting_actor().filter(|it| elapsed(it.at, now) < HISTORY_LOOKUP_WINDOW);
         let writes = writes
             .map(|it| HistoryQuestion { causes: it.causes.clone(), about: About::EarlierWrite(it.clone().into()) });
         drifts.chain(writes).collect()
@@ -100,7 +100,7 @@ impl HistoryAnswer {
         Self {
             differences: drift.differences.clone(),
             latest_call: latest.map(|latest| latest.map(|(author, change)| (*author, change.at))),
-            is_controllers: latest
+            set_by_controller: latest
                 .flatten()
                 .is_some_and(|(by, it)| *by == Author::Controller && drift.is_explained_by(it) && !it.sets.is_empty()),
         }

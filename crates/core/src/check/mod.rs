@@ -24,8 +24,8 @@ use std::{
 use jiff::Timestamp;
 
 use self::{
-    evaluate::FirstSeen, history::HistoryAnswer, next::RetryLimits, observation::Reads, progress::RepairProgress,
-    round::Writes,
+    approval::Approval, evaluate::FirstSeen, history::HistoryAnswer, next::RetryLimits, observation::Reads,
+    progress::RepairProgress, round::Writes,
 };
 use crate::{
     decide::Decision,
@@ -38,12 +38,10 @@ use crate::{
 };
 
 pub use self::{
-    approval::{Approval, ApprovedDrift},
     conclusion::Conclusion,
-    history::HistoryQuestion,
     next::{Ending, Next, POLL, WaitReason},
     preview::{Preview, Previews},
-    result::{Checked, ScanFindings},
+    result::Checked,
 };
 
 /// A third of the time to live, so that an owner which never changes is never forgotten.
@@ -161,7 +159,6 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
         state
     }
 
-    /// The decisions on the latest observation.
     pub fn decisions(&self) -> &[Decision<M::Step>] {
         &self.latest.decisions
     }
@@ -169,8 +166,8 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
     /// Takes the open changes as the table has them now, and returns whether there is a new one.
     pub fn refresh_changes(&mut self, mut open: Vec<Change>) -> bool {
         // CloudTrail reports a person's repair as changes by them, but those did not cause the drift.
-        let is_echo = |change: &Change| self.request.approval.as_ref().is_some_and(|it| it.by == change.actor);
-        open.retain(|change| !is_echo(change) || self.stored.open.contains(change));
+        let is_by_approver = |change: &Change| self.request.approval.as_ref().is_some_and(|it| it.by == change.actor);
+        open.retain(|change| !is_by_approver(change) || self.stored.open.contains(change));
         let earlier = std::mem::replace(&mut self.stored.open, open);
         self.stored.open.iter().any(|change| !earlier.contains(change))
     }

@@ -138,7 +138,6 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
     }
 
-    /// Decides about each drift, and then about the check.
     pub fn decide(&mut self, spec: &DesiredState<M::Desired>, live: &M::Live, time: Time) -> Next<M::Step> {
         self.evaluate(spec, live, time.now);
         let allowed_lookups = match self.setup.purpose {
@@ -155,9 +154,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             return Next::Done(Ending::Observed);
         }
         if let Some(approval) = &mut self.request.approval
-            && let Err(stale) = approval.confine(spec, &mut self.latest.decisions, &self.progress)
+            && let Err(changed) = approval.restrict_to_approved(spec, &mut self.latest.decisions, &self.progress)
         {
-            return deferred(stale);
+            return deferred(changed);
         }
         match M::plan(live, self.decisions(), &self.writes.attempts) {
             plan if plan.is_empty() => self.wait_or_end(time.remaining),
@@ -178,8 +177,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         if self.may_read_back() { Next::ReadBack } else { self.pause_after_round() }
     }
 
-    /// `live` is the observation from before the round, brought up to date if that was possible. It is never planned
-    /// from.
+    /// `live` is the observation from before the round, updated if that was possible. No write is planned from it.
     pub fn after_read_back(
         &mut self,
         spec: &DesiredState<M::Desired>,

@@ -31,7 +31,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         let reads = &mut self.reads;
         // The outcome `repaired` depends on the first read after a write, so that read skips nothing.
         let is_routine = reads.attempts_read_back == self.writes.attempts.len()
-            && (self.record.is_at_rest() || reads.may_skip_tags_again && self.record.is_whole())
+            && (self.record.has_no_open_drift() || reads.may_skip_tags_again && self.record.has_intact_baseline())
             && !self.stored.open.iter().any(Change::is_retagging);
         reads.depth = if is_routine { self.request.read_depth } else { ReadDepth::Full };
         reads.has_skipped_tags_again = is_routine && reads.may_skip_tags_again;
@@ -60,11 +60,11 @@ impl<M: DomainModel> CheckState<'_, M> {
         let open = &self.stored.open;
         open.iter().any(|change| {
             elapsed(change.at, self.reads.began) < MAX_READ_LAG
-                && self.latest.values.as_ref().is_some_and(|values| values.lack_what_was_set_by(change, open))
+                && self.latest.values.as_ref().is_some_and(|values| values.lack_value_set_by(change, open))
                 && !self.decisions().iter().any(|decision| decision.drift.is_explained_by(change))
                 && !self.progress.has_repaired(change)
-                && !self.record.attributions.know_of(change)
-                && !self.record.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
+                && !self.record.attributions.has_traced(change)
+                && !self.record.pending_messages.awaiting_actor().any(|write| write.is_explained_by(change))
         })
     }
 

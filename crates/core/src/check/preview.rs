@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Approval, ApprovedDrift, CheckRequest, CheckState};
+use super::{
+    CheckRequest, CheckState,
+    approval::{Approval, ApprovedDrift},
+};
 use crate::{
     decide::{Decision, Verdict},
     domain::{DesiredState, DomainModel},
@@ -42,7 +45,7 @@ impl Preview {
     pub fn left_to_the_controller(self) -> Self {
         let reason = "left to the controller, which has not taken up the latest edit yet";
         let defer =
-            |it: Finding| if it.outcome == Outcome::Unknown { it } else { it.ending_in(Outcome::Deferred, reason) };
+            |it: Finding| if it.outcome == Outcome::Unknown { it } else { it.with_outcome(Outcome::Deferred, reason) };
         let deferred = |findings: Vec<Finding>| findings.into_iter().filter(|_| !self.is_in_sync).map(defer).collect();
         Self { for_people: deferred(self.for_people), ..Self::of(&self.owner, deferred(self.findings)) }
     }
@@ -68,10 +71,10 @@ impl<M: DomainModel> CheckState<'_, M> {
         let planned = BTreeSet::from_iter(plan.iter().flat_map(|planned| &planned.scopes));
         let mut has_later_rounds = false;
         let repairable = decisions.iter_mut().filter(|it| it.verdict == Verdict::Repair && !plan.is_empty());
-        for Decision { drift, verdict, rule, caution, .. } in repairable {
+        for Decision { drift, verdict, rule, why_kept, .. } in repairable {
             has_later_rounds |=
                 !planned.contains(&drift.scope) || (drift.is_missing_resource() && drift.scope.is_root());
-            (*verdict, *rule) = match caution.take().filter(|_| self.setup.authority == Authority::Person) {
+            (*verdict, *rule) = match why_kept.take().filter(|_| self.setup.authority == Authority::Person) {
                 Some((reason, kept_by)) => (Verdict::Leave(Outcome::Held, reason), kept_by),
                 None => (Verdict::Leave(Outcome::Reported, Preview::REPAIRABLE.to_owned()), rule.clone()),
             };

@@ -62,9 +62,9 @@ impl<Step: Clone> RepairProgress<Step> {
     /// Why `drift` gets no further write, and under which rule.
     pub fn out_of_tries(&self, drift: &Drift<Step>) -> Option<(String, Rule)> {
         let repair = self.repair(&drift.scope).filter(|repair| repair.tries >= MAX_TRIES && drift.step().is_some())?;
-        let futile =
+        let no_effect =
             format!("AWS accepted {MAX_TRIES} writes, and it still differs; something else may be writing to it");
-        Some(repair.last_failure.clone().map_or((futile, Rule::BREAKER), |failure| (failure, repair.rule.clone())))
+        Some(repair.last_failure.clone().map_or((no_effect, Rule::BREAKER), |failure| (failure, repair.rule.clone())))
     }
 
     /// Counts this check's repairs towards their breakers, and opens those that have stopped one.
@@ -101,9 +101,9 @@ impl<Step: Clone> RepairProgress<Step> {
         // A part that was left over from a rebuild gets a finding of its own.
         self.rebuilds.retain(|rebuild| !(is_rebuild && rebuild.is_reported && rebuild.scope == drift.scope));
         if self.repair(&drift.scope).is_none() {
-            let is_spoken_for =
+            let is_part_of_rebuild =
                 self.rebuilds.iter().any(|rebuild| !rebuild.is_reported && rebuild.scope.contains(&drift.scope));
-            if is_rebuild && !is_spoken_for {
+            if is_rebuild && !is_part_of_rebuild {
                 let author = drift.explanation(changes).map(|change| change.principal.clone()).unwrap_or_default();
                 self.rebuilds.push(PendingRebuild {
                     scope: drift.scope.clone(),
@@ -112,11 +112,11 @@ impl<Step: Clone> RepairProgress<Step> {
                     is_reported: false,
                 });
             }
-            let has_own_finding = !is_rebuild && !is_spoken_for;
+            let has_own_finding = !is_rebuild && !is_part_of_rebuild;
             self.repairs.push(Repair {
                 drift: drift.clone(),
                 has_own_finding,
-                is_part: is_spoken_for,
+                is_part: is_part_of_rebuild,
                 rule: rule.clone(),
                 tries: 0,
                 last_failure: None,
@@ -133,7 +133,6 @@ impl<Step: Clone> RepairProgress<Step> {
         }
     }
 
-    /// Counts one round of writes for `scopes`.
     pub fn note_tried(&mut self, scopes: &BTreeSet<Path>) {
         for repair in self.repairs.iter_mut().filter(|repair| scopes.contains(&repair.drift.scope)) {
             repair.tries += 1;

@@ -27,7 +27,7 @@ pub struct ScanFindings<'c> {
     /// The changes with no known owner that explain some of this owner's drift.
     pub explaining: Vec<&'c Change>,
     pub has_access_drift: bool,
-    pub is_suspect: bool,
+    pub counts_as_mass_drift: bool,
 }
 
 impl Checked {
@@ -45,7 +45,7 @@ impl Conclusion {
     pub fn to_send(&self, is_for_an_event: bool) -> Vec<Finding> {
         let is_due =
             |it: &&Finding| it.outcome != Outcome::Unknown || it.rule == Rule::UNCONFIRMED_WRITE || is_for_an_event;
-        self.news.iter().filter(is_due).cloned().collect()
+        self.new_findings.iter().filter(is_due).cloned().collect()
     }
 }
 
@@ -59,7 +59,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         Checked {
             is_absent: *ending == Ending::Absent,
             concerns_others: self.concerns_others,
-            has_follow_ups: conclusion.news.iter().any(|finding| finding.rule == Rule::LATE_EVENT),
+            has_follow_ups: conclusion.new_findings.iter().any(|finding| finding.rule == Rule::LATE_EVENT),
             is_worth_retrying: is_unknown && cause.is_some_and(Failure::is_transient),
             findings: conclusion.findings,
         }
@@ -75,14 +75,14 @@ impl<M: DomainModel> CheckState<'_, M> {
         let (decisions, mut ids) = (self.decisions(), BTreeSet::new());
         let explaining = decisions.iter().filter_map(|decision| decision.drift.explanation(unowned_changes));
         let explaining = Vec::from_iter(explaining.filter(|change| ids.insert(&change.id)));
-        let has_work_left = is_abandoned || self.stored.record.pending_messages.has_a_first_message();
+        let has_work_left = is_abandoned || self.stored.record.pending_messages.has_unsent_message();
         let has_changes = !explaining.is_empty() || !from_history.is_empty();
         let is_explained =
             |drift: &Drift<M::Step>| unowned_changes.iter().chain(from_history).any(|it| drift.is_explained_by(it));
         (has_changes || has_work_left || decisions.iter().any(Decision::breaks_sync)).then(|| ScanFindings {
             explaining,
             has_access_drift: decisions.iter().any(|it| it.breaks_sync() && it.drift.class == Class::Access),
-            is_suspect: decisions.iter().any(|it| it.is_suspect && !is_explained(&it.drift)),
+            counts_as_mass_drift: decisions.iter().any(|it| it.counts_as_mass_drift && !is_explained(&it.drift)),
         })
     }
 }

@@ -45,7 +45,7 @@ impl<Step: Display> Writes<Step> {
 impl<M: DomainModel> CheckState<'_, M> {
     /// A repair that has begun, or that a person has approved, costs no budget.
     pub fn classes_to_charge(&self, plan: &[Planned<M::Step>]) -> BTreeSet<Class> {
-        let drifts = served_by(plan, self.decisions()).map(|decision| &decision.drift);
+        let drifts = repaired_by(plan, self.decisions()).map(|decision| &decision.drift);
         let fresh = drifts.filter(|drift| self.request.approval.is_none() && !self.progress.is_under_way(drift));
         fresh.flat_map(Drift::classes).collect()
     }
@@ -53,7 +53,7 @@ impl<M: DomainModel> CheckState<'_, M> {
     /// Queues each write's message. Returns the values that the plan overwrites, for the journal.
     pub fn begin_round(&mut self, plan: &[Planned<M::Step>], now: Timestamp) -> Vec<Finding> {
         let (record, mut overwrites) = (&mut self.record, Vec::new());
-        for decision @ Decision { drift, .. } in served_by(plan, &self.latest.decisions) {
+        for decision @ Decision { drift, .. } in repaired_by(plan, &self.latest.decisions) {
             let finding = self.progress.begin(&self.owner, decision, &self.stored.open);
             match self.progress.rebuilds.iter().find(|it| !it.is_reported && it.scope.contains(&drift.scope)) {
                 Some(rebuild) if rebuild.scope != drift.scope => record.pending_messages.add_rebuild(rebuild, now),
@@ -121,13 +121,13 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     /// The traffic moves for which `planned` is this round's first step.
     fn moves_reverted_by(&self, planned: &Planned<M::Step>) -> Vec<Drift<M::Step>> {
-        let drifts = served_by(std::slice::from_ref(planned), self.decisions()).map(|decision| &decision.drift);
+        let drifts = repaired_by(std::slice::from_ref(planned), self.decisions()).map(|decision| &decision.drift);
         let moves = drifts.filter(|it| it.traffic_move.is_some() && !self.progress.is_missing_with_its_parent(it));
         moves.filter(|drift| !self.writes.tried.contains(&drift.scope)).cloned().collect()
     }
 }
 
-fn served_by<'a, Step>(
+fn repaired_by<'a, Step>(
     plan: &'a [Planned<Step>],
     decisions: &'a [Decision<Step>],
 ) -> impl Iterator<Item = &'a Decision<Step>> {

@@ -13,13 +13,13 @@ pub struct Decision<Step> {
     pub drift: Drift<Step>,
     pub verdict: Verdict,
     pub rule: Rule,
-    pub is_suspect: bool,
+    pub counts_as_mass_drift: bool,
     /// The evidence allows its repair, even if something else forbids it.
-    pub is_proven: bool,
+    pub has_evidence: bool,
     /// Only for a traffic move.
     pub protection: Option<Protection>,
     /// For a traffic move that a person may revert: why undrift would keep it.
-    pub caution: Option<(String, Rule)>,
+    pub why_kept: Option<(String, Rule)>,
     /// CloudTrail's event history may tell who made it, and has not been asked.
     pub needs_history: bool,
 }

@@ -14,7 +14,7 @@ pub use self::{
 use crate::{
     evidence::{Evidence, Precedent, Protection},
     model::{Class, Drift, Outcome, Owner, Principal, Rule},
-    policy::{Action, Authority, Controls, Hold, Mode, Policy, Trip},
+    policy::{Action, Authority, Controls, Hold, Mode, OpenBreaker, Policy},
     time::MAX_HISTORY_LAG,
 };
 
@@ -56,14 +56,14 @@ pub struct Case<'a> {
     /// It is a traffic move that is kept already, or its repair would end one.
     pub is_kept: bool,
     /// An event asked for its repair in enforce mode, or that repair has begun.
-    pub is_owed_to_an_event: bool,
+    pub is_requested_by_event: bool,
     pub evidence: Evidence<'a>,
     /// The time and the actor of the change that explains it.
     pub change: Option<(Timestamp, &'a str)>,
     /// For how long it has had a value that neither a change nor a repair of ours accounts for.
     pub unaccounted_for: Option<Duration>,
     pub was_held: bool,
-    pub trip: Option<Trip>,
+    pub trip: Option<OpenBreaker>,
     /// Why this check has given up on its repair.
     pub out_of_tries: Option<(String, Rule)>,
     /// The event history has been asked about this value.
@@ -73,7 +73,7 @@ pub struct Case<'a> {
 }
 
 /// For how long the event history is asked again about a change that it does not have yet.
-pub const WORTH_ASKING_FOR: Duration = MAX_HISTORY_LAG.saturating_mul(2);
+pub const HISTORY_LOOKUP_WINDOW: Duration = MAX_HISTORY_LAG.saturating_mul(2);
 
 const KEPT_EARLIER: &str = "it was repeated or old, or going back led nowhere";
 
@@ -82,7 +82,7 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
         Ok(policy) => most_lenient(policy, case, inputs),
         Err(_) => (Action::Audit, Rule::BAD_POLICY),
     };
-    let is_suspect = action == Action::Enforce
+    let counts_as_mass_drift = action == Action::Enforce
         && case.unwritable.is_none()
         && case.is_unexplained()
         && case.evidence.suffices()
@@ -105,7 +105,7 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
             _ => Protection::Held,
         });
     let is_kept_or_dead = case.is_kept || case.traffic.is_some_and(|it| it.dead_end.is_some());
-    let caution = match traffic::kept(case, KEPT_EARLIER) {
+    let why_kept = match traffic::kept(case, KEPT_EARLIER) {
         (Verdict::Leave(_, reason), rule) if is_kept_or_dead && verdict == Verdict::Repair => Some((reason, rule)),
         _ => None,
     };
@@ -113,8 +113,17 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
         Some((reason, rule)) if verdict == Verdict::Repair => leave(Outcome::Failed, reason, rule.clone()),
         _ => (verdict, rule),
     };
-    let (is_proven, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
-    Decision { drift: drift.clone(), verdict, rule, is_suspect, is_proven, protection, caution, needs_history }
+    let (has_evidence, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
+    Decision {
+        drift: drift.clone(),
+        verdict,
+        rule,
+        counts_as_mass_drift,
+        has_evidence,
+        protection,
+        why_kept,
+        needs_history,
+    }
 }
 
 /// Reverting one half of a failover could leave the traffic with nowhere to go.
@@ -136,27 +145,27 @@ fn objection(case: &Case, inputs: &Inputs, action: Action, chosen: &Rule) -> Opt
     if let Some(hold) = hold_on(case, inputs) {
         return Some(held(hold, inputs.now));
     }
-    let is_ordered = inputs.authority == Authority::Person;
-    if case.is_kept && !is_ordered {
+    let is_approved = inputs.authority == Authority::Person;
+    if case.is_kept && !is_approved {
         return Some(traffic::kept(case, KEPT_EARLIER));
     }
     if let Some(reason) = inputs.report_only {
         return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
     }
-    if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
+    if let Some(reason) = case.evidence.objection().filter(|_| !is_approved) {
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
     }
     let policy = match &inputs.controls.policy {
         Ok(policy) => policy,
         Err(bad) => return Some(leave(bad.outcome(), bad, Rule::BAD_POLICY)),
     };
-    if is_ordered {
+    if is_approved {
         return grace(case, inputs, policy).or_else(|| budget(case, inputs, policy));
     }
     if action == Action::Audit {
         return Some(leave(Outcome::Reported, "the policy says to audit it", chosen.clone()));
     }
-    let is_for_an_event = case.is_owed_to_an_event && inputs.mode_for_events == Mode::Enforce;
+    let is_for_an_event = case.is_requested_by_event && inputs.mode_for_events == Mode::Enforce;
     if inputs.authority == Authority::Stack(Mode::Audit) && !is_for_an_event {
         return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
     }
@@ -189,7 +198,7 @@ fn hold_on<'a>(case: &Case, inputs: &Inputs<'a>) -> Option<&'a Hold> {
             case.classes.iter().any(|class| hold.covers(*class)) || moves_traffic && hold.covers(Class::Traffic);
         let is_loosened = case.tightens_access || case.may_loosen_access;
         covers_it
-            && (!is_loosened || hold.shields_loosened_access())
+            && (!is_loosened || hold.covers_loosened_access())
             && (!hold.has_expired(inputs.now) || moves_traffic && !came_later)
     };
     inputs.holds().filter(keeps).max_by_key(|hold| (!hold.has_expired(inputs.now), hold.until))
@@ -207,14 +216,14 @@ fn held(hold: &Hold, now: Timestamp) -> (Verdict, Rule) {
 }
 
 fn grace(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
-    let actor_matters = inputs.has_break_glass_roles || policy.goes_by_principal();
+    let actor_matters = inputs.has_break_glass_roles || policy.has_principal_rules();
     let waited = case.unaccounted_for.filter(|_| actor_matters)?;
     let reason = format!("its event has {} to arrive and say who made the change", policy.grace);
     (waited < policy.grace.0).then(|| leave(Outcome::Deferred, reason, Rule::GRACE))
 }
 
 fn breaker(case: &Case) -> Option<(Verdict, Rule)> {
-    let Trip { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
+    let OpenBreaker { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
     let rival = case.change.map(|(_, actor)| actor).or(rival.as_deref());
     let (outcome, cause) = match (futile, rival) {
         (true, _) => (Outcome::Failed, "AWS accepts the repair and it still differs".to_owned()),
@@ -236,8 +245,8 @@ fn mass_drift(case: &Case, inputs: &Inputs) -> Option<(Verdict, Rule)> {
 fn budget(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
     let Controls { spent, owners, .. } = inputs.controls;
     let shortfall = |class: &Class| spent.shortfall(policy, *owners, (inputs.owner, *class), inputs.now);
-    let is_rationed = !case.evidence.under_way && inputs.authority != Authority::Person;
-    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_rationed)?;
+    let is_budgeted = !case.evidence.under_way && inputs.authority != Authority::Person;
+    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_budgeted)?;
     Some(leave(Outcome::Deferred, binding.reason, binding.rule))
 }
 
@@ -254,7 +263,7 @@ impl Case<'_> {
             _ if drift.churns => false,
             Verdict::ObserveAgain(_) => true,
             Verdict::Leave(..) | Verdict::Ignore => {
-                self.stood_for < WORTH_ASKING_FOR && (drift.breaks_sync() || drift.is_news)
+                self.stood_for < HISTORY_LOOKUP_WINDOW && (drift.breaks_sync() || drift.is_news)
             }
         };
         let may_be_our_write = self.traffic.is_some_and(|it| it.precedent == Precedent::MaybeReverted);

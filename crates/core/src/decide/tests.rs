@@ -130,7 +130,7 @@ fn unexplained_drift_waits_for_its_event_only_where_the_actor_matters() {
 }
 
 #[test]
-fn a_stop_spares_targets_and_what_a_change_explains() {
+fn a_stop_does_not_cover_targets_or_explained_drift() {
     let stop = Stop { since: NOW, cause: String::new(), owners: [].into(), cleared_by: None };
     let stopped = Controls { stop: Some(stop), ..controls("{}") };
     assert_eq!(decided(&stopped, &unexplained(Class::Access, HOUR)), "deferred mass-drift");
@@ -143,7 +143,8 @@ fn a_stop_spares_targets_and_what_a_change_explains() {
 
 #[test]
 fn tightening_passes_a_breaker_but_no_freeze() {
-    let tripped = Case { trip: Some(Trip { until: NOW, rival: None, futile: false }), ..explained(Class::Access) };
+    let tripped =
+        Case { trip: Some(OpenBreaker { until: NOW, rival: None, futile: false }), ..explained(Class::Access) };
     let mut tightening = Case { tightens_access: true, ..tripped.clone() };
     assert_eq!(decided(&controls("{}"), &tripped), "deferred breaker");
     assert_eq!(decided(&controls("{}"), &tightening), "Repair default");
@@ -152,7 +153,7 @@ fn tightening_passes_a_breaker_but_no_freeze() {
 }
 
 #[test]
-fn a_person_needs_no_evidence_and_no_budget_but_is_bound_by_what_others_have_said() {
+fn a_person_needs_no_evidence_or_budget_but_holds_freezes_and_ignore_rules_apply() {
     let evidence = Evidence { seen_for: Some(Duration::ZERO), ..Evidence::default() };
     let case = Case { evidence, ..unexplained(Class::Traffic, Duration::ZERO) };
     let held = Controls { holds: vec![hold("all", NOW + HOUR, None)], ..controls("rules: []") };
@@ -195,7 +196,7 @@ fn a_traffic_move_is_kept_if_it_is_repeated_or_old_or_going_back_leads_nowhere()
         assert_eq!(decided(&controls("{}"), &case), expected, "{precedent:?} for {stood_for:?}, {dead_end:?}");
         assert_eq!(decided_in(Authority::Person, &controls("{}"), &case), "Repair default");
     }
-    let trip = Some(Trip { until: NOW, rival: None, futile: false });
+    let trip = Some(OpenBreaker { until: NOW, rival: None, futile: false });
     assert_eq!(
         decided(&controls("{}"), &Case { trip, ..moved(Class::Traffic, TrafficCase::default()) }),
         "held kept-move"
@@ -228,6 +229,6 @@ fn a_hold_covers_its_classes_and_only_a_persons_shields_loosened_access() {
 
 #[test]
 fn a_sweep_that_only_audits_finishes_what_an_event_asked_for() {
-    let owed = Case { is_owed_to_an_event: true, ..explained(Class::Routing) };
-    assert_eq!(decided_in(Authority::Stack(Mode::Audit), &controls("{}"), &owed), "Repair default");
+    let requested = Case { is_requested_by_event: true, ..explained(Class::Routing) };
+    assert_eq!(decided_in(Authority::Stack(Mode::Audit), &controls("{}"), &requested), "Repair default");
 }

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use crate::{
     digest,
     evidence::UNKNOWN_REVISION,
-    failure::Result,
     kubernetes::Metadata,
     model::{Finding, Outcome, Owner, Release},
     time::elapsed,

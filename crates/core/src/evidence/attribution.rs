@@ -18,7 +18,7 @@ use crate::{
 const MAX_ATTRIBUTIONS: usize = 250;
 const MAX_CHANGES: usize = 10;
 /// For as long as EventBridge may deliver an event again.
-const KEPT_AFTER_DRIFT: Duration = Duration::from_hours(24);
+const RETENTION_AFTER_DRIFT: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attributions(BTreeMap<Path, Attribution>);
@@ -41,7 +41,7 @@ pub struct Attribution {
 
 impl Attributions {
     /// Returns each drift's attribution. An observation that was `cut_short` removes none.
-    pub fn see<Step>(
+    pub fn update<Step>(
         &mut self,
         drifts: &[Drift<Step>],
         cut_short: bool,
@@ -61,17 +61,18 @@ impl Attributions {
             .into_iter()
             .partition(|(scope, _)| cut_short || drifts.iter().any(|drift| drift.scope.contains(scope)));
         let gone = gone.into_iter().filter_map(|(scope, attribution)| Some((scope, attribution.without_drift(now)?)));
-        let by_worth = steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
-        self.0.extend(by_worth.take(MAX_ATTRIBUTIONS));
+        let by_priority =
+            steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
+        self.0.extend(by_priority.take(MAX_ATTRIBUTIONS));
         attributions
     }
 
     /// Whether an observation has traced a drift to it.
-    pub fn know_of(&self, change: &Change) -> bool {
+    pub fn has_traced(&self, change: &Change) -> bool {
         self.0.values().any(|attribution| attribution.changes.contains(&change.id))
     }
 
-    pub fn is_any_standing(&self) -> bool {
+    pub fn has_open_drift(&self) -> bool {
         self.0.values().any(|attribution| attribution.value.is_some())
     }
 
@@ -94,16 +95,16 @@ impl Attribution {
         let mut fitting = Vec::from_iter(changes.iter().filter(|change| drift.is_explained_by(change)));
         fitting.sort_by_key(|change| change.at);
         let latest = &fitting[fitting.len().saturating_sub(MAX_CHANGES)..];
-        let news = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
+        let unseen = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
 
         // A change after we first saw the value only repeated it. CloudTrail's clock may be a little ahead.
-        if !self.is_accounted_for && news.iter().any(|change| self.since == now || change.at <= self.since) {
+        if !self.is_accounted_for && unseen.iter().any(|change| self.since == now || change.at <= self.since) {
             self.is_accounted_for = true;
-            self.set_at = news.last().map(|change| change.at);
+            self.set_at = unseen.last().map(|change| change.at);
         }
         // Each of them could have made the value.
-        self.authors.extend(news.iter().map(|change| change.principal.clone()));
-        self.changes.extend(news.iter().map(|change| change.id.clone()));
+        self.authors.extend(unseen.iter().map(|change| change.principal.clone()));
+        self.changes.extend(unseen.iter().map(|change| change.id.clone()));
         self.changes.drain(..self.changes.len().saturating_sub(2 * MAX_CHANGES));
         self
     }
@@ -111,7 +112,7 @@ impl Attribution {
     /// Keeps only the ids of the changes, so that a redelivered event explains no new drift.
     fn without_drift(self, now: Timestamp) -> Option<Self> {
         let since = if self.authors.is_empty() { self.since } else { now };
-        let is_of_use = !self.changes.is_empty() && elapsed(since, now) < KEPT_AFTER_DRIFT;
+        let is_of_use = !self.changes.is_empty() && elapsed(since, now) < RETENTION_AFTER_DRIFT;
         is_of_use.then(|| Self { since, changes: self.changes, ..Self::default() })
     }
 

@@ -68,7 +68,7 @@ impl KnownValues {
     }
 
     /// Whether a value that `change` set is missing, and no later one of `changes` has overwritten it.
-    pub fn lack_what_was_set_by(&self, change: &Change, changes: &[Change]) -> bool {
+    pub fn lack_value_set_by(&self, change: &Change, changes: &[Change]) -> bool {
         change.sets.iter().any(|set| {
             let Some(known) = self.0.get(&set.id).and_then(|fields| fields.get(&set.field)) else { return false };
             let later = changes.iter().filter(|other| other.at >= change.at).flat_map(|other| &other.sets);

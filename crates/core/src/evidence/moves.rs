@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Nobody notices a revert and sets the value again this soon.
-const QUICKEST_ANSWER: Duration = Duration::from_secs(2);
+const MIN_REACTION_TIME: Duration = Duration::from_secs(2);
 /// Bounds the size of an owner's record. The oldest is dropped.
 const MAX_MOVES: usize = 200;
 
@@ -33,7 +33,7 @@ struct Move {
     before_the_write: Option<Box<Move>>,
     /// It was still there too soon after our write for anyone to have set it again.
     #[serde(skip)]
-    outlived_the_write: bool,
+    survived_the_write: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,10 +101,10 @@ impl Moves {
             (_, Some(later)) if elapsed(*since, later.at) >= context.period => Precedent::None,
             (_, Some(_)) => Precedent::Reverted,
             (State::Written, None) if age < MAX_READ_LAG => Precedent::JustReverted,
-            (State::Written, None) if earlier.outlived_the_write => Precedent::None,
+            (State::Written, None) if earlier.survived_the_write => Precedent::None,
             // With no event to give its time, it may have been set at any time since the last observation.
             (State::Written | State::Reverted, None) => Precedent::Reverted,
-            (State::Reverting, None) if age < QUICKEST_ANSWER => Precedent::None,
+            (State::Reverting, None) if age < MIN_REACTION_TIME => Precedent::None,
             (State::Reverting, None) => match context.latest_call {
                 Some(Some((Author::Undrift, at))) if at + CLOCK_SKEW >= *since => Precedent::Reverted,
                 Some(_) if age >= MAX_HISTORY_LAG => Precedent::None,
@@ -128,8 +128,8 @@ impl Moves {
     /// Called for every observation, to tell a write that had no effect from a value that was set again.
     pub fn note_standing<Step>(&mut self, drifts: &[Drift<Step>], observed_at: Timestamp) {
         for written in self.0.iter_mut().filter(|it| it.state == State::Written) {
-            let is_soon = written.outlived_the_write || elapsed(written.since, observed_at) < QUICKEST_ANSWER;
-            written.outlived_the_write = is_soon && drifts.iter().any(|drift| written.is(drift));
+            let is_soon = written.survived_the_write || elapsed(written.since, observed_at) < MIN_REACTION_TIME;
+            written.survived_the_write = is_soon && drifts.iter().any(|drift| written.is(drift));
         }
     }
 
@@ -145,7 +145,7 @@ impl Moves {
     }
 
     /// Called after a full observation, with each remaining drift and, for a move, what protects it.
-    pub fn see<Step>(&mut self, standing: &[(&Drift<Step>, Option<Protection>)], period: Duration, now: Timestamp) {
+    pub fn update<Step>(&mut self, standing: &[(&Drift<Step>, Option<Protection>)], period: Duration, now: Timestamp) {
         self.0.retain_mut(|earlier| {
             let hides = |drift: &Drift<Step>| drift.scope != earlier.scope && drift.scope.contains(&earlier.scope);
             match earlier.state {
@@ -184,9 +184,9 @@ impl Moves {
 
 impl Move {
     fn new<Step>(drift: &Drift<Step>, state: State, since: Timestamp) -> Self {
-        let (change, before_the_write, outlived_the_write) = Default::default();
+        let (change, before_the_write, survived_the_write) = Default::default();
         let (scope, value) = (drift.scope.clone(), value_of(drift));
-        Self { scope, value, state, since, change, before_the_write, outlived_the_write }
+        Self { scope, value, state, since, change, before_the_write, survived_the_write }
     }
 
     fn is<Step>(&self, drift: &Drift<Step>) -> bool {
@@ -240,7 +240,7 @@ mod tests {
         assert_eq!(precedent(&moves, 0, Some(change("first", 90)), 101), Precedent::JustReverted);
         assert_eq!(precedent(&moves, 0, Some(change("second", 100)), 101), Precedent::Reverted);
 
-        moves.see::<()>(&[], PERIOD, at(101));
+        moves.update::<()>(&[], PERIOD, at(101));
         for (percent, change, now, expected) in [
             (0, None, 102, Precedent::Reverted),
             (0, Some(change("second", 999)), 5000, Precedent::Reverted),
@@ -251,9 +251,9 @@ mod tests {
             assert_eq!(precedent(&moves, percent, change.clone(), now), expected, "{percent} by {change:?}");
         }
         moves.begin_revert(&dial(10), None, at(300));
-        moves.see::<()>(&[], PERIOD, at(301));
+        moves.update::<()>(&[], PERIOD, at(301));
         assert_eq!(precedent(&moves, 0, None, 400), Precedent::Reverted, "after another value");
-        moves.see::<()>(&[], PERIOD, at(1200));
+        moves.update::<()>(&[], PERIOD, at(1200));
         assert!(moves.is_empty());
     }
 
@@ -275,10 +275,10 @@ mod tests {
 
     #[test]
     fn a_value_that_is_still_there_straight_after_the_write_has_not_been_set_again() {
-        for (first_look, expected) in [(101, Precedent::None), (103, Precedent::Reverted)] {
+        for (first_read, expected) in [(101, Precedent::None), (103, Precedent::Reverted)] {
             let mut moves = reverting();
             moves.note_accepted(&dial(0));
-            moves.note_standing(&[dial(0)], at(first_look));
+            moves.note_standing(&[dial(0)], at(first_read));
             moves.note_standing(&[dial(0)], at(106));
             assert_eq!(precedent(&moves, 0, None, 106), expected);
         }
@@ -287,7 +287,7 @@ mod tests {
     #[test]
     fn a_refused_write_leaves_a_release_in_force() {
         let mut moves = Moves::default();
-        moves.see(&[(&dial(0), Some(Protection::KeptAtDeadEnd))], PERIOD, at(0));
+        moves.update(&[(&dial(0), Some(Protection::KeptAtDeadEnd))], PERIOD, at(0));
         moves.begin_revert(&dial(0), None, at(100));
         moves.note_not_written(&dial(0));
         assert_eq!(precedent(&moves, 0, None, 200), Precedent::Protected { was_dead_end: true });
@@ -296,8 +296,8 @@ mod tests {
     #[test]
     fn a_kept_move_that_the_controller_ends_is_kept_again_when_it_returns() {
         let mut moves = Moves::default();
-        moves.see(&[(&dial(0), Some(Protection::Kept))], PERIOD, at(0));
-        moves.see::<()>(&[], PERIOD, at(5000));
+        moves.update(&[(&dial(0), Some(Protection::Kept))], PERIOD, at(0));
+        moves.update::<()>(&[], PERIOD, at(5000));
         assert_eq!(precedent(&moves, 0, Some(change("again", 5100)), 5101), Precedent::Reverted);
     }
 }

@@ -26,7 +26,7 @@ pub struct Evidence<'a> {
     /// Our model of the controller does not matter: we wrote the live value, or remembered the desired one.
     pub is_own: bool,
     /// The event history shows that a controller's role set the live value.
-    pub is_controllers: bool,
+    pub set_by_controller: bool,
     pub opted_in: bool,
     pub churns: bool,
     /// Since the first of the earlier observations in a row that saw it, if there was one.
@@ -41,7 +41,7 @@ impl Evidence<'_> {
         const UNPROVEN: &str = "it may predate undrift, or the controller may not have applied the spec";
         let reason = match (self.comparison, self.doubt) {
             _ if self.is_own || (self.opted_in && self.doubt.is_none()) => return None,
-            (_, Some(_)) if self.is_controllers => "CloudTrail shows that the controller set it",
+            (_, Some(_)) if self.set_by_controller => "CloudTrail shows that the controller set it",
             (Comparison::AwsMoved, _) | (Comparison::BothMoved, None) => return None,
             (Comparison::ControllerMayHaveMovedIt, _) if self.explained || self.is_left_to_rebuild => return None,
             (Comparison::StillInDoubt, _) if self.was_set_by_the_change => return None,
@@ -79,8 +79,8 @@ impl Evidence<'_> {
         let for_controller = self.controller_idle_for.map(|idle| CONTROLLER_PASS.saturating_sub(idle.max(seen_for)));
         let for_churn = (self.churns && !self.explained).then(|| CHURN_GAP.saturating_sub(seen_for));
         let wait = for_controller.max(for_churn).unwrap_or_default();
-        let lacks_second_look = !self.explained && self.seen_for.is_none();
-        (lacks_second_look || !wait.is_zero()).then_some(wait)
+        let is_unconfirmed = !self.explained && self.seen_for.is_none();
+        (is_unconfirmed || !wait.is_zero()).then_some(wait)
     }
 }
 
@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn without_a_change_it_takes_a_second_look_and_a_busy_controller_is_given_time() {
+    fn unexplained_drift_needs_a_second_observation_and_a_busy_controller_is_given_time() {
         let (none, seconds) = (Evidence::default(), |count| Some(Duration::from_secs(count)));
         let agreed = Evidence { comparison: AwsMoved, ..none };
         for (evidence, wait) in [

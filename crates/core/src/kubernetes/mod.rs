@@ -6,6 +6,6 @@ mod table;
 
 pub use self::{
     kind::{GATEWAY_API, Kind},
-    object::{Condition, Ignored, Metadata, Object, OwnerReference, is_name, null_as_default, of_kind},
+    object::{Condition, Ignored, Metadata, Object, is_name, null_as_default, of_kind},
     table::ObjectTable,
 };

@@ -72,7 +72,7 @@ impl Draft {
         }
     }
 
-    /// Sets one member of a map, whose key may have any character.
+    /// The key may have any character.
     pub fn set_member(&mut self, map: &str, key: &str, value: Value) {
         self.set(&format!("{map}/{}", key.replace('~', "~0").replace('/', "~1")), value);
     }

@@ -245,7 +245,6 @@ impl<Step> Drift<Step> {
         }
     }
 
-    /// One field of a resource.
     pub fn field(resource: &Resource, class: Class, difference: Difference, remedy: Remedy<Step>) -> Self {
         Self::fields(resource, &difference.field.clone(), class, vec![difference], remedy)
     }
@@ -276,7 +275,7 @@ impl<Step> Drift<Step> {
     }
 
     /// Whether its repair only adds what is not there, or turns auth on.
-    pub fn is_a_lack(&self) -> bool {
+    pub fn repair_only_adds(&self) -> bool {
         let is_absent = self.differences.iter().all(|difference| difference.live.is_null());
         self.state == State::Missing || self.state == State::Modified && (is_absent || self.tightens_access)
     }

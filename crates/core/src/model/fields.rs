@@ -101,8 +101,8 @@ impl Fields {
         self.declared.insert(path, values);
     }
 
-    pub fn observe(&mut self, places: &BTreeMap<Path, String>, id: &str, values: Values) {
-        let path = places.iter().find(|(_, known)| *known == id).map(|(path, _)| path.clone());
+    pub fn observe(&mut self, ids_by_path: &BTreeMap<Path, String>, id: &str, values: Values) {
+        let path = ids_by_path.iter().find(|(_, known)| *known == id).map(|(path, _)| path.clone());
         self.live.insert(id.to_owned(), LiveResource { path, values });
     }
 
@@ -120,8 +120,8 @@ impl Fields {
 
     /// The path and the id of the live resource that `path` lies directly under.
     pub fn parent_of(&self, path: &Path) -> Option<(&Path, &str)> {
-        let placed = self.live.iter().filter_map(|(id, live)| Some((live.path.as_ref()?, id.as_str())));
+        let with_paths = self.live.iter().filter_map(|(id, live)| Some((live.path.as_ref()?, id.as_str())));
         // Of two paths that contain the same one, the longer sorts last.
-        placed.filter(|(parent, _)| *parent != path && parent.contains(path)).max()
+        with_paths.filter(|(parent, _)| *parent != path && parent.contains(path)).max()
     }
 }

@@ -145,7 +145,7 @@ impl Finding {
         }
     }
 
-    pub fn ending_in(self, outcome: Outcome, reason: &str) -> Self {
+    pub fn with_outcome(self, outcome: Outcome, reason: &str) -> Self {
         Self { outcome, reason: reason.to_owned(), ..self }
     }
 
@@ -154,14 +154,14 @@ impl Finding {
     }
 
     /// Whether every check gives this finding again until someone acts.
-    pub fn stands(&self) -> bool {
+    pub fn is_persistent(&self) -> bool {
         matches!(self.outcome, Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Failed)
             || self.rule.is_lasting_deferral()
     }
 
     /// Whether it only says that a later check will decide.
     pub fn is_interim(&self) -> bool {
-        self.outcome == Outcome::Deferred && !self.stands() && self.rule != Rule::UNCONFIRMED_WRITE
+        self.outcome == Outcome::Deferred && !self.is_persistent() && self.rule != Rule::UNCONFIRMED_WRITE
     }
 
     /// Whether it reports a write that reverted a change.

@@ -5,10 +5,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    failure::Result,
-    kubernetes::{Kind, Metadata, ObjectTable},
-};
+use crate::kubernetes::{Kind, Metadata, ObjectTable};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]

@@ -12,7 +12,6 @@ pub struct Release {
     pub why_untested: Option<String>,
 }
 
-/// Major, minor and patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32, pub u32);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::BreakerLimits;
+use super::document::BreakerLimits;
 use crate::{
     digest,
     model::{Change, Drift, State},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Bounds the size of an owner's record, since every target has its own breaker.
-const MAX_THINGS: usize = 300;
+const MAX_BREAKERS: usize = 300;
 
 /// One owner's recent repairs, by `breaker_key`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,9 +31,8 @@ struct History {
     futile: bool,
 }
 
-/// An open breaker.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trip {
+pub struct OpenBreaker {
     pub until: Timestamp,
     pub rival: Option<String>,
     pub futile: bool,
@@ -41,11 +40,11 @@ pub struct Trip {
 
 impl Breakers {
     /// The breaker that this drift finds open, or opens by coming back once too often.
-    pub fn trip<Step>(&self, drift: &Drift<Step>, limits: BreakerLimits, now: Timestamp) -> Option<Trip> {
-        let mut history = self.0.get(&thing(drift))?.clone();
-        history.forget_the_old(limits, now);
+    pub fn trip<Step>(&self, drift: &Drift<Step>, limits: BreakerLimits, now: Timestamp) -> Option<OpenBreaker> {
+        let mut history = self.0.get(&breaker_key(drift))?.clone();
+        history.drop_expired(limits, now);
         let opened_at = history.opened_at.or((history.repairs.len() >= limits.repairs.get()).then_some(now))?;
-        Some(Trip { until: opened_at + limits.cool_down.0, rival: history.rival, futile: history.futile })
+        Some(OpenBreaker { until: opened_at + limits.cool_down.0, rival: history.rival, futile: history.futile })
     }
 
     /// A change that is delivered twice is undone once.
@@ -69,22 +68,22 @@ impl Breakers {
         self.0.values().any(|history| history.opened_at.is_some())
     }
 
-    pub fn forget_the_old(&mut self, limits: BreakerLimits, now: Timestamp) {
+    pub fn drop_expired(&mut self, limits: BreakerLimits, now: Timestamp) {
         self.0.retain(|_, history| {
-            history.forget_the_old(limits, now);
+            history.drop_expired(limits, now);
             history.opened_at.is_some() || !history.repairs.is_empty()
         });
     }
 
     fn history<Step>(&mut self, drift: &Drift<Step>) -> Option<&mut History> {
-        let has_room = self.0.len() < MAX_THINGS || !drift.churns && self.0.len() < 2 * MAX_THINGS;
-        let thing = thing(drift);
-        (has_room || self.0.contains_key(&thing)).then(|| self.0.entry(thing).or_default())
+        let has_room = self.0.len() < MAX_BREAKERS || !drift.churns && self.0.len() < 2 * MAX_BREAKERS;
+        let breaker_key = breaker_key(drift);
+        (has_room || self.0.contains_key(&breaker_key)).then(|| self.0.entry(breaker_key).or_default())
     }
 }
 
 impl History {
-    fn forget_the_old(&mut self, limits: BreakerLimits, now: Timestamp) {
+    fn drop_expired(&mut self, limits: BreakerLimits, now: Timestamp) {
         self.repairs.retain(|at| elapsed(*at, now) < limits.within.0);
         if self.opened_at.is_some_and(|at| elapsed(at, now) >= limits.cool_down.0) {
             *self = Self::default();
@@ -93,7 +92,7 @@ impl History {
 }
 
 /// An extra resource has a new id each time that it is made again, so it is keyed by its values.
-fn thing<Step>(drift: &Drift<Step>) -> String {
+fn breaker_key<Step>(drift: &Drift<Step>) -> String {
     let scope = drift.scope.to_string();
     match drift.resource.id.as_ref().filter(|id| drift.state == State::Extra && scope.ends_with(*id)) {
         Some(id) => digest::text(&(scope.strip_suffix(id), &drift.differences)),

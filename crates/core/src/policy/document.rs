@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule};
+use super::values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule};
 use crate::{
     model::{Class, Owner, Principal, PrincipalPattern, Rule},
     text::counted,
@@ -199,7 +199,7 @@ impl Policy {
         !self.budgets.is_empty()
     }
 
-    pub(crate) fn goes_by_principal(&self) -> bool {
+    pub(crate) fn has_principal_rules(&self) -> bool {
         self.rules.iter().any(|rule| !rule.principals.is_everything())
     }
 

@@ -16,7 +16,7 @@ use crate::{
 const NOTICE: Duration = Duration::from_mins(15);
 
 /// A sweep reads the holds before it begins, so it may not know of a recent one. No invocation lasts this long.
-const SURELY_READ_AFTER: Duration = Duration::from_hours(1);
+const SEEN_BY_SWEEPS_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
@@ -80,12 +80,12 @@ impl Hold {
 
     /// Whether it can be removed if a complete sweep that began then found no drift under it. A hold for kept moves
     /// ends that way only if its owner has left the cluster.
-    pub fn could_be_spent_by(&self, sweep_began: Timestamp) -> bool {
-        self.has_expired(sweep_began) || self.is_for_kept_moves() && self.since + SURELY_READ_AFTER < sweep_began
+    pub fn is_removable_by_sweep(&self, sweep_began: Timestamp) -> bool {
+        self.has_expired(sweep_began) || self.is_for_kept_moves() && self.since + SEEN_BY_SWEEPS_AFTER < sweep_began
     }
 
     /// Only a hold that a person asked for keeps loosened access in place.
-    pub fn shields_loosened_access(&self) -> bool {
+    pub fn covers_loosened_access(&self) -> bool {
         !self.automatic && self.kept_change.is_none()
     }
 
@@ -183,6 +183,6 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let owner = "globalaccelerator/edge/web".parse().ok().unwrap();
         let hold = Hold::for_kept_moves(&owner, [Path::root("accelerator")].into(), at(0));
-        assert_eq!([1, 900, 3601].map(|second| hold.could_be_spent_by(at(second))), [false, false, true]);
+        assert_eq!([1, 900, 3601].map(|second| hold.is_removable_by_sweep(at(second))), [false, false, true]);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::MassDriftLimits;
+use super::document::MassDriftLimits;
 use crate::model::Owner;
 
 /// What a sweep has seen, over all of its invocations.
@@ -31,13 +31,13 @@ impl Stop {
     pub fn after(
         earlier: Option<Self>,
         tally: &Tally,
-        is_rid_of_it: impl Fn(&Owner) -> bool,
+        is_resolved: impl Fn(&Owner) -> bool,
         limits: MassDriftLimits,
         now: Timestamp,
     ) -> Option<Self> {
         let known = earlier.as_ref().map(|stop| stop.owners.clone()).unwrap_or_default();
         let fresh = &tally.showing - &known;
-        let remaining: BTreeSet<Owner> = known.into_iter().filter(|owner| !is_rid_of_it(owner)).collect();
+        let remaining: BTreeSet<Owner> = known.into_iter().filter(|owner| !is_resolved(owner)).collect();
         let is_mass = fresh.len() > limits.owners && fresh.len() * 100 > tally.read * usize::from(limits.percent);
         match earlier {
             Some(stop) if stop.cleared_by.is_none() && !remaining.is_empty() => {

@@ -9,13 +9,14 @@ mod values;
 
 use std::{str::FromStr, sync::Arc};
 
+use self::document::BreakerLimits;
 pub use self::{
-    breaker::{Breakers, Trip},
-    budget::{Shortfall, Spent},
-    document::{Action, BreakerLimits, Budget, MassDriftLimits, Policy, Window},
+    breaker::{Breakers, OpenBreaker},
+    budget::Spent,
+    document::{Action, Budget, Policy},
     hold::{Hold, Scope},
     mass_drift::{Stop, Tally},
-    values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule},
+    values::{Allowance, Period, Schedule},
 };
 use crate::{
     failure::Failure,

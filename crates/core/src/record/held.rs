@@ -66,7 +66,7 @@ impl HeldValues {
                               likely overwritten it: a hold binds only undrift";
                 held_changes
                     .overwritten
-                    .push(finding.clone().ending_in(Outcome::Reported, reason).under(Rule::OVERWRITTEN_HOLD));
+                    .push(finding.clone().with_outcome(Outcome::Reported, reason).under(Rule::OVERWRITTEN_HOLD));
             }
             false
         });

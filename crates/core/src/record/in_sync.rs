@@ -32,15 +32,15 @@ impl InSyncTimes {
     }
 
     /// Whether an observation that clearly came after `change` found the owner in sync.
-    pub fn have_seen_past(&self, change: &Change) -> bool {
-        self.latest_for(change).is_some_and(|looked_at| change.at + CLOCK_SKEW < looked_at)
+    pub fn was_in_sync_after(&self, change: &Change) -> bool {
+        self.latest_for(change).is_some_and(|observed_at| change.at + CLOCK_SKEW < observed_at)
     }
 
     /// How long to delay a check for `changes`, if the last observation was idle and has most likely seen them all.
     pub fn debounce(&self, changes: &[Change], now: Timestamp) -> Duration {
         let until = |change: &Change| {
-            let looked_at = self.latest_for(change).filter(|at| Some(*at) == self.idle_at && change.at <= *at)?;
-            Some(if looked_at < change.at + SECOND { change.at + SECOND } else { looked_at + CLOCK_SKEW })
+            let observed_at = self.latest_for(change).filter(|at| Some(*at) == self.idle_at && change.at <= *at)?;
+            Some(if observed_at < change.at + SECOND { change.at + SECOND } else { observed_at + CLOCK_SKEW })
         };
         changes.iter().map(until).min().flatten().map(|until| elapsed(now, until)).unwrap_or_default()
     }
@@ -63,21 +63,21 @@ mod tests {
     }
 
     #[test]
-    fn a_look_that_left_tags_out_says_nothing_about_a_change_to_them() {
-        let mut looks = InSyncTimes::default();
-        looks.found_in_sync(at(20_000), true, false);
-        looks.found_in_sync(at(60_000), false, false);
+    fn an_observation_that_skipped_tags_says_nothing_about_a_change_to_them() {
+        let mut times = InSyncTimes::default();
+        times.found_in_sync(at(20_000), true, false);
+        times.found_in_sync(at(60_000), false, false);
         let changes = [change("UpdateRule", 30), change("UpdateRule", 55), change("UntagResource", 30)];
-        assert_eq!(changes.map(|change| looks.have_seen_past(&change)), [true, false, false]);
-        assert!(looks.have_seen_past(&change("UntagResource", 5)));
+        assert_eq!(changes.map(|change| times.was_in_sync_after(&change)), [true, false, false]);
+        assert!(times.was_in_sync_after(&change("UntagResource", 5)));
     }
 
     #[test]
-    fn only_changes_that_an_idle_look_has_most_likely_seen_are_put_off() {
+    fn only_changes_that_an_idle_observation_has_most_likely_seen_are_delayed() {
         let debounce = |was_idle, seconds: &[i64]| {
-            let mut looks = InSyncTimes::default();
-            looks.found_in_sync(at(20_400), true, was_idle);
-            looks.debounce(&Vec::from_iter(seconds.iter().map(|it| change("UpdateRule", *it))), at(20_500)).as_millis()
+            let mut times = InSyncTimes::default();
+            times.found_in_sync(at(20_400), true, was_idle);
+            times.debounce(&Vec::from_iter(seconds.iter().map(|it| change("UpdateRule", *it))), at(20_500)).as_millis()
         };
         assert_eq!([debounce(true, &[18, 19]), debounce(true, &[19, 20]), debounce(true, &[19, 21])], [9_900, 500, 0]);
         assert_eq!([debounce(false, &[19]), debounce(true, &[])], [0, 0]);

@@ -12,7 +12,7 @@ pub use self::{
     held::{HeldValueChanges, HeldValues},
     in_sync::InSyncTimes,
     notified::Notified,
-    pending_messages::{DueMessages, PendingMessage, PendingMessages},
+    pending_messages::{PendingMessage, PendingMessages},
 };
 use crate::{
     domain::DomainMemory,
@@ -59,26 +59,26 @@ pub struct OwnerRecord<Memory: Default> {
 
 impl<Memory: Default> OwnerRecord<Memory> {
     /// Whether the last check left no drift, so that a shallow read cannot make us forget any.
-    pub fn is_at_rest(&self) -> bool {
-        self.is_whole() && !self.attributions.is_any_standing()
+    pub fn has_no_open_drift(&self) -> bool {
+        self.has_intact_baseline() && !self.attributions.has_open_drift()
     }
 
     /// Whether the owner has been seen in sync with this spec, and no rebuild is under way.
-    pub fn is_whole(&self) -> bool {
+    pub fn has_intact_baseline(&self) -> bool {
         self.baseline && self.rebuilding.is_empty()
     }
 }
 
 impl<Memory: DomainMemory> OwnerRecord<Memory> {
     /// Whether `change` can explain neither current drift nor a revert whose actor is unknown.
-    pub fn has_no_use_for(&self, change: &Change) -> bool {
-        self.has_seen_past(change)
-            && !self.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
+    pub fn can_skip(&self, change: &Change) -> bool {
+        self.was_in_sync_after(change)
+            && !self.pending_messages.awaiting_actor().any(|write| write.is_explained_by(change))
     }
 
     /// Whether `change` is too old to explain a drift.
-    pub fn has_seen_past(&self, change: &Change) -> bool {
-        self.in_sync.have_seen_past(change) && !self.memory.has_missed(change)
+    pub fn was_in_sync_after(&self, change: &Change) -> bool {
+        self.in_sync.was_in_sync_after(change) && !self.memory.has_missed(change)
     }
 }
 

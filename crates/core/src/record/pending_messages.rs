@@ -17,7 +17,7 @@ const MAX_MESSAGES: usize = 40;
 const FINDING_BYTES: usize = 2000;
 const MAX_CAUSES: usize = 6;
 /// For as long as EventBridge may deliver an event.
-const AWAITS_ITS_CHANGE_FOR: Duration = Duration::from_hours(24);
+const MAX_WAIT_FOR_ACTOR: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PendingMessages(Vec<PendingMessage>);
@@ -55,11 +55,11 @@ impl PendingMessages {
     }
 
     /// Whether a write or a notice has not been reported yet, because its invocation crashed or is still running.
-    pub fn has_a_first_message(&self) -> bool {
+    pub fn has_unsent_message(&self) -> bool {
         self.0.iter().any(|message| message.kind != Kind::Actor)
     }
 
-    pub fn awaiting_a_change(&self) -> impl Iterator<Item = &PendingMessage> {
+    pub fn awaiting_actor(&self) -> impl Iterator<Item = &PendingMessage> {
         self.0.iter().filter(|message| message.finding.blame.change.is_none())
     }
 
@@ -70,8 +70,8 @@ impl PendingMessages {
         match writes.find(|it| it.scope.contains(&drift.scope) || is_of_one_call(it)) {
             Some(earlier) if earlier.scope.contains(&drift.scope) => {}
             Some(earlier) => {
-                let news = finding.differences.iter().filter(|it| !earlier.finding.differences.contains(it));
-                earlier.finding.differences.extend(Vec::from_iter(news.cloned()));
+                let added = finding.differences.iter().filter(|it| !earlier.finding.differences.contains(it));
+                earlier.finding.differences.extend(Vec::from_iter(added.cloned()));
                 earlier.finding = earlier.finding.abridged(FINDING_BYTES);
             }
             None => self.add(Kind::Write, &drift.scope, &drift.causes, finding.abridged(FINDING_BYTES), now),
@@ -98,14 +98,14 @@ impl PendingMessages {
     }
 
     /// `standing` has the scope of each drift that is left, if the check ended in a full observation.
-    pub fn settle(
+    pub fn take_due(
         &mut self,
         findings: &[Finding],
         standing: Option<&[&Path]>,
         changes: &[Change],
         now: Timestamp,
     ) -> DueMessages {
-        let (mut owed, mut named) = (DueMessages::default(), Vec::<(Path, String)>::new());
+        let (mut due, mut named) = (DueMessages::default(), Vec::<(Path, String)>::new());
         self.0.retain_mut(|message| {
             // Of two writes to one field, a change explains the earlier.
             let is_free = |it: &&Change| !named.contains(&(message.scope.clone(), it.id.clone()));
@@ -117,19 +117,19 @@ impl PendingMessages {
             }
             let (finding, is_named) = (message.finding.clone(), message.finding.blame.change.is_some());
             match message.kind {
-                Kind::Notice => owed.findings.push(finding),
+                Kind::Notice => due.findings.push(finding),
                 Kind::Write if findings.iter().any(|it| message.is_reported_by(it)) => {}
-                Kind::Write => owed.findings.push(message.as_written(standing)),
+                Kind::Write => due.findings.push(message.as_written(standing)),
                 Kind::Actor if is_named => {
                     let reason = format!("undrift reverted this at {:.0}, and only now knows who made it", message.at);
-                    owed.follow_ups.push(finding.ending_in(Outcome::Reported, &reason).under(Rule::LATE_EVENT));
+                    due.follow_ups.push(finding.with_outcome(Outcome::Reported, &reason).under(Rule::LATE_EVENT));
                 }
                 Kind::Actor => {}
             }
             let is_a_write = std::mem::replace(&mut message.kind, Kind::Actor) != Kind::Notice;
-            is_a_write && !is_named && !message.causes.is_empty() && elapsed(message.at, now) < AWAITS_ITS_CHANGE_FOR
+            is_a_write && !is_named && !message.causes.is_empty() && elapsed(message.at, now) < MAX_WAIT_FOR_ACTOR
         });
-        owed
+        due
     }
 
     fn add(&mut self, kind: Kind, scope: &Path, causes: &[Cause], finding: Finding, at: Timestamp) {
@@ -170,12 +170,12 @@ impl PendingMessage {
         let finding = self.finding.clone();
         let reason = match standing {
             Some(scopes) if !scopes.iter().any(|scope| scope.contains(&self.scope)) => {
-                return finding.ending_in(Outcome::Repaired, "a later look found it as declared");
+                return finding.with_outcome(Outcome::Repaired, "a later look found it as declared");
             }
             Some(_) => "and it differs all the same",
             None => "and could not read it back",
         };
         let reason = format!("undrift began to put it back at {:.0}, {reason}", self.at);
-        finding.ending_in(Outcome::Deferred, &reason).under(Rule::UNCONFIRMED_WRITE)
+        finding.with_outcome(Outcome::Deferred, &reason).under(Rule::UNCONFIRMED_WRITE)
     }
 }

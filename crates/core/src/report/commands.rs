@@ -7,35 +7,36 @@ use crate::{
 };
 
 /// The name that `make deploy` gives a cluster's stack.
-pub fn usual_stack(cluster: &str) -> String {
+pub fn default_stack_name(cluster: &str) -> String {
     format!("undrift-{}", cluster.replace('_', "-"))
 }
 
 /// The flags that select one installation from any shell.
-pub fn address(cluster: &str, region: &str, stack: Option<&str>) -> String {
-    let stack = stack.filter(|stack| *stack != usual_stack(cluster)).map(|stack| format!(" --stack {stack}"));
+pub fn cli_flags(cluster: &str, region: &str, stack: Option<&str>) -> String {
+    let stack = stack.filter(|stack| *stack != default_stack_name(cluster)).map(|stack| format!(" --stack {stack}"));
     format!("--cluster {cluster} --region {region}{}", stack.unwrap_or_default())
 }
 
 /// Includes only names and ids that need no shell quoting, since people paste these unread.
-pub fn for_notification(notification: &Notification, address: &str) -> Vec<String> {
+pub fn for_notification(notification: &Notification, cli_flags: &str) -> Vec<String> {
     let owner: &Owner = &notification.owner;
     let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);
     if Scope::try_from(owner.to_string()).is_err() || owner.kind.is_report_only() {
         return Vec::new();
     }
     let keep =
-        drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {address}"));
+        drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {cli_flags}"));
     let needs_a_hold = |it: &Finding| {
         it.keep.is_none() && ![Rule::KEPT_MOVE, Rule::KEPT_DEAD_END, Rule::KEPT_BY_REQUEST].contains(&it.rule)
     };
-    let hold = drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {address}"#));
+    let hold =
+        drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {cli_flags}"#));
     let adopt = drift().filter_map(|finding| match (finding.outcome, finding.blame.change.as_ref().filter(is_an_id)) {
         (_, Some(change)) if finding.is_a_revert() => {
-            Some(format!("undrift adopt {owner} --change {change} {address}"))
+            Some(format!("undrift adopt {owner} --change {change} {cli_flags}"))
         }
         (Outcome::Repaired | Outcome::Replaced | Outcome::Requested, _) => None,
-        _ => Some(format!("undrift adopt {owner} {address}")),
+        _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
     let mut commands = Vec::new();
     for command in keep.chain(hold).chain(adopt) {

@@ -7,7 +7,7 @@ use crate::{
     digest,
     domain::DomainInfo,
     model::{Difference, Finding, Outcome, OwnerKind, Rule, is_same_value},
-    text::{fenced, plain, shortened},
+    text::{for_code_block, plain, shortened},
 };
 
 const DIFFERENCES_SHOWN: usize = 8;
@@ -54,8 +54,8 @@ const STEPS_BY_RULE: [(Rule, &str); 13] = [
 /// ASCII with no markup, so that it also serves as a chat's title.
 pub fn subject(notification: &Notification, cluster: &str) -> String {
     let subject = format!("undrift {}: {} in {cluster}", notification.headline(), notification.owner);
-    let tame = |it: char| if it.is_ascii_alphanumeric() || " :/.-_".contains(it) { it } else { '?' };
-    shortened(&subject.chars().map(tame).collect::<String>(), SUBJECT_BYTES)
+    let sanitize = |it: char| if it.is_ascii_alphanumeric() || " :/.-_".contains(it) { it } else { '?' };
+    shortened(&subject.chars().map(sanitize).collect::<String>(), SUBJECT_BYTES)
 }
 
 /// One SNS message with a text for each protocol. A chat subscribes over HTTPS, and so gets `default`.
@@ -66,13 +66,12 @@ pub fn for_topic(
     domain: Option<&DomainInfo>,
     cluster: &str,
     region: &str,
-    address: &str,
+    cli_flags: &str,
 ) -> Value {
     let restoring = domain.map(|domain| (domain.restore_commands)(&notification.findings, region));
-    let (subject, account, steps) =
-        (subject(notification, cluster), account(notification), next_steps(notification, domain));
+    let (subject, body, steps) = (subject(notification, cluster), body(notification), next_steps(notification, domain));
     let offers = [
-        ("To keep such a change for now, and for good:", commands::for_notification(notification, address)),
+        ("To keep such a change for now, and for good:", commands::for_notification(notification, cli_flags)),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| {
@@ -90,17 +89,14 @@ pub fn for_topic(
         "content": {
             "textType": "client-markdown",
             "title": subject,
-            "description": format!("```\n{}\n```{block}", shortened(&fenced(&account), room)),
+            "description": format!("```\n{}\n```{block}", shortened(&for_code_block(&body), room)),
             "nextSteps": Vec::from_iter(steps.iter().map(|step| shortened(step, CHAT_STEP_BYTES))),
         },
         "metadata": {"summary": subject, "enableCustomActions": false},
     });
     let steps: String = steps.iter().map(|step| format!("\n- {step}")).collect();
-    let email = format!(
-        "Cluster {cluster}, {:.0}\n\n{account}\n\nWhat to do next:{steps}\n{}",
-        notification.at,
-        offer("", "\n")
-    );
+    let email =
+        format!("Cluster {cluster}, {:.0}\n\n{body}\n\nWhat to do next:{steps}\n{}", notification.at, offer("", "\n"));
     json!({"default": chat.to_string(), "email": email, "sms": subject})
 }
 
@@ -148,8 +144,7 @@ fn heading(finding: &Finding) -> String {
     }
 }
 
-/// What happened, for a person.
-fn account(notification: &Notification) -> String {
+fn body(notification: &Notification) -> String {
     let mut parts: Vec<String> = notification.findings.iter().map(describe).collect();
     if notification.omitted > 0 {
         parts.push(format!("{} more findings are in the function's log.", notification.omitted));

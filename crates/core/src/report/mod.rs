@@ -11,9 +11,9 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::metrics::Measure;
 pub use self::{
     controller::ControllerRelease,
+    metrics::Measure,
     notification::{Channel, Notification},
 };
 use crate::{
@@ -91,7 +91,7 @@ impl Default for Report {
 }
 
 impl Report {
-    pub fn answering(message: Option<String>, holds: Vec<Hold>) -> Self {
+    pub fn for_command(message: Option<String>, holds: Vec<Hold>) -> Self {
         Self::default().with_answer(message, holds)
     }
 
@@ -139,9 +139,9 @@ impl Report {
     pub fn absorb(&mut self, other: Self) {
         self.complete &= other.complete;
         self.checked = self.checked.max(other.checked);
-        let news: Vec<Finding> =
+        let added: Vec<Finding> =
             other.findings.into_iter().filter(|finding| !self.findings.contains(finding)).collect();
-        self.findings.extend(news);
+        self.findings.extend(added);
         other.plans.into_iter().flatten().for_each(|plan| self.plans.get_or_insert_default().push(plan));
     }
 

@@ -37,13 +37,14 @@ pub struct Notification {
 }
 
 impl Notification {
-    pub fn all_about(owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Vec<Self> {
-        let mut news: Vec<Finding> = news.iter().map(|finding| finding.abridged(FINDING_BYTES)).collect();
-        news.sort_by_key(|finding| std::cmp::Reverse(urgency(finding.outcome)));
+    pub fn for_findings(owner: &Owner, at: Timestamp, findings: &[Finding], channels: &[Channel]) -> Vec<Self> {
+        let mut findings: Vec<Finding> = findings.iter().map(|finding| finding.abridged(FINDING_BYTES)).collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(urgency(finding.outcome)));
         let mut notifications = Vec::new();
         for &channel in channels {
-            let told: Vec<Finding> = news.iter().filter(|finding| channel.carries(owner, finding)).cloned().collect();
-            let parts = told.chunks(FINDINGS_PER_NOTIFICATION);
+            let carried: Vec<Finding> =
+                findings.iter().filter(|finding| channel.carries(owner, finding)).cloned().collect();
+            let parts = carried.chunks(FINDINGS_PER_NOTIFICATION);
             let notification = |part: &[Finding], omitted| Self {
                 id: digest::hex(&(channel, at, part)),
                 channel,
@@ -55,7 +56,7 @@ impl Notification {
             match channel {
                 Channel::Bus => notifications.extend(parts.map(|part| notification(part, 0))),
                 Channel::Topic | Channel::Cluster => {
-                    notifications.extend(parts.take(1).map(|part| notification(part, told.len() - part.len())))
+                    notifications.extend(parts.take(1).map(|part| notification(part, carried.len() - part.len())))
                 }
             }
         }

@@ -57,18 +57,18 @@ impl TryFrom<String> for ShortText {
 }
 
 impl Control {
-    pub async fn carry_out(&self, command: Command, now: Timestamp) -> Result<Report> {
+    pub async fn execute(&self, command: Command, now: Timestamp) -> Result<Report> {
         let message = match command {
             Command::Hold { scope, r#for, by: ShortText(by), reason: ShortText(reason), classes } => {
-                let doubt = self.check_scope(&scope).await?.unwrap_or_default();
+                let warning = self.check_scope(&scope).await?.unwrap_or_default();
                 let hold = Hold { classes, ..Hold::new(scope, &by, &reason, now, now + r#for.0) };
-                Some(doubt + &self.hold(&hold).await?)
+                Some(warning + &self.hold(&hold).await?)
             }
             Command::Release { scope, by: ShortText(by) } => Some(self.release(&scope, &by, now).await?),
             Command::Holds {} => None,
             Command::Resume { by: ShortText(by) } => Some(self.resume(&by, now).await?),
         };
-        Ok(Report::answering(message, self.store.holds().await?))
+        Ok(Report::for_command(message, self.store.holds().await?))
     }
 
     /// Returns the message for the person who asked.

@@ -48,13 +48,13 @@ impl Control {
         }
         let cycles: Option<Vec<&SweepCycle>> =
             self.repairing_domains.iter().map(|domain| state.cycles.get(*domain)).collect();
-        let is_spent = |hold: &&Hold| {
+        let is_removable = |hold: &&Hold| {
             let found_nothing = |cycle: &&SweepCycle| {
-                hold.could_be_spent_by(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope)
+                hold.is_removable_by_sweep(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope)
             };
             cycles.as_ref().is_some_and(|cycles| cycles.iter().all(found_nothing))
         };
-        for hold in controls.holds.iter().filter(is_spent) {
+        for hold in controls.holds.iter().filter(is_removable) {
             self.store.replace_hold(hold, None).await?;
             self.store.journal(&hold.scope.owner(name), now, &Entry::Release { hold, by: "expiry" }).await?;
         }

@@ -45,8 +45,8 @@ impl Control {
 
     /// Fails if the table cannot be read: without the holds, nothing may be written.
     pub async fn read(&self, clock: Clock) -> Result<Controls> {
-        let (controls, news) = self.load(clock).await?;
-        if let Some(is_expected) = news {
+        let (controls, update_expected) = self.load(clock).await?;
+        if let Some(is_expected) = update_expected {
             self.store.expect_policy(is_expected, clock.now()).await?;
         }
         Ok(controls)
@@ -62,7 +62,7 @@ impl Control {
         let fetching = clock.in_time(self.cluster.get::<ConfigMap>(&Kind::CONFIG_MAP, "undrift", "policy"));
         let (found, holds, state) = futures::join!(fetching, self.store.holds(), self.store.control_state());
         let (holds, state) = (holds?, state?);
-        let mut news = None;
+        let mut update_expected = None;
         let policy = match found {
             Err(failure) => Err(BadPolicy::Unreadable(failure)),
             Ok(None) if state.expects_policy => Err(BadPolicy::Invalid(
@@ -73,7 +73,7 @@ impl Control {
             Ok(Some(config_map)) => {
                 let policy = policy_in(&config_map);
                 let is_expected = !policy.as_ref().is_ok_and(|policy| *policy == Policy::default());
-                news = (is_expected != state.expects_policy).then_some(is_expected);
+                update_expected = (is_expected != state.expects_policy).then_some(is_expected);
                 policy
             }
         };
@@ -84,7 +84,7 @@ impl Control {
             stop: state.stops.into_values().find(|stop| stop.cleared_by.is_none()),
             spent: state.spent,
         };
-        Ok((controls, news))
+        Ok((controls, update_expected))
     }
 
     /// Charges a repair to the budgets, unless another invocation has taken the last of one.

@@ -29,7 +29,7 @@ pub struct Context<'a> {
 
 /// What a context says of its EKS cluster. It is checked against EKS before it is used.
 #[derive(Debug, PartialEq)]
-pub struct Whereabouts {
+pub struct EksLocation {
     pub cluster: String,
     pub region: Option<String>,
 }
@@ -61,15 +61,15 @@ impl Contexts {
     }
 
     /// The AWS resources of one cluster must never be compared with the objects of another.
-    pub fn leading_to(&self, endpoint: &str, authority: &str) -> Result<Option<Context<'_>>> {
+    pub fn for_endpoint(&self, endpoint: &str, authority: &str) -> Result<Option<Context<'_>>> {
         // Through a tunnel the address differs, and the certificate authority does not.
-        let leads_there = |context: &Context| {
+        let is_same_cluster = |context: &Context| {
             context.cluster.server.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(endpoint))
                 || context.cluster.certificate_authority_data.as_deref() == Some(authority)
         };
-        match (self.current().filter(leads_there), &self.chosen) {
+        match (self.current().filter(is_same_cluster), &self.chosen) {
             (Some(current), _) => Ok(Some(current)),
-            (None, None) => Ok(self.all().find(leads_there)),
+            (None, None) => Ok(self.all().find(is_same_cluster)),
             (None, Some(name)) => Err(Failure::new(format!(
                 "the context {name:?} leads to another cluster; name that one with --cluster, or leave --context out"
             ))),
@@ -100,8 +100,8 @@ impl Context<'_> {
         self.namespace
     }
 
-    pub fn whereabouts(&self) -> Whereabouts {
-        whereabouts(self.cluster_name, self.arguments)
+    pub fn location(&self) -> EksLocation {
+        location(self.cluster_name, self.arguments)
     }
 
     pub async fn config(&self) -> Result<kube::Config, KubeconfigError> {
@@ -116,13 +116,13 @@ impl Context<'_> {
 }
 
 /// The AWS CLI names a cluster's entry by its ARN, and eksctl `NAME.REGION.eksctl.io`.
-fn whereabouts(entry: &str, arguments: &[String]) -> Whereabouts {
+fn location(entry: &str, arguments: &[String]) -> EksLocation {
     let argument = |flags: &[&str]| arguments.windows(2).find(|pair| flags.contains(&&*pair[0])).map(|pair| &*pair[1]);
     let in_arn = Arn::parse(entry).and_then(|arn| Some((arn.resource.strip_prefix("cluster/")?, Some(arn.region))));
     let in_host = entry.strip_suffix(".eksctl.io").and_then(|it| it.split_once('.')).map(|(name, it)| (name, Some(it)));
     let in_command = (argument(&["--cluster-name", "-i"]).unwrap_or(entry), argument(&["--region"]));
     let (cluster, region) = in_arn.or(in_host).unwrap_or(in_command);
-    Whereabouts { cluster: cluster.to_owned(), region: region.map(str::to_owned) }
+    EksLocation { cluster: cluster.to_owned(), region: region.map(str::to_owned) }
 }
 
 #[cfg(test)]
@@ -131,14 +131,14 @@ mod tests {
 
     #[test]
     fn the_cluster_is_found_as_each_common_tool_writes_it() {
-        let expected = Whereabouts { cluster: "prod".to_owned(), region: Some("eu-west-1".to_owned()) };
+        let expected = EksLocation { cluster: "prod".to_owned(), region: Some("eu-west-1".to_owned()) };
         for (entry, command) in [
             ("arn:aws:eks:eu-west-1:111122223333:cluster/prod", ""),
             ("prod.eu-west-1.eksctl.io", ""),
             ("mine", "--region eu-west-1 eks get-token --cluster-name prod"),
             ("prod", "--region eu-west-1"),
         ] {
-            assert_eq!(whereabouts(entry, &Vec::from_iter(command.split(' ').map(str::to_owned))), expected);
+            assert_eq!(location(entry, &Vec::from_iter(command.split(' ').map(str::to_owned))), expected);
         }
     }
 }

@@ -16,7 +16,7 @@ use undrift_core::{failure::Result, kubernetes::Kind};
 use super::{Cluster, ControllerDeployment, ControllerProfile, Deployment, discovery::lock, environment::ConfigMaps};
 
 /// Keeps a burst of events from listing all Deployments each time while the controller is stopped.
-const TIME_BETWEEN_FRUITLESS_SEARCHES: Duration = Duration::from_secs(60);
+const TIME_BETWEEN_EMPTY_SEARCHES: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Search {
@@ -66,11 +66,11 @@ impl Cluster {
         let lists = by_name.chain([(namespace, ListParams::default().labels(&labels))]);
         let lists = lists.map(|(namespace, params)| self.deployments(profile, namespace, params));
         // One that has been given the label since is in two lists.
-        let found = try_join_all(lists).await?.into_iter().flatten().map(|it| (place_of(&it), it));
+        let found = try_join_all(lists).await?.into_iter().flatten().map(|it| (namespaced_name(&it), it));
         let found = Vec::from_iter(BTreeMap::from_iter(found).into_values());
-        let was_fruitless = (last.found_none_running_at)
-            .is_some_and(|at| at.elapsed().is_ok_and(|age| age < TIME_BETWEEN_FRUITLESS_SEARCHES));
-        Ok((was_fruitless || found.iter().any(Deployment::is_running)).then_some(found))
+        let found_none_recently = (last.found_none_running_at)
+            .is_some_and(|at| at.elapsed().is_ok_and(|age| age < TIME_BETWEEN_EMPTY_SEARCHES));
+        Ok((found_none_recently || found.iter().any(Deployment::is_running)).then_some(found))
     }
 
     async fn full_search(&self, profile: &ControllerProfile, namespace: &str) -> Result<Vec<Deployment>> {
@@ -80,7 +80,7 @@ impl Cluster {
             value.is_some_and(|value| label_values(profile).any(|it| it == value))
         };
         let search = FullSearch {
-            unlabelled: found.iter().filter(|it| !is_selected(it)).map(place_of).collect(),
+            unlabelled: found.iter().filter(|it| !is_selected(it)).map(namespaced_name).collect(),
             found_none_running_at: (!found.iter().any(Deployment::is_running)).then(SystemTime::now),
         };
         lock(&self.last_full_searches.0).insert(profile.name, search);
@@ -98,16 +98,16 @@ impl Cluster {
 
     /// A failure is kept with its ConfigMap, and counts only if a setting that we need may come from there.
     async fn config_maps_of(&self, profile: &ControllerProfile, deployments: &[Deployment]) -> ConfigMaps {
-        let mut places = BTreeSet::new();
+        let mut wanted = BTreeSet::new();
         for deployment in deployments {
             let Some(index) = profile.container_in(deployment) else { continue };
             let container = &deployment.spec.template.spec.containers[index];
             if profile.reads_variables || container.command.iter().chain(&container.args).any(|it| it.contains("$(")) {
                 let names = ConfigMaps::named_by(container).into_iter();
-                places.extend(names.map(|name| (deployment.metadata.namespace.clone(), name.to_owned())));
+                wanted.extend(names.map(|name| (deployment.metadata.namespace.clone(), name.to_owned())));
             }
         }
-        let reads = places.into_iter().map(async |(namespace, name)| {
+        let reads = wanted.into_iter().map(async |(namespace, name)| {
             let found = self.get(&Kind::CONFIG_MAP, &namespace, &name).await.transpose()?;
             Some(((namespace, name), found))
         });
@@ -119,6 +119,6 @@ fn label_values(profile: &ControllerProfile) -> impl Iterator<Item = &'static st
     std::iter::once(profile.label.1).chain(profile.shared_label_values.iter().copied())
 }
 
-fn place_of(deployment: &Deployment) -> (String, String) {
+fn namespaced_name(deployment: &Deployment) -> (String, String) {
     (deployment.metadata.namespace.clone(), deployment.metadata.name.clone())
 }

@@ -19,7 +19,7 @@ use undrift_core::{
 use super::Cluster;
 
 /// An API server that is starting, or a CRD that is being replaced, can hide a kind whose objects still count.
-const TIME_TO_BELIEVE_A_REMOVAL: Duration = Duration::from_secs(15 * 60);
+const CRD_REMOVAL_GRACE: Duration = Duration::from_secs(15 * 60);
 
 /// What earlier requests have shown, by group and plural.
 #[derive(Default)]
@@ -114,11 +114,11 @@ impl Cluster {
         if version.is_some() {
             return Ok(version);
         }
-        if known.had_objects_at.is_some_and(|at| at.elapsed().unwrap_or_default() < TIME_TO_BELIEVE_A_REMOVAL) {
+        if known.had_objects_at.is_some_and(|at| at.elapsed().unwrap_or_default() < CRD_REMOVAL_GRACE) {
             return Err(Failure::new(format!(
                 "the cluster no longer serves {}, of which it had some; put the CRD back, or wait {} minutes",
                 kind.plural,
-                TIME_TO_BELIEVE_A_REMOVAL.as_secs() / 60
+                CRD_REMOVAL_GRACE.as_secs() / 60
             )));
         }
         lock(&self.missing_kinds.0).insert(kind.plural);

@@ -66,7 +66,7 @@ impl Login {
         }
     }
 
-    pub fn already_in(self, client: kube::Client, facts: Facts) -> Self {
+    pub fn with_session(self, client: kube::Client, facts: Facts) -> Self {
         Self { session: Mutex::new(Some(Session { client, facts, context: None, opened: SystemTime::now() })), ..self }
     }
 
@@ -104,12 +104,12 @@ impl Login {
             Failure::new(format!("cannot log in to the EKS cluster {name} ({})", with_causes(&*error)))
         })?;
         let context =
-            self.contexts.as_ref().and_then(|it| Some(it.leading_to(endpoint, authority).ok()??.name.to_owned()));
+            self.contexts.as_ref().and_then(|it| Some(it.for_endpoint(endpoint, authority).ok()??.name.to_owned()));
         Ok(Session { client, facts, context, opened })
     }
 
     async fn client(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Client, AnyError> {
-        let mut config = match self.contexts.as_ref().map(|it| it.leading_to(endpoint, authority)).transpose()? {
+        let mut config = match self.contexts.as_ref().map(|it| it.for_endpoint(endpoint, authority)).transpose()? {
             Some(Some(context)) => context.config().await?,
             _ => self.signed_config(endpoint, authority, now).await?,
         };

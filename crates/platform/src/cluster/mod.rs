@@ -6,8 +6,8 @@ mod deployment;
 mod discovery;
 mod environment;
 mod login;
+mod permissions;
 mod retry;
-mod rights;
 mod selector;
 
 use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
@@ -98,7 +98,7 @@ impl Cluster {
 
     /// Through a client that is signed in already.
     pub fn with_client(config: &SdkConfig, client: kube::Client, facts: Facts) -> Self {
-        Self::with(Login::new(config, &facts.name, None).already_in(client, facts))
+        Self::with(Login::new(config, &facts.name, None).with_session(client, facts))
     }
 
     fn with(login: Login) -> Self {

@@ -13,12 +13,12 @@ const RETRIES: usize = 3;
 /// No retry starts later than this after the first try, so that a reader's lock cannot run out meanwhile.
 const TIME_ALLOWED: Duration = Duration::from_secs(12);
 
-struct Refused {
+struct FailedAttempt {
     error: Error,
     retry_after: Option<Duration>,
 }
 
-impl From<Error> for Refused {
+impl From<Error> for FailedAttempt {
     fn from(error: Error) -> Self {
         Self { error, retry_after: None }
     }
@@ -28,15 +28,15 @@ pub async fn send<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>
     let (is_read, give_up_at) = (request.method() == Method::GET, Instant::now() + TIME_ALLOWED);
     let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_times(RETRIES).with_jitter();
     let sending = (|| send_once(client, request.clone())).retry(backoff);
-    let sending = sending.when(|refused| is_read && may_pass(&refused.error)).adjust(|refused, delay| {
-        let delay = delay?.max(refused.retry_after.unwrap_or_default());
+    let sending = sending.when(|failed| is_read && is_transient(&failed.error)).adjust(|failed, delay| {
+        let delay = delay?.max(failed.retry_after.unwrap_or_default());
         (delay < give_up_at.duration_since(Instant::now())).then_some(delay)
     });
-    sending.await.map_err(|refused| refused.error)
+    sending.await.map_err(|failed| failed.error)
 }
 
 /// `Client::request` would drop the `Retry-After` header of an error response.
-async fn send_once<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>>) -> Result<T, Refused> {
+async fn send_once<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>>) -> Result<T, FailedAttempt> {
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let body = body.collect_bytes().await?;
     if head.status.is_success() {
@@ -45,10 +45,10 @@ async fn send_once<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8
     let in_plain_text = |_| Status { message: String::from_utf8_lossy(&body).trim().to_owned(), ..Status::default() };
     let status = Status { code: head.status.as_u16(), ..serde_json::from_slice(&body).unwrap_or_else(in_plain_text) };
     let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Err(Refused { error: Error::Api(status.into()), retry_after: seconds.map(Duration::from_secs) })
+    Err(FailedAttempt { error: Error::Api(status.into()), retry_after: seconds.map(Duration::from_secs) })
 }
 
-fn may_pass(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     match error {
         Error::Api(status) => status.code == 429 || status.code >= 500,
         Error::SerdeError(_) | Error::Auth(_) => false,

@@ -21,7 +21,6 @@ use undrift_core::{
 };
 
 use crate::clock::Clock;
-pub use controls::ControlState;
 pub use journal::{Entry, Journalled, Line};
 pub use lock::{Claim, Lease, Lock, WRITE_TIMEOUT};
 use table::{Item, Key, Retention, Table};

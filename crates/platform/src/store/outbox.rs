@@ -18,14 +18,14 @@ const CONCURRENT_PUTS: usize = 16;
 
 impl Store {
     /// Journals the findings and queues their notifications.
-    pub async fn enqueue(&self, owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Result<()> {
-        let journalled = stream::iter(news).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
+    pub async fn enqueue(&self, owner: &Owner, at: Timestamp, new: &[Finding], channels: &[Channel]) -> Result<()> {
+        let journalled = stream::iter(new).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
             let finding = finding.abridged(FINDING_BYTES);
             let entry = Entry::Finding(&finding);
             futures::try_join!(self.journal(&finding.owner, at, &entry), self.note_revert(&finding, at)).map(drop)
         });
-        let notifications = Notification::all_about(owner, at, news, channels);
-        futures::try_join!(journalled, self.post(&notifications)).map(drop)
+        let notifications = Notification::for_findings(owner, at, new, channels);
+        futures::try_join!(journalled, self.put_notifications(&notifications)).map(drop)
     }
 
     /// For findings that belong to no owner's record. They are deduplicated in that of `sender`, which must be locked.
@@ -38,9 +38,9 @@ impl Store {
         channels: &[Channel],
     ) -> Result<()> {
         let record = self.record::<()>(sender).await?;
-        let mut news = record.notified.news(findings);
-        news.retain(Finding::stands);
-        self.enqueue(about, at, &news, channels).await?;
+        let mut new_findings = record.notified.new_findings(findings);
+        new_findings.retain(Finding::is_persistent);
+        self.enqueue(about, at, &new_findings, channels).await?;
         let notified = record.notified.after(findings, false);
         if notified != record.notified {
             self.save(sender, &OwnerRecord { notified, ..record }, at).await?;
@@ -48,7 +48,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn post(&self, notifications: &[Notification]) -> Result<()> {
+    pub async fn put_notifications(&self, notifications: &[Notification]) -> Result<()> {
         try_join_all(
             notifications.iter().map(|notification| self.put(key(notification), notification, notification.at)),
         )

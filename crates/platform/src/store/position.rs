@@ -1,4 +1,4 @@
-//! Where a sweep that ran out of time resumes.
+//! Stores where a sweep that ran out of time resumes.
 
 use jiff::Timestamp;
 use undrift_core::{failure::Result, model::Owner, sweep::SweepPosition};

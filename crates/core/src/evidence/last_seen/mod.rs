@@ -90,25 +90,25 @@ pub enum Comparison {
 }
 
 impl LastSeen {
-    pub fn compare<Step>(&self, drift: &Drift<Step>, inputs: &ObservedFields) -> Comparison {
+    pub fn compare<Step>(&self, drift: &Drift<Step>, observed: &ObservedFields) -> Comparison {
         match (drift.field_name(), drift.state) {
-            (Some(name), _) => self.compare_field(drift, &key_of(name), inputs),
-            (None, State::Missing) => self.compare_missing(drift, inputs),
-            (None, State::Extra) => self.compare_extra(drift, inputs),
+            (Some(name), _) => self.compare_field(drift, &key_of(name), observed),
+            (None, State::Missing) => self.compare_missing(drift, observed),
+            (None, State::Extra) => self.compare_extra(drift, observed),
             (None, State::Modified) => Comparison::NeverSeen,
         }
     }
 
-    fn compare_field<Step>(&self, drift: &Drift<Step>, key: &str, inputs: &ObservedFields) -> Comparison {
+    fn compare_field<Step>(&self, drift: &Drift<Step>, key: &str, observed: &ObservedFields) -> Comparison {
         let (path, id) = (&drift.resource.path, drift.resource.id.as_deref().unwrap_or_default());
-        let declared = inputs.fields.declared_value(path, key);
+        let declared = observed.fields.declared_value(path, key);
         let is_pod = drift.churns && declared != ABSENT;
         let Some((seen, field)) = self.field(path, id, key, is_pod) else {
             return Comparison::NeverSeen;
         };
         // An endpoint or a target that was not there is not made along with a resource that replaces its group.
         let was_absent = || seen.field(key, is_pod).is_some_and(|field| field.live.as_deref() == Some(ABSENT));
-        let is_unchanged = field.live.as_deref() == Some(inputs.fields.live_value(id, key));
+        let is_unchanged = field.live.as_deref() == Some(observed.fields.live_value(id, key));
         if seen.in_doubt.contains(key) {
             match (is_unchanged, field.agreed_with.as_deref() == Some(declared)) {
                 (true, true) => Comparison::StillInDoubt,
@@ -118,38 +118,38 @@ impl LastSeen {
         } else if is_unchanged || drift.state == State::Missing && was_absent() {
             Comparison::AsLastSeen
         } else if field.agreed_with.as_deref() == Some(declared) {
-            seen.moved(declared == ABSENT, inputs)
+            seen.moved(declared == ABSENT, observed)
         } else {
             Comparison::BothMoved
         }
     }
 
     /// Recreating it writes its fields too, so they must all have agreed with the spec.
-    fn compare_missing<Step>(&self, drift: &Drift<Step>, inputs: &ObservedFields) -> Comparison {
+    fn compare_missing<Step>(&self, drift: &Drift<Step>, observed: &ObservedFields) -> Comparison {
         let Some((_, seen)) = self.at(&drift.resource.path) else {
             return if drift.resource.id.is_some() { Comparison::NeverSeen } else { Comparison::NeverExisted };
         };
-        let agrees = inputs.fields.declared.get(&drift.resource.path).is_some_and(|declared| {
+        let agrees = observed.fields.declared.get(&drift.resource.path).is_some_and(|declared| {
             let agreed_with = |key| seen.fields.get(key).and_then(|field| field.agreed_with.as_deref());
             declared.keys().all(|key| declared.churns(key) || agreed_with(key) == Some(declared.get(key)))
         });
         // It would come back without a value that the controller may have given it.
         let had_more = !seen.in_doubt.is_empty() || seen.fields.values().any(SeenField::is_undeclared_setting);
-        if seen.agreed && agrees && !had_more { seen.moved(false, inputs) } else { Comparison::BothMoved }
+        if seen.agreed && agrees && !had_more { seen.moved(false, observed) } else { Comparison::BothMoved }
     }
 
-    fn compare_extra<Step>(&self, drift: &Drift<Step>, inputs: &ObservedFields) -> Comparison {
+    fn compare_extra<Step>(&self, drift: &Drift<Step>, observed: &ObservedFields) -> Comparison {
         let known = match drift.resource.id.as_ref().and_then(|id| self.resources.get(id)) {
             // Another resource now has its path.
-            Some(seen) if seen.path.as_ref().is_some_and(|path| inputs.fields.declared.contains_key(path)) => seen,
+            Some(seen) if seen.path.as_ref().is_some_and(|path| observed.fields.declared.contains_key(path)) => seen,
             Some(seen) if seen.in_doubt.contains(WHOLE) => return Comparison::StillInDoubt,
             Some(_) => return Comparison::AsLastSeen,
-            None => match inputs.fields.parent_of(&drift.scope).and_then(|(path, id)| self.find(path, id)) {
+            None => match observed.fields.parent_of(&drift.scope).and_then(|(path, id)| self.find(path, id)) {
                 Some((_, parent)) if !parent.partial => parent,
                 _ => return Comparison::NeverSeen,
             },
         };
-        if known.agreed { known.moved(true, inputs) } else { Comparison::BothMoved }
+        if known.agreed { known.moved(true, observed) } else { Comparison::BothMoved }
     }
 
     fn field(&self, path: &Path, id: &str, key: &str, is_pod: bool) -> Option<(&SeenResource, SeenField)> {
@@ -188,8 +188,8 @@ impl SeenResource {
         self.fields.get(key).cloned().or_else(|| (!self.partial && !is_pod).then(absent))
     }
 
-    fn moved(&self, is_addition: bool, inputs: &ObservedFields) -> Comparison {
-        match inputs.revision {
+    fn moved(&self, is_addition: bool, observed: &ObservedFields) -> Comparison {
+        match observed.revision {
             Some(revision)
                 if is_addition || revision == UNKNOWN_REVISION || self.revision.as_deref() != Some(revision) =>
             {

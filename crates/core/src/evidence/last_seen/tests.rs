@@ -6,16 +6,15 @@ use crate::{
     model::{Class, Difference, Remedy, Resource, Values},
 };
 
-/// Each side maps a name under `service` to its fields; a live resource's `id` defaults to its name. A field whose name
-/// starts with `pod` churns.
-struct Look {
+/// Each side maps a name under `service` to its fields. `id` defaults to the name; a field named `pod*` churns.
+struct Observation {
     fields: Fields,
     drifts: Vec<Drift<()>>,
     revision: Option<&'static str>,
 }
 
-fn path_of(place: &str) -> Path {
-    if place == "service" { Path::root(place) } else { Path::root("service").child(place) }
+fn path_of(segment: &str) -> Path {
+    if segment == "service" { Path::root(segment) } else { Path::root("service").child(segment) }
 }
 
 fn values(fields: &Value) -> Values {
@@ -26,22 +25,22 @@ fn values(fields: &Value) -> Values {
     })
 }
 
-fn look(mut declared: Value, mut live: Value) -> Look {
+fn observe(mut declared: Value, mut live: Value) -> Observation {
     (declared["service"], live["service"]) = (json!({}), json!({}));
     let (mut fields, mut drifts) = (Fields::default(), Vec::new());
     let whole =
         |resource: &Resource, state| Drift::whole(resource, state, Class::Routing, Vec::new(), Remedy::Step(()));
-    for (place, wanted) in declared.as_object().unwrap() {
-        fields.declare(path_of(place), values(wanted));
-        if live[place].is_null() {
-            drifts.push(whole(&Resource { path: path_of(place), id: None }, State::Missing));
+    for (segment, wanted) in declared.as_object().unwrap() {
+        fields.declare(path_of(segment), values(wanted));
+        if live[segment].is_null() {
+            drifts.push(whole(&Resource { path: path_of(segment), id: None }, State::Missing));
         }
     }
-    for (place, found) in live.as_object().unwrap() {
-        let (id, wanted) = (found["id"].as_str().unwrap_or(place), &declared[place]);
-        let resource = Resource::new(&path_of(place), id);
-        let places = wanted.as_object().map(|_| (path_of(place), id.to_owned()));
-        fields.observe(&places.into_iter().collect(), id, values(found));
+    for (segment, found) in live.as_object().unwrap() {
+        let (id, wanted) = (found["id"].as_str().unwrap_or(segment), &declared[segment]);
+        let resource = Resource::new(&path_of(segment), id);
+        let ids_by_path = wanted.as_object().map(|_| (path_of(segment), id.to_owned()));
+        fields.observe(&ids_by_path.into_iter().collect(), id, values(found));
         let Some(wanted_fields) = wanted.as_object() else {
             drifts.push(whole(&resource, State::Extra));
             continue;
@@ -53,33 +52,33 @@ fn look(mut declared: Value, mut live: Value) -> Look {
             drifts.push(Drift { churns: name.starts_with("pod"), ..drift });
         }
     }
-    Look { fields, drifts, revision: None }
+    Observation { fields, drifts, revision: None }
 }
 
-fn in_sync(both: Value) -> Look {
-    look(both.clone(), both)
+fn in_sync(both: Value) -> Observation {
+    observe(both.clone(), both)
 }
 
-impl Look {
+impl Observation {
     fn untested_at(self, revision: &'static str) -> Self {
         Self { revision: Some(revision), ..self }
     }
 
     fn compared_with(&self, seen: &LastSeen) -> Vec<Comparison> {
-        let inputs = ObservedFields { fields: &self.fields, revision: self.revision };
-        self.drifts.iter().map(|drift| seen.compare(drift, &inputs)).collect()
+        let observed = ObservedFields { fields: &self.fields, revision: self.revision };
+        self.drifts.iter().map(|drift| seen.compare(drift, &observed)).collect()
     }
 
     /// With no change to explain any drift, and no repair.
     fn recorded_in(&self, seen: &LastSeen) -> LastSeen {
-        let is_proven = |comparison| Evidence { comparison, doubt: self.revision, ..Evidence::default() }.suffices();
-        let judged = self.drifts.iter().zip(self.compared_with(seen).into_iter().map(is_proven));
+        let has_evidence = |comparison| Evidence { comparison, doubt: self.revision, ..Evidence::default() }.suffices();
+        let judged = self.drifts.iter().zip(self.compared_with(seen).into_iter().map(has_evidence));
         seen.after(judged, &ObservedFields { fields: &self.fields, revision: self.revision })
     }
 }
 
-fn after(looks: &[Look]) -> LastSeen {
-    looks.iter().fold(LastSeen::default(), |seen, look| look.recorded_in(&seen))
+fn after(observations: &[Observation]) -> LastSeen {
+    observations.iter().fold(LastSeen::default(), |seen, observe| observe.recorded_in(&seen))
 }
 
 fn rule(weight: u32) -> Value {
@@ -97,33 +96,33 @@ fn each_field_is_judged_by_its_three_values() {
         ((90, 50), (80, 50), AsLastSeen),
         ((90, 50), (90, 1), BothMoved),
     ] {
-        let seen = after(&[look(rule(then.0), rule(then.1))]);
-        assert_eq!(look(rule(now.0), rule(now.1)).compared_with(&seen), [expected], "{then:?} {now:?}");
+        let seen = after(&[observe(rule(then.0), rule(then.1))]);
+        assert_eq!(observe(rule(now.0), rule(now.1)).compared_with(&seen), [expected], "{then:?} {now:?}");
     }
-    assert_eq!(look(rule(90), rule(1)).compared_with(&LastSeen::default()), [NeverSeen]);
+    assert_eq!(observe(rule(90), rule(1)).compared_with(&LastSeen::default()), [NeverSeen]);
 }
 
 #[test]
 fn one_fields_doubt_is_not_anothers() {
-    let seen = after(&[look(rule(90), json!({"rule": {"weight": 90, "tag": "old"}}))]);
+    let seen = after(&[observe(rule(90), json!({"rule": {"weight": 90, "tag": "old"}}))]);
     let live = json!({"rule": {"weight": 1, "tag": "old", "tag2": "new"}});
-    assert_eq!(look(rule(90), live).compared_with(&seen), [AwsMoved, AsLastSeen, AwsMoved]);
+    assert_eq!(observe(rule(90), live).compared_with(&seen), [AwsMoved, AsLastSeen, AwsMoved]);
 }
 
 #[test]
 fn a_whole_resource_is_judged_by_whether_it_was_there() {
     let (none, other) = (json!({}), json!({"rule": {"id": "other", "weight": 90}}));
     for (name, then, now, expected) in [
-        ("deleted", in_sync(rule(90)), look(rule(90), none.clone()), AwsMoved),
-        ("deleted after an edit", in_sync(rule(90)), look(rule(80), none.clone()), BothMoved),
-        ("deleted, having differed", look(rule(90), rule(1)), look(rule(90), none.clone()), BothMoved),
-        ("newly declared", in_sync(none.clone()), look(rule(90), none.clone()), NeverExisted),
-        ("never built", look(rule(90), none.clone()), look(rule(90), none.clone()), NeverExisted),
-        ("added", in_sync(none.clone()), look(none.clone(), rule(90)), AwsMoved),
-        ("no longer declared", in_sync(rule(90)), look(none.clone(), rule(90)), AsLastSeen),
-        ("there before us", look(none.clone(), rule(90)), look(none.clone(), rule(1)), AsLastSeen),
-        ("replaced by one like the old spec's", in_sync(rule(90)), look(rule(80), other), BothMoved),
-        ("built since, and changed", in_sync(none.clone()), look(rule(90), rule(1)), NeverSeen),
+        ("deleted", in_sync(rule(90)), observe(rule(90), none.clone()), AwsMoved),
+        ("deleted after an edit", in_sync(rule(90)), observe(rule(80), none.clone()), BothMoved),
+        ("deleted, having differed", observe(rule(90), rule(1)), observe(rule(90), none.clone()), BothMoved),
+        ("newly declared", in_sync(none.clone()), observe(rule(90), none.clone()), NeverExisted),
+        ("never built", observe(rule(90), none.clone()), observe(rule(90), none.clone()), NeverExisted),
+        ("added", in_sync(none.clone()), observe(none.clone(), rule(90)), AwsMoved),
+        ("no longer declared", in_sync(rule(90)), observe(none.clone(), rule(90)), AsLastSeen),
+        ("there before us", observe(none.clone(), rule(90)), observe(none.clone(), rule(1)), AsLastSeen),
+        ("replaced by one like the old spec's", in_sync(rule(90)), observe(rule(80), other), BothMoved),
+        ("built since, and changed", in_sync(none.clone()), observe(rule(90), rule(1)), NeverSeen),
     ] {
         assert_eq!(now.compared_with(&after(&[then])), [expected], "{name}");
     }
@@ -131,7 +130,7 @@ fn a_whole_resource_is_judged_by_whether_it_was_there() {
 
 #[test]
 fn drift_that_could_be_repaired_stays_repairable_however_long_it_stands() {
-    let drifted = || look(json!({"a": {"x": 1}, "b": {"x": 1}}), json!({"a": {"x": 2, "tag": 1}, "c": {}}));
+    let drifted = || observe(json!({"a": {"x": 1}, "b": {"x": 1}}), json!({"a": {"x": 2, "tag": 1}, "c": {}}));
     let seen = after(&[in_sync(json!({"a": {"x": 1}, "b": {"x": 1}})), drifted(), drifted()]);
     assert_eq!(drifted().compared_with(&seen), [AwsMoved; 4]);
 }
@@ -139,7 +138,7 @@ fn drift_that_could_be_repaired_stays_repairable_however_long_it_stands() {
 #[test]
 fn a_resource_that_the_spec_drops_is_forgotten() {
     let seen = after(&[in_sync(rule(90)), in_sync(json!({}))]);
-    assert_eq!(look(rule(90), json!({})).compared_with(&seen), [NeverExisted]);
+    assert_eq!(observe(rule(90), json!({})).compared_with(&seen), [NeverExisted]);
 }
 
 #[test]
@@ -153,14 +152,14 @@ fn a_pod_is_a_resource_of_its_own() {
         (pods(&[]), pods(&["pod-1"]), AsLastSeen),
         (pods(&["pod-2"]), json!({}), AwsMoved),
     ] {
-        assert_eq!(look(declared.clone(), live.clone()).compared_with(&seen), [expected], "{declared} {live}");
+        assert_eq!(observe(declared.clone(), live.clone()).compared_with(&seen), [expected], "{declared} {live}");
     }
 }
 
 #[test]
 fn under_a_new_image_what_agreed_has_to_agree_again() {
     let mut seen = after(&[in_sync(json!({"a": {"x": 1}, "b": {}}))]);
-    let drifted = look(json!({"a": {"x": 1}, "b": {}}), json!({"a": {"x": 2, "tag": 1}, "c": {}}));
+    let drifted = observe(json!({"a": {"x": 1}, "b": {}}), json!({"a": {"x": 2, "tag": 1}, "c": {}}));
     assert!(!seen.follow_image(""));
     assert_eq!(drifted.compared_with(&seen), [AwsMoved; 4]);
     assert!(seen.follow_image("controller:v9"));
@@ -181,40 +180,40 @@ fn an_untested_controller_may_have_made_an_addition_or_any_change_since_it_last_
         (rule(1), "second", ControllerMayHaveMovedIt),
         (json!({}), "second", ControllerMayHaveMovedIt),
     ] {
-        let now = look(rule(90), live.clone()).untested_at(revision);
+        let now = observe(rule(90), live.clone()).untested_at(revision);
         assert_eq!(now.compared_with(&seen), [expected], "{live} {revision}");
     }
 }
 
 #[test]
 fn what_an_untested_controller_may_have_set_stays_in_doubt_and_no_other_value_has_agreed() {
-    let by_controller = look(rule(90), rule(50)).untested_at("second");
+    let by_controller = observe(rule(90), rule(50)).untested_at("second");
     let seen = by_controller.recorded_in(&after(&[in_sync(rule(90)).untested_at("first")]));
     for (live, expected) in [(rule(50), StillInDoubt), (rule(1), BothMoved), (json!({}), BothMoved)] {
-        assert_eq!(look(rule(90), live).untested_at("second").compared_with(&seen), [expected]);
+        assert_eq!(observe(rule(90), live).untested_at("second").compared_with(&seen), [expected]);
     }
 }
 
 #[test]
 fn our_own_write_does_not_pass_for_the_controllers_backlog() {
     let mut seen = after(&[in_sync(rule(90))]);
-    seen.note_write(&look(rule(90), rule(1)).drifts[0]);
-    assert_eq!(look(rule(80), rule(90)).compared_with(&seen), [BothMoved]);
+    seen.note_write(&observe(rule(90), rule(1)).drifts[0]);
+    assert_eq!(observe(rule(80), rule(90)).compared_with(&seen), [BothMoved]);
 }
 
 #[test]
 fn a_change_that_is_undone_by_hand_leaves_the_value_as_last_seen() {
     for (declared_then, at_rest, declared_now) in [(90, 50, 90), (50, 50, 90)] {
-        let seen = after(&[look(rule(declared_then), rule(at_rest)), look(rule(declared_now), rule(0))]);
-        assert_eq!(look(rule(declared_now), rule(0)).compared_with(&seen), [BothMoved]);
-        assert_eq!(look(rule(declared_now), rule(at_rest)).compared_with(&seen), [AsLastSeen]);
+        let seen = after(&[observe(rule(declared_then), rule(at_rest)), observe(rule(declared_now), rule(0))]);
+        assert_eq!(observe(rule(declared_now), rule(0)).compared_with(&seen), [BothMoved]);
+        assert_eq!(observe(rule(declared_now), rule(at_rest)).compared_with(&seen), [AsLastSeen]);
     }
 }
 
 #[test]
 fn a_write_that_was_begun_on_a_value_in_doubt_can_be_made_again() {
     for live in [json!({"rule": {"weight": 90, "tag": "stray"}}), json!({"rule": {"weight": 90}, "other": {}})] {
-        let drifted = look(rule(90), live).untested_at("first");
+        let drifted = observe(rule(90), live).untested_at("first");
         let mut seen = drifted.recorded_in(&after(&[in_sync(rule(90)).untested_at("first")]));
         assert_eq!(drifted.compared_with(&seen), [StillInDoubt]);
         seen.note_write(&drifted.drifts[0]);
@@ -223,49 +222,53 @@ fn a_write_that_was_begun_on_a_value_in_doubt_can_be_made_again() {
 }
 
 #[test]
-fn a_look_at_a_part_leaves_the_rest_as_it_was() {
+fn a_partial_observation_leaves_the_rest_as_it_was() {
     let mut partial = in_sync(json!({"rule": {"auth": 1}}));
     partial.fields.is_partial = true;
     let seen = partial.recorded_in(&after(&[in_sync(json!({"rule": {"weight": 90}, "other": {}}))]));
     let declared = json!({"rule": {"auth": 1, "weight": 90}, "other": {}});
-    assert_eq!(look(declared.clone(), json!({"rule": {"auth": 0, "weight": 1}})).compared_with(&seen), [AwsMoved; 3]);
+    assert_eq!(
+        observe(declared.clone(), json!({"rule": {"auth": 0, "weight": 1}})).compared_with(&seen),
+        [AwsMoved; 3]
+    );
 
     let only = partial.recorded_in(&LastSeen::default());
     let live = json!({"rule": {"auth": 0, "weight": 1}, "other": {}, "third": {}});
-    assert_eq!(look(declared, live).compared_with(&only), [AwsMoved, NeverSeen, NeverSeen]);
+    assert_eq!(observe(declared, live).compared_with(&only), [AwsMoved, NeverSeen, NeverSeen]);
 }
 
 #[test]
 fn a_baseline_vouches_for_every_field_and_mere_ids_only_for_existence() {
-    let drifted = look(json!({"a": {"pod-1": true, "x": 1}, "b": {"x": 1}}), json!({"a": {"x": 2}, "c": {}}));
-    let places = BTreeMap::from(["service", "a", "b"].map(|place| (path_of(place), place.to_owned())));
+    let drifted = observe(json!({"a": {"pod-1": true, "x": 1}, "b": {"x": 1}}), json!({"a": {"x": 2}, "c": {}}));
+    let ids_by_path = BTreeMap::from(["service", "a", "b"].map(|segment| (path_of(segment), segment.to_owned())));
     for (was_in_sync, expected) in
         [(true, [AwsMoved, BothMoved, AwsMoved, AwsMoved]), (false, [BothMoved, NeverSeen, NeverSeen, NeverSeen])]
     {
-        let seen = LastSeen::from_baseline("", places.clone(), was_in_sync, &drifted.fields);
+        let seen = LastSeen::from_baseline("", ids_by_path.clone(), was_in_sync, &drifted.fields);
         assert_eq!(drifted.compared_with(&seen), expected);
     }
 }
 
 #[test]
-fn a_huge_group_gives_way_and_the_record_stays_small() {
+fn a_huge_group_loses_its_fields_and_the_record_stays_small() {
     let pods = Value::from_iter((0..20_000).map(|number| (format!("pod-{number}"), true)));
     let seen = after(&[in_sync(json!({"group": pods, "rule": {"weight": 90}}))]);
     assert!(json!(seen).to_string().len() < 1000);
-    let now = look(json!({"group": {}, "rule": {"weight": 90}}), json!({"group": {"pod-1": true}, "rule": {}}));
+    let now = observe(json!({"group": {}, "rule": {"weight": 90}}), json!({"group": {"pod-1": true}, "rule": {}}));
     assert_eq!(now.compared_with(&seen), [NeverSeen, AwsMoved]);
 }
 
 #[test]
 fn a_resource_that_had_a_value_which_is_not_declared_has_not_agreed() {
-    let seen = after(&[look(rule(90), json!({"rule": {"weight": 90, "domain": "its own"}}))]);
-    assert_eq!(look(rule(90), json!({})).compared_with(&seen), [BothMoved]);
+    let seen = after(&[observe(rule(90), json!({"rule": {"weight": 90, "domain": "its own"}}))]);
+    assert_eq!(observe(rule(90), json!({})).compared_with(&seen), [BothMoved]);
 }
 
 #[test]
 fn a_misread_value_is_as_last_seen_on_a_successor_too() {
-    let seen = after(&[look(rule(90), rule(50))]);
-    let successor = |weight: u32| look(rule(90), json!({"rule": {"id": "new", "weight": weight}})).compared_with(&seen);
+    let seen = after(&[observe(rule(90), rule(50))]);
+    let successor =
+        |weight: u32| observe(rule(90), json!({"rule": {"id": "new", "weight": weight}})).compared_with(&seen);
     assert_eq!([successor(50), successor(1)], [[AsLastSeen], [BothMoved]]);
 }
 
@@ -273,6 +276,6 @@ fn a_misread_value_is_as_last_seen_on_a_successor_too() {
 fn agreement_beside_a_controller_that_may_be_at_work_needs_an_event() {
     let seen = after(&[in_sync(rule(90)).untested_at(UNKNOWN_REVISION)]);
     for revision in [UNKNOWN_REVISION, "first"] {
-        assert_eq!(look(rule(90), rule(1)).untested_at(revision).compared_with(&seen), [ControllerMayHaveMovedIt]);
+        assert_eq!(observe(rule(90), rule(1)).untested_at(revision).compared_with(&seen), [ControllerMayHaveMovedIt]);
     }
 }

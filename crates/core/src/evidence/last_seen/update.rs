@@ -13,7 +13,7 @@ const MAX_FIELDS: usize = 3000;
 
 impl LastSeen {
     /// For a record that has only the ids in `ids_by_path`, and whether its owner was in sync with this same spec.
-    pub fn from_baseline(image: &str, places: BTreeMap<Path, String>, was_in_sync: bool, fields: &Fields) -> Self {
+    pub fn from_baseline(image: &str, ids_by_path: BTreeMap<Path, String>, was_in_sync: bool, fields: &Fields) -> Self {
         let resource = |(path, id): (Path, String)| {
             let declared = fields.declared.get(&path).filter(|_| was_in_sync);
             let fields = declared.iter().flat_map(|declared| {
@@ -24,7 +24,7 @@ impl LastSeen {
             let (agreed, fields) = (declared.is_some(), fields.collect());
             (id, SeenResource { path: Some(path), agreed, partial: !agreed, fields, ..SeenResource::default() })
         };
-        Self { image: image.to_owned(), resources: places.into_iter().map(resource).collect() }.within_limit()
+        Self { image: image.to_owned(), resources: ids_by_path.into_iter().map(resource).collect() }.within_limit()
     }
 
     /// Another image may translate the spec differently, so what agreed has to be seen to agree again. Returns whether
@@ -67,31 +67,32 @@ impl LastSeen {
     pub fn after<'d, Step: 'd>(
         &self,
         drifts: impl IntoIterator<Item = (&'d Drift<Step>, bool)>,
-        inputs: &ObservedFields,
+        observed: &ObservedFields,
     ) -> Self {
-        let (mut hidden, mut intruders, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
-        for (drift, is_proven) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_))) {
+        let (mut hidden, mut extras, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
+        for (drift, has_evidence) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_)))
+        {
             let id = drift.resource.id.as_deref().unwrap_or_default();
-            let value = match self.compare(drift, inputs) {
-                _ if is_proven => DifferingValue::Repairable { churns: drift.churns },
+            let value = match self.compare(drift, observed) {
+                _ if has_evidence => DifferingValue::Repairable { churns: drift.churns },
                 Comparison::ControllerMayHaveMovedIt | Comparison::StillInDoubt => DifferingValue::InDoubt,
-                _ => DifferingValue::AtRest,
+                _ => DifferingValue::Accepted,
             };
             match drift.field_name() {
                 Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), value),
                 None if drift.state != State::Extra => hidden.push(&drift.scope),
-                None if is_proven => _ = intruders.insert(id),
+                None if has_evidence => _ = extras.insert(id),
                 None => _ = differing.entry(id).or_default().insert(WHOLE.to_owned(), value),
             }
         }
         let is_hidden = |path: &Option<Path>| hidden.iter().any(|scope| path.iter().any(|path| scope.contains(path)));
 
         let mut resources = self.resources.clone();
-        resources.retain(|id, seen| inputs.fields.is_partial || is_hidden(&seen.path) || intruders.contains(&**id));
-        for (id, live) in &inputs.fields.live {
+        resources.retain(|id, seen| observed.fields.is_partial || is_hidden(&seen.path) || extras.contains(&**id));
+        for (id, live) in &observed.fields.live {
             let is_kept = resources.get(id).is_some_and(|seen| is_hidden(&seen.path));
-            if !(is_kept || is_hidden(&live.path) || intruders.contains(&**id)) {
-                let seen = self.resource_after(id, live, differing.remove(&**id).unwrap_or_default(), inputs);
+            if !(is_kept || is_hidden(&live.path) || extras.contains(&**id)) {
+                let seen = self.resource_after(id, live, differing.remove(&**id).unwrap_or_default(), observed);
                 resources.retain(|_, former| former.path.is_none() || former.path != seen.path);
                 resources.insert(id.clone(), seen);
             }
@@ -133,7 +134,7 @@ impl LastSeen {
                 None | Some(DifferingValue::InDoubt) => {
                     SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) }
                 }
-                Some(DifferingValue::AtRest) => SeenField { live: value, agreed_with: None },
+                Some(DifferingValue::Accepted) => SeenField { live: value, agreed_with: None },
                 Some(DifferingValue::Repairable { churns }) => {
                     let is_pod = declared.is_some_and(|values| values.churns(key));
                     let earlier = live.path.as_ref().and_then(|path| self.field(path, id, key, is_pod));
@@ -165,7 +166,7 @@ impl LastSeen {
 
 #[derive(Clone, Copy, PartialEq)]
 enum DifferingValue {
-    AtRest,
+    Accepted,
     /// Accepted as last seen, unless the event of the change that set it arrives later.
     InDoubt,
     Repairable {

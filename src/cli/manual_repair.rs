@@ -17,24 +17,24 @@ pub const CHANGED: &str = "It has changed since it was shown, so nothing was wri
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Drift that a person may repair, as it was shown to them.
-pub struct Shown<'a> {
+pub struct ManualRepair<'a> {
     pub session: &'a Session,
     pub owner: &'a Owner,
     pub findings: Vec<Finding>,
     pub exit: Exit,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> ManualRepair<'a> {
     /// Prints the audit. `Err` with the exit code if there is nothing to repair.
     pub async fn of(session: &'a Session, owner: &'a Owner) -> Result<Result<Self, Exit>> {
         let previews = Previews { owners: vec![session.preview_one(owner).await?], unowned: Vec::new() };
         terminal::print(&review::text(&previews))?;
         let (exit, findings) = (Exit::after(&previews.owners[0].findings), drift_in(&previews.owners[0]));
-        let shown = Self { session, owner, findings, exit };
-        match shown.objection().await? {
+        let repair = Self { session, owner, findings, exit };
+        match repair.objection().await? {
             Some(objection) => terminal::note(&objection),
-            None if shown.findings.is_empty() => terminal::note("There is nothing that undrift can repair."),
-            None => return Ok(Ok(shown)),
+            None if repair.findings.is_empty() => terminal::note("There is nothing that undrift can repair."),
+            None => return Ok(Ok(repair)),
         }
         Ok(Err(exit))
     }
@@ -79,7 +79,7 @@ impl<'a> Shown<'a> {
         let (rule, now) = (Rule::of_person(&self.session.identity().await?), self.session.clock().now());
         let end = |it: &Finding| Finding {
             repaired_at: (outcome == Outcome::Repaired).then_some(now),
-            ..it.clone().ending_in(outcome, reason).under(rule.clone())
+            ..it.clone().with_outcome(outcome, reason).under(rule.clone())
         };
         Ok(self.findings.iter().map(end).collect())
     }

@@ -32,14 +32,14 @@ lenient! {
 
 impl Cluster {
     /// Each as a verb and a resource.
-    pub async fn missing_rights(&self, mode: Mode, extra_rbac: &[&str]) -> Result<Vec<String>> {
-        let reviews = needed(mode, extra_rbac).into_iter().map(async |(right, attributes)| {
+    pub async fn missing_permissions(&self, mode: Mode, extra_rbac: &[&str]) -> Result<Vec<String>> {
+        let reviews = needed(mode, extra_rbac).into_iter().map(async |(permission, attributes)| {
             let spec = json!({"resourceAttributes": attributes});
             let api_version = self.api_version(&REVIEW);
             let review = json!({"apiVersion": api_version, "kind": "SelfSubjectAccessReview", "spec": spec});
             let create = |to: Request| to.create(&PostParams::default(), review.to_string().into_bytes());
             let answer: Value = self.request("create", &REVIEW, "", "", create).await?.unwrap_or_default();
-            Ok((answer["status"]["allowed"] != true).then_some(right))
+            Ok((answer["status"]["allowed"] != true).then_some(permission))
         });
         Ok(try_join_all(reviews).await?.into_iter().flatten().collect())
     }
