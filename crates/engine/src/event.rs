@@ -28,7 +28,7 @@ impl<D: Domain> Engine<D> {
         let mut concerns_others = owners.is_empty();
         for owner in &owners {
             let owner_state = self.store.owner_state::<D::Memory>(owner).await?;
-            if owner_state.record.has_no_use_for(&change) {
+            if owner_state.record.can_skip(&change) {
                 self.store.journal_change(owner, &change, &owner_state.record.values.before(&change)).await?;
                 continue;
             }
@@ -45,7 +45,7 @@ impl<D: Domain> Engine<D> {
             report.is_worth_retrying |= checked.is_worth_retrying;
             concerns_others |= checked.concerns_others || checked.is_absent;
             if checked.is_absent {
-                // The resource may have found another keeper, whose every change would otherwise cost a sweep.
+                // The resource may have a new owner, and a stale binding would turn each of its changes into a sweep.
                 self.store.unbind(&D::resource_ids(&change), owner).await?;
             }
         }

@@ -23,7 +23,7 @@ use crate::{
     trigger::{Trigger, parse_payload},
 };
 
-/// An event sends what it and the invocations beside it have queued. A backlog is left to the sweep.
+/// An event delivers only notifications that are at most this old. A backlog is left to the sweep.
 const RECENT_NOTIFICATIONS: Duration = Duration::from_secs(60);
 
 /// An error makes Lambda deliver an event again, so a change that was not journalled is not lost.
@@ -43,7 +43,7 @@ impl ClusterRuntime {
                 return Ok(Report::default());
             }
             Trigger::Change { service, change } => self.on_change(service, change, clock).await,
-            Trigger::Command(command) => self.control.carry_out(command, clock.now()).await,
+            Trigger::Command(command) => self.control.execute(command, clock.now()).await,
             Trigger::Keep(request) => self.keep(&request, clock).await,
             Trigger::Check => Ok(self.check_access(clock).await),
             Trigger::Sweep(start) => self.sweep(start, clock).await,
@@ -148,7 +148,7 @@ impl ClusterRuntime {
         let trying = async {
             self.store.holds().await?;
             let extra_rbac = Vec::from_iter(self.active_domains().filter_map(|domain| domain.info().rbac));
-            let missing = self.cluster.missing_rights(self.settings.mode, &extra_rbac).await?;
+            let missing = self.cluster.missing_permissions(self.settings.mode, &extra_rbac).await?;
             if !missing.is_empty() {
                 return Ok(vec![format!("it may not {}; apply the RBAC in infra/ to the cluster", missing.join(", "))]);
             }
@@ -171,7 +171,7 @@ impl ClusterRuntime {
         }
     }
 
-    /// The repairs are done and the notifications are in the table, so a failure here is not the invocation's.
+    /// The repairs are done and the notifications are in the table, so a failure here does not fail the invocation.
     async fn notify(&self, since: Timestamp, clock: Clock) -> Option<usize> {
         let delivered = Box::pin(self.notifier.deliver(since, clock)).await;
         delivered.inspect_err(|failure| tracing::error!(error = failure.message, "notifications kept for later")).ok()

@@ -12,13 +12,13 @@ use undrift_platform::{clock::Clock, event_history::Lookups};
 
 use crate::{domain::Domain, engine::Engine};
 
-/// A sweep may be a day apart from the one before.
-const REACH: Duration = Duration::from_hours(25);
+/// Sweeps may be a day apart.
+const LOOKBACK: Duration = Duration::from_hours(25);
 /// Well within what `Lock::extend` leaves of a lease.
 const TIME_ALLOWED: Duration = Duration::from_secs(20);
 
 pub fn recent_lookups(clock: Clock) -> Lookups {
-    Lookups::since(clock.now() - REACH)
+    Lookups::since(clock.now() - LOOKBACK)
 }
 
 impl<D: Domain> Engine<D> {

@@ -22,7 +22,6 @@ use crate::{
     preview::DryRun,
 };
 
-/// A domain's line in the list.
 pub struct DomainEntry {
     pub info: &'static DomainInfo,
     pub(crate) build: Build,

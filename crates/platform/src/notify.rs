@@ -1,4 +1,4 @@
-//! Delivers the letters in the outbox, once the repairs are done. One that fails stays there for the next sweep.
+//! Delivers the notifications in the outbox after the repairs. One that fails stays there for the next sweep.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ pub struct Notifier {
     settings: Settings,
     domains: Vec<&'static DomainInfo>,
     region: String,
-    address: String,
+    cli_flags: String,
 }
 
 impl Notifier {
@@ -48,18 +48,18 @@ impl Notifier {
     ) -> Self {
         let (sns, events) = (aws_sdk_sns::Client::new(config), aws_sdk_eventbridge::Client::new(config));
         let region = config.region().map_or("", AsRef::as_ref);
-        let address = commands::address(&settings.cluster, region, settings.stack.as_deref());
-        Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), address }
+        let cli_flags = commands::cli_flags(&settings.cluster, region, settings.stack.as_deref());
+        Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), cli_flags }
     }
 
-    /// Tries the letters written after `since`, and returns how many had failed or were not reached.
+    /// Tries the notifications written after `since`, and returns how many had failed or were not reached.
     pub async fn deliver(&self, since: Timestamp, clock: Clock) -> Result<usize> {
         let due =
             async || Ok(Vec::from_iter(self.store.notifications().await?.into_iter().filter(|it| it.at >= since)));
         if due().await?.is_empty() {
             return Ok(0);
         }
-        // One sender at a time, so that no letter goes twice. The holder takes ours along.
+        // One sender at a time, so that nothing is sent twice. If the lock is taken, its holder sends ours too.
         let sender = Owner::new(OwnerKind::CLUSTER, "outbox", &self.settings.cluster);
         let Some(mut lock) = self.store.lock(&sender, Claim::Mark, clock).await? else { return Ok(0) };
         loop {
@@ -90,7 +90,7 @@ impl Notifier {
         .await;
     }
 
-    /// A letter for a channel that has since been switched off is dropped.
+    /// A notification for a channel that has since been switched off is dropped.
     async fn send(&self, notification: &Notification) -> Result<()> {
         match (notification.channel, &self.settings.topic, &self.settings.event_bus) {
             (Channel::Topic, Some(topic), _) => self.publish(notification, topic).await?,
@@ -109,7 +109,7 @@ impl Notifier {
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
             .subject(message::subject(notification, cluster))
-            .message(message::for_topic(notification, domain, cluster, &self.region, &self.address).to_string())
+            .message(message::for_topic(notification, domain, cluster, &self.region, &self.cli_flags).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(notification.headline().to_string()));
         request.send().await.during("sns:Publish").map(drop)
@@ -127,7 +127,7 @@ impl Notifier {
         let refused =
             notification.findings.iter().zip(reply.entries()).filter(|(_, entry)| entry.error_code().is_some());
         let findings = refused.map(|(finding, _)| finding.clone()).collect();
-        self.store.post(&[Notification { findings, ..notification.clone() }]).await?;
+        self.store.put_notifications(&[Notification { findings, ..notification.clone() }]).await?;
         Err(Failure::new(format!("events:PutEvents refused an event ({code})")))
     }
 

@@ -1,4 +1,4 @@
-//! The hops from a call to the function: trails, rules, the forwarder, and the queues of what got lost.
+//! Checks how an event reaches the function: trails, rules, the forwarder and the dead-letter queues.
 
 use anyhow::Result;
 use aws_sdk_cloudtrail::{
@@ -54,7 +54,7 @@ impl Deployment<'_> {
         }
     }
 
-    /// Those whose events come from another Region.
+    /// The sources whose events come from another Region.
     pub(super) fn forwarded_sources(&self) -> impl Iterator<Item = (&'static EventSource, Forwarding)> {
         let sources = self.session.runtime.event_sources().into_iter();
         sources.filter_map(|source| Some((source, source.forwarding.filter(|it| it.region != self.session.region)?)))
@@ -103,7 +103,7 @@ impl Deployment<'_> {
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
                 let fix = format!(
                     "{receive} | undrift replay - --apply {}  # until all are sent; then purge",
-                    session.address()
+                    session.cli_flags()
                 );
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
@@ -151,14 +151,14 @@ impl Deployment<'_> {
     }
 }
 
-fn unless_disabled(rule: &Rule, region: &str, sound: String) -> CheckResult {
+fn unless_disabled(rule: &Rule, region: &str, ok_message: String) -> CheckResult {
     let (name, bus) = (rule.name().unwrap_or_default(), rule.event_bus_name().unwrap_or("default"));
     match rule.state() {
         Some(RuleState::Disabled) => CheckResult::Broken {
             cause: "the rule is disabled".to_owned(),
             fix: format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}"),
         },
-        _ => CheckResult::Ok(sound),
+        _ => CheckResult::Ok(ok_message),
     }
 }
 

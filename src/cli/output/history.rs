@@ -1,4 +1,4 @@
-//! The journal as people ask about it: who changed what, and what became of it. Pure.
+//! The journal as people ask about it: who changed what, and what became of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use undrift_core::{
     evidence::ValuesBefore,
     model::{Change, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, json},
-    text::{bare, for_a_cell, plain},
+    text::{bare, for_csv_cell, plain},
 };
 use undrift_platform::store::{Journalled, Line};
 
@@ -61,7 +61,7 @@ impl Event {
         Self { owner, what, actor, reason, changed_at: Some(*at), at: *at, ..Self::default() }
     }
 
-    /// For one that no look found the effect of.
+    /// For a change whose effect no check has found.
     fn of_change(change: &Change, before: &[ValuesBefore], line: &Line) -> Self {
         let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
         let difference =
@@ -107,7 +107,7 @@ impl Event {
     }
 }
 
-/// A change and a plan get an event of their own only if no finding speaks for them.
+/// A change and a plan get an event of their own only if no finding covers them.
 pub fn events(lines: &[Line]) -> Vec<Event> {
     let cited: BTreeSet<(&Owner, &String)> =
         findings(lines).filter_map(|finding| Some((&finding.owner, finding.blame.change.as_ref()?))).collect();
@@ -179,10 +179,10 @@ pub fn text(events: &[Event]) -> String {
                 format!("{style}{sign}   {}{style:#}\n", plain(&format!("{field}: {}", bare(&value))))
             }));
         }
-        let is_news = |(field, value): &(&String, &Value)| {
+        let is_informative = |(field, value): &(&String, &Value)| {
             !event.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
         };
-        for (field, value) in event.previous.iter().filter(is_news) {
+        for (field, value) in event.previous.iter().filter(is_informative) {
             text += &format!("    {}\n", plain(&format!("{field} before: {}", bare(value))));
         }
         let times = [("changed", event.changed_at), ("seen", event.seen_at), ("repaired", event.repaired_at)];
@@ -213,7 +213,7 @@ pub fn csv(events: &[Event]) -> String {
             (row["field"], row["before"], row["after"]) = (field.into(), desired, live);
             rows.push(COLUMNS.map(|column| match &row[column] {
                 Value::Null => String::new(),
-                value => for_a_cell(&bare(value)),
+                value => for_csv_cell(&bare(value)),
             }));
         }
     }

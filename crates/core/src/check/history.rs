@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{CheckState, Purpose};
 use crate::{
-    decide::{Decision, WORTH_ASKING_FOR},
+    decide::{Decision, HISTORY_LOOKUP_WINDOW},
     domain::{DomainMemory, DomainModel},
     model::{Author, Calls, Cause, Change, Difference, Drift, State},
     policy::Authority,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub struct HistoryQuestion {
-    /// The calls that fit one of these answer it.
+    /// The kinds of call to look for.
     pub causes: Vec<Cause>,
     about: About,
 }
@@ -21,7 +21,7 @@ pub struct HistoryQuestion {
 enum About {
     /// By its position among the latest decisions.
     Drift(usize),
-    /// One that has no actor yet.
+    /// A write of ours that reverted a change whose actor is not known yet.
     EarlierWrite(Box<PendingMessage>),
 }
 
@@ -30,7 +30,7 @@ pub(super) struct HistoryAnswer {
     /// `None` if the history could not be read.
     pub latest_call: Option<Option<(Author, Timestamp)>>,
     /// A controller's role set the live value.
-    pub is_controllers: bool,
+    pub set_by_controller: bool,
 }
 
 impl<M: DomainModel> CheckState<'_, M> {
@@ -39,7 +39,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         if self.setup.purpose == Purpose::Preview {
             return self.setup.authority == Authority::Person && decisions.any(|it| it.drift.breaks_sync());
         }
-        // What a first check finds is older drift.
+        // Drift that a first check finds predates undrift.
         let is_first_check = self.record.first_seen_at.is_some_and(|at| at >= self.setup.started_at);
         self.setup.has_event_history && !is_first_check && decisions.any(|decision| decision.needs_history)
     }
@@ -52,14 +52,14 @@ impl<M: DomainModel> CheckState<'_, M> {
             _ => *needs_history,
         };
         let drifts = self.decisions().iter().enumerate().filter(|(_, it)| is_open(it)).map(|(index, decision)| {
-            // Lookups are scarce, and what was seen earlier was not created since.
+            // Lookups are rate-limited, and a resource that was seen earlier cannot have been created since.
             let Drift { state, resource, causes, .. } = &decision.drift;
             let is_known = *state == State::Modified && known.values().any(|id| Some(id) == resource.id.as_ref());
             let is_needed = |cause: &&Cause| !(is_known && cause.operations().all(|it| it.starts_with("Create")));
             HistoryQuestion { causes: causes.iter().filter(is_needed).cloned().collect(), about: About::Drift(index) }
         });
         let writes =
-            self.record.pending_messages.awaiting_a_change().filter(|it| elapsed(it.at, now) < WORTH_ASKING_FOR);
+            self.record.pending_messages.awaiting_actor().filter(|it| elapsed(it.at, now) < HISTORY_LOOKUP_WINDOW);
         let writes = writes
             .map(|it| HistoryQuestion { causes: it.causes.clone(), about: About::EarlierWrite(it.clone().into()) });
         drifts.chain(writes).collect()
@@ -81,7 +81,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
         found.sort_by(|a, b| a.id.cmp(&b.id));
         found.dedup_by(|a, b| a.id == b.id);
-        // To the function, what was done before its first check is older drift, whoever did it.
+        // The function treats a change from before its first check as drift that predates undrift.
         let since = self.record.first_seen_at.filter(|_| self.setup.purpose != Purpose::Preview).unwrap_or_default();
         found.retain(|it| {
             it.at.as_second() >= since.as_second() && !self.stored.open.iter().any(|open| open.id == it.id)
@@ -100,14 +100,14 @@ impl HistoryAnswer {
         Self {
             differences: drift.differences.clone(),
             latest_call: latest.map(|latest| latest.map(|(author, change)| (*author, change.at))),
-            is_controllers: latest
+            set_by_controller: latest
                 .flatten()
                 .is_some_and(|(by, it)| *by == Author::Controller && drift.is_explained_by(it) && !it.sets.is_empty()),
         }
     }
 }
 
-/// Any call from before the latest that gave the field another value explains nothing.
+/// Leaves out calls whose value a later call overwrote.
 fn explaining<'c, Step>(drift: &'c Drift<Step>, calls: &'c [(Author, Change)]) -> impl Iterator<Item = Change> + 'c {
     let fits = |(author, change): &(Author, Change)| *author == Author::Other && drift.is_explained_by(change);
     // Within one second the order is not known.

@@ -29,9 +29,9 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.use_spec(spec, now);
         self.request.hints.extend(self.stored.open.iter().flat_map(M::resource_ids));
         let reads = &mut self.reads;
-        // `repaired` rests on the first read after a write, so that read skips nothing.
+        // The outcome `repaired` depends on the first read after a write, so that read skips nothing.
         let is_routine = reads.attempts_read_back == self.writes.attempts.len()
-            && (self.record.is_at_rest() || reads.may_skip_tags_again && self.record.is_whole())
+            && (self.record.has_no_open_drift() || reads.may_skip_tags_again && self.record.has_intact_baseline())
             && !self.stored.open.iter().any(Change::is_retagging);
         reads.depth = if is_routine { self.request.read_depth } else { ReadDepth::Full };
         reads.has_skipped_tags_again = is_routine && reads.may_skip_tags_again;
@@ -55,16 +55,16 @@ impl<M: DomainModel> CheckState<'_, M> {
             && attempts.iter().all(|attempt| attempt.result.is_ok())
     }
 
-    /// Whether a change is so recent that AWS may have been read as it was before: it set a value that is not there.
+    /// Whether the observation may have lagged behind a recent change: it lacks a value that the change set.
     pub(super) fn may_have_read_too_early(&self) -> bool {
         let open = &self.stored.open;
         open.iter().any(|change| {
             elapsed(change.at, self.reads.began) < MAX_READ_LAG
-                && self.latest.values.as_ref().is_some_and(|values| values.lack_what_was_set_by(change, open))
+                && self.latest.values.as_ref().is_some_and(|values| values.lack_value_set_by(change, open))
                 && !self.decisions().iter().any(|decision| decision.drift.is_explained_by(change))
                 && !self.progress.has_repaired(change)
-                && !self.record.attributions.know_of(change)
-                && !self.record.pending_messages.awaiting_a_change().any(|write| write.is_explained_by(change))
+                && !self.record.attributions.has_traced(change)
+                && !self.record.pending_messages.awaiting_actor().any(|write| write.is_explained_by(change))
         })
     }
 

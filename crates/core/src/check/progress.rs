@@ -15,7 +15,7 @@ use crate::{
 const MAX_TRIES: u32 = 3;
 
 pub(super) struct RepairProgress<Step> {
-    /// Those under way, from this check or from one that died.
+    /// The rebuilds under way, begun by this check or by one that crashed.
     pub rebuilds: Vec<PendingRebuild>,
     pub recreation: Option<Recreation>,
     pub repairs: Vec<Repair<Step>>,
@@ -24,12 +24,12 @@ pub(super) struct RepairProgress<Step> {
 pub(super) struct Repair<Step> {
     /// As it was before our first write.
     pub drift: Drift<Step>,
-    /// Otherwise a mandate's finding speaks for it.
+    /// If not, the finding of a pending rebuild covers it.
     pub has_own_finding: bool,
-    /// It is one of many that follow from a rebuild, and so no sign of a rival.
+    /// It is part of a rebuild, so it does not count towards a breaker.
     is_part: bool,
     pub rule: Rule,
-    /// A write that AWS was too busy for is none.
+    /// A write that AWS was too busy for does not count.
     tries: u32,
     pub last_failure: Option<String>,
 }
@@ -39,7 +39,7 @@ impl<Step: Clone> RepairProgress<Step> {
         Self { rebuilds, recreation: None, repairs: Vec::new() }
     }
 
-    /// Then it is a part of a rebuild, and nobody has moved traffic with it.
+    /// If so, it is part of a rebuild and not a traffic move.
     pub fn is_missing_with_its_parent(&self, drift: &Drift<Step>) -> bool {
         drift.is_missing_resource()
             && self.rebuilds.iter().any(|it| it.scope != drift.scope && it.scope.contains(&drift.scope))
@@ -49,7 +49,7 @@ impl<Step: Clone> RepairProgress<Step> {
         drift.self_made || self.has_tried(&drift.scope) || self.rebuild_over(&drift.scope).is_some()
     }
 
-    /// No repair passes through a weight or a dial other than the one that it found.
+    /// Whether our own repair explains the live value. A repair never sets an intermediate weight or dial.
     pub fn accounts_for(&self, drift: &Drift<Step>) -> bool {
         let is_part_of_a_rebuild = self.rebuild_over(&drift.scope).is_some();
         match drift.class == Class::Traffic || drift.traffic_move.is_some() && !is_part_of_a_rebuild && !drift.self_made
@@ -62,12 +62,12 @@ impl<Step: Clone> RepairProgress<Step> {
     /// Why `drift` gets no further write, and under which rule.
     pub fn out_of_tries(&self, drift: &Drift<Step>) -> Option<(String, Rule)> {
         let repair = self.repair(&drift.scope).filter(|repair| repair.tries >= MAX_TRIES && drift.step().is_some())?;
-        let futile =
+        let no_effect =
             format!("AWS accepted {MAX_TRIES} writes, and it still differs; something else may be writing to it");
-        Some(repair.last_failure.clone().map_or((futile, Rule::BREAKER), |failure| (failure, repair.rule.clone())))
+        Some(repair.last_failure.clone().map_or((no_effect, Rule::BREAKER), |failure| (failure, repair.rule.clone())))
     }
 
-    /// Counts this pass's repairs towards their breakers, and opens those that have stopped one.
+    /// Counts this check's repairs towards their breakers, and opens those that have stopped one.
     pub fn update_breakers(
         &self,
         breakers: &mut Breakers,
@@ -101,9 +101,9 @@ impl<Step: Clone> RepairProgress<Step> {
         // A part that was left over from a rebuild gets a finding of its own.
         self.rebuilds.retain(|rebuild| !(is_rebuild && rebuild.is_reported && rebuild.scope == drift.scope));
         if self.repair(&drift.scope).is_none() {
-            let is_spoken_for =
+            let is_part_of_rebuild =
                 self.rebuilds.iter().any(|rebuild| !rebuild.is_reported && rebuild.scope.contains(&drift.scope));
-            if is_rebuild && !is_spoken_for {
+            if is_rebuild && !is_part_of_rebuild {
                 let author = drift.explanation(changes).map(|change| change.principal.clone()).unwrap_or_default();
                 self.rebuilds.push(PendingRebuild {
                     scope: drift.scope.clone(),
@@ -112,11 +112,11 @@ impl<Step: Clone> RepairProgress<Step> {
                     is_reported: false,
                 });
             }
-            let has_own_finding = !is_rebuild && !is_spoken_for;
+            let has_own_finding = !is_rebuild && !is_part_of_rebuild;
             self.repairs.push(Repair {
                 drift: drift.clone(),
                 has_own_finding,
-                is_part: is_spoken_for,
+                is_part: is_part_of_rebuild,
                 rule: rule.clone(),
                 tries: 0,
                 last_failure: None,
@@ -125,7 +125,7 @@ impl<Step: Clone> RepairProgress<Step> {
         finding
     }
 
-    /// The spec has moved, so a rebuild no longer speaks for what lies under it. Our writes are still told of.
+    /// For when the spec has changed. Each write that we have already made still gets a finding.
     pub fn cancel_rebuilds(&mut self) {
         for rebuild in std::mem::take(&mut self.rebuilds) {
             let ours = self.repairs.iter_mut().find(|repair| repair.drift.scope == rebuild.scope);
@@ -133,7 +133,6 @@ impl<Step: Clone> RepairProgress<Step> {
         }
     }
 
-    /// Counts one round of writes for `scopes`.
     pub fn note_tried(&mut self, scopes: &BTreeSet<Path>) {
         for repair in self.repairs.iter_mut().filter(|repair| scopes.contains(&repair.drift.scope)) {
             repair.tries += 1;
@@ -155,7 +154,7 @@ impl<Step: Clone> RepairProgress<Step> {
         self.repair(scope).is_some_and(|repair| repair.tries > 0 || repair.last_failure.is_some())
     }
 
-    /// A mandate takes a copy, so that whoever finishes the rebuild can tell of it.
+    /// Copies it into the pending rebuild, so that whichever check finishes the rebuild can report it.
     pub fn note_recreation(&mut self, recreation: Option<Recreation>) {
         let Some(mut recreation) = recreation else { return };
         recreation.is_news |= self.recreation.as_ref().is_some_and(|earlier| earlier.is_news);

@@ -14,11 +14,11 @@ pub use self::{
 use crate::{
     evidence::{Evidence, Precedent, Protection},
     model::{Class, Drift, Outcome, Owner, Principal, Rule},
-    policy::{Action, Authority, Controls, Hold, Mode, Policy, Trip},
+    policy::{Action, Authority, Controls, Hold, Mode, OpenBreaker, Policy},
     time::MAX_HISTORY_LAG,
 };
 
-/// What holds for all of an owner's drift in one look.
+/// What is the same for all of an owner's drift in one observation.
 pub struct Inputs<'a> {
     pub owner: &'a Owner,
     pub sharers: &'a [Owner],
@@ -27,7 +27,7 @@ pub struct Inputs<'a> {
     pub report_only: Option<&'a str>,
     pub controls: &'a Controls,
     pub authority: Authority,
-    /// The stack's, which an event's repair keeps even when a sweep finishes it.
+    /// The stack's mode. It applies to an event's repair even when a sweep finishes that.
     pub mode_for_events: Mode,
     pub has_break_glass_roles: bool,
     pub now: Timestamp,
@@ -40,15 +40,15 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// One drift.
+/// What is known about one drift.
 #[derive(Clone, Default)]
 pub struct Case<'a> {
-    /// Its own, and any other whose field the repair would rewrite.
+    /// The drift's class, and that of any other field which the repair would rewrite.
     pub classes: Vec<Class>,
     pub authors: Vec<&'a Principal>,
-    /// How it ends, if no write of ours can remove it.
+    /// The outcome and the reason, if no write of ours can remove the drift.
     pub unwritable: Option<(Outcome, &'a str)>,
-    /// A person could, which a hold forbids too.
+    /// Only a person can repair it, and a hold forbids that too.
     pub is_manual: bool,
     pub tightens_access: bool,
     pub may_loosen_access: bool,
@@ -56,14 +56,14 @@ pub struct Case<'a> {
     /// It is a traffic move that is kept already, or its repair would end one.
     pub is_kept: bool,
     /// An event asked for its repair in enforce mode, or that repair has begun.
-    pub is_owed_to_an_event: bool,
+    pub is_requested_by_event: bool,
     pub evidence: Evidence<'a>,
     /// The time and the actor of the change that explains it.
     pub change: Option<(Timestamp, &'a str)>,
     /// For how long it has had a value that neither a change nor a repair of ours accounts for.
     pub unaccounted_for: Option<Duration>,
     pub was_held: bool,
-    pub trip: Option<Trip>,
+    pub trip: Option<OpenBreaker>,
     /// Why this check has given up on its repair.
     pub out_of_tries: Option<(String, Rule)>,
     /// The event history has been asked about this value.
@@ -73,7 +73,7 @@ pub struct Case<'a> {
 }
 
 /// For how long the event history is asked again about a change that it does not have yet.
-pub const WORTH_ASKING_FOR: Duration = MAX_HISTORY_LAG.saturating_mul(2);
+pub const HISTORY_LOOKUP_WINDOW: Duration = MAX_HISTORY_LAG.saturating_mul(2);
 
 const KEPT_EARLIER: &str = "it was repeated or old, or going back led nowhere";
 
@@ -82,7 +82,7 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
         Ok(policy) => most_lenient(policy, case, inputs),
         Err(_) => (Action::Audit, Rule::BAD_POLICY),
     };
-    let is_suspect = action == Action::Enforce
+    let counts_as_mass_drift = action == Action::Enforce
         && case.unwritable.is_none()
         && case.is_unexplained()
         && case.evidence.suffices()
@@ -99,13 +99,13 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
     let protection =
         case.traffic.filter(|_| matches!(verdict, Verdict::Leave(Outcome::Held, _))).map(|it| match &rule {
             rule if *rule == Rule::KEPT_DEAD_END => Protection::KeptAtDeadEnd,
-            // So that it outlasts a hold on more than this owner.
+            // Kept, so that it stays when a hold on several owners ends.
             _ if it.precedent == Precedent::Reverted || case.is_kept => Protection::Kept,
             rule if *rule == Rule::KEPT_MOVE => Protection::Kept,
             _ => Protection::Held,
         });
     let is_kept_or_dead = case.is_kept || case.traffic.is_some_and(|it| it.dead_end.is_some());
-    let caution = match traffic::kept(case, KEPT_EARLIER) {
+    let why_kept = match traffic::kept(case, KEPT_EARLIER) {
         (Verdict::Leave(_, reason), rule) if is_kept_or_dead && verdict == Verdict::Repair => Some((reason, rule)),
         _ => None,
     };
@@ -113,8 +113,17 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
         Some((reason, rule)) if verdict == Verdict::Repair => leave(Outcome::Failed, reason, rule.clone()),
         _ => (verdict, rule),
     };
-    let (is_proven, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
-    Decision { drift: drift.clone(), verdict, rule, is_suspect, is_proven, protection, caution, needs_history }
+    let (has_evidence, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
+    Decision {
+        drift: drift.clone(),
+        verdict,
+        rule,
+        counts_as_mass_drift,
+        has_evidence,
+        protection,
+        why_kept,
+        needs_history,
+    }
 }
 
 /// Reverting one half of a failover could leave the traffic with nowhere to go.
@@ -136,27 +145,27 @@ fn objection(case: &Case, inputs: &Inputs, action: Action, chosen: &Rule) -> Opt
     if let Some(hold) = hold_on(case, inputs) {
         return Some(held(hold, inputs.now));
     }
-    let is_ordered = inputs.authority == Authority::Person;
-    if case.is_kept && !is_ordered {
+    let is_approved = inputs.authority == Authority::Person;
+    if case.is_kept && !is_approved {
         return Some(traffic::kept(case, KEPT_EARLIER));
     }
     if let Some(reason) = inputs.report_only {
         return Some(leave(Outcome::Reported, reason, Rule::SAFETY));
     }
-    if let Some(reason) = case.evidence.objection().filter(|_| !is_ordered) {
+    if let Some(reason) = case.evidence.objection().filter(|_| !is_approved) {
         return Some(leave(Outcome::Reported, reason, Rule::EVIDENCE));
     }
     let policy = match &inputs.controls.policy {
         Ok(policy) => policy,
         Err(bad) => return Some(leave(bad.outcome(), bad, Rule::BAD_POLICY)),
     };
-    if is_ordered {
+    if is_approved {
         return grace(case, inputs, policy).or_else(|| budget(case, inputs, policy));
     }
     if action == Action::Audit {
         return Some(leave(Outcome::Reported, "the policy says to audit it", chosen.clone()));
     }
-    let is_for_an_event = case.is_owed_to_an_event && inputs.mode_for_events == Mode::Enforce;
+    let is_for_an_event = case.is_requested_by_event && inputs.mode_for_events == Mode::Enforce;
     if inputs.authority == Authority::Stack(Mode::Audit) && !is_for_an_event {
         return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
     }
@@ -174,13 +183,13 @@ fn most_lenient(policy: &Policy, case: &Case, inputs: &Inputs) -> (Action, Rule)
     let rules = (case.classes.iter().rev())
         .flat_map(|class| authors.iter().map(|author| policy.rule_for(inputs.owner, inputs.labels, *class, author)));
     let (action, rule) = rules.max_by_key(|(action, _)| *action).unwrap_or((Action::Enforce, Rule::DEFAULT));
-    // Drift that cannot be repaired without an ignored field is still worth telling of.
+    // Drift that cannot be repaired without an ignored field is still reported.
     let is_own =
         |author: &&Principal| policy.rule_for(inputs.owner, inputs.labels, case.classes[0], author).0 == Action::Ignore;
     if action == Action::Ignore && !authors.iter().any(is_own) { (Action::Audit, rule) } else { (action, rule) }
 }
 
-/// One in force, or else an expired one that may be all that keeps a failover in place.
+/// An active hold, or else an expired one that may be all that keeps a failover in place.
 fn hold_on<'a>(case: &Case, inputs: &Inputs<'a>) -> Option<&'a Hold> {
     let keeps = |hold: &&Hold| {
         let came_later = case.change.is_some_and(|(at, _)| Some(at) > hold.ends_at()) && !case.was_held;
@@ -189,7 +198,7 @@ fn hold_on<'a>(case: &Case, inputs: &Inputs<'a>) -> Option<&'a Hold> {
             case.classes.iter().any(|class| hold.covers(*class)) || moves_traffic && hold.covers(Class::Traffic);
         let is_loosened = case.tightens_access || case.may_loosen_access;
         covers_it
-            && (!is_loosened || hold.shields_loosened_access())
+            && (!is_loosened || hold.covers_loosened_access())
             && (!hold.has_expired(inputs.now) || moves_traffic && !came_later)
     };
     inputs.holds().filter(keeps).max_by_key(|hold| (!hold.has_expired(inputs.now), hold.until))
@@ -207,14 +216,14 @@ fn held(hold: &Hold, now: Timestamp) -> (Verdict, Rule) {
 }
 
 fn grace(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
-    let actor_matters = inputs.has_break_glass_roles || policy.goes_by_principal();
+    let actor_matters = inputs.has_break_glass_roles || policy.has_principal_rules();
     let waited = case.unaccounted_for.filter(|_| actor_matters)?;
     let reason = format!("its event has {} to arrive and say who made the change", policy.grace);
     (waited < policy.grace.0).then(|| leave(Outcome::Deferred, reason, Rule::GRACE))
 }
 
 fn breaker(case: &Case) -> Option<(Verdict, Rule)> {
-    let Trip { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
+    let OpenBreaker { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
     let rival = case.change.map(|(_, actor)| actor).or(rival.as_deref());
     let (outcome, cause) = match (futile, rival) {
         (true, _) => (Outcome::Failed, "AWS accepts the repair and it still differs".to_owned()),
@@ -232,12 +241,12 @@ fn mass_drift(case: &Case, inputs: &Inputs) -> Option<(Verdict, Rule)> {
     Some(leave(Outcome::Deferred, stop.reason(), Rule::MASS_DRIFT))
 }
 
-/// Only a freeze stops a repair that has begun, or that a person has ordered.
+/// Only a freeze stops a repair that has begun, or that a person has approved.
 fn budget(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
     let Controls { spent, owners, .. } = inputs.controls;
     let shortfall = |class: &Class| spent.shortfall(policy, *owners, (inputs.owner, *class), inputs.now);
-    let is_rationed = !case.evidence.under_way && inputs.authority != Authority::Person;
-    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_rationed)?;
+    let is_budgeted = !case.evidence.under_way && inputs.authority != Authority::Person;
+    let binding = case.classes.iter().filter_map(shortfall).find(|it| it.is_freeze || is_budgeted)?;
     Some(leave(Outcome::Deferred, binding.reason, binding.rule))
 }
 
@@ -246,7 +255,7 @@ fn leave(outcome: Outcome, reason: impl ToString, rule: Rule) -> (Verdict, Rule)
 }
 
 impl Case<'_> {
-    /// Before every unexplained write, and while the change may still be on its way into the event history.
+    /// True before every unexplained write, and while the change may still appear in the event history.
     fn is_worth_a_lookup<Step>(&self, drift: &Drift<Step>, verdict: &Verdict) -> bool {
         let is_of_interest = match verdict {
             Verdict::Repair => true,
@@ -254,7 +263,7 @@ impl Case<'_> {
             _ if drift.churns => false,
             Verdict::ObserveAgain(_) => true,
             Verdict::Leave(..) | Verdict::Ignore => {
-                self.stood_for < WORTH_ASKING_FOR && (drift.breaks_sync() || drift.is_news)
+                self.stood_for < HISTORY_LOOKUP_WINDOW && (drift.breaks_sync() || drift.is_news)
             }
         };
         let may_be_our_write = self.traffic.is_some_and(|it| it.precedent == Precedent::MaybeReverted);
@@ -263,7 +272,7 @@ impl Case<'_> {
         !self.was_looked_up && (may_be_our_write || is_of_interest && needs_an_actor)
     }
 
-    /// Targets aside, since pods come and go.
+    /// Never true of targets, since pods come and go.
     fn is_unexplained(&self) -> bool {
         let Evidence { explained, under_way, churns, .. } = self.evidence;
         !explained && !under_way && !churns

@@ -1,4 +1,4 @@
-//! Remembers, for drift that stands, since when it has had its value and who gave it that value.
+//! Remembers since when each drift has had its value, and who set it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,11 +14,11 @@ use crate::{
     time::elapsed,
 };
 
-/// These bound an owner's record. Drift beyond them counts as first seen in each look, which only delays its repair.
+/// These bound a record's size. Further drift counts as new in each observation, which only delays its repair.
 const MAX_ATTRIBUTIONS: usize = 250;
 const MAX_CHANGES: usize = 10;
 /// For as long as EventBridge may deliver an event again.
-const KEPT_AFTER_DRIFT: Duration = Duration::from_hours(24);
+const RETENTION_AFTER_DRIFT: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attributions(BTreeMap<Path, Attribution>);
@@ -28,20 +28,20 @@ pub struct Attribution {
     /// None once we have written over it, or it is gone.
     value: Option<String>,
     since: Timestamp,
-    /// A change gave it this value. If not, one's event may be on its way.
+    /// A known change set this value. If not, its event may still arrive.
     is_accounted_for: bool,
     /// The time of that change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     set_at: Option<Timestamp>,
-    /// The changes that earlier looks knew of, the latest last. None of them accounts for a new value.
+    /// The changes that earlier checks knew of, the latest last. None of them accounts for a new value.
     changes: Vec<String>,
-    /// They stay when the event is gone, and when someone later says the same value again.
+    /// They are kept after the change is closed, and when someone later sets the same value again.
     pub authors: BTreeSet<Principal>,
 }
 
 impl Attributions {
-    /// Takes in a look, and gives the witness of each of its drifts. A look that was `cut_short` forgets nothing.
-    pub fn see<Step>(
+    /// Returns each drift's attribution. An observation that was `cut_short` removes none.
+    pub fn update<Step>(
         &mut self,
         drifts: &[Drift<Step>],
         cut_short: bool,
@@ -61,17 +61,18 @@ impl Attributions {
             .into_iter()
             .partition(|(scope, _)| cut_short || drifts.iter().any(|drift| drift.scope.contains(scope)));
         let gone = gone.into_iter().filter_map(|(scope, attribution)| Some((scope, attribution.without_drift(now)?)));
-        let by_worth = steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
-        self.0.extend(by_worth.take(MAX_ATTRIBUTIONS));
+        let by_priority =
+            steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
+        self.0.extend(by_priority.take(MAX_ATTRIBUTIONS));
         attributions
     }
 
-    /// Whether a look has traced a drift to it.
-    pub fn know_of(&self, change: &Change) -> bool {
+    /// Whether an observation has traced a drift to it.
+    pub fn has_traced(&self, change: &Change) -> bool {
         self.0.values().any(|attribution| attribution.changes.contains(&change.id))
     }
 
-    pub fn is_any_standing(&self) -> bool {
+    pub fn has_open_drift(&self) -> bool {
         self.0.values().any(|attribution| attribution.value.is_some())
     }
 
@@ -94,24 +95,24 @@ impl Attribution {
         let mut fitting = Vec::from_iter(changes.iter().filter(|change| drift.is_explained_by(change)));
         fitting.sort_by_key(|change| change.at);
         let latest = &fitting[fitting.len().saturating_sub(MAX_CHANGES)..];
-        let news = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
+        let unseen = Vec::from_iter(latest.iter().filter(|change| !self.changes.contains(&change.id)));
 
-        // One that came after we first saw the value only said it again. CloudTrail's clock may be a little ahead.
-        if !self.is_accounted_for && news.iter().any(|change| self.since == now || change.at <= self.since) {
+        // A change after we first saw the value only repeated it. CloudTrail's clock may be a little ahead.
+        if !self.is_accounted_for && unseen.iter().any(|change| self.since == now || change.at <= self.since) {
             self.is_accounted_for = true;
-            self.set_at = news.last().map(|change| change.at);
+            self.set_at = unseen.last().map(|change| change.at);
         }
         // Each of them could have made the value.
-        self.authors.extend(news.iter().map(|change| change.principal.clone()));
-        self.changes.extend(news.iter().map(|change| change.id.clone()));
+        self.authors.extend(unseen.iter().map(|change| change.principal.clone()));
+        self.changes.extend(unseen.iter().map(|change| change.id.clone()));
         self.changes.drain(..self.changes.len().saturating_sub(2 * MAX_CHANGES));
         self
     }
 
-    /// What is worth keeping: that a repeat of an old event explains nothing new.
+    /// Keeps only the ids of the changes, so that a redelivered event explains no new drift.
     fn without_drift(self, now: Timestamp) -> Option<Self> {
         let since = if self.authors.is_empty() { self.since } else { now };
-        let is_of_use = !self.changes.is_empty() && elapsed(since, now) < KEPT_AFTER_DRIFT;
+        let is_of_use = !self.changes.is_empty() && elapsed(since, now) < RETENTION_AFTER_DRIFT;
         is_of_use.then(|| Self { since, changes: self.changes, ..Self::default() })
     }
 

@@ -1,4 +1,4 @@
-//! Edits to Kubernetes objects that would make a live state the declared one. Pure.
+//! Edits to Kubernetes objects that would make a live state the declared one.
 
 use json_patch::{Patch, PatchOperation};
 use serde::Serialize;
@@ -72,7 +72,7 @@ impl Draft {
         }
     }
 
-    /// Sets one member of a map, whose key may have any character.
+    /// The key may have any character.
     pub fn set_member(&mut self, map: &str, key: &str, value: Value) {
         self.set(&format!("{map}/{}", key.replace('~', "~0").replace('/', "~1")), value);
     }

@@ -1,4 +1,4 @@
-//! The declared and the live value of each of an owner's fields, as digests. Pure.
+//! The declared and the live value of each of an owner's fields, as digests.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::digest;
 
 /// The digest of a field that is not there.
 pub const ABSENT: &str = "";
-/// That of a pod which is.
+/// The digest of a pod's target that is there.
 pub const PRESENT: &str = "1";
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Fields {
 }
 
 pub struct LiveResource {
-    /// `None` for one that fills no place in the spec.
+    /// `None` for a resource that the spec does not declare.
     pub path: Option<Path>,
     pub values: Values,
 }
@@ -101,9 +101,8 @@ impl Fields {
         self.declared.insert(path, values);
     }
 
-    /// `places` has the id of the resource that fills each place.
-    pub fn observe(&mut self, places: &BTreeMap<Path, String>, id: &str, values: Values) {
-        let path = places.iter().find(|(_, known)| *known == id).map(|(path, _)| path.clone());
+    pub fn observe(&mut self, ids_by_path: &BTreeMap<Path, String>, id: &str, values: Values) {
+        let path = ids_by_path.iter().find(|(_, known)| *known == id).map(|(path, _)| path.clone());
         self.live.insert(id.to_owned(), LiveResource { path, values });
     }
 
@@ -121,8 +120,8 @@ impl Fields {
 
     /// The path and the id of the live resource that `path` lies directly under.
     pub fn parent_of(&self, path: &Path) -> Option<(&Path, &str)> {
-        let placed = self.live.iter().filter_map(|(id, live)| Some((live.path.as_ref()?, id.as_str())));
+        let with_paths = self.live.iter().filter_map(|(id, live)| Some((live.path.as_ref()?, id.as_str())));
         // Of two paths that contain the same one, the longer sorts last.
-        placed.filter(|(parent, _)| *parent != path && parent.contains(path)).max()
+        with_paths.filter(|(parent, _)| *parent != path && parent.contains(path)).max()
     }
 }

@@ -1,11 +1,11 @@
-//! Unexplained drift on many owners at once is more likely our mistake, or a controller's upgrade, than many hands.
+//! Stops repairs when many owners have unexplained drift: that suggests our own mistake, or a controller upgrade.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::MassDriftLimits;
+use super::document::MassDriftLimits;
 use crate::model::Owner;
 
 /// What a sweep has seen, over all of its invocations.
@@ -27,17 +27,17 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// `is_rid_of_it` says whether an owner is known to show no such drift any more.
+    /// `is_resolved` says whether an owner is known to have no unexplained drift any more.
     pub fn after(
         earlier: Option<Self>,
         tally: &Tally,
-        is_rid_of_it: impl Fn(&Owner) -> bool,
+        is_resolved: impl Fn(&Owner) -> bool,
         limits: MassDriftLimits,
         now: Timestamp,
     ) -> Option<Self> {
         let known = earlier.as_ref().map(|stop| stop.owners.clone()).unwrap_or_default();
         let fresh = &tally.showing - &known;
-        let remaining: BTreeSet<Owner> = known.into_iter().filter(|owner| !is_rid_of_it(owner)).collect();
+        let remaining: BTreeSet<Owner> = known.into_iter().filter(|owner| !is_resolved(owner)).collect();
         let is_mass = fresh.len() > limits.owners && fresh.len() * 100 > tally.read * usize::from(limits.percent);
         match earlier {
             Some(stop) if stop.cleared_by.is_none() && !remaining.is_empty() => {

@@ -1,4 +1,4 @@
-//! What operators have said about repairs: the policy, holds, budgets, the breaker and the mass-drift stop.
+//! What limits repairs: the policy, holds, budgets, the breaker and the mass-drift stop.
 
 mod breaker;
 mod budget;
@@ -9,13 +9,14 @@ mod values;
 
 use std::{str::FromStr, sync::Arc};
 
+use self::document::BreakerLimits;
 pub use self::{
-    breaker::{Breakers, Trip},
-    budget::{Shortfall, Spent},
-    document::{Action, BreakerLimits, Budget, MassDriftLimits, Policy, Window},
+    breaker::{Breakers, OpenBreaker},
+    budget::Spent,
+    document::{Action, Budget, Policy},
     hold::{Hold, Scope},
     mass_drift::{Stop, Tally},
-    values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule},
+    values::{Allowance, Period, Schedule},
 };
 use crate::{
     failure::Failure,
@@ -40,11 +41,11 @@ impl FromStr for Mode {
     }
 }
 
-/// On whose word a repair would be made.
+/// Who authorizes a repair.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Authority {
     Stack(Mode),
-    /// Someone who reads the plan first. That stands in for evidence, and for the brakes on an unattended tool.
+    /// Someone who approves the plan. That replaces evidence, and the limits on unattended repairs.
     Person,
 }
 
@@ -56,7 +57,7 @@ pub struct Controls {
     /// A mass-drift stop that nobody has cleared.
     pub stop: Option<Stop>,
     pub spent: Spent,
-    /// How many the last sweeps counted.
+    /// How many owners the last sweeps counted.
     pub owners: usize,
 }
 

@@ -1,4 +1,4 @@
-//! What is to be sent where about one incident: the news from one check of one owner. Pure.
+//! The new findings from one check of one owner, split by channel.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub enum Channel {
     Cluster,
 }
 
-/// One call's worth of news. It stays in the table until that call has succeeded.
+/// The findings for one API call. It stays in the table until that call has succeeded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {
     pub id: String,
@@ -37,13 +37,14 @@ pub struct Notification {
 }
 
 impl Notification {
-    pub fn all_about(owner: &Owner, at: Timestamp, news: &[Finding], channels: &[Channel]) -> Vec<Self> {
-        let mut news: Vec<Finding> = news.iter().map(|finding| finding.abridged(FINDING_BYTES)).collect();
-        news.sort_by_key(|finding| std::cmp::Reverse(urgency(finding.outcome)));
+    pub fn for_findings(owner: &Owner, at: Timestamp, findings: &[Finding], channels: &[Channel]) -> Vec<Self> {
+        let mut findings: Vec<Finding> = findings.iter().map(|finding| finding.abridged(FINDING_BYTES)).collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(urgency(finding.outcome)));
         let mut notifications = Vec::new();
         for &channel in channels {
-            let told: Vec<Finding> = news.iter().filter(|finding| channel.carries(owner, finding)).cloned().collect();
-            let parts = told.chunks(FINDINGS_PER_NOTIFICATION);
+            let carried: Vec<Finding> =
+                findings.iter().filter(|finding| channel.carries(owner, finding)).cloned().collect();
+            let parts = carried.chunks(FINDINGS_PER_NOTIFICATION);
             let notification = |part: &[Finding], omitted| Self {
                 id: digest::hex(&(channel, at, part)),
                 channel,
@@ -55,7 +56,7 @@ impl Notification {
             match channel {
                 Channel::Bus => notifications.extend(parts.map(|part| notification(part, 0))),
                 Channel::Topic | Channel::Cluster => {
-                    notifications.extend(parts.take(1).map(|part| notification(part, told.len() - part.len())))
+                    notifications.extend(parts.take(1).map(|part| notification(part, carried.len() - part.len())))
                 }
             }
         }
@@ -71,9 +72,9 @@ impl Channel {
     fn carries(self, owner: &Owner, finding: &Finding) -> bool {
         match self {
             Self::Topic if finding.rule == Rule::UNCONFIRMED_WRITE => true,
-            // In an outage every event ends in an unknown. An alarm tells of those that last.
+            // In an outage every event ends in an unknown. An alarm reports those that last.
             Self::Topic if finding.outcome == Outcome::Unknown => false,
-            // The stop has a finding of its own, which speaks for all that it holds up.
+            // The stop has its own finding, which covers all the repairs that it defers.
             Self::Topic => finding.rule != Rule::MASS_DRIFT || finding.resource.is_none(),
             Self::Bus => true,
             Self::Cluster => owner.kind.object().is_some(),

@@ -42,19 +42,19 @@ impl Control {
         let findings: Vec<Finding> = bad_policy.into_iter().chain(warnings).collect();
         self.store.enqueue_once(reviewer, &cluster, now, &findings, &self.settings.channels()).await?;
 
-        // Only now, since the warning is what lets a hold end.
+        // Only after the warning is queued, since `warned_at` lets a hold end.
         for hold in ending.into_iter().filter(|hold| hold.warned_at.is_none()) {
             self.store.replace_hold(hold, Some(&Hold { warned_at: Some(now), ..hold.clone() })).await?;
         }
         let cycles: Option<Vec<&SweepCycle>> =
             self.repairing_domains.iter().map(|domain| state.cycles.get(*domain)).collect();
-        let is_spent = |hold: &&Hold| {
+        let is_removable = |hold: &&Hold| {
             let found_nothing = |cycle: &&SweepCycle| {
-                hold.could_be_spent_by(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope)
+                hold.is_removable_by_sweep(cycle.started_at) && !cycle.holds_in_use.contains(&hold.scope)
             };
             cycles.as_ref().is_some_and(|cycles| cycles.iter().all(found_nothing))
         };
-        for hold in controls.holds.iter().filter(is_spent) {
+        for hold in controls.holds.iter().filter(is_removable) {
             self.store.replace_hold(hold, None).await?;
             self.store.journal(&hold.scope.owner(name), now, &Entry::Release { hold, by: "expiry" }).await?;
         }

@@ -1,7 +1,7 @@
 //! Which version of a custom kind the cluster serves, if any.
 //!
-//! A request goes straight to the version that last answered. Only a 404 leads here, so that it is never taken for
-//! "no objects" on its own word.
+//! A request goes straight to the version that last answered. A 404 triggers discovery, so that it is never mistaken
+//! for "no objects".
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,7 +19,7 @@ use undrift_core::{
 use super::Cluster;
 
 /// An API server that is starting, or a CRD that is being replaced, can hide a kind whose objects still count.
-const TIME_TO_BELIEVE_A_REMOVAL: Duration = Duration::from_secs(15 * 60);
+const CRD_REMOVAL_GRACE: Duration = Duration::from_secs(15 * 60);
 
 /// What earlier requests have shown, by group and plural.
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Cluster {
         (Self { missing_kinds: missing.clone(), ..self.clone() }, missing)
     }
 
-    /// The one in which the kind was last read.
+    /// The API version in which the kind was last read.
     pub fn api_version(&self, kind: &Kind) -> String {
         kind.api_version(self.known_kinds.get(kind).version.unwrap_or(kind.preferred_version()))
     }
@@ -114,11 +114,11 @@ impl Cluster {
         if version.is_some() {
             return Ok(version);
         }
-        if known.had_objects_at.is_some_and(|at| at.elapsed().unwrap_or_default() < TIME_TO_BELIEVE_A_REMOVAL) {
+        if known.had_objects_at.is_some_and(|at| at.elapsed().unwrap_or_default() < CRD_REMOVAL_GRACE) {
             return Err(Failure::new(format!(
                 "the cluster no longer serves {}, of which it had some; put the CRD back, or wait {} minutes",
                 kind.plural,
-                TIME_TO_BELIEVE_A_REMOVAL.as_secs() / 60
+                CRD_REMOVAL_GRACE.as_secs() / 60
             )));
         }
         lock(&self.missing_kinds.0).insert(kind.plural);

@@ -40,7 +40,7 @@ pub struct Facts {
 pub struct Session {
     pub client: kube::Client,
     pub facts: Facts,
-    /// The one in a person's kubeconfig that leads to the cluster.
+    /// The context in a person's kubeconfig that points to the cluster.
     pub context: Option<String>,
     /// Wall-clock time, which goes on while Lambda freezes the process.
     opened: SystemTime,
@@ -50,7 +50,7 @@ pub struct Login {
     config: SdkConfig,
     eks: aws_sdk_eks::Client,
     cluster: String,
-    /// The function has none.
+    /// `None` in the Lambda function.
     pub contexts: Option<Contexts>,
     session: Mutex<Option<Session>>,
 }
@@ -66,7 +66,7 @@ impl Login {
         }
     }
 
-    pub fn already_in(self, client: kube::Client, facts: Facts) -> Self {
+    pub fn with_session(self, client: kube::Client, facts: Facts) -> Self {
         Self { session: Mutex::new(Some(Session { client, facts, context: None, opened: SystemTime::now() })), ..self }
     }
 
@@ -104,12 +104,12 @@ impl Login {
             Failure::new(format!("cannot log in to the EKS cluster {name} ({})", with_causes(&*error)))
         })?;
         let context =
-            self.contexts.as_ref().and_then(|it| Some(it.leading_to(endpoint, authority).ok()??.name.to_owned()));
+            self.contexts.as_ref().and_then(|it| Some(it.for_endpoint(endpoint, authority).ok()??.name.to_owned()));
         Ok(Session { client, facts, context, opened })
     }
 
     async fn client(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Client, AnyError> {
-        let mut config = match self.contexts.as_ref().map(|it| it.leading_to(endpoint, authority)).transpose()? {
+        let mut config = match self.contexts.as_ref().map(|it| it.for_endpoint(endpoint, authority)).transpose()? {
             Some(Some(context)) => context.config().await?,
             _ => self.signed_config(endpoint, authority, now).await?,
         };

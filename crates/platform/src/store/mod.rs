@@ -21,7 +21,6 @@ use undrift_core::{
 };
 
 use crate::clock::Clock;
-pub use controls::ControlState;
 pub use journal::{Entry, Journalled, Line};
 pub use lock::{Claim, Lease, Lock, WRITE_TIMEOUT};
 use table::{Item, Key, Retention, Table};
@@ -107,7 +106,7 @@ impl Store {
         self.put(Key::new(owner_partition(owner), RECORD), record, now).await
     }
 
-    /// Leaves a change for the owner's next look. Doing so twice does no harm.
+    /// Leaves a change for the owner's next check. Doing so twice does no harm.
     pub async fn open_change(&self, owner: &Owner, change: &Change, now: Timestamp) -> Result<()> {
         self.put(open_key(owner, change), change, now).await
     }

@@ -1,4 +1,4 @@
-//! How a look, a write and a new controller change what was last seen.
+//! How an observation, a write and a new controller change what was last seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,12 +8,12 @@ use crate::{
     model::{ABSENT, Drift, Fields, LiveResource, Path, Remedy, State, key_of},
 };
 
-/// Keeps an owner's record far below DynamoDB's limit on an item's size. The largest resources give way.
+/// Keeps an owner's record far below DynamoDB's limit on an item's size. The largest resources lose their fields.
 const MAX_FIELDS: usize = 3000;
 
 impl LastSeen {
-    /// For a record that has only the ids in `places`, and whether its owner was in sync with this same spec.
-    pub fn from_baseline(image: &str, places: BTreeMap<Path, String>, was_in_sync: bool, fields: &Fields) -> Self {
+    /// For a record that has only the ids in `ids_by_path`, and whether its owner was in sync with this same spec.
+    pub fn from_baseline(image: &str, ids_by_path: BTreeMap<Path, String>, was_in_sync: bool, fields: &Fields) -> Self {
         let resource = |(path, id): (Path, String)| {
             let declared = fields.declared.get(&path).filter(|_| was_in_sync);
             let fields = declared.iter().flat_map(|declared| {
@@ -24,11 +24,11 @@ impl LastSeen {
             let (agreed, fields) = (declared.is_some(), fields.collect());
             (id, SeenResource { path: Some(path), agreed, partial: !agreed, fields, ..SeenResource::default() })
         };
-        Self { image: image.to_owned(), resources: places.into_iter().map(resource).collect() }.within_limit()
+        Self { image: image.to_owned(), resources: ids_by_path.into_iter().map(resource).collect() }.within_limit()
     }
 
-    /// Another image may translate the spec differently, so what agreed has to be seen to agree again.
-    /// Says whether it is another.
+    /// Another image may translate the spec differently, so what agreed has to be seen to agree again. Returns whether
+    /// it is another.
     pub fn follow_image(&mut self, image: &str) -> bool {
         let is_new = self.image != image;
         for seen in self.resources.values_mut().filter(|_| is_new) {
@@ -40,9 +40,9 @@ impl LastSeen {
         is_new
     }
 
-    /// If a newer spec overtakes this write, the value that it leaves must not pass for the controller's backlog.
+    /// If the spec changes after this write, its value must not be mistaken for one the controller has yet to update.
     pub fn note_write<Step>(&mut self, drift: &Drift<Step>) {
-        // A doubt has been settled by now, and must not come back if we are stopped before the write.
+        // The value is no longer in doubt, even if we crash before the write.
         let id = drift.resource.id.as_deref().unwrap_or_default();
         match (self.resources.get_mut(id), drift.field_name().map(key_of)) {
             (Some(seen), Some(key)) => {
@@ -52,7 +52,7 @@ impl LastSeen {
             (Some(seen), None) if seen.in_doubt.contains(WHOLE) => _ = self.resources.remove(id),
             _ => {}
         }
-        // What we make again starts with the declared values.
+        // A recreated resource starts with the declared values.
         let is_rebuilt = |path: &Path| drift.is_missing_resource() && drift.scope.contains(path);
         for seen in self.resources.values_mut().filter(|seen| seen.path.as_ref().is_some_and(is_rebuilt)) {
             for field in seen.fields.values_mut().filter(|field| field.is_undeclared_setting()) {
@@ -61,37 +61,38 @@ impl LastSeen {
         }
     }
 
-    /// Takes in a look. Each drift comes with whether the evidence allows its repair.
+    /// The state after an observation. Each drift comes with whether the evidence allows its repair.
     ///
-    /// One that may be repaired is not at rest, however long a hold or audit mode lets it stand.
+    /// A repairable value never becomes the last seen one, however long a hold or audit mode leaves it.
     pub fn after<'d, Step: 'd>(
         &self,
         drifts: impl IntoIterator<Item = (&'d Drift<Step>, bool)>,
-        inputs: &ObservedFields,
+        observed: &ObservedFields,
     ) -> Self {
-        let (mut hidden, mut intruders, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
-        for (drift, is_proven) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_))) {
+        let (mut hidden, mut extras, mut differing) = (Vec::new(), BTreeSet::new(), Differing::new());
+        for (drift, has_evidence) in drifts.into_iter().filter(|(drift, _)| !matches!(drift.remedy, Remedy::Notice(_)))
+        {
             let id = drift.resource.id.as_deref().unwrap_or_default();
-            let value = match self.compare(drift, inputs) {
-                _ if is_proven => DifferingValue::Repairable { churns: drift.churns },
+            let value = match self.compare(drift, observed) {
+                _ if has_evidence => DifferingValue::Repairable { churns: drift.churns },
                 Comparison::ControllerMayHaveMovedIt | Comparison::StillInDoubt => DifferingValue::InDoubt,
-                _ => DifferingValue::AtRest,
+                _ => DifferingValue::Accepted,
             };
             match drift.field_name() {
                 Some(name) => _ = differing.entry(id).or_default().insert(key_of(name), value),
                 None if drift.state != State::Extra => hidden.push(&drift.scope),
-                None if is_proven => _ = intruders.insert(id),
+                None if has_evidence => _ = extras.insert(id),
                 None => _ = differing.entry(id).or_default().insert(WHOLE.to_owned(), value),
             }
         }
         let is_hidden = |path: &Option<Path>| hidden.iter().any(|scope| path.iter().any(|path| scope.contains(path)));
 
         let mut resources = self.resources.clone();
-        resources.retain(|id, seen| inputs.fields.is_partial || is_hidden(&seen.path) || intruders.contains(&**id));
-        for (id, live) in &inputs.fields.live {
+        resources.retain(|id, seen| observed.fields.is_partial || is_hidden(&seen.path) || extras.contains(&**id));
+        for (id, live) in &observed.fields.live {
             let is_kept = resources.get(id).is_some_and(|seen| is_hidden(&seen.path));
-            if !(is_kept || is_hidden(&live.path) || intruders.contains(&**id)) {
-                let seen = self.resource_after(id, live, differing.remove(&**id).unwrap_or_default(), inputs);
+            if !(is_kept || is_hidden(&live.path) || extras.contains(&**id)) {
+                let seen = self.resource_after(id, live, differing.remove(&**id).unwrap_or_default(), observed);
                 resources.retain(|_, former| former.path.is_none() || former.path != seen.path);
                 resources.insert(id.clone(), seen);
             }
@@ -124,7 +125,7 @@ impl LastSeen {
             let value = Some(live.values.get(key).to_owned());
             let earlier = self.resources.get(id).and_then(|seen| seen.fields.get(key));
             let field = match differing.get(key) {
-                // Its declared value may depend on a field that is not at rest.
+                // Its declared value may depend on a field that is being repaired.
                 None if is_under_repair
                     && let Some(earlier) = earlier.filter(|it| it.live == value && it.agreed_with.is_some()) =>
                 {
@@ -133,7 +134,7 @@ impl LastSeen {
                 None | Some(DifferingValue::InDoubt) => {
                     SeenField { live: value, agreed_with: declared.map(|values| values.get(key).to_owned()) }
                 }
-                Some(DifferingValue::AtRest) => SeenField { live: value, agreed_with: None },
+                Some(DifferingValue::Accepted) => SeenField { live: value, agreed_with: None },
                 Some(DifferingValue::Repairable { churns }) => {
                     let is_pod = declared.is_some_and(|values| values.churns(key));
                     let earlier = live.path.as_ref().and_then(|path| self.field(path, id, key, is_pod));
@@ -165,8 +166,8 @@ impl LastSeen {
 
 #[derive(Clone, Copy, PartialEq)]
 enum DifferingValue {
-    AtRest,
-    /// It is at rest, unless the event of the change that set it comes after all.
+    Accepted,
+    /// Accepted as last seen, unless the event of the change that set it arrives later.
     InDoubt,
     Repairable {
         churns: bool,
