@@ -32,7 +32,7 @@ use undrift_core::{
     arn::{Arn, account_of},
     decide::Decision,
     digest,
-    domain::{Attempt, Declared, Diff, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, Subject},
+    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
     failure::{Result, read_whole},
     model::{Adoption, Change, Class, Difference, Fields, Finding, Outcome, Owner, Resource},
 };
@@ -134,7 +134,7 @@ impl DomainModel for Accelerators {
     type Memory = Memory;
     type Step = Step;
 
-    fn diff(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Diff<Self> {
+    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Live, now: Timestamp) -> DiffOf<Self> {
         let mut assessment = diff::diff(subject, live, now, self.controller_wait);
         other_owners::leave_to_stacks(&mut assessment, subject);
         assessment
@@ -229,7 +229,7 @@ impl Domain for Accelerators {
         self.declare_one(owner, &all, &deployments).await
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Live> {
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, (): &()) -> Result<Live> {
         let arn = &subject.desired.addresses.arn;
         let reading = read_whole(async || self.api.accelerator(arn).await);
         let (accelerator, gone_load_balancers) = join!(reading, self.gone_load_balancers(subject.desired));

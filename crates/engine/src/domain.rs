@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use undrift_core::{
-    domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, Subject},
+    domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, SubjectOf},
     failure::{Failure, Result},
     model::{Adoption, Drift, Finding, Owner},
 };
@@ -38,7 +38,7 @@ pub trait Domain: DomainModel + 'static {
     }
 
     /// Reads everything that `diff` compares, or fails.
-    async fn observe(&self, subject: &Subject<'_, Self>, listings: &Self::Listings) -> Result<Self::Live>;
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, listings: &Self::Listings) -> Result<Self::Live>;
 
     /// Lists every owner that a sweep checks, and the resources that have none.
     async fn list(&self, listings: &Self::Listings) -> Result<OwnerList<Self>>;

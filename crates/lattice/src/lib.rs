@@ -34,7 +34,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use undrift_core::{
     decide::Decision,
-    domain::{Attempt, Declared, Diff, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, Subject},
+    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
     failure::Result,
     model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource},
 };
@@ -83,7 +83,7 @@ impl DomainModel for Lattice {
     type Memory = Memory;
     type Step = Step;
 
-    fn diff(&self, subject: &Subject<'_, Self>, live: &Live, now: Timestamp) -> Diff<Self> {
+    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Live, now: Timestamp) -> DiffOf<Self> {
         diff::diff(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
     }
 
@@ -169,7 +169,7 @@ impl Domain for Lattice {
         Ok(desired::declared(owner, &objects, &controller))
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, listings: &Listings) -> Result<Live> {
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, listings: &Listings) -> Result<Live> {
         let observer = Observer { api: &self.api, cluster: &self.cluster, listings, subject };
         let mut live = observer.observe().await?;
         // The targets of other owners' groups are read only if a repair would send them traffic.

@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
-    domain::{Diff, DomainMemory, Recreation, Subject},
+    domain::{Diff, DiffOf, DomainMemory, Recreation, Subject, SubjectOf},
     model::{
         self, Cause, Class, Difference, Outcome, Path, RETAGGING, Replacement, Resource, State, absent, detail, json,
     },
@@ -88,11 +88,11 @@ struct DiffBuilder<'a> {
 
 /// `controller_wait` is how long a controller that we woke is given.
 pub fn diff(
-    subject: &Subject<Accelerators>,
+    subject: &SubjectOf<Accelerators>,
     live: &Live,
     now: Timestamp,
     controller_wait: Duration,
-) -> Diff<Accelerators> {
+) -> DiffOf<Accelerators> {
     let &Subject { desired, memory: before, .. } = subject;
     let resource = Resource::new(&root(), &live.arn);
     let mut diff =
@@ -123,7 +123,7 @@ impl DiffBuilder<'_> {
     }
 
     /// The controller knows its accelerator by the ARN in the status alone, so one that we made would be a duplicate.
-    fn deleted(&mut self, resource: &Resource, subject: &Subject<Accelerators>, now: Timestamp, wait: Duration) {
+    fn deleted(&mut self, resource: &Resource, subject: &SubjectOf<Accelerators>, now: Timestamp, wait: Duration) {
         let lost = &self.desired.addresses;
         if self.before.last_addresses.as_ref().is_none_or(|last_addresses| last_addresses.arn != lost.arn) {
             self.memory = Memory { last_addresses: Some(lost.clone()), ..Memory::default() };

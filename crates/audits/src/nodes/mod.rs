@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use undrift_core::{
-    domain::{Declared, DesiredState, Diff, DomainInfo, DomainModel, Outline, Subject},
+    domain::{Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, SubjectOf},
     failure::Result,
     kubernetes::{Kind, Metadata, ObjectTable},
     model::{KindInfo, Outcome, Owner},
@@ -140,7 +140,7 @@ impl DomainModel for NodeClaims {
     type Memory = ();
     type Step = Infallible;
 
-    fn diff(&self, _: &Subject<'_, Self>, live: &Option<Live>, now: Timestamp) -> Diff<Self> {
+    fn diff(&self, _: &SubjectOf<'_, Self>, live: &Option<Live>, now: Timestamp) -> DiffOf<Self> {
         Diff::of(live.iter().map(|live| verdict::drift(live, self.stuck_after, now)).collect(), ())
     }
 
@@ -178,7 +178,7 @@ impl Domain for NodeClaims {
         Ok(self.cluster.get(&CLAIM, "", &owner.name).await?.map_or(Declared::Absent, declared))
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, fleet: &Self::Listings) -> Result<Option<Live>> {
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, fleet: &Self::Listings) -> Result<Option<Live>> {
         self.read_if_drifted(subject.desired, fleet, self.stuck_after).await
     }
 

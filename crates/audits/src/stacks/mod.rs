@@ -11,7 +11,9 @@ use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
-    domain::{Declared, DesiredState, Diff, DomainInfo, DomainMemory, DomainModel, Outline, Refusal, Subject},
+    domain::{
+        Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainMemory, DomainModel, Outline, Refusal, SubjectOf,
+    },
     failure::Result,
     model::{Change, KindInfo, Outcome, Owner},
 };
@@ -86,7 +88,7 @@ impl DomainModel for Stacks {
     type Memory = Memory;
     type Step = Infallible;
 
-    fn diff(&self, subject: &Subject<'_, Self>, live: &Detection, _: Timestamp) -> Diff<Self> {
+    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Detection, _: Timestamp) -> DiffOf<Self> {
         let resource_ids =
             live.resources.iter().filter_map(|it| resource_ids::of_resource(&it.kind, &it.physical_id)).collect();
         Diff::of(diff::drifts(subject.owner, live), Memory { resource_ids })
@@ -135,7 +137,7 @@ impl Domain for Stacks {
         Ok(self.api.stack(&owner.name).await?.map_or(Declared::Absent, declared))
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Detection> {
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, (): &()) -> Result<Detection> {
         self.api.detect(&subject.desired.id).await
     }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::CheckState;
 use crate::{
-    domain::{Attempt, DesiredState, Diff, DomainModel, ReadDepth, Subject},
+    domain::{Attempt, DesiredState, DiffOf, DomainModel, ReadDepth, Subject, SubjectOf},
     model::Change,
     time::{MAX_READ_LAG, elapsed},
 };
@@ -25,7 +25,7 @@ pub(super) struct Reads {
 
 impl<M: DomainModel> CheckState<'_, M> {
     /// Returns what the domain is to observe.
-    pub fn begin_observation<'s>(&'s mut self, spec: &'s DesiredState<M::Desired>, now: Timestamp) -> Subject<'s, M> {
+    pub fn begin_observation<'s>(&'s mut self, spec: &'s DesiredState<M::Desired>, now: Timestamp) -> SubjectOf<'s, M> {
         self.use_spec(spec, now);
         self.request.hints.extend(self.stored.open.iter().flat_map(M::resource_ids));
         let reads = &mut self.reads;
@@ -39,7 +39,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         self.subject(spec)
     }
 
-    pub fn diff(&self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) -> Diff<M> {
+    pub fn diff(&self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) -> DiffOf<M> {
         self.model.diff(&self.subject(spec), live, now)
     }
 
@@ -68,7 +68,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         })
     }
 
-    fn subject<'s>(&'s self, spec: &'s DesiredState<M::Desired>) -> Subject<'s, M> {
+    fn subject<'s>(&'s self, spec: &'s DesiredState<M::Desired>) -> SubjectOf<'s, M> {
         Subject {
             owner: &self.owner,
             desired: &spec.desired,

@@ -30,7 +30,7 @@ pub trait DomainModel: Sized {
     type Memory: DomainMemory;
     type Step: Clone + Display;
 
-    fn diff(&self, subject: &Subject<'_, Self>, live: &Self::Live, now: Timestamp) -> Diff<Self>;
+    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Self::Live, now: Timestamp) -> DiffOf<Self>;
 
     /// Every field that `diff` compares. `memory` is the one that it returned.
     fn fields(_desired: &Self::Desired, _live: &Self::Live, _memory: &Self::Memory) -> Fields {
@@ -116,18 +116,21 @@ impl DomainMemory for () {
 }
 
 /// One owner, as a domain sees it.
-pub struct Subject<'a, D: DomainModel> {
+pub struct Subject<'a, Desired, Memory, Step> {
     pub owner: &'a Owner,
-    pub desired: &'a D::Desired,
-    pub memory: &'a D::Memory,
+    pub desired: &'a Desired,
+    pub memory: &'a Memory,
     /// Resources that may concern the owner. They prove nothing until they are read.
     pub hints: &'a BTreeSet<String>,
     /// The changes to the owner's resources that no look has dealt with, or whose drift still stands.
     pub changes: &'a [Change],
     /// The writes of this pass so far.
-    pub attempts: &'a [Attempt<D::Step>],
+    pub attempts: &'a [Attempt<Step>],
     pub read_depth: ReadDepth,
 }
+
+pub type SubjectOf<'a, D> =
+    Subject<'a, <D as DomainModel>::Desired, <D as DomainModel>::Memory, <D as DomainModel>::Step>;
 
 /// How much an observation reads. It is `Full` unless the owner was last in sync and no change to a tag is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -151,9 +154,9 @@ impl<Step> Attempt<Step> {
     }
 }
 
-pub struct Diff<D: DomainModel> {
-    pub drifts: Vec<Drift<D::Step>>,
-    pub memory: D::Memory,
+pub struct Diff<Memory, Step> {
+    pub drifts: Vec<Drift<Step>>,
+    pub memory: Memory,
     pub recreation: Option<Recreation>,
     /// The owner's resources turned out not to be ours, so the look went no further.
     pub cut_short: bool,
@@ -161,8 +164,10 @@ pub struct Diff<D: DomainModel> {
     pub concerns_others: bool,
 }
 
-impl<D: DomainModel> Diff<D> {
-    pub fn of(drifts: Vec<Drift<D::Step>>, memory: D::Memory) -> Self {
+pub type DiffOf<D> = Diff<<D as DomainModel>::Memory, <D as DomainModel>::Step>;
+
+impl<Memory, Step> Diff<Memory, Step> {
+    pub fn of(drifts: Vec<Drift<Step>>, memory: Memory) -> Self {
         Self { drifts, memory, recreation: None, cut_short: false, concerns_others: false }
     }
 }

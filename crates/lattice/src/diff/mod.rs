@@ -19,7 +19,7 @@ mod vpc_association;
 use std::collections::{BTreeMap, BTreeSet};
 
 use undrift_core::{
-    domain::{Attempt, Diff, DomainMemory, Recreation, Subject},
+    domain::{Attempt, Diff, DiffOf, DomainMemory, Recreation, Subject, SubjectOf},
     model::{self, Change, Owner, Path, Resource},
 };
 
@@ -69,7 +69,7 @@ struct DiffBuilder<'a> {
     concerns_others: bool,
 }
 
-pub fn diff(subject: &Subject<Lattice>, live: &Live, moment: Moment, clear_standalone: bool) -> Diff<Lattice> {
+pub fn diff(subject: &SubjectOf<Lattice>, live: &Live, moment: Moment, clear_standalone: bool) -> DiffOf<Lattice> {
     let &Subject { owner, desired, memory: before, changes, attempts, .. } = subject;
     let mut diff = DiffBuilder {
         owner,

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use futures::{future::try_join_all, try_join};
 use undrift_core::{
     arn::account_of,
-    domain::Subject,
+    domain::{Subject, SubjectOf},
     failure::{Result, read_whole},
 };
 use undrift_platform::cluster::Cluster;
@@ -29,7 +29,7 @@ pub struct Observer<'a> {
     pub api: &'a Api,
     pub cluster: &'a Cluster,
     pub listings: &'a Listings,
-    pub subject: &'a Subject<'a, Lattice>,
+    pub subject: &'a SubjectOf<'a, Lattice>,
 }
 
 impl Observer<'_> {
