@@ -15,16 +15,15 @@ use undrift_platform::{
     cluster::Cluster,
 };
 
-use super::{
+use crate::{
     live::{Accelerator, Addresses, Group, Listener},
     model::{
-        AcceleratorSettings, Endpoint, Endpoints, GroupSettings, HealthCheck, ListenerSettings, Overrides, Ports, Tags,
-        lineage,
+        AcceleratorSettings, Endpoint, Endpoints, GroupSettings, HealthCheck, ListenerSettings, Overrides, Ports,
+        REGION, Tags, lineage,
     },
-    objects::ProtocolPort,
+    objects::{ACCELERATOR, ProtocolPort},
     step::Step,
 };
-use crate::{model::REGION, objects::ACCELERATOR};
 
 const PAGE: i32 = 100;
 const WAKE_ANNOTATION: &str = "undrift/rebuild-requested-at";
@@ -84,33 +83,21 @@ impl Api {
     pub async fn accelerators(&self) -> Result<Vec<(String, String)>> {
         let items =
             self.accelerator.list_accelerators().max_results(PAGE).into_paginator().items().send().try_collect().await;
-        Ok(items
-            .during("globalaccelerator:ListAccelerators")?
-            .into_iter()
-            .filter_map(|it| it.accelerator_arn.zip(it.name))
-            .collect())
+        let items = items.during("globalaccelerator:ListAccelerators")?;
+        Ok(items.into_iter().filter_map(|it| it.accelerator_arn.zip(it.name)).collect())
     }
 
     pub async fn tags(&self, arn: &str) -> Result<Tags> {
         let reply = self.accelerator.list_tags_for_resource().resource_arn(arn).send().await;
-        Ok(reply
-            .during("globalaccelerator:ListTagsForResource")?
-            .tags
-            .into_iter()
-            .flatten()
-            .map(|tag| (tag.key, tag.value))
-            .collect())
+        let tags = reply.during("globalaccelerator:ListTagsForResource")?.tags;
+        Ok(tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect())
     }
 
     /// With all that hangs from it, in three calls and one for each listener. `None` if it does not exist.
     pub async fn accelerator(&self, arn: &str) -> Result<Option<Accelerator>> {
         let describe = async {
-            self.accelerator
-                .describe_accelerator()
-                .accelerator_arn(arn)
-                .send()
-                .await
-                .during("globalaccelerator:DescribeAccelerator")
+            let reply = self.accelerator.describe_accelerator().accelerator_arn(arn).send().await;
+            reply.during("globalaccelerator:DescribeAccelerator")
         };
         let (described, parts) = futures::join!(describe, async { try_join!(self.tags(arn), self.listeners(arn)) });
         let Some(described) = described.tolerate(FailureKind::NotFound)? else { return Ok(None) };
@@ -183,20 +170,12 @@ impl Api {
                 let tags = tags.iter().map(|(key, value)| {
                     sdk::Tag::builder().key(key).value(value).build().expect("both members are set")
                 });
-                api.tag_resource()
-                    .resource_arn(arn)
-                    .set_tags(Some(tags.collect()))
-                    .send()
-                    .await
-                    .during("globalaccelerator:TagResource")?;
+                let request = api.tag_resource().resource_arn(arn).set_tags(Some(tags.collect()));
+                request.send().await.during("globalaccelerator:TagResource")?;
             }
             Step::Untag { arn, keys } => {
-                api.untag_resource()
-                    .resource_arn(arn)
-                    .set_tag_keys(Some(keys.clone()))
-                    .send()
-                    .await
-                    .during("globalaccelerator:UntagResource")?;
+                let request = api.untag_resource().resource_arn(arn).set_tag_keys(Some(keys.clone()));
+                request.send().await.during("globalaccelerator:UntagResource")?;
             }
             Step::UpdateAccelerator { arn, edit } => {
                 let request = (once.update_accelerator().accelerator_arn(arn).set_name(edit.name.clone()))
@@ -258,11 +237,8 @@ impl Api {
                 request.send().await.during("globalaccelerator:RemoveEndpoints")?;
             }
             Step::DeleteGroup { arn } => {
-                api.delete_endpoint_group()
-                    .endpoint_group_arn(arn)
-                    .send()
-                    .await
-                    .during("globalaccelerator:DeleteEndpointGroup")?;
+                let request = api.delete_endpoint_group().endpoint_group_arn(arn);
+                request.send().await.during("globalaccelerator:DeleteEndpointGroup")?;
             }
             Step::WakeController { object, uid, at } => {
                 let patch = json!({"metadata": {"uid": uid, "annotations": {WAKE_ANNOTATION: at}}});

@@ -8,7 +8,7 @@ use undrift_core::{
 };
 use undrift_platform::cluster::{ControllerDeployment, ControllerProfile, InForce, settings_in_force};
 
-use super::{flags::Flags, model::Tags, releases};
+use crate::{flags::Flags, model::Tags, releases};
 
 pub const PROFILE: ControllerProfile = ControllerProfile {
     name: "Load Balancer Controller",

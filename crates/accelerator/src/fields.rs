@@ -5,7 +5,7 @@ use undrift_core::{
     model::{Fields, Values},
 };
 
-use super::{
+use crate::{
     desired::{self, Desired},
     diff::{Memory, group_path, listener_path, root},
     live::{self, Live},

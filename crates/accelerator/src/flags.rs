@@ -2,7 +2,7 @@
 
 use undrift_platform::cluster::{ControllerDeployment, Unreadable};
 
-use super::model::Tags;
+use crate::model::Tags;
 
 #[derive(Default)]
 pub struct Flags(Vec<Flag>);

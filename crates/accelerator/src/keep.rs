@@ -7,7 +7,7 @@ use undrift_core::{
     model::{Difference, Finding, Path, State},
 };
 
-use super::{
+use crate::{
     diff::Memory,
     live::{Accelerator, Live},
     model::{Endpoint, Overrides, Ports, Tags, key},

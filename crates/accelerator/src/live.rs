@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
+use crate::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
 
 #[derive(Debug)]
 pub struct Live {

@@ -12,7 +12,7 @@ use undrift_core::{
 };
 use undrift_platform::cluster::Cluster;
 
-use super::model::Tags;
+use crate::model::Tags;
 
 const INGRESS: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses");
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use undrift_core::model::{Owner, json};
 
-use super::model::{Endpoints, GroupSettings, ListenerSettings, Overrides, Ports, Tags};
+use crate::model::{Endpoints, GroupSettings, ListenerSettings, Overrides, Ports, Tags};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {

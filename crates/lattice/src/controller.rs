@@ -4,7 +4,7 @@ use serde::Serialize;
 use undrift_core::{failure::Result, model::Release};
 use undrift_platform::cluster::{ControllerDeployment, ControllerProfile, Facts, InForce, settings_in_force};
 
-use super::{
+use crate::{
     model::{Tags, key},
     releases,
 };

@@ -7,12 +7,12 @@ use undrift_core::{
     model::{Fields, Path, Values},
 };
 
-use super::{
+use crate::{
     desired::{self, Certificate, Desired, NetworkRole, Policies, VpcAssociation},
-    diff::{association_path, group_path, listener_path, log_path, network_path, rule_path, service_path},
     live::{self, Access, Live, Status, Tagged},
     memory::Memory,
     model::{Action, Tags, Target, key, tags_of},
+    paths::{association_path, group_path, listener_path, log_path, network_path, rule_path, service_path},
 };
 
 /// The id of the resource that last filled each place.

@@ -8,7 +8,7 @@ use undrift_core::{
     model::{Difference, Finding, State, is_same_value, json},
 };
 
-use super::{
+use crate::{
     ids,
     live::{Listener, Live, Service, Status, Tagged},
     memory::Memory,

@@ -1,4 +1,7 @@
 //! Amazon VPC Lattice, as the AWS Gateway API Controller manages it.
+//!
+//! Start at `domain`. A check goes through `objects` (reads the cluster), `desired`, `observe` (reads AWS), `diff`,
+//! `plan` and `api` (writes). `desired`, `diff` and `plan` do no I/O.
 
 mod adopt;
 mod advice;
@@ -6,207 +9,25 @@ mod api;
 mod auth_policy;
 mod certificate;
 mod cloudtrail;
-mod cluster_name;
-mod condition;
 pub mod controller;
 pub mod desired;
 mod diff;
+mod domain;
 mod fields;
 mod ids;
-mod inspect;
 mod keep;
 pub mod kinds;
-mod list;
 mod listings;
 mod live;
 mod memory;
 mod model;
 pub mod objects;
 mod observe;
-mod owner_lookup;
+mod paths;
 mod plan;
 mod releases;
+mod settings_digest;
 mod step;
 mod unseen_auth;
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use undrift_core::{
-    decide::Decision,
-    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
-    failure::Result,
-    model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource},
-};
-use undrift_engine::{
-    ControllerChecks, Domain, DomainContext, OwnerList, Ownership, Snapshot, WriteLease, async_trait,
-};
-use undrift_platform::{cluster::Cluster, settings::SettingsError};
-
-use self::{
-    api::Api,
-    cluster_name::InferredClusterName,
-    controller::Controller,
-    desired::{Backend, Desired},
-    listings::Listings,
-    live::Live,
-    memory::{Memory, Moment},
-    model::key,
-    objects::Objects,
-    observe::Observer,
-    step::Step,
-};
-
-pub struct Lattice {
-    api: Api,
-    cluster: Cluster,
-    controller_cluster_name: Option<String>,
-    inferred_cluster_name: InferredClusterName,
-    /// Empty for all namespaces.
-    controller_namespace: String,
-    /// How long a loosening of access, or a removal, must stand before a rebuild follows it.
-    settling_time: Duration,
-    clear_standalone: bool,
-}
-
-impl Lattice {
-    async fn read(&self, gathering: impl Future<Output = Result<Objects>>) -> Result<(Objects, Controller)> {
-        let objects = Box::pin(gathering).await?;
-        let controller = self.controller(&objects).await?;
-        Ok((objects, controller))
-    }
-}
-
-impl DomainModel for Lattice {
-    type Desired = Desired;
-    type Live = Live;
-    type Memory = Memory;
-    type Step = Step;
-
-    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Live, now: Timestamp) -> DiffOf<Self> {
-        diff::diff(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
-    }
-
-    fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
-        fields::fields(desired, live, memory)
-    }
-
-    fn settings_digest(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {
-        let in_its_place = memory.known.get(&resource.path).map(|known| &known.id);
-        let owned_root =
-            memory.owned_root.as_ref().filter(|_| resource.path.is_root()).map(|owned_root| &owned_root.it.id);
-        live.condition_of(in_its_place.or(owned_root).or(resource.id.as_ref())?, class)
-    }
-
-    fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
-        plan::plan(live, decisions, attempts)
-    }
-
-    fn remember_created(memory: &mut Memory, step: &Step, id: &str) {
-        memory.note_created(step, id);
-    }
-
-    fn can_keep(finding: &Finding) -> bool {
-        keep::can_keep(finding)
-    }
-
-    fn steps_to_keep(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<Step>> {
-        keep::steps(live, memory, findings)
-    }
-
-    fn resource_ids(change: &Change) -> Vec<String> {
-        owner_lookup::resource_ids(change)
-    }
-
-    fn outline(desired: &Desired) -> Vec<Outline> {
-        inspect::outline(desired)
-    }
-
-    fn for_people(memory: &Memory, difference: &Difference) -> Vec<Difference> {
-        inspect::for_people(memory, difference)
-    }
-
-    fn ownership_tag(desired: &Desired, live: &Live) -> Option<OwnershipTag> {
-        let of_export = live.groups.first().filter(|_| desired.service.is_none()).map(|group| &group.head);
-        let head = live.service.as_ref().map(|service| &service.head).or(of_export)?;
-        let (ours, found) = (desired.identity.managed_by(), head.tags.get(key::MANAGED_BY).cloned());
-        Some(OwnershipTag { arn: head.arn.clone(), key: key::MANAGED_BY, ours, found })
-    }
-}
-
-#[async_trait(?Send)]
-impl Domain for Lattice {
-    const INFO: &'static DomainInfo = &DomainInfo {
-        event_source: Some(cloudtrail::SOURCE),
-        sweep_share: 0.8,
-        restore_commands: advice::restore_commands,
-        ..DomainInfo::new("lattice", &kinds::OWNERS)
-    };
-
-    type Listings = Listings;
-
-    fn new(context: &DomainContext) -> Result<Self, SettingsError> {
-        let variables = context.variables;
-        Ok(Self {
-            api: Api::new(context.capped_config),
-            cluster: context.cluster.clone(),
-            controller_cluster_name: variables.text("UNDRIFT_CONTROLLER_CLUSTER_NAME"),
-            inferred_cluster_name: InferredClusterName::default(),
-            controller_namespace: variables.text("UNDRIFT_CONTROLLER_NAMESPACE").unwrap_or_default(),
-            settling_time: variables.seconds("UNDRIFT_SETTLING_SECONDS", 600)?,
-            clear_standalone: variables.flag("UNDRIFT_CLEAR_STANDALONE")?,
-        })
-    }
-
-    async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
-        let (objects, controller) =
-            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, owner)).await?;
-        Ok(desired::enforceable(owner, &objects, &controller))
-    }
-
-    async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
-        let (objects, controller) = self.read_ahead(owner).await?;
-        Ok(desired::declared(owner, &objects, &controller))
-    }
-
-    async fn observe(&self, subject: &SubjectOf<'_, Self>, listings: &Listings) -> Result<Live> {
-        let observer = Observer { api: &self.api, cluster: &self.cluster, listings, subject };
-        let mut live = observer.observe().await?;
-        // The targets of other owners' groups are read only if a repair would send them traffic.
-        if subject.desired.service.iter().flat_map(desired::Service::backends).any(|it| !matches!(it, Backend::Own(_)))
-        {
-            let drifts = self.diff(subject, &live, Timestamp::UNIX_EPOCH).drifts;
-            let moves = drifts.iter().filter(|it| it.traffic_move.is_some()).filter_map(Drift::step);
-            observer.read_health(moves.flat_map(Step::groups_forwarded_to).collect(), &mut live).await?;
-        }
-        Ok(live)
-    }
-
-    async fn list(&self, listings: &Listings) -> Result<OwnerList<Self>> {
-        self.list_owners(listings).await
-    }
-
-    async fn owner_of(&self, id: &str) -> Result<Ownership> {
-        self.owner_of_id(id).await
-    }
-
-    async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {
-        self.api.apply(&self.cluster, step).await
-    }
-
-    async fn read_back(&self, live: &mut Live, attempts: &[Attempt<Step>]) -> bool {
-        observe::read_back(&self.api, live, attempts).await.is_some()
-    }
-
-    async fn is_still_in_transition(&self, live: &Live) -> bool {
-        observe::are_all_unchanged(&self.api, live).await.unwrap_or(false)
-    }
-
-    async fn adopt(&self, owner: &Owner, snapshot: &Snapshot<Self>, findings: &[Finding]) -> Result<Adoption> {
-        self.edits_to_adopt(owner, snapshot, findings).await
-    }
-
-    fn controller(&self) -> Option<&dyn ControllerChecks> {
-        Some(self)
-    }
-}
+pub use domain::Lattice;

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 use tokio::sync::OnceCell;
 use undrift_core::failure::{Failure, FailureKind, Result, Tolerate};
 
-use super::{
+use crate::{
     api::{Api, GroupSummary, Summary, TagIndex},
     certificate::Certificate,
     live::Tagged,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use undrift_core::{failure::Result, model::Owner};
 
-use super::{
+use crate::{
     auth_policy,
     certificate::Certificate,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},

@@ -13,12 +13,11 @@ use undrift_core::{
     time::elapsed,
 };
 
-use super::{
-    auth_policy,
-    diff::{rule_path, service_path},
-    ids,
+use crate::{
+    auth_policy, ids,
     live::{Access, Association, Auth, PrivateDns, Status, Tagged, Timeouts},
     model::{Tags, is_system_tag, key},
+    paths::{rule_path, service_path},
     step::Step,
     unseen_auth::{self, AuthSource, UnseenAuthChange},
 };

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use undrift_core::kubernetes::Kind;
 
-use super::{
+use crate::{
     desired::DnsRecords,
     live::{PrivateDns, Timeouts},
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},

@@ -9,7 +9,7 @@ use undrift_core::{
     time::CLOCK_SKEW,
 };
 
-use super::{auth_policy, live::Auth};
+use crate::{auth_policy, live::Auth};
 
 pub const OPERATIONS: &[&str] = &["PutAuthPolicy", "UpdateService", "UpdateServiceNetwork"];
 

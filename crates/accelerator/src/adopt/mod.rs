@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use undrift_core::model::{Adoption, Difference, Draft, Finding, Path, State};
 
 use self::weights::Weights;
-use super::{
+use crate::{
     desired::{Context, Desired},
     diff::{group_path, listener_path, root},
     model::{GroupSettings, ListenerSettings, Ports},

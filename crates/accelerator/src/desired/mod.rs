@@ -17,7 +17,7 @@ use undrift_core::{
 };
 
 pub use self::endpoints::Resolver;
-use super::{
+use crate::{
     controller::Controller,
     live::Addresses,
     model::{AcceleratorSettings, Endpoint, ListenerSettings, Overrides, Tags, key},
@@ -119,6 +119,7 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
         }
         let desired = Desired { addresses, ..build(context)? };
         let doubt = "the controller's last pass failed";
+        let conditions = &context.object.status.conditions;
         Ok(DesiredState {
             sharers: Vec::new(),
             uid: desired.uid.clone(),
@@ -131,13 +132,7 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             why_not_applied: deployment_failed.then(|| doubt.to_owned()),
             why_partial: None,
             // A pass that writes takes the accelerator out of DEPLOYED, and so changes the Ready condition.
-            controller_active_at: context
-                .object
-                .status
-                .conditions
-                .iter()
-                .filter_map(|it| it.last_transition_time)
-                .max(),
+            controller_active_at: conditions.iter().filter_map(|it| it.last_transition_time).max(),
         })
     });
     wants.into()

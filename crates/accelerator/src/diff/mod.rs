@@ -3,6 +3,7 @@
 mod dead_ends;
 mod groups;
 mod listeners;
+mod other_owners;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +13,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
-    domain::{Diff, DiffOf, DomainMemory, Recreation, Subject, SubjectOf},
+    domain::{Diff, DomainMemory, Recreation, Subject},
     model::{
         self, Cause, Class, Difference, Outcome, Path, RETAGGING, Replacement, Resource, State, absent, detail, json,
     },
@@ -20,8 +21,7 @@ use undrift_core::{
 };
 
 use self::dead_ends::DeadEnds;
-use super::{
-    Accelerators,
+use crate::{
     desired::{Desired, Resolution},
     live::{Accelerator, Addresses, Live},
     model::{ListenerSettings, Tags},
@@ -48,16 +48,13 @@ pub struct Memory {
     asked_at: Option<Timestamp>,
     /// The extra listeners and groups that an event has shown to be a CloudFormation stack's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub made_by_stacks: BTreeSet<String>,
+    made_by_stacks: BTreeSet<String>,
 }
 
 impl DomainMemory for Memory {
     fn ids_by_path(&self) -> BTreeMap<Path, String> {
-        self.known
-            .clone()
-            .into_iter()
-            .chain(self.last_addresses.iter().map(|last_addresses| (root(), last_addresses.arn.clone())))
-            .collect()
+        let accelerator = self.last_addresses.iter().map(|last| (root(), last.arn.clone()));
+        self.known.clone().into_iter().chain(accelerator).collect()
     }
 
     /// The ARN of a listener or a group starts with its accelerator's.
@@ -88,11 +85,11 @@ struct DiffBuilder<'a> {
 
 /// `controller_wait` is how long a controller that we woke is given.
 pub fn diff(
-    subject: &SubjectOf<Accelerators>,
+    subject: &Subject<Desired, Memory, Step>,
     live: &Live,
     now: Timestamp,
     controller_wait: Duration,
-) -> DiffOf<Accelerators> {
+) -> Diff<Memory, Step> {
     let &Subject { desired, memory: before, .. } = subject;
     let resource = Resource::new(&root(), &live.arn);
     let mut diff =
@@ -112,7 +109,9 @@ pub fn diff(
             cut_short = true;
         }
     }
-    Diff { drifts: diff.drifts, memory: diff.memory, recreation, cut_short, concerns_others: false }
+    let mut diff = Diff { drifts: diff.drifts, memory: diff.memory, recreation, cut_short, concerns_others: false };
+    other_owners::leave_to_stacks(&mut diff, subject);
+    diff
 }
 
 impl DiffBuilder<'_> {
@@ -123,16 +122,18 @@ impl DiffBuilder<'_> {
     }
 
     /// The controller knows its accelerator by the ARN in the status alone, so one that we made would be a duplicate.
-    fn deleted(&mut self, resource: &Resource, subject: &SubjectOf<Accelerators>, now: Timestamp, wait: Duration) {
+    fn deleted(
+        &mut self,
+        resource: &Resource,
+        subject: &Subject<Desired, Memory, Step>,
+        now: Timestamp,
+        wait: Duration,
+    ) {
         let lost = &self.desired.addresses;
         if self.before.last_addresses.as_ref().is_none_or(|last_addresses| last_addresses.arn != lost.arn) {
             self.memory = Memory { last_addresses: Some(lost.clone()), ..Memory::default() };
         }
-        if subject
-            .attempts
-            .iter()
-            .any(|attempt| matches!(attempt.step, Step::WakeController { .. }) && attempt.result.is_ok())
-        {
+        if subject.attempts.iter().any(|it| matches!(it.step, Step::WakeController { .. }) && it.result.is_ok()) {
             self.memory.asked_at.get_or_insert(now);
         }
         let obstacle = self.desired.members().find_map(|member| match &member.resolution {

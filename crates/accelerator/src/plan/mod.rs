@@ -10,7 +10,7 @@ use undrift_core::{
 };
 
 use self::{layout::Layout, ordering::Removals};
-use super::{
+use crate::{
     live::Live,
     model::{DUAL_STACK, Endpoints},
     step::{GroupEdit, Step},

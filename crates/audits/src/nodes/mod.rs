@@ -67,12 +67,8 @@ impl Live {
 }
 
 fn declared(claim: Claim) -> Declared<Claim> {
-    Declared::Desired(DesiredState::to_report(
-        claim.metadata.uid.clone(),
-        claim.metadata.labels.clone(),
-        String::new(),
-        claim,
-    ))
+    let Metadata { uid, labels, .. } = &claim.metadata;
+    Declared::Desired(DesiredState::to_report(uid.clone(), labels.clone(), String::new(), claim))
 }
 
 impl NodeClaims {
@@ -104,17 +100,14 @@ impl NodeClaims {
         let is_old = elapsed(since, Timestamp::now()) + Duration::from_mins(1) >= stuck_after;
         let (pods, disruption_budgets) =
             if is_old && !node.is_empty() { self.workload(node).await? } else { Default::default() };
+        let metadata = nodes.get("", node).map_or(&claim.metadata, |it| &it.metadata);
         Ok(Some(Live {
             node: node.clone(),
             reason: drifted.reason.clone(),
             since,
             deleted_at: claim.metadata.deletion_timestamp,
             grace_period: claim.spec.termination_grace_period.clone(),
-            is_node_protected: nodes
-                .get("", node)
-                .map_or(&claim.metadata, |it| &it.metadata)
-                .annotation(DO_NOT_DISRUPT)
-                == Some("true"),
+            is_node_protected: metadata.annotation(DO_NOT_DISRUPT) == Some("true"),
             rollout: Rollout::of(pool, pools.get("", pool), claims, nodes),
             pods,
             disruption_budgets,

@@ -38,6 +38,7 @@ impl Rollout {
             claim.metadata.is_deleting() || !nodes.get("", &claim.status.node_name).is_some_and(is_serving)
         };
         let drifted = || own().filter(|claim| claim.condition("Drifted").is_some());
+        let up_to_date = own().filter(|claim| claim.condition("Drifted").is_none());
         Self {
             pool: name.to_owned(),
             budgets: pool.map(Budgets::of),
@@ -47,10 +48,7 @@ impl Rollout {
             counted: counted().count(),
             busy: counted().filter(is_busy).count(),
             last_deletion: drifted().filter_map(|claim| claim.metadata.deletion_timestamp).max(),
-            last_creation: own()
-                .filter(|it| it.condition("Drifted").is_none())
-                .filter_map(|it| it.metadata.creation_timestamp)
-                .max(),
+            last_creation: up_to_date.filter_map(|it| it.metadata.creation_timestamp).max(),
         }
     }
 

@@ -11,8 +11,6 @@ use undrift_core::{
 };
 use undrift_platform::aws::{During, required, text};
 
-use super::adopt::Drifted;
-
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LAST_POLL: Duration = Duration::from_secs(5);
 const TIME_TO_DETECT: Duration = Duration::from_mins(5);
@@ -43,6 +41,15 @@ pub struct Checked {
     pub physical_id: String,
     pub kind: String,
     pub verdict: Verdict,
+}
+
+pub struct Drifted {
+    pub resource: Checked,
+    /// Its live properties.
+    pub actual: Value,
+    /// The ways in which an import can name it, each as keys with commas between. Empty for a type that cannot be imported.
+    pub identifier_keys: Vec<String>,
+    pub context: BTreeMap<String, String>,
 }
 
 pub enum Verdict {
@@ -132,12 +139,9 @@ impl Api {
             })
         };
         let has_failed = run.detection_status != Some(sdk::StackDriftDetectionStatus::DetectionComplete);
+        let resources = resources.during("cloudformation:ListStackResources")?;
         Ok(Detection {
-            resources: resources
-                .during("cloudformation:ListStackResources")?
-                .into_iter()
-                .map(checked)
-                .collect::<Result<_>>()?,
+            resources: resources.into_iter().map(checked).collect::<Result<_>>()?,
             failure: has_failed.then(|| run.detection_status_reason.unwrap_or_default()),
         })
     }

@@ -21,7 +21,7 @@ impl Adopter<'_> {
         action: &Action,
     ) -> Result<(), String> {
         let list = format!("{}/backendRefs", pointer(index));
-        let model = self.snapshot.spec.desired.model;
+        let model = self.desired.model;
         let status = status_without_backend(model);
         if *action == Action::FixedResponse(status) && self.owner.kind != kinds::TLS_ROUTE {
             draft.set(&list, json!(null));
@@ -62,12 +62,12 @@ impl Adopter<'_> {
     }
 
     fn stands_for(&self, backend: &Backend, id: &str) -> bool {
-        let (live, desired) = (&self.snapshot.live, &self.snapshot.spec.desired);
+        let (live, desired) = (self.live, self.desired);
         match backend {
             Backend::External(named) => named == id,
             Backend::Import(import) => live.groups.iter().any(|group| group.head.id == id && import.is_met_by(group)),
             Backend::Own(label) => {
-                let chooser = Chooser::new(live, &self.snapshot.memory, &[]);
+                let chooser = Chooser::new(live, self.memory, &[]);
                 let mut wanted = desired.groups.iter().filter(|group| group.label == *label);
                 wanted.any(|wanted| chooser.choose(wanted).is_some_and(|group| group.head.id == id))
             }

@@ -8,9 +8,10 @@ mod rules;
 
 use serde_json::Value;
 use undrift_core::model::{Adoption, Class, Difference, Finding, Owner};
-use undrift_engine::Snapshot;
 
-use super::{Lattice, controller::Controller, diff::group_path, objects::Objects};
+use crate::{
+    controller::Controller, desired::Desired, live::Live, memory::Memory, objects::Objects, paths::group_path,
+};
 
 /// The objects that may be edited, whole, beside those that desired state comes from.
 pub struct Sources {
@@ -25,16 +26,25 @@ pub struct Sources {
 struct Adopter<'a> {
     owner: &'a Owner,
     sources: &'a Sources,
-    snapshot: &'a Snapshot<Lattice>,
+    desired: &'a Desired,
+    live: &'a Live,
+    memory: &'a Memory,
     adoption: Adoption,
 }
 
-pub fn adopt(owner: &Owner, sources: &Sources, snapshot: &Snapshot<Lattice>, findings: &[Finding]) -> Adoption {
-    let mut adopter = Adopter { owner, sources, snapshot, adoption: Adoption::default() };
+pub fn adopt(
+    owner: &Owner,
+    sources: &Sources,
+    desired: &Desired,
+    live: &Live,
+    memory: &Memory,
+    findings: &[Finding],
+) -> Adoption {
+    let mut adopter = Adopter { owner, sources, desired, live, memory, adoption: Adoption::default() };
     let rest = adopter.rules(findings);
     let mut checks = Vec::new();
     for finding in rest {
-        let group = snapshot.spec.desired.groups.iter().find(|group| finding.resource == Some(group_path(group)));
+        let group = desired.groups.iter().find(|group| finding.resource == Some(group_path(group)));
         for difference in &finding.differences {
             let adopted = match (difference.field.as_str(), group) {
                 (field, Some(group)) if field.starts_with("healthCheck.") => {

@@ -40,7 +40,7 @@ impl<'a> Adopter<'a> {
     }
 
     pub(super) fn health_checks(&mut self, checks: &[(&'a Group, &Finding, &Difference)]) {
-        let groups = &self.snapshot.spec.desired.groups;
+        let groups = &self.desired.groups;
         let changes_of = |group: &Group| {
             let own = checks.iter().filter(|(it, ..)| it.label == group.label).map(|(.., difference)| *difference);
             // The other fields of a check that is off mean nothing.
@@ -86,7 +86,7 @@ impl<'a> Adopter<'a> {
             (tag(&group.identity_tags, key::SERVICE_NAMESPACE), tag(&group.identity_tags, key::SERVICE_NAME));
         let objects = &self.sources.objects;
         let on_service = aimed_at(&objects.group_policies, namespace, ("", "Service", name));
-        let has_check = self.snapshot.spec.desired.model.has(Behavior::ExportHealthCheckFromService)
+        let has_check = self.desired.model.has(Behavior::ExportHealthCheckFromService)
             && on_service.first().is_some_and(|policy| policy.spec.body.health_check.is_some());
         match self.owner.kind {
             kinds::SERVICE_EXPORT if !(has_check && objects.services.get(namespace, name).is_some()) => {

@@ -7,8 +7,8 @@ use undrift_core::model::{Class, Difference, Draft, Finding, Path, State};
 use super::{Adopter, matches, priorities};
 use crate::{
     desired::{Written, as_written},
-    diff::{listener_path, rule_path, service_path},
     model::{Action, Match},
+    paths::{listener_path, rule_path, service_path},
     releases::Behavior,
 };
 
@@ -38,7 +38,7 @@ type Layout = Vec<Option<(Option<Match>, i64)>>;
 impl Adopter<'_> {
     /// Returns the findings that are not about rules.
     pub(super) fn rules<'f>(&mut self, findings: &'f [Finding]) -> Vec<&'f Finding> {
-        let (sources, desired) = (self.sources, &self.snapshot.spec.desired);
+        let (sources, desired) = (self.sources, self.desired);
         let (Some(service), Some(route)) = (&desired.service, sources.objects.routes.get(self.owner)) else {
             return findings.iter().collect();
         };

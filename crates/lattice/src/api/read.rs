@@ -153,13 +153,8 @@ impl Api {
     /// A network's logs of resource access are not the controller's kind, and are left out.
     pub async fn logs(&self, id: &str) -> Result<Vec<Log>> {
         let request = self.lattice.list_access_log_subscriptions().resource_identifier(id).max_results(PAGE);
-        let items = request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("vpc-lattice:ListAccessLogSubscriptions")?;
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.during("vpc-lattice:ListAccessLogSubscriptions")?;
         let of_services =
             items.into_iter().filter(|it| it.service_network_log_type != Some(sdk::ServiceNetworkLogType::Resource));
         Ok(of_services
@@ -240,13 +235,8 @@ impl Api {
     }
 
     pub async fn group(&self, id: &str) -> Result<Group> {
-        let it = self
-            .lattice
-            .get_target_group()
-            .target_group_identifier(id)
-            .send()
-            .await
-            .during("vpc-lattice:GetTargetGroup")?;
+        let reply = self.lattice.get_target_group().target_group_identifier(id).send().await;
+        let it = reply.during("vpc-lattice:GetTargetGroup")?;
         let config = it.config.unwrap_or_else(|| sdk::TargetGroupConfig::builder().build());
         Ok(Group {
             head: head(it.id, it.arn, it.name)?,
@@ -302,13 +292,8 @@ impl Api {
     /// The networks that a VPC is in, which may be shared ones that the listing leaves out.
     pub async fn networks_of_vpc(&self, vpc: &str) -> Result<Vec<Summary>> {
         let request = self.lattice.list_service_network_vpc_associations().vpc_identifier(vpc).max_results(PAGE);
-        let items = request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
         let active = items.into_iter().filter(|it| it.status == Some(sdk::ServiceNetworkVpcAssociationStatus::Active));
         active
             .map(|it| {
@@ -322,13 +307,8 @@ impl Api {
 
     /// With its auth type, and nothing that takes another call.
     pub async fn network(&self, id: &str) -> Result<Network> {
-        let it = self
-            .lattice
-            .get_service_network()
-            .service_network_identifier(id)
-            .send()
-            .await
-            .during("vpc-lattice:GetServiceNetwork")?;
+        let reply = self.lattice.get_service_network().service_network_identifier(id).send().await;
+        let it = reply.during("vpc-lattice:GetServiceNetwork")?;
         Ok(Network {
             head: head(it.id, it.arn, it.name)?,
             shared_by: None,
@@ -348,13 +328,8 @@ impl Api {
         // Another account's network may not be ours to list, but our own VPC is.
         let request =
             only_vpc.map_or(request.clone().service_network_identifier(network), |vpc| request.vpc_identifier(vpc));
-        let items = request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
         let association = |it: sdk::ServiceNetworkVpcAssociationSummary| {
             let head = head(it.id, it.arn, None)?;
             Ok(VpcAssociation {

@@ -91,30 +91,16 @@ impl Api {
             }
 
             Step::Tag { arn, tags, .. } => {
-                lattice
-                    .tag_resource()
-                    .resource_arn(arn)
-                    .set_tags(convert::tags(tags))
-                    .send()
-                    .await
-                    .during("vpc-lattice:TagResource")?;
+                let request = lattice.tag_resource().resource_arn(arn).set_tags(convert::tags(tags));
+                request.send().await.during("vpc-lattice:TagResource")?;
             }
             Step::Untag { arn, keys } => {
-                lattice
-                    .untag_resource()
-                    .resource_arn(arn)
-                    .set_tag_keys(Some(keys.clone()))
-                    .send()
-                    .await
-                    .during("vpc-lattice:UntagResource")?;
+                let request = lattice.untag_resource().resource_arn(arn).set_tag_keys(Some(keys.clone()));
+                request.send().await.during("vpc-lattice:UntagResource")?;
             }
             Step::PutAuthPolicy { id, policy } => {
-                once.put_auth_policy()
-                    .resource_identifier(id)
-                    .policy(policy)
-                    .send()
-                    .await
-                    .during("vpc-lattice:PutAuthPolicy")?;
+                let request = once.put_auth_policy().resource_identifier(id).policy(policy);
+                request.send().await.during("vpc-lattice:PutAuthPolicy")?;
             }
             Step::DeleteAuthPolicy { id } => {
                 let request = lattice.delete_auth_policy().resource_identifier(id);
@@ -165,12 +151,8 @@ impl Api {
                 all_targets(action, request.send().await.during(action)?.unsuccessful)?;
             }
             Step::DeleteDuplicateGroup { group } => {
-                lattice
-                    .delete_target_group()
-                    .target_group_identifier(group)
-                    .send()
-                    .await
-                    .during("vpc-lattice:DeleteTargetGroup")?;
+                let request = lattice.delete_target_group().target_group_identifier(group);
+                request.send().await.during("vpc-lattice:DeleteTargetGroup")?;
             }
 
             Step::CreateListener { service, name, port, protocol, default_action, tags } => {
@@ -284,13 +266,8 @@ impl Api {
                 request.send().await.during("vpc-lattice:DeleteServiceNetworkVpcAssociation")?;
             }
             Step::Share { share, arn } => {
-                self.ram
-                    .associate_resource_share()
-                    .resource_share_arn(share)
-                    .resource_arns(arn)
-                    .send()
-                    .await
-                    .during("ram:AssociateResourceShare")?;
+                let request = self.ram.associate_resource_share().resource_share_arn(share).resource_arns(arn);
+                request.send().await.during("ram:AssociateResourceShare")?;
             }
 
             // The uid makes the patch fail on an object that has been replaced since we read it.

@@ -84,9 +84,6 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
         let listed = export.metadata.annotation(key::EXPORTED_PORTS).unwrap_or_default().split(',');
         groups.push(group(DEFAULT_PORT, listed.filter_map(|port| port.parse().ok()).collect(), "HTTP")?);
     }
-    Ok(Blueprint {
-        object: &export.metadata,
-        desired: Desired { groups, ..context.nothing() },
-        controller_active_at: None,
-    })
+    let desired = Desired { groups, ..context.nothing() };
+    Ok(Blueprint { object: &export.metadata, desired, controller_active_at: None })
 }

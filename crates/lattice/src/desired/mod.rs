@@ -27,14 +27,14 @@ use undrift_core::{
     model::{Outcome, Owner},
 };
 
-use super::{
+use crate::{
     controller::{Controller, Identity},
+    kinds,
     live::Auth,
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
     objects::Objects,
     releases::{Behavior, ReleaseModel},
 };
-use crate::kinds;
 pub use names::owner_named_by;
 pub use network::owners_of_network;
 pub use policies::{GATEWAY_GROUP, aimed_at};

@@ -31,11 +31,8 @@ pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
         policies: Policies::default(),
         vpc_association: VpcAssociation::Undeclared,
     };
-    Ok(Blueprint {
-        object: &object.metadata,
-        desired: Desired { network: Some(network), ..context.nothing() },
-        controller_active_at: None,
-    })
+    let desired = Desired { network: Some(network), ..context.nothing() };
+    Ok(Blueprint { object: &object.metadata, desired, controller_active_at: None })
 }
 
 pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
@@ -70,11 +67,8 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
     let has_object = objects_of(name, objects, controller).next().is_some();
     let role = NetworkRole::Uses { has_object, has_sibling_policies };
     let network = Network { name: name.clone(), role, policies, vpc_association };
-    Ok(Blueprint {
-        object: &gateway.metadata,
-        desired: Desired { network: Some(network), ..context.nothing() },
-        controller_active_at: None,
-    })
+    let desired = Desired { network: Some(network), ..context.nothing() };
+    Ok(Blueprint { object: &gateway.metadata, desired, controller_active_at: None })
 }
 
 /// While their policies are pending or disagree, that is to deny all.

@@ -2,12 +2,13 @@
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, recreation::loss_of, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::loss_of, tags::creation_of};
 use crate::{
     desired,
     live::{self, Association, Status},
     memory::{OwnedRoot, Standing},
     model::Tags,
+    paths::association_path,
     step::Step,
 };
 
@@ -16,10 +17,6 @@ const DELETIONS: &[&str] = &[
     "DeleteServiceNetworkServiceAssociationByOwner",
     "DeleteServiceNetworkServiceAssociationBySharee",
 ];
-
-pub fn association_path(service: &Path, network: &str) -> Path {
-    service.child(format!("association {network}"))
-}
 
 impl<'a> DiffBuilder<'a> {
     /// The associations that others made and that may stay. On a standalone service no new hand-made one may.
@@ -150,7 +147,7 @@ impl<'a> DiffBuilder<'a> {
                 tags: tags.clone(),
             }),
         };
-        Drift::whole(resource, State::Missing, Class::Access, vec![absent("serviceNetwork", network)], remedy)
+        missing_resource(resource, Class::Access, absent("serviceNetwork", network), remedy)
     }
 
     fn drop_debts_that_cannot_be_paid(&self, wanted: &desired::Service, owned_root: &mut OwnedRoot) {
@@ -194,13 +191,8 @@ impl<'a> DiffBuilder<'a> {
             _ => Remedy::Step(step),
         };
         let resource = Resource::new(&association_path(service, &association.head.name), id);
-        let drift = Drift::whole(
-            &resource,
-            State::Extra,
-            Class::Access,
-            vec![unwanted("serviceNetwork", &association.head.name)],
-            remedy,
-        );
+        let drift =
+            extra_resource(&resource, Class::Access, unwanted("serviceNetwork", &association.head.name), remedy);
         self.drifts.push(
             Drift { opted_in: is_visitor && self.clear_standalone, tightens_access: true, ..drift }
                 .caused_by([creation_of(id)]),

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use undrift_core::{
     digest,
     domain::Attempt,
-    model::{Cause, Class, Difference, Path, Resource, State, absent, json, unwanted},
+    model::{Cause, Class, Difference, Path, Resource, absent, json, unwanted},
 };
 
 use super::{
-    DiffBuilder, Drift, Remedy,
+    DiffBuilder, Drift, Remedy, extra_resource, missing_resource,
     tags::{creation_of, retagging_of},
 };
 use crate::{
@@ -18,12 +18,9 @@ use crate::{
     live::{self, Live, Status},
     memory::Memory,
     model::{HealthCheck, has_tags, key, tag},
+    paths::group_path,
     step::Step,
 };
-
-pub fn group_path(group: &desired::Group) -> Path {
-    Path::root(format!("target group {}", group.label))
-}
 
 /// Tells which of the groups that we have read is a desired one.
 pub struct Chooser<'a> {
@@ -157,8 +154,7 @@ impl<'a> DiffBuilder<'a> {
             ),
         };
         let causes = former.map(|former| Cause::new(&["DeleteTargetGroup"], former));
-        let drift =
-            Drift::whole(&resource, State::Missing, Class::Targets, vec![absent("config", &wanted.config)], remedy);
+        let drift = missing_resource(&resource, Class::Targets, absent("config", &wanted.config), remedy);
         self.drifts.push(drift.caused_by(causes));
     }
 
@@ -183,8 +179,7 @@ impl<'a> DiffBuilder<'a> {
         } else {
             Remedy::Step(Step::Deregister { group, targets: ours.targets.iter().take(100).cloned().collect() })
         };
-        let drift =
-            Drift::whole(&resource, State::Extra, Class::Targets, vec![unwanted("name", &ours.head.name)], remedy);
+        let drift = extra_resource(&resource, Class::Targets, unwanted("name", &ours.head.name), remedy);
         self.drifts.push(Drift { self_made: true, ..drift });
     }
 
@@ -194,8 +189,7 @@ impl<'a> DiffBuilder<'a> {
             let remedy = Remedy::Report(
                 "it bears this owner's tags but is not needed, and undrift never deletes a target group".to_owned(),
             );
-            let drift =
-                Drift::whole(&resource, State::Extra, Class::Targets, vec![unwanted("name", &group.head.name)], remedy);
+            let drift = extra_resource(&resource, Class::Targets, unwanted("name", &group.head.name), remedy);
             self.drifts.push(drift.caused_by(retagging_of(&group.head.id)));
         }
     }

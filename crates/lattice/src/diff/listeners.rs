@@ -10,6 +10,7 @@ use crate::{
     desired::{self, Backend, Import},
     live::{self, Health, Status},
     model::{Action, Tags, Weighted, has_tags},
+    paths::listener_path,
     step::{ListenerId, Step},
 };
 
@@ -18,9 +19,7 @@ pub struct Resolved<'a> {
     /// A backend without a target group goes by its label.
     pub action: Action,
     obstacle: Option<Remedy>,
-    own_duplicates: &'a [&'a String],
-    unfilled_groups: &'a BTreeSet<String>,
-    live: &'a live::Live,
+    diff: &'a DiffBuilder<'a>,
 }
 
 impl Resolved<'_> {
@@ -29,7 +28,7 @@ impl Resolved<'_> {
     }
 
     fn why_dead(&self, group: &str) -> Option<String> {
-        match self.live.health_of(group)? {
+        match self.diff.live.health_of(group)? {
             Health::Usable => None,
             Health::Empty => Some(format!("the target group {group} has no targets")),
             Health::Unhealthy => Some(format!("every target of {group} is unhealthy")),
@@ -39,7 +38,7 @@ impl Resolved<'_> {
 
     pub fn why_all_dead(&self) -> Option<String> {
         let weighted = self.action.shares().iter().filter(|share| share.weight > 0).map(|share| &share.target_group);
-        let reasons = weighted.map(|group| self.why_dead(group).filter(|_| !self.unfilled_groups.contains(group)));
+        let reasons = weighted.map(|group| self.why_dead(group).filter(|_| !self.diff.unfilled_groups.contains(group)));
         reasons.collect::<Option<Vec<_>>>()?.pop()
     }
 
@@ -65,7 +64,8 @@ impl Resolved<'_> {
             _ => Class::Routing,
         };
         let gaining = self.action.groups().filter(|group| self.action.fraction_for(group) > live.fraction_for(group));
-        let (unfilled, others): (Vec<_>, Vec<_>) = gaining.partition(|group| self.unfilled_groups.contains(*group));
+        let (unfilled, others): (Vec<_>, Vec<_>) =
+            gaining.partition(|group| self.diff.unfilled_groups.contains(*group));
         let dead_end = others.into_iter().find_map(|group| self.why_dead(group));
         let remedy = match !unfilled.is_empty() && self.obstacle.is_none() {
             true => Remedy::Needs("its target group is empty, and has to get its targets first".to_owned()),
@@ -79,12 +79,12 @@ impl Resolved<'_> {
         };
         let entails =
             (class == Class::Routing && self.action.shares().iter().any(is_reweighted)).then_some(Class::Traffic);
-        Some(Drift { self_made: live.groups().any(|group| self.own_duplicates.contains(&group)), entails, ..drift })
+        Some(Drift {
+            self_made: live.groups().any(|group| self.diff.own_duplicates.contains(&group)),
+            entails,
+            ..drift
+        })
     }
-}
-
-pub fn listener_path(service: &Path, protocol: &str, port: i32) -> Path {
-    service.child(format!("listener {protocol}:{port}"))
 }
 
 impl DiffBuilder<'_> {
@@ -171,16 +171,9 @@ impl DiffBuilder<'_> {
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {
-        let (own_duplicates, unfilled_groups) = (&self.own_duplicates, &self.unfilled_groups);
         let shares = match action {
             Action::FixedResponse(status) => {
-                return Resolved {
-                    action: Action::FixedResponse(*status),
-                    obstacle: None,
-                    own_duplicates,
-                    unfilled_groups,
-                    live: self.live,
-                };
+                return Resolved { action: Action::FixedResponse(*status), obstacle: None, diff: self };
             }
             Action::Forward(shares) => shares,
         };
@@ -201,7 +194,7 @@ impl DiffBuilder<'_> {
             .iter()
             .map(|share| Weighted { target_group: resolve(&share.target_group), weight: share.weight })
             .collect();
-        Resolved { action: Action::Forward(shares), obstacle, own_duplicates, unfilled_groups, live: self.live }
+        Resolved { action: Action::Forward(shares), obstacle, diff: self }
     }
 
     /// The controller takes whichever match is listed first. We keep the one in use, and never pick among several.

@@ -1,27 +1,16 @@
 //! The access log subscriptions of a service or a network.
 
-use undrift_core::{
-    arn::Arn,
-    model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted},
-};
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
 use crate::{
     desired::AccessLog,
     kinds,
     live::{Log, Tagged},
     model::{key, tag, tags_of},
+    paths::{destination_type, log_path},
     step::Step,
 };
-
-/// Lattice allows one subscription for each service that can be a destination.
-fn destination_type(arn: &str) -> &str {
-    Arn::parse(arn).map_or(arn, |it| it.service)
-}
-
-pub fn log_path(parent: &Path, destination: &str) -> Path {
-    parent.child(format!("access log {}", destination_type(destination)))
-}
 
 /// A log group's ARN means the same with and without `:*`.
 fn is_same_destination(a: &str, b: &str) -> bool {
@@ -53,13 +42,8 @@ impl DiffBuilder<'_> {
             let remedy =
                 tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
             let resource = Resource::new(&log_path(parent, &extra.destination), id);
-            let drift = Drift::whole(
-                &resource,
-                State::Extra,
-                Class::Logging,
-                vec![unwanted("destinationArn", &extra.destination)],
-                remedy,
-            );
+            let drift =
+                extra_resource(&resource, Class::Logging, unwanted("destinationArn", &extra.destination), remedy);
             self.drifts.push(drift.caused_by([creation_of(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
         }
     }
@@ -119,13 +103,7 @@ impl DiffBuilder<'_> {
             .iter()
             .map(|id| Cause::new(&["DeleteAccessLogSubscription"], id))
             .chain([creation_of(&parent.id)]);
-        let drift = Drift::whole(
-            &resource,
-            State::Missing,
-            Class::Logging,
-            vec![absent("destinationArn", &wanted.destination)],
-            remedy,
-        );
+        let drift = missing_resource(&resource, Class::Logging, absent("destinationArn", &wanted.destination), remedy);
         self.drifts.push(drift.caused_by(causes));
     }
 }

@@ -19,25 +19,18 @@ mod vpc_association;
 use std::collections::{BTreeMap, BTreeSet};
 
 use undrift_core::{
-    domain::{Attempt, Diff, DiffOf, DomainMemory, Recreation, Subject, SubjectOf},
-    model::{self, Change, Owner, Path, Resource},
+    domain::{Attempt, Diff, DomainMemory, Recreation, Subject},
+    model::{self, Change, Class, Difference, Owner, Path, Resource, State},
 };
 
-use super::{
-    Lattice,
+use crate::{
     desired::Desired,
     live::{Live, Tagged},
     memory::{Known, Memory, Moment},
     model::{key, tag},
     step::Step,
 };
-pub use associations::association_path;
-pub use groups::{Chooser, group_path};
-pub use listeners::listener_path;
-pub use logs::log_path;
-pub use network::network_path;
-pub use rules::rule_path;
-pub use service::service_path;
+pub use groups::Chooser;
 pub use tags::retagging_of;
 
 type Drift = model::Drift<Step>;
@@ -69,7 +62,12 @@ struct DiffBuilder<'a> {
     concerns_others: bool,
 }
 
-pub fn diff(subject: &SubjectOf<Lattice>, live: &Live, moment: Moment, clear_standalone: bool) -> DiffOf<Lattice> {
+pub fn diff(
+    subject: &Subject<Desired, Memory, Step>,
+    live: &Live,
+    moment: Moment,
+    clear_standalone: bool,
+) -> Diff<Memory, Step> {
     let &Subject { owner, desired, memory: before, changes, attempts, .. } = subject;
     let mut diff = DiffBuilder {
         owner,
@@ -104,6 +102,14 @@ pub fn diff(subject: &SubjectOf<Lattice>, live: &Live, moment: Moment, clear_sta
     }
     let DiffBuilder { drifts, memory, recreation, cut_short, concerns_others, .. } = diff;
     Diff { drifts, memory, recreation, cut_short, concerns_others }
+}
+
+fn missing_resource(resource: &Resource, class: Class, difference: Difference, remedy: Remedy) -> Drift {
+    Drift::whole(resource, State::Missing, class, vec![difference], remedy)
+}
+
+fn extra_resource(resource: &Resource, class: Class, difference: Difference, remedy: Remedy) -> Drift {
+    Drift::whole(resource, State::Extra, class, vec![difference], remedy)
 }
 
 impl<'a> DiffBuilder<'a> {

@@ -2,12 +2,13 @@
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent};
 
-use super::{DiffBuilder, Drift, Remedy, tags::retagging_of};
+use super::{DiffBuilder, Drift, Remedy, missing_resource, tags::retagging_of};
 use crate::{
     desired::{self, NetworkRole, Policies, VpcAssociation},
     live::{self, Auth, Timeouts},
     memory::{OwnedRoot, Sighting},
     model::{Tags, key},
+    paths::network_path,
     step::Step,
 };
 
@@ -17,10 +18,6 @@ fn auth_of_gateways(wanted: &desired::Network) -> Option<&Auth> {
         NetworkRole::Declares { auth, .. } => auth.as_ref(),
         NetworkRole::Uses { .. } => None,
     }
-}
-
-pub fn network_path(name: &str) -> Path {
-    Path::root(format!("service network {name}"))
 }
 
 impl DiffBuilder<'_> {
@@ -72,10 +69,7 @@ impl DiffBuilder<'_> {
             ),
         };
         let causes = resource.id.iter().map(|id| Cause::new(&["DeleteServiceNetwork"], id));
-        self.drifts.push(
-            Drift::whole(&resource, State::Missing, Class::Access, vec![absent("name", name)], remedy)
-                .caused_by(causes),
-        );
+        self.drifts.push(missing_resource(&resource, Class::Access, absent("name", name), remedy).caused_by(causes));
         self.memory.owned_root = owned_root;
     }
 

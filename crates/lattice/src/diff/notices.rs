@@ -2,19 +2,20 @@
 
 use undrift_core::{
     arn::account_of,
-    model::{Cause, Class, Path, Resource, State, json, unwanted},
+    model::{Cause, Class, Path, Resource, json, unwanted},
 };
 
 use super::{
     DiffBuilder, Drift, Remedy,
     access::{policy_edit, type_edit},
-    association_path,
+    extra_resource,
     tags::creation_of,
 };
 use crate::{
     auth_policy,
     live::{self, Auth, Tagged},
     memory::{OwnedRoot, SeenAuth},
+    paths::association_path,
 };
 
 const UNDECLARED: &str = "no IAMAuthPolicy declares its auth, so undrift does not put it back";
@@ -70,13 +71,8 @@ impl DiffBuilder<'_> {
                 );
                 let (id, name) = (&association.head.id, &association.head.name);
                 let resource = Resource::new(&association_path(service, name), id);
-                let notice = Drift::whole(
-                    &resource,
-                    State::Extra,
-                    Class::Access,
-                    vec![unwanted("serviceNetwork", name)],
-                    Remedy::Notice(reason),
-                );
+                let notice =
+                    extra_resource(&resource, Class::Access, unwanted("serviceNetwork", name), Remedy::Notice(reason));
                 self.drifts.push(Drift { is_news: true, ..notice }.caused_by([creation_of(id)]));
             }
         }

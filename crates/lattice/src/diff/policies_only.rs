@@ -2,8 +2,8 @@
 
 use undrift_core::model::Resource;
 
-use super::{DiffBuilder, Remedy, service_path};
-use crate::{desired, live::Status, memory::Memory};
+use super::{DiffBuilder, Remedy};
+use crate::{desired, live::Status, memory::Memory, paths::service_path};
 
 impl DiffBuilder<'_> {
     pub(super) fn policies_only(&mut self, wanted: &desired::Service) {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use undrift_core::{
     domain::Recreation,
-    model::{Cause, Class, Difference, Path, Replacement, Resource, State, absent},
+    model::{Cause, Class, Difference, Path, Replacement, Resource, absent},
 };
 
-use super::{DiffBuilder, Drift, Remedy};
+use super::{DiffBuilder, Drift, Remedy, missing_resource};
 use crate::{
     desired::{Desired, DnsRecords, Pointers},
     ids, kinds,
@@ -95,8 +95,7 @@ impl DiffBuilder<'_> {
                 Ok(_) => Remedy::Step(Step::Share { share: share.clone(), arn: owned_root.it.arn.clone() }),
             };
             let resource = Resource::new(&parent.child(format!("share {share}")), share);
-            let drift =
-                Drift::whole(&resource, State::Missing, Class::Access, vec![absent("resourceShareArn", share)], remedy);
+            let drift = missing_resource(&resource, Class::Access, absent("resourceShareArn", share), remedy);
             self.drifts.push(drift.remembered_if(true).caused_by(loss_of(owned_root)));
         }
     }

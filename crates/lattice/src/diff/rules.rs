@@ -6,15 +6,12 @@ use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
 use crate::{
     desired, live,
     model::{Match, Tags},
+    paths::rule_path,
     step::{ListenerId, Step},
 };
 
 /// One test of whether a live rule is a desired one, which belongs in this place.
 type Pairing<'t> = &'t dyn Fn(&desired::Rule, &Path, &live::Rule) -> bool;
-
-pub fn rule_path(listener: &Path, matcher: &Match) -> Path {
-    listener.child(format!("rule {matcher}"))
-}
 
 impl DiffBuilder<'_> {
     pub(super) fn rules(

@@ -3,7 +3,7 @@
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, detail, unwanted};
 
 use super::{
-    DiffBuilder, Drift, Remedy,
+    DiffBuilder, Drift, Remedy, extra_resource, missing_resource,
     tags::{creation_of, retagging_of},
 };
 use crate::{
@@ -12,14 +12,11 @@ use crate::{
     live::{self, Status},
     memory::{OwnedRoot, Sighting},
     model::{has_tags, tag},
+    paths::service_path,
     step::Step,
 };
 
 const UPDATE: &[&str] = &["UpdateService"];
-
-pub fn service_path(name: &str) -> Path {
-    Path::root(format!("service {name}"))
-}
 
 impl<'a> DiffBuilder<'a> {
     pub(super) fn route(&mut self, wanted: &'a desired::Service) {
@@ -109,10 +106,8 @@ impl<'a> DiffBuilder<'a> {
         let resource =
             Resource { id: owned_root.as_ref().map(|owned_root| owned_root.it.id.clone()), ..self.vacant(path) };
         let causes = resource.id.iter().map(|id| Cause::new(&["DeleteService"], id));
-        self.drifts.push(
-            Drift::whole(&resource, State::Missing, Class::Routing, vec![absent("name", &wanted.name)], remedy)
-                .caused_by(causes),
-        );
+        self.drifts
+            .push(missing_resource(&resource, Class::Routing, absent("name", &wanted.name), remedy).caused_by(causes));
         self.memory.owned_root = owned_root;
         self.memory.certificate.clone_from(&self.before.certificate);
     }
@@ -227,13 +222,8 @@ impl<'a> DiffBuilder<'a> {
                 let resource = Resource::new(&service_path(&other.name), &other.id);
                 let reason =
                     "it bears this route's tags under another name, and undrift never deletes a service".to_owned();
-                let drift = Drift::whole(
-                    &resource,
-                    State::Extra,
-                    Class::Routing,
-                    vec![unwanted("name", &other.name)],
-                    Remedy::Report(reason),
-                );
+                let drift =
+                    extra_resource(&resource, Class::Routing, unwanted("name", &other.name), Remedy::Report(reason));
                 self.drifts.push(drift.caused_by(retagging_of(&other.id)));
             }
         }

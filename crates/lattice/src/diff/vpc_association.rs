@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, json, unwanted};
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, json, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, association_path, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
 use crate::{
     desired::VpcAssociation,
     live::{self, PrivateDns, Status},
     memory::SeenPrivateDns,
     model::Tags,
+    paths::association_path,
     step::Step,
 };
 
@@ -86,11 +87,10 @@ impl DiffBuilder<'_> {
         {
             let id = &other.head.id;
             let remedy = Remedy::Notice("no VpcAssociationPolicy of this cluster declares it".to_owned());
-            let drift = Drift::whole(
+            let drift = extra_resource(
                 &Resource::new(&path_of(&other.vpc), id),
-                State::Extra,
                 Class::Access,
-                vec![unwanted("vpc", &other.vpc)],
+                unwanted("vpc", &other.vpc),
                 remedy,
             );
             self.drifts.push(drift.caused_by([creation_of(id), Cause::new(VPC_UPDATE, id)]));
@@ -186,13 +186,7 @@ impl DiffBuilder<'_> {
     fn missing_vpc_association(&mut self, path: &Path, remedy: Remedy) {
         let resource = self.vacant(path);
         let causes = resource.id.iter().map(|id| Cause::new(VPC_DELETIONS, id));
-        let drift = Drift::whole(
-            &resource,
-            State::Missing,
-            Class::Access,
-            vec![absent("vpc", &self.desired.identity.vpc)],
-            remedy,
-        );
+        let drift = missing_resource(&resource, Class::Access, absent("vpc", &self.desired.identity.vpc), remedy);
         self.drifts.push(drift.caused_by(causes));
     }
 
@@ -209,13 +203,7 @@ impl DiffBuilder<'_> {
             }
             _ => Remedy::Step(step),
         };
-        let drift = Drift::whole(
-            &Resource::new(path, id),
-            State::Extra,
-            Class::Access,
-            vec![unwanted("vpc", &live.vpc)],
-            remedy,
-        );
+        let drift = extra_resource(&Resource::new(path, id), Class::Access, unwanted("vpc", &live.vpc), remedy);
         self.drifts.push(drift.tightening_if(true).caused_by([creation_of(id)]));
     }
 }

@@ -12,10 +12,11 @@ use super::Observer;
 use crate::{
     api::{CONCURRENT_TAG_READS, GroupSummary},
     desired::{self, Backend},
-    diff::{Chooser, group_path},
+    diff::Chooser,
     ids,
     live::{Group, Health, Live},
     model::{Tags, has_tags, key, tag},
+    paths::group_path,
 };
 
 impl Observer<'_> {

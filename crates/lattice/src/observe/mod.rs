@@ -12,24 +12,26 @@ use std::collections::BTreeSet;
 use futures::{future::try_join_all, try_join};
 use undrift_core::{
     arn::account_of,
-    domain::{Subject, SubjectOf},
+    domain::Subject,
     failure::{Result, read_whole},
 };
 use undrift_platform::cluster::Cluster;
 
 pub use self::{transitions::are_all_unchanged, written::read_back};
-use super::{
-    Lattice,
+use crate::{
     api::Api,
+    desired::Desired,
     listings::Listings,
     live::{Access, Auth, Live},
+    memory::Memory,
+    step::Step,
 };
 
 pub struct Observer<'a> {
     pub api: &'a Api,
     pub cluster: &'a Cluster,
     pub listings: &'a Listings,
-    pub subject: &'a SubjectOf<'a, Lattice>,
+    pub subject: &'a Subject<'a, Desired, Memory, Step>,
 }
 
 impl Observer<'_> {

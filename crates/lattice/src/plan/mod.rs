@@ -8,7 +8,7 @@ use undrift_core::{
     model::{Class, Drift, Remedy, State},
 };
 
-use super::{live::Live, step::Step};
+use crate::{live::Live, step::Step};
 
 const TARGETS_PER_CALL: usize = 100;
 

@@ -13,21 +13,12 @@ use serde_json::{Value, json};
 use self::{document::Document, script::Script};
 use super::{
     Stack,
-    api::{Checked, Verdict},
+    api::{Checked, Drifted, Verdict},
 };
 
 const PLACEHOLDER: &str = "UndriftPlaceholder";
 /// The most that the AWS CLI can send without a bucket.
 const TEMPLATE_BYTES: usize = 51_200;
-
-pub struct Drifted {
-    pub resource: Checked,
-    /// Its live properties.
-    pub actual: Value,
-    /// The ways in which an import can name it, each as keys with commas between. Empty for a type that cannot be imported.
-    pub identifier_keys: Vec<String>,
-    pub context: BTreeMap<String, String>,
-}
 
 pub struct Adoption {
     /// Each one's name and content, in the order of their use. The script is last.

@@ -11,20 +11,19 @@ use undrift_core::{
 };
 use undrift_engine::{Listed, OwnerList};
 
-use super::{
-    Lattice,
+use super::Lattice;
+use crate::{
     api::CONCURRENT_TAG_READS,
     controller::Identity,
     desired::{self, Desired, owner_named_by},
     diff::retagging_of,
-    ids,
+    ids, kinds,
     listings::Listings,
     live::Tagged,
     model::{Tags, key, tag},
     objects::Objects,
     step::Step,
 };
-use crate::kinds;
 
 /// The random part of a target group's name.
 const SUFFIX_LENGTH: usize = 10;
@@ -43,8 +42,7 @@ impl Lattice {
     /// A cluster that has no use for Lattice may be in a Region that has none.
     async fn is_in_use(&self) -> Result<bool> {
         let scope = Owner::new(kinds::GATEWAY, "", "");
-        let (objects, controller) =
-            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, &scope)).await?;
+        let (objects, controller) = self.read_for(&scope).await?;
         Ok(controller.stopped.is_none()
             || objects.classes.all().any(|class| class.spec.controller_name == key::CONTROLLER))
     }

@@ -11,18 +11,18 @@ use undrift_core::{
 use undrift_engine::{ControllerChecks, DoctorNames, Install, async_trait};
 use undrift_platform::cluster::{ControllerDeployment, Search};
 
-use super::{
-    Accelerators, adopt,
+use super::Accelerators;
+use crate::{
+    adopt,
     controller::{Controller, PROFILE, is_in_charge, watched_namespace},
     desired::{self, Context, Desired, Lookups, Resolution},
     model::Tags,
-    objects::{GlobalAccelerator, Surroundings},
+    objects::{ACCELERATOR, GlobalAccelerator, Surroundings},
     step::Step,
 };
-use crate::objects::ACCELERATOR;
 
 impl Accelerators {
-    pub(crate) async fn edits_to_adopt(&self, owner: &Owner, findings: &[Finding]) -> Result<Adoption> {
+    pub(super) async fn edits_to_adopt(&self, owner: &Owner, findings: &[Finding]) -> Result<Adoption> {
         let (whole, deployments, surroundings, load_balancers) = try_join!(
             self.cluster.get::<Value>(&ACCELERATOR, &owner.namespace, &owner.name),
             self.cluster.controllers(&PROFILE, "", Search::Quick),

@@ -2,7 +2,7 @@
 
 use undrift_core::{digest, model::Class};
 
-use super::live::{Access, Live, Tagged};
+use crate::live::{Access, Live, Tagged};
 
 impl Live {
     pub fn condition_of(&self, id: &str, class: Class) -> Option<String> {

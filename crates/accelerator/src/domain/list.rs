@@ -11,15 +11,13 @@ use undrift_core::{
 use undrift_engine::{Listed, OwnerList, Ownership};
 use undrift_platform::cluster::{ControllerDeployment, Search};
 
-use super::{
-    Accelerators,
+use super::{Accelerators, owner_of};
+use crate::{
     controller::Controller,
     model::{Tags, key},
-    objects::GlobalAccelerator,
-    owner_of,
+    objects::{ACCELERATOR, GLOBAL_ACCELERATOR, GlobalAccelerator},
     step::Step,
 };
-use crate::objects::{ACCELERATOR, GLOBAL_ACCELERATOR};
 
 impl Accelerators {
     pub(super) async fn list_owners(&self) -> Result<OwnerList<Self>> {
@@ -80,11 +78,8 @@ impl Accelerators {
             return Ok(Ownership::Foreign);
         }
         let tags = self.api.tags(arn).await.tolerate(FailureKind::NotFound)?;
-        Ok(if tags.and_then(|tags| self.claimant(&tags, &deployments)).is_some() {
-            Ownership::Unknown
-        } else {
-            Ownership::Foreign
-        })
+        let owner = tags.and_then(|tags| self.claimant(&tags, &deployments));
+        Ok(if owner.is_some() { Ownership::Unknown } else { Ownership::Foreign })
     }
 
     /// A cluster that has no use for Global Accelerator may have no route to it either.

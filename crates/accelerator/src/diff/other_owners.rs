@@ -1,13 +1,14 @@
 //! What a CloudFormation stack made is the stack's to delete. Only an event tells: these resources have no tags.
 
 use undrift_core::{
-    domain::{DiffOf, SubjectOf},
+    domain::{Diff, Subject},
     model::Remedy,
 };
 
-use super::{Accelerators, step::Step};
+use super::Memory;
+use crate::{desired::Desired, step::Step};
 
-pub fn leave_to_stacks(assessment: &mut DiffOf<Accelerators>, subject: &SubjectOf<Accelerators>) {
+pub fn leave_to_stacks(assessment: &mut Diff<Memory, Step>, subject: &Subject<Desired, Memory, Step>) {
     let has_stack_added_to = |arn: &str| subject.changes.iter().any(|change| change.is_creation_by_a_stack(arn));
     for drift in &mut assessment.drifts {
         let Some(Step::DeleteListener { arn } | Step::DeleteGroup { arn }) = drift.step() else { continue };

@@ -14,18 +14,18 @@ use undrift_core::{
 use undrift_engine::{ControllerChecks, DoctorNames, Install, Snapshot, async_trait};
 use undrift_platform::cluster::Search;
 
-use super::{
-    Lattice,
+use super::Lattice;
+use crate::{
     adopt::{self, Sources},
     controller::{Controller, PROFILE},
     desired::{self, Certificate, Desired, Policies, VpcAssociation},
-    diff::group_path,
+    kinds,
     memory::Memory,
     model::{Action, Match, Tags, Weighted},
     objects::Objects,
+    paths::group_path,
     step::Step,
 };
-use crate::kinds;
 
 impl Lattice {
     pub async fn owners_with_targets_on(&self, node: &str) -> Result<Vec<Owner>> {
@@ -42,16 +42,13 @@ impl Lattice {
         Ok(routes.map(|(owner, _)| owner.clone()).chain(exports).collect())
     }
 
-    pub(crate) async fn read_ahead(&self, owner: &Owner) -> Result<(Objects, Controller)> {
-        let (mut objects, controller) =
-            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, owner)).await?;
+    pub(super) async fn read_ahead(&self, owner: &Owner) -> Result<(Objects, Controller)> {
+        let (mut objects, controller) = self.read_for(owner).await?;
         objects.presume_taken_up();
         Ok((objects, controller))
     }
-}
 
-impl Lattice {
-    pub(crate) async fn edits_to_adopt(
+    pub(super) async fn edits_to_adopt(
         &self,
         owner: &Owner,
         snapshot: &Snapshot<Self>,
@@ -71,7 +68,7 @@ impl Lattice {
         let object =
             object.filter(is_current).ok_or(Failure::new(format!("{owner} has just changed; run this again")))?;
         let sources = Sources { object, group_policies, auth_policies, vpc_policies, objects, controller };
-        Ok(adopt::adopt(owner, &sources, snapshot, findings))
+        Ok(adopt::adopt(owner, &sources, &snapshot.spec.desired, &snapshot.live, &snapshot.memory, findings))
     }
 }
 

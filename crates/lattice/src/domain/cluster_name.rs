@@ -16,12 +16,11 @@ use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
 };
 
-use super::{
-    Lattice,
+use super::{Lattice, list::name_prefix_of};
+use crate::{
     api::GroupSummary,
     controller::{Controller, Identity},
     desired,
-    list::name_prefix_of,
     live::Targets,
     model::{key, tag},
     objects::Objects,

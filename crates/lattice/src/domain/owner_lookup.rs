@@ -7,14 +7,12 @@ use undrift_core::{
 };
 use undrift_engine::Ownership;
 
-use super::{
-    Lattice,
+use super::Lattice;
+use crate::{
     desired::{owner_named_by, owners_of_network},
-    ids,
+    ids, kinds,
     model::{key, tag},
-    objects::Objects,
 };
-use crate::kinds;
 
 /// A change that names a service is about that service, whichever groups and networks it names too.
 pub fn resource_ids(change: &Change) -> Vec<String> {
@@ -43,8 +41,7 @@ impl Lattice {
         };
         let is_network = id.starts_with(ids::NETWORK);
         let scope = Owner::new(if is_network { kinds::GATEWAY } else { OwnerKind::CLUSTER }, "", "");
-        let (objects, controller) =
-            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, &scope)).await?;
+        let (objects, controller) = self.read_for(&scope).await?;
         let identity = &controller.identity;
 
         if is_network {
