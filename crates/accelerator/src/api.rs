@@ -19,7 +19,7 @@ use crate::{
     live::{Accelerator, Addresses, Group, Listener},
     model::{
         AcceleratorSettings, Endpoint, Endpoints, GroupSettings, HealthCheck, ListenerSettings, Overrides, Ports,
-        REGION, Tags, lineage,
+        REGION, Tags, arn_with_parents,
     },
     objects::{ACCELERATOR, ProtocolPort},
     step::Step,
@@ -93,7 +93,7 @@ impl Api {
         Ok(tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect())
     }
 
-    /// With all that hangs from it, in three calls and one for each listener. `None` if it does not exist.
+    /// With its tags, listeners and groups, in three calls and one for each listener. `None` if it does not exist.
     pub async fn accelerator(&self, arn: &str) -> Result<Option<Accelerator>> {
         let describe = async {
             let reply = self.accelerator.describe_accelerator().accelerator_arn(arn).send().await;
@@ -149,7 +149,7 @@ impl Api {
         let mut attachments = BTreeMap::new();
         for account in accounts.into_iter().filter(|account| Some(*account) != account_of(parent)) {
             let request = (self.accelerator.list_cross_account_resources().resource_owner_aws_account_id(account))
-                .set_accelerator_arn(lineage(parent).into_iter().next());
+                .set_accelerator_arn(arn_with_parents(parent).into_iter().next());
             let items = request.into_paginator().items().send().try_collect().await;
             let items = items.during("globalaccelerator:ListCrossAccountResources")?;
             attachments.extend(items.into_iter().filter_map(|it| it.endpoint_id.zip(it.attachment_arn)));

@@ -6,7 +6,7 @@ use undrift_core::{
     model::detail,
 };
 
-use crate::model::{REGION, lineage};
+use crate::model::{REGION, arn_with_parents};
 
 pub const SOURCE: EventSource = EventSource {
     title: "Global Accelerator",
@@ -15,7 +15,7 @@ pub const SOURCE: EventSource = EventSource {
     parse: |call| is_watched(&call.event_name).then(|| targets_of(&call.request_parameters, &call.response_elements)),
 };
 
-/// Attributes are flow logs, on which no spec has a say.
+/// Attributes are flow log settings, which no spec declares.
 fn is_watched(operation: &str) -> bool {
     !["CustomRouting", "CrossAccountAttachment", "ByoipCidr", "Attributes"].iter().any(|noun| operation.contains(noun))
 }
@@ -27,7 +27,7 @@ fn targets_of(request: &Value, response: &Value) -> ChangeTargets {
     for part in [&request, &response["accelerator"], &response["listener"], &response["endpointGroup"]] {
         let arns =
             ["acceleratorArn", "listenerArn", "endpointGroupArn", "resourceArn"].map(|member| part[member].as_str());
-        targets.resources.extend(arns.into_iter().flatten().flat_map(lineage));
+        targets.resources.extend(arns.into_iter().flatten().flat_map(arn_with_parents));
     }
 
     let items = |member: &str| request[member].as_array().into_iter().flatten();

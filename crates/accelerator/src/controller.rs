@@ -24,7 +24,7 @@ const EXTERNAL_TAGS: &str = "external-managed-tags";
 /// Those that change what it builds, or for which objects.
 const SETTINGS: [&str; 5] = ["cluster-name", "default-tags", EXTERNAL_TAGS, "feature-gates", "watch-namespace"];
 
-/// What the function knows of the cluster, for all that the Deployment leaves unsaid.
+/// The values to use for settings that the Deployment does not state.
 pub struct Defaults<'a> {
     pub cluster: &'a str,
     pub region: &'a str,
@@ -42,7 +42,7 @@ pub struct Controller {
     pub external_tags: BTreeSet<String>,
     /// Some of that list cannot be read.
     pub any_tag_may_be_external: bool,
-    /// Why it is not looking after accelerators, if it is not.
+    /// Why it is not reconciling accelerators, if it is not.
     pub stopped: Option<&'static str>,
 }
 

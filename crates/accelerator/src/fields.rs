@@ -9,11 +9,11 @@ use crate::{
     desired::{self, Desired},
     diff::{Memory, group_path, listener_path, root},
     live::{self, Live},
-    model::{AcceleratorSettings, Endpoint, GroupSettings, ListenerSettings, Overrides, as_typed},
+    model::{AcceleratorSettings, Endpoint, GroupSettings, ListenerSettings, Overrides, dial_as_json},
 };
 
 pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
-    let (mut fields, places) = (Fields::default(), memory.ids_by_path());
+    let (mut fields, ids_by_path) = (Fields::default(), memory.ids_by_path());
     let live_groups = || live.accelerator.iter().flat_map(|it| &it.listeners).flat_map(|listener| &listener.groups);
     let values = of_accelerator(&desired.settings).with_tags(&desired.other_tags).with_tags(&desired.tracking_tags);
     fields.declare(root(), values.with("ipAddresses", &desired.byoip));
@@ -21,7 +21,7 @@ pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
         let path = listener_path(&listener.settings);
         for group in &listener.groups {
             let path = group_path(&path, &group.region);
-            let found = live_groups().find(|found| places.get(&path) == Some(&found.arn));
+            let found = live_groups().find(|found| ids_by_path.get(&path) == Some(&found.arn));
             fields.declare(path, declared_group(group, found));
         }
         fields.declare(path, of_listener(&listener.settings));
@@ -29,11 +29,11 @@ pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
 
     let Some(live) = &live.accelerator else { return fields };
     let values = of_accelerator(&live.settings).with_tags(&live.tags).with("ipAddresses", &live.addresses.ips);
-    fields.observe(&places, &live.addresses.arn, values);
+    fields.observe(&ids_by_path, &live.addresses.arn, values);
     for listener in &live.listeners {
-        fields.observe(&places, &listener.arn, of_listener(&listener.settings));
+        fields.observe(&ids_by_path, &listener.arn, of_listener(&listener.settings));
     }
-    live_groups().for_each(|group| fields.observe(&places, &group.arn, live_group(&group.settings)));
+    live_groups().for_each(|group| fields.observe(&ids_by_path, &group.arn, live_group(&group.settings)));
     fields
 }
 
@@ -53,7 +53,7 @@ fn declared_group(group: &desired::Group, live: Option<&live::Group>) -> Values 
         let found = live.and_then(|live| live.settings.endpoints.get(&id));
         // Adding it again writes its settings too, so it has agreed only if they have.
         values = values.with(&format!("endpoint {id}"), (endpoint, found.is_none_or(|found| *found == endpoint)));
-        // The settings of one that is not there are not compared, and must not pass for agreeing.
+        // The settings of a missing endpoint are not compared, so they must not be recorded as in sync.
         if found.is_some() {
             values = with_settings(values, &id, &endpoint);
         }
@@ -72,7 +72,7 @@ fn live_group(group: &GroupSettings) -> Values {
 fn of_group(dial: f32, overrides: &Overrides) -> Values {
     Values::default()
         .with("trafficDialPercentage", dial)
-        .shown_as("trafficDialPercentage", as_typed(dial))
+        .shown_as("trafficDialPercentage", dial_as_json(dial))
         .with_plain("portOverrides", overrides)
 }
 

@@ -11,7 +11,7 @@ use crate::{
     diff::Memory,
     live::{Accelerator, Live},
     model::{Endpoint, Overrides, Ports, Tags, key},
-    plan::without_restating,
+    plan::split_membership_change,
     step::{AcceleratorEdit, GroupEdit, ListenerEdit, Step},
 };
 
@@ -86,7 +86,7 @@ fn edit_of(Difference { field, live, .. }: &Difference, state: State) -> Option<
 
 /// `None` if what it is for is gone.
 fn apply(accelerator: &mut Accelerator, memory: &Memory, path: &Path, edit: Edit) -> Option<()> {
-    // By its place, since a revert may have made it again under another ARN.
+    // By its path, since a revert may have recreated it under another ARN.
     let arn = memory.known.get(path).map_or("", String::as_str);
     let listener = accelerator.listeners.iter_mut().find(|it| arn.starts_with(&it.arn));
     match edit {
@@ -144,7 +144,7 @@ fn steps_between(live: &Accelerator, kept: &Accelerator) -> Vec<Step> {
                 endpoints: changed(&kept.endpoints, &live.endpoints),
             };
             if edit != GroupEdit::default() {
-                steps.extend(without_restating(Step::UpdateGroup { arn, edit }, &live.endpoints));
+                steps.extend(split_membership_change(Step::UpdateGroup { arn, edit }, &live.endpoints));
             }
         }
     }

@@ -23,7 +23,7 @@ pub struct Accelerator {
     pub listeners: Vec<Listener>,
 }
 
-/// What others know an accelerator by, and what is lost with it.
+/// The identifiers that clients use. They change when the accelerator is recreated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Addresses {
     pub arn: String,

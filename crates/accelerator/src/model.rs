@@ -50,7 +50,7 @@ pub struct GroupSettings {
     pub traffic_dial_percentage: f32,
     pub port_overrides: Overrides,
     pub endpoints: Endpoints,
-    /// No spec has a say in it.
+    /// No spec declares it.
     pub health_check: HealthCheck,
 }
 
@@ -125,12 +125,12 @@ impl fmt::Display for ListenerSettings {
 }
 
 /// Widening an `f32` would turn 33.3 into 33.29999923706055.
-pub fn as_typed(dial: f32) -> serde_json::Value {
+pub fn dial_as_json(dial: f32) -> serde_json::Value {
     dial.to_string().parse().unwrap_or_default()
 }
 
 /// An accelerator's ARN, and then those of the listener and the group that `arn` goes on to name.
-pub fn lineage(arn: &str) -> Vec<String> {
+pub fn arn_with_parents(arn: &str) -> Vec<String> {
     let is_accelerators = |it: Arn| it.service == "globalaccelerator" && it.resource.starts_with("accelerator/");
     if Arn::parse(arn).is_some_and(is_accelerators) { with_parents(arn) } else { Vec::new() }
 }

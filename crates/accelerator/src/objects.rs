@@ -114,11 +114,11 @@ lenient! {
     }
 
     pub struct GrantSpec {
-        pub from: Vec<Party>,
-        pub to: Vec<Party>,
+        pub from: Vec<GrantPeer>,
+        pub to: Vec<GrantPeer>,
     }
 
-    pub struct Party {
+    pub struct GrantPeer {
         pub group: String,
         pub kind: String,
         pub namespace: String,

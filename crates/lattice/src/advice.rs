@@ -1,4 +1,4 @@
-//! What a message offers for auth that no spec declares.
+//! The commands that a notification suggests for restoring auth that no spec declares.
 
 use serde_json::Value;
 use undrift_core::{

@@ -52,7 +52,7 @@ fn targets_of(call: &Call) -> ChangeTargets {
     let members = items("rules").chain([request]).flat_map(keys);
     targets.details.extend(members.map(detail::member));
 
-    // These tell whether a change that no look saw can have made the auth tighter.
+    // These show whether a change that was never observed may have tightened the auth.
     for member in ["authType", "policy"] {
         let value = request[member].as_str().filter(|value| value.len() <= MAX_VALUE_BYTES);
         targets.details.extend(value.map(|value| detail::value(member, value)));

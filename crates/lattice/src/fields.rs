@@ -9,35 +9,34 @@ use undrift_core::{
 
 use crate::{
     desired::{self, Certificate, Desired, NetworkRole, Policies, VpcAssociation},
-    live::{self, Access, Live, Status, Tagged},
+    live::{self, Access, Live, ResourceMeta, Status},
     memory::Memory,
     model::{Action, Tags, Target, key, tags_of},
     paths::{association_path, group_path, listener_path, log_path, network_path, rule_path, service_path},
 };
 
-/// The id of the resource that last filled each place.
 pub fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
-    let mut lister = Lister { desired, places: memory.ids_by_path(), fields: Fields::default() };
+    let mut collector = FieldCollector { desired, ids_by_path: memory.ids_by_path(), fields: Fields::default() };
     if let Some(service) = desired.service.as_ref().filter(|_| desired.has_only_policies) {
-        lister.only_policies(service, live.service.as_ref());
-        return lister.fields;
+        collector.only_policies(service, live.service.as_ref());
+        return collector.fields;
     }
-    desired.service.iter().for_each(|service| lister.declared_service(service));
-    desired.network.iter().for_each(|network| lister.declared_network(network));
-    desired.groups.iter().for_each(|group| lister.declared_group(group));
-    live.service.iter().for_each(|service| lister.live_service(service));
-    live.network.iter().for_each(|network| lister.live_network(network));
-    live.groups.iter().for_each(|group| lister.live_group(group));
-    lister.fields
+    desired.service.iter().for_each(|service| collector.declared_service(service));
+    desired.network.iter().for_each(|network| collector.declared_network(network));
+    desired.groups.iter().for_each(|group| collector.declared_group(group));
+    live.service.iter().for_each(|service| collector.live_service(service));
+    live.network.iter().for_each(|network| collector.live_network(network));
+    live.groups.iter().for_each(|group| collector.live_group(group));
+    collector.fields
 }
 
-struct Lister<'a> {
+struct FieldCollector<'a> {
     desired: &'a Desired,
-    places: BTreeMap<Path, String>,
+    ids_by_path: BTreeMap<Path, String>,
     fields: Fields,
 }
 
-impl Lister<'_> {
+impl FieldCollector<'_> {
     fn declared_service(&mut self, service: &desired::Service) {
         let path = service_path(&service.name);
         let own = with_declared_auth(self.tagged(&service.route_tags, &service.extra_tags), &service.policies)
@@ -64,30 +63,30 @@ impl Lister<'_> {
         let own = with_live_auth(Values::default(), &service.access)
             .with_optional("customDomainName", service.custom_domain.as_ref())
             .with_optional("certificateArn", service.certificate.as_ref());
-        self.observe(&service.head, own);
+        self.observe(&service.meta, own);
         self.live_logs(&service.access);
         for listener in &service.listeners {
             self.observe(
-                &listener.head,
+                &listener.meta,
                 Values::default().with_plain("defaultAction", in_order(&listener.default_action)),
             );
             for rule in &listener.rules {
                 let values = Values::default().with("match", &rule.matcher).with_plain("priority", rule.priority);
-                self.observe(&rule.head, values.with_plain("action", in_order(&rule.action)));
+                self.observe(&rule.meta, values.with_plain("action", in_order(&rule.action)));
             }
         }
-        service.associations.iter().for_each(|association| self.observe(&association.head, Values::default()));
+        service.associations.iter().for_each(|association| self.observe(&association.meta, Values::default()));
     }
 
     fn only_policies(&mut self, service: &desired::Service, live: Option<&live::Service>) {
         let path = service_path(&service.name);
         self.fields.is_partial = true;
         self.declared_logs(&path, &service.policies);
-        // A namesake that is not ours has no place.
+        // A service with the same name that is not ours is not remembered at this path.
         if let Some(live) =
-            live.filter(|live| self.places.get(&path) == Some(&live.head.id) && live.status == Status::Active)
+            live.filter(|live| self.ids_by_path.get(&path) == Some(&live.meta.id) && live.status == Status::Active)
         {
-            self.fields.observe(&self.places, &live.head.id, with_live_auth(Values::default(), &live.access));
+            self.fields.observe(&self.ids_by_path, &live.meta.id, with_live_auth(Values::default(), &live.access));
             self.live_logs(&live.access);
         }
         self.fields.declare(path, with_declared_auth(Values::default(), &service.policies));
@@ -108,10 +107,10 @@ impl Lister<'_> {
     }
 
     fn live_network(&mut self, network: &live::Network) {
-        self.observe(&network.head, with_live_auth(Values::default(), &network.access));
+        self.observe(&network.meta, with_live_auth(Values::default(), &network.access));
         self.live_logs(&network.access);
         for association in &network.vpc_associations {
-            self.observe(&association.head, Values::default().with("securityGroupIds", &association.security_groups));
+            self.observe(&association.meta, Values::default().with("securityGroupIds", &association.security_groups));
         }
     }
 
@@ -126,8 +125,8 @@ impl Lister<'_> {
     fn live_logs(&mut self, access: &Access) {
         for log in &access.logs {
             // The annotation goes stale when the subscription gets another ARN.
-            let values = Values::default().with(&pointer_field(), &log.head.arn);
-            self.observe(&log.head, values.with("destinationArn", &log.destination));
+            let values = Values::default().with(&pointer_field(), &log.meta.arn);
+            self.observe(&log.meta, values.with("destinationArn", &log.destination));
         }
     }
 
@@ -141,15 +140,15 @@ impl Lister<'_> {
 
     fn live_group(&mut self, group: &live::Group) {
         let values = Values::default().with("config", &group.config).with("healthCheck", &group.health_check);
-        self.observe(&group.head, values.with_churning(group.targets.iter().map(target_field)));
+        self.observe(&group.meta, values.with_churning(group.targets.iter().map(target_field)));
     }
 
     fn tagged(&self, identity: &Tags, extra: &Tags) -> Values {
         Values::default().with_tags(&self.desired.identity.full_tags(identity, extra))
     }
 
-    fn observe(&mut self, head: &Tagged, values: Values) {
-        self.fields.observe(&self.places, &head.id, values.with_tags(&head.tags));
+    fn observe(&mut self, meta: &ResourceMeta, values: Values) {
+        self.fields.observe(&self.ids_by_path, &meta.id, values.with_tags(&meta.tags));
     }
 }
 

@@ -10,7 +10,7 @@ use undrift_core::{
 
 use crate::{
     ids,
-    live::{Listener, Live, Service, Status, Tagged},
+    live::{Listener, Live, ResourceMeta, Service, Status},
     memory::Memory,
     model::{Action, HealthCheck, Match, Tags, Target, key},
     step::{ListenerId, Step},
@@ -45,8 +45,8 @@ pub fn steps(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<S
     for finding in findings {
         let edits = edits(finding).ok_or_else(|| Failure::invalid("undrift cannot write such a change back"))?;
         for edit in edits {
-            let place = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
-            let gone = || Failure::invalid(format!("{place} is gone, or is no longer this owner's"));
+            let path = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
+            let gone = || Failure::invalid(format!("{path} is gone, or is no longer this owner's"));
             match (step(live, memory, finding, edit).ok_or_else(gone)?, steps.last_mut()) {
                 // Priorities that were swapped can only move in one call.
                 (Some(Step::MoveRules { on, moves }), Some(Step::MoveRules { on: same, moves: all }))
@@ -104,34 +104,34 @@ fn edit_of(Difference { field, live, .. }: &Difference, state: State) -> Option<
 fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<Option<Step>> {
     let path = finding.resource.as_ref()?;
     let id_at = |path| memory.known.get(path).map(|known| &known.id);
-    // By its place, since a revert may have made it again under another id.
+    // By its path, since a revert may have recreated it under another id.
     let id = id_at(path)
-        .or(finding.id.as_ref().filter(|_| live.service.as_ref().map(|it| &it.head.id) == finding.id.as_ref()));
+        .or(finding.id.as_ref().filter(|_| live.service.as_ref().map(|it| &it.meta.id) == finding.id.as_ref()));
     let service = live.service.as_ref();
     let listeners =
         || service.into_iter().flat_map(|service| service.listeners.iter().map(move |it| (on(service, it), it)));
-    let listener = || listeners().find(|(_, it)| Some(&it.head.id) == id);
-    let rule = || listeners().find_map(|(on, it)| Some((on, it.rules.iter().find(|rule| Some(&rule.head.id) == id)?)));
-    let group = || live.groups.iter().find(|group| Some(&group.head.id) == id);
+    let listener = || listeners().find(|(_, it)| Some(&it.meta.id) == id);
+    let rule = || listeners().find_map(|(on, it)| Some((on, it.rules.iter().find(|rule| Some(&rule.meta.id) == id)?)));
+    let group = || live.groups.iter().find(|group| Some(&group.meta.id) == id);
     let differs = |wanted: Value, found: Value| !is_same_value(&wanted, &found);
     Some(match edit {
         Edit::Action(action) => {
             let (on, found) = rule()?;
             let is_needed = differs(json(&action), json(&found.action));
-            is_needed.then(|| Step::UpdateRule { on, rule: found.head.id.clone(), matcher: None, action: Some(action) })
+            is_needed.then(|| Step::UpdateRule { on, rule: found.meta.id.clone(), matcher: None, action: Some(action) })
         }
         Edit::Match(matcher) => {
             let (on, found) = rule()?;
             (matcher != found.matcher).then(|| Step::UpdateRule {
                 on,
-                rule: found.head.id.clone(),
+                rule: found.meta.id.clone(),
                 matcher: Some(matcher),
                 action: None,
             })
         }
         Edit::Priority(priority) => {
             let (on, found) = rule()?;
-            (priority != found.priority).then(|| Step::MoveRules { on, moves: vec![(found.head.id.clone(), priority)] })
+            (priority != found.priority).then(|| Step::MoveRules { on, moves: vec![(found.meta.id.clone(), priority)] })
         }
         Edit::DefaultAction(action) => {
             let (on, found) = listener()?;
@@ -140,7 +140,7 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
         Edit::HealthCheck(health_check) => {
             let found = group()?;
             (health_check != found.health_check)
-                .then(|| Step::SetHealthCheck { group: found.head.id.clone(), health_check })
+                .then(|| Step::SetHealthCheck { group: found.meta.id.clone(), health_check })
         }
         Edit::Target { target, is_registered } => {
             let (is_needed, group) = (group()?.targets.contains(&target) != is_registered, id?.clone());
@@ -150,13 +150,13 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
             })
         }
         Edit::Tag(name, value) => {
-            let parts = listeners().flat_map(|(_, it)| it.rules.iter().map(|rule| &rule.head).chain([&it.head]));
+            let parts = listeners().flat_map(|(_, it)| it.rules.iter().map(|rule| &rule.meta).chain([&it.meta]));
             let others = service
-                .map(|it| &it.head)
+                .map(|it| &it.meta)
                 .into_iter()
-                .chain(live.network.iter().map(|it| &it.head))
-                .chain(group().map(|it| &it.head));
-            let Tagged { arn, tags, .. } = parts.chain(others).find(|head| Some(&head.id) == id)?;
+                .chain(live.network.iter().map(|it| &it.meta))
+                .chain(group().map(|it| &it.meta));
+            let ResourceMeta { arn, tags, .. } = parts.chain(others).find(|meta| Some(&meta.id) == id)?;
             (tags.get(&name) != value.as_ref()).then(|| match value {
                 Some(value) => Step::Tag { arn: arn.clone(), tags: Tags::from([(name, value)]), reclaims: false },
                 None => Step::Untag { arn: arn.clone(), keys: vec![name] },
@@ -164,14 +164,14 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
         }
         Edit::Deletion => {
             let association =
-                service?.associations.iter().find(|it| Some(&it.head.id) == id && it.status != Status::Deleting);
-            (association.map(|it| Step::Dissociate { association: it.head.id.clone(), in_the_way: false }))
-                .or(rule().map(|(on, it)| Step::DeleteRule { on, rule: it.head.id.clone() }))
+                service?.associations.iter().find(|it| Some(&it.meta.id) == id && it.status != Status::Deleting);
+            (association.map(|it| Step::Dissociate { association: it.meta.id.clone(), in_the_way: false }))
+                .or(rule().map(|(on, it)| Step::DeleteRule { on, rule: it.meta.id.clone() }))
                 .or(listener().map(|(on, _)| Step::DeleteListener { on, in_the_way: false }))
         }
         Edit::Rule { priority, matcher, action } => {
             let parent = path.parent()?;
-            let (on, found) = listeners().find(|(_, it)| Some(&it.head.id) == id_at(&parent))?;
+            let (on, found) = listeners().find(|(_, it)| Some(&it.meta.id) == id_at(&parent))?;
             let name = format!("kept-{}", digest::hex(&(priority, &matcher)));
             let is_there = found.rules.iter().any(|rule| rule.matcher == matcher && rule.priority == priority);
             (!is_there).then(|| Step::CreateRule { on, name, priority, matcher, action, tags: Tags::new() })
@@ -180,5 +180,5 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
 }
 
 fn on(service: &Service, listener: &Listener) -> ListenerId {
-    ListenerId { service: service.head.id.clone(), listener: listener.head.id.clone() }
+    ListenerId { service: service.meta.id.clone(), listener: listener.meta.id.clone() }
 }

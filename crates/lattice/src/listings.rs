@@ -1,4 +1,4 @@
-//! Account-wide listings, each made at most once and only if a look needs it.
+//! Account-wide listings, each made at most once and only if an observation needs it.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
@@ -8,7 +8,7 @@ use undrift_core::failure::{Failure, FailureKind, Result, Tolerate};
 use crate::{
     api::{Api, GroupSummary, Summary, TagIndex},
     certificate::Certificate,
-    live::Tagged,
+    live::ResourceMeta,
     model::Tags,
 };
 
@@ -50,12 +50,12 @@ impl Listings {
     }
 
     /// The networks that a name or an id stands for, looked up as the controller does.
-    pub async fn networks_called(&self, api: &Api, name: &str, vpc: &str) -> Result<Vec<Tagged>> {
-        let called = |networks: &[Summary]| -> Vec<Tagged> {
+    pub async fn networks_called(&self, api: &Api, name: &str, vpc: &str) -> Result<Vec<ResourceMeta>> {
+        let called = |networks: &[Summary]| -> Vec<ResourceMeta> {
             networks
                 .iter()
-                .map(|network| &network.head)
-                .filter(|head| head.name == name || head.id == name)
+                .map(|network| &network.meta)
+                .filter(|meta| meta.name == name || meta.id == name)
                 .cloned()
                 .collect()
         };

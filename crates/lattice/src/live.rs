@@ -16,7 +16,7 @@ pub struct Live {
     /// The service with the wanted name, whoever it belongs to.
     pub service: Option<Service>,
     /// Other services that were hinted at.
-    pub other_services: Vec<Tagged>,
+    pub other_services: Vec<ResourceMeta>,
     /// Every group that the service uses, or that could be the owner's.
     pub groups: Vec<Group>,
     pub network: Option<Network>,
@@ -26,14 +26,14 @@ pub struct Live {
     pub certificates: Option<Vec<Certificate>>,
     /// The auth policies in force on our networks, by network id. They are read only for a rebuilt service.
     pub network_policies: BTreeMap<String, String>,
-    /// That of other owners' groups, by id, if a repair would send them traffic.
+    /// The health of other owners' groups, by id, if a repair would send them traffic.
     pub other_health: BTreeMap<String, Health>,
 }
 
 impl Live {
     /// `None` if the group's targets have not been read.
     pub fn health_of(&self, id: &str) -> Option<Health> {
-        let group = self.groups.iter().find(|group| group.head.id == id);
+        let group = self.groups.iter().find(|group| group.meta.id == id);
         group.and_then(|group| group.health).or(self.other_health.get(id).copied())
     }
 }
@@ -78,14 +78,14 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tagged {
+pub struct ResourceMeta {
     pub id: String,
     pub arn: String,
     pub name: String,
     pub tags: Tags,
 }
 
-impl Tagged {
+impl ResourceMeta {
     /// The CloudFormation stack that made it. Nobody else can set this tag.
     pub fn stack(&self) -> Option<&String> {
         self.tags.get("aws:cloudformation:stack-name")
@@ -94,14 +94,14 @@ impl Tagged {
 
 #[derive(Debug)]
 pub struct Service {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub status: Status,
     pub dns_name: Option<String>,
     pub custom_domain: Option<String>,
     pub certificate: Option<String>,
     pub timeouts: Timeouts,
     /// Another route of this cluster, which exists and which the service's tags name.
-    pub rival: Option<Owner>,
+    pub other_route: Option<Owner>,
     /// These three are empty unless the service is active.
     pub access: Access,
     pub listeners: Vec<Listener>,
@@ -184,13 +184,13 @@ impl Auth {
 
 #[derive(Debug)]
 pub struct Log {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub destination: String,
 }
 
 #[derive(Debug)]
 pub struct Listener {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub port: i32,
     pub protocol: String,
     pub default_action: Action,
@@ -199,7 +199,7 @@ pub struct Listener {
 
 #[derive(Debug)]
 pub struct Rule {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub priority: i32,
     pub matcher: Match,
     pub action: Action,
@@ -208,7 +208,7 @@ pub struct Rule {
 #[derive(Debug)]
 pub struct Association {
     /// Named after its network. It has no tags if another account made it.
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub status: Status,
     pub network_id: String,
     pub network_arn: String,
@@ -218,13 +218,13 @@ pub struct Association {
 
 impl Association {
     pub fn joins(&self, network: &str) -> bool {
-        self.head.name == network || self.network_id == network
+        self.meta.name == network || self.network_id == network
     }
 }
 
 #[derive(Debug)]
 pub struct Group {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub status: Status,
     /// `None` for a group whose targets are not IP addresses.
     pub config: Option<GroupConfig>,
@@ -245,8 +245,8 @@ impl Group {
 
 #[derive(Debug)]
 pub struct Network {
-    pub head: Tagged,
-    /// The account that shares it with us. Its tags and its access are then out of our sight.
+    pub meta: ResourceMeta,
+    /// The account that shares it with us. Its tags and its access settings then cannot be read.
     pub shared_by: Option<String>,
     /// Its `sharingConfig`, which is fixed at creation.
     pub is_shareable: Option<bool>,
@@ -256,10 +256,10 @@ pub struct Network {
 
 #[derive(Debug)]
 pub struct VpcAssociation {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub status: Status,
     pub vpc: String,
-    /// The account that made it, unless that is ours. Its tags are then out of our sight.
+    /// The account that made it, unless that is ours. Its tags then cannot be read.
     pub made_by: Option<String>,
     /// These and the tags are read only for the cluster's VPC. Another account's may not be readable.
     pub security_groups: Option<BTreeSet<String>>,

@@ -1,4 +1,4 @@
-//! What we keep about an owner's resources between looks: their ids, and what a rebuild would need. Pure.
+//! What is stored about an owner's resources between checks: their ids, and what a rebuild would need. Pure.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,7 +15,7 @@ use undrift_core::{
 
 use crate::{
     auth_policy, ids,
-    live::{Access, Association, Auth, PrivateDns, Status, Tagged, Timeouts},
+    live::{Access, Association, Auth, PrivateDns, ResourceMeta, Status, Timeouts},
     model::{Tags, is_system_tag, key},
     paths::{rule_path, service_path},
     step::Step,
@@ -23,29 +23,29 @@ use crate::{
 };
 
 /// After this long, a deleted resource's shares and manual associations are too old to hand to its successor.
-const OWED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const RESTORE_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How many deleted predecessors of one service or network are remembered.
 pub const MAX_PREDECESSORS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    /// What we last saw in each place that the owner wants filled.
+    /// The resource last seen at each declared path.
     pub known: BTreeMap<Path, Known>,
     #[serde(rename = "anchor")]
     pub owned_root: Option<OwnedRoot>,
     /// The discovered certificate that we last saw on the service.
     pub certificate: Option<String>,
-    /// What undrift has created and no look has placed yet. These are ours even if their tags are gone by then.
+    /// The ids that undrift has created and not observed yet. They are ours even if their tags are gone by then.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub created: BTreeSet<String>,
     /// The ids that the service or the network had before it was rebuilt, oldest first. A policy may still name one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_ids: Vec<String>,
-    /// That of the cluster's VPC association, unless it is off.
+    /// The private DNS settings of the cluster's VPC association, unless private DNS is off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub private_dns: Option<SeenPrivateDns>,
-    /// That of the service or the network at the last look, unless an IAMAuthPolicy declared it.
+    /// The last observed auth of the service or the network, unless an IAMAuthPolicy declared it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undeclared_auth: Option<SeenAuth>,
 }
@@ -72,7 +72,7 @@ pub struct Known {
 impl Memory {
     /// Listeners and log subscriptions are ours through their parent, and need no such note.
     pub fn note_created(&mut self, step: &Step, id: &str) {
-        // Only its id tells a rule whose match is edited from a stranger.
+        // Only its id tells a rule whose match was edited from an extra rule.
         if let Step::CreateRule { on, matcher, tags, .. } = step
             && let Some((listener, _)) = self.known.iter().find(|(_, known)| known.id == on.listener)
         {
@@ -91,17 +91,20 @@ impl Memory {
     }
 
     /// The ids with this prefix that we last saw under the resource `parent`.
-    pub fn parts_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
-        let place = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
-        let under = self.known.iter().filter(move |(path, _)| place.is_some_and(|place| place.contains(path)));
+    pub fn children_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
+        let parent_path = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
+        let under = self
+            .known
+            .iter()
+            .filter(move |(path, _)| parent_path.is_some_and(|parent_path| parent_path.contains(path)));
         under.map(|(_, known)| known.id.as_str()).filter(move |id| id.starts_with(prefix))
     }
 }
 
 impl DomainMemory for Memory {
     fn ids_by_path(&self) -> BTreeMap<Path, String> {
-        let service = self.owned_root.iter().filter(|owned_root| owned_root.it.id.starts_with(ids::SERVICE));
-        let service = service.map(|owned_root| (service_path(&owned_root.name), owned_root.it.id.clone()));
+        let service = self.owned_root.iter().filter(|root| root.current.id.starts_with(ids::SERVICE));
+        let service = service.map(|root| (service_path(&root.name), root.current.id.clone()));
         service.chain(self.known.iter().map(|(path, known)| (path.clone(), known.id.clone()))).collect()
     }
 
@@ -112,18 +115,14 @@ impl DomainMemory for Memory {
             .values()
             .map(|known| &known.id)
             .filter(|id| !id.starts_with(ids::LISTENER) && !id.starts_with(ids::RULE));
-        let anchored = self
-            .owned_root
-            .iter()
-            .flat_map(|owned_root| owned_root.visitors.values().map(|visitor| &visitor.id).chain([&owned_root.it.id]));
-        known.chain(anchored).chain(&self.created).cloned().collect()
+        let of_root = self.owned_root.iter().flat_map(|root| {
+            root.unmanaged_associations.values().map(|unmanaged| &unmanaged.id).chain([&root.current.id])
+        });
+        known.chain(of_root).chain(&self.created).cloned().collect()
     }
 
     fn has_missed(&self, change: &Change) -> bool {
-        self.owned_root
-            .iter()
-            .flat_map(|owned_root| &owned_root.auth_sources)
-            .any(|source| source.is_concerned_by(change))
+        self.owned_root.iter().flat_map(|root| &root.auth_sources).any(|source| source.is_concerned_by(change))
     }
 
     fn needs_a_full_read(change: &Change) -> bool {
@@ -131,19 +130,21 @@ impl DomainMemory for Memory {
     }
 }
 
-/// An owner's service or network, with what no spec says about it.
+/// An owner's service or network, with the settings that no spec declares. A *successor* is one recreated after a deletion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OwnedRoot {
     pub name: String,
-    pub it: Incarnation,
+    #[serde(rename = "it")]
+    pub current: RootIds,
     pub auth: Auth,
     /// A successor does not have `auth` yet.
-    pub auth_is_owed: bool,
+    #[serde(rename = "auth_is_owed")]
+    pub must_restore_auth: bool,
     /// Auth that may be looser than `auth` or has lost its policy, and since when we have seen it.
     weaker_auth: Option<(Auth, Timestamp)>,
     /// When we saw IAM auth being turned on. A policy that follows soon is the second half of that.
     tightened_at: Option<Timestamp>,
-    /// The latest look at the auth that was stored. One that finds nothing new is not.
+    /// When the auth was last observed. An observation that finds nothing new is not stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     auth_seen_at: Option<Timestamp>,
     /// Where `auth` comes from, oldest first, until someone changes that of the successor.
@@ -154,17 +155,19 @@ pub struct OwnedRoot {
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeouts: Timeouts,
     /// A successor does not have `timeouts` yet.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub timeouts_are_owed: bool,
+    #[serde(rename = "timeouts_are_owed", default, skip_serializing_if = "is_default")]
+    pub must_restore_timeouts: bool,
     /// A network's `sharingConfig`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub is_shareable: Option<bool>,
     /// RAM shares by ARN. `None` until they could be read.
-    pub shares: Option<BTreeMap<String, Standing>>,
+    pub shares: Option<BTreeMap<String, RestoreState>>,
     /// Associations that the controller did not make, by the id of their network.
-    pub visitors: BTreeMap<String, Visitor>,
-    /// Set from a deletion until the successor is whole.
-    pub loss: Option<Loss>,
+    #[serde(rename = "visitors")]
+    pub unmanaged_associations: BTreeMap<String, UnmanagedAssociation>,
+    /// Set from a deletion until the successor is fully restored.
+    #[serde(rename = "loss")]
+    pub deletion: Option<Deletion>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -172,96 +175,103 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Incarnation {
+pub struct RootIds {
     pub id: String,
     pub arn: String,
     pub dns_name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loss {
-    pub of: Incarnation,
+pub struct Deletion {
+    #[serde(rename = "of")]
+    pub deleted: RootIds,
     at: Timestamp,
     pub left_to_do: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Visitor {
+pub struct UnmanagedAssociation {
     pub id: String,
     pub network_name: String,
     pub tags: Tags,
-    /// Who has to make it again, if we may not.
-    keeper: Option<String>,
-    pub standing: Standing,
+    /// The account or stack that made it and has to recreate it, since we may not.
+    #[serde(rename = "keeper")]
+    other_creator: Option<String>,
+    #[serde(rename = "standing")]
+    pub restore_state: RestoreState,
 }
 
 /// Whether a share or a manual association would come back with a rebuild.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum RestoreState {
     /// Too new: whoever added it may be the one who deletes.
     New(Timestamp),
     Settled,
     /// Removed so lately that this may be the teardown before a delete.
     Gone(Timestamp),
-    Owed,
+    /// The resource was deleted, and its successor does not have this yet.
+    #[serde(rename = "owed")]
+    ToRestore,
 }
 
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct SettlingClock {
     pub now: Timestamp,
     pub settling_time: Duration,
 }
 
-impl Moment {
+impl SettlingClock {
     fn has_settled(self, since: Timestamp) -> bool {
         elapsed(since, self.now) >= self.settling_time
     }
 }
 
-impl Standing {
-    fn after(earlier: Option<Self>, status: Option<Status>, moment: Moment) -> Option<Self> {
+impl RestoreState {
+    fn after(earlier: Option<Self>, status: Option<Status>, clock: SettlingClock) -> Option<Self> {
         let is_there = matches!(status, Some(Status::Active | Status::Creating));
-        let standing = match (earlier.map(|earlier| earlier.aged(moment)), is_there) {
-            (Some(Self::Owed), _) if status != Some(Status::Active) => Self::Owed,
+        let restore_state = match (earlier.map(|earlier| earlier.aged(clock)), is_there) {
+            (Some(Self::ToRestore), _) if status != Some(Status::Active) => Self::ToRestore,
             (None | Some(Self::New(_)), false) => return None,
-            (None, true) => Self::New(moment.now),
-            (Some(Self::Settled), false) => Self::Gone(moment.now),
-            (Some(waiting @ Self::New(_)), true) | (Some(waiting @ (Self::Gone(_) | Self::Owed)), false) => waiting,
-            (Some(Self::Settled | Self::Gone(_) | Self::Owed), true) => Self::Settled,
+            (None, true) => Self::New(clock.now),
+            (Some(Self::Settled), false) => Self::Gone(clock.now),
+            (Some(waiting @ Self::New(_)), true) | (Some(waiting @ (Self::Gone(_) | Self::ToRestore)), false) => {
+                waiting
+            }
+            (Some(Self::Settled | Self::Gone(_) | Self::ToRestore), true) => Self::Settled,
         };
-        match standing.aged(moment) {
-            Self::Gone(since) if moment.has_settled(since) => None,
-            standing => Some(standing),
+        match restore_state.aged(clock) {
+            Self::Gone(since) if clock.has_settled(since) => None,
+            restore_state => Some(restore_state),
         }
     }
 
-    fn aged(self, moment: Moment) -> Self {
+    fn aged(self, clock: SettlingClock) -> Self {
         match self {
-            Self::New(since) if moment.has_settled(since) => Self::Settled,
+            Self::New(since) if clock.has_settled(since) => Self::Settled,
             _ => self,
         }
     }
 
-    /// Turns into a debt, and says whether it did.
-    fn owe(&mut self, moment: Moment, left_to_do: &mut Vec<String>, what: &str) -> bool {
-        match std::mem::replace(self, Self::Owed).aged(moment) {
+    /// Becomes `ToRestore`, and says whether the successor is to get it.
+    fn mark_to_restore(&mut self, clock: SettlingClock, left_to_do: &mut Vec<String>, what: &str) -> bool {
+        match std::mem::replace(self, Self::ToRestore).aged(clock) {
             Self::New(_) => {
                 left_to_do.push(format!("{what} was too new to trust, and was not restored"));
                 false
             }
-            Self::Gone(since) => !moment.has_settled(since),
-            Self::Settled | Self::Owed => true,
+            Self::Gone(since) => !clock.has_settled(since),
+            Self::Settled | Self::ToRestore => true,
         }
     }
 }
 
-/// A service or a network that exists, as one look saw it.
-pub struct Sighting<'a> {
-    pub head: &'a Tagged,
+/// An existing service or network, as one observation saw it.
+pub struct ObservedRoot<'a> {
+    pub meta: &'a ResourceMeta,
     pub dns_name: Option<&'a String>,
     pub access: &'a Access,
-    pub visitors: Vec<&'a Association>,
+    pub unmanaged_associations: Vec<&'a Association>,
     pub timeouts: Timeouts,
     pub is_shareable: Option<bool>,
     /// An IAMAuthPolicy says what its auth is to be.
@@ -270,78 +280,79 @@ pub struct Sighting<'a> {
 }
 
 impl OwnedRoot {
-    pub fn after(earlier: Option<Self>, seen: &Sighting, moment: Moment) -> Self {
-        let it = Incarnation { id: seen.head.id.clone(), arn: seen.head.arn.clone(), dns_name: seen.dns_name.cloned() };
-        // What was there before us has stood for all we know.
-        let visitors_moment =
-            if earlier.is_none() { Moment { settling_time: Duration::ZERO, ..moment } } else { moment };
-        let mut owned_root = match earlier {
-            Some(earlier) if earlier.it.id == it.id => Self { it, ..earlier },
-            Some(earlier) => earlier.lost(moment).succeeded_by(it, seen),
+    pub fn after(earlier: Option<Self>, seen: &ObservedRoot, clock: SettlingClock) -> Self {
+        let current =
+            RootIds { id: seen.meta.id.clone(), arn: seen.meta.arn.clone(), dns_name: seen.dns_name.cloned() };
+        // Associations found at the first observation count as settled, since their age is unknown.
+        let associations_clock =
+            if earlier.is_none() { SettlingClock { settling_time: Duration::ZERO, ..clock } } else { clock };
+        let mut root = match earlier {
+            Some(earlier) if earlier.current.id == current.id => Self { current, ..earlier },
+            Some(earlier) => earlier.after_deletion(clock).replaced_by(current, seen),
             None => Self {
-                name: seen.head.name.clone(),
-                it,
+                name: seen.meta.name.clone(),
+                current,
                 auth: seen.access.auth.clone(),
-                auth_is_owed: false,
+                must_restore_auth: false,
                 weaker_auth: None,
                 tightened_at: None,
-                auth_seen_at: Some(moment.now),
+                auth_seen_at: Some(clock.now),
                 auth_sources: Vec::new(),
                 unseen_auth_change: None,
                 timeouts: seen.timeouts,
-                timeouts_are_owed: false,
+                must_restore_timeouts: false,
                 is_shareable: seen.is_shareable,
                 shares: None,
-                visitors: BTreeMap::new(),
-                loss: None,
+                unmanaged_associations: BTreeMap::new(),
+                deletion: None,
             },
         };
-        match &mut owned_root.loss {
-            // A resource that is back under the same id was never lost.
-            Some(loss) if loss.of.id == owned_root.it.id => {
-                (owned_root.loss, owned_root.auth_is_owed, owned_root.timeouts_are_owed) = (None, false, false);
-                owned_root.auth_sources.pop();
-                owned_root.drop_owed_access();
+        match &mut root.deletion {
+            // A resource that is back under the same id was never deleted.
+            Some(deletion) if deletion.deleted.id == root.current.id => {
+                (root.deletion, root.must_restore_auth, root.must_restore_timeouts) = (None, false, false);
+                root.auth_sources.pop();
+                root.drop_access_to_restore();
             }
-            Some(loss) if elapsed(loss.at, moment.now) > OWED_FOR => {
+            Some(deletion) if elapsed(deletion.at, clock.now) > RESTORE_PERIOD => {
                 let lapsed =
                     "shares and manual associations lapse 7 days after a deletion; make them again if it had any"
                         .to_owned();
-                if !loss.left_to_do.contains(&lapsed) {
-                    loss.left_to_do.push(lapsed);
+                if !deletion.left_to_do.contains(&lapsed) {
+                    deletion.left_to_do.push(lapsed);
                 }
-                owned_root.drop_owed_access();
+                root.drop_access_to_restore();
             }
             _ => {}
         }
         if seen.is_auth_declared {
-            owned_root.unseen_auth_change = None;
+            root.unseen_auth_change = None;
         } else {
-            owned_root.deny_all_after_unseen_change(seen.changes, Some(&seen.access.auth));
+            root.deny_all_after_unseen_change(seen.changes, Some(&seen.access.auth));
         }
-        owned_root.follow_auth(&seen.access.auth, seen.changes, moment);
-        owned_root.follow_timeouts(seen.timeouts);
-        owned_root.is_shareable = seen.is_shareable;
-        owned_root.follow_visitors(&seen.visitors, visitors_moment);
+        root.update_auth(&seen.access.auth, seen.changes, clock);
+        root.update_timeouts(seen.timeouts);
+        root.is_shareable = seen.is_shareable;
+        root.update_unmanaged_associations(&seen.unmanaged_associations, associations_clock);
         if let Ok(shares) = &seen.access.shares {
-            owned_root.follow_shares(shares, moment);
+            root.update_shares(shares, clock);
         }
-        owned_root
+        root
     }
 
-    /// The resource is gone: fixes what its successor is owed.
-    pub fn lost(mut self, moment: Moment) -> Self {
-        if self.loss.as_ref().is_some_and(|loss| loss.of.id == self.it.id) {
+    /// Records that the resource is gone, and decides what its successor is to get.
+    pub fn after_deletion(mut self, clock: SettlingClock) -> Self {
+        if self.deletion.as_ref().is_some_and(|deletion| deletion.deleted.id == self.current.id) {
             return self;
         }
         let mut left_to_do = Vec::new();
-        (self.auth_is_owed, self.timeouts_are_owed) = (true, true);
-        self.auth_sources.push(AuthSource { id: self.it.id.clone(), seen_at: self.auth_seen_at });
+        (self.must_restore_auth, self.must_restore_timeouts) = (true, true);
+        self.auth_sources.push(AuthSource { id: self.current.id.clone(), seen_at: self.auth_seen_at });
         self.auth_sources.drain(..self.auth_sources.len().saturating_sub(MAX_PREDECESSORS));
         let unsettled = self.weaker_auth.take();
         if let Some((_, at)) = unsettled.as_ref().filter(|(latest, _)| latest.may_keep_out_some_of(&self.auth)) {
             // Each of the two policies may let in someone whom the other keeps out.
-            let (resource, actor) = (self.it.id.clone(), "someone".to_owned());
+            let (resource, actor) = (self.current.id.clone(), "someone".to_owned());
             self.unseen_auth_change = Some(UnseenAuthChange { resource, actor, at: *at, outdated_policy: None });
             self.auth = Auth { iam: true, policy: None };
         } else if unsettled.is_some() {
@@ -351,53 +362,60 @@ impl OwnedRoot {
             );
         }
         match &mut self.shares {
-            Some(shares) => {
-                shares.retain(|arn, standing| standing.owe(moment, &mut left_to_do, &format!("the RAM share {arn}")))
-            }
+            Some(shares) => shares.retain(|arn, restore_state| {
+                restore_state.mark_to_restore(clock, &mut left_to_do, &format!("the RAM share {arn}"))
+            }),
             None => left_to_do.push("its RAM shares could never be read; share it again if it had any".to_owned()),
         }
-        self.visitors.retain(|_, Visitor { network_name, keeper, standing, .. }| {
-            let what = format!("the association with the service network {network_name}");
-            let is_owed = standing.owe(moment, &mut left_to_do, &what);
-            left_to_do.extend(
-                keeper.as_ref().filter(|_| is_owed).map(|keeper| format!("{what} is for {keeper} to make again")),
-            );
-            is_owed && keeper.is_none()
-        });
-        self.loss = Some(Loss { of: self.it.clone(), at: moment.now, left_to_do });
+        self.unmanaged_associations.retain(
+            |_, UnmanagedAssociation { network_name, other_creator, restore_state, .. }| {
+                let what = format!("the association with the service network {network_name}");
+                let must_restore = restore_state.mark_to_restore(clock, &mut left_to_do, &what);
+                left_to_do.extend(
+                    other_creator
+                        .as_ref()
+                        .filter(|_| must_restore)
+                        .map(|other_creator| format!("{what} is for {other_creator} to make again")),
+                );
+                must_restore && other_creator.is_none()
+            },
+        );
+        self.deletion = Some(Deletion { deleted: self.current.clone(), at: clock.now, left_to_do });
         self
     }
 
-    fn succeeded_by(mut self, it: Incarnation, seen: &Sighting) -> Self {
+    fn replaced_by(mut self, current: RootIds, seen: &ObservedRoot) -> Self {
         // A Deny that names the deleted resource would deny nothing. A declared policy is not ours to edit.
         if let Some(policy) = self.auth.policy.as_mut().filter(|_| !seen.is_auth_declared) {
-            for (old, new) in self.it.dns_name.iter().zip(&it.dns_name).chain([(&self.it.id, &it.id)]) {
+            for (old, new) in
+                self.current.dns_name.iter().zip(&current.dns_name).chain([(&self.current.id, &current.id)])
+            {
                 *policy = policy.replace(old, new);
             }
         }
-        if let (Some(loss), Some(was)) = (&mut self.loss, self.is_shareable)
+        if let (Some(deletion), Some(was)) = (&mut self.deletion, self.is_shareable)
             && was != seen.is_shareable.unwrap_or(true)
         {
-            loss.left_to_do.push(format!(
+            deletion.left_to_do.push(format!(
                 "its sharingConfig was enabled={was}, which can be set only at creation; \
                  create the service network again if that matters"
             ));
         }
-        Self { it, ..self }
+        Self { current, ..self }
     }
 
     /// `successor` is the live auth of the successor, if there is one yet.
     pub fn deny_all_after_unseen_change(&mut self, changes: &[Change], successor: Option<&Auth>) {
         let tightens = |change: &Change| {
             let mut sources = self.auth_sources.iter();
-            let source = sources.find(|source| source.may_have_been_tightened(change, &self.auth, &self.it.id))?;
+            let source = sources.find(|source| source.may_have_been_tightened(change, &self.auth, &self.current.id))?;
             Some((source.id.clone(), change.actor.clone(), change.at))
         };
         let Some((resource, actor, at)) = changes.iter().find_map(tightens) else { return };
         let remembered = std::mem::replace(&mut self.auth, Auth { iam: true, policy: None });
         let outdated_policy = remembered.policy.filter(|policy| successor.is_some_and(|live| live.has_policy(policy)));
         self.unseen_auth_change = Some(UnseenAuthChange { resource, actor, at, outdated_policy });
-        (self.auth_is_owed, self.weaker_auth) = (true, None);
+        (self.must_restore_auth, self.weaker_auth) = (true, None);
     }
 
     /// Whether `live` still has a policy that it was given before an unseen change became known.
@@ -406,27 +424,31 @@ impl OwnedRoot {
         outdated.is_some_and(|policy| live.has_policy(policy))
     }
 
-    pub fn is_owed_anything(&self) -> bool {
-        let mut standings = self
+    pub fn has_anything_to_restore(&self) -> bool {
+        let mut restore_states = self
             .shares
             .iter()
             .flat_map(BTreeMap::values)
-            .chain(self.visitors.values().map(|visitor| &visitor.standing));
-        self.auth_is_owed || self.timeouts_are_owed || standings.any(|standing| *standing == Standing::Owed)
+            .chain(self.unmanaged_associations.values().map(|unmanaged| &unmanaged.restore_state));
+        self.must_restore_auth
+            || self.must_restore_timeouts
+            || restore_states.any(|restore_state| *restore_state == RestoreState::ToRestore)
     }
 
-    fn drop_owed_access(&mut self) {
-        self.shares.iter_mut().for_each(|shares| shares.retain(|_, standing| *standing != Standing::Owed));
-        self.visitors.retain(|_, visitor| visitor.standing != Standing::Owed);
+    fn drop_access_to_restore(&mut self) {
+        self.shares
+            .iter_mut()
+            .for_each(|shares| shares.retain(|_, restore_state| *restore_state != RestoreState::ToRestore));
+        self.unmanaged_associations.retain(|_, unmanaged| unmanaged.restore_state != RestoreState::ToRestore);
     }
 
     /// A timeout that someone has chosen for a successor is not overwritten.
-    fn follow_timeouts(&mut self, live: Timeouts) {
-        self.timeouts = if self.timeouts_are_owed { live.with_defaults_from(self.timeouts) } else { live };
-        self.timeouts_are_owed = self.timeouts != live;
+    fn update_timeouts(&mut self, live: Timeouts) {
+        self.timeouts = if self.must_restore_timeouts { live.with_defaults_from(self.timeouts) } else { live };
+        self.must_restore_timeouts = self.timeouts != live;
     }
 
-    fn follow_auth(&mut self, live: &Auth, changes: &[Change], moment: Moment) {
+    fn update_auth(&mut self, live: &Auth, changes: &[Change], clock: SettlingClock) {
         let remembered = &self.auth;
         let is_lacking = match (live.iam, remembered.iam) {
             (true, false) => false,
@@ -434,8 +456,8 @@ impl OwnedRoot {
             _ => live.policy.is_none() && remembered.policy.is_some(),
         };
         // A successor is given what it lacks. A policy that someone has chosen for it is not overwritten.
-        self.auth_is_owed &= is_lacking || self.has_outdated_policy(live);
-        if self.auth_is_owed {
+        self.must_restore_auth &= is_lacking || self.has_outdated_policy(live);
+        if self.must_restore_auth {
             return;
         }
         if !live.is_same(remembered) {
@@ -444,52 +466,61 @@ impl OwnedRoot {
         }
         let last_seen = self.weaker_auth.as_ref().map_or(remembered, |(weaker, _)| weaker);
         if live != last_seen || changes.iter().any(|change| Some(change.at) > self.auth_seen_at) {
-            self.auth_seen_at = Some(moment.now);
+            self.auth_seen_at = Some(clock.now);
         }
         let may_be_looser = live.iam
             && remembered.iam
             && match (&live.policy, &remembered.policy) {
                 (Some(new), Some(old)) => !auth_policy::is_as_tight(new, old),
-                (Some(_), None) => self.tightened_at.is_none_or(|at| moment.has_settled(at)),
+                (Some(_), None) => self.tightened_at.is_none_or(|at| clock.has_settled(at)),
                 (None, _) => false,
             };
-        let since = self.weaker_auth.take().filter(|(weaker, _)| weaker == live).map_or(moment.now, |(_, since)| since);
-        if (is_lacking || may_be_looser) && !moment.has_settled(since) {
+        let since = self.weaker_auth.take().filter(|(weaker, _)| weaker == live).map_or(clock.now, |(_, since)| since);
+        if (is_lacking || may_be_looser) && !clock.has_settled(since) {
             self.weaker_auth = Some((live.clone(), since));
             return;
         }
         if live.iam && !remembered.iam {
-            self.tightened_at = Some(moment.now);
+            self.tightened_at = Some(clock.now);
         }
         self.auth = live.clone();
     }
 
-    fn follow_shares(&mut self, live: &BTreeMap<String, Status>, moment: Moment) {
-        let moment = if self.shares.is_none() { Moment { settling_time: Duration::ZERO, ..moment } } else { moment };
+    fn update_shares(&mut self, live: &BTreeMap<String, Status>, clock: SettlingClock) {
+        let clock =
+            if self.shares.is_none() { SettlingClock { settling_time: Duration::ZERO, ..clock } } else { clock };
         let earlier = self.shares.take().unwrap_or_default();
         let follow = |arn: &String| {
-            Some((arn.clone(), Standing::after(earlier.get(arn).copied(), live.get(arn).copied(), moment)?))
+            Some((arn.clone(), RestoreState::after(earlier.get(arn).copied(), live.get(arn).copied(), clock)?))
         };
         self.shares = Some(earlier.keys().chain(live.keys()).filter_map(follow).collect());
     }
 
-    fn follow_visitors(&mut self, live: &[&Association], moment: Moment) {
-        let mut earlier = std::mem::take(&mut self.visitors);
-        for Association { head, status, network_id, made_by, .. } in live {
-            let standing = earlier.remove(network_id).map(|visitor| visitor.standing);
-            let Some(standing) = Standing::after(standing, Some(*status), moment) else { continue };
-            let stack = head.stack().map(|stack| format!("the CloudFormation stack {stack}"));
-            let mut tags = head.tags.clone();
+    fn update_unmanaged_associations(&mut self, live: &[&Association], clock: SettlingClock) {
+        let mut earlier = std::mem::take(&mut self.unmanaged_associations);
+        for Association { meta, status, network_id, made_by, .. } in live {
+            let restore_state = earlier.remove(network_id).map(|unmanaged| unmanaged.restore_state);
+            let Some(restore_state) = RestoreState::after(restore_state, Some(*status), clock) else { continue };
+            let stack = meta.stack().map(|stack| format!("the CloudFormation stack {stack}"));
+            let mut tags = meta.tags.clone();
             tags.retain(|key, _| !is_system_tag(key));
-            let keeper = made_by.as_ref().map(|account| format!("account {account}")).or(stack);
-            self.visitors.insert(
+            let other_creator = made_by.as_ref().map(|account| format!("account {account}")).or(stack);
+            self.unmanaged_associations.insert(
                 network_id.clone(),
-                Visitor { id: head.id.clone(), network_name: head.name.clone(), tags, keeper, standing },
+                UnmanagedAssociation {
+                    id: meta.id.clone(),
+                    network_name: meta.name.clone(),
+                    tags,
+                    other_creator,
+                    restore_state,
+                },
             );
         }
-        for (network_id, visitor) in earlier {
-            let standing = Standing::after(Some(visitor.standing), None, moment);
-            self.visitors.extend(standing.map(|standing| (network_id, Visitor { standing, ..visitor })));
+        for (network_id, unmanaged) in earlier {
+            let restore_state = RestoreState::after(Some(unmanaged.restore_state), None, clock);
+            self.unmanaged_associations.extend(
+                restore_state.map(|restore_state| (network_id, UnmanagedAssociation { restore_state, ..unmanaged })),
+            );
         }
     }
 }

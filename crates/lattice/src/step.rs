@@ -94,7 +94,7 @@ pub enum Step {
         group: String,
         targets: Vec<Target>,
     },
-    /// Only ever for a group that this very pass created.
+    /// Only ever for a group that this same check created.
     DeleteDuplicateGroup {
         group: String,
     },
@@ -155,7 +155,7 @@ pub enum Step {
         private_dns: PrivateDns,
         tags: Tags,
     },
-    /// This and the next each say the other setting again, as it is live.
+    /// This step and the next each resend the live value of the other setting.
     SetSecurityGroups {
         association: String,
         security_groups: BTreeSet<String>,

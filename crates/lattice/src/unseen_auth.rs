@@ -1,4 +1,4 @@
-//! Changes to the auth of a service or a network that no look saw before it was deleted. Pure.
+//! Changes to the auth of a service or a network that were not observed before it was deleted. Pure.
 //!
 //! An event is never desired state, so such a change cannot be carried over. The successor denies all requests instead.
 

@@ -27,7 +27,7 @@ impl Adopter<'_> {
             "portOverrides" => self.draft.set_member(&pointer, field, overrides(&parse(live)?)),
             "endpoint" if entries.is_empty() && !live.is_null() => {
                 let endpoint = self.written_endpoint(id, parse(live)?)?;
-                self.pin();
+                self.write_out_ports();
                 self.draft.push(&format!("{pointer}/endpoints"), endpoint);
             }
             _ if entries.is_empty() => return Err("the spec has no such endpoint any more"),

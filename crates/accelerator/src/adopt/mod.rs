@@ -19,7 +19,7 @@ const LISTENERS: &str = "/spec/listeners";
 type Adopted = Result<(), &'static str>;
 
 #[derive(Clone, Copy)]
-enum Place {
+enum SpecLocation {
     Accelerator,
     Listener(usize),
     Group(usize, usize),
@@ -34,28 +34,30 @@ struct Adopter<'a> {
     weights: Weights,
     /// These wait until the end, so that indices hold.
     removals: Vec<String>,
-    /// The listeners say their protocols and ports, and so stand one for one for the live ones.
-    is_pinned: bool,
+    /// The spec's listeners state their protocols and ports, so each matches exactly one live listener.
+    has_explicit_ports: bool,
 }
 
 pub fn adopt(whole: &Value, context: &Context, desired: &Desired, findings: &[Finding]) -> Adoption {
-    let placed = Vec::from_iter(findings.iter().map(|finding| (finding, place_of(finding, desired))));
-    let weights = Weights::after(&placed, context.object, desired);
-    let is_pinned = context.object.discovers_from().is_none();
-    let mut adopter = Adopter { context, desired, draft: Draft::of(whole), weights, removals: Vec::new(), is_pinned };
+    let located = Vec::from_iter(findings.iter().map(|finding| (finding, location_of(finding, desired))));
+    let weights = Weights::after(&located, context.object, desired);
+    let has_explicit_ports = context.object.discovers_from().is_none();
+    let mut adopter =
+        Adopter { context, desired, draft: Draft::of(whole), weights, removals: Vec::new(), has_explicit_ports };
     let mut adoption = Adoption::default();
-    for (finding, place) in placed {
-        let Some(place) = place else {
+    for (finding, location) in located {
+        let Some(location) = location else {
             adoption.leave(finding, None, "the spec has no such thing any more");
             continue;
         };
         let has_fields =
-            matches!(place, Place::Accelerator | Place::Listener(_) | Place::Group(..)) && !is_gone(finding);
+            matches!(location, SpecLocation::Accelerator | SpecLocation::Listener(_) | SpecLocation::Group(..))
+                && !is_gone(finding);
         let parts = if has_fields { finding.differences.iter().map(Some).collect() } else { vec![None] };
         for difference in parts {
-            let earlier = (adopter.draft.clone(), adopter.weights.clone(), adopter.is_pinned);
-            if let Err(reason) = adopter.adopt(place, finding, difference) {
-                (adopter.draft, adopter.weights, adopter.is_pinned) = earlier;
+            let earlier = (adopter.draft.clone(), adopter.weights.clone(), adopter.has_explicit_ports);
+            if let Err(reason) = adopter.adopt(location, finding, difference) {
+                (adopter.draft, adopter.weights, adopter.has_explicit_ports) = earlier;
                 adoption.leave(finding, difference, reason);
             }
         }
@@ -68,23 +70,23 @@ pub fn adopt(whole: &Value, context: &Context, desired: &Desired, findings: &[Fi
 }
 
 impl Adopter<'_> {
-    fn adopt(&mut self, place: Place, finding: &Finding, difference: Option<&Difference>) -> Adopted {
+    fn adopt(&mut self, location: SpecLocation, finding: &Finding, difference: Option<&Difference>) -> Adopted {
         let is_split = self.desired.listeners.len() > self.context.object.spec.listeners.len();
-        if is_split && !matches!(place, Place::Accelerator) {
-            self.pin();
+        if is_split && !matches!(location, SpecLocation::Accelerator) {
+            self.write_out_ports();
         }
-        match (place, difference) {
-            (Place::Accelerator, Some(difference)) => self.accelerator(difference),
-            (Place::Accelerator, None) => Err("to do without the accelerator, delete the object"),
-            (Place::Listener(index), Some(difference)) => self.listener(index, difference),
-            (Place::Listener(index), None) => self.remove(listener_pointer(index)),
-            (Place::Group(listener, index), Some(difference)) => self.group(listener, index, difference),
-            (Place::Group(listener, index), None) => self.remove(group_pointer(listener, index)),
-            (Place::NewListener, _) => self.new_listener(finding),
-            (Place::NewGroup(listener), _) => {
+        match (location, difference) {
+            (SpecLocation::Accelerator, Some(difference)) => self.accelerator(difference),
+            (SpecLocation::Accelerator, None) => Err("to do without the accelerator, delete the object"),
+            (SpecLocation::Listener(index), Some(difference)) => self.listener(index, difference),
+            (SpecLocation::Listener(index), None) => self.remove(listener_pointer(index)),
+            (SpecLocation::Group(listener, index), Some(difference)) => self.group(listener, index, difference),
+            (SpecLocation::Group(listener, index), None) => self.remove(group_pointer(listener, index)),
+            (SpecLocation::NewListener, _) => self.new_listener(finding),
+            (SpecLocation::NewGroup(listener), _) => {
                 let region = finding.resource.as_ref().and_then(|path| path.last_segment().rsplit(' ').next());
                 let group = self.written_group(region.unwrap_or_default(), &live(finding, "endpointGroup")?)?;
-                self.pin();
+                self.write_out_ports();
                 self.draft.push(&format!("{}/endpointGroups", listener_pointer(listener)), group);
                 Ok(())
             }
@@ -116,7 +118,7 @@ impl Adopter<'_> {
 
     fn listener(&mut self, index: usize, Difference { field, live, .. }: &Difference) -> Adopted {
         if field != "clientAffinity" {
-            self.pin();
+            self.write_out_ports();
         }
         let value = if field == "portRanges" { ranges(&parse(live)?) } else { live.clone() };
         self.draft.set_member(&listener_pointer(index), field, value);
@@ -138,20 +140,20 @@ impl Adopter<'_> {
             "clientAffinity": settings.client_affinity,
             "endpointGroups": groups?,
         });
-        self.pin();
+        self.write_out_ports();
         self.draft.push(LISTENERS, listener);
         Ok(())
     }
 
     fn remove(&mut self, pointer: String) -> Adopted {
-        self.pin();
+        self.write_out_ports();
         self.removals.push(pointer);
         Ok(())
     }
 
     /// The controller discovers ports only for a lone listener with a lone endpoint.
-    fn pin(&mut self) {
-        if std::mem::replace(&mut self.is_pinned, true) {
+    fn write_out_ports(&mut self) {
+        if std::mem::replace(&mut self.has_explicit_ports, true) {
             return;
         }
         for (index, listener) in self.desired.listeners.iter().enumerate() {
@@ -165,19 +167,23 @@ impl Adopter<'_> {
     }
 }
 
-fn place_of(finding: &Finding, desired: &Desired) -> Option<Place> {
+fn location_of(finding: &Finding, desired: &Desired) -> Option<SpecLocation> {
     let path = finding.resource.as_ref()?;
     let paths: Vec<Path> = desired.listeners.iter().map(|listener| listener_path(&listener.settings)).collect();
     let Some(listener) = paths.iter().position(|listener| listener.contains(path)) else {
         let is_new = path.last_segment().starts_with("extra listener ");
-        return if *path == root() { Some(Place::Accelerator) } else { is_new.then_some(Place::NewListener) };
+        return if *path == root() {
+            Some(SpecLocation::Accelerator)
+        } else {
+            is_new.then_some(SpecLocation::NewListener)
+        };
     };
     let mut groups = desired.listeners[listener].groups.iter();
     let is_new = finding.differences.iter().any(|difference| difference.field == "endpointGroup");
     match groups.position(|group| group_path(&paths[listener], &group.region) == *path) {
-        Some(group) => (!is_new).then_some(Place::Group(listener, group)),
-        None if *path == paths[listener] => Some(Place::Listener(listener)),
-        None => is_new.then_some(Place::NewGroup(listener)),
+        Some(group) => (!is_new).then_some(SpecLocation::Group(listener, group)),
+        None if *path == paths[listener] => Some(SpecLocation::Listener(listener)),
+        None => is_new.then_some(SpecLocation::NewGroup(listener)),
     }
 }
 

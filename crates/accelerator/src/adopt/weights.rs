@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use undrift_core::model::{Draft, Finding};
 
-use super::{Place, group_pointer, is_gone};
+use super::{SpecLocation, group_pointer, is_gone};
 use crate::{
     desired::{Desired, Resolution},
     objects::{GlobalAccelerator, Reference},
@@ -32,15 +32,19 @@ impl Uses {
 }
 
 impl Weights {
-    pub(super) fn after(findings: &[(&Finding, Option<Place>)], object: &GlobalAccelerator, desired: &Desired) -> Self {
+    pub(super) fn after(
+        findings: &[(&Finding, Option<SpecLocation>)],
+        object: &GlobalAccelerator,
+        desired: &Desired,
+    ) -> Self {
         let mut weights = Self::default();
         for (listener, wanted) in desired.listeners.iter().enumerate() {
             // One entry of the spec can stand for a TCP and a UDP listener.
             let written = &object.spec.listeners[listener.min(object.spec.listeners.len() - 1)].endpoint_groups;
             for (index, (group, written)) in wanted.groups.iter().zip(written).enumerate() {
-                let own = findings.iter().filter(|(finding, place)| match place {
-                    Some(Place::Listener(it)) => *it == listener && is_gone(finding),
-                    Some(Place::Group(parent, it)) => (*parent, *it) == (listener, index),
+                let own = findings.iter().filter(|(finding, location)| match location {
+                    Some(SpecLocation::Listener(it)) => *it == listener && is_gone(finding),
+                    Some(SpecLocation::Group(parent, it)) => (*parent, *it) == (listener, index),
                     _ => false,
                 });
                 let is_group_gone = own.clone().any(|(finding, _)| is_gone(finding));

@@ -29,9 +29,9 @@ impl<'a> Resolver<'a> {
 
     /// The objects that this accelerator could name to get the endpoint `id`.
     pub fn references_to(&self, id: &str) -> impl Iterator<Item = &'a Reference> {
-        let leads_there =
+        let resolves_to_it =
             move |reference: &&Reference| matches!(self.resolve(reference).1, Resolution::Id(it) if it == id);
-        self.0.surroundings.backends.keys().filter(leads_there)
+        self.0.surroundings.backends.keys().filter(resolves_to_it)
     }
 
     fn resolve(&self, reference: &Reference) -> (Option<String>, Resolution) {

@@ -64,7 +64,7 @@ pub struct Member {
     /// A host name or a literal id, if the cluster has one for it.
     pub address: Option<String>,
     pub settings: Endpoint,
-    /// Left out of the fingerprint, so that a lookup which fails does not cost the baseline.
+    /// Left out of the fingerprint, so that a failed lookup does not look like a change of the spec.
     #[serde(skip)]
     pub resolution: Resolution,
 }
@@ -111,10 +111,10 @@ pub struct Context<'a> {
 }
 
 pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desired> {
-    let wants = settled(context.object).and_then(|(addresses, deployment_failed)| {
+    let spec = settled(context.object).and_then(|(addresses, deployment_failed)| {
         let mut others = all.iter().filter(|other| other.metadata.uid != context.object.metadata.uid);
-        if let Some(rival) = others.find(|other| other.status.accelerator_arn.as_ref() == Some(&addresses.arn)) {
-            let Metadata { namespace, name, .. } = &rival.metadata;
+        if let Some(other) = others.find(|other| other.status.accelerator_arn.as_ref() == Some(&addresses.arn)) {
+            let Metadata { namespace, name, .. } = &other.metadata;
             return Err(Refusal::Unstable(format!("the status of {namespace}/{name} names the same accelerator")));
         }
         let desired = Desired { addresses, ..build(context)? };
@@ -131,11 +131,11 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             generation: context.object.metadata.generation,
             why_not_applied: deployment_failed.then(|| doubt.to_owned()),
             why_partial: None,
-            // A pass that writes takes the accelerator out of DEPLOYED, and so changes the Ready condition.
+            // A controller pass that writes takes the accelerator out of DEPLOYED, which changes the Ready condition.
             controller_active_at: conditions.iter().filter_map(|it| it.last_transition_time).max(),
         })
     });
-    wants.into()
+    spec.into()
 }
 
 /// The accelerator of an object that the controller is done with, and whether its last pass failed in AWS.
@@ -147,7 +147,7 @@ fn settled(object: &GlobalAccelerator) -> Result<(Addresses, bool), Refusal> {
     }
     let failure = status.conditions.iter().find(|condition| condition.r#type == "Ready" && condition.status == "False");
     match (failure.map(|condition| condition.reason.as_str()), &status.accelerator_arn) {
-        // This one may be the drift's own doing.
+        // The drift itself may have caused `DeploymentFailed`.
         (reason @ (None | Some("DeploymentFailed")), Some(arn)) if !arn.is_empty() => {
             let ips = status.ip_sets.iter().flat_map(|set| set.ip_addresses.clone()).collect();
             Ok((Addresses { arn: arn.clone(), dns_name: status.dns_name.clone(), ips }, reason.is_some()))

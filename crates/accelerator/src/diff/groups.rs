@@ -8,7 +8,7 @@ use super::{DiffBuilder, Drift, Remedy, deletion, group_path, listeners};
 use crate::{
     desired::{self, Resolution},
     live,
-    model::{Endpoint, GroupSettings, HealthCheck, as_typed},
+    model::{Endpoint, GroupSettings, HealthCheck, dial_as_json},
     step::{GroupEdit, Step},
 };
 
@@ -37,8 +37,8 @@ impl DiffBuilder<'_> {
             let path = path_of(&group.region);
             let found = listener.groups.iter().find(|found| found.region == group.region);
             let resource = match found {
-                Some(found) => self.occupied(&path, &found.arn),
-                None => self.vacant(&path),
+                Some(found) => self.remember(&path, &found.arn),
+                None => self.remember_missing(&path),
             };
             if let Some(found) = found {
                 self.note_endpoints(&path, group, found);
@@ -126,7 +126,7 @@ impl DiffBuilder<'_> {
         if (dial - found_dial).abs() > DIAL_TOLERANCE {
             let remedy = update(live, GroupEdit { traffic_dial_percentage: Some(dial), ..GroupEdit::default() });
             let drift =
-                differs("trafficDialPercentage", Class::Traffic, json(wanted.dial), as_typed(found_dial), remedy);
+                differs("trafficDialPercentage", Class::Traffic, json(wanted.dial), dial_as_json(found_dial), remedy);
             // The endpoints that it lacks come back with the dial, unless they are gone.
             let is_refilled = endpoints
                 .keys()

@@ -24,12 +24,12 @@ impl DiffBuilder<'_> {
         let (partners, extras) = self.pair(&paths, &live.listeners);
         for ((wanted, path), partner) in self.desired.listeners.iter().zip(&paths).zip(partners) {
             if let Some(found) = partner {
-                let resource = self.occupied(path, &found.arn);
+                let resource = self.remember(path, &found.arn);
                 self.listener(&resource, &wanted.settings, found);
                 self.groups(path, &wanted.groups, found);
                 continue;
             }
-            let resource = self.vacant(path);
+            let resource = self.remember_missing(path);
             let remedy = Remedy::Step(Step::CreateListener {
                 accelerator: accelerator.clone(),
                 settings: wanted.settings.clone(),
@@ -72,10 +72,10 @@ impl DiffBuilder<'_> {
                 let (a, b) = (&wanted.settings, &found.settings);
                 let has_its_ports = (&a.protocol, &a.port_ranges) == (&b.protocol, &b.port_ranges);
                 let was_here = self.before.known.get(path) == Some(&found.arn);
-                let likeness = likeness(a, b);
-                if was_here || likeness >= 15 {
+                let similarity = similarity(a, b);
+                if was_here || similarity >= 15 {
                     candidates.push((
-                        (has_its_ports && has_its_groups(wanted, found), was_here, has_its_ports, likeness),
+                        (has_its_ports && has_its_groups(wanted, found), was_here, has_its_ports, similarity),
                         index,
                         found,
                     ));
@@ -128,7 +128,7 @@ impl DiffBuilder<'_> {
 }
 
 /// The controller's score. At 15 or more it rewrites a listener in place.
-fn likeness(a: &ListenerSettings, b: &ListenerSettings) -> i32 {
+fn similarity(a: &ListenerSettings, b: &ListenerSettings) -> i32 {
     let shared = a.port_ranges.count_shared(&b.port_ranges);
     let either = a.port_ranges.count() + b.port_ranges.count() - shared;
     40 * i32::from(a.protocol == b.protocol)

@@ -37,14 +37,14 @@ pub struct Memory {
     /// The accelerator that we last saw with this owner's tags, or found deleted.
     #[serde(rename = "anchor")]
     last_addresses: Option<Addresses>,
-    /// The ARN that we last saw in each place that the owner wants filled.
+    /// The ARN last seen at each declared path.
     pub known: BTreeMap<Path, String>,
     /// For each endpoint group, those of its declared endpoints that we have seen in it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     endpoints: BTreeMap<Path, BTreeSet<String>>,
     /// The load balancer that each host name last stood for.
     resolved: BTreeMap<String, String>,
-    /// When we woke the controller to replace the anchor.
+    /// When we woke the controller to replace the deleted accelerator.
     asked_at: Option<Timestamp>,
     /// The extra listeners and groups that an event has shown to be a CloudFormation stack's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -59,7 +59,7 @@ impl DomainMemory for Memory {
 
     /// The ARN of a listener or a group starts with its accelerator's.
     fn ids(&self) -> BTreeSet<String> {
-        self.last_addresses.iter().map(|last_addresses| last_addresses.arn.clone()).collect()
+        self.last_addresses.iter().map(|last| last.arn.clone()).collect()
     }
 }
 
@@ -129,9 +129,9 @@ impl DiffBuilder<'_> {
         now: Timestamp,
         wait: Duration,
     ) {
-        let lost = &self.desired.addresses;
-        if self.before.last_addresses.as_ref().is_none_or(|last_addresses| last_addresses.arn != lost.arn) {
-            self.memory = Memory { last_addresses: Some(lost.clone()), ..Memory::default() };
+        let deleted = &self.desired.addresses;
+        if self.before.last_addresses.as_ref().is_none_or(|last| last.arn != deleted.arn) {
+            self.memory = Memory { last_addresses: Some(deleted.clone()), ..Memory::default() };
         }
         if subject.attempts.iter().any(|it| matches!(it.step, Step::WakeController { .. }) && it.result.is_ok()) {
             self.memory.asked_at.get_or_insert(now);
@@ -167,7 +167,7 @@ impl DiffBuilder<'_> {
 
     /// A status can be copied from another cluster, so tags that disagree with it need our own memory too.
     fn is_ours(&self, live: &Accelerator) -> bool {
-        self.before.last_addresses.as_ref().is_some_and(|last_addresses| last_addresses.arn == live.addresses.arn)
+        self.before.last_addresses.as_ref().is_some_and(|last| last.arn == live.addresses.arn)
             || self.desired.tracking_tags.iter().all(|(key, value)| live.tags.get(key) == Some(value))
     }
 
@@ -276,8 +276,8 @@ impl DiffBuilder<'_> {
         }
     }
 
-    /// Keeps what we knew of a place that is empty now, and of all under it.
-    fn vacant(&mut self, path: &Path) -> Resource {
+    /// Keeps the remembered ids at and under the path of a missing resource.
+    fn remember_missing(&mut self, path: &Path) -> Resource {
         let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
         self.memory.known.extend(beneath.map(|(path, arn)| (path.clone(), arn.clone())));
         let groups = self.before.endpoints.iter().filter(|(group, _)| path.contains(group));
@@ -285,13 +285,13 @@ impl DiffBuilder<'_> {
         Resource { path: path.clone(), id: self.before.known.get(path).cloned() }
     }
 
-    fn occupied(&mut self, path: &Path, arn: &str) -> Resource {
+    fn remember(&mut self, path: &Path, arn: &str) -> Resource {
         self.memory.known.insert(path.clone(), arn.to_owned());
         Resource::new(path, arn)
     }
 }
 
-/// The deletion of what we saw in a place. That of anything else explains nothing.
+/// Only the deletion of the resource last seen at this path explains its absence.
 fn deletion(operation: &'static [&'static str], resource: &Resource) -> Option<Cause> {
     resource.id.as_ref().map(|former| Cause::new(operation, former))
 }

@@ -1,4 +1,4 @@
-//! What a CloudFormation stack made is the stack's to delete. Only an event tells: these resources have no tags.
+//! Blocks the deletion of what a CloudFormation stack made. Only an event shows that: these resources have no tags.
 
 use undrift_core::{
     domain::{Diff, Subject},
@@ -8,12 +8,12 @@ use undrift_core::{
 use super::Memory;
 use crate::{desired::Desired, step::Step};
 
-pub fn leave_to_stacks(assessment: &mut Diff<Memory, Step>, subject: &Subject<Desired, Memory, Step>) {
+pub fn leave_to_stacks(diff: &mut Diff<Memory, Step>, subject: &Subject<Desired, Memory, Step>) {
     let has_stack_added_to = |arn: &str| subject.changes.iter().any(|change| change.is_creation_by_a_stack(arn));
-    for drift in &mut assessment.drifts {
+    for drift in &mut diff.drifts {
         let Some(Step::DeleteListener { arn } | Step::DeleteGroup { arn }) = drift.step() else { continue };
         let reason = if subject.memory.made_by_stacks.contains(arn) || has_stack_added_to(arn) {
-            assessment.memory.made_by_stacks.insert(arn.clone());
+            diff.memory.made_by_stacks.insert(arn.clone());
             "a CloudFormation stack made it, so undrift does not delete it; change the stack or the spec"
         } else if drift.explanation(subject.changes).is_none() && has_stack_added_to(&subject.desired.addresses.arn) {
             "no event says who made it, and a CloudFormation stack adds to this accelerator, so undrift does not \

@@ -21,16 +21,16 @@ use crate::{
 
 impl Accelerators {
     pub(super) async fn list_owners(&self) -> Result<OwnerList<Self>> {
-        let mut survey = OwnerList::default();
+        let mut list = OwnerList::default();
         let (deployments, objects) = self.read_all(Search::Full).await?;
         if !self.is_in_use(&deployments, &objects) {
-            return Ok(survey);
+            return Ok(list);
         }
         // The account first: an accelerator that is listed then has its object in the cluster, unless it is an orphan.
         let listing = self.api.accelerators().await;
         let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
         let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
-        survey.owners.extend(declared.map(|(object, declared)| Listed {
+        list.owners.extend(declared.map(|(object, declared)| Listed {
             owner: owner_of(object),
             declared: declared.unwrap_or_else(|failure| Err(Refusal::Unknown(failure.message)).into()),
             hints: BTreeSet::new(),
@@ -38,15 +38,15 @@ impl Accelerators {
 
         let cluster = Owner::cluster(&self.cluster_name);
         let listing = listing
-            .map_err(|failure| survey.unread.push(Finding::about_owner(&cluster, Outcome::Unknown, failure)))
+            .map_err(|failure| list.unread.push(Finding::about_owner(&cluster, Outcome::Unknown, failure)))
             .unwrap_or_default();
         let unnamed = listing.iter().filter(|(arn, _)| named_by(&objects, arn).next().is_none());
         for ((arn, name), tags) in join_all(unnamed.map(async |listed| (listed, self.api.tags(&listed.0).await))).await
         {
             let owner = match tags.tolerate(FailureKind::NotFound) {
-                Ok(tags) => tags.and_then(|tags| self.claimant(&tags, &deployments)),
+                Ok(tags) => tags.and_then(|tags| self.owner_in_tags(&tags, &deployments)),
                 Err(failure) => {
-                    survey.unread.push(Finding {
+                    list.unread.push(Finding {
                         id: Some(arn.clone()),
                         ..Finding::about_owner(&cluster, Outcome::Unknown, failure)
                     });
@@ -63,9 +63,9 @@ impl Accelerators {
                 // The controller writes the status only when it has finished building.
                 Some(_) => continue,
             };
-            survey.orphans.push((owner, stray(arn, name, reason)));
+            list.orphans.push((owner, unowned_accelerator(arn, name, reason)));
         }
-        Ok(survey)
+        Ok(list)
     }
 
     pub(super) async fn owner_of_arn(&self, arn: &str) -> Result<Ownership> {
@@ -78,7 +78,7 @@ impl Accelerators {
             return Ok(Ownership::Foreign);
         }
         let tags = self.api.tags(arn).await.tolerate(FailureKind::NotFound)?;
-        let owner = tags.and_then(|tags| self.claimant(&tags, &deployments));
+        let owner = tags.and_then(|tags| self.owner_in_tags(&tags, &deployments));
         Ok(if owner.is_some() { Ownership::Unknown } else { Ownership::Foreign })
     }
 
@@ -90,7 +90,7 @@ impl Accelerators {
     }
 
     /// The object that an accelerator's tags name, if they are this cluster's.
-    fn claimant(&self, tags: &Tags, deployments: &[ControllerDeployment]) -> Option<Owner> {
+    fn owner_in_tags(&self, tags: &Tags, deployments: &[ControllerDeployment]) -> Option<Owner> {
         let stack = tags.get(key::STACK).and_then(|stack| stack.split_once('/'));
         let controller = Controller::read(deployments, stack.map(|(namespace, _)| namespace), &self.defaults()).ok()?;
         let is_ours = tags.get(key::CLUSTER) == Some(&controller.cluster)
@@ -106,7 +106,7 @@ fn named_by<'o>(objects: &'o [GlobalAccelerator], arn: &str) -> impl Iterator<It
     objects.iter().filter(move |object| object.status.accelerator_arn.as_deref() == Some(arn))
 }
 
-fn stray(arn: &str, name: &str, reason: &str) -> Drift<Step> {
+fn unowned_accelerator(arn: &str, name: &str, reason: &str) -> Drift<Step> {
     let resource = Resource::new(&Path::root(format!("accelerator {name}")), arn);
     let remedy = Remedy::Report(format!("{reason}; undrift never deletes an accelerator"));
     let causes = [Cause::new(&["CreateAccelerator"], arn), Cause::new(RETAGGING, arn)];

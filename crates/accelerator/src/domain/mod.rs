@@ -36,7 +36,7 @@ use crate::{
     diff::{self, Memory},
     fields, keep,
     live::Live,
-    model::{Ports, key, lineage},
+    model::{Ports, arn_with_parents, key},
     objects::{ACCELERATOR, GLOBAL_ACCELERATOR, GlobalAccelerator, Surroundings},
     plan,
     step::Step,
@@ -152,7 +152,7 @@ impl DomainModel for Accelerators {
     }
 
     fn resource_ids(change: &Change) -> Vec<String> {
-        change.resources.iter().filter(|arn| lineage(arn).len() == 1).cloned().collect()
+        change.resources.iter().filter(|arn| arn_with_parents(arn).len() == 1).cloned().collect()
     }
 
     fn outline(desired: &Desired) -> Vec<Outline> {

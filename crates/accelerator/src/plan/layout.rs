@@ -12,7 +12,7 @@ use crate::{
 pub struct Layout {
     pub listeners: Vec<Listener>,
     /// Groups that nothing may be written to.
-    untouchable: BTreeSet<String>,
+    read_only: BTreeSet<String>,
 }
 
 /// A reason for which AWS would refuse a step, by the ARNs and the port concerned.
@@ -23,12 +23,12 @@ pub enum Clash {
     EndpointPortIsListenedOn(String, i32, String),
     /// AWS may allow this across Regions. The controller does not.
     EndpointPortUnderTwoListeners(String, i32, String),
-    Untouchable,
+    ReadOnly,
 }
 
 impl Layout {
-    pub fn new(listeners: &[Listener], untouchable: BTreeSet<String>) -> Self {
-        Self { listeners: listeners.to_vec(), untouchable }
+    pub fn new(listeners: &[Listener], read_only: BTreeSet<String>) -> Self {
+        Self { listeners: listeners.to_vec(), read_only }
     }
 
     pub fn listener(&self, arn: &str) -> Option<&Listener> {
@@ -41,8 +41,8 @@ impl Layout {
 
     /// What stands in the way of `step`. A clash that AWS already holds is evidently none.
     pub fn obstacles(&self, step: &Step) -> BTreeSet<Clash> {
-        if matches!(step, Step::UpdateGroup { arn, .. } if self.untouchable.contains(arn)) {
-            return BTreeSet::from([Clash::Untouchable]);
+        if matches!(step, Step::UpdateGroup { arn, .. } if self.read_only.contains(arn)) {
+            return BTreeSet::from([Clash::ReadOnly]);
         }
         let mut after = self.clone();
         after.take(step);
@@ -92,8 +92,8 @@ impl Layout {
 
     /// The ports that the listener `arn` could not have now under this protocol.
     pub fn taken_from(&self, arn: &str, protocol: &str) -> Ports {
-        let rivals = self.listeners.iter().filter(|other| other.arn != arn && other.settings.protocol == protocol);
-        let listened = rivals.flat_map(|other| other.settings.port_ranges.0.iter().copied());
+        let others = self.listeners.iter().filter(|other| other.arn != arn && other.settings.protocol == protocol);
+        let listened = others.flat_map(|other| other.settings.port_ranges.0.iter().copied());
         let overridden = self.listeners.iter().flat_map(endpoint_ports).map(|port| (port, port));
         Ports(listened.chain(overridden).collect())
     }

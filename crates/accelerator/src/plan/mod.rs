@@ -44,7 +44,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
             _ => &mut goals,
         };
         match stage.iter_mut().find_map(|earlier: &mut Planned<Step>| {
-            absorb(&mut earlier.step, &planned.step, &layout).then_some(earlier)
+            merge_into(&mut earlier.step, &planned.step, &layout).then_some(earlier)
         }) {
             Some(earlier) => earlier.scopes.extend(planned.scopes),
             None => stage.push(planned),
@@ -63,7 +63,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
     let removes_a_group = removals.iter().any(|removal| matches!(removal.step, Step::DeleteGroup { .. }));
     let mut declared = decisions.iter().filter(|decision| {
         let is_under_a_listener = decision.drift.resource.id.as_ref() != Some(&live.addresses.arn);
-        is_under_a_listener && may_have_a_stand_in(&decision.drift, removes_a_group)
+        is_under_a_listener && may_be_replaced_by_an_extra(&decision.drift, removes_a_group)
     });
     let is_at_the_quota =
         attempts.last().is_some_and(|attempt| attempt.hit_a_quota() && creates_listener(&attempt.step));
@@ -77,8 +77,8 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
     let arranged = ordering::arrange(&layout, goals, &removals, timing);
     let arranged = arranged.into_iter().flat_map(|Planned { step, scopes }| {
         let live = if let Step::UpdateGroup { arn, .. } = &step { layout.group(arn) } else { None };
-        let steps =
-            live.map_or_else(|| vec![step.clone()], |live| without_restating(step.clone(), &live.settings.endpoints));
+        let steps = live
+            .map_or_else(|| vec![step.clone()], |live| split_membership_change(step.clone(), &live.settings.endpoints));
         let is_split = steps.len() > 1;
         steps.into_iter().map(move |step| {
             let is_an_edit =
@@ -90,8 +90,8 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
     first.into_iter().chain(arranged).chain(last).collect()
 }
 
-/// Adds or removes endpoints by a call of its own, where that spares saying the others again.
-pub fn without_restating(step: Step, live: &Endpoints) -> Vec<Step> {
+/// Uses `AddEndpoints` or `RemoveEndpoints` where it can, so that the other endpoints are not written again.
+pub fn split_membership_change(step: Step, live: &Endpoints) -> Vec<Step> {
     let Step::UpdateGroup { arn, edit: edit @ GroupEdit { endpoints: Some(wanted), .. } } = &step else {
         return vec![step];
     };
@@ -110,11 +110,11 @@ pub fn without_restating(step: Step, live: &Endpoints) -> Vec<Step> {
 
 /// An extra listener can take over from what is missing, on other ports or shut off. An extra group can take any share
 /// of the traffic.
-fn may_have_a_stand_in(drift: &Drift<Step>, is_a_group: bool) -> bool {
-    let is_shut_off = drift.differences.iter().any(|difference| difference.live.as_f64() == Some(0.0));
+fn may_be_replaced_by_an_extra(drift: &Drift<Step>, is_a_group: bool) -> bool {
+    let is_set_to_zero = drift.differences.iter().any(|difference| difference.live.as_f64() == Some(0.0));
     match drift.state {
         State::Missing => true,
-        State::Modified => is_a_group || is_shut_off || !matches!(drift.step(), Some(Step::UpdateGroup { .. })),
+        State::Modified => is_a_group || is_set_to_zero || !matches!(drift.step(), Some(Step::UpdateGroup { .. })),
         State::Extra => false,
     }
 }
@@ -158,7 +158,7 @@ fn was_refused(group: &str, attempts: &[Attempt<Step>]) -> bool {
 }
 
 /// Makes `earlier` do the work of `step` too, if they are for the same resource.
-fn absorb(earlier: &mut Step, step: &Step, layout: &Layout) -> bool {
+fn merge_into(earlier: &mut Step, step: &Step, layout: &Layout) -> bool {
     fn add<T: Clone>(own: &mut Option<T>, more: &Option<T>) {
         *own = own.take().or_else(|| more.clone());
     }

@@ -1,7 +1,7 @@
-//! Finds an order in which AWS accepts every write, by playing them through on a [`Layout`].
+//! Finds an order in which AWS accepts every write, by simulating the writes on a [`Layout`].
 //!
-//! When no goal can be reached at once, something steps aside. The detours are tried in order of the traffic that they
-//! cost.
+//! When ports block every remaining write (a goal), interim steps free some. Those that disrupt the least traffic are
+//! tried first.
 
 use undrift_core::domain::Planned;
 
@@ -18,11 +18,11 @@ pub enum Removals {
     /// There is no room for another listener.
     OneListenerFirst,
     Last,
-    /// Something that they may stand in for is not back yet.
+    /// A declared resource whose traffic they may be serving is not restored yet.
     OnlyIfInTheWay,
 }
 
-/// A goal that cannot be reached is left out together with its detours: no listener is left half-way.
+/// A goal that cannot be reached is dropped with its interim steps, so that no listener is left half-changed.
 pub fn arrange(
     start: &Layout,
     mut goals: Vec<Planned<Step>>,
@@ -30,32 +30,36 @@ pub fn arrange(
     mut timing: Removals,
 ) -> Vec<Planned<Step>> {
     loop {
-        let mut route =
-            Route { layout: start.clone(), taken: Vec::new(), pending: goals.clone(), removals: removals.to_vec() };
+        let mut simulation = Simulation {
+            layout: start.clone(),
+            taken: Vec::new(),
+            pending: goals.clone(),
+            removals: removals.to_vec(),
+        };
         let is_listener = |removal: &&Planned<Step>| matches!(removal.step, Step::DeleteListener { .. });
         if let Some(removal) = removals.iter().find(is_listener).filter(|_| timing == Removals::OneListenerFirst) {
-            route.remove(removal.clone());
+            simulation.remove(removal.clone());
         }
-        while route.reach_a_goal() || route.make_way() {}
-        if route.pending.is_empty() {
+        while simulation.reach_a_goal() || simulation.take_interim_steps() {}
+        if simulation.pending.is_empty() {
             if timing == Removals::Last {
-                std::mem::take(&mut route.removals).into_iter().for_each(|removal| route.remove(removal));
+                std::mem::take(&mut simulation.removals).into_iter().for_each(|removal| simulation.remove(removal));
             }
-            return route.taken;
+            return simulation.taken;
         }
         timing = Removals::OnlyIfInTheWay;
-        goals.retain(|goal| !route.pending.iter().any(|unreached| unreached.scopes == goal.scopes));
+        goals.retain(|goal| !simulation.pending.iter().any(|unreached| unreached.scopes == goal.scopes));
     }
 }
 
-struct Route {
+struct Simulation {
     layout: Layout,
     taken: Vec<Planned<Step>>,
     pending: Vec<Planned<Step>>,
     removals: Vec<Planned<Step>>,
 }
 
-impl Route {
+impl Simulation {
     fn reach_a_goal(&mut self) -> bool {
         let Some(index) = self.pending.iter().position(|goal| self.layout.obstacles(&goal.step).is_empty()) else {
             return false;
@@ -65,24 +69,30 @@ impl Route {
         true
     }
 
-    fn make_way(&mut self) -> bool {
-        let each = |goals: &[Planned<Step>], detour: &dyn Fn(&Step) -> Vec<Step>| -> Vec<Vec<Planned<Step>>> {
+    fn take_interim_steps(&mut self) -> bool {
+        let each = |goals: &[Planned<Step>], interim_steps: &dyn Fn(&Step) -> Vec<Step>| -> Vec<Vec<Planned<Step>>> {
             goals
                 .iter()
                 .map(|goal| {
-                    detour(&goal.step).into_iter().map(|step| Planned { step, scopes: goal.scopes.clone() }).collect()
+                    interim_steps(&goal.step)
+                        .into_iter()
+                        .map(|step| Planned { step, scopes: goal.scopes.clone() })
+                        .collect()
                 })
                 .collect()
         };
-        let detours = [
+        let candidates = [
             each(&self.pending, &|goal| self.without_wrong_overrides(goal)),
             each(&self.pending, &|goal| self.on_interim_ports(goal, false)),
             each(&self.removals, &|removal| self.with_its_groups(removal)),
             each(&self.pending, &|goal| self.on_interim_ports(goal, true)),
         ];
-        let Some(detour) = detours.into_iter().flatten().find(|detour| self.helps(detour)) else { return false };
-        for planned in detour {
-            // An override that steps aside with its listener has to come back, though it is no drift of its own.
+        let Some(interim_steps) = candidates.into_iter().flatten().find(|interim_steps| self.helps(interim_steps))
+        else {
+            return false;
+        };
+        for planned in interim_steps {
+            // An override that an interim step removes has to be put back, though it is not a drift itself.
             if let Step::UpdateGroup { arn, .. } = &planned.step
                 && !self
                     .pending
@@ -99,16 +109,16 @@ impl Route {
         true
     }
 
-    /// Whether AWS would accept the detour, it is a new one, and it clears something out of a goal's way.
-    fn helps(&self, detour: &[Planned<Step>]) -> bool {
+    /// Whether AWS would accept these steps, they have not been taken yet, and they remove an obstacle to a goal.
+    fn helps(&self, interim_steps: &[Planned<Step>]) -> bool {
         let mut after = self.layout.clone();
-        let is_accepted = detour.iter().all(|Planned { step, .. }| {
+        let is_accepted = interim_steps.iter().all(|Planned { step, .. }| {
             let is_free = after.obstacles(step).is_empty();
             after.take(step);
             is_free
         });
         is_accepted
-            && detour.last().is_some_and(|last| !self.taken.iter().any(|earlier| earlier.step == last.step))
+            && interim_steps.last().is_some_and(|last| !self.taken.iter().any(|earlier| earlier.step == last.step))
             && self
                 .pending
                 .iter()
@@ -122,14 +132,14 @@ impl Route {
         Vec::from_iter(self.keeping_overrides(arn, |from, to| wanted.get(&from) == Some(&to)))
     }
 
-    /// Moves a listener to those of its own ports that are free. With none, as in a swap, it can only park on a spare.
-    fn on_interim_ports(&self, goal: &Step, may_park: bool) -> Vec<Step> {
+    /// Moves a listener to those of its declared ports that are free. With none, as in a swap, it needs a spare port.
+    fn on_interim_ports(&self, goal: &Step, may_use_a_spare_port: bool) -> Vec<Step> {
         let Step::UpdateListener { arn, edit: ListenerEdit { ports: Some((protocol, wanted)), .. } } = goal else {
             return Vec::new();
         };
         let taken = self.layout.taken_from(arn, protocol);
         let mut ports = Ports(wanted.without(&taken).0.into_iter().take(MAX_RANGES).collect());
-        if ports.0.is_empty() && may_park {
+        if ports.0.is_empty() && may_use_a_spare_port {
             ports.0.extend(
                 (1..=65535)
                     .rev()

@@ -9,10 +9,10 @@ use super::{
 };
 
 pub struct Blocker {
-    /// The same for as long as it blocks.
+    /// Does not change while it blocks.
     pub name: String,
     pub detail: String,
-    /// By a `terminationGracePeriod`, if there is one.
+    /// Whether a `terminationGracePeriod` would override it.
     pub can_be_overridden: bool,
 }
 
@@ -22,7 +22,7 @@ pub fn of(live: &Live, now: Timestamp) -> Vec<Blocker> {
     if live.deleted_at.is_none() {
         blockers.extend(in_pool(&live.rollout, now));
         let name = format!("node {}", live.node);
-        blockers.extend(live.is_node_protected.then(|| firm(name, format!("it has {DO_NOT_DISRUPT}"))));
+        blockers.extend(live.is_node_protected.then(|| not_overridable(name, format!("it has {DO_NOT_DISRUPT}"))));
     }
     for blocker in
         live.pods.iter().filter(|pod| pod.is_active()).flat_map(|pod| at_pod(pod, &live.disruption_budgets, now))
@@ -34,20 +34,20 @@ pub fn of(live: &Live, now: Timestamp) -> Vec<Blocker> {
     blockers
 }
 
-fn firm(name: String, detail: String) -> Blocker {
+fn not_overridable(name: String, detail: String) -> Blocker {
     Blocker { name, detail, can_be_overridden: false }
 }
 
 fn in_pool(Rollout { pool, budgets, counted, busy, .. }: &Rollout, now: Timestamp) -> Option<Blocker> {
     let name = format!("NodePool {pool}");
-    let Some(budgets) = budgets else { return Some(firm(name, "it does not exist".to_owned())) };
+    let Some(budgets) = budgets else { return Some(not_overridable(name, "it does not exist".to_owned())) };
     let (budget, allowed) = budgets.tightest(*counted, now).filter(|(_, allowed)| allowed <= busy)?;
     let taken = if allowed > 0 { format!(", with {busy} already being deleted or not ready") } else { String::new() };
     let opening = match budgets.opens_at(*counted, *busy, now) {
         Some(at) => format!("its window opens at {at:.0}"),
         None => "no window opens".to_owned(),
     };
-    Some(firm(name, format!("{budget} allows {allowed} of {counted} nodes{taken}, and {opening}")))
+    Some(not_overridable(name, format!("{budget} allows {allowed} of {counted} nodes{taken}, and {opening}")))
 }
 
 fn at_pod(pod: &Pod, budgets: &[DisruptionBudget], now: Timestamp) -> Vec<Blocker> {

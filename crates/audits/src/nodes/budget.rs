@@ -11,7 +11,7 @@ use super::objects::{self, Pool};
 const MOST_WINDOWS: usize = 1000;
 
 pub struct Budget {
-    words: String,
+    description: String,
     nodes: Allowance,
     window: Option<(Schedule, Duration)>,
 }
@@ -26,7 +26,7 @@ impl Budgets {
             let nodes = written.nodes.as_deref().unwrap_or("10%");
             let Some(budget) = read(nodes, written) else {
                 return Some(Budget {
-                    words: "a malformed budget".to_owned(),
+                    description: "a malformed budget".to_owned(),
                     nodes: Allowance::Count(0),
                     window: None,
                 });
@@ -59,7 +59,7 @@ impl Budgets {
 }
 
 fn read(nodes: &str, written: &objects::Budget) -> Option<Budget> {
-    let (words, window) = match (&written.schedule, &written.duration) {
+    let (description, window) = match (&written.schedule, &written.duration) {
         (None, None) => (format!("the budget of {nodes}"), None),
         (Some(schedule), Some(lasting)) if is_plain_cron(schedule) => {
             let window =
@@ -68,7 +68,7 @@ fn read(nodes: &str, written: &objects::Budget) -> Option<Budget> {
         }
         _ => return None,
     };
-    Some(Budget { words, nodes: Allowance::try_from(nodes.to_owned()).ok()?, window })
+    Some(Budget { description, nodes: Allowance::try_from(nodes.to_owned()).ok()?, window })
 }
 
 /// Karpenter's parser has no `L`, `W` or `#`, and no 7 for Sunday.
@@ -82,7 +82,7 @@ fn is_plain_cron(schedule: &str) -> bool {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.words)
+        f.write_str(&self.description)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Karpenter's NodeClaims. Their `Drifted` condition is the truth, and is not worked out again here.
+//! Karpenter's NodeClaims. Their `DriftedResource` condition is the truth, and is not worked out again here.
 
 mod blockers;
 mod budget;
@@ -54,7 +54,7 @@ pub struct Live {
     disruption_budgets: Vec<DisruptionBudget>,
 }
 
-pub struct Fleet {
+pub struct KarpenterObjects {
     claims: ObjectTable<Claim>,
     pools: ObjectTable<Pool>,
     nodes: ObjectTable<Node>,
@@ -85,18 +85,19 @@ impl NodeClaims {
     async fn read_if_drifted(
         &self,
         claim: &Claim,
-        fleet: &OnceCell<Result<Fleet>>,
+        objects: &OnceCell<Result<KarpenterObjects>>,
         stuck_after: Duration,
     ) -> Result<Option<Live>> {
         let Some(drifted) = claim.condition("Drifted") else { return Ok(None) };
         let reading = async {
             let (claims, pools, nodes) = try_join!(self.table(&CLAIM), self.table(&POOL), self.table(&NODE))?;
-            Ok(Fleet { claims, pools, nodes })
+            Ok(KarpenterObjects { claims, pools, nodes })
         };
-        let Fleet { claims, pools, nodes } = fleet.get_or_init(|| reading).await.as_ref().map_err(Clone::clone)?;
+        let KarpenterObjects { claims, pools, nodes } =
+            objects.get_or_init(|| reading).await.as_ref().map_err(Clone::clone)?;
         let (node, pool) = (&claim.status.node_name, pool_of(&claim.metadata));
         let since = drifted.last_transition_time.unwrap_or_default();
-        // A minute early, so that drift which comes of age during the look has its pods.
+        // A minute early, so that the pods are read for drift that reaches `stuck_after` during this check.
         let is_old = elapsed(since, Timestamp::now()) + Duration::from_mins(1) >= stuck_after;
         let (pods, disruption_budgets) =
             if is_old && !node.is_empty() { self.workload(node).await? } else { Default::default() };
@@ -153,7 +154,7 @@ impl Domain for NodeClaims {
         ..DomainInfo::new("karpenter", &[NODE_CLAIM])
     };
 
-    type Listings = OnceCell<Result<Fleet>>;
+    type Listings = OnceCell<Result<KarpenterObjects>>;
 
     fn new(DomainContext { cluster, variables, .. }: &DomainContext) -> Result<Self, SettingsError> {
         Ok(Self {
@@ -171,8 +172,8 @@ impl Domain for NodeClaims {
         Ok(self.cluster.get(&CLAIM, "", &owner.name).await?.map_or(Declared::Absent, declared))
     }
 
-    async fn observe(&self, subject: &SubjectOf<'_, Self>, fleet: &Self::Listings) -> Result<Option<Live>> {
-        self.read_if_drifted(subject.desired, fleet, self.stuck_after).await
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, objects: &Self::Listings) -> Result<Option<Live>> {
+        self.read_if_drifted(subject.desired, objects, self.stuck_after).await
     }
 
     /// Only those that have drifted, since nodes come and go too fast to be worth a record each.

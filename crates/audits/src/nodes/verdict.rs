@@ -1,4 +1,4 @@
-//! Whether a drifted node is on its way out or stuck, in words. Pure.
+//! Whether a drifted node is being replaced or is stuck, and why. Pure.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -15,7 +15,7 @@ use super::{
     objects::duration,
 };
 
-/// Karpenter's set is open, so any other is given as it is.
+/// Karpenter may add reasons, so an unlisted one is shown unchanged.
 const MEANINGS: [(&str, &str); 7] = [
     ("AMIDrift", "its AMI is no longer the one that its node class selects"),
     ("NodeClassDrift", "its user data or another field of its node class has changed"),
@@ -30,22 +30,22 @@ pub fn drift(live: &Live, stuck_after: Duration, now: Timestamp) -> Drift<Infall
     let Live { reason, since, rollout, .. } = live;
     let age = elapsed(*since, now);
     let meaning = MEANINGS.iter().find(|(known, _)| known == reason).map_or(reason.as_str(), |(_, meaning)| meaning);
-    let account = format!("{meaning}; drifted for {}; {rollout}", Period(Duration::from_mins(age.as_secs() / 60)));
+    let summary = format!("{meaning}; drifted for {}; {rollout}", Period(Duration::from_mins(age.as_secs() / 60)));
     let mut differences =
         vec![Difference::new("drifted", (), reason.as_str()), Difference::new("since", (), format!("{since:.0}"))];
 
     let blockers = blockers::of(live, now);
-    let holds_it_alone =
+    let blocks_this_node =
         |it: &Blocker| if it.can_be_overridden { live.grace_period.is_none() } else { live.is_node_protected };
     let is_moving = match live.deleted_at {
         Some(at) => elapsed(at, now) < stuck_after,
-        None => rollout.has_moved_within(stuck_after, now) && !blockers.iter().any(holds_it_alone),
+        None => rollout.has_moved_within(stuck_after, now) && !blockers.iter().any(blocks_this_node),
     };
     let remedy = if age < stuck_after || is_moving {
-        Remedy::Elsewhere(format!("left to Karpenter: {account}"))
+        Remedy::Elsewhere(format!("left to Karpenter: {summary}"))
     } else {
         differences.push(Difference::new("blockers", (), Vec::from_iter(blockers.iter().map(|it| it.name.as_str()))));
-        Remedy::Manual(format!("stuck: {account}. {}", in_words(live, &blockers).join(". ")))
+        Remedy::Manual(format!("stuck: {summary}. {}", in_words(live, &blockers).join(". ")))
     };
     let resource = Resource::new(&Path::root(format!("node {}", live.node)), &live.node);
     Drift::whole(&resource, State::Modified, Class::Other, differences, remedy)

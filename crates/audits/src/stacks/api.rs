@@ -32,19 +32,19 @@ pub struct Stack {
 }
 
 pub struct Detection {
-    pub resources: Vec<Checked>,
+    pub resources: Vec<CheckedResource>,
     pub failure: Option<String>,
 }
 
-pub struct Checked {
+pub struct CheckedResource {
     pub logical_id: String,
     pub physical_id: String,
     pub kind: String,
     pub verdict: Verdict,
 }
 
-pub struct Drifted {
-    pub resource: Checked,
+pub struct DriftedResource {
+    pub resource: CheckedResource,
     /// Its live properties.
     pub actual: Value,
     /// The ways in which an import can name it, each as keys with commas between. Empty for a type that cannot be imported.
@@ -69,9 +69,9 @@ fn unless_absent<T, E: ProvideErrorMetadata>(reply: Result<T, E>) -> Result<Opti
 }
 
 /// Asks less and less often, until there is an answer.
-pub(super) async fn poll<T>(patience: Duration, what: &str, ask: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
+pub(super) async fn poll<T>(timeout: Duration, what: &str, ask: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
     let mut waited = Duration::ZERO;
-    while waited < patience {
+    while waited < timeout {
         if let Some(answer) = ask().await? {
             return Ok(answer);
         }
@@ -81,7 +81,7 @@ pub(super) async fn poll<T>(patience: Duration, what: &str, ask: impl AsyncFn() 
     }
     Err(Failure::new(format!(
         "{what} has not ended after {} minutes; see the CloudFormation console",
-        patience.as_secs() / 60
+        timeout.as_secs() / 60
     )))
 }
 
@@ -131,7 +131,7 @@ impl Api {
 
         let checked = |it: sdk::StackResourceSummary| {
             let verdict = verdicts.remove(&it.logical_resource_id);
-            Ok(Checked {
+            Ok(CheckedResource {
                 verdict: verdict.unwrap_or_else(|| Verdict::NotChecked("NOT_CHECKED".to_owned())),
                 logical_id: required(it.logical_resource_id, "a logical id")?,
                 physical_id: it.physical_resource_id.unwrap_or_default(),
@@ -152,7 +152,7 @@ impl Api {
         required(reply.during("cloudformation:GetTemplate")?.template_body, "a template")
     }
 
-    pub async fn detect_one(&self, stack: &str, logical_id: &str) -> Result<Drifted> {
+    pub async fn detect_one(&self, stack: &str, logical_id: &str) -> Result<DriftedResource> {
         let detecting = self.0.detect_stack_resource_drift().stack_name(stack).logical_resource_id(logical_id).send();
         let (detected, summary) = futures::join!(detecting, self.0.get_template_summary().stack_name(stack).send());
         let it =
@@ -161,11 +161,11 @@ impl Api {
         let identifiers =
             summary.resource_identifier_summaries().iter().find(|of| of.resource_type == it.resource_type);
         let context = it.physical_resource_id_context().iter();
-        Ok(Drifted {
+        Ok(DriftedResource {
             identifier_keys: identifiers.map(|of| of.resource_identifiers().to_vec()).unwrap_or_default(),
             context: context.filter_map(|pair| pair.key.clone().zip(pair.value.clone())).collect(),
             actual: serde_json::from_str(it.actual_properties().unwrap_or_default()).unwrap_or_default(),
-            resource: Checked {
+            resource: CheckedResource {
                 verdict: verdict(&it),
                 logical_id: logical_id.to_owned(),
                 physical_id: required(it.physical_resource_id, "a physical id")?,

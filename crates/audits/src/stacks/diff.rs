@@ -7,7 +7,7 @@ use undrift_core::model::{
 };
 
 use super::{
-    api::{Checked, Detection, Verdict},
+    api::{CheckedResource, Detection, Verdict},
     resource_ids,
 };
 
@@ -48,7 +48,10 @@ pub fn drifts(owner: &Owner, Detection { resources, failure }: &Detection) -> Ve
     drifts
 }
 
-fn of_resource(owner: &Owner, Checked { logical_id, physical_id, kind, verdict }: &Checked) -> Vec<Drift> {
+fn of_resource(
+    owner: &Owner,
+    CheckedResource { logical_id, physical_id, kind, verdict }: &CheckedResource,
+) -> Vec<Drift> {
     let resource = Resource::new(&Path::root(format!("{logical_id} ({kind})")), physical_id);
     let name = resource_ids::names(kind, physical_id).pop();
     let operations =

@@ -31,15 +31,15 @@ undrift_core::owner_kinds! {
     pub const STACK = KindInfo::reported(30, "Stack", None);
 }
 
-/// The only ones in which CloudFormation detects drift.
-const AT_REST: [&str; 5] =
+/// CloudFormation detects drift only in these statuses.
+const STABLE_STATUSES: [&str; 5] =
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE", "UPDATE_ROLLBACK_FAILED", "IMPORT_COMPLETE"];
 
 pub struct Stacks {
     pub api: Api,
     cluster: Cluster,
     region: String,
-    /// The names that the function looks after. A person may name any stack.
+    /// The stacks that the function audits. A person may name any stack.
     chosen: Vec<WildMatch>,
     interval: Duration,
 }
@@ -57,7 +57,7 @@ impl DomainMemory for Memory {
     }
 }
 
-/// CloudFormation's own writes are not.
+/// CloudFormation's own writes are not drift.
 fn may_be_drift(change: &Change) -> bool {
     !change.principal.0.iter().any(|name| name == "cloudformation.amazonaws.com")
         && resource_ids::of_change(change).is_some()
@@ -69,7 +69,7 @@ fn owner_of(name: &str) -> Owner {
 
 fn declared(stack: Stack) -> Declared<Stack> {
     let Stack { id, status, .. } = &stack;
-    if !AT_REST.contains(&status.as_str()) {
+    if !STABLE_STATUSES.contains(&status.as_str()) {
         return Err(Refusal::Unknown(format!("the stack is {status}, in which CloudFormation detects no drift")))
             .into();
     }

@@ -5,7 +5,7 @@ use undrift_core::{
     model::Change,
 };
 
-/// Keeps these bindings apart from those of the resource's Kubernetes owner.
+/// Keeps these ids apart from those that map the resource to its Kubernetes owner.
 const PREFIX: &str = "stack#";
 
 /// A call names its resource's parents and what it refers to as well, so the first of these is the one it is about.

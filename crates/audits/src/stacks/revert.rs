@@ -68,9 +68,9 @@ impl Api {
 
 fn step(change: &sdk::ResourceChange) -> String {
     let detail = |target: &sdk::ResourceTargetDefinition| {
-        let place = target.path.clone().or(target.name.clone()).or(text(&target.attribute)).unwrap_or_default();
+        let location = target.path.clone().or(target.name.clone()).or(text(&target.attribute)).unwrap_or_default();
         let [before, after] = [target.before_value(), target.after_value()].map(|it| it.unwrap_or("(none)"));
-        format!("; {place} from {before} to {after}")
+        format!("; {location} from {before} to {after}")
     };
     let details: String = change.details().iter().filter_map(sdk::ResourceChangeDetail::target).map(detail).collect();
     let warning = match change.replacement {

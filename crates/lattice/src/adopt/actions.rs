@@ -5,8 +5,8 @@ use undrift_core::model::Draft;
 
 use super::{Adopter, rules::pointer};
 use crate::{
-    desired::{Backend, Written, status_without_backend},
-    diff::Chooser,
+    desired::{Backend, RuleEntry, status_without_backend},
+    diff::GroupChooser,
     kinds,
     model::Action,
     releases::Behavior,
@@ -17,7 +17,7 @@ impl Adopter<'_> {
         &self,
         draft: &mut Draft,
         index: usize,
-        written: &[Written],
+        written: &[RuleEntry],
         action: &Action,
     ) -> Result<(), String> {
         let list = format!("{}/backendRefs", pointer(index));
@@ -65,11 +65,11 @@ impl Adopter<'_> {
         let (live, desired) = (self.live, self.desired);
         match backend {
             Backend::External(named) => named == id,
-            Backend::Import(import) => live.groups.iter().any(|group| group.head.id == id && import.is_met_by(group)),
+            Backend::Import(import) => live.groups.iter().any(|group| group.meta.id == id && import.is_met_by(group)),
             Backend::Own(label) => {
-                let chooser = Chooser::new(live, self.memory, &[]);
+                let chooser = GroupChooser::new(live, self.memory, &[]);
                 let mut wanted = desired.groups.iter().filter(|group| group.label == *label);
-                wanted.any(|wanted| chooser.choose(wanted).is_some_and(|group| group.head.id == id))
+                wanted.any(|wanted| chooser.choose(wanted).is_some_and(|group| group.meta.id == id))
             }
         }
     }

@@ -8,7 +8,7 @@ use undrift_core::{
 
 use super::Adopter;
 use crate::{
-    desired::{GATEWAY_GROUP, Group, aimed_at},
+    desired::{GATEWAY_GROUP, Group, policies_targeting},
     kinds,
     model::{key, tag},
     objects::types::Policy,
@@ -85,7 +85,7 @@ impl<'a> Adopter<'a> {
         let (namespace, name) =
             (tag(&group.identity_tags, key::SERVICE_NAMESPACE), tag(&group.identity_tags, key::SERVICE_NAME));
         let objects = &self.sources.objects;
-        let on_service = aimed_at(&objects.group_policies, namespace, ("", "Service", name));
+        let on_service = policies_targeting(&objects.group_policies, namespace, ("", "Service", name));
         let has_check = self.desired.model.has(Behavior::ExportHealthCheckFromService)
             && on_service.first().is_some_and(|policy| policy.spec.body.health_check.is_some());
         match self.owner.kind {
@@ -108,6 +108,6 @@ fn in_force<'w, Body: Default>(
     target: Target,
 ) -> Option<&'w Value> {
     let (namespace, group, kind, name) = target;
-    let oldest = *aimed_at(policies, namespace, (group, kind, name)).first()?;
+    let oldest = *policies_targeting(policies, namespace, (group, kind, name)).first()?;
     whole.iter().find(|object| object["metadata"]["uid"] == oldest.metadata.uid)
 }

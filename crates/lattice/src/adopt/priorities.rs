@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use undrift_core::model::Draft;
 
-use crate::desired::{placed, priority_key};
+use crate::desired::{assign_priorities, priority_key};
 
 const ANNOTATIONS: &str = "/metadata/annotations";
 
@@ -19,7 +19,8 @@ pub fn declare(draft: &mut Draft, wanted: &[i64], earlier_count: usize) {
     let subsets = (0..1_u32 << wanted.len()).map(|subset| {
         Vec::from_iter(wanted.iter().zip(0..).map(|(it, index)| (subset >> index & 1 == 1).then_some(*it)))
     });
-    let fitting = subsets.filter(|annotated| placed(annotated).iter().all(|(index, it)| wanted[*index] == *it));
+    let fitting =
+        subsets.filter(|annotated| assign_priorities(annotated).iter().all(|(index, it)| wanted[*index] == *it));
     let best = fitting.min_by_key(changes).expect("annotating every rule fits");
     for (index, key) in keys.iter().enumerate() {
         draft.set_member(ANNOTATIONS, key, text(best.get(index).copied().flatten()));

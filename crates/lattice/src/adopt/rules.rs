@@ -6,7 +6,7 @@ use undrift_core::model::{Class, Difference, Draft, Finding, Path, State};
 
 use super::{Adopter, matches, priorities};
 use crate::{
-    desired::{Written, as_written},
+    desired::{RuleEntry, rule_entries},
     model::{Action, Match},
     paths::{listener_path, rule_path, service_path},
     releases::Behavior,
@@ -25,7 +25,7 @@ enum Edit {
     Add(i64, Match, Action),
 }
 
-struct Wish<'f> {
+struct RuleEdit<'f> {
     listener: Path,
     edit: Edit,
     finding: &'f Finding,
@@ -42,36 +42,36 @@ impl Adopter<'_> {
         let (Some(service), Some(route)) = (&desired.service, sources.objects.routes.get(self.owner)) else {
             return findings.iter().collect();
         };
-        let written = as_written(self.owner, route, &sources.objects, &sources.controller);
+        let written = rule_entries(self.owner, route, &sources.objects, &sources.controller);
         let path = service_path(&service.name);
         let listeners =
             service.listeners.iter().map(|it| (listener_path(&path, it.protocol, it.port), it.rules.is_empty()));
         let listeners: Vec<(Path, bool)> = listeners.collect();
 
-        let (mut wishes, mut rest) = (Vec::new(), Vec::new());
+        let (mut edits, mut rest) = (Vec::new(), Vec::new());
         for finding in findings {
-            match listeners.iter().find_map(|(path, is_bare)| wishes_in(finding, path, *is_bare, &written)) {
-                Some(found) => wishes.extend(found),
+            match listeners.iter().find_map(|(path, has_no_rules)| edits_in(finding, path, *has_no_rules, &written)) {
+                Some(found) => edits.extend(found),
                 None => rest.push(finding),
             }
         }
 
         let mut draft = Draft::of(&sources.object);
         let mut layout: Layout = written.iter().map(|rule| Some((rule.matcher.clone(), rule.priority))).collect();
-        let mut made: Vec<&Wish> = Vec::new();
-        for wish in &wishes {
-            let has_it = |listener: &Path| wishes.iter().any(|it| it.listener == *listener && it.edit == wish.edit);
+        let mut made: Vec<&RuleEdit> = Vec::new();
+        for rule_edit in &edits {
+            let has_it = |listener: &Path| edits.iter().any(|it| it.listener == *listener && it.edit == rule_edit.edit);
             let result = match listeners.iter().find(|(listener, _)| !has_it(listener)) {
                 Some((other, _)) => Err(format!(
                     "a route has one set of rules for all its listeners, and {} does not have this change",
                     other.last_segment()
                 )),
-                None if made.iter().any(|earlier| earlier.edit == wish.edit) => Ok(()),
-                None => self.make(&wish.edit, &written, &mut draft, &mut layout),
+                None if made.iter().any(|earlier| earlier.edit == rule_edit.edit) => Ok(()),
+                None => self.make(&rule_edit.edit, &written, &mut draft, &mut layout),
             };
             match result {
-                Ok(()) => made.push(wish),
-                Err(reason) => self.adoption.leave(wish.finding, wish.difference, reason),
+                Ok(()) => made.push(rule_edit),
+                Err(reason) => self.adoption.leave(rule_edit.finding, rule_edit.difference, reason),
             }
         }
         let wanted = Vec::from_iter(layout.iter().flatten().map(|(_, priority)| *priority));
@@ -79,8 +79,10 @@ impl Adopter<'_> {
         let is_by_position = wanted.iter().copied().eq(1..=wanted.len() as i64);
         let undeclarable = (!can_annotate && !is_by_position)
             .then_some("this release of the controller numbers rules by their position; edit the route by hand");
-        match flaw(&layout, &written).or(undeclarable) {
-            Some(reason) => made.iter().for_each(|wish| self.adoption.leave(wish.finding, wish.difference, reason)),
+        match why_invalid(&layout, &written).or(undeclarable) {
+            Some(reason) => {
+                made.iter().for_each(|rule_edit| self.adoption.leave(rule_edit.finding, rule_edit.difference, reason))
+            }
             None if made.is_empty() => {}
             None => {
                 let removed = layout.iter().enumerate().filter(|(_, rule)| rule.is_none());
@@ -95,7 +97,7 @@ impl Adopter<'_> {
     }
 
     /// Leaves `draft` as it was if the edit cannot be made. Removals wait, so that indices hold.
-    fn make(&self, edit: &Edit, written: &[Written], draft: &mut Draft, layout: &mut Layout) -> Result<(), String> {
+    fn make(&self, edit: &Edit, written: &[RuleEntry], draft: &mut Draft, layout: &mut Layout) -> Result<(), String> {
         let mut trial = draft.clone();
         if trial.get("/spec/rules").is_null() {
             trial.set("/spec/rules", json!(vec![json!({}); written.len()]));
@@ -128,26 +130,31 @@ pub fn pointer(index: usize) -> String {
     format!("/spec/rules/{index}")
 }
 
-/// `None` if the finding is not about a rule of this listener. One that `is_bare` has only its default action.
-fn wishes_in<'f>(finding: &'f Finding, listener: &Path, is_bare: bool, written: &[Written]) -> Option<Vec<Wish<'f>>> {
+/// `None` if the finding is not about a rule of this listener. One that `has_no_rules` has only its default action.
+fn edits_in<'f>(
+    finding: &'f Finding,
+    listener: &Path,
+    has_no_rules: bool,
+    written: &[RuleEntry],
+) -> Option<Vec<RuleEdit<'f>>> {
     let path =
         finding.resource.as_ref().filter(|path| listener.contains(path) && finding.class != Some(Class::Tags))?;
-    let wish = |edit, difference| Wish { listener: listener.clone(), edit, finding, difference };
+    let rule_edit = |edit, difference| RuleEdit { listener: listener.clone(), edit, finding, difference };
     let is_there = |index: &usize| written[*index].matcher.as_ref().is_some_and(|it| rule_path(listener, it) == *path);
     // Entries that say the same make one rule.
     let indices: Vec<usize> = (0..written.len()).filter(is_there).collect();
 
-    let mut wishes = Vec::new();
+    let mut edits = Vec::new();
     match (finding.drift?, &finding.differences[..]) {
-        (State::Modified, [difference]) if path == listener && is_bare && written.len() == 1 => {
-            wishes.push(wish(Edit::Action(0, live(finding, "defaultAction")?), Some(difference)));
+        (State::Modified, [difference]) if path == listener && has_no_rules && written.len() == 1 => {
+            edits.push(rule_edit(Edit::Action(0, live(finding, "defaultAction")?), Some(difference)));
         }
         _ if path == listener => return None,
         (State::Extra, _) => {
             let edit = Edit::Add(live(finding, "priority")?, live(finding, "match")?, live(finding, "action")?);
-            wishes.push(wish(edit, None));
+            edits.push(rule_edit(edit, None));
         }
-        (State::Missing, _) => wishes.extend(indices.iter().map(|index| wish(Edit::Remove(*index), None))),
+        (State::Missing, _) => edits.extend(indices.iter().map(|index| rule_edit(Edit::Remove(*index), None))),
         (State::Modified, differences) => {
             for (difference, &index) in differences.iter().flat_map(|it| indices.iter().map(move |index| (it, index))) {
                 let edit = match difference.field.as_str() {
@@ -155,11 +162,11 @@ fn wishes_in<'f>(finding: &'f Finding, listener: &Path, is_bare: bool, written: 
                     "action" => Edit::Action(index, live(finding, "action")?),
                     _ => Edit::Priority(index, live(finding, "priority")?),
                 };
-                wishes.push(wish(edit, Some(difference)));
+                edits.push(rule_edit(edit, Some(difference)));
             }
         }
     }
-    Some(wishes).filter(|wishes| !wishes.is_empty())
+    Some(edits).filter(|edits| !edits.is_empty())
 }
 
 /// With the target groups of an action in order, since theirs means nothing.
@@ -171,7 +178,7 @@ fn live<T: DeserializeOwned>(finding: &Finding, field: &str) -> Option<T> {
     serde_json::from_value(value).ok()
 }
 
-fn flaw(layout: &Layout, written: &[Written]) -> Option<&'static str> {
+fn why_invalid(layout: &Layout, written: &[RuleEntry]) -> Option<&'static str> {
     let rules = Vec::from_iter(layout.iter().enumerate().filter_map(|(index, rule)| Some((index, rule.as_ref()?))));
     let were_one = |a: usize, b: usize| written.get(a).zip(written.get(b)).is_some_and(|(a, b)| a.matcher == b.matcher);
     for (position, (index, (matcher, priority))) in rules.iter().enumerate() {

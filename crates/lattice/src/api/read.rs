@@ -18,8 +18,8 @@ use crate::{
     certificate::Certificate,
     ids,
     live::{
-        Access, Association, Auth, Group, Listener, Log, Network, Rule, Service, Status, Tagged, Targets, Timeouts,
-        VpcAssociation,
+        Access, Association, Auth, Group, Listener, Log, Network, ResourceMeta, Rule, Service, Status, Targets,
+        Timeouts, VpcAssociation,
     },
     model::{GroupConfig, Tags, Target, key},
 };
@@ -28,12 +28,12 @@ const PAGE: i32 = 100;
 
 /// A service or a network in the account's listing.
 pub struct Summary {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub is_deleting: bool,
 }
 
 pub struct GroupSummary {
-    pub head: Tagged,
+    pub meta: ResourceMeta,
     pub is_deleting: bool,
     pub config: Option<GroupConfig>,
     pub service_arns: Vec<String>,
@@ -49,8 +49,8 @@ impl TagIndex {
     }
 }
 
-fn head(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<Tagged> {
-    Ok(Tagged {
+fn meta(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<ResourceMeta> {
+    Ok(ResourceMeta {
         id: required(id, "an id")?,
         arn: required(arn, "an ARN")?,
         name: name.unwrap_or_default(),
@@ -68,7 +68,7 @@ fn access(auth_type: Option<sdk::AuthType>) -> Result<Access> {
 }
 
 /// The account that made an association, unless that is ours.
-fn other_maker(created_by: Option<String>, association: &Tagged, own_account: &str) -> Option<String> {
+fn other_account(created_by: Option<String>, association: &ResourceMeta, own_account: &str) -> Option<String> {
     let mut accounts = created_by.as_deref().into_iter().chain(account_of(&association.arn));
     accounts.find(|account| *account != own_account).map(str::to_owned)
 }
@@ -113,7 +113,7 @@ impl Api {
         let summary = |it: sdk::ServiceSummary| {
             Ok(Summary {
                 is_deleting: it.status == Some(sdk::ServiceStatus::DeleteInProgress),
-                head: head(it.id, it.arn, it.name)?,
+                meta: meta(it.id, it.arn, it.name)?,
             })
         };
         items.during("vpc-lattice:ListServices")?.into_iter().map(summary).collect()
@@ -125,13 +125,13 @@ impl Api {
         let request = self.lattice.get_service().service_identifier(id).customize().interceptor(duration.clone());
         let it = request.send().await.during("vpc-lattice:GetService")?;
         Ok(Service {
-            head: head(it.id, it.arn, it.name)?,
+            meta: meta(it.id, it.arn, it.name)?,
             status: status(&it.status)?,
             dns_name: it.dns_entry.and_then(|entry| entry.domain_name),
             custom_domain: it.custom_domain_name.filter(|name| !name.is_empty()),
             certificate: it.certificate_arn.filter(|arn| !arn.is_empty()),
             timeouts: Timeouts { idle: it.idle_timeout_seconds, max_request_duration: duration.seconds() },
-            rival: None,
+            other_route: None,
             access: access(it.auth_type)?,
             listeners: Vec::new(),
             associations: Vec::new(),
@@ -159,23 +159,23 @@ impl Api {
             items.into_iter().filter(|it| it.service_network_log_type != Some(sdk::ServiceNetworkLogType::Resource));
         Ok(of_services
             .map(|it| Log {
-                head: Tagged { id: it.id, arn: it.arn, ..Tagged::default() },
+                meta: ResourceMeta { id: it.id, arn: it.arn, ..ResourceMeta::default() },
                 destination: it.destination_arn,
             })
             .collect())
     }
 
-    pub async fn listeners(&self, service: &str) -> Result<Vec<Tagged>> {
+    pub async fn listeners(&self, service: &str) -> Result<Vec<ResourceMeta>> {
         let request = self.lattice.list_listeners().service_identifier(service).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListListeners")?;
-        items.into_iter().map(|it| head(it.id, it.arn, it.name)).collect()
+        items.into_iter().map(|it| meta(it.id, it.arn, it.name)).collect()
     }
 
     pub async fn listener(&self, service: &str, id: &str) -> Result<Listener> {
         let reply = self.lattice.get_listener().service_identifier(service).listener_identifier(id).send().await;
         let it = reply.during("vpc-lattice:GetListener")?;
         Ok(Listener {
-            head: head(it.id, it.arn, it.name)?,
+            meta: meta(it.id, it.arn, it.name)?,
             port: required(it.port, "a port")?,
             protocol: required(text(&it.protocol), "a protocol")?,
             default_action: convert::action(it.default_action)?,
@@ -184,11 +184,11 @@ impl Api {
     }
 
     /// Without the default rule, which is the listener's default action.
-    pub async fn rules(&self, service: &str, listener: &str) -> Result<Vec<Tagged>> {
+    pub async fn rules(&self, service: &str, listener: &str) -> Result<Vec<ResourceMeta>> {
         let request =
             self.lattice.list_rules().service_identifier(service).listener_identifier(listener).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await.during("vpc-lattice:ListRules")?;
-        items.into_iter().filter(|it| it.is_default != Some(true)).map(|it| head(it.id, it.arn, it.name)).collect()
+        items.into_iter().filter(|it| it.is_default != Some(true)).map(|it| meta(it.id, it.arn, it.name)).collect()
     }
 
     pub async fn rule(&self, service: &str, listener: &str, id: &str) -> Result<Rule> {
@@ -196,7 +196,7 @@ impl Api {
             self.lattice.get_rule().service_identifier(service).listener_identifier(listener).rule_identifier(id);
         let it = request.send().await.during("vpc-lattice:GetRule")?;
         Ok(Rule {
-            head: head(it.id, it.arn, it.name)?,
+            meta: meta(it.id, it.arn, it.name)?,
             priority: required(it.priority, "a priority")?,
             matcher: convert::matcher(it.r#match)?,
             action: convert::action(it.action)?,
@@ -208,13 +208,13 @@ impl Api {
             self.lattice.list_service_network_service_associations().service_identifier(service).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await;
         let association = |it: sdk::ServiceNetworkServiceAssociationSummary| {
-            let head = head(it.id, it.arn, it.service_network_name)?;
+            let meta = meta(it.id, it.arn, it.service_network_name)?;
             Ok(Association {
                 status: status(&it.status)?,
                 network_id: required(it.service_network_id, "a service network")?,
                 network_arn: required(it.service_network_arn, "a service network's ARN")?,
-                made_by: other_maker(it.created_by, &head, own_account),
-                head,
+                made_by: other_account(it.created_by, &meta, own_account),
+                meta,
             })
         };
         items.during("vpc-lattice:ListServiceNetworkServiceAssociations")?.into_iter().map(association).collect()
@@ -227,7 +227,7 @@ impl Api {
             Ok(GroupSummary {
                 is_deleting: it.status == Some(sdk::TargetGroupStatus::DeleteInProgress),
                 config: ip_config(it.r#type, it.port, text(&it.protocol), text(&it.ip_address_type), it.vpc_identifier),
-                head: head(it.id, it.arn, it.name)?,
+                meta: meta(it.id, it.arn, it.name)?,
                 service_arns: it.service_arns.unwrap_or_default(),
             })
         };
@@ -239,7 +239,7 @@ impl Api {
         let it = reply.during("vpc-lattice:GetTargetGroup")?;
         let config = it.config.unwrap_or_else(|| sdk::TargetGroupConfig::builder().build());
         Ok(Group {
-            head: head(it.id, it.arn, it.name)?,
+            meta: meta(it.id, it.arn, it.name)?,
             status: status(&it.status)?,
             config: ip_config(
                 it.r#type,
@@ -285,7 +285,7 @@ impl Api {
         let items =
             self.lattice.list_service_networks().max_results(PAGE).into_paginator().items().send().try_collect().await;
         let summary =
-            |it: sdk::ServiceNetworkSummary| Ok(Summary { head: head(it.id, it.arn, it.name)?, is_deleting: false });
+            |it: sdk::ServiceNetworkSummary| Ok(Summary { meta: meta(it.id, it.arn, it.name)?, is_deleting: false });
         items.during("vpc-lattice:ListServiceNetworks")?.into_iter().map(summary).collect()
     }
 
@@ -298,7 +298,7 @@ impl Api {
         active
             .map(|it| {
                 Ok(Summary {
-                    head: head(it.service_network_id, it.service_network_arn, it.service_network_name)?,
+                    meta: meta(it.service_network_id, it.service_network_arn, it.service_network_name)?,
                     is_deleting: false,
                 })
             })
@@ -310,7 +310,7 @@ impl Api {
         let reply = self.lattice.get_service_network().service_network_identifier(id).send().await;
         let it = reply.during("vpc-lattice:GetServiceNetwork")?;
         Ok(Network {
-            head: head(it.id, it.arn, it.name)?,
+            meta: meta(it.id, it.arn, it.name)?,
             shared_by: None,
             is_shareable: it.sharing_config.and_then(|config| config.enabled),
             access: access(it.auth_type)?,
@@ -331,14 +331,14 @@ impl Api {
         let items = request.into_paginator().items().send().try_collect().await;
         let items = items.during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
         let association = |it: sdk::ServiceNetworkVpcAssociationSummary| {
-            let head = head(it.id, it.arn, None)?;
+            let meta = meta(it.id, it.arn, None)?;
             Ok(VpcAssociation {
                 status: status(&it.status)?,
                 vpc: required(it.vpc_id, "a VPC")?,
-                made_by: other_maker(it.created_by, &head, own_account),
+                made_by: other_account(it.created_by, &meta, own_account),
                 security_groups: None,
                 private_dns: convert::private_dns(it.private_dns_enabled, it.dns_options),
-                head,
+                meta,
             })
         };
         items.into_iter().filter(|it| it.service_network_id.as_deref() == Some(network)).map(association).collect()

@@ -26,7 +26,7 @@ async fn services_and_networks() {
     for (api, reply) in replaying("vpc-lattice.GetService").await {
         let it = api.service(text(&reply["id"])).await.unwrap();
         assert_eq!(
-            json!([it.head.arn, it.head.name, it.dns_name, it.access.auth.iam]),
+            json!([it.meta.arn, it.meta.name, it.dns_name, it.access.auth.iam]),
             json!([reply["arn"], reply["name"], reply["dnsEntry"]["domainName"], reply["authType"] == "AWS_IAM"])
         );
         assert_eq!((it.status, it.timeouts, it.certificate), (Status::Active, Timeouts::default(), None));
@@ -34,11 +34,11 @@ async fn services_and_networks() {
     for (api, reply) in replaying("vpc-lattice.GetServiceNetwork").await {
         let it = api.network(text(&reply["id"])).await.unwrap();
         assert_eq!(
-            json!([it.head.arn, it.head.name, it.access.auth.iam, it.is_shareable]),
+            json!([it.meta.arn, it.meta.name, it.access.auth.iam, it.is_shareable]),
             json!([reply["arn"], reply["name"], reply["authType"] == "AWS_IAM", reply["sharingConfig"]["enabled"]])
         );
     }
-    let heads = |listed: Vec<Summary>| Value::from_iter(listed.iter().map(|it| json!([it.head.id, it.head.name])));
+    let heads = |listed: Vec<Summary>| Value::from_iter(listed.iter().map(|it| json!([it.meta.id, it.meta.name])));
     for (api, reply) in replaying("vpc-lattice.ListServices").await {
         assert_eq!(heads(api.services().await.unwrap()), rows(&reply["items"], &["id", "name"]));
     }
@@ -57,7 +57,7 @@ async fn auth_policies_and_logs() {
     }
     for (api, mut reply) in replaying("vpc-lattice.ListAccessLogSubscriptions").await {
         reply["items"].as_array_mut().unwrap().retain(|item| item["serviceNetworkLogType"] != "RESOURCE");
-        let read = Value::from_iter(api.logs("id").await.unwrap().iter().map(|it| json!([it.head.id, it.destination])));
+        let read = Value::from_iter(api.logs("id").await.unwrap().iter().map(|it| json!([it.meta.id, it.destination])));
         assert_eq!(read, rows(&reply["items"], &["id", "destinationArn"]));
     }
 }
@@ -72,7 +72,7 @@ async fn vpc_associations() {
             assert_eq!((it.vpc.as_str(), it.made_by.as_deref()), (text(&item["vpcId"]), made_by));
             assert_eq!((it.status, it.private_dns), (Status::Active, PrivateDns::default()));
         }
-        assert_eq!(api.networks_of_vpc("vpc").await.unwrap()[0].head.name, text(&item["serviceNetworkName"]));
+        assert_eq!(api.networks_of_vpc("vpc").await.unwrap()[0].meta.name, text(&item["serviceNetworkName"]));
     }
 }
 
@@ -96,7 +96,7 @@ async fn target_groups() {
         assert_eq!(it.config.is_some(), reply["type"] == "IP");
     }
     for (api, reply) in replaying("vpc-lattice.ListTargetGroups").await {
-        let read = Value::from_iter(api.groups().await.unwrap().iter().map(|it| json!([it.head.id, it.service_arns])));
+        let read = Value::from_iter(api.groups().await.unwrap().iter().map(|it| json!([it.meta.id, it.service_arns])));
         assert_eq!(read, rows(&reply["items"], &["id", "serviceArns"]));
     }
 }

@@ -1,8 +1,8 @@
 //! A ServiceExport's target groups.
 
 use super::{
-    Behavior, Blueprint, Built, Context, Desired, Group, Refusal,
-    group::{DEFAULT_PORT, Recipe, TCP, protocols},
+    Behavior, BuildOutput, Built, Context, Desired, Group, Refusal,
+    group::{DEFAULT_PORT, GroupInputs, TCP, protocols},
     policies, rejected,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 
 const FINALIZER: &str = "serviceexport.k8s.aws/resources";
 
-pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
+pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let Context { owner, objects, .. } = context;
     let is_for_lattice =
         |export: &&ServiceExport| export.metadata.annotation(key::FEDERATION) == Some("amazon-vpc-lattice");
@@ -38,10 +38,10 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
         declared => declared,
     };
     // The controller looks at the Service that bears the export's name, even if another is exported.
-    let namesake_policy = (objects.services.get(&owner.namespace, &owner.name))
+    let service_policy = (objects.services.get(&owner.namespace, &owner.name))
         .filter(|_| context.has(Behavior::ExportHealthCheckFromService))
         .and_then(|_| policies::for_group(objects, &owner.namespace, ("", "Service", &owner.name)));
-    let health_check = [namesake_policy, policy].into_iter().flatten().find_map(|policy| policy.health_check.as_ref());
+    let health_check = [service_policy, policy].into_iter().flatten().find_map(|policy| policy.health_check.as_ref());
 
     let group = |port, service_ports, route_type: &str| {
         let (default_protocol, default_version) = match route_type {
@@ -50,7 +50,7 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
             "TLS" => (TCP, ""),
             other => return rejected(format!("it exports a port with the route type {other:?}")),
         };
-        let recipe = Recipe {
+        let inputs = GroupInputs {
             label: format!("{route_type}:{port}"),
             named_after: &export.metadata,
             tagged_by: &export.metadata,
@@ -61,7 +61,7 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
             protocol_version: version.unwrap_or(default_version),
             health_check,
         };
-        recipe.build(context)
+        inputs.build(context)
     };
 
     let mut groups: Vec<Group> = Vec::new();
@@ -84,6 +84,6 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
         let listed = export.metadata.annotation(key::EXPORTED_PORTS).unwrap_or_default().split(',');
         groups.push(group(DEFAULT_PORT, listed.filter_map(|port| port.parse().ok()).collect(), "HTTP")?);
     }
-    let desired = Desired { groups, ..context.nothing() };
-    Ok(Blueprint { object: &export.metadata, desired, controller_active_at: None })
+    let desired = Desired { groups, ..context.empty_desired() };
+    Ok(BuildOutput { object: &export.metadata, desired, controller_active_at: None })
 }

@@ -23,7 +23,7 @@ pub const TCP: &str = "TCP";
 pub const DEFAULT_PORT: i32 = 80;
 
 /// The parts of a group that routes and exports choose differently.
-pub struct Recipe<'a> {
+pub struct GroupInputs<'a> {
     pub label: String,
     /// The object whose name the group bears: a route's Service, or the export.
     pub named_after: &'a Metadata,
@@ -38,7 +38,7 @@ pub struct Recipe<'a> {
     pub health_check: Option<&'a HealthCheck>,
 }
 
-impl Recipe<'_> {
+impl GroupInputs<'_> {
     pub fn build(self, context: Context) -> Built<Group> {
         let Context { owner, objects, controller } = context;
         let ip_address_type = match &self.service.spec.ip_families[..] {
@@ -175,7 +175,7 @@ impl<'a> Backends<'a> {
             _ => (protocol.unwrap_or("HTTP"), version.unwrap_or("HTTP1")),
         };
         let label = format!("{namespace}/{name}");
-        let recipe = Recipe {
+        let inputs = GroupInputs {
             label: label.clone(),
             named_after: &service.metadata,
             tagged_by: &self.route.metadata,
@@ -186,7 +186,7 @@ impl<'a> Backends<'a> {
             protocol_version,
             health_check: policy.and_then(|policy| policy.health_check.as_ref()),
         };
-        let group = recipe.build(self.context)?;
+        let group = inputs.build(self.context)?;
         match self.groups.iter().find(|earlier| earlier.label == label) {
             None => self.groups.push(group),
             Some(earlier) if *earlier == group => {}

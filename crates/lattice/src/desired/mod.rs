@@ -37,8 +37,8 @@ use crate::{
 };
 pub use names::owner_named_by;
 pub use network::owners_of_network;
-pub use policies::{GATEWAY_GROUP, aimed_at};
-pub use rules::{Written, as_written, placed, priority_key, status_without_backend};
+pub use policies::{GATEWAY_GROUP, policies_targeting};
+pub use rules::{RuleEntry, assign_priorities, priority_key, rule_entries, status_without_backend};
 
 #[derive(Debug, Serialize)]
 pub struct Desired {
@@ -69,7 +69,7 @@ pub struct Service {
     pub standalone: bool,
     pub policies: Policies,
     #[serde(skip)]
-    pub pointers: Pointers,
+    pub references: ServiceReferences,
 }
 
 impl Service {
@@ -223,9 +223,9 @@ pub struct AccessLog {
     pub extra_tags: Tags,
 }
 
-/// Where the cluster says that a route's service is. We keep these current and never go by them.
+/// The cluster's references to a route's service. They are updated after a rebuild, and never prove ownership.
 #[derive(Debug, Default)]
-pub struct Pointers {
+pub struct ServiceReferences {
     pub route_uid: String,
     pub arn: Option<String>,
     pub dns_name: Option<String>,
@@ -253,14 +253,14 @@ struct Context<'a> {
     controller: &'a Controller,
 }
 
-struct Blueprint<'a> {
+struct BuildOutput<'a> {
     object: &'a Metadata,
     desired: Desired,
     controller_active_at: Option<Timestamp>,
 }
 
 impl Context<'_> {
-    fn nothing(&self) -> Desired {
+    fn empty_desired(&self) -> Desired {
         let identity = self.controller.identity.clone();
         Desired {
             identity,
@@ -295,7 +295,7 @@ pub fn declared(owner: &Owner, objects: &Objects, controller: &Controller) -> De
         kinds::HTTP_ROUTE | kinds::GRPC_ROUTE | kinds::TLS_ROUTE => route::build(context),
         _ => Err(Refusal::NotOurs),
     };
-    built.map(|blueprint| wants(context, blueprint)).into()
+    built.map(|output| desired_state(context, output)).into()
 }
 
 /// The same, but a route that is rejected or unstable still has its policies kept.
@@ -303,13 +303,16 @@ pub fn enforceable(owner: &Owner, objects: &Objects, controller: &Controller) ->
     let context = Context { owner, objects, controller };
     match declared(owner, objects, controller) {
         Declared::SetAside { outcome: Outcome::Reported, reason } if let Some(rest) = policies_only::build(context) => {
-            Declared::Desired(DesiredState { why_partial: Some(reason), ..wants(context, rest) })
+            Declared::Desired(DesiredState { why_partial: Some(reason), ..desired_state(context, rest) })
         }
         declared => declared,
     }
 }
 
-fn wants(context: Context, Blueprint { object, desired, controller_active_at }: Blueprint) -> DesiredState<Desired> {
+fn desired_state(
+    context: Context,
+    BuildOutput { object, desired, controller_active_at }: BuildOutput,
+) -> DesiredState<Desired> {
     let Context { owner, objects, controller } = context;
     DesiredState {
         sharers: (desired.network.iter())

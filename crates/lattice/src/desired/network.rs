@@ -3,12 +3,12 @@
 use undrift_core::{kubernetes::Metadata, model::Owner};
 
 use super::{
-    Behavior, Blueprint, Built, Context, Desired, Network, NetworkRole, Policies, Refusal, ReleaseModel,
+    Behavior, BuildOutput, Built, Context, Desired, Network, NetworkRole, Policies, Refusal, ReleaseModel,
     VpcAssociation, attachment::is_controlled, policies, tags::extra_tags,
 };
 use crate::{auth_policy, controller::Controller, kinds, live::Auth, objects::Objects};
 
-pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
+pub fn of_object(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let Context { owner, objects, controller } = context;
     let model = context.model();
     let object = objects.networks.get("", &owner.name).filter(|_| model.has(Behavior::ServiceNetworkObjects));
@@ -19,10 +19,10 @@ pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
     }
     let name = controller.network_override.as_ref().unwrap_or(&owner.name);
     let tags = extra_tags(&object.metadata, model);
-    if let Some(rival) = objects_of(name, objects, controller).find(|rival| extra_tags(rival, model) != tags) {
+    if let Some(other) = objects_of(name, objects, controller).find(|other| extra_tags(other, model) != tags) {
         return Err(Refusal::Unstable(format!(
             "override mode applies both it and servicenetwork/{} to the network {name}, with different tags",
-            rival.name
+            other.name
         )));
     }
     let network = Network {
@@ -31,11 +31,11 @@ pub fn of_object(context: Context<'_>) -> Built<Blueprint<'_>> {
         policies: Policies::default(),
         vpc_association: VpcAssociation::Undeclared,
     };
-    let desired = Desired { network: Some(network), ..context.nothing() };
-    Ok(Blueprint { object: &object.metadata, desired, controller_active_at: None })
+    let desired = Desired { network: Some(network), ..context.empty_desired() };
+    Ok(BuildOutput { object: &object.metadata, desired, controller_active_at: None })
 }
 
-pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
+pub fn of_gateway(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let Context { owner, objects, controller } = context;
     let gateway = objects.gateways.get(&owner.namespace, &owner.name).filter(|gateway| is_controlled(gateway, objects));
     let gateway = gateway.ok_or(Refusal::NotOurs)?;
@@ -47,10 +47,10 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
     let policies = policies::of_service_or_network(objects, owner, model);
     let vpc_association = policies::vpc_associations(objects, owner, model).into_iter().next().unwrap_or_default();
     let mut has_sibling_policies = false;
-    // Policies apply whatever a Gateway's class, so one that is not the controller's can be a rival too.
-    for rival in gateways_of(name, objects, controller) {
-        let theirs = policies::of_service_or_network(objects, &rival, model);
-        let their_associations = policies::vpc_associations(objects, &rival, model);
+    // Policies apply whatever a Gateway's class, so one that is not the controller's can conflict too.
+    for other in gateways_of(name, objects, controller) {
+        let theirs = policies::of_service_or_network(objects, &other, model);
+        let their_associations = policies::vpc_associations(objects, &other, model);
         let auth_differs =
             policies.auth.as_ref().zip(theirs.auth.as_ref()).is_some_and(|(a, b)| !auth_policy::is_same(a, b));
         let association_differs = vpc_association != VpcAssociation::Undeclared
@@ -58,17 +58,17 @@ pub fn of_gateway(context: Context<'_>) -> Built<Blueprint<'_>> {
         if auth_differs || association_differs {
             let what = if auth_differs { "auth" } else { "VPC association" };
             return Err(Refusal::Unstable(format!(
-                "a policy on {rival} declares a different {what} for the service network {name}"
+                "a policy on {other} declares a different {what} for the service network {name}"
             )));
         }
-        has_sibling_policies |= rival != *owner && (theirs != Policies::default() || !their_associations.is_empty());
+        has_sibling_policies |= other != *owner && (theirs != Policies::default() || !their_associations.is_empty());
     }
 
     let has_object = objects_of(name, objects, controller).next().is_some();
     let role = NetworkRole::Uses { has_object, has_sibling_policies };
     let network = Network { name: name.clone(), role, policies, vpc_association };
-    let desired = Desired { network: Some(network), ..context.nothing() };
-    Ok(Blueprint { object: &gateway.metadata, desired, controller_active_at: None })
+    let desired = Desired { network: Some(network), ..context.empty_desired() };
+    Ok(BuildOutput { object: &gateway.metadata, desired, controller_active_at: None })
 }
 
 /// While their policies are pending or disagree, that is to deny all.
@@ -87,7 +87,7 @@ fn auth_of_gateways(network: &str, objects: &Objects, controller: &Controller) -
         .map(|policy| Auth { iam: true, policy })
 }
 
-/// The objects that have a say in the network with this name or id.
+/// The objects that declare anything for the network with this name or id.
 pub fn owners_of_network(name: &str, objects: &Objects, controller: &Controller) -> Vec<Owner> {
     let declaring = objects_of(name, objects, controller).map(|it| Owner::new(kinds::SERVICE_NETWORK, "", &it.name));
     let is_ours = |owner: &Owner| {

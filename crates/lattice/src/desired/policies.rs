@@ -18,7 +18,7 @@ pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 type Target<'a> = (&'a str, &'a str, &'a str);
 
 /// The policies on a target, oldest first.
-pub fn aimed_at<'a, Body: Default>(
+pub fn policies_targeting<'a, Body: Default>(
     policies: &'a ObjectTable<Policy<Body>>,
     namespace: &str,
     target: Target,
@@ -47,8 +47,8 @@ pub fn taken_up(objects: &Objects, target: &Owner) -> Built<()> {
             .then(|| format!("the controller has not taken up the {kind} {} yet", policy.metadata.name))
     }
     let reference = (GATEWAY_GROUP, target.kind.name(), target.name.as_str());
-    let auth = aimed_at(&objects.auth_policies, &target.namespace, reference);
-    let mut vpc = aimed_at(&objects.vpc_policies, &target.namespace, reference);
+    let auth = policies_targeting(&objects.auth_policies, &target.namespace, reference);
+    let mut vpc = policies_targeting(&objects.vpc_policies, &target.namespace, reference);
     vpc.retain(|policy| policy.spec.body.associate_with_vpc != Some(false));
     let pending = (auth.first().and_then(|policy| awaited(policy, "IAMAuthPolicy")))
         .or_else(|| vpc.first().and_then(|policy| awaited(policy, "VpcAssociationPolicy")));
@@ -57,7 +57,7 @@ pub fn taken_up(objects: &Objects, target: &Owner) -> Built<()> {
 
 /// Only the oldest is considered, and if that one is not accepted none applies.
 pub fn for_group<'a>(objects: &'a Objects, namespace: &str, target: Target) -> Option<&'a GroupSettings> {
-    let oldest = *aimed_at(&objects.group_policies, namespace, target).first()?;
+    let oldest = *policies_targeting(&objects.group_policies, namespace, target).first()?;
     oldest.status.get("Accepted").is_some_and(|accepted| accepted.reason == "Accepted").then_some(&oldest.spec.body)
 }
 
@@ -66,15 +66,17 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner, model: ReleaseMo
         return Policies::default();
     }
     let reference = (GATEWAY_GROUP, target.kind.name(), target.name.as_str());
-    let auth = aimed_at(&objects.auth_policies, &target.namespace, reference).into_iter().next().filter(|policy| {
-        // Another namespace in the reference sends the policy to that namespace's service.
-        let stays_here =
-            policy.spec.target_ref.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace);
-        let can_leave = target.kind != kinds::GATEWAY && model.has(Behavior::AuthPolicyTargetNamespace);
-        is_in_force(policy) && (stays_here || !can_leave)
-    });
-    let logs =
-        aimed_at(&objects.log_policies, &target.namespace, reference).into_iter().filter(|policy| is_in_force(policy));
+    let auth =
+        policies_targeting(&objects.auth_policies, &target.namespace, reference).into_iter().next().filter(|policy| {
+            // Another namespace in the reference sends the policy to that namespace's service.
+            let stays_here =
+                policy.spec.target_ref.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace);
+            let can_leave = target.kind != kinds::GATEWAY && model.has(Behavior::AuthPolicyTargetNamespace);
+            is_in_force(policy) && (stays_here || !can_leave)
+        });
+    let logs = policies_targeting(&objects.log_policies, &target.namespace, reference)
+        .into_iter()
+        .filter(|policy| is_in_force(policy));
     let logs = logs.map(|policy| AccessLog {
         policy: format!("{}/{}", policy.metadata.namespace, policy.metadata.name),
         destination: policy.spec.body.destination_arn.clone(),
@@ -86,8 +88,9 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner, model: ReleaseMo
 
 /// Each thing that the VpcAssociationPolicies of a Gateway ask for.
 pub fn vpc_associations(objects: &Objects, gateway: &Owner, model: ReleaseModel) -> Vec<VpcAssociation> {
-    let policies = aimed_at(&objects.vpc_policies, &gateway.namespace, (GATEWAY_GROUP, "Gateway", &gateway.name));
-    let wish = |policy: &Policy<VpcSettings>| match policy.spec.body.associate_with_vpc {
+    let policies =
+        policies_targeting(&objects.vpc_policies, &gateway.namespace, (GATEWAY_GROUP, "Gateway", &gateway.name));
+    let declared = |policy: &Policy<VpcSettings>| match policy.spec.body.associate_with_vpc {
         // The controller acts on this without validating the policy or giving it a status.
         Some(false) => (!policy.metadata.is_deleting()).then_some(VpcAssociation::Unwanted),
         _ => is_in_force(policy).then(|| VpcAssociation::Wanted {
@@ -95,5 +98,5 @@ pub fn vpc_associations(objects: &Objects, gateway: &Owner, model: ReleaseModel)
             extra_tags: extra_tags(&policy.metadata, model),
         }),
     };
-    policies.into_iter().filter_map(wish).collect()
+    policies.into_iter().filter_map(declared).collect()
 }

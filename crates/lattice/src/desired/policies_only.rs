@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Blueprint, Certificate, Context, Desired, Pointers, Policies, Service, names, policies};
+use super::{BuildOutput, Certificate, Context, Desired, Policies, Service, ServiceReferences, names, policies};
 
 /// `None` if no policy is in force for it.
-pub fn build(context: Context<'_>) -> Option<Blueprint<'_>> {
+pub fn build(context: Context<'_>) -> Option<BuildOutput<'_>> {
     let route = context.objects.routes.get(context.owner)?;
     policies::taken_up(context.objects, context.owner).ok()?;
     let policies = policies::of_service_or_network(context.objects, context.owner, context.model());
@@ -20,8 +20,8 @@ pub fn build(context: Context<'_>) -> Option<Blueprint<'_>> {
         listeners: Vec::new(),
         networks: BTreeSet::new(),
         standalone: false,
-        pointers: Pointers::default(),
+        references: ServiceReferences::default(),
     };
-    let desired = Desired { service: Some(service), has_only_policies: true, ..context.nothing() };
-    Some(Blueprint { object: &route.metadata, desired, controller_active_at: None })
+    let desired = Desired { service: Some(service), has_only_policies: true, ..context.empty_desired() };
+    Some(BuildOutput { object: &route.metadata, desired, controller_active_at: None })
 }

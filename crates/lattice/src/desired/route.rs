@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use undrift_core::{kubernetes::Condition, model::OwnerKind};
 
 use super::{
-    Behavior, Blueprint, Built, Certificate, Context, Desired, DnsRecords, Listener, Pointers, Refusal, Service,
-    attachment::Attachment, group::Backends, names, policies, rejected, rules, tags::extra_tags,
+    Behavior, BuildOutput, Built, Certificate, Context, Desired, DnsRecords, Listener, Refusal, Service,
+    ServiceReferences, attachment::Attachment, group::Backends, names, policies, rejected, rules, tags::extra_tags,
 };
 use crate::{
     kinds,
@@ -25,7 +25,7 @@ const FATAL_REASONS: [&str; 5] = [
     "ExternalTargetGroupNotFound",
 ];
 
-pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
+pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let is_known_kind = context.owner.kind != kinds::TLS_ROUTE || context.has(Behavior::TlsRoutes);
     let route = context.objects.routes.get(context.owner).filter(|_| is_known_kind).ok_or(Refusal::NotOurs)?;
     let attachment = Attachment::of(context, route)?;
@@ -52,10 +52,10 @@ pub fn build(context: Context<'_>) -> Built<Blueprint<'_>> {
         networks: if standalone { BTreeSet::new() } else { attachment.networks() },
         standalone,
         policies: policies::of_service_or_network(context.objects, context.owner, context.model()),
-        pointers: pointers(context, route),
+        references: references(context, route),
     };
-    let desired = Desired { service: Some(service), groups: backends.into_groups(), ..context.nothing() };
-    Ok(Blueprint { object: &route.metadata, desired, controller_active_at })
+    let desired = Desired { service: Some(service), groups: backends.into_groups(), ..context.empty_desired() };
+    Ok(BuildOutput { object: &route.metadata, desired, controller_active_at })
 }
 
 /// When the controller last began a pass, provided that it has seen this generation and went on.
@@ -115,11 +115,11 @@ fn listeners(attachment: &Attachment, route: &Route, kind: OwnerKind, backends: 
     protocols.into_iter().map(listener).collect()
 }
 
-fn pointers(context: Context, route: &Route) -> Pointers {
+fn references(context: Context, route: &Route) -> ServiceReferences {
     let metadata = &route.metadata;
     let endpoint = (context.objects.dns_endpoints.get(&metadata.namespace, &route.dns_endpoint_name()))
         .filter(|endpoint| endpoint.metadata.owner_references.iter().any(|owner| owner.uid == metadata.uid));
-    Pointers {
+    ServiceReferences {
         route_uid: metadata.uid.clone(),
         arn: metadata.annotation(key::SERVICE_ARN).map(str::to_owned),
         dns_name: metadata.annotation(key::DOMAIN_NAME).map(str::to_owned),

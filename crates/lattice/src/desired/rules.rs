@@ -26,7 +26,7 @@ const MAX_WEIGHT: i32 = 999;
 const PRIORITIES: RangeInclusive<i64> = 1..=2000;
 
 /// One entry of a route's `rules`, in Lattice's terms.
-pub struct Written {
+pub struct RuleEntry {
     /// `None` where only its backends count, as under TLS passthrough.
     pub matcher: Option<Match>,
     pub priority: i64,
@@ -34,11 +34,11 @@ pub struct Written {
     pub backends: Vec<Option<Backend>>,
 }
 
-pub fn as_written(owner: &Owner, route: &Route, objects: &Objects, controller: &Controller) -> Vec<Written> {
+pub fn rule_entries(owner: &Owner, route: &Route, objects: &Objects, controller: &Controller) -> Vec<RuleEntry> {
     let mut backends = Backends::new(Context { owner, objects, controller }, route);
     let declared = declared(route, owner.kind);
     let priorities = BTreeMap::from_iter(priorities(route, declared.len(), backends.model()));
-    let written = |(rule, priority): (&RouteRule, i64)| Written {
+    let written = |(rule, priority): (&RouteRule, i64)| RuleEntry {
         matcher: matcher(rule, owner.kind).ok(),
         priority,
         backends: rule.backend_refs.iter().map(|reference| backends.resolve(reference).ok().flatten()).collect(),
@@ -99,17 +99,17 @@ fn priorities(route: &Route, count: usize, model: ReleaseModel) -> Vec<(usize, i
         let text = route.metadata.annotation(&priority_key(index)).filter(|_| model.has(Behavior::PriorityAnnotations));
         text.map(|text| text.parse().unwrap_or(index as i64 + 1))
     };
-    placed(&Vec::from_iter((0..count).map(annotated)))
+    assign_priorities(&Vec::from_iter((0..count).map(annotated)))
 }
 
 /// Annotated rules go first. The others follow the last of them, which need not be the highest.
-pub fn placed(annotated: &[Option<i64>]) -> Vec<(usize, i64)> {
-    let mut placed: Vec<(usize, i64)> =
+pub fn assign_priorities(annotated: &[Option<i64>]) -> Vec<(usize, i64)> {
+    let mut assigned: Vec<(usize, i64)> =
         annotated.iter().enumerate().filter_map(|(index, priority)| Some((index, (*priority)?))).collect();
     for index in (0..annotated.len()).filter(|index| annotated[*index].is_none()) {
-        placed.push((index, placed.last().map_or(1, |(_, priority)| priority.saturating_add(1))));
+        assigned.push((index, assigned.last().map_or(1, |(_, priority)| priority.saturating_add(1))));
     }
-    placed
+    assigned
 }
 
 fn action(rule: &RouteRule, backends: &mut Backends) -> Built<Action<Backend>> {

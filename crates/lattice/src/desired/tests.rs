@@ -65,16 +65,16 @@ impl Case {
     }
 
     #[track_caller]
-    fn wants(&self) -> DesiredState<Desired> {
+    fn spec(&self) -> DesiredState<Desired> {
         match self.declared(None) {
-            Declared::Desired(wants) => wants,
+            Declared::Desired(spec) => spec,
             other => panic!("{other:?}"),
         }
     }
 
     #[track_caller]
     fn service(&self) -> Service {
-        self.wants().desired.service.unwrap()
+        self.spec().desired.service.unwrap()
     }
 
     fn refusal(&self) -> String {
@@ -232,8 +232,8 @@ fn standalone_goes_by_the_route_then_the_gateway_and_beats_override_mode() {
         let mut case =
             on_route.into_iter().fold(route("HTTPRoute", "{}"), |case, value| case.annotated("standalone", value));
         case.others[1]["metadata"]["annotations"] = on_gateway.map(|value| json!({key::STANDALONE: value})).into();
-        let Declared::Desired(wants) = case.declared(network_override) else { panic!("{on_route:?} {on_gateway:?}") };
-        assert_eq!(Vec::from_iter(wants.desired.service.unwrap().networks), expected);
+        let Declared::Desired(spec) = case.declared(network_override) else { panic!("{on_route:?} {on_gateway:?}") };
+        assert_eq!(Vec::from_iter(spec.desired.service.unwrap().networks), expected);
     }
 }
 
@@ -255,10 +255,10 @@ fn targets_come_from_the_named_port_include_the_unready_and_leave_the_fingerprin
     for (backend, expected) in
         [("port: 81", &["10.0.0.1:8081"][..]), ("port: 82", &[]), ("weight: 1", &["10.0.0.1:8080", "10.0.0.1:8081"])]
     {
-        let wants = case(backend).with(slice.clone()).wants();
-        let group = &wants.desired.groups[0];
+        let spec = case(backend).with(slice.clone()).spec();
+        let group = &spec.desired.groups[0];
         assert_eq!(Vec::from_iter(group.targets.iter().flatten().map(Target::to_string)), expected);
-        assert_eq!((group.config.port, &wants.fingerprint), (80, &case(backend).wants().fingerprint));
+        assert_eq!((group.config.port, &spec.fingerprint), (80, &case(backend).spec().fingerprint));
     }
 }
 
@@ -274,9 +274,9 @@ fn only_the_oldest_target_group_policy_counts_and_only_once_accepted() {
     };
     for (oldest_reason, version, is_checked) in [("Accepted", "HTTP2", false), ("NotReconciled", "HTTP1", true)] {
         let case = route("HTTPRoute", "rules: [{backendRefs: [{name: web}]}]");
-        let wants =
-            case.with(policy("a", 2021, "Accepted", "GRPC")).with(policy("b", 2020, oldest_reason, "HTTP2")).wants();
-        let group = &wants.desired.groups[0];
+        let spec =
+            case.with(policy("a", 2021, "Accepted", "GRPC")).with(policy("b", 2020, oldest_reason, "HTTP2")).spec();
+        let group = &spec.desired.groups[0];
         assert_eq!((group.protocol_version.as_deref(), group.health_check.enabled), (Some(version), Some(is_checked)));
     }
 }

@@ -4,35 +4,35 @@ use undrift_core::model::{Cause, Class, Difference, Resource, detail, unwanted};
 
 use super::{
     DiffBuilder, Drift, Remedy,
-    recreation::{AUTH_FIRST, loss_of},
+    recreation::{AUTH_FIRST, deletion_of},
     tags::creation_of,
 };
 use crate::{
     auth_policy,
-    live::{Auth, Tagged},
+    live::{Auth, ResourceMeta},
     memory::OwnedRoot,
     step::Step,
     unseen_auth::UnseenAuthChange,
 };
 
 impl DiffBuilder<'_> {
-    /// Compares with what is declared, or else with what a successor is owed. Says why it may not be exposed.
+    /// Compares with the declared auth, or else with the auth to restore. Returns why the resource may not be exposed.
     pub(super) fn auth(
         &mut self,
         resource: &Resource,
-        head: &Tagged,
+        meta: &ResourceMeta,
         live: &Auth,
         declared: Option<&str>,
-        mut owned_root: Option<&mut OwnedRoot>,
+        mut root: Option<&mut OwnedRoot>,
     ) -> Option<Remedy> {
-        let id = &head.id;
-        if let Some(change) = owned_root.as_ref().and_then(|owned_root| owned_root.unseen_auth_change.as_ref()) {
+        let id = &meta.id;
+        if let Some(change) = root.as_ref().and_then(|root| root.unseen_auth_change.as_ref()) {
             let difference = Difference::new("authPolicy", "unknown", live.policy.as_deref().map(auth_policy::parse));
             let drift =
                 Drift::fields(resource, "auth", Class::Access, vec![difference], Remedy::Report(change.advice()));
             self.drifts.push(drift.remembered_if(true).caused_by([change.cause()]));
         }
-        let wanted = match (declared.map(auth_policy::compact), &mut owned_root) {
+        let wanted = match (declared.map(auth_policy::compact), &mut root) {
             (Some(None), _) => {
                 let difference =
                     Difference::new("authPolicy", declared, live.policy.as_deref().map(auth_policy::parse));
@@ -41,21 +41,20 @@ impl DiffBuilder<'_> {
                 self.drifts.push(Drift::field(resource, Class::Access, difference, remedy));
                 return (!live.iam).then(|| Remedy::Needs(AUTH_FIRST.to_owned()));
             }
-            (Some(policy), owned_root) => {
-                owned_root.iter_mut().for_each(|owned_root| owned_root.auth_is_owed = false);
+            (Some(policy), root) => {
+                root.iter_mut().for_each(|root| root.must_restore_auth = false);
                 Auth { iam: true, policy }
             }
-            (None, Some(owned_root)) if owned_root.auth_is_owed => owned_root.auth.clone(),
+            (None, Some(root)) if root.must_restore_auth => root.auth.clone(),
             (None, _) => return None,
         };
 
         let (first, wanted_type) = (self.drifts.len(), wanted.type_name());
-        let owned_root = owned_root.as_deref();
-        let unseen =
-            owned_root.and_then(|owned_root| owned_root.unseen_auth_change.as_ref()).map(UnseenAuthChange::cause);
+        let root = root.as_deref();
+        let unseen = root.and_then(|root| root.unseen_auth_change.as_ref()).map(UnseenAuthChange::cause);
         let causes =
-            |edit: Cause| [edit, creation_of(id)].into_iter().chain(owned_root.and_then(loss_of)).chain(unseen.clone());
-        if owned_root.is_some_and(|owned_root| owned_root.has_outdated_policy(live)) {
+            |edit: Cause| [edit, creation_of(id)].into_iter().chain(root.and_then(deletion_of)).chain(unseen.clone());
+        if root.is_some_and(|root| root.has_outdated_policy(live)) {
             let difference = unwanted("authPolicy", live.policy.as_deref().map(auth_policy::parse));
             let remedy = Remedy::Step(Step::DeleteAuthPolicy { id: id.clone() });
             let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(true);
@@ -101,7 +100,7 @@ impl DiffBuilder<'_> {
         ))
     }
 
-    /// Tells of an outdated IAMAuthPolicy where nothing waits for it, as when the controller has associated it.
+    /// Reports an outdated IAMAuthPolicy that blocks no other drift, as when the controller has made the associations.
     pub(super) fn outdated_declared_policy(&mut self, resource: &Resource, obstacle: Option<&Remedy>) {
         if let Some(blocked @ Remedy::Blocked(reason)) = obstacle
             && !self.drifts.iter().any(|drift| drift.remedy == *blocked)

@@ -2,11 +2,11 @@
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::loss_of, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::deletion_of, tags::creation_of};
 use crate::{
     desired,
     live::{self, Association, Status},
-    memory::{OwnedRoot, Standing},
+    memory::{OwnedRoot, RestoreState},
     model::Tags,
     paths::association_path,
     step::Step,
@@ -20,26 +20,26 @@ const DELETIONS: &[&str] = &[
 
 impl<'a> DiffBuilder<'a> {
     /// The associations that others made and that may stay. On a standalone service no new hand-made one may.
-    pub(super) fn visitors(
+    pub(super) fn unmanaged_associations(
         &self,
         wanted: &desired::Service,
         live: &'a live::Service,
         earlier: Option<&OwnedRoot>,
     ) -> Vec<&'a Association> {
         let predates = |association: &Association| {
-            let id = &association.head.id;
-            earlier.is_none_or(|earlier| earlier.visitors.values().any(|visitor| visitor.id == *id))
+            let id = &association.meta.id;
+            earlier.is_none_or(|earlier| earlier.unmanaged_associations.values().any(|unmanaged| unmanaged.id == *id))
                 || self.before.known.values().any(|known| known.id == *id)
         };
         let others = live
             .associations
             .iter()
-            .filter(|association| !is_wanted(association, wanted) && !self.is_marked_ours(&association.head));
+            .filter(|association| !is_wanted(association, wanted) && !self.is_marked_ours(&association.meta));
         others
             .filter(|association| {
                 !wanted.standalone
                     || association.made_by.is_some()
-                    || association.head.stack().is_some()
+                    || association.meta.stack().is_some()
                     || predates(association)
             })
             .collect()
@@ -50,7 +50,7 @@ impl<'a> DiffBuilder<'a> {
         service: &Path,
         wanted: &desired::Service,
         live: &live::Service,
-        owned_root: &mut OwnedRoot,
+        root: &mut OwnedRoot,
         obstacle: Option<&Remedy>,
     ) {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
@@ -60,46 +60,51 @@ impl<'a> DiffBuilder<'a> {
                 Some(found) if found.status == Status::Active => {
                     // One made by hand in place of the controller's is not the controller's to remove, so it stays
                     // unmarked.
-                    let was_replaced = self.former_id(&path) != Some(&found.head.id);
+                    let was_replaced = self.former_id(&path) != Some(&found.meta.id);
                     let was_tagged =
-                        self.remember(&path, &found.head) && (!was_replaced || self.was_created_as_ours(&found.head));
+                        self.remember(&path, &found.meta) && (!was_replaced || self.was_created_as_ours(&found.meta));
                     self.memory.known.entry(path.clone()).and_modify(|known| known.tagged = was_tagged);
                     if found.made_by.is_none() {
-                        self.part_tags(&Resource::new(&path, &found.head.id), &found.head, was_tagged, tags.clone());
+                        self.child_tags(&Resource::new(&path, &found.meta.id), &found.meta, was_tagged, tags.clone());
                     }
                 }
                 found => {
-                    let resource = self.vacant(&path);
-                    let causes = resource.id.iter().map(|id| Cause::new(DELETIONS, id)).chain(loss_of(owned_root));
+                    let resource = self.remember_missing(&path);
+                    let causes = resource.id.iter().map(|id| Cause::new(DELETIONS, id)).chain(deletion_of(root));
                     let drift = self.missing_association(&resource, network, found, live, &tags, obstacle);
                     self.drifts.push(drift.caused_by(causes));
                 }
             }
         }
 
-        self.drop_debts_that_cannot_be_paid(wanted, owned_root);
-        for (network, visitor) in owned_root.visitors.iter().filter(|(_, visitor)| visitor.standing == Standing::Owed) {
-            let resource = Resource::new(&association_path(service, &visitor.network_name), &visitor.id);
+        self.drop_unrestorable_associations(wanted, root);
+        for (network, unmanaged) in root
+            .unmanaged_associations
+            .iter()
+            .filter(|(_, unmanaged)| unmanaged.restore_state == RestoreState::ToRestore)
+        {
+            let resource = Resource::new(&association_path(service, &unmanaged.network_name), &unmanaged.id);
             let found = live.associations.iter().find(|association| association.joins(network));
-            let drift = self.missing_association(&resource, network, found, live, &visitor.tags, obstacle);
-            self.drifts.push(drift.remembered_if(true).caused_by(loss_of(owned_root)));
+            let drift = self.missing_association(&resource, network, found, live, &unmanaged.tags, obstacle);
+            self.drifts.push(drift.remembered_if(true).caused_by(deletion_of(root)));
         }
 
         for association in live.associations.iter().filter(|association| !is_wanted(association, wanted)) {
-            let is_visitor = owned_root.visitors.values().any(|visitor| visitor.id == association.head.id);
-            if wanted.standalone || self.is_marked_ours(&association.head) {
-                self.extra_association(service, association, is_visitor);
+            let is_unmanaged =
+                root.unmanaged_associations.values().any(|unmanaged| unmanaged.id == association.meta.id);
+            if wanted.standalone || self.is_marked_ours(&association.meta) {
+                self.extra_association(service, association, is_unmanaged);
             }
         }
     }
 
-    /// Tells of each that the service is under already, and says whether there is one.
+    /// Reports each outdated policy of a network that the service is already in, and says whether there is one.
     pub(super) fn outdated_network_policies(&mut self, service: &Path, live: &live::Service) -> bool {
         let first = self.drifts.len();
         for association in live.associations.iter().filter(|association| association.status == Status::Active) {
             if let Some(reason) = self.why_network_policy_is_outdated(&association.network_id, live) {
-                let path = association_path(service, &association.head.name);
-                self.outdated_policy(&Resource::new(&path, &association.head.id), reason);
+                let path = association_path(service, &association.meta.name);
+                self.outdated_policy(&Resource::new(&path, &association.meta.id), reason);
             }
         }
         self.drifts.len() > first
@@ -107,7 +112,7 @@ impl<'a> DiffBuilder<'a> {
 
     fn why_network_policy_is_outdated(&self, network: &str, service: &live::Service) -> Option<String> {
         let name = format!("the auth policy of the service network {network}");
-        self.why_outdated(self.live.network_policies.get(network)?, &service.head.id, &name)
+        self.why_outdated(self.live.network_policies.get(network)?, &service.meta.id, &name)
     }
 
     fn missing_association(
@@ -128,11 +133,11 @@ impl<'a> DiffBuilder<'a> {
                     Remedy::Blocked(format!("the association has failed, and is account {account}'s to make again"))
                 }
                 (_, None) => {
-                    let step = Step::Dissociate { association: found.head.id.clone(), in_the_way: true };
+                    let step = Step::Dissociate { association: found.meta.id.clone(), in_the_way: true };
                     let difference = Difference::new("status", "active", "failed");
                     let drift =
                         Drift::whole(resource, State::Missing, Class::Access, vec![difference], Remedy::Step(step));
-                    return drift.caused_by([creation_of(&found.head.id)]);
+                    return drift.caused_by([creation_of(&found.meta.id)]);
                 }
             },
             (None, []) => Remedy::Blocked(format!("the service network {network} does not exist")),
@@ -142,7 +147,7 @@ impl<'a> DiffBuilder<'a> {
                 Remedy::Blocked(reason)
             }
             (None, [id]) => Remedy::Step(Step::Associate {
-                service: service.head.id.clone(),
+                service: service.meta.id.clone(),
                 network: id.clone(),
                 tags: tags.clone(),
             }),
@@ -150,34 +155,39 @@ impl<'a> DiffBuilder<'a> {
         missing_resource(resource, Class::Access, absent("serviceNetwork", network), remedy)
     }
 
-    fn drop_debts_that_cannot_be_paid(&self, wanted: &desired::Service, owned_root: &mut OwnedRoot) {
-        let OwnedRoot { visitors, loss, .. } = owned_root;
-        visitors.retain(|network, visitor| {
-            let name = &visitor.network_name;
-            let why_not = match visitor.standing {
-                Standing::Owed if wanted.networks.contains(name) || wanted.networks.contains(network) => return false,
-                Standing::Owed if wanted.standalone => "the service is standalone",
-                Standing::Owed if self.live.lookups.get(network).is_some_and(Vec::is_empty) => "that network is gone",
+    fn drop_unrestorable_associations(&self, wanted: &desired::Service, root: &mut OwnedRoot) {
+        let OwnedRoot { unmanaged_associations, deletion, .. } = root;
+        unmanaged_associations.retain(|network, unmanaged| {
+            let name = &unmanaged.network_name;
+            let why_not = match unmanaged.restore_state {
+                RestoreState::ToRestore if wanted.networks.contains(name) || wanted.networks.contains(network) => {
+                    return false;
+                }
+                RestoreState::ToRestore if wanted.standalone => "the service is standalone",
+                RestoreState::ToRestore if self.live.lookups.get(network).is_some_and(Vec::is_empty) => {
+                    "that network is gone"
+                }
                 _ => return true,
             };
-            if let Some(loss) = loss {
-                loss.left_to_do
+            if let Some(deletion) = deletion {
+                deletion
+                    .left_to_do
                     .push(format!("the association with the service network {name} was not restored: {why_not}"));
             }
             false
         });
     }
 
-    fn extra_association(&mut self, service: &Path, association: &Association, is_visitor: bool) {
-        let id = &association.head.id;
+    fn extra_association(&mut self, service: &Path, association: &Association, is_unmanaged: bool) {
+        let id = &association.meta.id;
         let step = Step::Dissociate { association: id.clone(), in_the_way: false };
         let remedy = match association.status {
             Status::Deleting if self.attempts.iter().any(|attempt| attempt.step == step) => {
                 Remedy::Await("the association is being deleted".to_owned())
             }
             Status::Deleting => return,
-            _ if is_visitor && !self.clear_standalone => {
-                let origin = match (&association.made_by, association.head.stack()) {
+            _ if is_unmanaged && !self.clear_standalone => {
+                let origin = match (&association.made_by, association.meta.stack()) {
                     (Some(account), _) => format!("was made by account {account}"),
                     (None, Some(stack)) => format!("was made by the CloudFormation stack {stack}"),
                     (None, None) => "was there before".to_owned(),
@@ -190,11 +200,11 @@ impl<'a> DiffBuilder<'a> {
             Status::Creating => Remedy::Await("the association cannot be deleted while it is being created".to_owned()),
             _ => Remedy::Step(step),
         };
-        let resource = Resource::new(&association_path(service, &association.head.name), id);
+        let resource = Resource::new(&association_path(service, &association.meta.name), id);
         let drift =
-            extra_resource(&resource, Class::Access, unwanted("serviceNetwork", &association.head.name), remedy);
+            extra_resource(&resource, Class::Access, unwanted("serviceNetwork", &association.meta.name), remedy);
         self.drifts.push(
-            Drift { opted_in: is_visitor && self.clear_standalone, tightens_access: true, ..drift }
+            Drift { opted_in: is_unmanaged && self.clear_standalone, tightens_access: true, ..drift }
                 .caused_by([creation_of(id)]),
         );
     }

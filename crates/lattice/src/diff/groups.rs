@@ -22,15 +22,15 @@ use crate::{
     step::Step,
 };
 
-/// Tells which of the groups that we have read is a desired one.
-pub struct Chooser<'a> {
+/// Picks the live target group that corresponds to a desired one.
+pub struct GroupChooser<'a> {
     live: &'a Live,
     memory: &'a Memory,
     in_use: BTreeSet<&'a String>,
     created: BTreeSet<&'a String>,
 }
 
-impl<'a> Chooser<'a> {
+impl<'a> GroupChooser<'a> {
     pub fn new(live: &'a Live, memory: &'a Memory, attempts: &'a [Attempt<Step>]) -> Self {
         let created = attempts.iter().filter_map(|attempt| attempt.result.as_ref().ok()?.as_ref());
         Self {
@@ -41,16 +41,16 @@ impl<'a> Chooser<'a> {
         }
     }
 
-    /// Among twins we keep traffic where it is, and yield to one that the controller made beside ours.
+    /// Among duplicates, prefers the controller's to one that this check created, and then the one that has traffic.
     pub fn choose(&self, wanted: &desired::Group) -> Option<&'a live::Group> {
         self.candidates(wanted).max_by_key(|group| {
-            let (is_used, is_known) = (self.in_use.contains(&group.head.id), self.is_known(wanted, group));
+            let (is_used, is_known) = (self.in_use.contains(&group.meta.id), self.is_known(wanted, group));
             (!self.is_our_new(group), is_used && is_known, !group.targets.is_empty(), is_used, is_known)
         })
     }
 
     pub fn is_our_new(&self, group: &live::Group) -> bool {
-        self.created.contains(&group.head.id)
+        self.created.contains(&group.meta.id)
     }
 
     fn candidates(&self, wanted: &desired::Group) -> impl Iterator<Item = &'a live::Group> {
@@ -59,23 +59,23 @@ impl<'a> Chooser<'a> {
                 .live
                 .service
                 .as_ref()
-                .is_some_and(|service| group.service_arns.iter().any(|arn| *arn != service.head.arn));
+                .is_some_and(|service| group.service_arns.iter().any(|arn| *arn != service.meta.arn));
             group.config.as_ref() == Some(&wanted.config)
                 && !matches!(group.status, Status::Deleting | Status::CreateFailed)
-                && (has_tags(&group.head.tags, &wanted.identity_tags)
+                && (has_tags(&group.meta.tags, &wanted.identity_tags)
                     || (self.has_lost_its_tags(wanted, group) && !serves_another))
         })
     }
 
     fn is_known(&self, wanted: &desired::Group, group: &live::Group) -> bool {
-        self.memory.known.get(&group_path(wanted)).is_some_and(|known| known.id == group.head.id)
+        self.memory.known.get(&group_path(wanted)).is_some_and(|known| known.id == group.meta.id)
     }
 
     /// A group of another protocol version is the predecessor of the wanted one, not a damaged copy of it.
     fn has_lost_its_tags(&self, wanted: &desired::Group, group: &live::Group) -> bool {
         let former =
-            self.memory.known.get(&group_path(wanted)).filter(|_| self.memory.created.contains(&group.head.id));
-        let is_successor = former.is_some_and(|it| group.head.name == successor_name(&wanted.name_prefix, &it.id));
+            self.memory.known.get(&group_path(wanted)).filter(|_| self.memory.created.contains(&group.meta.id));
+        let is_successor = former.is_some_and(|it| group.meta.name == successor_name(&wanted.name_prefix, &it.id));
         (self.is_known(wanted, group) || is_successor)
             && (wanted.protocol_version.is_none() || wanted.protocol_version == group.protocol_version)
     }
@@ -83,7 +83,7 @@ impl<'a> Chooser<'a> {
 
 impl<'a> DiffBuilder<'a> {
     pub(super) fn groups(&mut self) {
-        let chooser = Chooser::new(self.live, self.before, self.attempts);
+        let chooser = GroupChooser::new(self.live, self.before, self.attempts);
         let mut accounted_for = chooser.in_use.clone();
         for wanted in &self.desired.groups {
             let chosen = chooser.choose(wanted);
@@ -95,11 +95,11 @@ impl<'a> DiffBuilder<'a> {
                 _ => self.missing_group(wanted, chosen),
             }
             let Some(chosen) = chosen else { continue };
-            accounted_for.insert(&chosen.head.id);
+            accounted_for.insert(&chosen.meta.id);
             for ours in
-                chooser.candidates(wanted).filter(|group| chooser.is_our_new(group) && group.head.id != chosen.head.id)
+                chooser.candidates(wanted).filter(|group| chooser.is_our_new(group) && group.meta.id != chosen.meta.id)
             {
-                accounted_for.insert(&ours.head.id);
+                accounted_for.insert(&ours.meta.id);
                 self.own_duplicate(wanted, ours);
             }
         }
@@ -107,7 +107,7 @@ impl<'a> DiffBuilder<'a> {
             .live
             .groups
             .iter()
-            .filter(|group| !accounted_for.contains(&group.head.id) && group.status != Status::Deleting)
+            .filter(|group| !accounted_for.contains(&group.meta.id) && group.status != Status::Deleting)
         {
             self.extra_group(group);
         }
@@ -115,21 +115,21 @@ impl<'a> DiffBuilder<'a> {
 
     fn group(&mut self, wanted: &'a desired::Group, live: &'a live::Group, is_known: bool) {
         let path = group_path(wanted);
-        let resource = Resource::new(&path, &live.head.id);
-        self.ready_groups.insert(&wanted.label, &live.head.id);
-        let is_ours = is_known || self.was_created_as_ours(&live.head);
+        let resource = Resource::new(&path, &live.meta.id);
+        self.ready_groups.insert(&wanted.label, &live.meta.id);
+        let is_ours = is_known || self.was_created_as_ours(&live.meta);
         if is_ours {
             self.concerns_others |=
                 self.owner.kind == kinds::SERVICE_EXPORT && !is_known && self.former_id(&path).is_some();
-            self.remember(&path, &live.head);
+            self.remember(&path, &live.meta);
         }
-        let barred = (!is_ours).then(|| {
+        let why_blocked = (!is_ours).then(|| {
             "its ManagedBy tag does not make it this cluster's, and undrift has never seen that it did".to_owned()
         });
-        self.unless_barred(barred, |diff| {
+        self.compare_or_block(why_blocked, |diff| {
             diff.owning_tags(
                 &resource,
-                &live.head,
+                &live.meta,
                 &diff.desired.identity.full_tags(&wanted.identity_tags, &wanted.extra_tags),
             );
             diff.health_check(&resource, wanted, live);
@@ -138,7 +138,7 @@ impl<'a> DiffBuilder<'a> {
     }
 
     fn missing_group(&mut self, wanted: &desired::Group, being_created: Option<&live::Group>) {
-        let resource = self.vacant(&group_path(wanted));
+        let resource = self.remember_missing(&group_path(wanted));
         let former = resource.id.as_deref();
         let remedy = match former {
             _ if being_created.is_some() => Remedy::Await("the target group is being created".to_owned()),
@@ -163,12 +163,12 @@ impl<'a> DiffBuilder<'a> {
         self.live
             .groups
             .iter()
-            .any(|group| group.head.id == former && group.status == Status::Active && self.bears_owners_tags(group))
+            .any(|group| group.meta.id == former && group.status == Status::Active && self.bears_owners_tags(group))
     }
 
     fn own_duplicate(&mut self, wanted: &desired::Group, ours: &'a live::Group) {
-        self.own_duplicates.push(&ours.head.id);
-        let group = ours.head.id.clone();
+        self.own_duplicates.push(&ours.meta.id);
+        let group = ours.meta.id.clone();
         let resource = Resource::new(&group_path(wanted).child(format!("duplicate {group}")), &group);
         let remedy = if !ours.service_arns.is_empty() {
             Remedy::Needs("a rule still forwards to it".to_owned())
@@ -179,29 +179,29 @@ impl<'a> DiffBuilder<'a> {
         } else {
             Remedy::Step(Step::Deregister { group, targets: ours.targets.iter().take(100).cloned().collect() })
         };
-        let drift = extra_resource(&resource, Class::Targets, unwanted("name", &ours.head.name), remedy);
+        let drift = extra_resource(&resource, Class::Targets, unwanted("name", &ours.meta.name), remedy);
         self.drifts.push(Drift { self_made: true, ..drift });
     }
 
     fn extra_group(&mut self, group: &live::Group) {
         if self.bears_owners_tags(group) {
-            let resource = Resource::new(&Path::root(format!("target group {}", group.head.name)), &group.head.id);
+            let resource = Resource::new(&Path::root(format!("target group {}", group.meta.name)), &group.meta.id);
             let remedy = Remedy::Report(
                 "it bears this owner's tags but is not needed, and undrift never deletes a target group".to_owned(),
             );
-            let drift = extra_resource(&resource, Class::Targets, unwanted("name", &group.head.name), remedy);
-            self.drifts.push(drift.caused_by(retagging_of(&group.head.id)));
+            let drift = extra_resource(&resource, Class::Targets, unwanted("name", &group.meta.name), remedy);
+            self.drifts.push(drift.caused_by(retagging_of(&group.meta.id)));
         }
     }
 
     fn bears_owners_tags(&self, group: &live::Group) -> bool {
-        let tags = &group.head.tags;
+        let tags = &group.meta.tags;
         tag(tags, key::CLUSTER_NAME) == self.desired.identity.cluster
             && owner_named_by(tags).as_ref() == Some(self.owner)
     }
 
     fn health_check(&mut self, resource: &Resource, wanted: &desired::Group, live: &live::Group) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let differences = check_differences(wanted, &live.health_check);
         if !differences.is_empty() {
             let remedy =
@@ -214,8 +214,8 @@ impl<'a> DiffBuilder<'a> {
 
 /// The same for every try at replacing `former`, so that a second create collides with the first.
 fn successor_name(prefix: &str, former: &str) -> String {
-    let notifications = digest::bytes(&former).into_iter().take(10).map(|byte| char::from(b'a' + byte % 26));
-    prefix.chars().chain(notifications).collect()
+    let letters = digest::bytes(&former).into_iter().take(10).map(|byte| char::from(b'a' + byte % 26));
+    prefix.chars().chain(letters).collect()
 }
 
 fn check_differences(wanted: &desired::Group, live: &HealthCheck) -> Vec<Difference> {

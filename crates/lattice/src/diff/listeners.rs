@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, json, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, recreation::loss_of, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, recreation::deletion_of, tags::creation_of};
 use crate::{
     desired::{self, Backend, Import},
     live::{self, Health, Status},
@@ -38,7 +38,7 @@ impl Resolved<'_> {
 
     pub fn why_all_dead(&self) -> Option<String> {
         let weighted = self.action.shares().iter().filter(|share| share.weight > 0).map(|share| &share.target_group);
-        let reasons = weighted.map(|group| self.why_dead(group).filter(|_| !self.diff.unfilled_groups.contains(group)));
+        let reasons = weighted.map(|group| self.why_dead(group).filter(|_| !self.diff.empty_groups.contains(group)));
         reasons.collect::<Option<Vec<_>>>()?.pop()
     }
 
@@ -64,10 +64,9 @@ impl Resolved<'_> {
             _ => Class::Routing,
         };
         let gaining = self.action.groups().filter(|group| self.action.fraction_for(group) > live.fraction_for(group));
-        let (unfilled, others): (Vec<_>, Vec<_>) =
-            gaining.partition(|group| self.diff.unfilled_groups.contains(*group));
+        let (empty, others): (Vec<_>, Vec<_>) = gaining.partition(|group| self.diff.empty_groups.contains(*group));
         let dead_end = others.into_iter().find_map(|group| self.why_dead(group));
-        let remedy = match !unfilled.is_empty() && self.obstacle.is_none() {
+        let remedy = match !empty.is_empty() && self.obstacle.is_none() {
             true => Remedy::Needs("its target group is empty, and has to get its targets first".to_owned()),
             false => self.remedy(step),
         };
@@ -91,8 +90,8 @@ impl DiffBuilder<'_> {
     pub(super) fn listeners(&mut self, service: &Path, wanted: &desired::Service, live: &live::Service) {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         let id_of = |listener: &live::Listener| ListenerId {
-            service: live.head.id.clone(),
-            listener: listener.head.id.clone(),
+            service: live.meta.id.clone(),
+            listener: listener.meta.id.clone(),
         };
         for listener in &wanted.listeners {
             let path = listener_path(service, listener.protocol, listener.port);
@@ -101,14 +100,14 @@ impl DiffBuilder<'_> {
                 self.missing_listener(&path, listener, live, on_its_port.is_some(), &tags);
                 continue;
             };
-            let (resource, id) = (Resource::new(&path, &found.head.id), &found.head.id);
+            let (resource, id) = (Resource::new(&path, &found.meta.id), &found.meta.id);
             let set = |action| Step::SetDefaultAction { on: id_of(found), action };
             let drift =
                 self.resolve(&listener.default_action).drift(&resource, "defaultAction", &found.default_action, set);
             self.drifts
                 .extend(drift.map(|drift| drift.caused_by([Cause::new(&["UpdateListener"], id), creation_of(id)])));
-            let was_tagged = self.remember(&path, &found.head);
-            self.part_tags(&resource, &found.head, was_tagged, tags.clone());
+            let was_tagged = self.remember(&path, &found.meta);
+            self.child_tags(&resource, &found.meta, was_tagged, tags.clone());
             // For a route without rules, the controller leaves alone whichever it finds.
             if !listener.rules.is_empty() {
                 self.rules(&path, &id_of(found), &listener.rules, &found.rules, &tags);
@@ -120,7 +119,7 @@ impl DiffBuilder<'_> {
             if on_its_port.is_some_and(|listener| listener.protocol == extra.protocol) {
                 continue;
             }
-            let resource = Resource::new(&listener_path(service, &extra.protocol, extra.port), &extra.head.id);
+            let resource = Resource::new(&listener_path(service, &extra.protocol, extra.port), &extra.meta.id);
             let rules = extra
                 .rules
                 .iter()
@@ -130,7 +129,7 @@ impl DiffBuilder<'_> {
             let remedy = Remedy::Step(Step::DeleteListener { on: id_of(extra), in_the_way: on_its_port.is_some() });
             self.drifts.push(
                 Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy)
-                    .caused_by([creation_of(&extra.head.id)]),
+                    .caused_by([creation_of(&extra.meta.id)]),
             );
         }
     }
@@ -143,7 +142,7 @@ impl DiffBuilder<'_> {
         is_port_taken: bool,
         tags: &Tags,
     ) {
-        let resource = self.vacant(path);
+        let resource = self.remember_missing(path);
         let resolved = self.resolve(&wanted.default_action);
         let remedy = match is_port_taken {
             true => resolved
@@ -151,7 +150,7 @@ impl DiffBuilder<'_> {
                 .clone()
                 .unwrap_or_else(|| Remedy::Needs("a listener of another protocol holds its port".to_owned())),
             false => resolved.remedy(|default_action| Step::CreateListener {
-                service: service.head.id.clone(),
+                service: service.meta.id.clone(),
                 name: free_name(&wanted.name, service),
                 port: wanted.port,
                 protocol: wanted.protocol.to_owned(),
@@ -162,12 +161,12 @@ impl DiffBuilder<'_> {
         let deletion = resource.id.as_ref().map(|former| Cause::new(&["DeleteListener"], former));
         let differences = vec![absent("port", wanted.port), absent("defaultAction", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
-        self.drifts.push(drift.caused_by(deletion).caused_by(self.loss_with_the_service(&resource)));
+        self.drifts.push(drift.caused_by(deletion).caused_by(self.deletion_of_the_service(&resource)));
     }
 
     /// Deleting a service explains the absence of the parts that were seen, until its successor is whole.
-    pub(super) fn loss_with_the_service(&self, part: &Resource) -> Option<Cause> {
-        self.before.owned_root.as_ref().filter(|_| part.id.is_some()).and_then(loss_of)
+    pub(super) fn deletion_of_the_service(&self, part: &Resource) -> Option<Cause> {
+        self.before.owned_root.as_ref().filter(|_| part.id.is_some()).and_then(deletion_of)
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {
@@ -202,10 +201,10 @@ impl DiffBuilder<'_> {
         let in_use = self.live.service.as_ref().map(live::Service::groups_in_use).unwrap_or_default();
         let matching: Vec<&live::Group> = self.live.groups.iter().filter(|group| import.is_met_by(group)).collect();
         let used: Vec<&live::Group> =
-            matching.iter().copied().filter(|group| in_use.contains(&group.head.id)).collect();
+            matching.iter().copied().filter(|group| in_use.contains(&group.meta.id)).collect();
         let label = &import.label;
         Err(Box::new(match (&used[..], &matching[..]) {
-            ([group], _) | ([], [group]) if group.status != Status::Creating => return Ok(&group.head.id),
+            ([group], _) | ([], [group]) if group.status != Status::Creating => return Ok(&group.meta.id),
             ([_], _) | ([], [_]) => Remedy::Await("the exported target group is being created".to_owned()),
             (_, []) => Remedy::Blocked(format!("no cluster exports a target group for the ServiceImport {label}")),
             _ => Remedy::Blocked(format!(
@@ -219,7 +218,7 @@ impl DiffBuilder<'_> {
 impl Import {
     pub fn is_met_by(&self, group: &live::Group) -> bool {
         let is_in_vpc = |vpc: &String| group.config.as_ref().is_some_and(|config| config.vpc == *vpc);
-        has_tags(&group.head.tags, &self.tags)
+        has_tags(&group.meta.tags, &self.tags)
             && self.vpc.as_ref().is_none_or(is_in_vpc)
             && !matches!(group.status, Status::Deleting | Status::CreateFailed)
     }
@@ -229,6 +228,6 @@ impl Import {
 fn free_name(name: &str, service: &live::Service) -> String {
     let mut names = std::iter::once(name.to_owned()).chain((2..).map(|count| format!("{name}-{count}")));
     names
-        .find(|name| !service.listeners.iter().any(|listener| listener.head.name == *name))
+        .find(|name| !service.listeners.iter().any(|listener| listener.meta.name == *name))
         .expect("there are more names than listeners")
 }

@@ -6,7 +6,7 @@ use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::
 use crate::{
     desired::AccessLog,
     kinds,
-    live::{Log, Tagged},
+    live::{Log, ResourceMeta},
     model::{key, tag, tags_of},
     paths::{destination_type, log_path},
     step::Step,
@@ -18,14 +18,14 @@ fn is_same_destination(a: &str, b: &str) -> bool {
 }
 
 impl DiffBuilder<'_> {
-    /// `tell` is how a subscription that no policy declares is made known.
+    /// `report_as` is how a subscription that no policy declares is made known.
     pub(super) fn logs(
         &mut self,
         parent: &Path,
-        head: &Tagged,
+        meta: &ResourceMeta,
         live: &[Log],
         wanted: &[AccessLog],
-        tell: fn(String) -> Remedy,
+        report_as: fn(String) -> Remedy,
     ) {
         let pairs = |wanted: &AccessLog, live: &Log| {
             destination_type(&wanted.destination) == destination_type(&live.destination)
@@ -34,13 +34,14 @@ impl DiffBuilder<'_> {
             let path = log_path(parent, &log.destination);
             match live.iter().find(|found| pairs(log, found)) {
                 Some(found) => self.log(&path, log, found),
-                None => self.missing_log(&path, head, log),
+                None => self.missing_log(&path, meta, log),
             }
         }
         for extra in live.iter().filter(|found| !wanted.iter().any(|log| pairs(log, found))) {
-            let id = &extra.head.id;
-            let remedy =
-                tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
+            let id = &extra.meta.id;
+            let remedy = report_as(
+                "no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned(),
+            );
             let resource = Resource::new(&log_path(parent, &extra.destination), id);
             let drift =
                 extra_resource(&resource, Class::Logging, unwanted("destinationArn", &extra.destination), remedy);
@@ -49,14 +50,14 @@ impl DiffBuilder<'_> {
     }
 
     fn log(&mut self, path: &Path, wanted: &AccessLog, live: &Log) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let resource = Resource::new(path, id);
         let is_the_policys =
-            self.former_id(path).is_some() || tag(&live.head.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
-        let was_tagged = is_the_policys && self.remember(path, &live.head);
-        let barred = (!is_the_policys)
+            self.former_id(path).is_some() || tag(&live.meta.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
+        let was_tagged = is_the_policys && self.remember(path, &live.meta);
+        let why_blocked = (!is_the_policys)
             .then(|| format!("this subscription was not made for the AccessLogPolicy {}", wanted.policy));
-        self.unless_barred(barred, |diff| {
+        self.compare_or_block(why_blocked, |diff| {
             if !is_same_destination(&wanted.destination, &live.destination) {
                 let difference =
                     Difference::new("destinationArn", wanted.destination.clone(), live.destination.clone());
@@ -69,13 +70,13 @@ impl DiffBuilder<'_> {
                 .desired
                 .identity
                 .full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
-            diff.part_tags(&resource, &live.head, was_tagged, tags);
-            diff.log_pointer(&resource, wanted, &live.head);
+            diff.child_tags(&resource, &live.meta, was_tagged, tags);
+            diff.log_pointer(&resource, wanted, &live.meta);
         });
     }
 
     /// With a dead ARN in its annotation, the controller would conflict with the new subscription for good.
-    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &Tagged) {
+    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &ResourceMeta) {
         let Some((uid, stale)) = wanted.pointer.clone().filter(|(_, arn)| *arn != live.arn) else { return };
         let (namespace, name) = wanted.policy.split_once('/').unwrap_or_default();
         let annotations = tags_of([(key::SUBSCRIPTION, &live.arn)]);
@@ -92,8 +93,8 @@ impl DiffBuilder<'_> {
         );
     }
 
-    fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {
-        let resource = self.vacant(path);
+    fn missing_log(&mut self, path: &Path, parent: &ResourceMeta, wanted: &AccessLog) {
+        let resource = self.remember_missing(path);
         let tags =
             self.desired.identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
         let remedy =

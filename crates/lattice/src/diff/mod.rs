@@ -25,12 +25,12 @@ use undrift_core::{
 
 use crate::{
     desired::Desired,
-    live::{Live, Tagged},
-    memory::{Known, Memory, Moment},
+    live::{Live, ResourceMeta},
+    memory::{Known, Memory, SettlingClock},
     model::{key, tag},
     step::Step,
 };
-pub use groups::Chooser;
+pub use groups::GroupChooser;
 pub use tags::retagging_of;
 
 type Drift = model::Drift<Step>;
@@ -45,14 +45,14 @@ struct DiffBuilder<'a> {
     former_ids: Vec<String>,
     changes: &'a [Change],
     attempts: &'a [Attempt<Step>],
-    moment: Moment,
+    clock: SettlingClock,
     clear_standalone: bool,
     managed_by: String,
     /// The id of each of the owner's groups that is ready for use, by label.
     ready_groups: BTreeMap<&'a str, &'a str>,
-    /// The ids of those that have no target, although they are to have some.
-    unfilled_groups: BTreeSet<String>,
-    /// The groups that this pass created and that turned out to have a twin.
+    /// The ids of the groups that have no targets although some are declared.
+    empty_groups: BTreeSet<String>,
+    /// The groups that this check created and that turned out to be duplicates.
     own_duplicates: Vec<&'a String>,
 
     drifts: Vec<Drift>,
@@ -65,7 +65,7 @@ struct DiffBuilder<'a> {
 pub fn diff(
     subject: &Subject<Desired, Memory, Step>,
     live: &Live,
-    moment: Moment,
+    clock: SettlingClock,
     clear_standalone: bool,
 ) -> Diff<Memory, Step> {
     let &Subject { owner, desired, memory: before, changes, attempts, .. } = subject;
@@ -77,11 +77,11 @@ pub fn diff(
         former_ids: recreation::former_ids(before, desired, live),
         changes,
         attempts,
-        moment,
+        clock,
         clear_standalone,
         managed_by: desired.identity.managed_by(),
         ready_groups: BTreeMap::new(),
-        unfilled_groups: BTreeSet::new(),
+        empty_groups: BTreeSet::new(),
         own_duplicates: Vec::new(),
         drifts: Vec::new(),
         memory: Memory::default(),
@@ -96,7 +96,7 @@ pub fn diff(
         (None, None) => diff.groups(),
     }
     diff.leave_to_stacks();
-    diff.keep_unplaced_creations();
+    diff.keep_unobserved_creations();
     if diff.memory != Memory::default() {
         diff.memory.former_ids = diff.former_ids;
     }
@@ -113,15 +113,15 @@ fn extra_resource(resource: &Resource, class: Class, difference: Difference, rem
 }
 
 impl<'a> DiffBuilder<'a> {
-    /// Notes what fills a place, and says whether that place has ever borne our `ManagedBy`.
-    fn remember(&mut self, path: &Path, live: &Tagged) -> bool {
+    /// Remembers the id at this path, and says whether a resource at this path has ever had our `ManagedBy`.
+    fn remember(&mut self, path: &Path, live: &ResourceMeta) -> bool {
         let tagged = self.was_created_as_ours(live) || self.before.known.get(path).is_some_and(|known| known.tagged);
         self.memory.known.insert(path.clone(), Known { id: live.id.clone(), tagged });
         tagged
     }
 
-    /// Keeps what we knew of a place that is empty now, and of all under it.
-    fn vacant(&mut self, path: &Path) -> Resource {
+    /// Keeps the remembered ids at and under the path of a missing resource.
+    fn remember_missing(&mut self, path: &Path) -> Resource {
         let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
         self.memory.known.extend(beneath.map(|(path, known)| (path.clone(), known.clone())));
         Resource { path: path.clone(), id: self.former_id(path).map(str::to_owned) }
@@ -131,17 +131,17 @@ impl<'a> DiffBuilder<'a> {
         self.before.known.get(path).map(|known| known.id.as_str())
     }
 
-    fn is_marked_ours(&self, live: &Tagged) -> bool {
+    fn is_marked_ours(&self, live: &ResourceMeta) -> bool {
         tag(&live.tags, key::MANAGED_BY) == self.managed_by
     }
 
     /// It bears our `ManagedBy`, or undrift has just created it with that tag.
-    fn was_created_as_ours(&self, live: &Tagged) -> bool {
+    fn was_created_as_ours(&self, live: &ResourceMeta) -> bool {
         self.is_marked_ours(live) || self.before.created.contains(&live.id)
     }
 
-    /// A new resource may be missing from a look, since it is still being created or reads lag.
-    fn keep_unplaced_creations(&mut self) {
+    /// A new resource may be missing from an observation, since it is still being created or reads lag.
+    fn keep_unobserved_creations(&mut self) {
         self.memory.created.clear();
         if self.desired.has_only_policies || self.drifts.iter().any(Drift::is_missing_resource) {
             self.memory.created = &self.before.created - &self.memory.ids();
@@ -149,12 +149,12 @@ impl<'a> DiffBuilder<'a> {
     }
 
     /// The cluster that `ManagedBy` names, if that is another one.
-    fn other_manager<'t>(&self, live: &'t Tagged) -> Option<&'t str> {
+    fn other_manager<'t>(&self, live: &'t ResourceMeta) -> Option<&'t str> {
         Some(tag(&live.tags, key::MANAGED_BY)).filter(|manager| !manager.is_empty() && *manager != self.managed_by)
     }
 
     /// Runs `compare`. If there is a `reason` not to write, the drift that it finds is only reported.
-    fn unless_barred(&mut self, reason: Option<String>, compare: impl FnOnce(&mut Self)) {
+    fn compare_or_block(&mut self, reason: Option<String>, compare: impl FnOnce(&mut Self)) {
         let first = self.drifts.len();
         compare(self);
         let Some(reason) = reason else { return };

@@ -6,7 +6,7 @@ use super::{DiffBuilder, Drift, Remedy, missing_resource, tags::retagging_of};
 use crate::{
     desired::{self, NetworkRole, Policies, VpcAssociation},
     live::{self, Auth, Timeouts},
-    memory::{OwnedRoot, Sighting},
+    memory::{ObservedRoot, OwnedRoot},
     model::{Tags, key},
     paths::network_path,
     step::Step,
@@ -24,8 +24,8 @@ impl DiffBuilder<'_> {
     pub(super) fn network(&mut self, wanted: &desired::Network) {
         let path = network_path(&wanted.name);
         let Some(live) = &self.live.network else { return self.missing_network(&path, wanted) };
-        let resource = Resource::new(&path, &live.head.id);
-        self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.head.id);
+        let resource = Resource::new(&path, &live.meta.id);
+        self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.meta.id);
         match &wanted.role {
             NetworkRole::Declares { extra_tags, .. } => self.declared_network(&resource, wanted, extra_tags, live),
             NetworkRole::Uses { has_sibling_policies, .. } => {
@@ -35,23 +35,23 @@ impl DiffBuilder<'_> {
     }
 
     fn missing_network(&mut self, path: &Path, wanted: &desired::Network) {
-        let resource = self.vacant(path);
+        let resource = self.remember_missing(path);
         let name = &wanted.name;
-        let mut owned_root = self.network_root(wanted, None);
-        if let (Some(owned_root), None) = (&mut owned_root, auth_of_gateways(wanted)) {
-            owned_root.deny_all_after_unseen_change(self.changes, None);
+        let mut root = self.network_root(wanted, None);
+        if let (Some(root), None) = (&mut root, auth_of_gateways(wanted)) {
+            root.deny_all_after_unseen_change(self.changes, None);
         }
         self.memory.private_dns.clone_from(&self.before.private_dns);
         let declares_nothing =
             wanted.policies == Policies::default() && !matches!(wanted.vpc_association, VpcAssociation::Wanted { .. });
-        let remedy = match (&wanted.role, &owned_root) {
+        let remedy = match (&wanted.role, &root) {
             _ if self.live.lookups.get(name).is_some_and(|ids| ids.len() > 1) => {
                 Remedy::Blocked(format!("several service networks are called {name}"))
             }
-            (NetworkRole::Declares { extra_tags, .. }, Some(owned_root)) => Remedy::Step(Step::CreateNetwork {
+            (NetworkRole::Declares { extra_tags, .. }, Some(root)) => Remedy::Step(Step::CreateNetwork {
                 name: name.clone(),
-                iam: owned_root.auth.iam,
-                is_shareable: owned_root.is_shareable,
+                iam: root.auth.iam,
+                is_shareable: root.is_shareable,
                 tags: self.desired.identity.full_tags(&Tags::new(), extra_tags),
             }),
             (NetworkRole::Declares { .. }, None) => Remedy::Blocked(
@@ -70,17 +70,17 @@ impl DiffBuilder<'_> {
         };
         let causes = resource.id.iter().map(|id| Cause::new(&["DeleteServiceNetwork"], id));
         self.drifts.push(missing_resource(&resource, Class::Access, absent("name", name), remedy).caused_by(causes));
-        self.memory.owned_root = owned_root;
+        self.memory.owned_root = root;
     }
 
-    /// What we remember. If that network is gone, its successor is owed the auth that is declared by now.
+    /// The remembered network. If it is gone, its successor is to get the auth that is declared now.
     fn network_root(&self, wanted: &desired::Network, live_id: Option<&String>) -> Option<OwnedRoot> {
-        let owned_root = self.before.owned_root.clone()?;
-        let mut owned_root = if live_id == Some(&owned_root.it.id) { owned_root } else { owned_root.lost(self.moment) };
-        if let Some(auth) = auth_of_gateways(wanted).filter(|_| owned_root.auth_is_owed) {
-            owned_root.auth = auth.clone();
+        let root = self.before.owned_root.clone()?;
+        let mut root = if live_id == Some(&root.current.id) { root } else { root.after_deletion(self.clock) };
+        if let Some(auth) = auth_of_gateways(wanted).filter(|_| root.must_restore_auth) {
+            root.auth = auth.clone();
         }
-        Some(owned_root)
+        Some(root)
     }
 
     fn declared_network(
@@ -90,44 +90,45 @@ impl DiffBuilder<'_> {
         extra_tags: &Tags,
         live: &live::Network,
     ) {
-        let head = &live.head;
-        let is_bound = self.before.owned_root.as_ref().is_some_and(|owned_root| owned_root.it.id == head.id);
+        let meta = &live.meta;
+        let is_bound = self.before.owned_root.as_ref().is_some_and(|root| root.current.id == meta.id);
         let unmarked = || "it has no ManagedBy tag, and undrift has never seen that it had one".to_owned();
         if let Some(reason) =
-            self.someone_elses(live).or_else(|| (!is_bound && !self.was_created_as_ours(head)).then(unmarked))
+            self.someone_elses(live).or_else(|| (!is_bound && !self.was_created_as_ours(meta)).then(unmarked))
         {
             let difference = Difference::new(
                 format!("tag {}", key::MANAGED_BY),
                 self.managed_by.clone(),
-                head.tags.get(key::MANAGED_BY).cloned(),
+                meta.tags.get(key::MANAGED_BY).cloned(),
             );
             let drift = Drift::whole(resource, State::Modified, Class::Tags, vec![difference], Remedy::Blocked(reason));
-            return self.stand_back(drift.caused_by(retagging_of(&head.id)), self.before.owned_root.clone());
+            return self
+                .stop_at_foreign_resource(drift.caused_by(retagging_of(&meta.id)), self.before.owned_root.clone());
         }
-        self.remember(&resource.path, head);
+        self.remember(&resource.path, meta);
         let declared = auth_of_gateways(wanted);
-        let sighting = Sighting {
-            head,
+        let observed = ObservedRoot {
+            meta,
             dns_name: None,
             access: &live.access,
-            visitors: Vec::new(),
+            unmanaged_associations: Vec::new(),
             timeouts: Timeouts::default(),
             is_shareable: live.is_shareable,
             is_auth_declared: declared.is_some(),
             changes: self.changes,
         };
-        let mut owned_root = OwnedRoot::after(self.network_root(wanted, Some(&head.id)), &sighting, self.moment);
-        self.owning_tags(resource, head, &self.desired.identity.full_tags(&Tags::new(), extra_tags));
-        let unrestored = self.auth(resource, head, &live.access.auth, None, Some(&mut owned_root));
+        let mut root = OwnedRoot::after(self.network_root(wanted, Some(&meta.id)), &observed, self.clock);
+        self.owning_tags(resource, meta, &self.desired.identity.full_tags(&Tags::new(), extra_tags));
+        let unrestored = self.auth(resource, meta, &live.access.auth, None, Some(&mut root));
         let policy = declared.and_then(|auth| auth.policy.as_ref());
-        let outdated = policy.and_then(|policy| self.why_outdated(policy, &head.id, "its IAMAuthPolicy"));
-        self.owed_shares(
+        let outdated = policy.and_then(|policy| self.why_outdated(policy, &meta.id, "its IAMAuthPolicy"));
+        self.shares_to_restore(
             &resource.path,
             &live.access,
-            &owned_root,
+            &root,
             outdated.map(Remedy::Blocked).or(unrestored).as_ref(),
         );
-        self.settle_recreation(&resource.path, owned_root, declared.is_some(), true);
+        self.record_recreation(&resource.path, root, declared.is_some(), true);
     }
 
     /// A network that CloudFormation or Terraform made has no `ManagedBy`. The policies on its Gateway still hold.
@@ -138,16 +139,16 @@ impl DiffBuilder<'_> {
         live: &live::Network,
         has_sibling_policies: bool,
     ) {
-        let live::Network { head, access, shared_by, .. } = live;
+        let live::Network { meta, access, shared_by, .. } = live;
         let mut obstacle = None;
-        self.remember(&resource.path, head);
+        self.remember(&resource.path, meta);
         if shared_by.is_none() {
-            self.unless_barred(self.someone_elses(live), |diff| {
-                obstacle = diff.auth(resource, head, &access.auth, wanted.policies.auth.as_deref(), None);
-                diff.logs(&resource.path, head, &access.logs, &wanted.policies.logs, Remedy::Notice);
+            self.compare_or_block(self.someone_elses(live), |diff| {
+                obstacle = diff.auth(resource, meta, &access.auth, wanted.policies.auth.as_deref(), None);
+                diff.logs(&resource.path, meta, &access.logs, &wanted.policies.logs, Remedy::Notice);
             });
             if wanted.policies.auth.is_none() {
-                self.undeclared_auth(resource, head, &access.auth);
+                self.undeclared_auth(resource, meta, &access.auth);
             }
         } else if wanted.policies != Policies::default() {
             let remedy = Remedy::Report(format!(
@@ -168,7 +169,7 @@ impl DiffBuilder<'_> {
         let account =
             live.shared_by.as_ref().map(|account| format!("the service network belongs to account {account}"));
         account.or_else(|| {
-            self.other_manager(&live.head)
+            self.other_manager(&live.meta)
                 .map(|manager| format!("the service network belongs to the cluster {manager}"))
         })
     }

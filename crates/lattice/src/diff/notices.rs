@@ -1,4 +1,4 @@
-//! Changes to access that no spec has a say in. Each is told once, by the first look that finds it.
+//! Changes to access that no spec declares. Each is reported once, by the first observation that finds it.
 
 use undrift_core::{
     arn::account_of,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     auth_policy,
-    live::{self, Auth, Tagged},
+    live::{self, Auth, ResourceMeta},
     memory::{OwnedRoot, SeenAuth},
     paths::association_path,
 };
@@ -21,10 +21,10 @@ use crate::{
 const UNDECLARED: &str = "no IAMAuthPolicy declares its auth, so undrift does not put it back";
 
 impl DiffBuilder<'_> {
-    pub(super) fn undeclared_auth(&mut self, resource: &Resource, head: &Tagged, live: &Auth) {
-        let (id, policy_of) = (&head.id, |auth: &Auth| json(auth.policy.as_deref().map(auth_policy::parse)));
+    pub(super) fn undeclared_auth(&mut self, resource: &Resource, meta: &ResourceMeta, live: &Auth) {
+        let (id, policy_of) = (&meta.id, |auth: &Auth| json(auth.policy.as_deref().map(auth_policy::parse)));
         let last_seen = self.before.undeclared_auth.as_ref().filter(|seen| seen.id == *id).map(|seen| &seen.auth);
-        // While a successor is owed its auth, what changes it is our own work.
+        // While a successor's auth is being restored, the changes to it are our own.
         let is_being_restored = self.drifts.iter().any(|drift| {
             drift.resource == *resource && drift.class == Class::Access && drift.from_memory && drift.breaks_sync()
         });
@@ -38,7 +38,7 @@ impl DiffBuilder<'_> {
         ] {
             let notice =
                 Drift::field(resource, Class::Access, unwanted(field, &value), Remedy::Notice(reason.to_owned()));
-            // Where a successor is owed its auth, the field already has a drift of its own.
+            // While a successor's auth is being restored, the field already has a drift of its own.
             if previous.as_ref() != Some(&value) && !self.drifts.iter().any(|drift| drift.scope == notice.scope) {
                 let previous = previous.into_iter().map(|it| (field.to_owned(), it)).collect();
                 // Whoever tightens access is named when their event comes. A loosening cannot wait for that.
@@ -54,22 +54,23 @@ impl DiffBuilder<'_> {
     }
 
     /// A service with no auth takes requests from every VPC in the networks that it is in.
-    pub(super) fn new_exposures(&mut self, service: &Path, live: &live::Service, owned_root: &OwnedRoot) {
+    pub(super) fn new_exposures(&mut self, service: &Path, live: &live::Service, root: &OwnedRoot) {
         let Some(earlier) =
-            self.before.owned_root.as_ref().filter(|it| it.it.id == owned_root.it.id && !live.access.auth.iam)
+            self.before.owned_root.as_ref().filter(|it| it.current.id == root.current.id && !live.access.auth.iam)
         else {
             return;
         };
         for association in &live.associations {
             let network = &association.network_id;
-            let is_new = owned_root.visitors.contains_key(network) && !earlier.visitors.contains_key(network);
+            let is_new = root.unmanaged_associations.contains_key(network)
+                && !earlier.unmanaged_associations.contains_key(network);
             let account = account_of(&association.network_arn).filter(|it| *it != self.desired.identity.account);
             if let Some(account) = account.filter(|_| is_new) {
                 let reason = format!(
                     "the service has no auth, and has been joined to a service network of account {account}, whose \
                      VPCs can now reach it; no Kubernetes object has a say in that, so undrift leaves it"
                 );
-                let (id, name) = (&association.head.id, &association.head.name);
+                let (id, name) = (&association.meta.id, &association.meta.name);
                 let resource = Resource::new(&association_path(service, name), id);
                 let notice =
                     extra_resource(&resource, Class::Access, unwanted("serviceNetwork", name), Remedy::Notice(reason));

@@ -5,12 +5,12 @@ use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absen
 use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
 use crate::{
     desired, live,
-    model::{Match, Tags},
+    model::Tags,
     paths::rule_path,
     step::{ListenerId, Step},
 };
 
-/// One test of whether a live rule is a desired one, which belongs in this place.
+/// One test of whether a live rule is the desired rule with this path.
 type Pairing<'t> = &'t dyn Fn(&desired::Rule, &Path, &live::Rule) -> bool;
 
 impl DiffBuilder<'_> {
@@ -31,7 +31,7 @@ impl DiffBuilder<'_> {
             }
         }
         for extra in extras {
-            let id = &extra.head.id;
+            let id = &extra.meta.id;
             let resource = Resource::new(&listener.child(format!("extra rule {id}")), id);
             let differences = vec![
                 unwanted("priority", extra.priority),
@@ -55,16 +55,14 @@ impl DiffBuilder<'_> {
         paths: &[Path],
         live: &'l [live::Rule],
     ) -> (Vec<Option<&'l live::Rule>>, Vec<&'l live::Rule>) {
-        let was_here = |path: &Path, found: &live::Rule| self.former_id(path) == Some(&found.head.id);
-        let is_stranger = |found: &live::Rule| !self.before.known.values().any(|known| known.id == found.head.id);
+        let was_here = |path: &Path, found: &live::Rule| self.former_id(path) == Some(&found.meta.id);
+        let is_unknown = |found: &live::Rule| !self.before.known.values().any(|known| known.id == found.meta.id);
         let pairings: [Pairing; 5] = [
             &|rule, path, found| rule.matcher == found.matcher && was_here(path, found),
             &|rule, _, found| rule.matcher == found.matcher && rule.priority == found.priority,
             &|rule, _, found| rule.matcher == found.matcher,
             &|_, path, found| was_here(path, found),
-            &|rule, path, found| {
-                self.former_id(path).is_none() && is_stranger(found) && rule.priority == found.priority
-            },
+            &|rule, path, found| self.former_id(path).is_none() && is_unknown(found) && rule.priority == found.priority,
         ];
         let mut partners = vec![None; wanted.len()];
         let mut unpaired: Vec<&live::Rule> = live.iter().collect();
@@ -80,7 +78,7 @@ impl DiffBuilder<'_> {
     }
 
     fn rule(&mut self, path: &Path, on: &ListenerId, wanted: &desired::Rule, live: &live::Rule, tags: &Tags) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let resource = Resource::new(path, id);
         let update = |matcher, action| Step::UpdateRule { on: on.clone(), rule: id.clone(), matcher, action };
         let routing = |difference, step| Drift::field(&resource, Class::Routing, difference, Remedy::Step(step));
@@ -102,8 +100,8 @@ impl DiffBuilder<'_> {
                 .touching(detail::member(&drift.differences[0].field));
             self.drifts.push(drift.caused_by([edit, creation_of(id)]));
         }
-        let was_tagged = self.remember(path, &live.head);
-        self.part_tags(&resource, &live.head, was_tagged, tags.clone());
+        let was_tagged = self.remember(path, &live.meta);
+        self.child_tags(&resource, &live.meta, was_tagged, tags.clone());
     }
 
     fn missing_rule(
@@ -114,11 +112,11 @@ impl DiffBuilder<'_> {
         siblings: &[live::Rule],
         tags: &Tags,
     ) {
-        let mut names = (self.moment.now.as_second()..).map(|second| format!("k8s-{second}-rule-{}", wanted.priority));
+        let mut names = (self.clock.now.as_second()..).map(|second| format!("k8s-{second}-rule-{}", wanted.priority));
         let name = names
-            .find(|name| !siblings.iter().any(|rule| rule.head.name == *name))
+            .find(|name| !siblings.iter().any(|rule| rule.meta.name == *name))
             .expect("there are more names than rules");
-        let resource = self.vacant(path);
+        let resource = self.remember_missing(path);
         let resolved = self.resolve(&wanted.action);
         let remedy = resolved.remedy(|action| Step::CreateRule {
             on: on.clone(),
@@ -132,7 +130,7 @@ impl DiffBuilder<'_> {
         let differences = vec![absent("priority", wanted.priority), absent("action", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
         let drift = drift.moving_traffic(path, None);
-        let with_a_parent = self.loss_with_the_service(&resource).into_iter().chain([creation_of(&on.listener)]);
+        let with_a_parent = self.deletion_of_the_service(&resource).into_iter().chain([creation_of(&on.listener)]);
         self.drifts.push(drift.caused_by(deletion).caused_by(with_a_parent));
     }
 }

@@ -5,7 +5,7 @@ use undrift_core::model::{Cause, Class, Difference, RETAGGING, Resource, detail}
 use super::{DiffBuilder, Drift, Remedy};
 use crate::{
     ids,
-    live::Tagged,
+    live::ResourceMeta,
     model::{Tags, is_system_tag, key},
     releases::Behavior,
     step::Step,
@@ -13,7 +13,7 @@ use crate::{
 
 impl DiffBuilder<'_> {
     /// For a resource that is ours through its parent, and may never have had a `ManagedBy`.
-    pub(super) fn part_tags(&mut self, resource: &Resource, live: &Tagged, was_tagged: bool, mut wanted: Tags) {
+    pub(super) fn child_tags(&mut self, resource: &Resource, live: &ResourceMeta, was_tagged: bool, mut wanted: Tags) {
         let takes_over = self.desired.service.as_ref().is_some_and(|service| service.takeover_from.is_some());
         // A takeover stamps listeners, rules and associations, and leaves log subscriptions as they are.
         if !(was_tagged || (takes_over && !live.id.starts_with(ids::LOG))) {
@@ -23,11 +23,11 @@ impl DiffBuilder<'_> {
     }
 
     /// For a resource that is ours through these very tags.
-    pub(super) fn owning_tags(&mut self, resource: &Resource, live: &Tagged, wanted: &Tags) {
+    pub(super) fn owning_tags(&mut self, resource: &Resource, live: &ResourceMeta, wanted: &Tags) {
         self.compare_tags(resource, live, wanted, true);
     }
 
-    fn compare_tags(&mut self, resource: &Resource, live: &Tagged, wanted: &Tags, are_owning: bool) {
+    fn compare_tags(&mut self, resource: &Resource, live: &ResourceMeta, wanted: &Tags, are_owning: bool) {
         // Beside a release that has no way to declare a tag, those outside its own prefix are other people's.
         let model = self.desired.model;
         let governs = |name: &str| model.has(Behavior::AdditionalTags) || name.starts_with(key::PREFIX);

@@ -9,8 +9,8 @@ use crate::{desired, live, model::Target, step::Step};
 impl DiffBuilder<'_> {
     pub(super) fn targets(&mut self, resource: &Resource, wanted: &desired::Group, live: &live::Group) {
         let Some(desired) = &wanted.targets else { return };
-        let group = &live.head.id;
-        self.unfilled_groups.extend((live.targets.is_empty() && !desired.is_empty()).then(|| group.clone()));
+        let group = &live.meta.id;
+        self.empty_groups.extend((live.targets.is_empty() && !desired.is_empty()).then(|| group.clone()));
         let drift = |target: &Target, state, remedy, operations| {
             let (desired, found) = if state == State::Missing {
                 ("registered".into(), Value::Null)

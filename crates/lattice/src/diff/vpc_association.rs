@@ -35,12 +35,12 @@ impl DiffBuilder<'_> {
             {
                 // The controller leaves an association with another account's network as it finds it.
                 match (&live.shared_by, &own.made_by) {
-                    (Some(_), _) => _ = self.remember(&path, &own.head),
+                    (Some(_), _) => _ = self.remember(&path, &own.meta),
                     (None, Some(account)) => self.other_accounts_vpc_association(&path, security_groups, own, account),
                     (None, None) => self.vpc_association(&path, security_groups, extra_tags, own),
                 }
                 if self.memory.private_dns.is_none() && own.private_dns.enabled {
-                    let (association, settings) = (own.head.id.clone(), own.private_dns.clone());
+                    let (association, settings) = (own.meta.id.clone(), own.private_dns.clone());
                     self.memory.private_dns = Some(SeenPrivateDns { association, settings });
                 }
             }
@@ -50,15 +50,15 @@ impl DiffBuilder<'_> {
                     Some(own) if matches!(own.status, Status::Creating | Status::Deleting) => {
                         Remedy::Await("Lattice is at work on the association".to_owned())
                     }
-                    Some(own) if self.was_created_as_ours(&own.head) => {
-                        Remedy::Step(Step::DissociateVpc { association: own.head.id.clone() })
+                    Some(own) if self.was_created_as_ours(&own.meta) => {
+                        Remedy::Step(Step::DissociateVpc { association: own.meta.id.clone() })
                     }
                     Some(_) => {
                         Remedy::Blocked("the association has failed, and is not this cluster's to replace".to_owned())
                     }
                     None if let Some(obstacle) = obstacle => obstacle.clone(),
                     None => Remedy::Step(Step::AssociateVpc {
-                        network: live.head.id.clone(),
+                        network: live.meta.id.clone(),
                         vpc: vpc.clone(),
                         security_groups: security_groups.clone(),
                         private_dns: self
@@ -73,7 +73,7 @@ impl DiffBuilder<'_> {
             }
             (VpcAssociation::Unwanted, Some(own)) => self.unwanted_vpc_association(&path, own),
             (VpcAssociation::Undeclared, Some(own)) if own.status != Status::Deleting => {
-                self.remember(&path, &own.head);
+                self.remember(&path, &own.meta);
             }
             (VpcAssociation::Undeclared, _) => {
                 self.missing_vpc_association(&path, Remedy::Notice("no VpcAssociationPolicy declares it".to_owned()))
@@ -85,7 +85,7 @@ impl DiffBuilder<'_> {
             |association: &&live::VpcAssociation| association.vpc != *vpc || *wanted == VpcAssociation::Undeclared;
         for other in live.vpc_associations.iter().filter(is_undeclared).filter(|other| other.status != Status::Deleting)
         {
-            let id = &other.head.id;
+            let id = &other.meta.id;
             let remedy = Remedy::Notice("no VpcAssociationPolicy of this cluster declares it".to_owned());
             let drift = extra_resource(
                 &Resource::new(&path_of(&other.vpc), id),
@@ -104,22 +104,22 @@ impl DiffBuilder<'_> {
         extra_tags: &Tags,
         live: &live::VpcAssociation,
     ) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let resource = Resource::new(path, id);
-        let barred = match self.other_manager(&live.head) {
+        let why_blocked = match self.other_manager(&live.meta) {
             Some(manager) => Some(format!("the association belongs to the cluster {manager}")),
-            None if self.was_created_as_ours(&live.head) || self.was_ours(path, id) => None,
+            None if self.was_created_as_ours(&live.meta) || self.was_ours(path, id) => None,
             None => Some("the association has no ManagedBy tag; the controller adopts it on its next pass".to_owned()),
         };
         let live_groups = live.security_groups.clone().unwrap_or_default();
-        if barred.is_none() {
-            self.remember(path, &live.head);
+        if why_blocked.is_none() {
+            self.remember(path, &live.meta);
             let is_busy =
                 live.status == Status::Updating || !(security_groups.is_empty() || *security_groups == live_groups);
-            self.owed_private_dns(&resource, live, is_busy);
+            self.private_dns_to_restore(&resource, live, is_busy);
         }
-        self.unless_barred(barred, |diff| {
-            diff.owning_tags(&resource, &live.head, &diff.desired.identity.full_tags(&Tags::new(), extra_tags));
+        self.compare_or_block(why_blocked, |diff| {
+            diff.owning_tags(&resource, &live.meta, &diff.desired.identity.full_tags(&Tags::new(), extra_tags));
             let remedy = match live.status {
                 Status::Updating => Remedy::Await("the association is being updated".to_owned()),
                 _ if *security_groups == live_groups => return,
@@ -145,21 +145,21 @@ impl DiffBuilder<'_> {
     }
 
     /// For an association that the controller made again before undrift did.
-    fn owed_private_dns(&mut self, resource: &Resource, live: &live::VpcAssociation, is_busy: bool) {
-        let is_owed = |seen: &&SeenPrivateDns| seen.association != live.head.id && !live.private_dns.enabled;
-        let Some(owed) = self.before.private_dns.as_ref().filter(is_owed) else { return };
-        self.memory.private_dns = Some(owed.clone());
+    fn private_dns_to_restore(&mut self, resource: &Resource, live: &live::VpcAssociation, is_busy: bool) {
+        let must_restore = |seen: &&SeenPrivateDns| seen.association != live.meta.id && !live.private_dns.enabled;
+        let Some(to_restore) = self.before.private_dns.as_ref().filter(must_restore) else { return };
+        self.memory.private_dns = Some(to_restore.clone());
         let remedy = match is_busy {
             true => Remedy::Needs("another update of the association has to finish first".to_owned()),
             false => Remedy::Step(Step::SetPrivateDns {
-                association: live.head.id.clone(),
+                association: live.meta.id.clone(),
                 security_groups: live.security_groups.clone().unwrap_or_default(),
-                private_dns: owed.settings.clone(),
+                private_dns: to_restore.settings.clone(),
             }),
         };
-        let difference = Difference::new("privateDns", json(&owed.settings), json(&live.private_dns));
+        let difference = Difference::new("privateDns", json(&to_restore.settings), json(&live.private_dns));
         let drift = Drift::field(resource, Class::Routing, difference, remedy).remembered_if(true);
-        self.drifts.push(drift.caused_by([Cause::new(VPC_DELETIONS, &owed.association)]));
+        self.drifts.push(drift.caused_by([Cause::new(VPC_DELETIONS, &to_restore.association)]));
     }
 
     fn other_accounts_vpc_association(
@@ -169,13 +169,13 @@ impl DiffBuilder<'_> {
         live: &live::VpcAssociation,
         account: &str,
     ) {
-        self.remember(path, &live.head);
+        self.remember(path, &live.meta);
         if !security_groups.is_empty() && live.security_groups.as_ref() != Some(security_groups) {
             let found = live.security_groups.as_ref().map_or_else(|| "unknown".into(), json);
             let difference = Difference::new("securityGroupIds", json(security_groups), found);
             let remedy = Remedy::Report(format!("account {account} made the association, and only it can change it"));
-            let drift = Drift::field(&Resource::new(path, &live.head.id), Class::Access, difference, remedy);
-            self.drifts.push(drift.caused_by([creation_of(&live.head.id)]));
+            let drift = Drift::field(&Resource::new(path, &live.meta.id), Class::Access, difference, remedy);
+            self.drifts.push(drift.caused_by([creation_of(&live.meta.id)]));
         }
     }
 
@@ -184,18 +184,18 @@ impl DiffBuilder<'_> {
     }
 
     fn missing_vpc_association(&mut self, path: &Path, remedy: Remedy) {
-        let resource = self.vacant(path);
+        let resource = self.remember_missing(path);
         let causes = resource.id.iter().map(|id| Cause::new(VPC_DELETIONS, id));
         let drift = missing_resource(&resource, Class::Access, absent("vpc", &self.desired.identity.vpc), remedy);
         self.drifts.push(drift.caused_by(causes));
     }
 
     fn unwanted_vpc_association(&mut self, path: &Path, live: &live::VpcAssociation) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let step = Step::DissociateVpc { association: id.clone() };
         let remedy = match live.status {
             Status::Deleting if !self.attempts.iter().any(|attempt| attempt.step == step) => return,
-            _ if !self.is_marked_ours(&live.head) => {
+            _ if !self.is_marked_ours(&live.meta) => {
                 Remedy::Report("its policy says associateWithVpc: false, but this cluster did not make it".to_owned())
             }
             Status::Creating | Status::Updating | Status::Deleting => {

@@ -80,7 +80,7 @@ impl Lattice {
         let (identity, addresses) = (&controller.identity, addresses_by_prefix(objects, controller));
         let mut by_prefix = BTreeMap::<&str, Vec<&GroupSummary>>::new();
         for group in listing.iter().filter(|group| is_in_our_account_and_vpc(group, identity)) {
-            if let Some(prefix) = name_prefix_of(&group.head.name).filter(|it| addresses.contains_key(*it)) {
+            if let Some(prefix) = name_prefix_of(&group.meta.name).filter(|it| addresses.contains_key(*it)) {
                 by_prefix.entry(prefix).or_default().push(group);
             }
         }
@@ -97,7 +97,7 @@ impl Lattice {
         our_addresses: &BTreeSet<String>,
         identity: &Identity,
     ) -> Result<Option<SampledGroup>> {
-        let read = try_join!(self.api.tags(&group.head.arn), self.api.targets(&group.head.id));
+        let read = try_join!(self.api.tags(&group.meta.arn), self.api.targets(&group.meta.id));
         let Some((tags, Targets { registered: targets, .. })) = read.tolerate(FailureKind::NotFound)? else {
             return Ok(None);
         };
@@ -109,7 +109,7 @@ impl Lattice {
 }
 
 fn is_in_our_account_and_vpc(group: &GroupSummary, identity: &Identity) -> bool {
-    account_of(&group.head.arn) == Some(&identity.account)
+    account_of(&group.meta.arn) == Some(&identity.account)
         && group.config.as_ref().is_some_and(|config| config.vpc == identity.vpc)
 }
 

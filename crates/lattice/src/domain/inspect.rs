@@ -115,8 +115,8 @@ fn in_words(field: &str, sides: [Option<impl ToString>; 2]) -> Difference {
 
 fn with_names(action: Action, memory: &Memory) -> Action {
     let name = |id: String| {
-        let place = memory.known.iter().find(|(_, known)| known.id == id);
-        place.and_then(|(path, _)| path.last_segment().rsplit(' ').next()).map_or(id, str::to_owned)
+        let entry = memory.known.iter().find(|(_, known)| known.id == id);
+        entry.and_then(|(path, _)| path.last_segment().rsplit(' ').next()).map_or(id, str::to_owned)
     };
     match action {
         Action::Forward(shares) => Action::Forward(

@@ -1,4 +1,4 @@
-//! What a sweep starts from: every owner's desired state, and the resources that no object wants.
+//! What a sweep starts from: every owner's desired state, and the resources that no object declares.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ use crate::{
     diff::retagging_of,
     ids, kinds,
     listings::Listings,
-    live::Tagged,
+    live::ResourceMeta,
     model::{Tags, key, tag},
     objects::Objects,
     step::Step,
@@ -76,20 +76,20 @@ impl Lattice {
         let prefixes: BTreeSet<String> =
             finder.desired().flat_map(|desired| &desired.groups).map(|group| group.name_prefix.clone()).collect();
 
-        // An owner's own look accounts for the service with its name and for the groups which that uses.
+        // An owner's own check covers the service with its name, and the groups that the service uses.
         let services = finder
             .or_unread(services)
             .iter()
-            .filter(|listed| !listed.is_deleting && !names.contains(&listed.head.name));
-        let orphaned = finder.examine(services.map(|listed| &listed.head).collect()).await;
+            .filter(|listed| !listed.is_deleting && !names.contains(&listed.meta.name));
+        let orphaned = finder.examine(services.map(|listed| &listed.meta).collect()).await;
         let groups = finder.or_unread(groups).iter().filter(|listed| {
-            let is_wanted = name_prefix_of(&listed.head.name).is_some_and(|prefix| prefixes.contains(prefix));
+            let is_wanted = name_prefix_of(&listed.meta.name).is_some_and(|prefix| prefixes.contains(prefix));
             !listed.is_deleting
                 && listed.config.as_ref().is_some_and(|config| config.vpc == finder.identity.vpc)
                 && (listed.service_arns.is_empty()
                     || !(is_wanted || listed.service_arns.iter().any(|arn| orphaned.contains(arn))))
         });
-        finder.examine(groups.map(|listed| &listed.head).collect()).await;
+        finder.examine(groups.map(|listed| &listed.meta).collect()).await;
 
         let OrphanFinder { owners, orphans, unread, .. } = finder;
         Ok(OwnerList { owners: owners.into_values().collect(), orphans, unread })
@@ -111,37 +111,37 @@ impl OrphanFinder<'_> {
     }
 
     /// Hands each resource of this cluster to the owner that its tags name. Returns the ARNs of those that have none.
-    async fn examine(&mut self, suspects: Vec<&Tagged>) -> BTreeSet<String> {
+    async fn examine(&mut self, candidates: Vec<&ResourceMeta>) -> BTreeSet<String> {
         let (api, listings) = (&self.lattice.api, self.listings);
         // The listing includes what other accounts share with us, whose tags we cannot read.
-        let own = suspects.into_iter().filter(|head| account_of(&head.arn) == Some(&self.identity.account));
-        let reads = stream::iter(own).map(async |head| (head, listings.tags(api, &head.arn).await));
+        let own = candidates.into_iter().filter(|meta| account_of(&meta.arn) == Some(&self.identity.account));
+        let reads = stream::iter(own).map(async |meta| (meta, listings.tags(api, &meta.arn).await));
         let mut orphaned = BTreeSet::new();
-        for (head, tags) in reads.buffered(CONCURRENT_TAG_READS).collect::<Vec<_>>().await {
+        for (meta, tags) in reads.buffered(CONCURRENT_TAG_READS).collect::<Vec<_>>().await {
             let tags = match tags {
-                Ok(Some(tags)) if self.is_ours(head, &tags) => tags,
+                Ok(Some(tags)) if self.is_ours(meta, &tags) => tags,
                 Ok(_) => continue,
                 Err(failure) => {
                     let finding = Finding::about_owner(&self.cluster, Outcome::Unknown, failure);
-                    self.unread.push(Finding { resource: Some(path_of(head)), id: Some(head.id.clone()), ..finding });
+                    self.unread.push(Finding { resource: Some(path_of(meta)), id: Some(meta.id.clone()), ..finding });
                     continue;
                 }
             };
             let owner = owner_named_by(&tags).unwrap_or_else(|| self.cluster.clone());
             match self.owners.get_mut(&owner) {
-                Some(listed) => listed.hints.extend([head.id.clone()]),
+                Some(listed) => listed.hints.extend([meta.id.clone()]),
                 None => {
-                    orphaned.insert(head.arn.clone());
-                    self.orphans.push((owner, orphan(head)));
+                    orphaned.insert(meta.arn.clone());
+                    self.orphans.push((owner, orphan(meta)));
                 }
             }
         }
         orphaned
     }
 
-    fn is_ours(&self, head: &Tagged, tags: &Tags) -> bool {
+    fn is_ours(&self, meta: &ResourceMeta, tags: &Tags) -> bool {
         let is_group_of_cluster =
-            head.id.starts_with(ids::GROUP) && tag(tags, key::CLUSTER_NAME) == self.identity.cluster;
+            meta.id.starts_with(ids::GROUP) && tag(tags, key::CLUSTER_NAME) == self.identity.cluster;
         is_group_of_cluster || tag(tags, key::MANAGED_BY) == self.identity.managed_by()
     }
 }
@@ -151,16 +151,16 @@ pub(super) fn name_prefix_of(name: &str) -> Option<&str> {
     name.get(..name.len().saturating_sub(SUFFIX_LENGTH))
 }
 
-fn path_of(head: &Tagged) -> Path {
-    Path::root(format!("{} {}", if head.id.starts_with(ids::GROUP) { "target group" } else { "service" }, head.name))
+fn path_of(meta: &ResourceMeta) -> Path {
+    Path::root(format!("{} {}", if meta.id.starts_with(ids::GROUP) { "target group" } else { "service" }, meta.name))
 }
 
-fn orphan(head: &Tagged) -> Drift<Step> {
-    let class = if head.id.starts_with(ids::GROUP) { Class::Targets } else { Class::Routing };
+fn orphan(meta: &ResourceMeta) -> Drift<Step> {
+    let class = if meta.id.starts_with(ids::GROUP) { Class::Targets } else { Class::Routing };
     let remedy = Remedy::Report(
         "an orphan: it bears this cluster's tags and no object wants it; undrift never deletes one".to_owned(),
     );
-    let differences = vec![unwanted("name", &head.name)];
-    Drift::whole(&Resource::new(&path_of(head), &head.id), State::Extra, class, differences, remedy)
-        .caused_by(retagging_of(&head.id))
+    let differences = vec![unwanted("name", &meta.name)];
+    Drift::whole(&Resource::new(&path_of(meta), &meta.id), State::Extra, class, differences, remedy)
+        .caused_by(retagging_of(&meta.id))
 }

@@ -29,7 +29,7 @@ use crate::{
     diff, fields, keep, kinds,
     listings::Listings,
     live::Live,
-    memory::{Memory, Moment},
+    memory::{Memory, SettlingClock},
     model::key,
     objects::Objects,
     observe::{self, Observer},
@@ -68,7 +68,7 @@ impl DomainModel for Lattice {
     type Step = Step;
 
     fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Live, now: Timestamp) -> DiffOf<Self> {
-        diff::diff(subject, live, Moment { now, settling_time: self.settling_time }, self.clear_standalone)
+        diff::diff(subject, live, SettlingClock { now, settling_time: self.settling_time }, self.clear_standalone)
     }
 
     fn fields(desired: &Desired, live: &Live, memory: &Memory) -> Fields {
@@ -76,10 +76,9 @@ impl DomainModel for Lattice {
     }
 
     fn settings_digest(live: &Live, memory: &Memory, resource: &Resource, class: Class) -> Option<String> {
-        let in_its_place = memory.known.get(&resource.path).map(|known| &known.id);
-        let owned_root =
-            memory.owned_root.as_ref().filter(|_| resource.path.is_root()).map(|owned_root| &owned_root.it.id);
-        live.condition_of(in_its_place.or(owned_root).or(resource.id.as_ref())?, class)
+        let at_its_path = memory.known.get(&resource.path).map(|known| &known.id);
+        let root = memory.owned_root.as_ref().filter(|_| resource.path.is_root()).map(|root| &root.current.id);
+        live.settings_digest_of(at_its_path.or(root).or(resource.id.as_ref())?, class)
     }
 
     fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
@@ -111,10 +110,10 @@ impl DomainModel for Lattice {
     }
 
     fn ownership_tag(desired: &Desired, live: &Live) -> Option<OwnershipTag> {
-        let of_export = live.groups.first().filter(|_| desired.service.is_none()).map(|group| &group.head);
-        let head = live.service.as_ref().map(|service| &service.head).or(of_export)?;
-        let (ours, found) = (desired.identity.managed_by(), head.tags.get(key::MANAGED_BY).cloned());
-        Some(OwnershipTag { arn: head.arn.clone(), key: key::MANAGED_BY, ours, found })
+        let of_export = live.groups.first().filter(|_| desired.service.is_none()).map(|group| &group.meta);
+        let meta = live.service.as_ref().map(|service| &service.meta).or(of_export)?;
+        let (ours, found) = (desired.identity.managed_by(), meta.tags.get(key::MANAGED_BY).cloned());
+        Some(OwnershipTag { arn: meta.arn.clone(), key: key::MANAGED_BY, ours, found })
     }
 }
 

@@ -45,7 +45,7 @@ impl Lattice {
         let identity = &controller.identity;
 
         if is_network {
-            let name = self.api.network(&id).await?.head.name;
+            let name = self.api.network(&id).await?.meta.name;
             let owners: Vec<Owner> =
                 [name, id].iter().flat_map(|name| owners_of_network(name, &objects, &controller)).collect();
             return Ok(if owners.is_empty() { Ownership::Foreign } else { Ownership::Owners(owners) });
@@ -55,9 +55,9 @@ impl Lattice {
             if group.config.is_none_or(|config| config.vpc != identity.vpc) {
                 return Ok(Ownership::Foreign);
             }
-            (group.head.arn, key::CLUSTER_NAME, identity.cluster.clone())
+            (group.meta.arn, key::CLUSTER_NAME, identity.cluster.clone())
         } else {
-            (self.api.service(&id).await?.head.arn, key::MANAGED_BY, identity.managed_by())
+            (self.api.service(&id).await?.meta.arn, key::MANAGED_BY, identity.managed_by())
         };
         if account_of(&arn) != Some(&identity.account) {
             return Ok(Ownership::Foreign);

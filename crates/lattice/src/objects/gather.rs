@@ -1,4 +1,4 @@
-//! Reads objects: all of them for a sweep, or only those that one owner leans on.
+//! Reads objects: all of them for a sweep, or only those that one owner depends on.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ impl Objects {
     pub async fn of_cluster(cluster: &Cluster, controller_namespace: &str) -> Result<Self> {
         let (cluster, missing) = &cluster.noting_missing_kinds();
         let mut objects = Self::default();
-        // Owners first: whatever they lean on is then at least as fresh as they are.
+        // Owners first, so that the objects they depend on are at least as fresh as they are.
         for kind in kinds::ROUTES {
             objects.add_routes(kind, all(cluster, kinds::object_of(kind)).await?);
         }

@@ -14,7 +14,7 @@ use undrift_platform::cluster::ControllerDeployment;
 use crate::kinds;
 use types::*;
 
-/// Either the whole cluster, or all that one owner leans on. What is not here does not exist.
+/// Either the whole cluster, or all that one owner depends on. What is not here does not exist.
 #[derive(Default)]
 pub struct Objects {
     pub deployments: Vec<ControllerDeployment>,

@@ -12,7 +12,7 @@ use super::Observer;
 use crate::{
     api::{CONCURRENT_TAG_READS, GroupSummary},
     desired::{self, Backend},
-    diff::Chooser,
+    diff::GroupChooser,
     ids,
     live::{Group, Health, Live},
     model::{Tags, has_tags, key, tag},
@@ -28,11 +28,11 @@ impl Observer<'_> {
     pub(super) async fn other_groups(&self, live: &mut Live) -> Result<()> {
         let Subject { desired, memory, attempts, .. } = *self.subject;
         let managed_by = desired.identity.managed_by();
-        let is_worth_it = match &live.service {
-            Some(service) => ["", &managed_by].contains(&tag(&service.head.tags, key::MANAGED_BY)),
+        let may_own_groups = match &live.service {
+            Some(service) => ["", &managed_by].contains(&tag(&service.meta.tags, key::MANAGED_BY)),
             None => desired.service.is_none() || memory.owned_root.is_some(),
         };
-        if !is_worth_it {
+        if !may_own_groups {
             return Ok(());
         }
 
@@ -49,18 +49,18 @@ impl Observer<'_> {
 
         for wanted in &desired.groups {
             let is_unsettled = |live: &Live| {
-                let chooser = Chooser::new(live, memory, attempts);
+                let chooser = GroupChooser::new(live, memory, attempts);
                 chooser.choose(wanted).is_none_or(|chosen| chooser.is_our_new(chosen))
             };
             let fits = |listed: &GroupSummary| listed.config.as_ref() == Some(&wanted.config);
             if is_unsettled(live) {
                 self.search(live, &wanted.identity_tags, |listed| {
-                    fits(listed) && listed.head.name.starts_with(&wanted.name_prefix)
+                    fits(listed) && listed.meta.name.starts_with(&wanted.name_prefix)
                 })
                 .await?;
             }
             // The controller goes by tags whatever the name, so before we create one, no name rules a group out.
-            if Chooser::new(live, memory, attempts).choose(wanted).is_none()
+            if GroupChooser::new(live, memory, attempts).choose(wanted).is_none()
                 && memory.known.contains_key(&group_path(wanted))
             {
                 let is_free = |listed: &GroupSummary| desired.service.is_none() || listed.service_arns.is_empty();
@@ -69,15 +69,15 @@ impl Observer<'_> {
         }
         for backend in backends {
             if let Backend::Import(import) = backend
-                && !live.groups.iter().any(|group| in_use.contains(&group.head.id) && import.is_met_by(group))
+                && !live.groups.iter().any(|group| in_use.contains(&group.meta.id) && import.is_met_by(group))
             {
-                self.search(live, &import.tags, |listed| listed.head.name.starts_with(&import.name_prefix)).await?;
+                self.search(live, &import.tags, |listed| listed.meta.name.starts_with(&import.name_prefix)).await?;
             }
         }
         Ok(())
     }
 
-    /// For those of `ids` whose targets the look has not read.
+    /// Reads the health of those of `ids` whose targets have not been read.
     pub async fn read_health(&self, ids: BTreeSet<String>, live: &mut Live) -> Result<()> {
         for id in ids {
             if live.health_of(&id).is_none() {
@@ -93,8 +93,8 @@ impl Observer<'_> {
         let candidates =
             self.listings.groups(self.api).await?.iter().filter(|listed| !listed.is_deleting && is_candidate(listed));
         let hit = async |listed: &GroupSummary| {
-            let found = self.listings.tags(self.api, &listed.head.arn).await?;
-            Ok(found.filter(|found| has_tags(found, tags)).map(|_| listed.head.id.clone()))
+            let found = self.listings.tags(self.api, &listed.meta.arn).await?;
+            Ok(found.filter(|found| has_tags(found, tags)).map(|_| listed.meta.id.clone()))
         };
         let hits: Vec<Option<String>> =
             stream::iter(candidates).map(hit).buffered(CONCURRENT_TAG_READS).try_collect().await?;
@@ -102,7 +102,7 @@ impl Observer<'_> {
     }
 
     async fn add_groups(&self, live: &mut Live, ids: &BTreeSet<String>) -> Result<()> {
-        let unread = ids.iter().filter(|id| !live.groups.iter().any(|group| group.head.id == **id)).collect();
+        let unread = ids.iter().filter(|id| !live.groups.iter().any(|group| group.meta.id == **id)).collect();
         live.groups.extend(self.read_groups(unread).await?);
         Ok(())
     }
@@ -118,11 +118,11 @@ impl Observer<'_> {
         let Subject { desired, memory, .. } = self.subject;
         let mut group = self.api.group(id).await?;
         if memory.known.values().any(|known| known.id == id) || memory.created.contains(id) {
-            let (targets, ()) = try_join!(self.api.targets(id), self.fill_in_tags(&mut group.head))?;
+            let (targets, ()) = try_join!(self.api.targets(id), self.fill_in_tags(&mut group.meta))?;
             return Ok(group.with(targets));
         }
-        self.read_tags(&mut group.head).await?;
-        if desired.groups.iter().any(|wanted| has_tags(&group.head.tags, &wanted.identity_tags)) {
+        self.read_tags(&mut group.meta).await?;
+        if desired.groups.iter().any(|wanted| has_tags(&group.meta.tags, &wanted.identity_tags)) {
             group = group.with(self.api.targets(id).await?);
         }
         Ok(group)

@@ -36,10 +36,10 @@ pub struct Observer<'a> {
 
 impl Observer<'_> {
     pub async fn observe(&self) -> Result<Live> {
-        read_whole(async || self.look().await).await
+        read_whole(async || self.read_once().await).await
     }
 
-    async fn look(&self) -> Result<Live> {
+    async fn read_once(&self) -> Result<Live> {
         let desired = self.subject.desired;
         let mut live = Live::default();
         if let Some(wanted) = &desired.network {
@@ -60,11 +60,8 @@ impl Observer<'_> {
     /// The ids with this prefix that we remember or were pointed to.
     fn resource_ids(&self, prefix: &str) -> BTreeSet<&String> {
         let Subject { memory, hints, .. } = self.subject;
-        let known = memory
-            .known
-            .values()
-            .map(|known| &known.id)
-            .chain(memory.owned_root.iter().map(|owned_root| &owned_root.it.id));
+        let known =
+            memory.known.values().map(|known| &known.id).chain(memory.owned_root.iter().map(|root| &root.current.id));
         known.chain(&memory.created).chain(*hints).filter(|id| id.starts_with(prefix)).collect()
     }
 
@@ -77,7 +74,7 @@ impl Observer<'_> {
     async fn access(&self, id: &str, arn: &str) -> Result<Access> {
         let logs = async {
             let mut logs = self.api.logs(id).await?;
-            try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.head))).await?;
+            try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.meta))).await?;
             Ok(logs)
         };
         let shares = async { Ok(self.api.shares(arn).await) };

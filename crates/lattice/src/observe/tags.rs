@@ -1,4 +1,4 @@
-//! Tags, which are a third of a look's calls unless the look may be thrifty.
+//! Reads tags. They are a third of an observation's calls, so `ReadDepth` can skip some.
 
 use undrift_core::{
     domain::{ReadDepth, Subject},
@@ -6,24 +6,24 @@ use undrift_core::{
 };
 
 use super::Observer;
-use crate::{ids, live::Tagged, model::Tags};
+use crate::{ids, live::ResourceMeta, model::Tags};
 
 impl Observer<'_> {
-    pub(super) async fn read_tags(&self, head: &mut Tagged) -> Result<()> {
-        head.tags = self.api.tags(&head.arn).await?;
+    pub(super) async fn read_tags(&self, meta: &mut ResourceMeta) -> Result<()> {
+        meta.tags = self.api.tags(&meta.arn).await?;
         Ok(())
     }
 
     /// For a listener, a rule, an association or a target group. Any doubt leads to a read.
-    pub(super) async fn fill_in_tags(&self, head: &mut Tagged) -> Result<()> {
-        match self.tags_as_declared(head).await {
-            Some(tags) => head.tags = tags,
-            None => self.read_tags(head).await?,
+    pub(super) async fn fill_in_tags(&self, meta: &mut ResourceMeta) -> Result<()> {
+        match self.tags_as_declared(meta).await {
+            Some(tags) => meta.tags = tags,
+            None => self.read_tags(meta).await?,
         }
         Ok(())
     }
 
-    async fn tags_as_declared(&self, Tagged { id, arn, .. }: &Tagged) -> Option<Tags> {
+    async fn tags_as_declared(&self, ResourceMeta { id, arn, .. }: &ResourceMeta) -> Option<Tags> {
         let Subject { desired, memory, read_depth, .. } = *self.subject;
         memory.known.values().find(|known| known.id == *id && known.tagged)?;
         let of_parts = desired.service.as_ref().map(|it| desired.identity.full_tags(&Tags::new(), &it.extra_tags));

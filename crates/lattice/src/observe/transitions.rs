@@ -1,4 +1,4 @@
-//! Polls the resources that Lattice is at work on, and nothing else.
+//! Polls only the resources that are being created, updated or deleted.
 
 use undrift_core::failure::Result;
 
@@ -9,21 +9,22 @@ use crate::{
 
 /// False if nothing is in transition.
 pub async fn are_all_unchanged(api: &Api, live: &Live) -> Result<bool> {
-    let is_passing = |status: Status| matches!(status, Status::Creating | Status::Updating | Status::Deleting);
+    let is_in_transition = |status: Status| matches!(status, Status::Creating | Status::Updating | Status::Deleting);
     let mut unchanged = Vec::new();
-    for group in live.groups.iter().filter(|group| is_passing(group.status)) {
-        unchanged.push(api.group(&group.head.id).await?.status == group.status);
+    for group in live.groups.iter().filter(|group| is_in_transition(group.status)) {
+        unchanged.push(api.group(&group.meta.id).await?.status == group.status);
     }
     if let Some(service) = &live.service {
-        if is_passing(service.status) {
-            unchanged.push(api.service(&service.head.id).await?.status == service.status);
+        if is_in_transition(service.status) {
+            unchanged.push(api.service(&service.meta.id).await?.status == service.status);
         }
-        for association in service.associations.iter().filter(|it| is_passing(it.status)) {
-            unchanged.push(api.association_status(&association.head.id).await? == association.status);
+        for association in service.associations.iter().filter(|it| is_in_transition(it.status)) {
+            unchanged.push(api.association_status(&association.meta.id).await? == association.status);
         }
     }
-    for association in live.network.iter().flat_map(|it| &it.vpc_associations).filter(|it| is_passing(it.status)) {
-        unchanged.push(api.association_status(&association.head.id).await? == association.status);
+    for association in live.network.iter().flat_map(|it| &it.vpc_associations).filter(|it| is_in_transition(it.status))
+    {
+        unchanged.push(api.association_status(&association.meta.id).await? == association.status);
     }
     Ok(!unchanged.is_empty() && !unchanged.contains(&false))
 }

@@ -26,11 +26,11 @@ pub async fn read_back(api: &Api, live: &mut Live, attempts: &[Attempt<Step>]) -
 
     let reads = written.iter().map(|(on, id)| api.rule(&on.service, &on.listener, id));
     for (mut rule, (on, _)) in try_join_all(reads).await.ok()?.into_iter().zip(written) {
-        let rules = &mut live.service.as_mut()?.listeners.iter_mut().find(|it| it.head.id == on.listener)?.rules;
-        match rules.iter_mut().find(|before| before.head.id == rule.head.id) {
-            Some(before) => *before = Rule { head: before.head.clone(), ..rule },
+        let rules = &mut live.service.as_mut()?.listeners.iter_mut().find(|it| it.meta.id == on.listener)?.rules;
+        match rules.iter_mut().find(|before| before.meta.id == rule.meta.id) {
+            Some(before) => *before = Rule { meta: before.meta.clone(), ..rule },
             None => {
-                rule.head.tags = api.tags(&rule.head.arn).await.ok()?;
+                rule.meta.tags = api.tags(&rule.meta.arn).await.ok()?;
                 rules.push(rule);
             }
         }

@@ -12,7 +12,7 @@ use crate::{live::Live, step::Step};
 
 const TARGETS_PER_CALL: usize = 100;
 
-/// The order of a round. Access is tightened before anything is exposed, and additions precede removals.
+/// The order of a plan. Access is tightened before anything is exposed, and additions precede removals.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Reclaim,
@@ -25,7 +25,7 @@ enum Stage {
     Expose,
     Remove,
     Reorder,
-    Tidy,
+    Other,
 }
 
 pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
@@ -39,7 +39,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
         let stage = match stage(step) {
             Stage::Reclaim => Stage::Reclaim,
             _ if unclaimed.iter().any(|unclaimed| unclaimed.resource.path.contains(&drift.scope)) => continue,
-            Stage::Remove if attempts.iter().any(|attempt| needs_its_room(attempt, step)) => Stage::MakeRoom,
+            Stage::Remove if attempts.iter().any(|attempt| needs_its_quota(attempt, step)) => Stage::MakeRoom,
             Stage::MakeRoom
                 if matches!(step, Step::DeleteListener { .. }) && !decisions.iter().all(may_be_restored) =>
             {
@@ -48,7 +48,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
             Stage::Remove if decisions.iter().any(|other| must_precede(other, drift)) => continue,
             stage => stage,
         };
-        match steps.iter_mut().find_map(|(_, earlier)| absorb(&mut earlier.step, step).then_some(earlier)) {
+        match steps.iter_mut().find_map(|(_, earlier)| merge_into(&mut earlier.step, step).then_some(earlier)) {
             Some(earlier) => earlier.scopes.push(drift.scope.clone()),
             None => steps.push((stage, Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })),
         }
@@ -86,12 +86,12 @@ fn stage(step: &Step) -> Stage {
         | Step::CreateLog { .. }
         | Step::SetLogDestination { .. }
         | Step::Annotate { .. }
-        | Step::PointDns { .. } => Stage::Tidy,
+        | Step::PointDns { .. } => Stage::Other,
     }
 }
 
 /// At a quota, AWS does not let the old and the new exist together.
-fn needs_its_room(attempt: &Attempt<Step>, removal: &Step) -> bool {
+fn needs_its_quota(attempt: &Attempt<Step>, removal: &Step) -> bool {
     attempt.hit_a_quota()
         && match (&attempt.step, removal) {
             (Step::CreateRule { on, .. }, Step::DeleteRule { on: other, .. }) => on == other,
@@ -111,7 +111,7 @@ fn may_be_restored(decision: &Decision<Step>) -> bool {
     }
 }
 
-/// Whether `addition` may be what `removal` stands in for, and will not be back by the end of this round.
+/// Whether `removal` may be serving the traffic of `addition`, which this plan does not restore.
 fn must_precede(addition: &Decision<Step>, removal: &Drift<Step>) -> bool {
     let is_back_by_then =
         addition.verdict == Verdict::Repair && matches!(addition.drift.remedy, Remedy::Step(Step::CreateRule { .. }));
@@ -121,12 +121,12 @@ fn must_precede(addition: &Decision<Step>, removal: &Drift<Step>) -> bool {
     // A rule serves its own listener alone.
     let is_elsewhere = matches!(removal.step(), Some(Step::DeleteRule { .. }))
         && !removal.scope.parent().is_some_and(|listener| listener.contains(&addition.drift.scope));
-    let is_a_gap = addition.drift.state == State::Missing && addition.drift.class == removal.class;
-    is_a_gap && !is_back_by_then && !is_given_up && !is_elsewhere
+    let is_missing_in_same_class = addition.drift.state == State::Missing && addition.drift.class == removal.class;
+    is_missing_in_same_class && !is_back_by_then && !is_given_up && !is_elsewhere
 }
 
 /// Makes `earlier` do the work of `step` too, if one call can.
-fn absorb(earlier: &mut Step, step: &Step) -> bool {
+fn merge_into(earlier: &mut Step, step: &Step) -> bool {
     match (earlier, step) {
         (Step::Tag { arn, tags, reclaims }, Step::Tag { arn: other, tags: more, reclaims: too })
             if arn == other && reclaims == too =>

@@ -1,6 +1,6 @@
 //! Gets rules to their priorities without ever asking for one that is taken.
 //!
-//! `BatchUpdateRule` is not known to be atomic, so each batch moves rules only to places that are free before it.
+//! `BatchUpdateRule` is not known to be atomic, so each batch moves rules only to priorities that are already free.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,8 +35,8 @@ pub fn without_collisions(steps: impl Iterator<Item = Planned<Step>>, live: &Liv
     for (service, listener) in
         live.service.iter().flat_map(|service| service.listeners.iter().map(move |listener| (service, listener)))
     {
-        let taken = listener.rules.iter().map(|rule| (rule.priority, rule.head.id.clone())).collect();
-        let on = ListenerId { service: service.head.id.clone(), listener: listener.head.id.clone() };
+        let taken = listener.rules.iter().map(|rule| (rule.priority, rule.meta.id.clone())).collect();
+        let on = ListenerId { service: service.meta.id.clone(), listener: listener.meta.id.clone() };
         listeners.insert(on, Slots { taken, ..Slots::default() });
     }
     for Planned { step, scopes } in &steps {
@@ -91,7 +91,7 @@ impl Slots {
 
     fn batches(&mut self, on: &ListenerId) -> Vec<Planned<Step>> {
         let mut moves = std::mem::take(&mut self.moves);
-        // A rule whose place is held by one that stays cannot move, and so stays in the way of others.
+        // A rule cannot move to the priority of a rule that stays, and so it may block others in turn.
         while let Some(stuck) = moves.iter().position(|it| {
             self.taken.get(&it.to).is_some_and(|holder| !moves.iter().any(|other| other.rule == *holder))
         }) {
@@ -100,14 +100,14 @@ impl Slots {
 
         let mut batches = Vec::new();
         while let Some(first) = moves.first() {
-            let parking =
+            let temporary_move =
                 self.free_near(first.to).map(|to| Move { rule: first.rule.clone(), to, scopes: first.scopes.clone() });
             let mut batch: Vec<Move> =
                 moves.extract_if(.., |it| !self.taken.contains_key(&it.to)).take(RULES_PER_BATCH).collect();
             if batch.is_empty() {
-                // Only cycles are left, and one rule has to step aside.
-                let Some(parking) = parking else { break };
-                batch.push(parking);
+                // Only cycles are left, so one rule has to move to a spare priority first.
+                let Some(temporary_move) = temporary_move else { break };
+                batch.push(temporary_move);
             }
             for it in &batch {
                 self.taken.retain(|_, holder| *holder != it.rule);
@@ -142,11 +142,11 @@ mod tests {
         fn any_order_is_reached_through_free_places_only(
             (from, to) in (1..=12usize).prop_flat_map(|rules| (placement(rules), placement(rules)))
         ) {
-            let by_rule = |places: &[i32]| (0..).map(|rule: u8| rule.to_string()).zip(places.to_vec()).collect();
-            let (mut places, goal): (BTreeMap<String, i32>, BTreeMap<String, i32>) = (by_rule(&from), by_rule(&to));
-            let moves = goal.iter().filter(|(rule, to)| places[*rule] != **to);
+            let by_rule = |ids_by_path: &[i32]| (0..).map(|rule: u8| rule.to_string()).zip(ids_by_path.to_vec()).collect();
+            let (mut ids_by_path, goal): (BTreeMap<String, i32>, BTreeMap<String, i32>) = (by_rule(&from), by_rule(&to));
+            let moves = goal.iter().filter(|(rule, to)| ids_by_path[*rule] != **to);
             let mut slots = Slots {
-                taken: places.iter().map(|(rule, at)| (*at, rule.clone())).collect(),
+                taken: ids_by_path.iter().map(|(rule, at)| (*at, rule.clone())).collect(),
                 wanted: to.iter().copied().collect(),
                 moves: moves.map(|(rule, to)| Move { rule: rule.clone(), to: *to, scopes: Vec::new() }).collect(),
             };
@@ -155,11 +155,11 @@ mod tests {
                 let Step::MoveRules { moves, .. } = planned.step else { unreachable!() };
                 prop_assert!(moves.len() <= 5);
                 for (rule, to) in &moves {
-                    prop_assert!(!places.values().any(|taken| taken == to) && (*to <= 100 || goal[rule] == *to));
+                    prop_assert!(!ids_by_path.values().any(|taken| taken == to) && (*to <= 100 || goal[rule] == *to));
                 }
-                places.extend(moves);
+                ids_by_path.extend(moves);
             }
-            prop_assert_eq!(places, goal);
+            prop_assert_eq!(ids_by_path, goal);
         }
     }
 }

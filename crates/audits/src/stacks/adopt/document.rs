@@ -52,8 +52,8 @@ impl Document {
             return Ok(());
         }
         let mut meant = self.root.value.clone();
-        let place = path.join(".");
-        let cannot = || format!("{place} is written in a way that undrift cannot edit, such as with a YAML anchor");
+        let location = path.join(".");
+        let cannot = || format!("{location} is written in a way that undrift cannot edit, such as with a YAML anchor");
         let pointer: String =
             parents.iter().map(|it| format!("/{}", it.replace('~', "~0").replace('/', "~1"))).collect();
         match meant.pointer_mut(&pointer) {

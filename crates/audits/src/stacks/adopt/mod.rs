@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::{document::Document, script::Script};
 use super::{
     Stack,
-    api::{Checked, Drifted, Verdict},
+    api::{CheckedResource, DriftedResource, Verdict},
 };
 
 const PLACEHOLDER: &str = "UndriftPlaceholder";
@@ -45,8 +45,8 @@ impl Template {
     }
 
     /// `None` if the resource is in sync.
-    pub fn adopt(self, stack: &Stack, drifted: &Drifted, region: &str) -> Result<Option<Adoption>> {
-        let Checked { logical_id: name, kind, verdict, .. } = &drifted.resource;
+    pub fn adopt(self, stack: &Stack, drifted: &DriftedResource, region: &str) -> Result<Option<Adoption>> {
+        let CheckedResource { logical_id: name, kind, verdict, .. } = &drifted.resource;
         let differences = match verdict {
             Verdict::Modified(differences) => differences,
             Verdict::InSync => return Ok(None),
@@ -97,7 +97,7 @@ impl Template {
     }
 }
 
-fn identifier(drifted: &Drifted) -> Result<BTreeMap<String, String>> {
+fn identifier(drifted: &DriftedResource) -> Result<BTreeMap<String, String>> {
     let ways = &drifted.identifier_keys;
     ensure!(!ways.is_empty(), "CloudFormation cannot import an {}", drifted.resource.kind);
     let found = ways.iter().find_map(|keys| fill_in(&Vec::from_iter(keys.split(',')), drifted));
@@ -105,7 +105,10 @@ fn identifier(drifted: &Drifted) -> Result<BTreeMap<String, String>> {
 }
 
 /// The physical id stands for the one key that nothing else gives, unless it is plainly something else.
-fn fill_in(keys: &[&str], Drifted { resource, actual, context, .. }: &Drifted) -> Option<BTreeMap<String, String>> {
+fn fill_in(
+    keys: &[&str],
+    DriftedResource { resource, actual, context, .. }: &DriftedResource,
+) -> Option<BTreeMap<String, String>> {
     let id = resource.physical_id.as_str();
     let known = |key: &str| context.get(key).map(String::as_str).or(actual[key].as_str());
     let can_stand_for = |key: &str| {

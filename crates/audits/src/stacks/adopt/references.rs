@@ -1,13 +1,13 @@
-//! Lets the rest of a template stand while one resource is out of it. Pure.
+//! Keeps the rest of a template valid while one resource is removed from it. Pure.
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{document::Document, values::function};
-use crate::stacks::{Stack, api::Checked};
+use crate::stacks::{Stack, api::CheckedResource};
 
-/// Puts what each reference stands for in its place.
-pub fn detach(document: &mut Document, resource: &Checked, stack: &Stack) -> Result<()> {
+/// Replaces each reference to the resource with its current value.
+pub fn detach(document: &mut Document, resource: &CheckedResource, stack: &Stack) -> Result<()> {
     let (original, name) = (document.clone(), resource.logical_id.as_str());
     let entries = |section| original.get(&[section]).as_object().into_iter().flatten();
 
@@ -42,7 +42,7 @@ pub fn detach(document: &mut Document, resource: &Checked, stack: &Stack) -> Res
 }
 
 /// Only a `Ref` that is a whole property, or an item of a list of plain values.
-fn replace_refs(document: &mut Document, path: &[&str], value: &Value, resource: &Checked) -> Result<()> {
+fn replace_refs(document: &mut Document, path: &[&str], value: &Value, resource: &CheckedResource) -> Result<()> {
     let is_ours = |value: &Value| function(value) == Some("Ref") && value["Ref"] == resource.logical_id.as_str();
     let replaced = |value: &Value| if is_ours(value) { resource.physical_id.as_str().into() } else { value.clone() };
     let members: Vec<(String, &Value)> = match value {

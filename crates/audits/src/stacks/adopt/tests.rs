@@ -8,8 +8,9 @@ fn adopt(template: &str, kind: &str, actual: Value, differences: &[(&str, Value,
     let differences =
         differences.iter().map(|(path, expected, live)| Difference::new(*path, expected.clone(), live.clone()));
     let verdict = Verdict::Modified(differences.collect());
-    let resource = Checked { logical_id: "It".into(), physical_id: "physical".into(), kind: kind.into(), verdict };
-    let drifted = Drifted { resource, actual, identifier_keys: vec!["Id".into()], context: BTreeMap::new() };
+    let resource =
+        CheckedResource { logical_id: "It".into(), physical_id: "physical".into(), kind: kind.into(), verdict };
+    let drifted = DriftedResource { resource, actual, identifier_keys: vec!["Id".into()], context: BTreeMap::new() };
     let stack = Stack { outputs: [("Arn".into(), "its-arn".into())].into(), ..Stack::default() };
     let adoption = Template::read(template.to_owned(), &stack, "It")?.adopt(&stack, &drifted, "eu-west-1")?.unwrap();
     Ok(adoption.files.into_iter().map(|(_, text)| text).collect())
@@ -90,9 +91,9 @@ fn an_import_gets_an_identifier_only_if_every_key_is_known() {
         (&["Parent,Stage"], "live", json!(null)),
     ] {
         let (logical_id, kind, context) = Default::default();
-        let resource = Checked { logical_id, physical_id: physical_id.into(), kind, verdict: Verdict::InSync };
+        let resource = CheckedResource { logical_id, physical_id: physical_id.into(), kind, verdict: Verdict::InSync };
         let identifier_keys = ways.iter().map(ToString::to_string).collect();
-        let drifted = Drifted { resource, actual: json!({"ApiId": "api"}), identifier_keys, context };
+        let drifted = DriftedResource { resource, actual: json!({"ApiId": "api"}), identifier_keys, context };
         assert_eq!(json!(identifier(&drifted).ok()), expected, "{ways:?}");
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use undrift_core::model::Difference;
 
 use super::{
-    Drifted,
+    DriftedResource,
     document::{Document, as_text},
 };
 
@@ -29,7 +29,7 @@ fn source(value: &Value) -> Option<String> {
     }
 }
 
-pub fn put_in(document: &mut Document, drifted: &Drifted, differences: &[Difference]) -> Result<()> {
+pub fn put_in(document: &mut Document, drifted: &DriftedResource, differences: &[Difference]) -> Result<()> {
     let (original, actual) = (document.clone(), live_properties(drifted, &document.get(&properties(drifted)).clone())?);
     let entailed = entailed(drifted, differences, original.get(&properties(drifted)), &actual);
     for Difference { field, desired, live } in differences.iter().chain(&entailed) {
@@ -39,8 +39,8 @@ pub fn put_in(document: &mut Document, drifted: &Drifted, differences: &[Differe
         for step in &steps {
             let declared = original.get(&path);
             // CloudFormation may count a list's items in another order, so a list is taken whole if it can be.
-            let is_a_whole = function(declared).is_some() || (declared.is_array() && source(declared).is_none());
-            if is_a_whole || declared.is_string() || declared.is_null() || found.is_null() {
+            let is_replaced_whole = function(declared).is_some() || (declared.is_array() && source(declared).is_none());
+            if is_replaced_whole || declared.is_string() || declared.is_null() || found.is_null() {
                 break;
             }
             is_the_same_item &= !is_within_a_list || agrees_but_for(step, declared, found);
@@ -71,12 +71,12 @@ fn agrees_but_for(key: &str, declared: &Value, live: &Value) -> bool {
     others.all(|(name, value)| source(value).is_some() || *value == as_text(&live[name]))
 }
 
-fn properties(drifted: &Drifted) -> [&str; 3] {
+fn properties(drifted: &DriftedResource) -> [&str; 3] {
     ["Resources", &drifted.resource.logical_id, "Properties"]
 }
 
 /// As a template may state them.
-fn live_properties(drifted: &Drifted, declared: &Value) -> Result<Value> {
+fn live_properties(drifted: &DriftedResource, declared: &Value) -> Result<Value> {
     let mut actual = drifted.actual.clone();
     let members = actual.as_object_mut().context("CloudFormation does not give its live properties")?;
     if let Some(Value::Array(tags)) = members.get_mut("Tags") {
@@ -98,7 +98,12 @@ fn live_properties(drifted: &Drifted, declared: &Value) -> Result<Value> {
 }
 
 /// A table's billing mode and its throughput go together, and CloudFormation compares only what the template states.
-fn entailed(drifted: &Drifted, differences: &[Difference], declared: &Value, actual: &Value) -> Vec<Difference> {
+fn entailed(
+    drifted: &DriftedResource,
+    differences: &[Difference],
+    declared: &Value,
+    actual: &Value,
+) -> Vec<Difference> {
     let was_on_demand = declared["ProvisionedThroughput"].is_null();
     let is_about_billing =
         |it: &Difference| it.field == "/BillingMode" || it.field.starts_with("/ProvisionedThroughput");
@@ -110,6 +115,6 @@ fn entailed(drifted: &Drifted, differences: &[Difference], declared: &Value, act
     stated.map(|name| Difference::new(format!("/{name}"), (), ())).collect()
 }
 
-fn is_a_table(drifted: &Drifted) -> bool {
+fn is_a_table(drifted: &DriftedResource) -> bool {
     drifted.resource.kind == "AWS::DynamoDB::Table"
 }
