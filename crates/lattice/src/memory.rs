@@ -93,10 +93,7 @@ impl Memory {
     /// The ids with this prefix that we last saw under the resource `parent`.
     pub fn children_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
         let parent_path = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
-        let under = self
-            .known
-            .iter()
-            .filter(move |(path, _)| parent_path.is_some_and(|parent_path| parent_path.contains(path)));
+        let under = self.known.iter().filter(move |(path, _)| parent_path.is_some_and(|it| it.contains(path)));
         under.map(|(_, known)| known.id.as_str()).filter(move |id| id.starts_with(prefix))
     }
 }
@@ -130,7 +127,8 @@ impl DomainMemory for Memory {
     }
 }
 
-/// An owner's service or network, with the settings that no spec declares. A *successor* is one recreated after a deletion.
+/// An owner's service or network, with the settings that no spec declares.
+/// Its *successor* is the one that is created under the same name after it is deleted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OwnedRoot {
     pub name: String,
@@ -230,7 +228,7 @@ impl SettlingClock {
 impl RestoreState {
     fn after(earlier: Option<Self>, status: Option<Status>, clock: SettlingClock) -> Option<Self> {
         let is_there = matches!(status, Some(Status::Active | Status::Creating));
-        let restore_state = match (earlier.map(|earlier| earlier.aged(clock)), is_there) {
+        let state = match (earlier.map(|earlier| earlier.aged(clock)), is_there) {
             (Some(Self::ToRestore), _) if status != Some(Status::Active) => Self::ToRestore,
             (None | Some(Self::New(_)), false) => return None,
             (None, true) => Self::New(clock.now),
@@ -240,9 +238,9 @@ impl RestoreState {
             }
             (Some(Self::Settled | Self::Gone(_) | Self::ToRestore), true) => Self::Settled,
         };
-        match restore_state.aged(clock) {
+        match state.aged(clock) {
             Self::Gone(since) if clock.has_settled(since) => None,
-            restore_state => Some(restore_state),
+            state => Some(state),
         }
     }
 
@@ -362,24 +360,18 @@ impl OwnedRoot {
             );
         }
         match &mut self.shares {
-            Some(shares) => shares.retain(|arn, restore_state| {
-                restore_state.mark_to_restore(clock, &mut left_to_do, &format!("the RAM share {arn}"))
-            }),
+            Some(shares) => shares
+                .retain(|arn, state| state.mark_to_restore(clock, &mut left_to_do, &format!("the RAM share {arn}"))),
             None => left_to_do.push("its RAM shares could never be read; share it again if it had any".to_owned()),
         }
-        self.unmanaged_associations.retain(
-            |_, UnmanagedAssociation { network_name, other_creator, restore_state, .. }| {
-                let what = format!("the association with the service network {network_name}");
-                let must_restore = restore_state.mark_to_restore(clock, &mut left_to_do, &what);
-                left_to_do.extend(
-                    other_creator
-                        .as_ref()
-                        .filter(|_| must_restore)
-                        .map(|other_creator| format!("{what} is for {other_creator} to make again")),
-                );
-                must_restore && other_creator.is_none()
-            },
-        );
+        self.unmanaged_associations.retain(|_, association| {
+            let UnmanagedAssociation { network_name, other_creator, restore_state, .. } = association;
+            let what = format!("the association with the service network {network_name}");
+            let must_restore = restore_state.mark_to_restore(clock, &mut left_to_do, &what);
+            let creator = other_creator.as_ref().filter(|_| must_restore);
+            left_to_do.extend(creator.map(|creator| format!("{what} is for {creator} to make again")));
+            must_restore && other_creator.is_none()
+        });
         self.deletion = Some(Deletion { deleted: self.current.clone(), at: clock.now, left_to_do });
         self
     }
@@ -425,20 +417,16 @@ impl OwnedRoot {
     }
 
     pub fn has_anything_to_restore(&self) -> bool {
-        let mut restore_states = self
+        let mut states = self
             .shares
             .iter()
             .flat_map(BTreeMap::values)
             .chain(self.unmanaged_associations.values().map(|unmanaged| &unmanaged.restore_state));
-        self.must_restore_auth
-            || self.must_restore_timeouts
-            || restore_states.any(|restore_state| *restore_state == RestoreState::ToRestore)
+        self.must_restore_auth || self.must_restore_timeouts || states.any(|state| *state == RestoreState::ToRestore)
     }
 
     fn drop_access_to_restore(&mut self) {
-        self.shares
-            .iter_mut()
-            .for_each(|shares| shares.retain(|_, restore_state| *restore_state != RestoreState::ToRestore));
+        self.shares.iter_mut().for_each(|shares| shares.retain(|_, state| *state != RestoreState::ToRestore));
         self.unmanaged_associations.retain(|_, unmanaged| unmanaged.restore_state != RestoreState::ToRestore);
     }
 
@@ -499,8 +487,8 @@ impl OwnedRoot {
     fn update_unmanaged_associations(&mut self, live: &[&Association], clock: SettlingClock) {
         let mut earlier = std::mem::take(&mut self.unmanaged_associations);
         for Association { meta, status, network_id, made_by, .. } in live {
-            let restore_state = earlier.remove(network_id).map(|unmanaged| unmanaged.restore_state);
-            let Some(restore_state) = RestoreState::after(restore_state, Some(*status), clock) else { continue };
+            let state = earlier.remove(network_id).map(|unmanaged| unmanaged.restore_state);
+            let Some(state) = RestoreState::after(state, Some(*status), clock) else { continue };
             let stack = meta.stack().map(|stack| format!("the CloudFormation stack {stack}"));
             let mut tags = meta.tags.clone();
             tags.retain(|key, _| !is_system_tag(key));
@@ -512,15 +500,14 @@ impl OwnedRoot {
                     network_name: meta.name.clone(),
                     tags,
                     other_creator,
-                    restore_state,
+                    restore_state: state,
                 },
             );
         }
         for (network_id, unmanaged) in earlier {
-            let restore_state = RestoreState::after(Some(unmanaged.restore_state), None, clock);
-            self.unmanaged_associations.extend(
-                restore_state.map(|restore_state| (network_id, UnmanagedAssociation { restore_state, ..unmanaged })),
-            );
+            let state = RestoreState::after(Some(unmanaged.restore_state), None, clock);
+            self.unmanaged_associations
+                .extend(state.map(|state| (network_id, UnmanagedAssociation { restore_state: state, ..unmanaged })));
         }
     }
 }

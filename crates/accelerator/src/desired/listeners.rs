@@ -58,12 +58,9 @@ fn build_group(resolver: &Resolver, spec: &GroupSpec) -> Result<Group, Refusal> 
     if BTreeSet::from_iter(port_overrides.values()).len() < spec.port_overrides.len() {
         return Err(Refusal::Rejected("a port occurs twice among one group's overrides".to_owned()));
     }
+    let region = spec.region.clone().filter(|region| !region.is_empty());
     Ok(Group {
-        region: spec
-            .region
-            .clone()
-            .filter(|region| !region.is_empty())
-            .unwrap_or_else(|| resolver.0.controller.region.clone()),
+        region: region.unwrap_or_else(|| resolver.0.controller.region.clone()),
         dial: spec.traffic_dial_percentage.unwrap_or(100),
         port_overrides,
         members: spec.endpoints.iter().map(|endpoint| resolver.member(endpoint)).collect(),

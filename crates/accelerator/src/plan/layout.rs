@@ -67,10 +67,7 @@ impl Layout {
             Step::CreateGroup { listener: parent, region, settings } => {
                 let group =
                     Group { arn: format!("new {parent} {region}"), region, settings, unhealthy: BTreeSet::new() };
-                listeners
-                    .iter_mut()
-                    .filter(|listener| listener.arn == parent)
-                    .for_each(|listener| listener.groups.push(group.clone()));
+                listeners.iter_mut().filter(|it| it.arn == parent).for_each(|it| it.groups.push(group.clone()));
             }
             Step::UpdateGroup { arn, edit: GroupEdit { port_overrides: Some(overrides), .. } } => {
                 let groups = listeners.iter_mut().flat_map(|listener| &mut listener.groups);

@@ -140,12 +140,8 @@ impl Simulation {
         let taken = self.layout.taken_from(arn, protocol);
         let mut ports = Ports(wanted.without(&taken).0.into_iter().take(MAX_RANGES).collect());
         if ports.0.is_empty() && may_use_a_spare_port {
-            ports.0.extend(
-                (1..=65535)
-                    .rev()
-                    .find(|port| !taken.contains(*port) && !self.is_wanted(*port))
-                    .map(|port| (port, port)),
-            );
+            let spare = (1..=65535).rev().find(|port| !taken.contains(*port) && !self.is_wanted(*port));
+            ports.0.extend(spare.map(|port| (port, port)));
         }
         let Some(listener) = self.layout.listener(arn).filter(|_| !ports.0.is_empty()) else { return Vec::new() };
         let clearing = listener

@@ -38,10 +38,8 @@ impl Budgets {
 
     /// The active one that allows the fewest of `nodes`, and how many that is.
     pub fn tightest(&self, nodes: usize, now: Timestamp) -> Option<(&Budget, usize)> {
-        let active = self
-            .0
-            .iter()
-            .filter(|it| it.window.as_ref().is_none_or(|(schedule, lasting)| schedule.fired_within(*lasting, now)));
+        let is_open = |(schedule, lasting): &(Schedule, Duration)| schedule.fired_within(*lasting, now);
+        let active = self.0.iter().filter(|it| it.window.as_ref().is_none_or(is_open));
         active.map(|budget| (budget, budget.nodes.of(nodes))).min_by_key(|(_, allowed)| *allowed)
     }
 

@@ -47,7 +47,7 @@ pub struct DriftedResource {
     pub resource: CheckedResource,
     /// Its live properties.
     pub actual: Value,
-    /// The ways in which an import can name it, each as keys with commas between. Empty for a type that cannot be imported.
+    /// The sets of keys, each comma-separated, by which an import can name it. Empty if its type cannot be imported.
     pub identifier_keys: Vec<String>,
     pub context: BTreeMap<String, String>,
 }

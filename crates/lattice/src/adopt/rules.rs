@@ -80,9 +80,7 @@ impl Adopter<'_> {
         let undeclarable = (!can_annotate && !is_by_position)
             .then_some("this release of the controller numbers rules by their position; edit the route by hand");
         match why_invalid(&layout, &written).or(undeclarable) {
-            Some(reason) => {
-                made.iter().for_each(|rule_edit| self.adoption.leave(rule_edit.finding, rule_edit.difference, reason))
-            }
+            Some(reason) => made.iter().for_each(|it| self.adoption.leave(it.finding, it.difference, reason)),
             None if made.is_empty() => {}
             None => {
                 let removed = layout.iter().enumerate().filter(|(_, rule)| rule.is_none());

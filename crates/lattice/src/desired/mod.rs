@@ -1,4 +1,4 @@
-//! What the installed release of the AWS Gateway API Controller would build from a set of objects, quirks included. Pure.
+//! What the installed release of the Gateway API Controller would build from the objects, quirks included. Pure.
 
 mod attachment;
 mod export;

@@ -81,9 +81,7 @@ impl DiffBuilder<'_> {
         root: &OwnedRoot,
         obstacle: Option<&Remedy>,
     ) {
-        for (share, _) in
-            root.shares.iter().flatten().filter(|(_, restore_state)| **restore_state == RestoreState::ToRestore)
-        {
+        for (share, _) in root.shares.iter().flatten().filter(|(_, state)| **state == RestoreState::ToRestore) {
             let remedy = match live.shares.as_ref().map(|shares| shares.get(share)) {
                 Err(failure) => Remedy::Blocked(failure.message.clone()),
                 Ok(Some(Status::Creating | Status::Deleting)) => {

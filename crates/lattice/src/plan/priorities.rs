@@ -142,11 +142,11 @@ mod tests {
         fn any_order_is_reached_through_free_places_only(
             (from, to) in (1..=12usize).prop_flat_map(|rules| (placement(rules), placement(rules)))
         ) {
-            let by_rule = |ids_by_path: &[i32]| (0..).map(|rule: u8| rule.to_string()).zip(ids_by_path.to_vec()).collect();
-            let (mut ids_by_path, goal): (BTreeMap<String, i32>, BTreeMap<String, i32>) = (by_rule(&from), by_rule(&to));
-            let moves = goal.iter().filter(|(rule, to)| ids_by_path[*rule] != **to);
+            let by_rule = |priorities: &[i32]| (0..).map(|rule: u8| rule.to_string()).zip(priorities.to_vec()).collect();
+            let (mut priorities, goal): (BTreeMap<String, i32>, BTreeMap<String, i32>) = (by_rule(&from), by_rule(&to));
+            let moves = goal.iter().filter(|(rule, to)| priorities[*rule] != **to);
             let mut slots = Slots {
-                taken: ids_by_path.iter().map(|(rule, at)| (*at, rule.clone())).collect(),
+                taken: priorities.iter().map(|(rule, at)| (*at, rule.clone())).collect(),
                 wanted: to.iter().copied().collect(),
                 moves: moves.map(|(rule, to)| Move { rule: rule.clone(), to: *to, scopes: Vec::new() }).collect(),
             };
@@ -155,11 +155,11 @@ mod tests {
                 let Step::MoveRules { moves, .. } = planned.step else { unreachable!() };
                 prop_assert!(moves.len() <= 5);
                 for (rule, to) in &moves {
-                    prop_assert!(!ids_by_path.values().any(|taken| taken == to) && (*to <= 100 || goal[rule] == *to));
+                    prop_assert!(!priorities.values().any(|taken| taken == to) && (*to <= 100 || goal[rule] == *to));
                 }
-                ids_by_path.extend(moves);
+                priorities.extend(moves);
             }
-            prop_assert_eq!(ids_by_path, goal);
+            prop_assert_eq!(priorities, goal);
         }
     }
 }
