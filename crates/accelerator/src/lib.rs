@@ -11,6 +11,8 @@ pub mod desired;
 mod diff;
 mod domain;
 mod fields;
+#[cfg(test)]
+mod fixture;
 mod flags;
 mod keep;
 mod live;

@@ -14,6 +14,8 @@ pub mod desired;
 mod diff;
 mod domain;
 mod fields;
+#[cfg(test)]
+mod fixture;
 mod ids;
 mod keep;
 pub mod kinds;

@@ -4,6 +4,8 @@ mod dead_ends;
 mod groups;
 mod listeners;
 mod other_owners;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -2,6 +2,8 @@
 
 mod layout;
 mod ordering;
+#[cfg(test)]
+mod tests;
 
 use undrift_core::{
     decide::{Decision, Verdict},

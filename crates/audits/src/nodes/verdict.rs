@@ -72,3 +72,100 @@ pub fn in_words(live: &Live, blockers: &[Blocker]) -> Vec<String> {
     };
     blockers.iter().map(|Blocker { name, detail, .. }| format!("Blocked by {name}: {detail}")).chain([grace]).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::nodes::{objects::DO_NOT_DISRUPT, rollout::Rollout};
+
+    fn minutes_ago(minutes: u64) -> Timestamp {
+        "2026-01-01T12:00:00Z".parse::<Timestamp>().unwrap() - Duration::from_mins(minutes)
+    }
+
+    fn object<T: DeserializeOwned>(value: Value) -> T {
+        serde_json::from_value(value).unwrap()
+    }
+
+    /// A pool of ready nodes with this budget, whose newest up-to-date node is `newest_age` minutes old.
+    fn rollout(budget: &str, newest_age: u64) -> Rollout {
+        let pool = object(json!({"spec": {"disruption": {"budgets": [{"nodes": budget}]}}}));
+        let claim = object(json!({
+            "metadata": {"labels": {"karpenter.sh/nodepool": "web"}, "creationTimestamp": minutes_ago(newest_age)},
+            "status": {"nodeName": "new", "conditions": [{"type": "Initialized", "status": "True"}]},
+        }));
+        let node = object(
+            json!({"metadata": {"name": "new"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}),
+        );
+        Rollout::of("web", Some(&pool), &[claim].into_iter().collect(), &[node].into_iter().collect())
+    }
+
+    fn add_protected_pod(live: &mut Live) {
+        live.pods.push(object(
+            json!({"metadata": {"namespace": "shop", "name": "cart", "annotations": {DO_NOT_DISRUPT: "true"}}}),
+        ));
+    }
+
+    fn add_pod_with_budget(live: &mut Live, allowed: i64) {
+        live.pods.push(object(json!({"metadata": {"namespace": "shop", "name": "cart"}})));
+        live.disruption_budgets.push(object(json!({
+            "metadata": {"namespace": "shop", "name": "cart"},
+            "spec": {"selector": {}},
+            "status": {"disruptionsAllowed": allowed},
+        })));
+    }
+
+    /// The verdict on a node that drifted two hours ago, in a pool that has not changed since. An hour counts as stuck.
+    fn check(edit: impl FnOnce(&mut Live)) -> String {
+        let mut live = Live {
+            node: "old".to_owned(),
+            reason: "AMIDrift".to_owned(),
+            since: minutes_ago(120),
+            deleted_at: None,
+            grace_period: None,
+            is_node_protected: false,
+            rollout: rollout("1", 600),
+            pods: Vec::new(),
+            disruption_budgets: Vec::new(),
+        };
+        edit(&mut live);
+        let drift = drift(&live, Duration::from_hours(1), minutes_ago(0));
+        match (&drift.remedy, drift.differences.iter().find(|it| it.field == "blockers")) {
+            (Remedy::Elsewhere(_), None) => "left to Karpenter".to_owned(),
+            (Remedy::Manual(_), Some(blockers)) => format!("stuck on {}", blockers.live),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_node_is_left_to_karpenter_while_its_drift_is_young_or_something_progresses() {
+        assert_eq!(check(|it| it.since = minutes_ago(59)), "left to Karpenter");
+        assert_eq!(check(|it| it.deleted_at = Some(minutes_ago(59))), "left to Karpenter");
+        assert_eq!(check(|it| it.rollout = rollout("1", 59)), "left to Karpenter");
+
+        assert_eq!(check(|it| it.since = minutes_ago(60)), "stuck on []");
+        assert_eq!(check(|it| it.deleted_at = Some(minutes_ago(60))), "stuck on []");
+    }
+
+    #[test]
+    fn a_stuck_node_names_what_blocks_it() {
+        assert_eq!(check(|it| it.rollout = rollout("0", 5)), r#"stuck on ["NodePool web"]"#);
+        assert_eq!(check(|it| it.is_node_protected = true), r#"stuck on ["node old"]"#);
+        assert_eq!(check(add_protected_pod), r#"stuck on ["pod shop/cart"]"#);
+        assert_eq!(check(|it| add_pod_with_budget(it, 0)), r#"stuck on ["PodDisruptionBudget shop/cart"]"#);
+        assert_eq!(check(|it| add_pod_with_budget(it, 1)), "stuck on []");
+    }
+
+    #[test]
+    fn a_protected_pod_blocks_its_node_in_a_progressing_pool_unless_a_grace_period_overrides_it() {
+        for (grace_period, expected) in [(None, r#"stuck on ["pod shop/cart"]"#), (Some("1h"), "left to Karpenter")] {
+            let verdict = check(|it| {
+                add_protected_pod(it);
+                (it.rollout, it.grace_period) = (rollout("1", 5), grace_period.map(str::to_owned));
+            });
+            assert_eq!(verdict, expected);
+        }
+    }
+}

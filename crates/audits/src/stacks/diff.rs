@@ -103,3 +103,74 @@ fn class_of(kind: &str, property: &str) -> Class {
         _ => Class::Other,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stacks::STACK;
+
+    /// The drifts of a stack with one resource, which is called `It`.
+    fn check(kind: &str, verdict: Verdict, failure: Option<&str>) -> Vec<String> {
+        let resource = CheckedResource {
+            logical_id: "It".to_owned(),
+            physical_id: "id".to_owned(),
+            kind: kind.to_owned(),
+            verdict,
+        };
+        let detection = Detection { resources: vec![resource], failure: failure.map(str::to_owned) };
+        let describe = |drift: &Drift| {
+            let remedy = match &drift.remedy {
+                Remedy::Manual(_) => "manual",
+                Remedy::Ends(Outcome::Unknown, _) => "unknown",
+                other => panic!("{other:?}"),
+            };
+            format!("{} {}: {} [{remedy}]", drift.state, drift.class, drift.scope)
+        };
+        drifts(&Owner::new(STACK, "", "shop"), &detection).iter().map(describe).collect()
+    }
+
+    fn modified(properties: &[&str]) -> Verdict {
+        Verdict::Modified(properties.iter().map(|property| Difference::new(*property, "a", "b")).collect())
+    }
+
+    #[test]
+    fn each_changed_property_and_each_deleted_resource_is_a_drift_for_a_person_to_repair() {
+        let queue = "AWS::SQS::Queue";
+        assert_eq!(check(queue, Verdict::InSync, None), [""; 0]);
+        assert_eq!(check(queue, Verdict::Deleted, None), ["missing other: It (AWS::SQS::Queue) [manual]"]);
+        assert_eq!(
+            check(queue, modified(&["/DelaySeconds", "/Tags/0"]), None),
+            [
+                "modified other: It (AWS::SQS::Queue) > /DelaySeconds [manual]",
+                "modified tags: It (AWS::SQS::Queue) > /Tags/0 [manual]",
+            ]
+        );
+    }
+
+    #[test]
+    fn what_was_not_checked_is_unknown_unless_it_cannot_drift() {
+        let unchecked = || Verdict::NotChecked("NOT_CHECKED".to_owned());
+        assert_eq!(check("Custom::Thing", unchecked(), None), ["modified other: It (Custom::Thing) [unknown]"]);
+        assert_eq!(check("AWS::CDK::Metadata", unchecked(), None), [""; 0]);
+        assert_eq!(check("AWS::SQS::Queue", Verdict::InSync, Some("denied")), ["modified other: stack [unknown]"]);
+    }
+
+    #[test]
+    fn only_lattice_and_accelerator_resources_have_classes_other_than_tags() {
+        for (kind, property, class) in [
+            ("AWS::VpcLattice::Service", "/AuthType", Class::Access),
+            ("AWS::VpcLattice::Rule", "/Priority", Class::Routing),
+            ("AWS::VpcLattice::Rule", "/Action/Forward/TargetGroups/0/Weight", Class::Traffic),
+            ("AWS::VpcLattice::TargetGroup", "/Targets/0", Class::Targets),
+            ("AWS::VpcLattice::TargetGroup", "/Tags/0", Class::Tags),
+            ("AWS::VpcLattice::AccessLogSubscription", "/DestinationArn", Class::Logging),
+            ("AWS::GlobalAccelerator::EndpointGroup", "/TrafficDialPercentage", Class::Traffic),
+            ("AWS::IAM::Role", "/AssumeRolePolicyDocument", Class::Other),
+        ] {
+            assert_eq!(
+                check(kind, modified(&[property]), None),
+                [format!("modified {class}: It ({kind}) > {property} [manual]")]
+            );
+        }
+    }
+}

@@ -14,6 +14,8 @@ mod rules;
 mod service;
 mod tags;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod vpc_association;
 
 use std::collections::{BTreeMap, BTreeSet};

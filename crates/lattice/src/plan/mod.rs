@@ -1,6 +1,8 @@
 //! Chooses the steps that can be taken now, joins those that one call can serve, and orders them. Pure.
 
 mod priorities;
+#[cfg(test)]
+mod tests;
 
 use undrift_core::{
     decide::{Decision, Verdict},
