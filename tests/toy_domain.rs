@@ -12,7 +12,9 @@ use undrift_core::{
     domain::{Attempt, Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, Planned, SubjectOf},
     failure::Result,
     kubernetes::Kind,
-    model::{Cause, Change, Class, Difference, Drift, Fields, KindInfo, Outcome, Owner, Path, Remedy, Resource, Values},
+    model::{
+        Cause, Change, Class, Difference, Drift, Fields, KindInfo, Outcome, Owner, Path, Remedy, Resource, Values,
+    },
 };
 use undrift_engine::{
     ClusterRuntime, Domain, DomainContext, DomainEntry, Listed, OwnerList, Ownership, WriteLease, async_trait,
@@ -63,7 +65,8 @@ impl DomainModel for Queues {
     fn diff(&self, subject: &SubjectOf<'_, Self>, live: &u8, _: Timestamp) -> DiffOf<Self> {
         let (desired, queue) = (*subject.desired, Resource::new(&Path::root("queue"), ID));
         let (difference, remedy) = (Difference::new("days", desired, *live), Remedy::Step(SetRetention(desired)));
-        let drift = Drift::field(&queue, Class::Logging, difference, remedy).caused_by([Cause::new(&["SetRetention"], ID)]);
+        let drift =
+            Drift::field(&queue, Class::Logging, difference, remedy).caused_by([Cause::new(&["SetRetention"], ID)]);
         Diff::of(Vec::from_iter((desired != *live).then_some(drift)), ())
     }
 
@@ -113,7 +116,12 @@ impl Domain for Queues {
     }
 
     async fn desired(&self, _: &Owner) -> Result<Declared<u8>> {
-        Ok(Declared::Desired(DesiredState::to_report("uid".into(), BTreeMap::new(), "spec".into(), self.declared_days)))
+        Ok(Declared::Desired(DesiredState::without_controller(
+            "uid".into(),
+            BTreeMap::new(),
+            "spec".into(),
+            self.declared_days,
+        )))
     }
 
     async fn observe(&self, _: &SubjectOf<'_, Self>, (): &()) -> Result<u8> {

@@ -79,7 +79,7 @@ impl<'a> ManualRepair<'a> {
         let (rule, now) = (Rule::of_person(&self.session.identity().await?), self.session.clock().now());
         let end = |it: &Finding| Finding {
             repaired_at: (outcome == Outcome::Repaired).then_some(now),
-            ..it.clone().with_outcome(outcome, reason).under(rule.clone())
+            ..it.clone().with_outcome(outcome, reason).with_rule(rule.clone())
         };
         Ok(self.findings.iter().map(end).collect())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
+use crate::model::{AcceleratorSettings, GroupSettings, ListenerSettings, Tags};
 
 #[derive(Debug)]
 pub struct Live {
@@ -23,7 +23,7 @@ pub struct Accelerator {
     pub listeners: Vec<Listener>,
 }
 
-/// What others know an accelerator by, and what is lost with it.
+/// The identifiers that clients use. They change when the accelerator is recreated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Addresses {
     pub arn: String,

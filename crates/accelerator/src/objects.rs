@@ -12,7 +12,7 @@ use undrift_core::{
 };
 use undrift_platform::cluster::Cluster;
 
-use super::model::Tags;
+use crate::model::Tags;
 
 const INGRESS: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses");
 
@@ -114,11 +114,11 @@ lenient! {
     }
 
     pub struct GrantSpec {
-        pub from: Vec<Party>,
-        pub to: Vec<Party>,
+        pub from: Vec<GrantPeer>,
+        pub to: Vec<GrantPeer>,
     }
 
-    pub struct Party {
+    pub struct GrantPeer {
         pub group: String,
         pub kind: String,
         pub namespace: String,

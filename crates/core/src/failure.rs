@@ -67,7 +67,7 @@ impl<T> Tolerate<T> for Result<T> {
 }
 
 /// Starts a read over, a few times, if something that it listed was gone before it could be fetched.
-pub async fn read_whole<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub async fn retry_if_not_found<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
     for _ in 0..4 {
         if let Some(whole) = read().await.tolerate(FailureKind::NotFound)? {
             return Ok(whole);

@@ -146,7 +146,7 @@ impl<D: Domain> Engine<D> {
         let ended = |outcome, reason: &str| {
             let end =
                 |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);
-            Vec::from_iter(reverts.iter().map(|it| end(it).under(Rule::KEPT_BY_REQUEST)))
+            Vec::from_iter(reverts.iter().map(|it| end(it).with_rule(Rule::KEPT_BY_REQUEST)))
         };
         if steps.is_empty() {
             report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
@@ -197,7 +197,7 @@ impl<D: Domain> KeepRun<'_, D> {
         let subject = self.check.begin_observation(&self.spec, self.clock.now());
         let live = self.clock.in_time(self.engine.domain.observe(&subject, &D::Listings::default())).await?;
         let diff = self.check.diff(&self.spec, &live, self.clock.now());
-        if diff.cut_short {
+        if diff.is_not_ours {
             return Err(Failure::invalid("its resources are no longer this cluster's"));
         }
         D::steps_to_keep(&live, &diff.memory, reverts)

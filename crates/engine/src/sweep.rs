@@ -112,7 +112,9 @@ impl<D: Domain> Engine<D> {
 
         let mut unowned = unread;
         unowned.extend(
-            stop.map(|stop| Finding::about_owner(cluster, Outcome::Deferred, stop.reason()).under(Rule::MASS_DRIFT)),
+            stop.map(|stop| {
+                Finding::about_owner(cluster, Outcome::Deferred, stop.reason()).with_rule(Rule::MASS_DRIFT)
+            }),
         );
         unowned.extend(orphans.iter().filter_map(|orphan| orphan_finding(orphan, &context.changes)));
         self.store.enqueue_once(&sweeper, cluster, clock.now(), &unowned, &self.settings.channels()).await?;

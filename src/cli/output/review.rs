@@ -104,7 +104,7 @@ pub fn ending(finding: &Finding) -> String {
 
 fn by_owner(previews: &Previews) -> BTreeMap<&Owner, OwnerReport<'_>> {
     let mut by_owner: BTreeMap<&Owner, OwnerReport> = (previews.owners.iter())
-        .map(|it| (&it.owner, OwnerReport { findings: it.for_people.iter().collect(), preview: Some(it) }))
+        .map(|it| (&it.owner, OwnerReport { findings: it.in_manifest_terms.iter().collect(), preview: Some(it) }))
         .collect();
     previews.unowned.iter().for_each(|finding| by_owner.entry(&finding.owner).or_default().findings.push(finding));
     by_owner

@@ -3,6 +3,9 @@
 mod dead_ends;
 mod groups;
 mod listeners;
+mod other_owners;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,8 +23,7 @@ use undrift_core::{
 };
 
 use self::dead_ends::DeadEnds;
-use super::{
-    Accelerators,
+use crate::{
     desired::{Desired, Resolution},
     live::{Accelerator, Addresses, Live},
     model::{ListenerSettings, Tags},
@@ -37,32 +39,29 @@ pub struct Memory {
     /// The accelerator that we last saw with this owner's tags, or found deleted.
     #[serde(rename = "anchor")]
     last_addresses: Option<Addresses>,
-    /// The ARN that we last saw in each place that the owner wants filled.
+    /// The ARN last seen at each declared path.
     pub known: BTreeMap<Path, String>,
     /// For each endpoint group, those of its declared endpoints that we have seen in it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     endpoints: BTreeMap<Path, BTreeSet<String>>,
     /// The load balancer that each host name last stood for.
     resolved: BTreeMap<String, String>,
-    /// When we woke the controller to replace the anchor.
+    /// When we woke the controller to replace the deleted accelerator.
     asked_at: Option<Timestamp>,
     /// The extra listeners and groups that an event has shown to be a CloudFormation stack's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub made_by_stacks: BTreeSet<String>,
+    made_by_stacks: BTreeSet<String>,
 }
 
 impl DomainMemory for Memory {
     fn ids_by_path(&self) -> BTreeMap<Path, String> {
-        self.known
-            .clone()
-            .into_iter()
-            .chain(self.last_addresses.iter().map(|last_addresses| (root(), last_addresses.arn.clone())))
-            .collect()
+        let accelerator = self.last_addresses.iter().map(|last| (root(), last.arn.clone()));
+        self.known.clone().into_iter().chain(accelerator).collect()
     }
 
     /// The ARN of a listener or a group starts with its accelerator's.
     fn ids(&self) -> BTreeSet<String> {
-        self.last_addresses.iter().map(|last_addresses| last_addresses.arn.clone()).collect()
+        self.last_addresses.iter().map(|last| last.arn.clone()).collect()
     }
 }
 
@@ -88,16 +87,16 @@ struct DiffBuilder<'a> {
 
 /// `controller_wait` is how long a controller that we woke is given.
 pub fn diff(
-    subject: &Subject<Accelerators>,
+    subject: &Subject<Desired, Memory, Step>,
     live: &Live,
     now: Timestamp,
     controller_wait: Duration,
-) -> Diff<Accelerators> {
+) -> Diff<Memory, Step> {
     let &Subject { desired, memory: before, .. } = subject;
     let resource = Resource::new(&root(), &live.arn);
     let mut diff =
         DiffBuilder { desired, before, dead_ends: DeadEnds(live), memory: before.clone(), drifts: Vec::new() };
-    let (mut recreation, mut cut_short) = (None, false);
+    let (mut recreation, mut is_not_ours) = (None, false);
     match &live.accelerator {
         _ if live.arn != desired.addresses.arn => {
             diff.missing(&resource, Remedy::Await("the controller has just replaced it".to_owned()))
@@ -109,10 +108,12 @@ pub fn diff(
         }
         Some(live) => {
             diff.not_ours(&resource, live);
-            cut_short = true;
+            is_not_ours = true;
         }
     }
-    Diff { drifts: diff.drifts, memory: diff.memory, recreation, cut_short, concerns_others: false }
+    let mut diff = Diff { drifts: diff.drifts, memory: diff.memory, recreation, is_not_ours, concerns_others: false };
+    other_owners::leave_to_stacks(&mut diff, subject);
+    diff
 }
 
 impl DiffBuilder<'_> {
@@ -123,16 +124,18 @@ impl DiffBuilder<'_> {
     }
 
     /// The controller knows its accelerator by the ARN in the status alone, so one that we made would be a duplicate.
-    fn deleted(&mut self, resource: &Resource, subject: &Subject<Accelerators>, now: Timestamp, wait: Duration) {
-        let lost = &self.desired.addresses;
-        if self.before.last_addresses.as_ref().is_none_or(|last_addresses| last_addresses.arn != lost.arn) {
-            self.memory = Memory { last_addresses: Some(lost.clone()), ..Memory::default() };
+    fn deleted(
+        &mut self,
+        resource: &Resource,
+        subject: &Subject<Desired, Memory, Step>,
+        now: Timestamp,
+        wait: Duration,
+    ) {
+        let deleted = &self.desired.addresses;
+        if self.before.last_addresses.as_ref().is_none_or(|last| last.arn != deleted.arn) {
+            self.memory = Memory { last_addresses: Some(deleted.clone()), ..Memory::default() };
         }
-        if subject
-            .attempts
-            .iter()
-            .any(|attempt| matches!(attempt.step, Step::WakeController { .. }) && attempt.result.is_ok())
-        {
+        if subject.attempts.iter().any(|it| matches!(it.step, Step::WakeController { .. }) && it.result.is_ok()) {
             self.memory.asked_at.get_or_insert(now);
         }
         let obstacle = self.desired.members().find_map(|member| match &member.resolution {
@@ -166,7 +169,7 @@ impl DiffBuilder<'_> {
 
     /// A status can be copied from another cluster, so tags that disagree with it need our own memory too.
     fn is_ours(&self, live: &Accelerator) -> bool {
-        self.before.last_addresses.as_ref().is_some_and(|last_addresses| last_addresses.arn == live.addresses.arn)
+        self.before.last_addresses.as_ref().is_some_and(|last| last.arn == live.addresses.arn)
             || self.desired.tracking_tags.iter().all(|(key, value)| live.tags.get(key) == Some(value))
     }
 
@@ -195,7 +198,7 @@ impl DiffBuilder<'_> {
                 "set up flow logs and health checks again, if it had any".to_owned(),
             ],
         };
-        Some(Recreation { path: resource.path.clone(), id: new.arn.clone(), replacement, is_news: true })
+        Some(Recreation { path: resource.path.clone(), id: new.arn.clone(), replacement, is_new: true })
     }
 
     fn accelerator(&mut self, resource: &Resource, live: &Accelerator) {
@@ -275,8 +278,8 @@ impl DiffBuilder<'_> {
         }
     }
 
-    /// Keeps what we knew of a place that is empty now, and of all under it.
-    fn vacant(&mut self, path: &Path) -> Resource {
+    /// Keeps the remembered ids at and under the path of a missing resource.
+    fn remember_missing(&mut self, path: &Path) -> Resource {
         let beneath = self.before.known.iter().filter(|(known, _)| path.contains(known));
         self.memory.known.extend(beneath.map(|(path, arn)| (path.clone(), arn.clone())));
         let groups = self.before.endpoints.iter().filter(|(group, _)| path.contains(group));
@@ -284,13 +287,13 @@ impl DiffBuilder<'_> {
         Resource { path: path.clone(), id: self.before.known.get(path).cloned() }
     }
 
-    fn occupied(&mut self, path: &Path, arn: &str) -> Resource {
+    fn remember(&mut self, path: &Path, arn: &str) -> Resource {
         self.memory.known.insert(path.clone(), arn.to_owned());
         Resource::new(path, arn)
     }
 }
 
-/// The deletion of what we saw in a place. That of anything else explains nothing.
+/// Only the deletion of the resource last seen at this path explains its absence.
 fn deletion(operation: &'static [&'static str], resource: &Resource) -> Option<Cause> {
     resource.id.as_ref().map(|former| Cause::new(operation, former))
 }

@@ -1,4 +1,4 @@
-//! Karpenter's NodeClaims. Their `Drifted` condition is the truth, and is not worked out again here.
+//! Karpenter's NodeClaims. Their `DriftedResource` condition is the truth, and is not worked out again here.
 
 mod blockers;
 mod budget;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use undrift_core::{
-    domain::{Declared, DesiredState, Diff, DomainInfo, DomainModel, Outline, Subject},
+    domain::{Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, SubjectOf},
     failure::Result,
     kubernetes::{Kind, Metadata, ObjectTable},
     model::{KindInfo, Outcome, Owner},
@@ -54,7 +54,7 @@ pub struct Live {
     disruption_budgets: Vec<DisruptionBudget>,
 }
 
-pub struct Fleet {
+pub struct KarpenterObjects {
     claims: ObjectTable<Claim>,
     pools: ObjectTable<Pool>,
     nodes: ObjectTable<Node>,
@@ -67,12 +67,8 @@ impl Live {
 }
 
 fn declared(claim: Claim) -> Declared<Claim> {
-    Declared::Desired(DesiredState::to_report(
-        claim.metadata.uid.clone(),
-        claim.metadata.labels.clone(),
-        String::new(),
-        claim,
-    ))
+    let Metadata { uid, labels, .. } = &claim.metadata;
+    Declared::Desired(DesiredState::without_controller(uid.clone(), labels.clone(), String::new(), claim))
 }
 
 impl NodeClaims {
@@ -89,32 +85,30 @@ impl NodeClaims {
     async fn read_if_drifted(
         &self,
         claim: &Claim,
-        fleet: &OnceCell<Result<Fleet>>,
+        objects: &OnceCell<Result<KarpenterObjects>>,
         stuck_after: Duration,
     ) -> Result<Option<Live>> {
         let Some(drifted) = claim.condition("Drifted") else { return Ok(None) };
         let reading = async {
             let (claims, pools, nodes) = try_join!(self.table(&CLAIM), self.table(&POOL), self.table(&NODE))?;
-            Ok(Fleet { claims, pools, nodes })
+            Ok(KarpenterObjects { claims, pools, nodes })
         };
-        let Fleet { claims, pools, nodes } = fleet.get_or_init(|| reading).await.as_ref().map_err(Clone::clone)?;
+        let KarpenterObjects { claims, pools, nodes } =
+            objects.get_or_init(|| reading).await.as_ref().map_err(Clone::clone)?;
         let (node, pool) = (&claim.status.node_name, pool_of(&claim.metadata));
         let since = drifted.last_transition_time.unwrap_or_default();
-        // A minute early, so that drift which comes of age during the look has its pods.
+        // A minute early, so that the pods are read for drift that reaches `stuck_after` during this check.
         let is_old = elapsed(since, Timestamp::now()) + Duration::from_mins(1) >= stuck_after;
         let (pods, disruption_budgets) =
             if is_old && !node.is_empty() { self.workload(node).await? } else { Default::default() };
+        let metadata = nodes.get("", node).map_or(&claim.metadata, |it| &it.metadata);
         Ok(Some(Live {
             node: node.clone(),
             reason: drifted.reason.clone(),
             since,
             deleted_at: claim.metadata.deletion_timestamp,
             grace_period: claim.spec.termination_grace_period.clone(),
-            is_node_protected: nodes
-                .get("", node)
-                .map_or(&claim.metadata, |it| &it.metadata)
-                .annotation(DO_NOT_DISRUPT)
-                == Some("true"),
+            is_node_protected: metadata.annotation(DO_NOT_DISRUPT) == Some("true"),
             rollout: Rollout::of(pool, pools.get("", pool), claims, nodes),
             pods,
             disruption_budgets,
@@ -140,7 +134,7 @@ impl DomainModel for NodeClaims {
     type Memory = ();
     type Step = Infallible;
 
-    fn diff(&self, _: &Subject<'_, Self>, live: &Option<Live>, now: Timestamp) -> Diff<Self> {
+    fn diff(&self, _: &SubjectOf<'_, Self>, live: &Option<Live>, now: Timestamp) -> DiffOf<Self> {
         Diff::of(live.iter().map(|live| verdict::drift(live, self.stuck_after, now)).collect(), ())
     }
 
@@ -160,7 +154,7 @@ impl Domain for NodeClaims {
         ..DomainInfo::new("karpenter", &[NODE_CLAIM])
     };
 
-    type Listings = OnceCell<Result<Fleet>>;
+    type Listings = OnceCell<Result<KarpenterObjects>>;
 
     fn new(DomainContext { cluster, variables, .. }: &DomainContext) -> Result<Self, SettingsError> {
         Ok(Self {
@@ -178,8 +172,8 @@ impl Domain for NodeClaims {
         Ok(self.cluster.get(&CLAIM, "", &owner.name).await?.map_or(Declared::Absent, declared))
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, fleet: &Self::Listings) -> Result<Option<Live>> {
-        self.read_if_drifted(subject.desired, fleet, self.stuck_after).await
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, objects: &Self::Listings) -> Result<Option<Live>> {
+        self.read_if_drifted(subject.desired, objects, self.stuck_after).await
     }
 
     /// Only those that have drifted, since nodes come and go too fast to be worth a record each.

@@ -11,8 +11,6 @@ use undrift_core::{
 };
 use undrift_platform::aws::{During, required, text};
 
-use super::adopt::Drifted;
-
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LAST_POLL: Duration = Duration::from_secs(5);
 const TIME_TO_DETECT: Duration = Duration::from_mins(5);
@@ -34,15 +32,24 @@ pub struct Stack {
 }
 
 pub struct Detection {
-    pub resources: Vec<Checked>,
+    pub resources: Vec<CheckedResource>,
     pub failure: Option<String>,
 }
 
-pub struct Checked {
+pub struct CheckedResource {
     pub logical_id: String,
     pub physical_id: String,
     pub kind: String,
     pub verdict: Verdict,
+}
+
+pub struct DriftedResource {
+    pub resource: CheckedResource,
+    /// Its live properties.
+    pub actual: Value,
+    /// The sets of keys, each comma-separated, by which an import can name it. Empty if its type cannot be imported.
+    pub identifier_keys: Vec<String>,
+    pub context: BTreeMap<String, String>,
 }
 
 pub enum Verdict {
@@ -62,9 +69,9 @@ fn unless_absent<T, E: ProvideErrorMetadata>(reply: Result<T, E>) -> Result<Opti
 }
 
 /// Asks less and less often, until there is an answer.
-pub(super) async fn poll<T>(patience: Duration, what: &str, ask: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
+pub(super) async fn poll<T>(timeout: Duration, what: &str, ask: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
     let mut waited = Duration::ZERO;
-    while waited < patience {
+    while waited < timeout {
         if let Some(answer) = ask().await? {
             return Ok(answer);
         }
@@ -74,7 +81,7 @@ pub(super) async fn poll<T>(patience: Duration, what: &str, ask: impl AsyncFn() 
     }
     Err(Failure::new(format!(
         "{what} has not ended after {} minutes; see the CloudFormation console",
-        patience.as_secs() / 60
+        timeout.as_secs() / 60
     )))
 }
 
@@ -124,7 +131,7 @@ impl Api {
 
         let checked = |it: sdk::StackResourceSummary| {
             let verdict = verdicts.remove(&it.logical_resource_id);
-            Ok(Checked {
+            Ok(CheckedResource {
                 verdict: verdict.unwrap_or_else(|| Verdict::NotChecked("NOT_CHECKED".to_owned())),
                 logical_id: required(it.logical_resource_id, "a logical id")?,
                 physical_id: it.physical_resource_id.unwrap_or_default(),
@@ -132,12 +139,9 @@ impl Api {
             })
         };
         let has_failed = run.detection_status != Some(sdk::StackDriftDetectionStatus::DetectionComplete);
+        let resources = resources.during("cloudformation:ListStackResources")?;
         Ok(Detection {
-            resources: resources
-                .during("cloudformation:ListStackResources")?
-                .into_iter()
-                .map(checked)
-                .collect::<Result<_>>()?,
+            resources: resources.into_iter().map(checked).collect::<Result<_>>()?,
             failure: has_failed.then(|| run.detection_status_reason.unwrap_or_default()),
         })
     }
@@ -148,7 +152,7 @@ impl Api {
         required(reply.during("cloudformation:GetTemplate")?.template_body, "a template")
     }
 
-    pub async fn detect_one(&self, stack: &str, logical_id: &str) -> Result<Drifted> {
+    pub async fn detect_one(&self, stack: &str, logical_id: &str) -> Result<DriftedResource> {
         let detecting = self.0.detect_stack_resource_drift().stack_name(stack).logical_resource_id(logical_id).send();
         let (detected, summary) = futures::join!(detecting, self.0.get_template_summary().stack_name(stack).send());
         let it =
@@ -157,11 +161,11 @@ impl Api {
         let identifiers =
             summary.resource_identifier_summaries().iter().find(|of| of.resource_type == it.resource_type);
         let context = it.physical_resource_id_context().iter();
-        Ok(Drifted {
+        Ok(DriftedResource {
             identifier_keys: identifiers.map(|of| of.resource_identifiers().to_vec()).unwrap_or_default(),
             context: context.filter_map(|pair| pair.key.clone().zip(pair.value.clone())).collect(),
             actual: serde_json::from_str(it.actual_properties().unwrap_or_default()).unwrap_or_default(),
-            resource: Checked {
+            resource: CheckedResource {
                 verdict: verdict(&it),
                 logical_id: logical_id.to_owned(),
                 physical_id: required(it.physical_resource_id, "a physical id")?,

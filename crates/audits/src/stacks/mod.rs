@@ -11,7 +11,9 @@ use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
-    domain::{Declared, DesiredState, Diff, DomainInfo, DomainMemory, DomainModel, Outline, Refusal, Subject},
+    domain::{
+        Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainMemory, DomainModel, Outline, Refusal, SubjectOf,
+    },
     failure::Result,
     model::{Change, KindInfo, Outcome, Owner},
 };
@@ -29,15 +31,15 @@ undrift_core::owner_kinds! {
     pub const STACK = KindInfo::reported(30, "Stack", None);
 }
 
-/// The only ones in which CloudFormation detects drift.
-const AT_REST: [&str; 5] =
+/// CloudFormation detects drift only in these statuses.
+const STABLE_STATUSES: [&str; 5] =
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE", "UPDATE_ROLLBACK_FAILED", "IMPORT_COMPLETE"];
 
 pub struct Stacks {
     pub api: Api,
     cluster: Cluster,
     region: String,
-    /// The names that the function looks after. A person may name any stack.
+    /// The stacks that the function audits. A person may name any stack.
     chosen: Vec<WildMatch>,
     interval: Duration,
 }
@@ -55,7 +57,7 @@ impl DomainMemory for Memory {
     }
 }
 
-/// CloudFormation's own writes are not.
+/// CloudFormation's own writes are not drift.
 fn may_be_drift(change: &Change) -> bool {
     !change.principal.0.iter().any(|name| name == "cloudformation.amazonaws.com")
         && resource_ids::of_change(change).is_some()
@@ -67,11 +69,11 @@ fn owner_of(name: &str) -> Owner {
 
 fn declared(stack: Stack) -> Declared<Stack> {
     let Stack { id, status, .. } = &stack;
-    if !AT_REST.contains(&status.as_str()) {
+    if !STABLE_STATUSES.contains(&status.as_str()) {
         return Err(Refusal::Unknown(format!("the stack is {status}, in which CloudFormation detects no drift")))
             .into();
     }
-    Declared::Desired(DesiredState::to_report(id.clone(), stack.tags.clone(), stack.updated_at.clone(), stack))
+    Declared::Desired(DesiredState::without_controller(id.clone(), stack.tags.clone(), stack.updated_at.clone(), stack))
 }
 
 impl Stacks {
@@ -86,7 +88,7 @@ impl DomainModel for Stacks {
     type Memory = Memory;
     type Step = Infallible;
 
-    fn diff(&self, subject: &Subject<'_, Self>, live: &Detection, _: Timestamp) -> Diff<Self> {
+    fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Detection, _: Timestamp) -> DiffOf<Self> {
         let resource_ids =
             live.resources.iter().filter_map(|it| resource_ids::of_resource(&it.kind, &it.physical_id)).collect();
         Diff::of(diff::drifts(subject.owner, live), Memory { resource_ids })
@@ -135,7 +137,7 @@ impl Domain for Stacks {
         Ok(self.api.stack(&owner.name).await?.map_or(Declared::Absent, declared))
     }
 
-    async fn observe(&self, subject: &Subject<'_, Self>, (): &()) -> Result<Detection> {
+    async fn observe(&self, subject: &SubjectOf<'_, Self>, (): &()) -> Result<Detection> {
         self.api.detect(&subject.desired.id).await
     }
 

@@ -53,7 +53,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             Ending::Observed => {
                 let standing = decisions.iter().map(|it| &it.drift).filter(|drift| drift.breaks_sync());
                 let standing =
-                    Some(Vec::from_iter(standing.map(|drift| &drift.scope))).filter(|_| !self.latest.cut_short);
+                    Some(Vec::from_iter(standing.map(|drift| &drift.scope))).filter(|_| !self.latest.is_not_ours);
                 (self.conclude_an_observation(&decisions, now), standing)
             }
         };
@@ -71,7 +71,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         findings.extend(merge_findings(self.held_changes.overwritten.clone()));
         findings.extend(adopted.iter().map(|hold| {
             let reason = format!("the spec now declares all that was held, so {hold} has closed");
-            Finding::about_owner(owner, Outcome::Reported, reason).under(Rule::ADOPTED_HOLD)
+            Finding::about_owner(owner, Outcome::Reported, reason).with_rule(Rule::ADOPTED_HOLD)
         }));
         for finding in findings.iter_mut().chain(&mut due.findings).chain(&mut due.follow_ups) {
             if matches!(finding.outcome, Outcome::Repaired | Outcome::Replaced) {
@@ -91,10 +91,10 @@ impl<M: DomainModel> CheckState<'_, M> {
     }
 
     fn conclude_an_observation(&mut self, decisions: &[Decision<M::Step>], now: Timestamp) -> Conclusion {
-        let (began, cut_short) = (self.reads.began, self.latest.cut_short);
+        let (began, is_not_ours) = (self.reads.began, self.latest.is_not_ours);
         let (owner, changes) = (&self.owner.clone(), self.stored.open.clone());
         let mut findings = Vec::new();
-        if cut_short {
+        if is_not_ours {
             findings =
                 self.progress.unconfirmed(owner, &changes, Outcome::Deferred, "the resources are no longer ours");
             self.progress = RepairProgress::new(Vec::new());
@@ -131,7 +131,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         let (exempt, adopted) =
             (self.progress.exempt(owner, decisions, &changes), self.adopted_holds(decisions, began));
         let mut conclusion = Conclusion { findings, closed, exempt, adopted, ..Conclusion::default() };
-        if !cut_short && self.latest.set_aside.is_none() {
+        if !is_not_ours && self.latest.set_aside.is_none() {
             self.follow_moves(decisions, &mut conclusion, now);
         }
         conclusion

@@ -19,10 +19,10 @@ pub(super) type FirstSeen = BTreeMap<Path, (Vec<Difference>, Timestamp)>;
 
 impl<M: DomainModel> CheckState<'_, M> {
     pub(super) fn evaluate(&mut self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) {
-        let Diff { drifts, memory, recreation, cut_short, concerns_others } = self.diff(spec, live, now);
+        let Diff { drifts, memory, recreation, is_not_ours, concerns_others } = self.diff(spec, live, now);
         let (fields, revision) = (M::fields(&spec.desired, live, &memory), spec.revision(self.reads.began));
-        let is_partial = cut_short || fields.is_partial;
-        let last_seen = self.remember(memory, cut_short, spec, &fields);
+        let is_partial = is_not_ours || fields.is_partial;
+        let last_seen = self.remember(memory, is_not_ours, spec, &fields);
         self.concerns_others |= concerns_others;
         self.progress.note_recreation(recreation);
         self.reads.may_skip_tags_again = self.reads.depth == ReadDepth::SkipChildTags
@@ -51,10 +51,11 @@ impl<M: DomainModel> CheckState<'_, M> {
         let has_holds = observation.inputs.holds().next().is_some();
 
         let judged = decisions.iter().map(|decision| (&decision.drift, decision.has_evidence));
-        self.latest.last_seen = (!cut_short).then(|| last_seen.after(judged, &values));
+        self.latest.last_seen = (!is_not_ours).then(|| last_seen.after(judged, &values));
         self.latest.values =
             (!is_partial).then(|| self.record.values.after(&fields, decisions.iter().map(|it| &it.drift)));
-        (self.latest.decisions, self.latest.cut_short, self.record.last_seen) = (decisions, cut_short, Some(last_seen));
+        (self.latest.decisions, self.latest.is_not_ours, self.record.last_seen) =
+            (decisions, is_not_ours, Some(last_seen));
         self.queue_notices(&changes, now);
         if !has_holds && !self.decisions().iter().any(Decision::is_held) {
             self.record.held = HeldValues::default();
@@ -67,17 +68,17 @@ impl<M: DomainModel> CheckState<'_, M> {
     fn remember(
         &mut self,
         memory: M::Memory,
-        cut_short: bool,
+        is_not_ours: bool,
         spec: &DesiredState<M::Desired>,
         fields: &Fields,
     ) -> LastSeen {
         let record = &mut self.record;
         let earlier = std::mem::replace(&mut record.memory, memory);
         let mut ids = earlier.ids_by_path();
-        if cut_short && spec.report_only.is_some() {
+        if is_not_ours && spec.report_only.is_some() {
             // With no controller running, we may have its name for the cluster wrong.
             record.memory = earlier;
-        } else if cut_short && record.memory == M::Memory::default() {
+        } else if is_not_ours && record.memory == M::Memory::default() {
             // What was last seen is about resources that we remember.
             (record.baseline, record.last_seen) = (false, None);
             ids.clear();
@@ -119,12 +120,12 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     /// The next observation compares with this one, so it will not find these notices again.
     fn queue_notices(&mut self, changes: &[Change], now: Timestamp) {
-        let notices = self.latest.decisions.iter().filter(|it| it.drift.is_news && it.verdict != Verdict::Ignore);
+        let notices = self.latest.decisions.iter().filter(|it| it.drift.is_new && it.verdict != Verdict::Ignore);
         for Decision { drift, .. } in notices {
             let Remedy::Notice(reason) = &drift.remedy else { continue };
             let blame = Blame::of(drift.explanation(changes));
             let finding = Finding::about_drift(&self.owner, drift, blame, Outcome::Reported, reason);
-            self.record.pending_messages.add_notice(drift, finding.under(Rule::UNDECLARED), now);
+            self.record.pending_messages.add_notice(drift, finding.with_rule(Rule::UNDECLARED), now);
         }
     }
 

@@ -51,7 +51,7 @@ impl<Step: Clone> RepairProgress<Step> {
         let ignored = decisions.iter().filter(|decision| decision.verdict == Verdict::Ignore);
         let findings = ignored.filter_map(|Decision { drift, rule, .. }| {
             let (blame, reason) = (Blame::of(Some(drift.explanation(changes)?)), format!("{rule} ignores it"));
-            Some(Finding::about_drift(owner, drift, blame, Outcome::Reported, reason).under(rule.clone()))
+            Some(Finding::about_drift(owner, drift, blame, Outcome::Reported, reason).with_rule(rule.clone()))
         });
         merge_findings(findings.collect())
     }
@@ -61,7 +61,9 @@ impl<Step: Clone> RepairProgress<Step> {
         let reason = format!("a repair was begun and not read back: {cause}");
         let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
         merge_findings(
-            begun.map(|(_, finding)| finding.with_outcome(outcome, &reason).under(Rule::UNCONFIRMED_WRITE)).collect(),
+            begun
+                .map(|(_, finding)| finding.with_outcome(outcome, &reason).with_rule(Rule::UNCONFIRMED_WRITE))
+                .collect(),
         )
     }
 
@@ -80,14 +82,14 @@ impl<Step: Clone> RepairProgress<Step> {
         let others =
             self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, rule, .. }| {
                 let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
-                (drift.scope.clone(), finding.under(rule.clone()))
+                (drift.scope.clone(), finding.with_rule(rule.clone()))
             });
         rebuilds.chain(others).collect()
     }
 
     fn external_rebuild(&self, owner: &Owner) -> Option<Finding> {
-        let Recreation { path, id, replacement, is_news } = self.recreation.as_ref()?;
-        (*is_news && !self.rebuilds.iter().any(|rebuild| rebuild.scope == *path)).then(|| Finding {
+        let Recreation { path, id, replacement, is_new } = self.recreation.as_ref()?;
+        (*is_new && !self.rebuilds.iter().any(|rebuild| rebuild.scope == *path)).then(|| Finding {
             resource: Some(path.clone()),
             id: Some(id.clone()),
             replacement: Some(replacement.clone()),
@@ -106,7 +108,7 @@ impl<Step: Clone> RepairProgress<Step> {
         let (outcome, reason, rule) = match (verdict, &drift.remedy, ignoring) {
             (Verdict::Ignore, ..) => return None,
             // A new notice is sent as a pending message instead.
-            (_, Remedy::Notice(_), _) if drift.is_news || drift.explanation(changes).is_none() => return None,
+            (_, Remedy::Notice(_), _) if drift.is_new || drift.explanation(changes).is_none() => return None,
             (Verdict::Leave(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
             (Verdict::ObserveAgain(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),
             (Verdict::Repair, Remedy::Step(_) | Remedy::Needs(_), Some(ignoring)) => {
@@ -122,6 +124,6 @@ impl<Step: Clone> RepairProgress<Step> {
             }
             (Verdict::Repair, ..) => (Outcome::Deferred, "other drift of this owner has to be repaired first", rule),
         };
-        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason).under(rule.clone()))
+        Some(Finding::about_drift(owner, drift, self.blame(drift, changes), outcome, reason).with_rule(rule.clone()))
     }
 }

@@ -113,7 +113,7 @@ struct Evaluation<Step> {
     /// The finding on the part of the spec that is set aside, if there is one.
     set_aside: Option<Finding>,
     decisions: Vec<Decision<Step>>,
-    cut_short: bool,
+    is_not_ours: bool,
     /// These two go into the record if no other observation follows.
     last_seen: Option<LastSeen>,
     values: Option<KnownValues>,
@@ -138,7 +138,7 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
         stored: OwnerState<M::Memory>,
         controls: Arc<Controls>,
     ) -> Self {
-        let (sharers, set_aside, decisions, cut_short, last_seen, values) = Default::default();
+        let (sharers, set_aside, decisions, is_not_ours, last_seen, values) = Default::default();
         let mut state = Self {
             model,
             owner: owner.clone(),
@@ -147,7 +147,7 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
             controls: controls.clone(),
             record: stored.record.clone(),
             already_notified: stored.record.notified.clone(),
-            latest: Evaluation { sharers, set_aside, decisions, cut_short, last_seen, values },
+            latest: Evaluation { sharers, set_aside, decisions, is_not_ours, last_seen, values },
             reads: Reads::default(),
             writes: Writes::new(),
             progress: RepairProgress::new(stored.record.rebuilding.clone()),

@@ -17,7 +17,7 @@ pub struct Preview {
     pub owner: Owner,
     pub findings: Vec<Finding>,
     /// The same findings, with the manifest's names in place of AWS ids.
-    pub for_people: Vec<Finding>,
+    pub in_manifest_terms: Vec<Finding>,
     /// The first round of a repair.
     pub steps: Vec<String>,
     pub has_later_rounds: bool,
@@ -47,7 +47,7 @@ impl Preview {
         let defer =
             |it: Finding| if it.outcome == Outcome::Unknown { it } else { it.with_outcome(Outcome::Deferred, reason) };
         let deferred = |findings: Vec<Finding>| findings.into_iter().filter(|_| !self.is_in_sync).map(defer).collect();
-        Self { for_people: deferred(self.for_people), ..Self::of(&self.owner, deferred(self.findings)) }
+        Self { in_manifest_terms: deferred(self.in_manifest_terms), ..Self::of(&self.owner, deferred(self.findings)) }
     }
 
     /// For a reconcile that writes only what this preview showed.
@@ -58,8 +58,8 @@ impl Preview {
 
     fn of(owner: &Owner, findings: Vec<Finding>) -> Self {
         let (steps, has_later_rounds, is_in_sync, offered, hints) = Default::default();
-        let (owner, for_people) = (owner.clone(), findings.clone());
-        Self { owner, for_people, findings, steps, has_later_rounds, is_in_sync, offered, hints }
+        let (owner, in_manifest_terms) = (owner.clone(), findings.clone());
+        Self { owner, in_manifest_terms, findings, steps, has_later_rounds, is_in_sync, offered, hints }
     }
 }
 
@@ -83,12 +83,16 @@ impl<M: DomainModel> CheckState<'_, M> {
         let mut findings = merge_findings(self.progress.standing(&self.owner, &decisions, &self.stored.open));
         findings.extend(spec.set_aside(&self.owner));
         let reword = |finding: &Finding| Finding {
-            differences: finding.differences.iter().flat_map(|it| M::for_people(&self.record.memory, it)).collect(),
+            differences: finding
+                .differences
+                .iter()
+                .flat_map(|it| M::in_manifest_terms(&self.record.memory, it))
+                .collect(),
             ..finding.clone()
         };
         Preview {
             owner: self.owner.clone(),
-            for_people: findings.iter().map(reword).collect(),
+            in_manifest_terms: findings.iter().map(reword).collect(),
             findings,
             steps: plan.iter().map(|planned| planned.step.to_string()).collect(),
             has_later_rounds,

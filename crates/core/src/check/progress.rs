@@ -96,7 +96,7 @@ impl<Step: Clone> RepairProgress<Step> {
         changes: &[Change],
     ) -> Finding {
         let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun")
-            .under(rule.clone());
+            .with_rule(rule.clone());
         let is_rebuild = drift.is_missing_resource();
         // A part that was left over from a rebuild gets a finding of its own.
         self.rebuilds.retain(|rebuild| !(is_rebuild && rebuild.is_reported && rebuild.scope == drift.scope));
@@ -157,7 +157,7 @@ impl<Step: Clone> RepairProgress<Step> {
     /// Copies it into the pending rebuild, so that whichever check finishes the rebuild can report it.
     pub fn note_recreation(&mut self, recreation: Option<Recreation>) {
         let Some(mut recreation) = recreation else { return };
-        recreation.is_news |= self.recreation.as_ref().is_some_and(|earlier| earlier.is_news);
+        recreation.is_new |= self.recreation.as_ref().is_some_and(|earlier| earlier.is_new);
         for rebuild in self.rebuilds.iter_mut().filter(|rebuild| rebuild.scope == recreation.path) {
             rebuild.finding.id = Some(recreation.id.clone());
             rebuild.finding.replacement = Some(recreation.replacement.clone());

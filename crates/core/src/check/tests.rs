@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::{
-    domain::{Attempt, Declared, Diff, DiffOf, Outline, Planned, SubjectOf},
     decide::Verdict,
+    domain::{Attempt, Declared, Diff, DiffOf, Outline, Planned, SubjectOf},
     failure::{Failure, FailureKind},
     model::{Author, Cause, Class, Difference, Drift, Fields, Remedy, Resource, SetValue, Values},
     policy::{Hold, Policy, Scope, Spent},
@@ -115,7 +115,12 @@ impl World {
     }
 
     fn spec(&self) -> DesiredState<Settings> {
-        DesiredState::to_report("uid".to_owned(), BTreeMap::new(), format!("{:?}", self.declared), self.declared.clone())
+        DesiredState::without_controller(
+            "uid".to_owned(),
+            BTreeMap::new(),
+            format!("{:?}", self.declared),
+            self.declared.clone(),
+        )
     }
 
     fn controls(&self) -> Controls {
@@ -205,7 +210,7 @@ impl World {
     fn apply(&mut self, check: &mut CheckState<Model>, plan: &[Planned<String>], asked: &mut Vec<String>) {
         let [planned] = plan else { panic!("each test has one drift at a time") };
         check.begin_round(plan, self.now);
-        assert!(check.record.pending_messages.has_a_first_message(), "the message is stored before the write");
+        assert!(check.record.pending_messages.has_unsent_message(), "the message is stored before the write");
         check.begin_step(planned, self.now);
         self.holds.append(&mut self.new_holds);
         if !check.may_take_step(planned, &self.holds, self.time()) {
@@ -238,7 +243,8 @@ fn before_an_unexplained_write_the_history_is_asked_and_aws_is_observed_again() 
         let mut world = World::seen_in_sync();
         let change = world.set("port", 81);
         world.history.extend(is_in_the_history.then_some(change));
-        let expected = format!("spec, history, observe, spec, WRITE port=80, observe, spec\nrepaired (default), by {actor}");
+        let expected =
+            format!("spec, history, observe, spec, WRITE port=80, observe, spec\nrepaired (default), by {actor}");
         assert_eq!(world.check(Purpose::Reconcile), expected);
     }
 }

@@ -263,7 +263,7 @@ impl Case<'_> {
             _ if drift.churns => false,
             Verdict::ObserveAgain(_) => true,
             Verdict::Leave(..) | Verdict::Ignore => {
-                self.stood_for < HISTORY_LOOKUP_WINDOW && (drift.breaks_sync() || drift.is_news)
+                self.stood_for < HISTORY_LOOKUP_WINDOW && (drift.breaks_sync() || drift.is_new)
             }
         };
         let may_be_our_write = self.traffic.is_some_and(|it| it.precedent == Precedent::MaybeReverted);

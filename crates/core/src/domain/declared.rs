@@ -73,7 +73,12 @@ impl<Desired> DesiredState<Desired> {
     }
 
     /// For an owner that is never written to.
-    pub fn to_report(uid: String, labels: BTreeMap<String, String>, fingerprint: String, desired: Desired) -> Self {
+    pub fn without_controller(
+        uid: String,
+        labels: BTreeMap<String, String>,
+        fingerprint: String,
+        desired: Desired,
+    ) -> Self {
         Self {
             uid,
             labels,
@@ -105,7 +110,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn unless_staying(object: &Metadata) -> Result<(), Self> {
+    pub fn if_deleting(object: &Metadata) -> Result<(), Self> {
         if object.is_deleting() { Err(Self::Pending("it is being deleted".to_owned())) } else { Ok(()) }
     }
 

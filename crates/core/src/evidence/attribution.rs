@@ -40,11 +40,11 @@ pub struct Attribution {
 }
 
 impl Attributions {
-    /// Returns each drift's attribution. An observation that was `cut_short` removes none.
+    /// Returns each drift's attribution. An observation that was `is_not_ours` removes none.
     pub fn update<Step>(
         &mut self,
         drifts: &[Drift<Step>],
-        cut_short: bool,
+        is_not_ours: bool,
         changes: &[Change],
         now: Timestamp,
     ) -> Vec<Attribution> {
@@ -59,7 +59,7 @@ impl Attributions {
         // Drift of a whole resource, such as one that could not be read, hides that of its fields.
         let (hidden, gone): (Vec<_>, Vec<_>) = earlier
             .into_iter()
-            .partition(|(scope, _)| cut_short || drifts.iter().any(|drift| drift.scope.contains(scope)));
+            .partition(|(scope, _)| is_not_ours || drifts.iter().any(|drift| drift.scope.contains(scope)));
         let gone = gone.into_iter().filter_map(|(scope, attribution)| Some((scope, attribution.without_drift(now)?)));
         let by_priority =
             steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);

@@ -201,7 +201,7 @@ pub struct Drift<Step> {
     pub may_loosen_access: bool,
     pub traffic_move: Option<TrafficMove>,
     /// A notice that no earlier observation found. It is sent even if no change explains it.
-    pub is_news: bool,
+    pub is_new: bool,
     /// By field, what an observation last saw there before the live value, where that is known.
     pub previous: BTreeMap<String, Value>,
 }
@@ -240,7 +240,7 @@ impl<Step> Drift<Step> {
             tightens_access: false,
             may_loosen_access: false,
             traffic_move: None,
-            is_news: false,
+            is_new: false,
             previous: BTreeMap::new(),
         }
     }

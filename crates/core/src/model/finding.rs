@@ -149,7 +149,7 @@ impl Finding {
         Self { outcome, reason: reason.to_owned(), ..self }
     }
 
-    pub fn under(self, rule: Rule) -> Self {
+    pub fn with_rule(self, rule: Rule) -> Self {
         Self { rule, ..self }
     }
 

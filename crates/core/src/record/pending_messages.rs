@@ -122,7 +122,7 @@ impl PendingMessages {
                 Kind::Write => due.findings.push(message.as_written(standing)),
                 Kind::Actor if is_named => {
                     let reason = format!("undrift reverted this at {:.0}, and only now knows who made it", message.at);
-                    due.follow_ups.push(finding.with_outcome(Outcome::Reported, &reason).under(Rule::LATE_EVENT));
+                    due.follow_ups.push(finding.with_outcome(Outcome::Reported, &reason).with_rule(Rule::LATE_EVENT));
                 }
                 Kind::Actor => {}
             }
@@ -176,6 +176,6 @@ impl PendingMessage {
             None => "and could not read it back",
         };
         let reason = format!("undrift began to put it back at {:.0}, {reason}", self.at);
-        finding.with_outcome(Outcome::Deferred, &reason).under(Rule::UNCONFIRMED_WRITE)
+        finding.with_outcome(Outcome::Deferred, &reason).with_rule(Rule::UNCONFIRMED_WRITE)
     }
 }

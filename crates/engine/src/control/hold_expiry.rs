@@ -29,7 +29,7 @@ impl Control {
 
         let bad_policy = controls.policy.as_ref().err();
         let bad_policy =
-            bad_policy.map(|bad| Finding::about_owner(&cluster, bad.outcome(), bad).under(Rule::BAD_POLICY));
+            bad_policy.map(|bad| Finding::about_owner(&cluster, bad.outcome(), bad).with_rule(Rule::BAD_POLICY));
         let ending: Vec<&Hold> =
             controls.holds.iter().filter(|hold| hold.is_near_expiry(self.settings.sweep_interval, now)).collect();
         let warnings = ending.iter().map(|hold| {
@@ -37,7 +37,7 @@ impl Control {
                 "{hold} expires at {:.0}; undrift then reverts the drift that is left, except for traffic moves",
                 hold.until
             );
-            Finding::about_owner(&hold.scope.owner(name), Outcome::Held, reason).under(Rule::EXPIRING_HOLD)
+            Finding::about_owner(&hold.scope.owner(name), Outcome::Held, reason).with_rule(Rule::EXPIRING_HOLD)
         });
         let findings: Vec<Finding> = bad_policy.into_iter().chain(warnings).collect();
         self.store.enqueue_once(reviewer, &cluster, now, &findings, &self.settings.channels()).await?;

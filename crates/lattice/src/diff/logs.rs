@@ -1,27 +1,16 @@
 //! The access log subscriptions of a service or a network.
 
-use undrift_core::{
-    arn::Arn,
-    model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted},
-};
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
 use crate::{
     desired::AccessLog,
     kinds,
-    live::{Log, Tagged},
+    live::{Log, ResourceMeta},
     model::{key, tag, tags_of},
+    paths::{destination_type, log_path},
     step::Step,
 };
-
-/// Lattice allows one subscription for each service that can be a destination.
-fn destination_type(arn: &str) -> &str {
-    Arn::parse(arn).map_or(arn, |it| it.service)
-}
-
-pub fn log_path(parent: &Path, destination: &str) -> Path {
-    parent.child(format!("access log {}", destination_type(destination)))
-}
 
 /// A log group's ARN means the same with and without `:*`.
 fn is_same_destination(a: &str, b: &str) -> bool {
@@ -29,14 +18,14 @@ fn is_same_destination(a: &str, b: &str) -> bool {
 }
 
 impl DiffBuilder<'_> {
-    /// `tell` is how a subscription that no policy declares is made known.
+    /// `report_as` is how a subscription that no policy declares is made known.
     pub(super) fn logs(
         &mut self,
         parent: &Path,
-        head: &Tagged,
+        meta: &ResourceMeta,
         live: &[Log],
         wanted: &[AccessLog],
-        tell: fn(String) -> Remedy,
+        report_as: fn(String) -> Remedy,
     ) {
         let pairs = |wanted: &AccessLog, live: &Log| {
             destination_type(&wanted.destination) == destination_type(&live.destination)
@@ -45,34 +34,30 @@ impl DiffBuilder<'_> {
             let path = log_path(parent, &log.destination);
             match live.iter().find(|found| pairs(log, found)) {
                 Some(found) => self.log(&path, log, found),
-                None => self.missing_log(&path, head, log),
+                None => self.missing_log(&path, meta, log),
             }
         }
         for extra in live.iter().filter(|found| !wanted.iter().any(|log| pairs(log, found))) {
-            let id = &extra.head.id;
-            let remedy =
-                tell("no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned());
-            let resource = Resource::new(&log_path(parent, &extra.destination), id);
-            let drift = Drift::whole(
-                &resource,
-                State::Extra,
-                Class::Logging,
-                vec![unwanted("destinationArn", &extra.destination)],
-                remedy,
+            let id = &extra.meta.id;
+            let remedy = report_as(
+                "no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned(),
             );
+            let resource = Resource::new(&log_path(parent, &extra.destination), id);
+            let drift =
+                extra_resource(&resource, Class::Logging, unwanted("destinationArn", &extra.destination), remedy);
             self.drifts.push(drift.caused_by([creation_of(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
         }
     }
 
     fn log(&mut self, path: &Path, wanted: &AccessLog, live: &Log) {
-        let id = &live.head.id;
+        let id = &live.meta.id;
         let resource = Resource::new(path, id);
         let is_the_policys =
-            self.former_id(path).is_some() || tag(&live.head.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
-        let was_tagged = is_the_policys && self.remember(path, &live.head);
-        let barred = (!is_the_policys)
+            self.former_id(path).is_some() || tag(&live.meta.tags, key::ACCESS_LOG_POLICY) == wanted.policy;
+        let was_tagged = is_the_policys && self.remember(path, &live.meta);
+        let why_blocked = (!is_the_policys)
             .then(|| format!("this subscription was not made for the AccessLogPolicy {}", wanted.policy));
-        self.unless_barred(barred, |diff| {
+        self.compare_or_block(why_blocked, |diff| {
             if !is_same_destination(&wanted.destination, &live.destination) {
                 let difference =
                     Difference::new("destinationArn", wanted.destination.clone(), live.destination.clone());
@@ -85,13 +70,13 @@ impl DiffBuilder<'_> {
                 .desired
                 .identity
                 .full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
-            diff.part_tags(&resource, &live.head, was_tagged, tags);
-            diff.log_pointer(&resource, wanted, &live.head);
+            diff.child_tags(&resource, &live.meta, was_tagged, tags);
+            diff.log_pointer(&resource, wanted, &live.meta);
         });
     }
 
     /// With a dead ARN in its annotation, the controller would conflict with the new subscription for good.
-    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &Tagged) {
+    fn log_pointer(&mut self, resource: &Resource, wanted: &AccessLog, live: &ResourceMeta) {
         let Some((uid, stale)) = wanted.pointer.clone().filter(|(_, arn)| *arn != live.arn) else { return };
         let (namespace, name) = wanted.policy.split_once('/').unwrap_or_default();
         let annotations = tags_of([(key::SUBSCRIPTION, &live.arn)]);
@@ -108,8 +93,8 @@ impl DiffBuilder<'_> {
         );
     }
 
-    fn missing_log(&mut self, path: &Path, parent: &Tagged, wanted: &AccessLog) {
-        let resource = self.vacant(path);
+    fn missing_log(&mut self, path: &Path, parent: &ResourceMeta, wanted: &AccessLog) {
+        let resource = self.remember_missing(path);
         let tags =
             self.desired.identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
         let remedy =
@@ -119,13 +104,7 @@ impl DiffBuilder<'_> {
             .iter()
             .map(|id| Cause::new(&["DeleteAccessLogSubscription"], id))
             .chain([creation_of(&parent.id)]);
-        let drift = Drift::whole(
-            &resource,
-            State::Missing,
-            Class::Logging,
-            vec![absent("destinationArn", &wanted.destination)],
-            remedy,
-        );
+        let drift = missing_resource(&resource, Class::Logging, absent("destinationArn", &wanted.destination), remedy);
         self.drifts.push(drift.caused_by(causes));
     }
 }

@@ -13,31 +13,33 @@ use futures::{future::try_join_all, try_join};
 use undrift_core::{
     arn::account_of,
     domain::Subject,
-    failure::{Result, read_whole},
+    failure::{Result, retry_if_not_found},
 };
 use undrift_platform::cluster::Cluster;
 
 pub use self::{transitions::are_all_unchanged, written::read_back};
-use super::{
-    Lattice,
+use crate::{
     api::Api,
+    desired::Desired,
     listings::Listings,
     live::{Access, Auth, Live},
+    memory::Memory,
+    step::Step,
 };
 
 pub struct Observer<'a> {
     pub api: &'a Api,
     pub cluster: &'a Cluster,
     pub listings: &'a Listings,
-    pub subject: &'a Subject<'a, Lattice>,
+    pub subject: &'a Subject<'a, Desired, Memory, Step>,
 }
 
 impl Observer<'_> {
     pub async fn observe(&self) -> Result<Live> {
-        read_whole(async || self.look().await).await
+        retry_if_not_found(async || self.read_once().await).await
     }
 
-    async fn look(&self) -> Result<Live> {
+    async fn read_once(&self) -> Result<Live> {
         let desired = self.subject.desired;
         let mut live = Live::default();
         if let Some(wanted) = &desired.network {
@@ -58,11 +60,8 @@ impl Observer<'_> {
     /// The ids with this prefix that we remember or were pointed to.
     fn resource_ids(&self, prefix: &str) -> BTreeSet<&String> {
         let Subject { memory, hints, .. } = self.subject;
-        let known = memory
-            .known
-            .values()
-            .map(|known| &known.id)
-            .chain(memory.owned_root.iter().map(|owned_root| &owned_root.it.id));
+        let known =
+            memory.known.values().map(|known| &known.id).chain(memory.owned_root.iter().map(|root| &root.current.id));
         known.chain(&memory.created).chain(*hints).filter(|id| id.starts_with(prefix)).collect()
     }
 
@@ -75,7 +74,7 @@ impl Observer<'_> {
     async fn access(&self, id: &str, arn: &str) -> Result<Access> {
         let logs = async {
             let mut logs = self.api.logs(id).await?;
-            try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.head))).await?;
+            try_join_all(logs.iter_mut().map(|log| self.read_tags(&mut log.meta))).await?;
             Ok(logs)
         };
         let shares = async { Ok(self.api.shares(arn).await) };

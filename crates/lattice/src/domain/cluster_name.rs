@@ -16,12 +16,11 @@ use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
 };
 
-use super::{
-    Lattice,
+use super::{Lattice, list::name_prefix_of};
+use crate::{
     api::GroupSummary,
     controller::{Controller, Identity},
     desired,
-    list::name_prefix_of,
     live::Targets,
     model::{key, tag},
     objects::Objects,
@@ -81,7 +80,7 @@ impl Lattice {
         let (identity, addresses) = (&controller.identity, addresses_by_prefix(objects, controller));
         let mut by_prefix = BTreeMap::<&str, Vec<&GroupSummary>>::new();
         for group in listing.iter().filter(|group| is_in_our_account_and_vpc(group, identity)) {
-            if let Some(prefix) = name_prefix_of(&group.head.name).filter(|it| addresses.contains_key(*it)) {
+            if let Some(prefix) = name_prefix_of(&group.meta.name).filter(|it| addresses.contains_key(*it)) {
                 by_prefix.entry(prefix).or_default().push(group);
             }
         }
@@ -98,7 +97,7 @@ impl Lattice {
         our_addresses: &BTreeSet<String>,
         identity: &Identity,
     ) -> Result<Option<SampledGroup>> {
-        let read = try_join!(self.api.tags(&group.head.arn), self.api.targets(&group.head.id));
+        let read = try_join!(self.api.tags(&group.meta.arn), self.api.targets(&group.meta.id));
         let Some((tags, Targets { registered: targets, .. })) = read.tolerate(FailureKind::NotFound)? else {
             return Ok(None);
         };
@@ -110,7 +109,7 @@ impl Lattice {
 }
 
 fn is_in_our_account_and_vpc(group: &GroupSummary, identity: &Identity) -> bool {
-    account_of(&group.head.arn) == Some(&identity.account)
+    account_of(&group.meta.arn) == Some(&identity.account)
         && group.config.as_ref().is_some_and(|config| config.vpc == identity.vpc)
 }
 

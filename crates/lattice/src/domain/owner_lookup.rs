@@ -7,14 +7,12 @@ use undrift_core::{
 };
 use undrift_engine::Ownership;
 
-use super::{
-    Lattice,
+use super::Lattice;
+use crate::{
     desired::{owner_named_by, owners_of_network},
-    ids,
+    ids, kinds,
     model::{key, tag},
-    objects::Objects,
 };
-use crate::kinds;
 
 /// A change that names a service is about that service, whichever groups and networks it names too.
 pub fn resource_ids(change: &Change) -> Vec<String> {
@@ -43,12 +41,11 @@ impl Lattice {
         };
         let is_network = id.starts_with(ids::NETWORK);
         let scope = Owner::new(if is_network { kinds::GATEWAY } else { OwnerKind::CLUSTER }, "", "");
-        let (objects, controller) =
-            self.read(Objects::of_owner(&self.cluster, &self.controller_namespace, &scope)).await?;
+        let (objects, controller) = self.read_for(&scope).await?;
         let identity = &controller.identity;
 
         if is_network {
-            let name = self.api.network(&id).await?.head.name;
+            let name = self.api.network(&id).await?.meta.name;
             let owners: Vec<Owner> =
                 [name, id].iter().flat_map(|name| owners_of_network(name, &objects, &controller)).collect();
             return Ok(if owners.is_empty() { Ownership::Foreign } else { Ownership::Owners(owners) });
@@ -58,9 +55,9 @@ impl Lattice {
             if group.config.is_none_or(|config| config.vpc != identity.vpc) {
                 return Ok(Ownership::Foreign);
             }
-            (group.head.arn, key::CLUSTER_NAME, identity.cluster.clone())
+            (group.meta.arn, key::CLUSTER_NAME, identity.cluster.clone())
         } else {
-            (self.api.service(&id).await?.head.arn, key::MANAGED_BY, identity.managed_by())
+            (self.api.service(&id).await?.meta.arn, key::MANAGED_BY, identity.managed_by())
         };
         if account_of(&arn) != Some(&identity.account) {
             return Ok(Ownership::Foreign);
