@@ -108,25 +108,25 @@ async fn a_forced_reconcile_changes_nothing_after(changes: &[HandChange]) {
 
 #[tokio::test]
 async fn routing() {
-    a_forced_pass_changes_nothing_after(hand_changes::ROUTING).await;
+    a_forced_reconcile_changes_nothing_after(hand_changes::ROUTING).await;
 }
 
 #[tokio::test]
 async fn targets() {
-    a_forced_pass_changes_nothing_after(hand_changes::TARGETS).await;
+    a_forced_reconcile_changes_nothing_after(hand_changes::TARGETS).await;
 }
 
 #[tokio::test]
 async fn tags() {
-    a_forced_pass_changes_nothing_after(hand_changes::TAGS).await;
+    a_forced_reconcile_changes_nothing_after(hand_changes::TAGS).await;
 }
 
 #[tokio::test]
 async fn access() {
-    a_forced_pass_changes_nothing_after(hand_changes::ACCESS).await;
+    a_forced_reconcile_changes_nothing_after(hand_changes::ACCESS).await;
 }
 
 #[tokio::test]
 async fn deletions() {
-    a_forced_pass_changes_nothing_after(hand_changes::DELETIONS).await;
+    a_forced_reconcile_changes_nothing_after(hand_changes::DELETIONS).await;
 }

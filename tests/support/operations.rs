@@ -1,6 +1,6 @@
 //! The operations that CloudTrail records as changes.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
 

@@ -63,17 +63,17 @@ async fn a_forced_reconcile_writes_nothing_after(changes: &[HandChange]) {
 
 #[tokio::test]
 async fn accelerators() {
-    a_forced_pass_writes_nothing_after(ACCELERATORS).await;
+    a_forced_reconcile_writes_nothing_after(ACCELERATORS).await;
 }
 
 #[tokio::test]
 async fn listeners() {
-    a_forced_pass_writes_nothing_after(LISTENERS).await;
+    a_forced_reconcile_writes_nothing_after(LISTENERS).await;
 }
 
 #[tokio::test]
 async fn groups() {
-    a_forced_pass_writes_nothing_after(GROUPS).await;
+    a_forced_reconcile_writes_nothing_after(GROUPS).await;
 }
 
 #[tokio::test]
