@@ -8,7 +8,7 @@ use serde_json::Value;
 use undrift_core::{
     domain::{Declared, DesiredState, Outline},
     model::{Class, Owner},
-    policy::{Action, Controls, Mode, Policy},
+    policy::{Action, Controls, Mode},
     text::plain,
 };
 
@@ -50,16 +50,15 @@ pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit>
     }
     facts.extend(controls.stop.as_ref().map(|stop| ("stop", stop.reason())));
     controls.breaker_limits().inspect(|limits| record.breakers.drop_expired(*limits, now));
-    facts.extend(
-        record.breakers.is_any_open().then(|| ("breaker", "open; `undrift history` names the rival".to_owned())),
-    );
+    if record.breakers.is_any_open() {
+        facts.push(("breaker", "open; `undrift history` names the rival".to_owned()));
+    }
     facts.extend(controls.policy.as_ref().err().map(|bad| ("policy", bad.to_string())));
     facts.dedup();
 
     let tree = escaped(Outline::new(owner.to_string()).with_leaves(spec.desired.clone()));
     let facts = terminal::table(facts.into_iter().map(|(name, fact)| [format!("{name}:"), fact]));
-    let rules = controls.policy.as_ref().map(|policy| format!("\n{}", rules(policy, &controls, owner, &spec, now)));
-    terminal::print(&format!("{tree}\n{facts}{}", rules.unwrap_or_default()))?;
+    terminal::print(&format!("{tree}\n{facts}{}", rules(&controls, owner, &spec, now).unwrap_or_default()))?;
     Ok(Exit::Fine)
 }
 
@@ -72,13 +71,9 @@ fn mode(session: &Session) -> &'static str {
     }
 }
 
-fn rules<Desired>(
-    policy: &Policy,
-    controls: &Controls,
-    owner: &Owner,
-    spec: &DesiredState<Desired>,
-    now: Timestamp,
-) -> String {
+/// `None` without a valid policy.
+fn rules(controls: &Controls, owner: &Owner, spec: &DesiredState<Vec<Outline>>, now: Timestamp) -> Option<String> {
+    let policy = controls.policy.as_ref().ok()?;
     let other = owner.kind.is_report_only().then_some(Class::Other);
     let rows = Class::REPAIRED.into_iter().chain(other).map(|class| {
         let rules = policy.rules_for(owner, &spec.labels, class).into_iter().map(|(action, rule)| match action {
@@ -90,7 +85,8 @@ fn rules<Desired>(
         let budgets = if budgets.is_empty() { "none".to_owned() } else { budgets.join("; ") };
         [class.to_string(), Vec::from_iter(rules).join(" for its principals, else "), budgets]
     });
-    terminal::table(iter::once(["CLASS", "ACTION", "BUDGETS"].map(str::to_owned)).chain(rows))
+    let heading = ["CLASS", "ACTION", "BUDGETS"].map(str::to_owned);
+    Some(format!("\n{}", terminal::table(iter::once(heading).chain(rows))))
 }
 
 fn escaped(outline: Outline) -> Outline {

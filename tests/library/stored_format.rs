@@ -15,28 +15,12 @@ use undrift_core::{
     sweep::{SweepCycle, SweepPosition},
 };
 use undrift_lattice::Lattice;
-use undrift_platform::store::{Entry, Journalled, Lease};
+use undrift_platform::store::{Entry, Lease};
 
 const VERSION_1: &str = include_str!("../fixtures/stored/version-1.jsonl");
 
 fn rewritten<T: Serialize + DeserializeOwned>(body: &str) -> Value {
     json(serde_json::from_str::<T>(body).unwrap())
-}
-
-fn rewritten_entry(body: &str) -> Value {
-    match serde_json::from_str(body).unwrap() {
-        Journalled::Change { change, before } => json(Entry::Change { change: &change, before: &before }),
-        Journalled::Exempt(finding) => json(Entry::Exempt(&finding)),
-        Journalled::Finding(finding) => json(Entry::Finding(&finding)),
-        Journalled::Hold(hold) => json(Entry::Hold(&hold)),
-        Journalled::Release { hold, by } => json(Entry::Release { hold: &hold, by: &by }),
-        Journalled::Resume { cause, by } => json(Entry::Resume { cause: &cause, by: &by }),
-        // Its steps are text for people, which nothing reads back.
-        Journalled::Plan { overwrites } => {
-            let steps: Vec<String> = serde_json::from_value(rewritten::<Value>(body)["steps"].take()).unwrap();
-            json(Entry::Plan { steps: &steps, overwrites: &overwrites })
-        }
-    }
 }
 
 /// The places in `stored` that `again` lacks or has changed. It may have more.
@@ -75,7 +59,7 @@ fn no_member_of_a_table_of_version_1_is_lost() {
             }
             (("owner", _), "record") => ("lattice", rewritten::<OwnerRecord<<Lattice as DomainModel>::Memory>>(body)),
             (("owner", _), "open") => ("change", rewritten::<Change>(body)),
-            (("journal", _), _) => ("journal", rewritten_entry(body)),
+            (("journal", _), _) => ("journal", rewritten::<Entry>(body)),
             (("id", _), "foreign") => ("foreign", rewritten::<Timestamp>(body)),
             (("id", _), _) => ("binding", rewritten::<Owner>(body)),
             (("lock", _), _) => ("lock", rewritten::<Lease>(body)),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    check::CheckRequest,
+    check::{CheckRequest, ScanFindings},
     model::{Blame, Change, Drift, Finding, Outcome, Owner, OwnerKind, Remedy, State},
     policy::{Controls, Scope, Tally},
 };
@@ -60,9 +60,8 @@ impl SweepPosition {
     pub fn count(&mut self, scans: &Scans) {
         self.tally.read += scans.read.iter().filter(|owner| self.is_ahead(owner)).count();
         self.tally.showing.retain(|owner| !scans.read.contains(owner));
-        self.tally
-            .showing
-            .extend(scans.differing.iter().filter(|it| it.counts_as_mass_drift).map(|it| it.owner.clone()));
+        let showing = scans.differing.iter().filter(|it| it.found.counts_as_mass_drift);
+        self.tally.showing.extend(showing.map(|it| it.owner.clone()));
     }
 
     /// Whether `owner` is known to have no drift that counts towards a stop.
@@ -86,10 +85,7 @@ pub struct Scans {
 /// An owner that a scan leaves to a reconcile.
 pub struct DifferingOwner {
     pub owner: Owner,
-    pub has_access_drift: bool,
-    pub counts_as_mass_drift: bool,
-    /// A change with no known owner explains its drift.
-    pub has_a_change: bool,
+    pub found: ScanFindings,
     pub request: CheckRequest,
 }
 
@@ -97,7 +93,7 @@ impl DifferingOwner {
     /// Orders reconciles by kind, so that a network is repaired before the routes that depend on it. If there are
     /// budgets, which may run out, access drift comes first.
     pub fn stage(&self, controls: &Controls) -> (bool, OwnerKind) {
-        (controls.has_budgets() && !self.has_access_drift, self.owner.kind)
+        (controls.has_budgets() && !self.found.has_access_drift, self.owner.kind)
     }
 }
 

@@ -32,11 +32,8 @@ pub fn for_code_block(lines: &str) -> String {
 /// A spreadsheet takes a cell that starts in one of these ways for a formula, unless an apostrophe comes first.
 pub fn for_csv_cell(text: &str) -> String {
     let text = plain(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
-        format!("'{text}")
-    } else {
-        text
-    }
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{text}") } else { text }
 }
 
 /// A text as it is, and any other value as JSON.

@@ -9,7 +9,7 @@ use undrift_core::{
     policy::Scope,
     record::OwnerState,
 };
-use undrift_platform::{clock::Clock, store::Binding};
+use undrift_platform::clock::Clock;
 
 use crate::{
     domain::{Domain, Ownership},
@@ -42,12 +42,12 @@ impl<D: Domain> Engine<D> {
     pub async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Ownership>> {
         let resource_ids = D::resource_ids(change);
         let bindings = try_join_all(resource_ids.iter().map(|id| self.store.binding(id, clock.now()))).await?;
-        let bound: BTreeSet<&Owner> = bindings.iter().flat_map(Binding::owners).collect();
+        let bound: BTreeSet<&Owner> = bindings.iter().flat_map(|binding| &binding.owners).collect();
         if !bound.is_empty() {
             return Ok(Some(Ownership::Owners(bound.into_iter().cloned().collect())));
         }
         // Tags are what makes a resource ours, so a change to them voids an earlier answer.
-        let is_foreign = matches!(bindings.first(), Some(Binding::Foreign)) && change.operation != "TagResource";
+        let is_foreign = bindings.first().is_some_and(|first| first.is_foreign) && change.operation != "TagResource";
         Ok(is_foreign.then_some(Ownership::Foreign))
     }
 }

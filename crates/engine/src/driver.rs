@@ -7,18 +7,19 @@ use undrift_core::{
     domain::{Declared, DesiredState},
     failure::Result,
 };
-use undrift_platform::{clock::Clock, event_history::Lookups, store::Lock};
+use undrift_platform::{clock::Clock, event_history::Lookups};
 
 use crate::{
     domain::{Domain, Snapshot},
     engine::Engine,
+    write::LockedOwner,
 };
 
 pub struct Driver<'a, 'l, D: Domain> {
     pub engine: &'a Engine<D>,
     pub clock: Clock,
     /// A scan and a preview have none, and so cannot write.
-    pub lock: Option<&'a mut Lock<'l>>,
+    pub locked: Option<&'a mut LockedOwner<'l, D>>,
     /// Shared among many owners. With none, each observation makes its own.
     pub listings: Option<&'a D::Listings>,
     pub lookups: &'a Lookups,
@@ -58,13 +59,13 @@ impl<D: Domain> Driver<'_, '_, D> {
                 Next::Decide => check.decide(&spec, &live, clock.time()),
                 Next::AskHistory => {
                     self.extend_lock().await?;
-                    let found = self.engine.ask_history(check, self.lookups, clock).await?;
+                    let found = self.ask_history(check).await?;
                     self.extend_lock().await?;
                     check.after_history(&found)
                 }
                 Next::Apply(plan) => {
-                    let lock = self.lock.as_mut().expect("only a reconcile applies a plan, and it has the lock");
-                    self.engine.apply_round(check, &plan, lock, clock).await?;
+                    let locked = self.locked.as_mut().expect("only a reconcile applies a plan, and it has the lock");
+                    locked.apply_round(check, &plan).await?;
                     check.after_round()
                 }
                 Next::ReadBack => {
@@ -106,8 +107,8 @@ impl<D: Domain> Driver<'_, '_, D> {
     }
 
     async fn extend_lock(&mut self) -> Result<()> {
-        match &mut self.lock {
-            Some(lock) => lock.extend().await,
+        match &mut self.locked {
+            Some(locked) => locked.lock.extend().await,
             None => Ok(()),
         }
     }

@@ -30,13 +30,8 @@ impl<D: Domain> Engine<D> {
     pub fn new(context: &DomainContext, store: &Store, control: &Control) -> Result<Self, SettingsError> {
         let DomainContext { config, settings, .. } = *context;
         let history = D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings));
-        Ok(Self {
-            domain: D::new(context)?,
-            store: store.clone(),
-            control: control.clone(),
-            settings: settings.clone(),
-            history,
-        })
+        let domain = D::new(context)?;
+        Ok(Self { domain, store: store.clone(), control: control.clone(), settings: settings.clone(), history })
     }
 
     /// The pseudo-owner under which the sweep's lock, its position and changes with no known owner are stored.

@@ -13,6 +13,7 @@ use undrift_platform::{clock::Clock, store::Claim};
 use crate::{
     domain::{Domain, Ownership},
     engine::Engine,
+    write::LockedOwner,
 };
 
 impl<D: Domain> Engine<D> {
@@ -38,7 +39,7 @@ impl<D: Domain> Engine<D> {
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
                 continue;
             };
-            let checked = self.reconcile(owner, lock, CheckRequest::for_event(), None, clock).await?;
+            let checked = LockedOwner::new(self, owner, lock, clock).reconcile(CheckRequest::for_event(), None).await?;
             report.checked += 1;
             report.add(checked.findings);
             report.has_follow_ups |= checked.has_follow_ups;

@@ -10,7 +10,7 @@ use undrift_core::{
 };
 use undrift_platform::{clock::Clock, event_history::Lookups};
 
-use crate::{domain::Domain, engine::Engine};
+use crate::{domain::Domain, driver::Driver};
 
 /// Sweeps may be a day apart.
 const LOOKBACK: Duration = Duration::from_hours(25);
@@ -21,23 +21,18 @@ pub fn recent_lookups(clock: Clock) -> Lookups {
     Lookups::since(clock.now() - LOOKBACK)
 }
 
-impl<D: Domain> Engine<D> {
+impl<D: Domain> Driver<'_, '_, D> {
     /// Returns the changes that are new to the check. Each is taken as if its event had come.
-    pub async fn ask_history(
-        &self,
-        check: &mut CheckState<'_, D>,
-        lookups: &Lookups,
-        clock: Clock,
-    ) -> Result<Vec<Change>> {
-        let (deadline, mut answers) = (Instant::now() + TIME_ALLOWED.min(clock.remaining() / 2), Vec::new());
-        for question in check.history_questions(clock.now()) {
-            let calls = self.calls_fitting(&question.causes, lookups, deadline).await;
+    pub async fn ask_history(&self, check: &mut CheckState<'_, D>) -> Result<Vec<Change>> {
+        let (deadline, mut answers) = (Instant::now() + TIME_ALLOWED.min(self.clock.remaining() / 2), Vec::new());
+        for question in check.history_questions(self.clock.now()) {
+            let calls = self.calls_fitting(&question.causes, deadline).await;
             answers.push((question, calls));
         }
         let found = check.take_history_answers(answers);
         for change in &found {
             if check.setup.purpose != Purpose::Preview {
-                self.accept_change(&check.owner, change, &check.stored, clock).await?;
+                self.engine.accept_change(&check.owner, change, &check.stored, self.clock).await?;
             }
             check.stored.open.push(change.clone());
         }
@@ -45,9 +40,9 @@ impl<D: Domain> Engine<D> {
     }
 
     /// `None` if the history cannot be read.
-    async fn calls_fitting(&self, causes: &[Cause], lookups: &Lookups, deadline: Instant) -> Option<Calls> {
+    async fn calls_fitting(&self, causes: &[Cause], deadline: Instant) -> Option<Calls> {
         let operations = Vec::from_iter(BTreeSet::from_iter(causes.iter().flat_map(Cause::operations)));
-        let reading = self.history.as_ref()?.calls_of(&operations, lookups);
+        let reading = self.engine.history.as_ref()?.calls_of(&operations, self.lookups);
         let mut calls = tokio::time::timeout_at(deadline, reading).await.ok()?.ok()?;
         calls.retain(|(_, change)| causes.iter().any(|cause| cause.fits(change)));
         Some(calls)

@@ -3,18 +3,19 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 use undrift_core::{
     check::{CheckRequest, CheckState, POLL, Purpose},
     domain::{Declared, DesiredState},
     failure::{Failure, Result},
-    model::{Class, Finding, Outcome, Owner, Rule},
+    model::{Class, Finding, Outcome, Rule},
     policy::{Authority, Hold, Mode, Period, Scope},
     report::Report,
     time::MAX_READ_LAG,
 };
 use undrift_platform::{
     clock::Clock,
-    store::{Claim, Journalled, Lock, Store},
+    store::{Claim, Entry, Store},
 };
 
 use crate::{
@@ -22,6 +23,7 @@ use crate::{
     domain::{Domain, WriteLease},
     engine::Engine,
     reconcile::LOCK_WAIT,
+    write::LockedOwner,
 };
 
 const SHORTEST_PREFIX: usize = 4;
@@ -80,13 +82,13 @@ async fn with_the_rest_of_the_failover(mut reverts: Vec<Finding>, store: &Store)
     };
     // The latest first, since a field takes one value.
     for line in store.read_journal(Some(&first.owner)).await?.into_iter().rev() {
-        let Journalled::Finding(other) = line.entry else { continue };
+        let Entry::Finding(other) = line.entry else { continue };
         let has_its_field = |it: &Finding| {
             it.resource == other.resource
                 && it.differences.iter().any(|own| other.differences.iter().any(|it| it.field == own.field))
         };
         if is_part(&other) && !reverts.iter().any(has_its_field) {
-            reverts.push(Finding::clone(&other));
+            reverts.push(*other);
         }
     }
     Ok(reverts)
@@ -109,8 +111,8 @@ impl<D: Domain> Engine<D> {
         let mut report = Report::default();
         report.checked = 1;
         if request.dry_run {
-            let mut keeping = self.start_keep(owner, clock).await?;
-            report.add_plan(owner, Vec::from_iter(keeping.steps(reverts).await?.iter().map(ToString::to_string)));
+            let mut keeping = self.start_keep(reverts, clock).await?;
+            report.add_plan(owner, Vec::from_iter(keeping.steps().await?.iter().map(ToString::to_string)));
             report.add(reverts.to_vec());
             report.message = Some(format!("{owner} would be held until {until:.0}."));
             return Ok(report);
@@ -118,11 +120,12 @@ impl<D: Domain> Engine<D> {
         // First, so that the change can be made again by hand if the rest fails.
         report.message = Some(self.control.hold(&hold).await?);
         let lock = self.store.await_lock(owner, Claim::Yield, LOCK_WAIT, clock).await?;
-        let mut lock = lock.ok_or_else(|| {
+        let lock = lock.ok_or_else(|| {
             Failure::invalid(format!("{owner} is held now, but undrift is still at work on it; run this again"))
         })?;
-        let written = Box::pin(self.write_back(&hold, reverts, &mut lock, &mut report, clock)).await;
-        lock.leave().await?;
+        let mut locked = LockedOwner::new(self, owner, lock, clock);
+        let written = Box::pin(locked.write_back(&hold, reverts, &mut report)).await;
+        locked.lock.leave().await?;
         written.map_err(|failure| Failure {
             message: format!("{owner} is held now, but its values were not written back: {failure}"),
             ..failure
@@ -130,45 +133,8 @@ impl<D: Domain> Engine<D> {
         Ok(report)
     }
 
-    async fn write_back(
-        &self,
-        hold: &Hold,
-        reverts: &[Finding],
-        lock: &mut Lock<'_>,
-        report: &mut Report,
-        clock: Clock,
-    ) -> Result<()> {
+    async fn start_keep<'a>(&'a self, reverts: &'a [Finding], clock: Clock) -> Result<KeepRun<'a, D>> {
         let owner = &reverts[0].owner;
-        let mut keeping = self.start_keep(owner, clock).await?;
-        let steps = keeping.steps(reverts).await?;
-        let plan = Vec::from_iter(steps.iter().map(ToString::to_string));
-        report.add_plan(owner, plan.clone());
-        let ended = |outcome, reason: &str| {
-            let end =
-                |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);
-            Vec::from_iter(reverts.iter().map(|it| end(it).with_rule(Rule::KEPT_BY_REQUEST)))
-        };
-        if steps.is_empty() {
-            report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
-            return Ok(());
-        }
-        // Queued before the write, so that it is reported even after a crash.
-        let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
-        self.store.enqueue(owner, clock.now(), &announced, &self.settings.channels()).await?;
-        keeping.check.record.moves.forget_reverts();
-        self.save(&mut keeping.check, clock).await?;
-        match keeping.write_until_kept(reverts, steps, lock).await {
-            Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
-            Err(failure) => {
-                let failed = ended(Outcome::Failed, &format!("it is held, but was not written back: {failure}"));
-                self.store.enqueue(owner, clock.now(), &failed, &self.settings.channels()).await?;
-                report.add(failed);
-            }
-        }
-        Ok(())
-    }
-
-    async fn start_keep(&self, owner: &Owner, clock: Clock) -> Result<KeepRun<'_, D>> {
         let desired = clock.in_time(self.domain.desired(owner));
         let (stored, controls, declared) =
             futures::try_join!(self.store.owner_state(owner), self.control.peek(clock), desired)?;
@@ -181,36 +147,72 @@ impl<D: Domain> Engine<D> {
         };
         let setup = self.setup(Purpose::Reconcile, Authority::Person, clock);
         let check = CheckState::new(&self.domain, owner, setup, CheckRequest::default(), stored, controls.into());
-        Ok(KeepRun { engine: self, check, spec, clock })
+        Ok(KeepRun { engine: self, reverts, check, spec, clock })
+    }
+}
+
+impl<D: Domain> LockedOwner<'_, D> {
+    async fn write_back(&mut self, hold: &Hold, reverts: &[Finding], report: &mut Report) -> Result<()> {
+        let Self { engine, owner, clock, .. } = *self;
+        let mut keeping = engine.start_keep(reverts, clock).await?;
+        let steps = keeping.steps().await?;
+        report.add_plan(owner, Vec::from_iter(steps.iter().map(ToString::to_string)));
+        let ended = |outcome, reason: &str| {
+            let end =
+                |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);
+            Vec::from_iter(reverts.iter().map(|it| end(it).with_rule(Rule::KEPT_BY_REQUEST)))
+        };
+        if steps.is_empty() {
+            report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
+            return Ok(());
+        }
+        // Queued before the write, so that it is reported even after a crash.
+        let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
+        engine.store.enqueue(owner, clock.now(), &announced, &engine.settings.channels()).await?;
+        keeping.check.record.moves.forget_reverts();
+        self.save(&mut keeping.check).await?;
+        match keeping.write_until_kept(steps, self).await {
+            Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
+            Err(failure) => {
+                let failed = ended(Outcome::Failed, &format!("it is held, but was not written back: {failure}"));
+                engine.store.enqueue(owner, clock.now(), &failed, &engine.settings.channels()).await?;
+                report.add(failed);
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply_all(&mut self, steps: &[D::Step]) -> Result<()> {
+        for step in steps {
+            let lease = WriteLease::take(&mut self.lock).await?;
+            self.apply(step, &lease).await?;
+        }
+        Ok(())
     }
 }
 
 struct KeepRun<'a, D: Domain> {
     engine: &'a Engine<D>,
+    reverts: &'a [Finding],
     check: CheckState<'a, D>,
     spec: DesiredState<D::Desired>,
     clock: Clock,
 }
 
 impl<D: Domain> KeepRun<'_, D> {
-    async fn steps(&mut self, reverts: &[Finding]) -> Result<Vec<D::Step>> {
+    async fn steps(&mut self) -> Result<Vec<D::Step>> {
         let subject = self.check.begin_observation(&self.spec, self.clock.now());
         let live = self.clock.in_time(self.engine.domain.observe(&subject, &D::Listings::default())).await?;
         let diff = self.check.diff(&self.spec, &live, self.clock.now());
         if diff.is_not_ours {
             return Err(Failure::invalid("its resources are no longer this cluster's"));
         }
-        D::steps_to_keep(&live, &diff.memory, reverts)
+        D::steps_to_keep(&live, &diff.memory, self.reverts)
     }
 
     /// Reads again after each round. A round is written again only after a transient failure.
-    async fn write_until_kept(
-        &mut self,
-        reverts: &[Finding],
-        mut steps: Vec<D::Step>,
-        lock: &mut Lock<'_>,
-    ) -> Result<()> {
-        let (began, mut outcome) = (tokio::time::Instant::now(), None::<(Result<()>, tokio::time::Instant)>);
+    async fn write_until_kept(&mut self, mut steps: Vec<D::Step>, locked: &mut LockedOwner<'_, D>) -> Result<()> {
+        let (began, mut outcome) = (Instant::now(), None::<(Result<()>, Instant)>);
         while !steps.is_empty() {
             match &outcome {
                 Some((Ok(()), at)) if at.elapsed() < MAX_READ_LAG => {}
@@ -218,19 +220,10 @@ impl<D: Domain> KeepRun<'_, D> {
                 Some((Err(failure), _)) if !failure.is_transient() || began.elapsed() > MAX_WAIT_WHILE_BUSY => {
                     return Err(failure.clone());
                 }
-                None | Some((Err(_), _)) => {
-                    outcome = Some((self.apply_all(&steps, lock).await, tokio::time::Instant::now()))
-                }
+                None | Some((Err(_), _)) => outcome = Some((locked.apply_all(&steps).await, Instant::now())),
             }
-            steps = self.steps(reverts).await?;
+            steps = self.steps().await?;
             tokio::time::sleep(if steps.is_empty() { Duration::ZERO } else { POLL }).await;
-        }
-        Ok(())
-    }
-
-    async fn apply_all(&self, steps: &[D::Step], lock: &mut Lock<'_>) -> Result<()> {
-        for step in steps {
-            self.engine.apply(&self.check.owner, step, &WriteLease::take(lock).await?, self.clock).await?;
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub use self::{
     domain::{Domain, DomainContext, Listed, OwnerList, Ownership, Snapshot, SweepSchedule, WriteLease},
     inspect::{ControllerChecks, DoctorNames, Install},
     keep::Keep,
-    preview::DryRun,
+    preview::{DryRun, Previewer},
     reconciler::{DomainEntry, Reconciler},
     runtime::ClusterRuntime,
     trigger::{Trigger, UnknownPayload, parse_payload},

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use undrift_core::{
     check::{CheckRequest, CheckState, Ending, Preview, Previews, Purpose},
-    domain::{Declared, DesiredState, ReadDepth},
-    failure::Result,
-    model::{Change, Outcome, Owner},
+    domain::{Declared, DesiredState, OwnershipTag, ReadDepth},
+    failure::{Failure, Result},
+    model::{Adoption, Change, Finding, Outcome, Owner},
     policy::{Authority, Controls, Scope},
     sweep::orphan_finding,
 };
@@ -30,9 +31,9 @@ pub enum DryRun {
 }
 
 /// What the previews of one command share.
-pub struct PreviewContext<'a, D: Domain> {
+struct PreviewContext<'a, D: Domain> {
     authority: Authority,
-    pub controls: Arc<Controls>,
+    controls: Arc<Controls>,
     /// A replayed change, which the table may not have.
     change: Option<&'a Change>,
     listings: D::Listings,
@@ -40,16 +41,37 @@ pub struct PreviewContext<'a, D: Domain> {
     clock: Clock,
 }
 
-impl<D: Domain> Engine<D> {
-    /// `None` if the controller has nothing to do with it.
-    pub async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>> {
+/// The part of a `Reconciler` that only looks.
+#[async_trait(?Send)]
+pub trait Previewer {
+    /// `None` if the controller has nothing to do with the owner.
+    async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>>;
+    /// `on_progress` is given how many owners have been read, and of how many.
+    async fn preview_all(
+        &self,
+        is_chosen: &OwnerFilter,
+        on_progress: &dyn Fn(usize, usize),
+        clock: Clock,
+    ) -> Result<Previews>;
+    async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun>;
+    /// Adopts `findings`, or else all the drift that there is now. Drift that the policy ignores counts too.
+    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>>;
+    /// With the owner's findings. Here and above, `None` is for an owner that the controller has nothing to do with.
+    async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>>;
+}
+
+type OwnerFilter<'a> = dyn Fn(&Owner) -> bool + 'a;
+
+#[async_trait(?Send)]
+impl<D: Domain> Previewer for Engine<D> {
+    async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>> {
         let context = self.preview_context(clock).await?;
         Ok(self.preview_listed(self.list_one(owner).await?, &context).await)
     }
 
-    pub async fn preview_all(
+    async fn preview_all(
         &self,
-        is_chosen: &dyn Fn(&Owner) -> bool,
+        is_chosen: &OwnerFilter,
         on_progress: &dyn Fn(usize, usize),
         clock: Clock,
     ) -> Result<Previews> {
@@ -67,7 +89,7 @@ impl<D: Domain> Engine<D> {
         Ok(Previews { owners: previews.into_iter().flatten().collect(), unowned })
     }
 
-    pub async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun> {
+    async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun> {
         let ownership = match (self.known_owners_of(change, clock).await?, D::resource_ids(change).first()) {
             (Some(known), _) => known,
             (None, Some(id)) => self.domain.owner_of(id).await?,
@@ -89,14 +111,45 @@ impl<D: Domain> Engine<D> {
         Ok(DryRun::Owners(previews))
     }
 
-    pub async fn preview_context(&self, clock: Clock) -> Result<PreviewContext<'_, D>> {
+    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>> {
+        let cannot_compare = |reason| Err(Failure::invalid(format!("cannot compare {owner}: {reason}")));
+        let spec = match self.domain.intended(owner).await? {
+            Declared::Absent => return Ok(None),
+            Declared::SetAside { reason, .. } => return cannot_compare(&reason),
+            Declared::Desired(spec) => spec,
+        };
+        let mut context = self.preview_context(clock).await?;
+        Arc::make_mut(&mut context.controls).policy = Ok(Default::default());
+        let (preview, snapshot) = self.compare(owner, spec, &BTreeSet::new(), &context).await?;
+        if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
+            return cannot_compare(&unknown.reason);
+        }
+        self.domain.adopt(owner, &snapshot, &findings.unwrap_or(preview.findings)).await.map(Some)
+    }
+
+    async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>> {
+        let spec = match self.domain.desired(owner).await? {
+            Declared::Absent => return Ok(None),
+            Declared::SetAside { reason, .. } => {
+                return Err(Failure::invalid(format!("undrift leaves {owner} alone: {reason}")));
+            }
+            Declared::Desired(spec) => spec,
+        };
+        let (preview, snapshot) =
+            self.compare(owner, spec, &BTreeSet::new(), &self.preview_context(clock).await?).await?;
+        Ok(Some((D::ownership_tag(&snapshot.spec.desired, &snapshot.live), preview.findings)))
+    }
+}
+
+impl<D: Domain> Engine<D> {
+    async fn preview_context(&self, clock: Clock) -> Result<PreviewContext<'_, D>> {
         let controls = Arc::new(self.control.peek(clock).await?);
         let (listings, lookups) = (Default::default(), Lookups::since(clock.now() - HISTORY_LOOKBACK));
         Ok(PreviewContext { authority: Authority::Person, controls, change: None, listings, lookups, clock })
     }
 
     /// Compares AWS with `spec`, whether or not the controller has taken it up.
-    pub async fn compare(
+    async fn compare(
         &self,
         owner: &Owner,
         spec: DesiredState<D::Desired>,
@@ -109,7 +162,7 @@ impl<D: Domain> Engine<D> {
         let setup = self.setup(Purpose::Preview, *authority, *clock);
         let request = CheckRequest::new(hints.clone(), ReadDepth::Full);
         let mut check = CheckState::new(&self.domain, owner, setup, request, stored, controls.clone());
-        let mut driver = Driver { engine: self, clock: *clock, lock: None, listings: Some(listings), lookups };
+        let mut driver = Driver { engine: self, clock: *clock, locked: None, listings: Some(listings), lookups };
         match driver.run(&mut check, Ok(Declared::Desired(spec))).await? {
             (_, Some(snapshot)) => Ok((check.preview(&snapshot.spec, &snapshot.live, hints.clone()), snapshot)),
             (Ending::Unread(failure), None) => Err(failure),

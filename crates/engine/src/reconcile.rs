@@ -6,95 +6,80 @@ use undrift_core::{
     check::{CheckRequest, CheckState, Checked, POLL, Preview, Purpose},
     domain::ReadDepth,
     failure::{Failure, Result},
-    model::{Finding, Outcome, Owner},
+    model::{Finding, Outcome},
     policy::Authority,
     record::OwnerState,
 };
-use undrift_platform::{
-    clock::Clock,
-    event_history::Lookups,
-    rate_limit,
-    store::{Claim, Lock},
-};
+use undrift_platform::{clock::Clock, event_history::Lookups, rate_limit, store::Claim};
 
-use crate::{domain::Domain, driver::Driver, engine::Engine, history::recent_lookups};
+use crate::{domain::Domain, driver::Driver, engine::Engine, history::recent_lookups, write::LockedOwner};
 
 /// Longer than the lease of a holder that has died.
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 impl<D: Domain> Engine<D> {
+    /// Takes the function's own lock, and writes only what `preview` showed.
+    pub async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>> {
+        let Some(lock) = self.store.await_lock(&preview.owner, Claim::Yield, LOCK_WAIT, clock).await? else {
+            let reason = "the function is still at work on it; run this again";
+            return Ok(vec![Finding::about_owner(&preview.owner, Outcome::Deferred, reason)]);
+        };
+        let mut locked = LockedOwner::new(self, &preview.owner, lock, clock);
+        let checked = Box::pin(locked.check_once(preview.approved_by(by), None)).await;
+        let left = locked.lock.leave().await;
+        checked.and_then(|checked| left.map(|()| checked.findings))
+    }
+}
+
+impl<D: Domain> LockedOwner<'_, D> {
     /// `lookups` is a sweep's cache of the event history. Only the first check uses it.
-    pub async fn reconcile(
-        &self,
-        owner: &Owner,
-        mut lock: Lock<'_>,
-        mut request: CheckRequest,
-        mut lookups: Option<&Lookups>,
-        clock: Clock,
-    ) -> Result<Checked> {
+    pub async fn reconcile(mut self, mut request: CheckRequest, mut lookups: Option<&Lookups>) -> Result<Checked> {
         let mut checked = Checked::default();
         loop {
             // A marked lock means that an event is waiting, and its repair is never rate-limited.
-            let is_capped = rate_limit::is_capped() && !lock.is_marked();
+            let is_capped = rate_limit::is_capped() && !self.lock.is_marked();
             let request = std::mem::replace(&mut request, CheckRequest::for_event());
-            let checking = self.check_once(owner, &mut lock, request, lookups.take(), clock);
+            let checking = self.check_once(request, lookups.take());
             match rate_limit::capped(is_capped, Box::pin(checking)).await {
                 Ok(latest) => checked.supersede(latest),
                 // The record may hold a write whose message is unsent. If the table is down, the lease runs out.
-                Err(failure) => return lock.abandon().await.and(Err(failure)),
+                Err(failure) => return self.lock.abandon().await.and(Err(failure)),
             }
             // A lock that we leave behind keeps its marks for the next sweep.
-            if self.release(owner, &mut lock).await? || clock.remaining().is_zero() {
+            if self.release().await? || self.clock.remaining().is_zero() {
                 return Ok(checked);
             }
         }
     }
 
-    /// Takes the function's own lock, and writes only what `preview` showed.
-    pub async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>> {
-        let Some(mut lock) = self.store.await_lock(&preview.owner, Claim::Yield, LOCK_WAIT, clock).await? else {
-            let reason = "the function is still at work on it; run this again";
-            return Ok(vec![Finding::about_owner(&preview.owner, Outcome::Deferred, reason)]);
-        };
-        let checked = Box::pin(self.check_once(&preview.owner, &mut lock, preview.approved_by(by), None, clock)).await;
-        let left = lock.leave().await;
-        checked.and_then(|checked| left.map(|()| checked.findings))
-    }
-
-    async fn check_once(
-        &self,
-        owner: &Owner,
-        lock: &mut Lock<'_>,
-        request: CheckRequest,
-        lookups: Option<&Lookups>,
-        clock: Clock,
-    ) -> Result<Checked> {
-        let mode = if lock.is_marked() { self.settings.mode } else { self.settings.sweep_mode };
+    async fn check_once(&mut self, request: CheckRequest, lookups: Option<&Lookups>) -> Result<Checked> {
+        let Self { engine, owner, clock, .. } = *self;
+        let mode = if self.lock.is_marked() { engine.settings.mode } else { engine.settings.sweep_mode };
         let authority = if request.approval.is_some() { Authority::Person } else { Authority::Stack(mode) };
         let read_inputs = async || {
-            let desired = clock.in_time(self.domain.desired(owner));
+            let desired = clock.in_time(engine.domain.desired(owner));
             let (stored, controls, declared) =
-                futures::join!(self.store.owner_state(owner), self.control.read(clock), desired);
+                futures::join!(engine.store.owner_state(owner), engine.control.read(clock), desired);
             Ok::<_, Failure>((stored?, controls?, declared))
         };
         let (mut stored, mut controls, mut declared) = read_inputs().await?;
-        if request.read_depth == ReadDepth::SkipChildTags && self.debounce(owner, &stored, lock, clock).await? {
+        if request.read_depth == ReadDepth::SkipChildTags && self.debounce(&stored).await? {
             (stored, controls, declared) = read_inputs().await?;
         }
-        let (setup, own_lookups) = (self.setup(Purpose::Reconcile, authority, clock), recent_lookups(clock));
-        let mut check = CheckState::new(&self.domain, owner, setup, request, stored, controls.into());
+        let (setup, own_lookups) = (engine.setup(Purpose::Reconcile, authority, clock), recent_lookups(clock));
+        let mut check = CheckState::new(&engine.domain, owner, setup, request, stored, controls.into());
         let lookups = lookups.unwrap_or(&own_lookups);
-        let mut driver = Driver { engine: self, clock, lock: Some(lock), listings: None, lookups };
+        let mut driver = Driver { engine, clock, locked: Some(self), listings: None, lookups };
         let (ending, _) = driver.run(&mut check, declared).await?;
         let conclusion = check.conclude(&ending, clock.now());
-        self.commit(&mut check, &conclusion, lock, clock).await?;
+        self.commit(&mut check, &conclusion).await?;
         Ok(check.result(&ending, conclusion))
     }
 
     /// Returns `false`, and keeps the lock, if a mark stands for a change that no check has dealt with.
-    async fn release(&self, owner: &Owner, lock: &mut Lock<'_>) -> Result<bool> {
-        while !lock.release().await? {
-            let OwnerState { record, open } = self.store.owner_state::<D::Memory>(owner).await?;
+    async fn release(&mut self) -> Result<bool> {
+        while !self.lock.release().await? {
+            let OwnerState { record, open } = self.engine.store.owner_state::<D::Memory>(self.owner).await?;
             if !open.iter().all(|change| record.can_skip(change)) {
                 return Ok(false);
             }
@@ -103,19 +88,13 @@ impl<D: Domain> Engine<D> {
     }
 
     /// Lets a burst of events gather, so that one observation serves them all. Returns whether it waited.
-    async fn debounce(
-        &self,
-        owner: &Owner,
-        OwnerState { record, open }: &OwnerState<D::Memory>,
-        lock: &mut Lock<'_>,
-        clock: Clock,
-    ) -> Result<bool> {
-        let (mut wait, mut has_waited) = (record.in_sync.debounce(open, clock.now()), false);
-        while !wait.is_zero() && 2 * wait < clock.remaining() {
+    async fn debounce(&mut self, OwnerState { record, open }: &OwnerState<D::Memory>) -> Result<bool> {
+        let (mut wait, mut has_waited) = (record.in_sync.debounce(open, self.clock.now()), false);
+        while !wait.is_zero() && 2 * wait < self.clock.remaining() {
             tokio::time::sleep(wait.min(POLL)).await;
-            lock.extend().await?;
-            let open = self.store.owner_state::<D::Memory>(owner).await?.open;
-            (wait, has_waited) = (record.in_sync.debounce(&open, clock.now()), true);
+            self.lock.extend().await?;
+            let open = self.engine.store.owner_state::<D::Memory>(self.owner).await?.open;
+            (wait, has_waited) = (record.in_sync.debounce(&open, self.clock.now()), true);
         }
         Ok(has_waited)
     }

@@ -1,13 +1,13 @@
 //! A domain's engine with the domain's types hidden, so that all domains fit in one list.
 
-use std::{any::Any, collections::BTreeSet, sync::Arc};
+use std::{any::Any, collections::BTreeSet};
 
 use async_trait::async_trait;
 use undrift_core::{
-    check::{Preview, Previews},
-    domain::{Declared, DomainInfo, Outline, OwnershipTag},
-    failure::{Failure, Result},
-    model::{Adoption, Change, Finding, Outcome, Owner},
+    check::Preview,
+    domain::{Declared, DomainInfo, Outline},
+    failure::Result,
+    model::{Change, Finding, Owner},
     report::Report,
     sweep::SweepStart,
 };
@@ -19,7 +19,7 @@ use crate::{
     engine::Engine,
     inspect::ControllerChecks,
     keep::Keep,
-    preview::DryRun,
+    preview::Previewer,
 };
 
 pub struct DomainEntry {
@@ -39,7 +39,7 @@ impl DomainEntry {
 }
 
 #[async_trait(?Send)]
-pub trait Reconciler {
+pub trait Reconciler: Previewer {
     fn info(&self) -> &'static DomainInfo;
     fn domain(&self) -> &dyn Any;
     fn schedule(&self) -> SweepSchedule;
@@ -50,29 +50,12 @@ pub trait Reconciler {
     async fn keep(&self, request: &Keep, reverts: &[Finding], clock: Clock) -> Result<Report>;
     async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>>;
 
-    /// `None` if the controller has nothing to do with the owner.
-    async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>>;
-    /// `on_progress` is given how many owners have been read, and of how many.
-    async fn preview_all(
-        &self,
-        is_chosen: &OwnerFilter,
-        on_progress: &dyn Fn(usize, usize),
-        clock: Clock,
-    ) -> Result<Previews>;
-    async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun>;
-
     /// The owners that a sweep would check and whether each has a desired state, and what could not be listed.
     async fn list(&self) -> Result<(Vec<(Owner, bool)>, Vec<Finding>)>;
     async fn all_owners(&self) -> Option<Result<BTreeSet<Owner>>>;
     /// The outline of the desired state, and then of the one that the latest edits will give.
     async fn outlines(&self, owner: &Owner) -> Result<[Declared<Vec<Outline>>; 2]>;
-    /// Adopts `findings`, or else all the drift that there is now. Drift that the policy ignores counts too.
-    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>>;
-    /// With the owner's findings. Here and above, `None` is for an owner that the controller has nothing to do with.
-    async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>>;
 }
-
-type OwnerFilter<'a> = dyn Fn(&Owner) -> bool + 'a;
 
 #[async_trait(?Send)]
 impl<D: Domain> Reconciler for Engine<D> {
@@ -108,23 +91,6 @@ impl<D: Domain> Reconciler for Engine<D> {
         self.repair(preview, by, clock).await
     }
 
-    async fn preview(&self, owner: &Owner, clock: Clock) -> Result<Option<Preview>> {
-        self.preview(owner, clock).await
-    }
-
-    async fn preview_all(
-        &self,
-        is_chosen: &OwnerFilter,
-        on_progress: &dyn Fn(usize, usize),
-        clock: Clock,
-    ) -> Result<Previews> {
-        self.preview_all(is_chosen, on_progress, clock).await
-    }
-
-    async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun> {
-        self.dry_run(change, clock).await
-    }
-
     async fn list(&self) -> Result<(Vec<(Owner, bool)>, Vec<Finding>)> {
         let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default()).await?;
         Ok((owners.into_iter().map(|it| (it.owner, matches!(it.declared, Declared::Desired(_)))).collect(), unread))
@@ -137,34 +103,5 @@ impl<D: Domain> Reconciler for Engine<D> {
     async fn outlines(&self, owner: &Owner) -> Result<[Declared<Vec<Outline>>; 2]> {
         let (desired, intended) = futures::try_join!(self.domain.desired(owner), self.domain.intended(owner))?;
         Ok([desired, intended].map(|declared| declared.map(|desired| D::outline(&desired))))
-    }
-
-    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>> {
-        let cannot_compare = |reason| Err(Failure::invalid(format!("cannot compare {owner}: {reason}")));
-        let spec = match self.domain.intended(owner).await? {
-            Declared::Absent => return Ok(None),
-            Declared::SetAside { reason, .. } => return cannot_compare(&reason),
-            Declared::Desired(spec) => spec,
-        };
-        let mut context = self.preview_context(clock).await?;
-        Arc::make_mut(&mut context.controls).policy = Ok(Default::default());
-        let (preview, snapshot) = self.compare(owner, spec, &BTreeSet::new(), &context).await?;
-        if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
-            return cannot_compare(&unknown.reason);
-        }
-        self.domain.adopt(owner, &snapshot, &findings.unwrap_or(preview.findings)).await.map(Some)
-    }
-
-    async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>> {
-        let spec = match self.domain.desired(owner).await? {
-            Declared::Absent => return Ok(None),
-            Declared::SetAside { reason, .. } => {
-                return Err(Failure::invalid(format!("undrift leaves {owner} alone: {reason}")));
-            }
-            Declared::Desired(spec) => spec,
-        };
-        let (preview, snapshot) =
-            self.compare(owner, spec, &BTreeSet::new(), &self.preview_context(clock).await?).await?;
-        Ok(Some((D::ownership_tag(&snapshot.spec.desired, &snapshot.live), preview.findings)))
     }
 }

@@ -16,6 +16,7 @@ use crate::{
     domain::{Domain, Listed},
     driver::Driver,
     engine::Engine,
+    write::LockedOwner,
 };
 
 /// An event's repair seldom holds an owner's lock for longer.
@@ -48,26 +49,21 @@ impl<D: Domain> Engine<D> {
         let request = CheckRequest::new(hints, depth);
         let mut check = CheckState::new(&self.domain, &owner, setup, request, stored, sweep.controls.clone());
         let listed_spec = identity_of(&declared);
-        let mut driver = Driver { engine: self, clock, lock: None, listings: Some(listings), lookups };
+        let mut driver = Driver { engine: self, clock, locked: None, listings: Some(listings), lookups };
         let (ending, _) = driver.run(&mut check, Ok(declared)).await?;
 
         // Before the count towards a mass-drift stop, which is for drift that nobody is known to have made.
         let is_first_check = check.stored.record.uid.is_empty();
-        let from_history =
-            if is_first_check { Vec::new() } else { self.ask_history(&mut check, lookups, clock).await? };
-        let Some(found) = check.scan_findings(changes, &from_history, sweep.abandoned.contains(&owner)) else {
+        let from_history = if is_first_check { Vec::new() } else { driver.ask_history(&mut check).await? };
+        let Some(mut found) = check.scan_findings(changes, &from_history, sweep.abandoned.contains(&owner)) else {
             return self.store_scan(check, ending, clock).await.map(Scanned::Done);
         };
         for change in &found.explaining {
             self.open_change(&owner, change, &check.stored.open, clock).await?;
         }
-        Ok(Scanned::Differs(Box::new(DifferingOwner {
-            has_access_drift: found.has_access_drift,
-            counts_as_mass_drift: found.counts_as_mass_drift && !self.has_been_edited(&owner, listed_spec, clock).await,
-            has_a_change: !found.explaining.is_empty(),
-            request: check.into_request(),
-            owner,
-        })))
+        found.counts_as_mass_drift =
+            found.counts_as_mass_drift && !self.has_been_edited(&owner, listed_spec, clock).await;
+        Ok(Scanned::Differs(Box::new(DifferingOwner { owner, found, request: check.into_request() })))
     }
 
     pub async fn reconcile_differing(
@@ -76,13 +72,13 @@ impl<D: Domain> Engine<D> {
         lookups: &Lookups,
         clock: Clock,
     ) -> Result<Vec<Finding>> {
-        let DifferingOwner { owner, has_a_change, request, .. } = differing;
-        let claim = if has_a_change { Claim::Mark } else { Claim::Yield };
+        let DifferingOwner { owner, found, request } = differing;
+        let claim = if found.explaining.is_empty() { Claim::Yield } else { Claim::Mark };
         let Some(lock) = self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? else {
             let reason = "it differs, and another invocation is checking it";
             return Ok(vec![Finding::about_owner(&owner, Outcome::Deferred, reason)]);
         };
-        Ok(self.reconcile(&owner, lock, request, Some(lookups), clock).await?.findings)
+        Ok(LockedOwner::new(self, &owner, lock, clock).reconcile(request, Some(lookups)).await?.findings)
     }
 
     /// The list may be minutes old, and a rollout since then looks like drift that no change explains.
@@ -96,15 +92,16 @@ impl<D: Domain> Engine<D> {
         let (owner, is_of_stored_spec) = (&check.owner.clone(), check.is_of_stored_spec(&ending));
         let conclusion = check.conclude(&ending, clock.now());
         if check.has_updates(&conclusion, clock.now())
-            && let Some(mut lock) = self.store.lock(owner, Claim::Yield, clock).await?
+            && let Some(lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
+            let mut locked = LockedOwner::new(self, owner, lock, clock);
             let is_current =
-                is_of_stored_spec && !lock.is_marked() && self.store.owner_state(owner).await? == check.stored;
+                is_of_stored_spec && !locked.lock.is_marked() && self.store.owner_state(owner).await? == check.stored;
             if is_current {
-                self.commit(&mut check, &conclusion, &mut lock, clock).await?;
+                locked.commit(&mut check, &conclusion).await?;
             }
-            if !(is_current && lock.release().await?) {
-                return Ok(self.reconcile(owner, lock, check.into_request(), None, clock).await?.findings);
+            if !(is_current && locked.lock.release().await?) {
+                return Ok(locked.reconcile(check.into_request(), None).await?.findings);
             }
         }
         Ok(conclusion.findings)

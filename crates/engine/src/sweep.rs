@@ -23,6 +23,7 @@ use crate::{
     engine::Engine,
     history::recent_lookups,
     scan::{Scanned, SweepContext},
+    write::LockedOwner,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -69,23 +70,14 @@ impl<D: Domain> Engine<D> {
             self.store.abandoned_locks(started_at),
             self.control.read(clock),
         )?;
-        let (listings, controls) = (D::Listings::default(), Arc::new(controls));
-        let context = SweepContext {
-            listings,
-            changes: owner_state.open,
-            abandoned,
-            controls,
-            lookups: recent_lookups(clock),
-            clock,
-        };
+        let (listings, lookups) = (D::Listings::default(), recent_lookups(clock));
+        let (changes, controls) = (owner_state.open, Arc::new(controls));
+        let context = SweepContext { listings, changes, abandoned, controls, lookups, clock };
         let mut report = Report::default();
         let list = clock.in_time(self.domain.list(&context.listings)).await;
         let is_listed = |owner: &&Owner| list.iter().flat_map(|it| &it.owners).any(|listed| listed.owner == **owner);
-        for owner in context
-            .abandoned
-            .iter()
-            .filter(|it| D::INFO.repairs() && D::INFO.kinds.contains(&it.kind) && !is_listed(it))
-        {
+        let is_repaired_here = |owner: &&Owner| D::INFO.repairs() && D::INFO.kinds.contains(&owner.kind);
+        for owner in context.abandoned.iter().filter(|owner| is_repaired_here(owner) && !is_listed(owner)) {
             report.add(self.report_abandoned_writes(owner, clock).await?);
         }
         let OwnerList { mut owners, orphans, unread } = match list {
@@ -111,11 +103,8 @@ impl<D: Domain> Engine<D> {
         position.so_far.holds_in_use.extend(in_use.cloned());
 
         let mut unowned = unread;
-        unowned.extend(
-            stop.map(|stop| {
-                Finding::about_owner(cluster, Outcome::Deferred, stop.reason()).with_rule(Rule::MASS_DRIFT)
-            }),
-        );
+        let stopped = stop.map(|stop| Finding::about_owner(cluster, Outcome::Deferred, stop.reason()));
+        unowned.extend(stopped.map(|finding| finding.with_rule(Rule::MASS_DRIFT)));
         unowned.extend(orphans.iter().filter_map(|orphan| orphan_finding(orphan, &context.changes)));
         self.store.enqueue_once(&sweeper, cluster, clock.now(), &unowned, &self.settings.channels()).await?;
         report.add(unowned);
@@ -125,7 +114,7 @@ impl<D: Domain> Engine<D> {
         let left = scans.not_reached.len() + unconfirmed.len();
         if left > 0 {
             position.advance(&listed, scans.not_reached, unconfirmed);
-            self.store.set_sweep_position(&sweeper, Some(&position), clock.now()).await?;
+            self.store.set_sweep_position(&sweeper, &position, clock.now()).await?;
             report.complete = false;
             let reason = format!("the sweep ran out of time with {left} owners left; the next one goes on from there");
             report.add([Finding::about_owner(cluster, Outcome::Deferred, reason)]);
@@ -134,7 +123,7 @@ impl<D: Domain> Engine<D> {
         let cycle = SweepCycle { owners: listed.len(), ..position.so_far };
         self.store.finish_cycle(D::INFO.name, &cycle, clock.now()).await?;
         if is_resumed {
-            self.store.set_sweep_position(&sweeper, None, clock.now()).await?;
+            self.store.clear_sweep_position(&sweeper).await?;
         }
         let were_all_read = report.complete && !report.findings.iter().any(Finding::is_interim);
         let dealt_with = context.changes.iter().filter(|change| {
@@ -151,7 +140,8 @@ impl<D: Domain> Engine<D> {
         if self.store.record::<D::Memory>(owner).await?.pending_messages.has_unsent_message()
             && let Some(lock) = self.store.lock(owner, Claim::Yield, clock).await?
         {
-            return Ok(self.reconcile(owner, lock, CheckRequest::default(), None, clock).await?.findings);
+            let locked = LockedOwner::new(self, owner, lock, clock);
+            return Ok(locked.reconcile(CheckRequest::default(), None).await?.findings);
         }
         Ok(Vec::new())
     }

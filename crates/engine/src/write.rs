@@ -16,37 +16,45 @@ use crate::{
     engine::Engine,
 };
 
-impl<D: Domain> Engine<D> {
+/// An owner whose lock this invocation holds. Only this can write for it.
+pub struct LockedOwner<'a, D> {
+    pub engine: &'a Engine<D>,
+    pub owner: &'a Owner,
+    pub lock: Lock<'a>,
+    pub clock: Clock,
+}
+
+impl<'a, D: Domain> LockedOwner<'a, D> {
+    pub fn new(engine: &'a Engine<D>, owner: &'a Owner, lock: Lock<'a>, clock: Clock) -> Self {
+        Self { engine, owner, lock, clock }
+    }
+
     /// Journals the plan and queues its messages, then takes its steps up to the first that fails.
-    pub async fn apply_round(
-        &self,
-        check: &mut CheckState<'_, D>,
-        plan: &[Planned<D::Step>],
-        lock: &mut Lock<'_>,
-        clock: Clock,
-    ) -> Result<()> {
-        let (owner, now) = (&check.owner.clone(), clock.now());
-        if !self.control.spend(&check.controls, owner, &check.classes_to_charge(plan), now).await? {
+    pub async fn apply_round(&mut self, check: &mut CheckState<'_, D>, plan: &[Planned<D::Step>]) -> Result<()> {
+        let Self { engine: Engine { store, control, .. }, owner, clock, .. } = *self;
+        let now = clock.now();
+        if !control.spend(&check.controls, owner, &check.classes_to_charge(plan), now).await? {
             return Ok(());
         }
         let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
         let (mut unjournalled, mut failed) = (Some((steps, check.begin_round(plan, now))), None);
         for planned in plan {
             check.begin_step(planned, clock.now());
-            lock.extend().await?;
+            self.lock.extend().await?;
             let journalling = async {
                 let Some((steps, overwrites)) = unjournalled.take() else { return Ok(()) };
-                self.store.journal_plan(owner, now, steps, overwrites).await
+                store.journal_plan(owner, now, steps, overwrites).await
             };
-            let ((), (), holds) = futures::try_join!(journalling, self.save(check, clock), self.store.holds())?;
+            let ((), (), holds) = futures::try_join!(journalling, self.save(check), store.holds())?;
             if !check.may_take_step(planned, &holds, clock.time()) {
                 break;
             }
-            let result = self.apply(owner, &planned.step, &WriteLease::take(lock).await?, clock).await;
+            let lease = WriteLease::take(&mut self.lock).await?;
+            let result = self.apply(&planned.step, &lease).await;
             check.end_step(planned, &result, clock.time());
             match result {
                 Ok(None) => {}
-                Ok(Some(_created)) => self.save(check, clock).await?,
+                Ok(Some(_created)) => self.save(check).await?,
                 Err(failure) => {
                     failed = Some((planned, failure));
                     break;
@@ -57,54 +65,42 @@ impl<D: Domain> Engine<D> {
         Ok(())
     }
 
-    pub async fn apply(
-        &self,
-        owner: &Owner,
-        step: &D::Step,
-        lease: &WriteLease,
-        clock: Clock,
-    ) -> Result<Option<String>> {
-        tracing::info!(%owner, %step, "writing");
+    pub async fn apply(&self, step: &D::Step, lease: &WriteLease) -> Result<Option<String>> {
+        tracing::info!(owner = %self.owner, %step, "writing");
         tokio::select! {
             // The timeout comes first: a process that was paused must not send a retry after its lease has expired.
             biased;
-            () = tokio::time::sleep(WRITE_TIMEOUT.min(clock.remaining())) => {
+            () = tokio::time::sleep(WRITE_TIMEOUT.min(self.clock.remaining())) => {
                 Err(Failure::no_answer(format!("AWS did not answer in time to: {step}")))
             }
-            result = self.domain.apply(step, lease) => result,
+            result = self.engine.domain.apply(step, lease) => result,
         }
     }
 
     /// Stores how a check ended, and queues its messages.
-    pub async fn commit(
-        &self,
-        check: &mut CheckState<'_, D>,
-        conclusion: &Conclusion,
-        lock: &mut Lock<'_>,
-        clock: Clock,
-    ) -> Result<()> {
-        let (store, owner, now) = (&self.store, &check.owner.clone(), clock.now());
-        let new_findings = conclusion.to_send(lock.is_marked());
-        lock.extend().await?;
+    pub async fn commit(&mut self, check: &mut CheckState<'_, D>, conclusion: &Conclusion) -> Result<()> {
+        let (Engine { store, settings, .. }, owner, now) = (self.engine, self.owner, self.clock.now());
+        let new_findings = conclusion.to_send(self.lock.is_marked());
+        self.lock.extend().await?;
         // Before the record, since a kept move that is in the record and in no hold counts as released.
         store.update_kept_moves(owner, &conclusion.newly_kept, &conclusion.no_longer_kept, now).await?;
-        store.enqueue(owner, now, &new_findings, &self.settings.channels()).await?;
+        store.enqueue(owner, now, &new_findings, &settings.channels()).await?;
         for finding in &conclusion.exempt {
-            store.journal(owner, now, &Entry::Exempt(finding)).await?;
+            store.journal(owner, now, Entry::Exempt(finding.clone().into())).await?;
         }
         for hold in &conclusion.adopted {
             store.replace_hold(hold, None).await?;
-            store.journal(owner, now, &Entry::Release { hold, by: "adoption" }).await?;
+            store.journal(owner, now, Entry::Release { hold: hold.clone(), by: "adoption".to_owned() }).await?;
         }
-        self.save(check, clock).await?;
+        self.save(check).await?;
         store.close_changes(owner, &conclusion.closed).await
     }
 
-    pub async fn save(&self, check: &mut CheckState<'_, D>, clock: Clock) -> Result<()> {
-        let now = clock.now();
+    pub async fn save(&self, check: &mut CheckState<'_, D>) -> Result<()> {
+        let (store, now) = (&self.engine.store, self.clock.now());
         if let Some(new_ids) = check.prepare_to_save(now) {
-            self.store.bind(&new_ids, &check.owner, now).await?;
-            self.store.save(&check.owner, &check.record, now).await?;
+            store.bind(&new_ids, self.owner, now).await?;
+            store.save(self.owner, &check.record, now).await?;
             check.stored.record = check.record.clone();
         }
         Ok(())

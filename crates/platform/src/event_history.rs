@@ -53,15 +53,10 @@ impl Lookups {
 impl EventHistory {
     pub fn new(config: &SdkConfig, source: &'static EventSource, settings: &Settings) -> Self {
         let limiter = RateLimiter::builder().interval(REQUEST_INTERVAL).refill(1).initial(2).max(2).build();
-        Self {
-            client: aws_sdk_cloudtrail::Client::new(
-                &source.forwarding.map_or(config.clone(), |it| in_region(config, it.region)),
-            ),
-            source,
-            limiter: Arc::new(limiter),
-            own_role: settings.own_role.clone(),
-            trusted_roles: settings.trusted_roles.clone(),
-        }
+        let config = source.forwarding.map_or(config.clone(), |it| in_region(config, it.region));
+        let Settings { own_role, trusted_roles, .. } = settings.clone();
+        let client = aws_sdk_cloudtrail::Client::new(&config);
+        Self { client, limiter: Arc::new(limiter), source, own_role, trusted_roles }
     }
 
     /// The calls of these operations that succeeded, the latest first. After one failure, `lookups` tries no more.

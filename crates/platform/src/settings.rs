@@ -56,7 +56,7 @@ impl Settings {
         variables.required::<String>("UNDRIFT_TABLE", "the name of the DynamoDB table")?;
         variables.required::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
         if settings.mode == Mode::Enforce {
-            variables.required::<Roles>(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?;
+            variables.required::<String>(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?;
         }
         Ok(settings)
     }
@@ -67,21 +67,21 @@ impl Settings {
         let mode = variables.optional("UNDRIFT_MODE", modes)?.unwrap_or(Mode::Audit);
         let sweep_mode = variables.optional("UNDRIFT_SWEEP_MODE", modes)?.unwrap_or(mode);
 
-        let Roles(mut trusted_roles) = variables.optional(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?.unwrap_or_default();
+        let mut trusted_roles = variables.list(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1, |arn| arn.parse().ok())?;
         let own_role = variables.optional::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
         trusted_roles.extend(own_role.clone());
 
         let call_rate = variables.optional("UNDRIFT_CALL_RATE", "a number of calls a second, 1 or more")?;
         let expected = "the ARNs of IAM roles, separated by commas; * stands for any text in a role's name";
-        let Patterns(break_glass_roles) =
-            variables.optional("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected)?.unwrap_or_default();
+        let break_glass_roles =
+            variables.list("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected, |arn| arn.to_owned().try_into().ok())?;
         let hold: Option<NonZeroU16> =
             variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
         Ok(Self {
             break_glass_roles,
             break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
             sweep_interval: variables.minutes("UNDRIFT_SWEEP_INTERVAL_MINUTES", 0)?,
-            topic: variables.optional("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic")?.map(|Topic(arn)| arn),
+            topic: variables.parsed("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic", topic_arn)?,
             event_bus: variables.text("UNDRIFT_EVENT_BUS"),
             cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
             table: variables.text("UNDRIFT_TABLE"),
@@ -110,8 +110,7 @@ impl Variables<'_> {
     }
 
     pub fn optional<T: FromStr>(&self, name: &'static str, expected: &'static str) -> Result<Option<T>, SettingsError> {
-        let parse = |value: String| value.parse().map_err(|_| SettingsError::Invalid { name, value, expected });
-        self.text(name).map(parse).transpose()
+        self.parsed(name, expected, |text| text.parse().ok())
     }
 
     pub fn seconds(&self, name: &'static str, default: u64) -> Result<Duration, SettingsError> {
@@ -129,41 +128,28 @@ impl Variables<'_> {
     fn required<T: FromStr>(&self, name: &'static str, expected: &'static str) -> Result<T, SettingsError> {
         self.optional(name, expected)?.ok_or(SettingsError::Missing { name, expected })
     }
-}
 
-#[derive(Default)]
-struct Patterns(Vec<PrincipalPattern>);
+    /// Its items are separated by commas. It is empty if the variable is not set.
+    fn list<T>(&self, name: &'static str, expected: &'static str, parse: Parse<T>) -> Result<Vec<T>, SettingsError> {
+        let items = self.parsed(name, expected, |list| list.split(',').map(str::trim).map(parse).collect());
+        items.map(Option::unwrap_or_default)
+    }
 
-impl FromStr for Patterns {
-    type Err = String;
-
-    fn from_str(list: &str) -> Result<Self, String> {
-        list.split(',').map(|arn| arn.trim().to_owned().try_into()).collect::<Result<_, _>>().map(Self)
+    fn parsed<T>(
+        &self,
+        name: &'static str,
+        expected: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, SettingsError> {
+        let parse = |value: String| parse(&value).ok_or(SettingsError::Invalid { name, value, expected });
+        self.text(name).map(parse).transpose()
     }
 }
 
-struct Topic(String);
+type Parse<T> = fn(&str) -> Option<T>;
 
-impl FromStr for Topic {
-    type Err = ();
-
-    fn from_str(arn: &str) -> Result<Self, ()> {
-        Arn::parse(arn)
-            .filter(|it| it.service == "sns" && !it.resource.contains(':'))
-            .map(|_| Self(arn.to_owned()))
-            .ok_or(())
-    }
-}
-
-#[derive(Default)]
-struct Roles(Vec<Role>);
-
-impl FromStr for Roles {
-    type Err = ();
-
-    fn from_str(list: &str) -> Result<Self, ()> {
-        list.split(',').map(|arn| arn.trim().parse()).collect::<Result<_, _>>().map(Self)
-    }
+fn topic_arn(text: &str) -> Option<String> {
+    Arn::parse(text).filter(|arn| arn.service == "sns" && !arn.resource.contains(':')).map(|_| text.to_owned())
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use undrift_core::{
-    model::Owner,
+    model::{Change, Owner},
     policy::{Mode, Period},
 };
 use undrift_engine::Reconciler;
-use undrift_platform::store::Journalled;
+use undrift_platform::store::Entry;
 
 use super::{CheckResult, Deployment, broken};
 
@@ -30,8 +30,8 @@ impl Deployment<'_> {
         // A read can trail a write, so the tag counts as removed only once its event is in the journal too.
         let has_event_arrived = async || {
             let lines = self.session.runtime.store.read_journal(Some(owner)).await?;
-            let names_it = |entry: &Journalled| matches!(entry, Journalled::Change { change, .. } if change.details.iter().any(|it| it.ends_with(&key)));
-            anyhow::Ok(lines.iter().any(|line| names_it(&line.entry)))
+            let names_it = |change: &Change| change.details.iter().any(|detail| detail.ends_with(&key));
+            anyhow::Ok(lines.iter().any(|line| matches!(&line.entry, Entry::Change { change, .. } if names_it(change))))
         };
         let watching = async {
             while controller.tags(&arn).await?.contains_key(&key) || !has_event_arrived().await? {

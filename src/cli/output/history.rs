@@ -10,7 +10,7 @@ use undrift_core::{
     model::{Change, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, json},
     text::{bare, for_csv_cell, plain},
 };
-use undrift_platform::store::{Journalled, Line};
+use undrift_platform::store::{Entry, Line};
 
 use super::review::{BOLD, FAINT, GREEN, RED};
 
@@ -66,12 +66,8 @@ impl Event {
         let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
         let difference =
             |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
-        let reason = match change
-            .sets
-            .iter()
-            .filter_map(|set| Some((set, before(set)?)))
-            .find(|(set, it)| !is_same_value(&set.value, &it.declared))
-        {
+        let known = || change.sets.iter().filter_map(|set| Some((set, before(set)?)));
+        let reason = match known().find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
             Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
             Some(_) => "no look found the values that it set",
             None => "no drift was traced to it",
@@ -80,11 +76,7 @@ impl Event {
             operation: Some(change.operation.clone()),
             change: Some(change.id.clone()),
             differences: change.sets.iter().map(difference).collect(),
-            previous: change
-                .sets
-                .iter()
-                .filter_map(|set| Some((set.field.clone(), before(set)?.previous.clone())))
-                .collect(),
+            previous: known().map(|(set, it)| (set.field.clone(), it.previous.clone())).collect(),
             ..Self::by(&change.actor, "change", reason.to_owned(), line)
         }
     }
@@ -114,8 +106,8 @@ pub fn events(lines: &[Line]) -> Vec<Event> {
     let (mut events, mut begun) = (Vec::new(), Vec::<(&Line, &Finding)>::new());
     for line in lines {
         match &line.entry {
-            Journalled::Plan { overwrites } => begun.extend(overwrites.iter().map(|finding| (line, finding))),
-            Journalled::Finding(finding) => {
+            Entry::Plan { overwrites, .. } => begun.extend(overwrites.iter().map(|finding| (line, finding))),
+            Entry::Finding(finding) => {
                 let is_part = |(_, part): &mut (&Line, &Finding)| {
                     let is_within =
                         finding.resource.as_ref().zip(part.resource.as_ref()).is_some_and(|(a, b)| a.contains(b));
@@ -124,19 +116,15 @@ pub fn events(lines: &[Line]) -> Vec<Event> {
                 let seen_at = begun.extract_if(.., is_part).map(|(plan, _)| plan.at).min();
                 events.push(Event::of(finding, &finding.outcome.to_string(), seen_at.unwrap_or(line.at), line));
             }
-            Journalled::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
-            Journalled::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
-            Journalled::Change { change, before } => events.push(Event::of_change(change, before, line)),
-            Journalled::Hold(hold) => {
-                events.push(Event::by(
-                    &hold.by,
-                    "hold",
-                    format!("{} until {:.0}: {}", hold.scope, hold.until, hold.reason),
-                    line,
-                ));
+            Entry::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
+            Entry::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
+            Entry::Change { change, before } => events.push(Event::of_change(change, before, line)),
+            Entry::Hold(hold) => {
+                let reason = format!("{} until {:.0}: {}", hold.scope, hold.until, hold.reason);
+                events.push(Event::by(&hold.by, "hold", reason, line));
             }
-            Journalled::Release { hold, by } => events.push(Event::by(by, "release", hold.to_string(), line)),
-            Journalled::Resume { cause, by } => events.push(Event::by(by, "resume", cause.clone(), line)),
+            Entry::Release { hold, by } => events.push(Event::by(by, "release", hold.to_string(), line)),
+            Entry::Resume { cause, by } => events.push(Event::by(by, "resume", cause.clone(), line)),
         }
     }
     events.extend(begun.iter().map(|(line, finding)| Event::of(finding, "begun", line.at, line)));
@@ -158,8 +146,8 @@ pub fn drift_of(change: &str, lines: &[Line]) -> Vec<Finding> {
 
 fn findings(lines: &[Line]) -> impl Iterator<Item = &Finding> {
     lines.iter().flat_map(|line| match &line.entry {
-        Journalled::Plan { overwrites } => &overwrites[..],
-        Journalled::Finding(finding) | Journalled::Exempt(finding) => std::slice::from_ref(&**finding),
+        Entry::Plan { overwrites, .. } => &overwrites[..],
+        Entry::Finding(finding) | Entry::Exempt(finding) => std::slice::from_ref(&**finding),
         _ => &[],
     })
 }

@@ -62,12 +62,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
 
         let Conclusion { findings, new_findings, exempt, adopted, .. } = &mut conclusion;
-        let mut due = self.record.pending_messages.take_due(
-            &self.already_notified.new_findings(findings),
-            standing.as_deref(),
-            &changes,
-            now,
-        );
+        let unreported = self.already_notified.new_findings(findings);
+        let mut due = self.record.pending_messages.take_due(&unreported, standing.as_deref(), &changes, now);
         findings.extend(merge_findings(self.held_changes.overwritten.clone()));
         findings.extend(adopted.iter().map(|hold| {
             let reason = format!("the spec now declares all that was held, so {hold} has closed");
@@ -139,9 +135,7 @@ impl<M: DomainModel> CheckState<'_, M> {
 
     fn follow_moves(&mut self, decisions: &[Decision<M::Step>], conclusion: &mut Conclusion, now: Timestamp) {
         let standing = || decisions.iter().filter(|decision| decision.drift.breaks_sync());
-        for ineffective in
-            standing().filter(|it| it.rule == Rule::BREAKER && matches!(it.verdict, Verdict::Leave(Outcome::Failed, _)))
-        {
+        for ineffective in standing().filter(|decision| decision.is_futile()) {
             self.record.moves.note_not_written(&ineffective.drift);
         }
         if let Some(limits) = self.controls.breaker_limits() {

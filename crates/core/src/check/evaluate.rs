@@ -41,11 +41,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         let mut decisions = Vec::new();
         for ((drift, attribution), seen_for) in drifts.into_iter().zip(&attributions).zip(confirmed_for) {
             let drift = self.with_previous_values(drift, &observation);
-            decisions.push(decide(
-                &drift,
-                &self.case(&drift, attribution, seen_for, &observation),
-                &observation.inputs,
-            ));
+            let case = self.case(&drift, attribution, seen_for, &observation);
+            decisions.push(decide(&drift, &case, &observation.inputs));
         }
         keep_related_moves_together(&mut decisions);
         let has_holds = observation.inputs.holds().next().is_some();
@@ -83,10 +80,8 @@ impl<M: DomainModel> CheckState<'_, M> {
             (record.baseline, record.last_seen) = (false, None);
             ids.clear();
         }
-        record
-            .last_seen
-            .take()
-            .unwrap_or_else(|| LastSeen::from_baseline(&spec.release.image, ids, record.baseline, fields))
+        let from_baseline = || LastSeen::from_baseline(&spec.release.image, ids, record.baseline, fields);
+        record.last_seen.take().unwrap_or_else(from_baseline)
     }
 
     /// For each drift, the time since the first of the earlier observations in a row that saw it.

@@ -27,13 +27,10 @@ impl<Step: Clone> RepairProgress<Step> {
             let scopes =
                 decisions.iter().filter(|decision| decision.breaks_sync()).map(|decision| &decision.drift.scope);
             let left: Vec<&Path> = scopes.filter(|scope| rebuild.scope.contains(scope)).collect();
+            let part = |scope: &Path| PendingRebuild { scope: scope.clone(), is_reported: true, ..rebuild.clone() };
             match left.contains(&&rebuild.scope) {
                 true => self.rebuilds.push(rebuild),
-                false => self.rebuilds.extend(left.into_iter().map(|scope| PendingRebuild {
-                    scope: scope.clone(),
-                    is_reported: true,
-                    ..rebuild.clone()
-                })),
+                false => self.rebuilds.extend(left.into_iter().map(part)),
             }
         }
         merge_findings(findings)
@@ -60,31 +57,23 @@ impl<Step: Clone> RepairProgress<Step> {
     pub fn unconfirmed(&self, owner: &Owner, changes: &[Change], outcome: Outcome, cause: &str) -> Vec<Finding> {
         let reason = format!("a repair was begun and not read back: {cause}");
         let begun = self.begun(owner, changes).into_iter().filter(|(scope, _)| self.repair(scope).is_some());
-        merge_findings(
-            begun
-                .map(|(_, finding)| finding.with_outcome(outcome, &reason).with_rule(Rule::UNCONFIRMED_WRITE))
-                .collect(),
-        )
+        let findings = begun.map(|(_, it)| it.with_outcome(outcome, &reason).with_rule(Rule::UNCONFIRMED_WRITE));
+        merge_findings(findings.collect())
     }
 
     /// Each repair that gets its own finding.
     fn begun(&self, owner: &Owner, changes: &[Change]) -> Vec<(Path, Finding)> {
-        // The actor is looked up again, since the change may have arrived after the repair began.
-        let blame = |scope| self.repair(scope).map(|repair| self.blame(&repair.drift, changes));
-        let rebuilds = self.rebuilds.iter().filter(|rebuild| !rebuild.is_reported).map(
-            |PendingRebuild { scope, finding, .. }| {
-                (
-                    scope.clone(),
-                    Finding { blame: blame(scope).unwrap_or_else(|| finding.blame.clone()), ..finding.clone() },
-                )
-            },
-        );
-        let others =
-            self.repairs.iter().filter(|repair| repair.has_own_finding).map(|Repair { drift, rule, .. }| {
-                let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
-                (drift.scope.clone(), finding.with_rule(rule.clone()))
-            });
-        rebuilds.chain(others).collect()
+        let mut begun = Vec::new();
+        for PendingRebuild { scope, finding, .. } in self.rebuilds.iter().filter(|rebuild| !rebuild.is_reported) {
+            // The actor is looked up again, since the change may have arrived after the repair began.
+            let blame = self.repair(scope).map_or(finding.blame.clone(), |repair| self.blame(&repair.drift, changes));
+            begun.push((scope.clone(), Finding { blame, ..finding.clone() }));
+        }
+        for Repair { drift, rule, .. } in self.repairs.iter().filter(|repair| repair.has_own_finding) {
+            let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "");
+            begun.push((drift.scope.clone(), finding.with_rule(rule.clone())));
+        }
+        begun
     }
 
     fn external_rebuild(&self, owner: &Owner) -> Option<Finding> {

@@ -43,7 +43,7 @@ pub use self::{
     conclusion::Conclusion,
     next::{Ending, Next, POLL, WaitReason},
     preview::{Preview, Previews},
-    result::Checked,
+    result::{Checked, ScanFindings},
 };
 
 /// A third of the time to live, so that an owner which never changes is never forgotten.

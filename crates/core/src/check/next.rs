@@ -196,11 +196,8 @@ impl<M: DomainModel> CheckState<'_, M> {
     pub fn after_wait(&self, reason: WaitReason, has_new_change: bool, time: Time) -> Next<M::Step> {
         let has_time = self.limits.waited_for_aws < MAX_WAIT_FOR_AWS && 2 * MAX_BACKOFF < time.remaining;
         // A poll takes a call or two, where an observation takes dozens.
-        if reason == WaitReason::Transition && has_time && !has_new_change {
-            Next::PollTransition
-        } else {
-            Next::Observe
-        }
+        let may_poll = reason == WaitReason::Transition && has_time && !has_new_change;
+        if may_poll { Next::PollTransition } else { Next::Observe }
     }
 
     pub fn after_poll(&mut self, is_unchanged: bool) -> Next<M::Step> {

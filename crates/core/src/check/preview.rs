@@ -82,17 +82,14 @@ impl<M: DomainModel> CheckState<'_, M> {
 
         let mut findings = merge_findings(self.progress.standing(&self.owner, &decisions, &self.stored.open));
         findings.extend(spec.set_aside(&self.owner));
-        let reword = |finding: &Finding| Finding {
-            differences: finding
-                .differences
-                .iter()
-                .flat_map(|it| M::in_manifest_terms(&self.record.memory, it))
-                .collect(),
+        let in_manifest_terms = |difference| M::in_manifest_terms(&self.record.memory, difference);
+        let reworded = findings.iter().map(|finding| Finding {
+            differences: finding.differences.iter().flat_map(in_manifest_terms).collect(),
             ..finding.clone()
-        };
+        });
         Preview {
             owner: self.owner.clone(),
-            in_manifest_terms: findings.iter().map(reword).collect(),
+            in_manifest_terms: reworded.collect(),
             findings,
             steps: plan.iter().map(|planned| planned.step.to_string()).collect(),
             has_later_rounds,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::{
-    decide::{Decision, Verdict},
+    decide::Decision,
     domain::Recreation,
     model::{Blame, Change, Class, Drift, Finding, Outcome, Owner, Path, Rule},
     policy::Breakers,
@@ -76,52 +76,34 @@ impl<Step: Clone> RepairProgress<Step> {
         now: Timestamp,
     ) {
         for Repair { drift, .. } in self.repairs.iter().filter(|repair| repair.tries > 0 && !repair.is_part) {
-            if !decisions
-                .iter()
-                .any(|decision| decision.drift.breaks_sync() && decision.drift.scope.contains(&drift.scope))
-            {
+            if !decisions.iter().any(|it| it.drift.breaks_sync() && it.drift.scope.contains(&drift.scope)) {
                 breakers.repaired(drift, drift.explanation(changes), now);
             }
         }
         for decision in decisions.iter().filter(|decision| decision.rule == Rule::BREAKER) {
-            breakers.open(&decision.drift, matches!(decision.verdict, Verdict::Leave(Outcome::Failed, _)), now);
+            breakers.open(&decision.drift, decision.is_futile(), now);
         }
     }
 
     /// Notes that we are about to write for `drift`, and returns what the journal should say of it.
-    pub fn begin(
-        &mut self,
-        owner: &Owner,
-        Decision { drift, rule, .. }: &Decision<Step>,
-        changes: &[Change],
-    ) -> Finding {
+    pub fn begin(&mut self, owner: &Owner, decision: &Decision<Step>, changes: &[Change]) -> Finding {
+        let Decision { drift, rule, .. } = decision;
         let finding = Finding::about_drift(owner, drift, self.blame(drift, changes), Outcome::Deferred, "repair begun")
             .with_rule(rule.clone());
         let is_rebuild = drift.is_missing_resource();
         // A part that was left over from a rebuild gets a finding of its own.
         self.rebuilds.retain(|rebuild| !(is_rebuild && rebuild.is_reported && rebuild.scope == drift.scope));
-        if self.repair(&drift.scope).is_none() {
-            let is_part_of_rebuild =
-                self.rebuilds.iter().any(|rebuild| !rebuild.is_reported && rebuild.scope.contains(&drift.scope));
-            if is_rebuild && !is_part_of_rebuild {
-                let author = drift.explanation(changes).map(|change| change.principal.clone()).unwrap_or_default();
-                self.rebuilds.push(PendingRebuild {
-                    scope: drift.scope.clone(),
-                    finding: finding.clone(),
-                    author,
-                    is_reported: false,
-                });
-            }
-            let has_own_finding = !is_rebuild && !is_part_of_rebuild;
-            self.repairs.push(Repair {
-                drift: drift.clone(),
-                has_own_finding,
-                is_part: is_part_of_rebuild,
-                rule: rule.clone(),
-                tries: 0,
-                last_failure: None,
-            });
+        if self.repair(&drift.scope).is_some() {
+            return finding;
         }
+        let is_part = self.rebuilds.iter().any(|rebuild| !rebuild.is_reported && rebuild.scope.contains(&drift.scope));
+        if is_rebuild && !is_part {
+            let author = drift.explanation(changes).map(|change| change.principal.clone()).unwrap_or_default();
+            let (scope, finding) = (drift.scope.clone(), finding.clone());
+            self.rebuilds.push(PendingRebuild { scope, finding, author, is_reported: false });
+        }
+        let (drift, rule, has_own_finding) = (drift.clone(), rule.clone(), !is_rebuild && !is_part);
+        self.repairs.push(Repair { drift, has_own_finding, is_part, rule, tries: 0, last_failure: None });
         finding
     }
 

@@ -23,9 +23,9 @@ pub struct Checked {
 }
 
 /// What a scan found that needs a reconcile.
-pub struct ScanFindings<'c> {
+pub struct ScanFindings {
     /// The changes with no known owner that explain some of this owner's drift.
-    pub explaining: Vec<&'c Change>,
+    pub explaining: Vec<Change>,
     pub has_access_drift: bool,
     pub counts_as_mass_drift: bool,
 }
@@ -66,19 +66,19 @@ impl<M: DomainModel> CheckState<'_, M> {
     }
 
     /// `None` if the scan has left nothing to do.
-    pub fn scan_findings<'c>(
+    pub fn scan_findings(
         &self,
-        unowned_changes: &'c [Change],
+        unowned: &[Change],
         from_history: &[Change],
         is_abandoned: bool,
-    ) -> Option<ScanFindings<'c>> {
+    ) -> Option<ScanFindings> {
         let (decisions, mut ids) = (self.decisions(), BTreeSet::new());
-        let explaining = decisions.iter().filter_map(|decision| decision.drift.explanation(unowned_changes));
-        let explaining = Vec::from_iter(explaining.filter(|change| ids.insert(&change.id)));
+        let explaining = decisions.iter().filter_map(|decision| decision.drift.explanation(unowned));
+        let explaining = Vec::from_iter(explaining.filter(|change| ids.insert(&change.id)).cloned());
         let has_work_left = is_abandoned || self.stored.record.pending_messages.has_unsent_message();
         let has_changes = !explaining.is_empty() || !from_history.is_empty();
         let is_explained =
-            |drift: &Drift<M::Step>| unowned_changes.iter().chain(from_history).any(|it| drift.is_explained_by(it));
+            |drift: &Drift<M::Step>| unowned.iter().chain(from_history).any(|it| drift.is_explained_by(it));
         (has_changes || has_work_left || decisions.iter().any(Decision::breaks_sync)).then(|| ScanFindings {
             explaining,
             has_access_drift: decisions.iter().any(|it| it.breaks_sync() && it.drift.class == Class::Access),

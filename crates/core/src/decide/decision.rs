@@ -33,6 +33,11 @@ impl<Step> Decision<Step> {
         matches!(self.protection, Some(Protection::Kept | Protection::KeptAtDeadEnd))
     }
 
+    /// AWS accepts its repair, and it still differs.
+    pub fn is_futile(&self) -> bool {
+        self.rule == Rule::BREAKER && matches!(self.verdict, Verdict::Leave(Outcome::Failed, _))
+    }
+
     pub fn is_held(&self) -> bool {
         matches!(self.verdict, Verdict::Leave(Outcome::Held, _))
     }

@@ -114,26 +114,16 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
         _ => (verdict, rule),
     };
     let (has_evidence, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
-    Decision {
-        drift: drift.clone(),
-        verdict,
-        rule,
-        counts_as_mass_drift,
-        has_evidence,
-        protection,
-        why_kept,
-        needs_history,
-    }
+    let drift = drift.clone();
+    Decision { drift, verdict, rule, counts_as_mass_drift, has_evidence, protection, why_kept, needs_history }
 }
 
 /// Reverting one half of a failover could leave the traffic with nowhere to go.
 pub fn keep_related_moves_together<Step>(decisions: &mut [Decision<Step>]) {
     let within = |decision: &Decision<Step>| decision.drift.traffic_move.as_ref().map(|it| it.within.clone());
     let kept = Vec::from_iter(decisions.iter().filter(|decision| decision.is_kept()).filter_map(within));
-    for decision in decisions
-        .iter_mut()
-        .filter(|it| it.verdict == Verdict::Repair && within(it).is_some_and(|it| kept.contains(&it)))
-    {
+    let is_related = |decision: &Decision<Step>| within(decision).is_some_and(|path| kept.contains(&path));
+    for decision in decisions.iter_mut().filter(|it| it.verdict == Verdict::Repair && is_related(it)) {
         let reason = "it shares out the same traffic as a move that is kept, so it stays too until a person decides";
         decision.verdict = Verdict::Leave(Outcome::Held, reason.to_owned());
         (decision.rule, decision.protection) = (Rule::KEPT_MOVE, Some(Protection::Kept));
@@ -225,13 +215,10 @@ fn grace(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule
 fn breaker(case: &Case) -> Option<(Verdict, Rule)> {
     let OpenBreaker { until, rival, futile } = case.trip.as_ref().filter(|_| !case.tightens_access)?;
     let rival = case.change.map(|(_, actor)| actor).or(rival.as_deref());
-    let (outcome, cause) = match (futile, rival) {
-        (true, _) => (Outcome::Failed, "AWS accepts the repair and it still differs".to_owned()),
-        (false, Some(rival)) => (Outcome::Deferred, format!("{rival} keeps undoing the repair")),
-        (false, None) => (
-            Outcome::Deferred,
-            "a writer that no event names, such as a controller, keeps undoing the repair".to_owned(),
-        ),
+    let rival = rival.unwrap_or("a writer that no event names, such as a controller,");
+    let (outcome, cause) = match futile {
+        true => (Outcome::Failed, "AWS accepts the repair and it still differs".to_owned()),
+        false => (Outcome::Deferred, format!("{rival} keeps undoing the repair")),
     };
     Some(leave(outcome, format!("{cause}, so the breaker is open until {until:.0}"), Rule::BREAKER))
 }

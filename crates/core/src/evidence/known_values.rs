@@ -53,10 +53,8 @@ impl KnownValues {
                 None => Value::Null,
             };
             let previous = self.previous(id, field, live).cloned().unwrap_or_default();
-            known
-                .entry(id.clone())
-                .or_default()
-                .insert(field.clone(), KnownValue { live: live.clone(), declared, previous });
+            let value = KnownValue { live: live.clone(), declared, previous };
+            known.entry(id.clone()).or_default().insert(field.clone(), value);
         }
         Self(known)
     }
@@ -72,9 +70,8 @@ impl KnownValues {
         change.sets.iter().any(|set| {
             let Some(known) = self.0.get(&set.id).and_then(|fields| fields.get(&set.field)) else { return false };
             let later = changes.iter().filter(|other| other.at >= change.at).flat_map(|other| &other.sets);
-            !later
-                .filter(|it| (&it.id, &it.field) == (&set.id, &set.field))
-                .any(|it| is_same_value(&it.value, &known.live))
+            let mut same_field = later.filter(|it| (&it.id, &it.field) == (&set.id, &set.field));
+            !same_field.any(|it| is_same_value(&it.value, &known.live))
         })
     }
 

@@ -75,11 +75,8 @@ impl Values {
 
     /// Each is either there or not.
     pub fn with_churning(mut self, names: impl IntoIterator<Item = String>) -> Self {
-        self.0.extend(
-            names
-                .into_iter()
-                .map(|name| (key_of(&name), Value { digest: PRESENT.to_owned(), churns: true, plain: None })),
-        );
+        let present = Value { digest: PRESENT.to_owned(), churns: true, plain: None };
+        self.0.extend(names.into_iter().map(|name| (key_of(&name), present.clone())));
         self
     }
 

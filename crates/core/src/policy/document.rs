@@ -123,10 +123,10 @@ impl PolicyRule {
 }
 
 fn percentage<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
-    let number = Some(u64::deserialize(deserializer)?).filter(|number| *number <= 100);
-    number
-        .map(|it| it as u8)
-        .ok_or_else(|| serde::de::Error::custom("percent is over 100; write a number from 0 to 100"))
+    match u64::deserialize(deserializer)? {
+        percent @ 0..=100 => Ok(percent as u8),
+        _ => Err(serde::de::Error::custom("percent is over 100; write a number from 0 to 100")),
+    }
 }
 
 fn an_hour() -> Period {

@@ -64,9 +64,8 @@ impl HeldValues {
             } else if !is_by_hand {
                 let reason = "this held value is gone and no hand change explains that, so the controller has most \
                               likely overwritten it: a hold binds only undrift";
-                held_changes
-                    .overwritten
-                    .push(finding.clone().with_outcome(Outcome::Reported, reason).with_rule(Rule::OVERWRITTEN_HOLD));
+                let overwritten = finding.clone().with_outcome(Outcome::Reported, reason);
+                held_changes.overwritten.push(overwritten.with_rule(Rule::OVERWRITTEN_HOLD));
             }
             false
         });

@@ -74,11 +74,9 @@ pub fn for_topic(
         ("To keep such a change for now, and for good:", commands::for_notification(notification, cli_flags)),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
-    let offer = |before: &str, after: &str| {
+    let offer = |before: &str, after: &str| -> String {
         let offers = offers.iter().filter(|(_, commands)| !commands.is_empty());
-        String::from_iter(
-            offers.map(|(heading, commands)| format!("\n{heading}\n{before}{}{after}", commands.join("\n"))),
-        )
+        offers.map(|(heading, commands)| format!("\n{heading}\n{before}{}{after}", commands.join("\n"))).collect()
     };
     let block = offer("```\n", "\n```");
     let room = CHAT_DESCRIPTION_BYTES.saturating_sub(block.len());
@@ -179,11 +177,8 @@ fn describe(finding: &Finding) -> String {
         let names = new.old_dns_name.as_ref().zip(new.new_dns_name.as_ref());
         lines.extend(names.map(|(old, new)| format!("  DNS name: {old} is now {new}")));
         if !new.old_addresses.is_empty() {
-            lines.push(format!(
-                "  IPs:      {} are now {}",
-                new.old_addresses.join(", "),
-                new.new_addresses.join(", ")
-            ));
+            let (before, after) = (new.old_addresses.join(", "), new.new_addresses.join(", "));
+            lines.push(format!("  IPs:      {before} are now {after}"));
         }
         lines.extend(new.left_to_do.iter().take(DIFFERENCES_SHOWN).map(|task| format!("  to do:    {task}")));
     }

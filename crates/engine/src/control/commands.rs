@@ -80,7 +80,8 @@ impl Control {
                 hold.scope, in_force.until, in_force.by
             ));
         }
-        self.store.journal(&hold.scope.owner(&self.settings.cluster), hold.since, &Entry::Hold(hold)).await?;
+        let entry = Entry::Hold(hold.clone());
+        self.store.journal(&hold.scope.owner(&self.settings.cluster), hold.since, entry).await?;
         let classes = if hold.classes.is_empty() { String::new() } else { format!(" for {}", hold.class_list()) };
         Ok(format!(
             "{} is held{classes} until {:.0}. A hold binds only undrift: the controller may still overwrite a hand \
@@ -119,7 +120,8 @@ impl Control {
     async fn release(&self, scope: &Scope, by: &str, now: Timestamp) -> Result<String> {
         let holds: Vec<Hold> = self.store.holds().await?.into_iter().filter(|hold| hold.scope == *scope).collect();
         for hold in &holds {
-            self.store.journal(&scope.owner(&self.settings.cluster), now, &Entry::Release { hold, by }).await?;
+            let entry = Entry::Release { hold: hold.clone(), by: by.to_owned() };
+            self.store.journal(&scope.owner(&self.settings.cluster), now, entry).await?;
             self.store.replace_hold(hold, None).await?;
         }
         Ok(match holds.is_empty() {
@@ -134,8 +136,8 @@ impl Control {
         let mut stops = self.store.control_state().await?.stops;
         stops.retain(|_, stop| stop.cleared_by.is_none());
         for (domain, shown) in &stops {
-            let entry = Entry::Resume { cause: &shown.cause, by };
-            self.store.journal(&Owner::cluster(&self.settings.cluster), now, &entry).await?;
+            let entry = Entry::Resume { cause: shown.cause.clone(), by: by.to_owned() };
+            self.store.journal(&Owner::cluster(&self.settings.cluster), now, entry).await?;
             let clear = |stop: Option<Stop>| stop.map(|stop| Stop { cleared_by: Some(by.to_owned()), ..stop });
             self.store.update_stop(domain, clear).await?;
         }

@@ -56,7 +56,8 @@ impl Control {
         };
         for hold in controls.holds.iter().filter(is_removable) {
             self.store.replace_hold(hold, None).await?;
-            self.store.journal(&hold.scope.owner(name), now, &Entry::Release { hold, by: "expiry" }).await?;
+            let entry = Entry::Release { hold: hold.clone(), by: "expiry".to_owned() };
+            self.store.journal(&hold.scope.owner(name), now, entry).await?;
         }
         Ok(findings)
     }

@@ -26,11 +26,10 @@ pub enum Search {
 }
 
 /// By the controller's name.
-#[derive(Default)]
-pub(super) struct LastFullSearches(Mutex<BTreeMap<&'static str, FullSearch>>);
+pub(super) type LastFullSearches = Mutex<BTreeMap<&'static str, FullSearch>>;
 
 #[derive(Clone, Default)]
-struct FullSearch {
+pub(super) struct FullSearch {
     /// The namespace and name of each Deployment that the label does not select.
     unlabelled: Vec<(String, String)>,
     found_none_running_at: Option<SystemTime>,
@@ -44,13 +43,9 @@ impl Cluster {
         namespace: &str,
         search: Search,
     ) -> Result<Vec<ControllerDeployment>> {
-        let found = match search {
-            Search::Quick => self.quick_search(profile, namespace).await?,
-            Search::Full => None,
-        };
-        let deployments = match found {
-            Some(deployments) => deployments,
-            None => self.full_search(profile, namespace).await?,
+        let deployments = match search {
+            Search::Quick if let Some(found) = self.quick_search(profile, namespace).await? => found,
+            Search::Quick | Search::Full => self.full_search(profile, namespace).await?,
         };
         let config_maps = self.config_maps_of(profile, &deployments).await;
         Ok(deployments.into_iter().filter_map(|it| ControllerDeployment::new(profile, it, &config_maps)).collect())
@@ -58,13 +53,14 @@ impl Cluster {
 
     /// `None` if it takes a full search to tell.
     async fn quick_search(&self, profile: &ControllerProfile, namespace: &str) -> Result<Option<Vec<Deployment>>> {
-        let last = lock(&self.last_full_searches.0).get(profile.name).cloned().unwrap_or_default();
+        let last = lock(&self.last_full_searches).get(profile.name).cloned().unwrap_or_default();
         let labels = format!("{} in ({})", profile.label.0, Vec::from_iter(label_values(profile)).join(","));
         let by_name = last.unlabelled.iter().map(|(namespace, name)| {
             (namespace.as_str(), ListParams::default().fields(&format!("metadata.name={name}")))
         });
         let lists = by_name.chain([(namespace, ListParams::default().labels(&labels))]);
-        let lists = lists.map(|(namespace, params)| self.deployments(profile, namespace, params));
+        let lists =
+            lists.map(|(namespace, params)| self.pages(&Kind::DEPLOYMENT, namespace, params, |it| profile.matches(it)));
         // One that has been given the label since is in two lists.
         let found = try_join_all(lists).await?.into_iter().flatten().map(|it| (namespaced_name(&it), it));
         let found = Vec::from_iter(BTreeMap::from_iter(found).into_values());
@@ -74,7 +70,7 @@ impl Cluster {
     }
 
     async fn full_search(&self, profile: &ControllerProfile, namespace: &str) -> Result<Vec<Deployment>> {
-        let found = self.deployments(profile, namespace, ListParams::default()).await?;
+        let found = self.pages(&Kind::DEPLOYMENT, namespace, ListParams::default(), |it| profile.matches(it)).await?;
         let is_selected = |deployment: &Deployment| {
             let value = deployment.metadata.labels.get(profile.label.0);
             value.is_some_and(|value| label_values(profile).any(|it| it == value))
@@ -83,17 +79,8 @@ impl Cluster {
             unlabelled: found.iter().filter(|it| !is_selected(it)).map(namespaced_name).collect(),
             found_none_running_at: (!found.iter().any(Deployment::is_running)).then(SystemTime::now),
         };
-        lock(&self.last_full_searches.0).insert(profile.name, search);
+        lock(&self.last_full_searches).insert(profile.name, search);
         Ok(found)
-    }
-
-    async fn deployments(
-        &self,
-        profile: &ControllerProfile,
-        namespace: &str,
-        params: ListParams,
-    ) -> Result<Vec<Deployment>> {
-        self.pages(&Kind::DEPLOYMENT, namespace, params, |it| profile.container_in(it).is_some()).await
     }
 
     /// A failure is kept with its ConfigMap, and counts only if a setting that we need may come from there.

@@ -71,6 +71,10 @@ pub struct ControllerProfile {
 }
 
 impl ControllerProfile {
+    pub(super) fn matches(&self, deployment: &Deployment) -> bool {
+        self.container_in(deployment).is_some()
+    }
+
     /// The index of the controller's container, if this is one of its Deployments.
     pub(super) fn container_in(&self, deployment: &Deployment) -> Option<usize> {
         let containers = &deployment.spec.template.spec.containers;

@@ -57,13 +57,8 @@ pub struct Login {
 
 impl Login {
     pub fn new(config: &SdkConfig, cluster: &str, contexts: Option<Contexts>) -> Self {
-        Self {
-            config: config.clone(),
-            eks: aws_sdk_eks::Client::new(config),
-            cluster: cluster.to_owned(),
-            contexts,
-            session: Mutex::default(),
-        }
+        let eks = aws_sdk_eks::Client::new(config);
+        Self { config: config.clone(), eks, cluster: cluster.to_owned(), contexts, session: Mutex::default() }
     }
 
     pub fn with_session(self, client: kube::Client, facts: Facts) -> Self {

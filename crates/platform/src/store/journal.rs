@@ -20,47 +20,20 @@ const PREFIX: &str = "journal#";
 /// Keeps a journalled plan far below DynamoDB's limit on an item's size.
 const DRIFTS_PER_ENTRY: usize = 100;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
-pub enum Entry<'a> {
-    Change {
-        #[serde(flatten)]
-        change: &'a Change,
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        before: &'a [ValuesBefore],
-    },
-    /// A drift that the policy ignores.
-    Exempt(&'a Finding),
-    /// Written before the writes that it announces, with the live values that they overwrite.
-    Plan {
-        steps: &'a [String],
-        overwrites: &'a [Finding],
-    },
-    Finding(&'a Finding),
-    Hold(&'a Hold),
-    Release {
-        hold: &'a Hold,
-        by: &'a str,
-    },
-    /// A mass-drift stop was cleared.
-    Resume {
-        cause: &'a str,
-        by: &'a str,
-    },
-}
-
-/// An `Entry`, read back.
-#[derive(Deserialize)]
-#[serde(tag = "entry", rename_all = "lowercase")]
-pub enum Journalled {
+pub enum Entry {
     Change {
         #[serde(flatten)]
         change: Change,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         before: Vec<ValuesBefore>,
     },
+    /// A drift that the policy ignores.
     Exempt(Box<Finding>),
+    /// Written before the writes that it announces, with the live values that they overwrite.
     Plan {
+        steps: Vec<String>,
         overwrites: Vec<Finding>,
     },
     Finding(Box<Finding>),
@@ -69,6 +42,7 @@ pub enum Journalled {
         hold: Hold,
         by: String,
     },
+    /// A mass-drift stop was cleared.
     Resume {
         cause: String,
         by: String,
@@ -78,20 +52,20 @@ pub enum Journalled {
 pub struct Line {
     pub at: Timestamp,
     pub owner: Owner,
-    pub entry: Journalled,
+    pub entry: Entry,
 }
 
 impl Store {
-    pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: &Entry<'_>) -> Result<()> {
-        let key = Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(entry)));
+    pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: Entry) -> Result<()> {
+        let key = Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(&entry)));
         // CloudTrail's clock must not shorten the time to live.
-        self.put(key, entry, Timestamp::now()).await
+        self.put(key, &entry, Timestamp::now()).await
     }
 
     /// Keeps the first entry for a change, which has the most accurate previous values.
     pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
         let key = Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)));
-        let item = Item::new(key, &Entry::Change { change, before });
+        let item = Item::new(key, &Entry::Change { change: change.clone(), before: before.to_vec() });
         self.table.swap(None, &item, Retention::standard(Timestamp::now())).await.map(drop)
     }
 
@@ -102,9 +76,9 @@ impl Store {
         steps: Vec<String>,
         overwrites: Vec<Finding>,
     ) -> Result<()> {
-        let entries: Vec<Entry> =
-            overwrites.chunks(DRIFTS_PER_ENTRY).map(|overwrites| Entry::Plan { steps: &steps, overwrites }).collect();
-        try_join_all(entries.iter().map(|entry| self.journal(owner, at, entry))).await.map(drop)
+        let entry = |part: &[Finding]| Entry::Plan { steps: steps.clone(), overwrites: part.to_vec() };
+        let puts = overwrites.chunks(DRIFTS_PER_ENTRY).map(|part| self.journal(owner, at, entry(part)));
+        try_join_all(puts).await.map(drop)
     }
 
     /// Of one owner or of all, the oldest first.

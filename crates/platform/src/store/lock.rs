@@ -10,7 +10,10 @@ use undrift_core::{
     time::elapsed,
 };
 
-use super::table::{Item, Key, Retention, Table};
+use super::{
+    Store,
+    table::{Item, Key, Retention, Table},
+};
 use crate::clock::Clock;
 
 const PARTITION: &str = "lock";
@@ -21,6 +24,7 @@ pub const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 const RENEW_BELOW: Duration = Duration::from_secs(30);
 /// Every lost race means that someone else got through, so a few tries are plenty.
 const TRIES: usize = 10;
+const LOCK_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Lease {
@@ -45,12 +49,12 @@ pub struct Lock<'a> {
     clock: Clock,
 }
 
-impl<'a> Lock<'a> {
+impl Store {
     /// `None` if another invocation holds it.
-    pub(super) async fn acquire(table: &'a Table, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Self>> {
+    pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
         let mark = u64::from(claim == Claim::Mark);
         let lease = Lease { holder: uuid::Uuid::new_v4().to_string(), expires: clock.now(), marks: mark };
-        let mut lock = Self { table, key: Key::new(PARTITION, owner), lease, clock };
+        let mut lock = Lock { table: &self.table, key: Key::new(PARTITION, owner), lease, clock };
         let mut found: Option<Lease> = None;
         for _ in 0..TRIES {
             match &found {
@@ -81,6 +85,36 @@ impl<'a> Lock<'a> {
         Err(contended(&lock.key))
     }
 
+    pub async fn await_lock(
+        &self,
+        owner: &Owner,
+        claim: Claim,
+        longest_wait: Duration,
+        clock: Clock,
+    ) -> Result<Option<Lock<'_>>> {
+        let give_up_at = clock.remaining().saturating_sub(longest_wait);
+        loop {
+            let lock = self.lock(owner, claim, clock).await?;
+            if lock.is_some() || claim == Claim::Mark || clock.remaining() <= give_up_at {
+                return Ok(lock);
+            }
+            tokio::time::sleep(LOCK_POLL).await;
+        }
+    }
+
+    /// The owners whose lock was left behind by an invocation that died.
+    pub async fn abandoned_locks(&self, now: Timestamp) -> Result<Vec<Owner>> {
+        let mut owners = Vec::new();
+        for item in self.table.query(PARTITION).await? {
+            if item.content::<Lease>()?.expires <= now {
+                owners.extend(item.key.sort.parse::<Owner>());
+            }
+        }
+        Ok(owners)
+    }
+}
+
+impl Lock<'_> {
     /// Whether a change, as opposed to a sweep alone, asked for this check.
     pub fn is_marked(&self) -> bool {
         self.lease.marks > 0
@@ -157,15 +191,4 @@ impl<'a> Lock<'a> {
 
 fn contended(key: &Key) -> Failure {
     Failure::new(format!("the lock on {} kept changing hands; the next sweep tries again", key.sort))
-}
-
-/// The owners whose lock was left behind by an invocation that died.
-pub(super) async fn abandoned(table: &Table, now: Timestamp) -> Result<Vec<Owner>> {
-    let mut owners = Vec::new();
-    for item in table.query(PARTITION).await? {
-        if item.content::<Lease>()?.expires <= now {
-            owners.extend(item.key.sort.parse::<Owner>());
-        }
-    }
-    Ok(owners)
 }

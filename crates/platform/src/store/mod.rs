@@ -20,14 +20,12 @@ use undrift_core::{
     record::{OwnerRecord, OwnerState},
 };
 
-use crate::clock::Clock;
-pub use journal::{Entry, Journalled, Line};
+pub use journal::{Entry, Line};
 pub use lock::{Claim, Lease, Lock, WRITE_TIMEOUT};
 use table::{Item, Key, Retention, Table};
 
 /// A resource can become ours without an event, when the controller adopts it.
 const FOREIGN_FOR: Duration = Duration::from_secs(3600);
-const LOCK_POLL: Duration = Duration::from_millis(200);
 const RECORD: &str = "record";
 const FOREIGN: &str = "foreign";
 
@@ -36,19 +34,12 @@ pub struct Store {
     table: Table,
 }
 
-pub enum Binding {
-    Owners(Vec<Owner>),
-    Foreign,
-    Unknown,
-}
-
-impl Binding {
-    pub fn owners(&self) -> &[Owner] {
-        match self {
-            Self::Owners(owners) => owners,
-            Self::Foreign | Self::Unknown => &[],
-        }
-    }
+/// What the table knows of whose a resource is.
+#[derive(Default)]
+pub struct Binding {
+    pub owners: Vec<Owner>,
+    /// It was recently found to be someone else's. That counts only if it has no owner.
+    pub is_foreign: bool,
 }
 
 impl Store {
@@ -56,33 +47,8 @@ impl Store {
         Self { table: Table::new(config, table) }
     }
 
-    pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
-        Lock::acquire(&self.table, owner, claim, clock).await
-    }
-
-    pub async fn await_lock(
-        &self,
-        owner: &Owner,
-        claim: Claim,
-        longest_wait: Duration,
-        clock: Clock,
-    ) -> Result<Option<Lock<'_>>> {
-        let give_up_at = clock.remaining().saturating_sub(longest_wait);
-        loop {
-            let lock = self.lock(owner, claim, clock).await?;
-            if lock.is_some() || claim == Claim::Mark || clock.remaining() <= give_up_at {
-                return Ok(lock);
-            }
-            tokio::time::sleep(LOCK_POLL).await;
-        }
-    }
-
-    pub async fn abandoned_locks(&self, now: Timestamp) -> Result<Vec<Owner>> {
-        lock::abandoned(&self.table, now).await
-    }
-
     pub async fn owner_state<Memory: Default + DeserializeOwned>(&self, owner: &Owner) -> Result<OwnerState<Memory>> {
-        let mut owner_state = OwnerState { record: OwnerRecord::default(), open: Vec::new() };
+        let mut owner_state = OwnerState::default();
         for item in self.table.query(&owner_partition(owner)).await? {
             match item.key.sort.as_str() {
                 RECORD => owner_state.record = item.content()?,
@@ -117,20 +83,15 @@ impl Store {
     }
 
     pub async fn binding(&self, id: &str, now: Timestamp) -> Result<Binding> {
-        let mut owners = Vec::new();
-        let mut foreign = false;
+        let mut binding = Binding::default();
         for item in self.table.query(&id_partition(id)).await? {
             match item.key.sort.as_str() {
                 // The TTL removes an item only some time after it is due.
-                FOREIGN => foreign = item.content::<Timestamp>()? > now,
-                _ => owners.push(item.content()?),
+                FOREIGN => binding.is_foreign = item.content::<Timestamp>()? > now,
+                _ => binding.owners.push(item.content()?),
             }
         }
-        Ok(match (owners.is_empty(), foreign) {
-            (false, _) => Binding::Owners(owners),
-            (true, true) => Binding::Foreign,
-            (true, false) => Binding::Unknown,
-        })
+        Ok(binding)
     }
 
     pub async fn bind(&self, ids: impl IntoIterator<Item = &String>, owner: &Owner, now: Timestamp) -> Result<()> {
@@ -139,9 +100,8 @@ impl Store {
     }
 
     pub async fn unbind(&self, ids: &[String], owner: &Owner) -> Result<()> {
-        try_join_all(ids.iter().map(async |id| self.table.delete(&Key::new(id_partition(id), owner)).await))
-            .await
-            .map(drop)
+        let deletes = ids.iter().map(async |id| self.table.delete(&Key::new(id_partition(id), owner)).await);
+        try_join_all(deletes).await.map(drop)
     }
 
     pub async fn note_foreign(&self, id: &str, now: Timestamp) -> Result<()> {

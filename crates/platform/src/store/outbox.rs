@@ -21,8 +21,8 @@ impl Store {
     pub async fn enqueue(&self, owner: &Owner, at: Timestamp, new: &[Finding], channels: &[Channel]) -> Result<()> {
         let journalled = stream::iter(new).map(Ok).try_for_each_concurrent(CONCURRENT_PUTS, async |finding| {
             let finding = finding.abridged(FINDING_BYTES);
-            let entry = Entry::Finding(&finding);
-            futures::try_join!(self.journal(&finding.owner, at, &entry), self.note_revert(&finding, at)).map(drop)
+            let entry = Entry::Finding(finding.clone().into());
+            futures::try_join!(self.journal(&finding.owner, at, entry), self.note_revert(&finding, at)).map(drop)
         });
         let notifications = Notification::for_findings(owner, at, new, channels);
         futures::try_join!(journalled, self.put_notifications(&notifications)).map(drop)
@@ -49,11 +49,8 @@ impl Store {
     }
 
     pub async fn put_notifications(&self, notifications: &[Notification]) -> Result<()> {
-        try_join_all(
-            notifications.iter().map(|notification| self.put(key(notification), notification, notification.at)),
-        )
-        .await
-        .map(drop)
+        let puts = notifications.iter().map(|notification| self.put(key(notification), notification, notification.at));
+        try_join_all(puts).await.map(drop)
     }
 
     /// The oldest first.

@@ -10,16 +10,12 @@ impl Store {
         self.table.get(&key(sweeper)).await?.map(|item| item.content()).transpose()
     }
 
-    pub async fn set_sweep_position(
-        &self,
-        sweeper: &Owner,
-        position: Option<&SweepPosition>,
-        now: Timestamp,
-    ) -> Result<()> {
-        match position {
-            Some(position) => self.put(key(sweeper), position, now).await,
-            None => self.table.delete(&key(sweeper)).await,
-        }
+    pub async fn set_sweep_position(&self, sweeper: &Owner, position: &SweepPosition, now: Timestamp) -> Result<()> {
+        self.put(key(sweeper), position, now).await
+    }
+
+    pub async fn clear_sweep_position(&self, sweeper: &Owner) -> Result<()> {
+        self.table.delete(&key(sweeper)).await
     }
 }
 

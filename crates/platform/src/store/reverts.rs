@@ -11,8 +11,8 @@ impl Store {
     pub(super) async fn note_revert(&self, finding: &Finding, now: Timestamp) -> Result<()> {
         let Some(id) = &finding.keep else { return Ok(()) };
         let Finding { owner, resource, differences, .. } = finding;
-        self.put(Key::new(PARTITION, format!("{id}#{}", digest::short(&(owner, resource, differences)))), finding, now)
-            .await
+        let key = Key::new(PARTITION, format!("{id}#{}", digest::short(&(owner, resource, differences))));
+        self.put(key, finding, now).await
     }
 
     pub async fn reverts(&self, id_prefix: &str) -> Result<Vec<Finding>> {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use aws_config::SdkConfig;
-use aws_sdk_dynamodb::types::AttributeValue;
+use aws_sdk_dynamodb::{operation::put_item::builders::PutItemFluentBuilder, types::AttributeValue};
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use undrift_core::failure::{Failure, FailureKind, Result, Tolerate};
@@ -172,16 +172,10 @@ impl Table {
         Err(Failure::new(format!("the table's item {} / {} kept changing; try again", key.partition, key.sort)))
     }
 
-    fn put_request(
-        &self,
-        item: &Item,
-        keep: Retention,
-    ) -> aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder {
-        let mut attributes = item.key.attributes();
-        attributes
-            .extend(keep.0.map(|time| ("expires_at".to_owned(), AttributeValue::N(time.as_second().to_string()))));
+    fn put_request(&self, item: &Item, keep: Retention) -> PutItemFluentBuilder {
+        let expiry = keep.0.map(|time| ("expires_at".to_owned(), AttributeValue::N(time.as_second().to_string())));
         (self.client.put_item().set_table_name(self.name.clone()))
-            .set_item(Some(attributes))
+            .set_item(Some(item.key.attributes().into_iter().chain(expiry).collect()))
             .item("format", AttributeValue::N(FORMAT_VERSION.to_owned()))
             .item("body", AttributeValue::S(item.body.clone()))
     }

@@ -189,12 +189,9 @@ impl SeenResource {
     }
 
     fn moved(&self, is_addition: bool, observed: &ObservedFields) -> Comparison {
+        let may_have_run = |revision: &str| revision == UNKNOWN_REVISION || self.revision.as_deref() != Some(revision);
         match observed.revision {
-            Some(revision)
-                if is_addition || revision == UNKNOWN_REVISION || self.revision.as_deref() != Some(revision) =>
-            {
-                Comparison::ControllerMayHaveMovedIt
-            }
+            Some(revision) if is_addition || may_have_run(revision) => Comparison::ControllerMayHaveMovedIt,
             _ => Comparison::AwsMoved,
         }
     }
