@@ -45,11 +45,7 @@ pub struct Install {
 
 impl Install {
     pub fn of(ControllerDeployment { deployment, .. }: &ControllerDeployment, release: Release) -> Self {
-        Self {
-            namespace: deployment.metadata.namespace.clone(),
-            name: deployment.metadata.name.clone(),
-            service_account: deployment.service_account().to_owned(),
-            release,
-        }
+        let (namespace, name) = (deployment.metadata.namespace.clone(), deployment.metadata.name.clone());
+        Self { namespace, name, service_account: deployment.service_account().to_owned(), release }
     }
 }

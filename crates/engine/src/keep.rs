@@ -49,9 +49,8 @@ impl Keep {
     pub async fn reverts(&self, store: &Store) -> Result<Vec<Finding>> {
         let ShortText(prefix) = &self.change;
         if prefix.len() < SHORTEST_PREFIX {
-            return Err(Failure::invalid(format!(
-                "{prefix:?} is too short; give {SHORTEST_PREFIX} characters of the id or more"
-            )));
+            let problem = format!("{prefix:?} is too short; give {SHORTEST_PREFIX} characters of the id or more");
+            return Err(Failure::invalid(problem));
         }
         let reverts = store.reverts(prefix).await?;
         let ids = Vec::from_iter(BTreeSet::from_iter(reverts.iter().filter_map(|it| it.keep.as_deref())));

@@ -31,10 +31,8 @@ type Build = fn(&DomainContext, &Store, &Control) -> Result<Box<dyn Reconciler>,
 
 impl DomainEntry {
     pub const fn of<D: Domain>() -> Self {
-        Self {
-            info: D::INFO,
-            build: |context, store, control| Ok(Box::new(Engine::<D>::new(context, store, control)?)),
-        }
+        let build: Build = |context, store, control| Ok(Box::new(Engine::<D>::new(context, store, control)?));
+        Self { info: D::INFO, build }
     }
 }
 

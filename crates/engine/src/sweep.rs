@@ -176,9 +176,8 @@ impl<D: Domain> Engine<D> {
 
     async fn try_scan(&self, listed: Listed<D::Desired>, context: &SweepContext<D>) -> (Owner, Scanned) {
         let owner = listed.owner.clone();
-        let scanned = self.scan(listed, context).await;
         let unknown = |failure| Scanned::Done(vec![Finding::about_owner(&owner, Outcome::Unknown, failure)]);
-        let scanned = scanned.unwrap_or_else(unknown);
+        let scanned = self.scan(listed, context).await.unwrap_or_else(unknown);
         (owner, scanned)
     }
 

@@ -16,7 +16,7 @@ use crate::{
     engine::Engine,
 };
 
-/// An owner whose lock this invocation holds. Only this can write for it.
+/// An owner whose lock this invocation holds. Its resources and its record are written through this.
 pub struct LockedOwner<'a, D> {
     pub engine: &'a Engine<D>,
     pub owner: &'a Owner,

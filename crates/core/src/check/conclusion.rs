@@ -51,9 +51,8 @@ impl<M: DomainModel> CheckState<'_, M> {
             Ending::Unread(failure) => (ended_early(Outcome::Unknown, &failure.message), None),
             Ending::Inconclusive { outcome, reason } => (ended_early(*outcome, reason), None),
             Ending::Observed => {
-                let standing = decisions.iter().map(|it| &it.drift).filter(|drift| drift.breaks_sync());
-                let standing =
-                    Some(Vec::from_iter(standing.map(|drift| &drift.scope))).filter(|_| !self.latest.is_not_ours);
+                let scopes = decisions.iter().filter(|it| it.drift.breaks_sync()).map(|it| &it.drift.scope);
+                let standing = (!self.latest.is_not_ours).then(|| Vec::from_iter(scopes));
                 (self.conclude_an_observation(&decisions, now), standing)
             }
         };

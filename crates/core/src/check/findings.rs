@@ -11,9 +11,8 @@ use crate::{
 impl<Step: Clone> RepairProgress<Step> {
     /// The findings of a check that ended in a full observation. Also drops the pending rebuilds that have finished.
     pub fn final_findings(&mut self, owner: &Owner, decisions: &[Decision<Step>], changes: &[Change]) -> Vec<Finding> {
-        let standing = || decisions.iter().map(|decision| &decision.drift).filter(|drift| drift.breaks_sync());
         let mut findings: Vec<Finding> = (self.begun(owner, changes).into_iter())
-            .filter(|(scope, _)| !standing().any(|drift| drift.scope.contains(scope)))
+            .filter(|(scope, _)| !decisions.iter().any(|decision| decision.drift.stands_over(scope)))
             .map(|(_, finding)| match finding.replacement {
                 Some(_) => finding.with_outcome(Outcome::Replaced, "rebuilt under a new ARN"),
                 None => finding.with_outcome(Outcome::Repaired, "read back and found as declared"),

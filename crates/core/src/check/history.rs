@@ -83,9 +83,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         found.dedup_by(|a, b| a.id == b.id);
         // The function treats a change from before its first check as drift that predates undrift.
         let since = self.record.first_seen_at.filter(|_| self.setup.purpose != Purpose::Preview).unwrap_or_default();
-        found.retain(|it| {
-            it.at.as_second() >= since.as_second() && !self.stored.open.iter().any(|open| open.id == it.id)
-        });
+        let is_open = |change: &Change| self.stored.open.iter().any(|open| open.id == change.id);
+        found.retain(|change| change.at.as_second() >= since.as_second() && !is_open(change));
         found
     }
 
@@ -97,13 +96,10 @@ impl<M: DomainModel> CheckState<'_, M> {
 impl HistoryAnswer {
     fn new<Step>(drift: &Drift<Step>, calls: Option<&[(Author, Change)]>) -> Self {
         let latest = calls.map(<[_]>::first);
-        Self {
-            differences: drift.differences.clone(),
-            latest_call: latest.map(|latest| latest.map(|(author, change)| (*author, change.at))),
-            set_by_controller: latest
-                .flatten()
-                .is_some_and(|(by, it)| *by == Author::Controller && drift.is_explained_by(it) && !it.sets.is_empty()),
-        }
+        let set_by_controller = (latest.flatten())
+            .is_some_and(|(by, it)| *by == Author::Controller && drift.is_explained_by(it) && !it.sets.is_empty());
+        let latest_call = latest.map(|latest| latest.map(|(author, change)| (*author, change.at)));
+        Self { differences: drift.differences.clone(), latest_call, set_by_controller }
     }
 }
 

@@ -52,8 +52,8 @@ impl<Step: Clone> RepairProgress<Step> {
     /// Whether our own repair explains the live value. A repair never sets an intermediate weight or dial.
     pub fn accounts_for(&self, drift: &Drift<Step>) -> bool {
         let is_part_of_a_rebuild = self.rebuild_over(&drift.scope).is_some();
-        match drift.class == Class::Traffic || drift.traffic_move.is_some() && !is_part_of_a_rebuild && !drift.self_made
-        {
+        let is_a_move = drift.traffic_move.is_some() && !is_part_of_a_rebuild && !drift.self_made;
+        match drift.class == Class::Traffic || is_a_move {
             true => self.repair(&drift.scope).is_some_and(|it| it.drift.differences == drift.differences),
             false => self.is_under_way(drift),
         }
@@ -76,7 +76,7 @@ impl<Step: Clone> RepairProgress<Step> {
         now: Timestamp,
     ) {
         for Repair { drift, .. } in self.repairs.iter().filter(|repair| repair.tries > 0 && !repair.is_part) {
-            if !decisions.iter().any(|it| it.drift.breaks_sync() && it.drift.scope.contains(&drift.scope)) {
+            if !decisions.iter().any(|decision| decision.drift.stands_over(&drift.scope)) {
                 breakers.repaired(drift, drift.explanation(changes), now);
             }
         }

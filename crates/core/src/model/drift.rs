@@ -316,6 +316,11 @@ impl<Step> Drift<Step> {
         !matches!(self.remedy, Remedy::Report(_) | Remedy::Notice(_) | Remedy::Manual(_) | Remedy::Elsewhere(_))
     }
 
+    /// Whether it keeps `scope` from being in sync.
+    pub fn stands_over(&self, scope: &Path) -> bool {
+        self.breaks_sync() && self.scope.contains(scope)
+    }
+
     pub fn is_manual(&self) -> bool {
         matches!(self.remedy, Remedy::Manual(_))
     }

@@ -47,8 +47,7 @@ impl HeldValues {
     ) -> HeldValueChanges {
         let mut held_changes = HeldValueChanges::default();
         self.0.retain(|scope, HeldValue { finding, condition, since }| {
-            if let Some(decision) = decisions.iter().find(|it| it.drift.breaks_sync() && it.drift.scope.contains(scope))
-            {
+            if let Some(decision) = decisions.iter().find(|decision| decision.drift.stands_over(scope)) {
                 return decision.drift.scope != *scope
                     || decision.is_held()
                     || matches!(decision.verdict, Verdict::ObserveAgain(_));

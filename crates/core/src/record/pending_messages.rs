@@ -109,9 +109,8 @@ impl PendingMessages {
         self.0.retain_mut(|message| {
             // Of two writes to one field, a change explains the earlier.
             let is_free = |it: &&Change| !named.contains(&(message.scope.clone(), it.id.clone()));
-            if let Some(change) =
-                changes.iter().filter(is_free).filter(|it| message.is_explained_by(it)).max_by_key(|it| it.at)
-            {
+            let explaining = changes.iter().filter(is_free).filter(|it| message.is_explained_by(it));
+            if let Some(change) = explaining.max_by_key(|it| it.at) {
                 named.push((message.scope.clone(), change.id.clone()));
                 message.finding.blame = Blame::of(Some(change));
             }

@@ -109,9 +109,8 @@ impl Control {
                 let nearest =
                     owners.into_iter().map(as_scope).min_by_key(|it| strsim::levenshtein(it, &scope.to_string()));
                 let remedy = nearest.map_or("check the cluster's name".to_owned(), |it| format!("did you mean {it}?"));
-                Err(Failure::invalid(format!(
-                    "{scope} matches nothing that undrift looks after, so no hold was set; {remedy}"
-                )))
+                let problem = format!("{scope} matches nothing that undrift looks after, so no hold was set; {remedy}");
+                Err(Failure::invalid(problem))
             }
             None => Ok(Some(format!("Check the spelling: undrift has never seen {scope}. "))),
         }

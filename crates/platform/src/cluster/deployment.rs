@@ -165,9 +165,8 @@ pub fn settings_in_force<Settings: PartialEq>(
     for other in candidates.iter().skip(1) {
         let (other_settings, other_release) = read(Some(other))?;
         if other_settings != settings {
-            return Err(Failure::new(format!(
-                "several Deployments of the controller have different settings; {remedy}"
-            )));
+            let problem = format!("several Deployments of the controller have different settings; {remedy}");
+            return Err(Failure::new(problem));
         }
         release = release.beside(other_release);
     }

@@ -102,12 +102,8 @@ impl Cluster {
     }
 
     fn with(login: Login) -> Self {
-        Self {
-            login: Arc::new(login),
-            known_kinds: Arc::default(),
-            last_full_searches: Arc::default(),
-            missing_kinds: MissingKinds::default(),
-        }
+        let (known_kinds, last_full_searches, missing_kinds) = Default::default();
+        Self { login: Arc::new(login), known_kinds, last_full_searches, missing_kinds }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -165,10 +161,8 @@ impl Cluster {
             };
             items.extend(page.items.into_iter().filter(&keep));
             if items.len() > MAX_OBJECTS {
-                let plural = kind.plural;
-                return Err(Failure::new(format!(
-                    "the cluster has over {MAX_OBJECTS} {plural}, which is more than undrift reads"
-                )));
+                let too_many = format!("over {MAX_OBJECTS} {}", kind.plural);
+                return Err(Failure::new(format!("the cluster has {too_many}, which is more than undrift reads")));
             }
             params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
