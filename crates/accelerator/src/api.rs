@@ -61,22 +61,11 @@ impl Api {
     }
 
     pub async fn load_balancer_ports(&self, arn: &str) -> Result<Vec<ProtocolPort>> {
-        let items = self
-            .balancing
-            .describe_listeners()
-            .load_balancer_arn(arn)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await;
-        let items = items.during("elasticloadbalancing:DescribeListeners")?.into_iter();
-        Ok(items
-            .map(|it| ProtocolPort {
-                protocol: text(&it.protocol).unwrap_or_default(),
-                port: it.port.unwrap_or_default(),
-            })
-            .collect())
+        let request = self.balancing.describe_listeners().load_balancer_arn(arn);
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.during("elasticloadbalancing:DescribeListeners")?;
+        let ports = items.iter().map(|it| (text(&it.protocol).unwrap_or_default(), it.port.unwrap_or_default()));
+        Ok(ports.map(|(protocol, port)| ProtocolPort { protocol, port }).collect())
     }
 
     /// Each one's ARN and name.
@@ -108,25 +97,18 @@ impl Api {
             ip_address_type: required(text(&it.ip_address_type), "an IP address type")?,
             enabled: required(it.enabled, "an enabled flag")?,
         };
-        Ok(Some(Accelerator {
-            addresses: Addresses { arn: arn.to_owned(), dns_name: it.dns_name, ips },
-            settings,
-            tags,
-            listeners,
-        }))
+        let addresses = Addresses { arn: arn.to_owned(), dns_name: it.dns_name, ips };
+        Ok(Some(Accelerator { addresses, settings, tags, listeners }))
     }
 
     async fn listeners(&self, accelerator: &str) -> Result<Vec<Listener>> {
         let request = self.accelerator.list_listeners().accelerator_arn(accelerator).max_results(PAGE);
-        let items =
-            request.into_paginator().items().send().try_collect().await.during("globalaccelerator:ListListeners")?;
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.during("globalaccelerator:ListListeners")?;
         let read = async |it: sdk::Listener| {
             let arn = required(it.listener_arn, "a listener's ARN")?;
-            let ranges = it
-                .port_ranges
-                .into_iter()
-                .flatten()
-                .map(|range| required(range.from_port.zip(range.to_port), "a port range"));
+            let ranges =
+                it.port_ranges.iter().flatten().map(|it| required(it.from_port.zip(it.to_port), "a port range"));
             let settings = ListenerSettings {
                 protocol: required(text(&it.protocol), "a protocol")?,
                 port_ranges: Ports(ranges.collect::<Result<_>>()?),
@@ -167,9 +149,8 @@ impl Api {
         let (api, once) = (&self.accelerator, &self.accelerator_once);
         match step {
             Step::Tag { arn, tags } => {
-                let tags = tags.iter().map(|(key, value)| {
-                    sdk::Tag::builder().key(key).value(value).build().expect("both members are set")
-                });
+                let tags = tags.iter().map(|(key, value)| sdk::Tag::builder().key(key).value(value));
+                let tags = tags.map(|tag| tag.build().expect("both members are set"));
                 let request = api.tag_resource().resource_arn(arn).set_tags(Some(tags.collect()));
                 request.send().await.during("globalaccelerator:TagResource")?;
             }
@@ -183,20 +164,12 @@ impl Api {
                     .set_ip_address_type(edit.ip_address_type.as_deref().map(Into::into));
                 request.send().await.during("globalaccelerator:UpdateAccelerator")?;
             }
-            Step::CreateListener {
-                accelerator,
-                settings: ListenerSettings { protocol, port_ranges, client_affinity },
-            } => {
-                let request = api
-                    .create_listener()
-                    .accelerator_arn(accelerator)
-                    .protocol(protocol.as_str().into())
-                    .set_port_ranges(ranges(port_ranges));
-                request
-                    .client_affinity(client_affinity.as_str().into())
-                    .send()
-                    .await
-                    .during("globalaccelerator:CreateListener")?;
+            Step::CreateListener { accelerator, settings } => {
+                let request = (api.create_listener().accelerator_arn(accelerator))
+                    .protocol(settings.protocol.as_str().into())
+                    .set_port_ranges(ranges(&settings.port_ranges))
+                    .client_affinity(settings.client_affinity.as_str().into());
+                request.send().await.during("globalaccelerator:CreateListener")?;
             }
             Step::UpdateListener { arn, edit } => {
                 let request = (once.update_listener().listener_arn(arn))
@@ -241,6 +214,7 @@ impl Api {
                 request.send().await.during("globalaccelerator:DeleteEndpointGroup")?;
             }
             Step::WakeController { object, uid, at } => {
+                // Any change to the object starts a pass of its controller.
                 let patch = json!({"metadata": {"uid": uid, "annotations": {WAKE_ANNOTATION: at}}});
                 cluster.merge_patch(&ACCELERATOR, &object.namespace, &object.name, &patch).await?;
             }
@@ -251,22 +225,15 @@ impl Api {
 
 fn group(it: sdk::EndpointGroup) -> Result<Group> {
     let endpoint = |it: sdk::EndpointDescription| {
-        Ok((
-            required(it.endpoint_id, "an endpoint's id")?,
-            Endpoint { weight: it.weight, preserves_client_ip: it.client_ip_preservation_enabled },
-        ))
+        let settings = Endpoint { weight: it.weight, preserves_client_ip: it.client_ip_preservation_enabled };
+        Ok((required(it.endpoint_id, "an endpoint's id")?, settings))
     };
-    let overrides = it
-        .port_overrides
-        .into_iter()
-        .flatten()
-        .map(|it| required(it.listener_port.zip(it.endpoint_port), "an override's ports"));
-    let unhealthy =
-        it.endpoint_descriptions.iter().flatten().filter(|it| it.health_state == Some(sdk::HealthState::Unhealthy));
+    let ports = |it: &sdk::PortOverride| required(it.listener_port.zip(it.endpoint_port), "an override's ports");
+    let unhealthy = it.endpoint_descriptions().iter().filter(|it| it.health_state == Some(sdk::HealthState::Unhealthy));
     let unhealthy = unhealthy.filter_map(|it| it.endpoint_id.clone()).collect();
     let settings = GroupSettings {
         traffic_dial_percentage: required(it.traffic_dial_percentage, "a traffic dial")?,
-        port_overrides: overrides.collect::<Result<_>>()?,
+        port_overrides: it.port_overrides().iter().map(ports).collect::<Result<_>>()?,
         endpoints: it.endpoint_descriptions.into_iter().flatten().map(endpoint).collect::<Result<_>>()?,
         health_check: HealthCheck {
             port: it.health_check_port,
@@ -276,12 +243,8 @@ fn group(it: sdk::EndpointGroup) -> Result<Group> {
             threshold_count: it.threshold_count,
         },
     };
-    Ok(Group {
-        arn: required(it.endpoint_group_arn, "a group's ARN")?,
-        region: required(it.endpoint_group_region, "a Region")?,
-        settings,
-        unhealthy,
-    })
+    let arn = required(it.endpoint_group_arn, "a group's ARN")?;
+    Ok(Group { arn, region: required(it.endpoint_group_region, "a Region")?, settings, unhealthy })
 }
 
 fn ranges(ports: &Ports) -> Option<Vec<sdk::PortRange>> {

@@ -35,29 +35,21 @@ fn targets_of(request: &Value, response: &Value) -> ChangeTargets {
     let endpoints = items("endpointConfigurations").chain(items("endpointIdentifiers"));
     targets.details.extend(endpoints.filter_map(|endpoint| endpoint["endpointId"].as_str()).map(detail::target));
     if let Some(arn) = request["resourceArn"].as_str() {
-        let tags = items("tags").map(|tag| &tag["key"]).chain(items("tagKeys"));
-        targets.details.extend(tags.filter_map(Value::as_str).map(|key| detail::tag(arn, key)));
-        for (key, value) in items("tags")
-            .map(|tag| (&tag["key"], tag.get("value")))
-            .chain(items("tagKeys").map(|key| (key, Some(&Value::Null))))
-        {
-            key.as_str().into_iter().for_each(|key| targets.set(arn, format!("tag {key}"), value.cloned()));
+        let added = items("tags").map(|tag| (&tag["key"], tag.get("value")));
+        for (key, value) in added.chain(items("tagKeys").map(|key| (key, Some(&Value::Null)))) {
+            let Some(key) = key.as_str() else { continue };
+            targets.details.insert(detail::tag(arn, key));
+            targets.set(arn, format!("tag {key}"), value.cloned());
         }
     }
 
     // Each of the ARNs that a call names starts with the one before.
     let Some(arn) = targets.resources.last().cloned() else { return targets };
-    targets.set_members(
-        &arn,
-        &request,
-        &["enabled", "name", "ipAddressType", "protocol", "clientAffinity", "trafficDialPercentage"],
-    );
+    let members = ["enabled", "name", "ipAddressType", "protocol", "clientAffinity", "trafficDialPercentage"];
+    targets.set_members(&arn, &request, &members);
     let list = |member: &str| request[member].as_array().map(|items| items.iter());
-    targets.set(
-        &arn,
-        "portRanges",
-        list("portRanges").map(|all| all.map(|it| json!([it["fromPort"], it["toPort"]])).collect()),
-    );
+    let ranges = list("portRanges").map(|all| all.map(|it| json!([it["fromPort"], it["toPort"]])));
+    targets.set(&arn, "portRanges", ranges.map(Value::from_iter));
     let overrides =
         list("portOverrides").map(|all| all.map(|it| (it["listenerPort"].to_string(), it["endpointPort"].clone())));
     targets.set(&arn, "portOverrides", overrides.map(Value::from_iter));

@@ -60,11 +60,8 @@ fn edits(finding: &Finding) -> Option<Vec<Edit>> {
 }
 
 fn edit_of(Difference { field, live, .. }: &Difference, state: State) -> Option<Edit> {
-    let (name, id) = field
-        .split_once(" of ")
-        .filter(|_| !field.starts_with("tag "))
-        .or(field.split_once(' '))
-        .unwrap_or((field, ""));
+    let of_an_endpoint = field.split_once(" of ").filter(|_| !field.starts_with("tag "));
+    let (name, id) = of_an_endpoint.or(field.split_once(' ')).unwrap_or((field, ""));
     Some(match name {
         "endpoint" => Edit::Endpoint(id.to_owned(), parsed(live)?),
         _ if state != State::Modified => return None,

@@ -38,6 +38,12 @@ pub struct Listener {
     pub groups: Vec<Group>,
 }
 
+impl Listener {
+    pub fn group_in(&self, region: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.region == region)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Group {
     pub arn: String,

@@ -10,55 +10,18 @@ use crate::model::{Endpoints, GroupSettings, ListenerSettings, Overrides, Ports,
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Tag {
-        arn: String,
-        tags: Tags,
-    },
-    Untag {
-        arn: String,
-        keys: Vec<String>,
-    },
-    UpdateAccelerator {
-        arn: String,
-        edit: AcceleratorEdit,
-    },
-    CreateListener {
-        accelerator: String,
-        settings: ListenerSettings,
-    },
-    UpdateListener {
-        arn: String,
-        edit: ListenerEdit,
-    },
-    DeleteListener {
-        arn: String,
-    },
-    CreateGroup {
-        listener: String,
-        region: String,
-        settings: GroupSettings,
-    },
-    UpdateGroup {
-        arn: String,
-        edit: GroupEdit,
-    },
-    AddEndpoints {
-        arn: String,
-        endpoints: Endpoints,
-    },
-    RemoveEndpoints {
-        arn: String,
-        ids: Vec<String>,
-    },
-    DeleteGroup {
-        arn: String,
-    },
-    /// Any change to the object starts a pass of its controller.
-    WakeController {
-        object: Owner,
-        uid: String,
-        at: Timestamp,
-    },
+    Tag { arn: String, tags: Tags },
+    Untag { arn: String, keys: Vec<String> },
+    UpdateAccelerator { arn: String, edit: AcceleratorEdit },
+    CreateListener { accelerator: String, settings: ListenerSettings },
+    UpdateListener { arn: String, edit: ListenerEdit },
+    DeleteListener { arn: String },
+    CreateGroup { listener: String, region: String, settings: GroupSettings },
+    UpdateGroup { arn: String, edit: GroupEdit },
+    AddEndpoints { arn: String, endpoints: Endpoints },
+    RemoveEndpoints { arn: String, ids: Vec<String> },
+    DeleteGroup { arn: String },
+    WakeController { object: Owner, uid: String, at: Timestamp },
 }
 
 /// An update sends only what it is to change, so that it cannot undo what someone else changes meanwhile. Like the
@@ -90,10 +53,8 @@ pub struct GroupEdit {
 
 impl Step {
     pub fn setting_overrides(arn: &str, overrides: Overrides) -> Self {
-        Self::UpdateGroup {
-            arn: arn.to_owned(),
-            edit: GroupEdit { port_overrides: Some(overrides), ..GroupEdit::default() },
-        }
+        let edit = GroupEdit { port_overrides: Some(overrides), ..GroupEdit::default() };
+        Self::UpdateGroup { arn: arn.to_owned(), edit }
     }
 
     pub fn setting_ports(arn: &str, protocol: &str, ports: Ports) -> Self {

@@ -10,13 +10,11 @@ use crate::{
     objects::Reference,
 };
 
+const WEIGHTS_DIFFER: &str = "the controller gives an endpoint one weight in all its groups, and they differ";
+
 impl Adopter<'_> {
-    pub(super) fn group(
-        &mut self,
-        listener: usize,
-        index: usize,
-        Difference { field, live, .. }: &Difference,
-    ) -> Adopted {
+    pub(super) fn group(&mut self, listener: usize, index: usize, difference: &Difference) -> Adopted {
+        let Difference { field, live, .. } = difference;
         let pointer = group_pointer(listener, index);
         let id = field.rsplit(' ').next().unwrap_or_default();
         let members = self.desired.listeners[listener].groups[index].members.iter().enumerate();
@@ -33,11 +31,9 @@ impl Adopter<'_> {
             _ if entries.is_empty() => return Err("the spec has no such endpoint any more"),
             "endpoint" if live.is_null() => entries.into_iter().try_for_each(|entry| self.remove(entry))?,
             "weight" if entries.iter().all(|entry| self.weights.gives(entry, live)) => {}
-            "weight" => return Err("the controller gives an endpoint one weight in all its groups, and they differ"),
-            "clientIPPreservationEnabled" if !live.is_null() => {
-                entries
-                    .iter()
-                    .for_each(|entry| self.draft.set_member(entry, "clientIPPreservationEnabled", live.clone()));
+            "weight" => return Err(WEIGHTS_DIFFER),
+            setting @ "clientIPPreservationEnabled" if !live.is_null() => {
+                entries.iter().for_each(|entry| self.draft.set_member(entry, setting, live.clone()))
             }
             _ => return Err("the spec has changed in this place too"),
         }
@@ -59,9 +55,8 @@ impl Adopter<'_> {
     fn written_endpoint(&mut self, id: &str, endpoint: Endpoint) -> Result<Value, &'static str> {
         let (resolver, weight) = (Resolver(self.context), endpoint.weight.unwrap_or(128));
         let literal = Reference { kind: "EndpointID".to_owned(), namespace: String::new(), name: id.to_owned() };
-        let reference =
-            (resolver.references_to(id).cloned().chain([literal]).find(|it| self.weights.claim(it, weight)))
-                .ok_or("the controller gives an endpoint one weight in all its groups, and they differ")?;
+        let mut candidates = resolver.references_to(id).cloned().chain([literal]);
+        let reference = candidates.find(|it| self.weights.claim(it, weight)).ok_or(WEIGHTS_DIFFER)?;
 
         let mut written = json!({"type": reference.kind, "weight": weight});
         written[if reference.is_literal() { "endpointID" } else { "name" }] = json!(reference.name);

@@ -51,8 +51,7 @@ pub fn adopt(whole: &Value, context: &Context, desired: &Desired, findings: &[Fi
             continue;
         };
         let has_fields =
-            matches!(location, SpecLocation::Accelerator | SpecLocation::Listener(_) | SpecLocation::Group(..))
-                && !is_gone(finding);
+            !matches!(location, SpecLocation::NewListener | SpecLocation::NewGroup(_)) && !is_gone(finding);
         let parts = if has_fields { finding.differences.iter().map(Some).collect() } else { vec![None] };
         for difference in parts {
             let earlier = (adopter.draft.clone(), adopter.weights.clone(), adopter.has_explicit_ports);
@@ -94,7 +93,7 @@ impl Adopter<'_> {
     }
 
     fn accelerator(&mut self, Difference { field, live, .. }: &Difference) -> Adopted {
-        let controller = self.context.controller;
+        let (tracking_tags, default_tags) = (&self.desired.tracking_tags, &self.context.controller.default_tags);
         match (field.as_str(), field.strip_prefix("tag ")) {
             ("name", _) => self.draft.set("/spec/name", live.clone()),
             ("ipAddressType", _) => {
@@ -104,9 +103,7 @@ impl Adopter<'_> {
                 }
                 self.draft.set("/spec/ipAddressType", live.clone());
             }
-            (_, Some(key))
-                if self.desired.tracking_tags.contains_key(key) || controller.default_tags.contains_key(key) =>
-            {
+            (_, Some(key)) if tracking_tags.contains_key(key) || default_tags.contains_key(key) => {
                 return Err("the controller sets this tag itself");
             }
             (_, Some(key)) => self.draft.set_member("/spec/tags", key, live.clone()),
@@ -169,14 +166,12 @@ impl Adopter<'_> {
 
 fn location_of(finding: &Finding, desired: &Desired) -> Option<SpecLocation> {
     let path = finding.resource.as_ref()?;
+    if *path == root() {
+        return Some(SpecLocation::Accelerator);
+    }
     let paths: Vec<Path> = desired.listeners.iter().map(|listener| listener_path(&listener.settings)).collect();
     let Some(listener) = paths.iter().position(|listener| listener.contains(path)) else {
-        let is_new = path.last_segment().starts_with("extra listener ");
-        return if *path == root() {
-            Some(SpecLocation::Accelerator)
-        } else {
-            is_new.then_some(SpecLocation::NewListener)
-        };
+        return path.last_segment().starts_with("extra listener ").then_some(SpecLocation::NewListener);
     };
     let mut groups = desired.listeners[listener].groups.iter();
     let is_new = finding.differences.iter().any(|difference| difference.field == "endpointGroup");

@@ -21,10 +21,8 @@ pub fn build(resolver: &Resolver) -> Result<Vec<Listener>, Refusal> {
         }
         for (protocol, port_ranges) in protocols_and_ports(resolver, spec)? {
             let client_affinity = spec.client_affinity.clone().unwrap_or_else(|| "NONE".to_owned());
-            listeners.push(Listener {
-                settings: ListenerSettings { protocol, port_ranges, client_affinity },
-                groups: groups.clone(),
-            });
+            let settings = ListenerSettings { protocol, port_ranges, client_affinity };
+            listeners.push(Listener { settings, groups: groups.clone() });
         }
     }
     check_ports(&listeners).map_err(Refusal::Rejected)?;
@@ -33,10 +31,7 @@ pub fn build(resolver: &Resolver) -> Result<Vec<Listener>, Refusal> {
 
 /// One listener in the spec becomes two where both TCP and UDP are discovered.
 fn protocols_and_ports(resolver: &Resolver, spec: &ListenerSpec) -> Result<Vec<(String, Ports)>, Refusal> {
-    let written = spec
-        .port_ranges
-        .as_ref()
-        .map(|ranges| Ports(ranges.iter().map(|range| (range.from_port, range.to_port)).collect()));
+    let written = spec.port_ranges.as_ref().map(|all| Ports(all.iter().map(|it| (it.from_port, it.to_port)).collect()));
     if let (Some(protocol), Some(ports)) = (&spec.protocol, &written) {
         return Ok(vec![(protocol.clone(), ports.clone())]);
     }

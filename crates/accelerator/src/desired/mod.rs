@@ -20,7 +20,7 @@ pub use self::endpoints::Resolver;
 use crate::{
     controller::Controller,
     live::Addresses,
-    model::{AcceleratorSettings, Endpoint, ListenerSettings, Overrides, Tags, key},
+    model::{AcceleratorSettings, Endpoint, Endpoints, ListenerSettings, Overrides, Tags, key},
     objects::{GlobalAccelerator, ProtocolPort, Surroundings},
 };
 
@@ -79,7 +79,7 @@ pub enum Resolution {
 
 impl Group {
     /// By id. Of two members with one id, the later wins.
-    pub fn endpoints(&self) -> Result<BTreeMap<String, Endpoint>, &str> {
+    pub fn endpoints(&self) -> Result<Endpoints, &str> {
         let resolved = self.members.iter().filter_map(|member| match &member.resolution {
             Resolution::Id(id) => Some(Ok((id.clone(), member.settings))),
             Resolution::Unresolved(_) => None,
@@ -118,7 +118,6 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             return Err(Refusal::Unstable(format!("the status of {namespace}/{name} names the same accelerator")));
         }
         let desired = Desired { addresses, ..build(context)? };
-        let doubt = "the controller's last pass failed";
         let conditions = &context.object.status.conditions;
         Ok(DesiredState {
             sharers: Vec::new(),
@@ -129,7 +128,7 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
             report_only: context.controller.stopped.map(str::to_owned),
             release: context.controller.release.clone(),
             generation: context.object.metadata.generation,
-            why_not_applied: deployment_failed.then(|| doubt.to_owned()),
+            why_not_applied: deployment_failed.then(|| "the controller's last pass failed".to_owned()),
             why_partial: None,
             // A controller pass that writes takes the accelerator out of DEPLOYED, which changes the Ready condition.
             controller_active_at: conditions.iter().filter_map(|it| it.last_transition_time).max(),

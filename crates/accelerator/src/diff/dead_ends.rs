@@ -3,6 +3,7 @@
 use crate::{
     desired::{self, Resolution},
     live::{Group, Listener, Live},
+    model::Endpoints,
 };
 
 pub struct DeadEnds<'a>(pub &'a Live);
@@ -18,12 +19,8 @@ impl DeadEnds<'_> {
     }
 
     /// Why none of these can, if there are any.
-    pub fn all_endpoints<'i>(
-        &self,
-        ids: impl IntoIterator<Item = &'i String>,
-        group: Option<&Group>,
-    ) -> Option<String> {
-        all(ids.into_iter().map(|id| self.endpoint(id, group)))
+    pub fn all_endpoints(&self, endpoints: &Endpoints, group: Option<&Group>) -> Option<String> {
+        all(endpoints.keys().map(|id| self.endpoint(id, group)))
     }
 
     /// Why none of the endpoints that a repaired group sends traffic to can take it, `except` aside.
@@ -39,10 +36,8 @@ impl DeadEnds<'_> {
 
     /// The same for the groups that a repaired listener sends traffic to, that in the Region `except` aside.
     pub fn declared_groups(&self, wanted: &[desired::Group], live: &Listener, except: &str) -> Option<String> {
-        all(wanted
-            .iter()
-            .filter(|group| group.dial > 0 && group.region != except)
-            .map(|group| self.declared(group, live.groups.iter().find(|found| found.region == group.region), None)))
+        let dialled = wanted.iter().filter(|group| group.dial > 0 && group.region != except);
+        all(dialled.map(|group| self.declared(group, live.group_in(&group.region), None)))
     }
 
     pub fn all_groups(&self, listeners: &[Listener]) -> Option<String> {
@@ -52,7 +47,7 @@ impl DeadEnds<'_> {
     pub fn group(&self, group: &Group) -> Option<String> {
         match group.settings.endpoints.is_empty() {
             true => Some(format!("the endpoint group in {} is empty", group.region)),
-            false => self.all_endpoints(group.settings.endpoints.keys(), Some(group)),
+            false => self.all_endpoints(&group.settings.endpoints, Some(group)),
         }
     }
 }

@@ -1,14 +1,12 @@
 //! A listener's endpoint groups and their endpoints.
 
-use std::collections::BTreeMap;
-
 use undrift_core::model::{Cause, Class, Difference, Outcome, Path, Resource, State, absent, detail, json, unwanted};
 
 use super::{DiffBuilder, Drift, Remedy, deletion, group_path, listeners};
 use crate::{
     desired::{self, Resolution},
     live,
-    model::{Endpoint, GroupSettings, HealthCheck, dial_as_json},
+    model::{Endpoint, Endpoints, GroupSettings, HealthCheck, dial_as_json},
     step::{GroupEdit, Step},
 };
 
@@ -30,19 +28,22 @@ fn update(live: &live::Group, edit: GroupEdit) -> Remedy {
     Remedy::Step(Step::UpdateGroup { arn: live.arn.clone(), edit })
 }
 
+/// Something extra is a failover if what is declared could not take its traffic.
+fn failover_if(dead_end: Option<String>, extra: Drift, listener: &Path) -> Drift {
+    if dead_end.is_some() { extra.moving_traffic(listener, dead_end) } else { extra }
+}
+
 impl DiffBuilder<'_> {
     pub(super) fn groups(&mut self, parent: &Path, wanted: &[desired::Group], listener: &live::Listener) {
-        let path_of = |region: &str| group_path(parent, region);
         for group in wanted {
-            let path = path_of(&group.region);
-            let found = listener.groups.iter().find(|found| found.region == group.region);
+            let (path, found) = (group_path(parent, &group.region), listener.group_in(&group.region));
             let resource = match found {
-                Some(found) => self.remember(&path, &found.arn),
+                Some(found) => {
+                    self.note_endpoints(&path, group, found);
+                    self.remember(&path, &found.arn)
+                }
                 None => self.remember_missing(&path),
             };
-            if let Some(found) = found {
-                self.note_endpoints(&path, group, found);
-            }
             match (group.endpoints(), found) {
                 // To the controller a failed lookup means "remove the endpoint". To us it means "write nothing".
                 (Err(why), _) => {
@@ -58,21 +59,12 @@ impl DiffBuilder<'_> {
             }
         }
         for extra in listener.groups.iter().filter(|found| !wanted.iter().any(|group| group.region == found.region)) {
-            let resource = Resource::new(&path_of(&extra.region), &extra.arn);
+            let resource = Resource::new(&group_path(parent, &extra.region), &extra.arn);
             let remedy = Remedy::Step(Step::DeleteGroup { arn: extra.arn.clone() });
-            let drift = Drift::whole(
-                &resource,
-                State::Extra,
-                Class::Routing,
-                vec![unwanted("endpointGroup", &extra.settings)],
-                remedy,
-            );
-            // It is a failover if the declared groups could not take its traffic.
-            let drift = match self.dead_ends.declared_groups(wanted, listener, &extra.region) {
-                None => drift,
-                dead_end => drift.moving_traffic(parent, dead_end),
-            };
-            self.drifts.push(drift.caused_by([creation_of(&extra.arn)]));
+            let differences = vec![unwanted("endpointGroup", &extra.settings)];
+            let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
+            let dead_end = self.dead_ends.declared_groups(wanted, listener, &extra.region);
+            self.drifts.push(failover_if(dead_end, drift, parent).caused_by([creation_of(&extra.arn)]));
         }
     }
 
@@ -87,7 +79,7 @@ impl DiffBuilder<'_> {
         &mut self,
         resource: &Resource,
         wanted: &desired::Group,
-        mut endpoints: BTreeMap<String, Endpoint>,
+        mut endpoints: Endpoints,
         listener: &str,
     ) {
         let differences = vec![absent("trafficDialPercentage", wanted.dial), absent("endpoints", &endpoints)];
@@ -95,7 +87,7 @@ impl DiffBuilder<'_> {
         if let Some(seen) = self.before.endpoints.get(&resource.path) {
             endpoints.retain(|id, _| seen.contains(id));
         }
-        let dead_end = self.dead_ends.all_endpoints(endpoints.keys(), None);
+        let dead_end = self.dead_ends.all_endpoints(&endpoints, None);
         let settings = GroupSettings {
             traffic_dial_percentage: wanted.dial.into(),
             port_overrides: wanted.port_overrides.clone(),
@@ -113,7 +105,7 @@ impl DiffBuilder<'_> {
         &mut self,
         resource: &Resource,
         wanted: &desired::Group,
-        endpoints: &BTreeMap<String, Endpoint>,
+        endpoints: &Endpoints,
         live: &live::Group,
         why_the_others_are_dead: Option<String>,
     ) {
@@ -190,16 +182,12 @@ impl DiffBuilder<'_> {
         let (wanted, found) = match (wanted, found) {
             (Some(wanted), Some(found)) => (wanted, found),
             (_, None) => {
-                return self
-                    .drifts
-                    .push(membership(State::Missing).moving_traffic(&listener, self.dead_ends.endpoint(id, None)));
+                let dead_end = self.dead_ends.endpoint(id, None);
+                return self.drifts.push(membership(State::Missing).moving_traffic(&listener, dead_end));
             }
-            // It is a failover if the declared endpoints could not take its traffic.
             (None, Some(_)) => {
-                return self.drifts.push(match self.dead_ends.declared(declared, Some(group), None) {
-                    None => membership(State::Extra),
-                    dead_end => membership(State::Extra).moving_traffic(&listener, dead_end),
-                });
+                let dead_end = self.dead_ends.declared(declared, Some(group), None);
+                return self.drifts.push(failover_if(dead_end, membership(State::Extra), &listener));
             }
         };
         if wanted.weight != found.weight {
@@ -215,10 +203,8 @@ impl DiffBuilder<'_> {
         let (desired, live) = (wanted.preserves_client_ip, found.preserves_client_ip);
         // AWS may leave the flag out where it is off.
         if desired.unwrap_or_default() != live.unwrap_or_default() {
-            let (endpoint, field) = (
-                Some(Endpoint { preserves_client_ip: desired, ..found }),
-                format!("clientIPPreservationEnabled of {id}"),
-            );
+            let endpoint = Some(Endpoint { preserves_client_ip: desired, ..found });
+            let field = format!("clientIPPreservationEnabled of {id}");
             self.drifts.push(differs(field, State::Modified, Class::Routing, json(desired), json(live), endpoint));
         }
     }

@@ -6,12 +6,10 @@ use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absen
 use super::{DiffBuilder, Drift, Remedy, deletion, listener_path};
 use crate::{
     desired,
-    live::{self, Accelerator},
+    live::{Accelerator, Listener},
     model::ListenerSettings,
     step::{ListenerEdit, Step},
 };
-
-const UPDATE: &[&str] = &["UpdateListener"];
 
 pub fn creation_of(listener: &str) -> Cause {
     Cause::new(&["CreateListener"], listener)
@@ -19,7 +17,6 @@ pub fn creation_of(listener: &str) -> Cause {
 
 impl DiffBuilder<'_> {
     pub(super) fn listeners(&mut self, parent: &Path, live: &Accelerator) {
-        let accelerator = &live.addresses.arn;
         let paths: Vec<Path> = self.desired.listeners.iter().map(|it| listener_path(&it.settings)).collect();
         let (partners, extras) = self.pair(&paths, &live.listeners);
         for ((wanted, path), partner) in self.desired.listeners.iter().zip(&paths).zip(partners) {
@@ -30,42 +27,26 @@ impl DiffBuilder<'_> {
                 continue;
             }
             let resource = self.remember_missing(path);
-            let remedy = Remedy::Step(Step::CreateListener {
-                accelerator: accelerator.clone(),
-                settings: wanted.settings.clone(),
-            });
-            let drift = Drift::whole(
-                &resource,
-                State::Missing,
-                Class::Routing,
-                vec![absent("listener", &wanted.settings)],
-                remedy,
-            );
+            let step =
+                Step::CreateListener { accelerator: live.addresses.arn.clone(), settings: wanted.settings.clone() };
+            let differences = vec![absent("listener", &wanted.settings)];
+            let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, Remedy::Step(step));
             self.drifts.push(drift.caused_by(deletion(&["DeleteListener"], &resource)));
         }
-        for live::Listener { arn, settings, groups } in extras {
+        for Listener { arn, settings, groups } in extras {
             let resource = Resource::new(&parent.child(format!("extra listener {settings}")), arn);
             let groups: Vec<_> =
                 groups.iter().map(|group| json!({"region": group.region, "settings": group.settings})).collect();
             let differences = vec![unwanted("listener", settings), unwanted("endpointGroups", groups)];
-            let drift = Drift::whole(
-                &resource,
-                State::Extra,
-                Class::Routing,
-                differences,
-                Remedy::Step(Step::DeleteListener { arn: arn.clone() }),
-            );
+            let remedy = Remedy::Step(Step::DeleteListener { arn: arn.clone() });
+            let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
             self.drifts.push(drift.caused_by([creation_of(arn)]));
         }
     }
 
     /// The controller goes by ports alone. We also know a listener whose ports were edited, so that it can be edited
     /// back.
-    fn pair<'l>(
-        &self,
-        paths: &[Path],
-        live: &'l [live::Listener],
-    ) -> (Vec<Option<&'l live::Listener>>, Vec<&'l live::Listener>) {
+    fn pair<'l>(&self, paths: &[Path], live: &'l [Listener]) -> (Vec<Option<&'l Listener>>, Vec<&'l Listener>) {
         let mut candidates = Vec::new();
         for (index, (wanted, path)) in self.desired.listeners.iter().zip(paths).enumerate() {
             for found in live {
@@ -74,30 +55,27 @@ impl DiffBuilder<'_> {
                 let was_here = self.before.known.get(path) == Some(&found.arn);
                 let similarity = similarity(a, b);
                 if was_here || similarity >= 15 {
-                    candidates.push((
-                        (has_its_ports && has_its_groups(wanted, found), was_here, has_its_ports, similarity),
-                        index,
-                        found,
-                    ));
+                    let rank = (has_its_ports && has_its_groups(wanted, found), was_here, has_its_ports, similarity);
+                    candidates.push((rank, index, found));
                 }
             }
         }
         candidates.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
 
         let mut partners = vec![None; paths.len()];
-        let mut unpaired: Vec<&live::Listener> = live.iter().collect();
+        let mut unpaired: Vec<&Listener> = live.iter().collect();
         for (_, index, found) in candidates {
-            if let (None, Some(position)) = (partners[index], unpaired.iter().position(|other| other.arn == found.arn))
-            {
+            let position = unpaired.iter().position(|other| other.arn == found.arn);
+            if let (None, Some(position)) = (partners[index], position) {
                 partners[index] = Some(unpaired.remove(position));
             }
         }
         (partners, unpaired)
     }
 
-    fn listener(&mut self, resource: &Resource, wanted: &ListenerSettings, live: &live::Listener) {
-        let live::Listener { arn, settings: found, .. } = live;
-        let edit = |field| Cause::new(UPDATE, arn).touching(detail::member(field));
+    fn listener(&mut self, resource: &Resource, wanted: &ListenerSettings, live: &Listener) {
+        let Listener { arn, settings: found, .. } = live;
+        let edit = |field: &str| Cause::new(&["UpdateListener"], arn).touching(detail::member(field));
 
         // One drift, because a protocol cannot always be set without its ports.
         let mut differences = Vec::new();
@@ -108,21 +86,17 @@ impl DiffBuilder<'_> {
             differences.push(Difference::new("portRanges", json!(wanted.port_ranges), json!(found.port_ranges)));
         }
         if !differences.is_empty() {
-            let causes: Vec<Cause> =
-                differences.iter().map(|it| edit(it.field.as_str())).chain([creation_of(arn)]).collect();
+            let causes = Vec::from_iter(differences.iter().map(|it| edit(&it.field)).chain([creation_of(arn)]));
             let remedy = Remedy::Step(Step::setting_ports(arn, &wanted.protocol, wanted.port_ranges.clone()));
-            self.drifts
-                .push(Drift::fields(resource, "ports", Class::Routing, differences.clone(), remedy).caused_by(causes));
+            self.drifts.push(Drift::fields(resource, "ports", Class::Routing, differences, remedy).caused_by(causes));
         }
         if wanted.client_affinity != found.client_affinity {
             let difference =
                 Difference::new("clientAffinity", wanted.client_affinity.clone(), found.client_affinity.clone());
             let setting = ListenerEdit { ports: None, client_affinity: Some(wanted.client_affinity.clone()) };
             let remedy = Remedy::Step(Step::UpdateListener { arn: arn.clone(), edit: setting });
-            self.drifts.push(
-                Drift::field(resource, Class::Routing, difference, remedy)
-                    .caused_by([edit("clientAffinity"), creation_of(arn)]),
-            );
+            let drift = Drift::field(resource, Class::Routing, difference, remedy);
+            self.drifts.push(drift.caused_by([edit("clientAffinity"), creation_of(arn)]));
         }
     }
 }
@@ -137,7 +111,7 @@ fn similarity(a: &ListenerSettings, b: &ListenerSettings) -> i32 {
 }
 
 /// Whether it leads to the right endpoints, as far as we can tell: its ports must not be moved on a failed lookup.
-fn has_its_groups(wanted: &desired::Listener, live: &live::Listener) -> bool {
+fn has_its_groups(wanted: &desired::Listener, live: &Listener) -> bool {
     let is_there = |group: &desired::Group| {
         let mut found = live.groups.iter().filter(|found| found.region == group.region);
         found.any(|found| {

@@ -15,7 +15,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
-    domain::{Diff, DomainMemory, Recreation, Subject},
+    domain::{self, Diff, DomainMemory, Recreation},
     model::{
         self, Cause, Class, Difference, Outcome, Path, RETAGGING, Replacement, Resource, State, absent, detail, json,
     },
@@ -26,12 +26,13 @@ use self::dead_ends::DeadEnds;
 use crate::{
     desired::{Desired, Resolution},
     live::{Accelerator, Addresses, Live},
-    model::{ListenerSettings, Tags},
+    model::{AcceleratorSettings, ListenerSettings, Tags},
     step::{AcceleratorEdit, Step},
 };
 
 type Drift = model::Drift<Step>;
 type Remedy = model::Remedy<Step>;
+type Subject<'a> = domain::Subject<'a, Desired, Memory, Step>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,12 +87,7 @@ struct DiffBuilder<'a> {
 }
 
 /// `controller_wait` is how long a controller that we woke is given.
-pub fn diff(
-    subject: &Subject<Desired, Memory, Step>,
-    live: &Live,
-    now: Timestamp,
-    controller_wait: Duration,
-) -> Diff<Memory, Step> {
+pub fn diff(subject: &Subject, live: &Live, now: Timestamp, controller_wait: Duration) -> Diff<Memory, Step> {
     let &Subject { desired, memory: before, .. } = subject;
     let resource = Resource::new(&root(), &live.arn);
     let mut diff =
@@ -124,13 +120,7 @@ impl DiffBuilder<'_> {
     }
 
     /// The controller knows its accelerator by the ARN in the status alone, so one that we made would be a duplicate.
-    fn deleted(
-        &mut self,
-        resource: &Resource,
-        subject: &Subject<Desired, Memory, Step>,
-        now: Timestamp,
-        wait: Duration,
-    ) {
+    fn deleted(&mut self, resource: &Resource, subject: &Subject, now: Timestamp, wait: Duration) {
         let deleted = &self.desired.addresses;
         if self.before.last_addresses.as_ref().is_none_or(|last| last.arn != deleted.arn) {
             self.memory = Memory { last_addresses: Some(deleted.clone()), ..Memory::default() };
@@ -145,24 +135,16 @@ impl DiffBuilder<'_> {
                 Some(Remedy::Blocked(format!("the controller was not woken, as it would leave out an endpoint: {why}")))
             }
         });
+        let wake = Step::WakeController { object: subject.owner.clone(), uid: self.desired.uid.clone(), at: now };
         let remedy = match self.memory.asked_at {
             Some(at) if elapsed(at, now) < wait => {
                 Remedy::Ends(Outcome::Requested, "the controller was woken to make a new accelerator".to_owned())
             }
-            Some(at) => Remedy::Ends(
-                Outcome::Failed,
-                format!(
-                    "the controller was woken at {at:.0} and has not made a new accelerator; \
-                     check that it is running, and its logs"
-                ),
-            ),
-            None => obstacle.unwrap_or_else(|| {
-                Remedy::Step(Step::WakeController {
-                    object: subject.owner.clone(),
-                    uid: self.desired.uid.clone(),
-                    at: now,
-                })
-            }),
+            Some(at) => {
+                let cause = format!("the controller was woken at {at:.0} and has not made a new accelerator");
+                Remedy::Ends(Outcome::Failed, format!("{cause}; check that it is running, and its logs"))
+            }
+            None => obstacle.unwrap_or(Remedy::Step(wake)),
         };
         self.missing(resource, remedy);
     }
@@ -177,9 +159,8 @@ impl DiffBuilder<'_> {
         let differing = self.desired.tracking_tags.iter().filter(|(key, value)| live.tags.get(*key) != Some(value));
         let differences = differing
             .map(|(key, value)| Difference::new(format!("tag {key}"), value.clone(), live.tags.get(key).cloned()));
-        let remedy = Remedy::Blocked(
-            "its tracking tags do not make it this object's, and undrift has never seen that they did".to_owned(),
-        );
+        let reason = "its tracking tags do not make it this object's, and undrift has never seen that they did";
+        let remedy = Remedy::Blocked(reason.to_owned());
         let drift = Drift::whole(resource, State::Modified, Class::Tags, differences.collect(), remedy);
         self.drifts.push(drift.caused_by([Cause::new(RETAGGING, &live.addresses.arn)]));
     }
@@ -237,14 +218,11 @@ impl DiffBuilder<'_> {
     fn settings(&mut self, resource: &Resource, live: &Accelerator) {
         let (wanted, found, arn) = (&self.desired.settings, &live.settings, &live.addresses.arn);
         let edit = |field| Cause::new(&["UpdateAccelerator"], arn).touching(detail::member(field));
-        let none = AcceleratorEdit::default();
+        let (AcceleratorSettings { name, ip_address_type, enabled }, none) = (wanted.clone(), AcceleratorEdit::default);
         for (field, setting) in [
-            ("name", AcceleratorEdit { name: Some(wanted.name.clone()), ..none.clone() }),
-            (
-                "ipAddressType",
-                AcceleratorEdit { ip_address_type: Some(wanted.ip_address_type.clone()), ..none.clone() },
-            ),
-            ("enabled", AcceleratorEdit { enabled: Some(wanted.enabled), ..none }),
+            ("name", AcceleratorEdit { name: Some(name), ..none() }),
+            ("ipAddressType", AcceleratorEdit { ip_address_type: Some(ip_address_type), ..none() }),
+            ("enabled", AcceleratorEdit { enabled: Some(enabled), ..none() }),
         ] {
             let difference = Difference::new(field, json(wanted)[field].take(), json(found)[field].take());
             if difference.desired != difference.live {

@@ -1,14 +1,11 @@
 //! Blocks the deletion of what a CloudFormation stack made. Only an event shows that: these resources have no tags.
 
-use undrift_core::{
-    domain::{Diff, Subject},
-    model::Remedy,
-};
+use undrift_core::domain::Diff;
 
-use super::Memory;
-use crate::{desired::Desired, step::Step};
+use super::{Memory, Remedy, Subject};
+use crate::step::Step;
 
-pub fn leave_to_stacks(diff: &mut Diff<Memory, Step>, subject: &Subject<Desired, Memory, Step>) {
+pub fn leave_to_stacks(diff: &mut Diff<Memory, Step>, subject: &Subject) {
     let has_stack_added_to = |arn: &str| subject.changes.iter().any(|change| change.is_creation_by_a_stack(arn));
     for drift in &mut diff.drifts {
         let Some(Step::DeleteListener { arn } | Step::DeleteGroup { arn }) = drift.step() else { continue };

@@ -72,7 +72,7 @@ impl ControllerChecks for Accelerators {
             Some(value) => Step::Tag { arn, tags: [(key, value.to_owned())].into() },
             None => Step::Untag { arn, keys: vec![key] },
         };
-        self.api.apply(&self.cluster, &step).await.map(drop)
+        self.api.apply(&self.cluster, &step).await
     }
 }
 

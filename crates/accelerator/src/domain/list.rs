@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use undrift_core::{
     domain::Refusal,
-    failure::{FailureKind, Result, Tolerate},
+    failure::{Failure, FailureKind, Result, Tolerate},
     model::{Cause, Class, Drift, Finding, Outcome, Owner, Path, RETAGGING, Remedy, Resource, State, unwanted},
 };
 use undrift_engine::{Listed, OwnerList, Ownership};
@@ -37,19 +37,15 @@ impl Accelerators {
         }));
 
         let cluster = Owner::cluster(&self.cluster_name);
-        let listing = listing
-            .map_err(|failure| list.unread.push(Finding::about_owner(&cluster, Outcome::Unknown, failure)))
-            .unwrap_or_default();
+        let unread = |failure: Failure| Finding::about_owner(&cluster, Outcome::Unknown, failure);
+        let listing = listing.map_err(|failure| list.unread.push(unread(failure))).unwrap_or_default();
         let unnamed = listing.iter().filter(|(arn, _)| named_by(&objects, arn).next().is_none());
-        for ((arn, name), tags) in join_all(unnamed.map(async |listed| (listed, self.api.tags(&listed.0).await))).await
-        {
+        let tagged = join_all(unnamed.map(async |listed| (listed, self.api.tags(&listed.0).await))).await;
+        for ((arn, name), tags) in tagged {
             let owner = match tags.tolerate(FailureKind::NotFound) {
                 Ok(tags) => tags.and_then(|tags| self.owner_in_tags(&tags, &deployments)),
                 Err(failure) => {
-                    list.unread.push(Finding {
-                        id: Some(arn.clone()),
-                        ..Finding::about_owner(&cluster, Outcome::Unknown, failure)
-                    });
+                    list.unread.push(Finding { id: Some(arn.clone()), ..unread(failure) });
                     continue;
                 }
             };
@@ -84,9 +80,8 @@ impl Accelerators {
 
     /// A cluster that has no use for Global Accelerator may have no route to it either.
     fn is_in_use(&self, deployments: &[ControllerDeployment], objects: &[GlobalAccelerator]) -> bool {
-        !objects.is_empty()
-            || !Controller::read(deployments, None, &self.defaults())
-                .is_ok_and(|controller| controller.stopped.is_some())
+        let is_stopped = || Controller::read(deployments, None, &self.defaults()).is_ok_and(|it| it.stopped.is_some());
+        !objects.is_empty() || !is_stopped()
     }
 
     /// The object that an accelerator's tags name, if they are this cluster's.

@@ -97,10 +97,10 @@ impl Accelerators {
         let is_own =
             |it: &&String| it.contains(":loadbalancer/") && account_of(it) == account_of(&desired.addresses.arn);
         let arns = BTreeSet::from_iter(desired.members().filter_map(|member| member.address.as_ref()).filter(is_own));
-        let checks = arns
-            .into_iter()
-            .map(async |arn| self.api.is_load_balancer_gone(arn, Arn::parse(arn)?.region).await.then(|| arn.clone()));
-        join_all(checks).await.into_iter().flatten().collect()
+        let if_gone = async |arn: &String| {
+            self.api.is_load_balancer_gone(arn, Arn::parse(arn)?.region).await.then(|| arn.clone())
+        };
+        join_all(arns.into_iter().map(if_gone)).await.into_iter().flatten().collect()
     }
 
     async fn look_up(&self, objects: &[GlobalAccelerator]) -> Lookups {
@@ -169,12 +169,8 @@ impl DomainModel for Accelerators {
 
     fn ownership_tag(desired: &Desired, live: &Live) -> Option<OwnershipTag> {
         let found = live.accelerator.as_ref()?.tags.get(key::CLUSTER).cloned();
-        Some(OwnershipTag {
-            arn: live.arn.clone(),
-            key: key::CLUSTER,
-            ours: desired.tracking_tags.get(key::CLUSTER)?.clone(),
-            found,
-        })
+        let ours = desired.tracking_tags.get(key::CLUSTER)?.clone();
+        Some(OwnershipTag { arn: live.arn.clone(), key: key::CLUSTER, ours, found })
     }
 }
 

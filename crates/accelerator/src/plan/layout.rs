@@ -12,7 +12,7 @@ use crate::{
 pub struct Layout {
     pub listeners: Vec<Listener>,
     /// Groups that nothing may be written to.
-    read_only: BTreeSet<String>,
+    pub read_only: BTreeSet<String>,
 }
 
 /// A reason for which AWS would refuse a step, by the ARNs and the port concerned.
@@ -27,10 +27,6 @@ pub enum Clash {
 }
 
 impl Layout {
-    pub fn new(listeners: &[Listener], read_only: BTreeSet<String>) -> Self {
-        Self { listeners: listeners.to_vec(), read_only }
-    }
-
     pub fn listener(&self, arn: &str) -> Option<&Listener> {
         self.listeners.iter().find(|listener| listener.arn == arn)
     }
@@ -71,9 +67,7 @@ impl Layout {
             }
             Step::UpdateGroup { arn, edit: GroupEdit { port_overrides: Some(overrides), .. } } => {
                 let groups = listeners.iter_mut().flat_map(|listener| &mut listener.groups);
-                groups
-                    .filter(|group| group.arn == arn)
-                    .for_each(|it| it.settings.port_overrides.clone_from(&overrides));
+                groups.filter(|it| it.arn == arn).for_each(|it| it.settings.port_overrides.clone_from(&overrides));
             }
             // None of these has a bearing on ports.
             Step::UpdateListener { .. }

@@ -19,20 +19,16 @@ use crate::{
 };
 
 pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
-    let permitted =
-        decisions.iter().filter(|decision| !has_to_wait(decision, decisions, live, attempts)).filter_map(|decision| {
-            match decision {
-                Decision { verdict: Verdict::Repair, drift, .. } => {
-                    drift.step().map(|step| Planned { step: step.clone(), scopes: vec![drift.scope.clone()] })
-                }
-                _ => None,
-            }
+    let permitted = (decisions.iter())
+        .filter(|decision| decision.verdict == Verdict::Repair && !has_to_wait(decision, decisions, live, attempts))
+        .filter_map(|Decision { drift, .. }| {
+            Some(Planned { step: drift.step()?.clone(), scopes: vec![drift.scope.clone()] })
         });
     let Some(live) = &live.accelerator else { return permitted.collect() };
     let unknown =
         decisions.iter().filter(|decision| matches!(decision.drift.remedy, Remedy::Ends(Outcome::Unknown, _)));
-    let layout =
-        Layout::new(&live.listeners, unknown.filter_map(|decision| decision.drift.resource.id.clone()).collect());
+    let read_only = unknown.filter_map(|decision| decision.drift.resource.id.clone()).collect();
+    let layout = Layout { listeners: live.listeners.clone(), read_only };
 
     let (mut first, mut goals, mut removals, mut last) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for planned in permitted {
@@ -45,10 +41,9 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
             Step::DeleteListener { .. } | Step::DeleteGroup { .. } => &mut removals,
             _ => &mut goals,
         };
-        match stage.iter_mut().find_map(|earlier: &mut Planned<Step>| {
-            merge_into(&mut earlier.step, &planned.step, &layout).then_some(earlier)
-        }) {
-            Some(earlier) => earlier.scopes.extend(planned.scopes),
+        let merge = |earlier: &mut Planned<Step>| merge_into(&mut earlier.step, &planned.step, &layout);
+        match stage.iter_mut().position(merge) {
+            Some(earlier) => stage[earlier].scopes.extend(planned.scopes),
             None => stage.push(planned),
         }
     }
@@ -79,8 +74,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
     let arranged = ordering::arrange(&layout, goals, &removals, timing);
     let arranged = arranged.into_iter().flat_map(|Planned { step, scopes }| {
         let live = if let Step::UpdateGroup { arn, .. } = &step { layout.group(arn) } else { None };
-        let steps = live
-            .map_or_else(|| vec![step.clone()], |live| split_membership_change(step.clone(), &live.settings.endpoints));
+        let steps = live.map_or(vec![step.clone()], |live| split_membership_change(step, &live.settings.endpoints));
         let is_split = steps.len() > 1;
         steps.into_iter().map(move |step| {
             let is_an_edit =
@@ -125,28 +119,23 @@ fn may_be_replaced_by_an_extra(drift: &Drift<Step>, is_a_group: bool) -> bool {
 /// stand in for, or of that one's weight. After a refusal, a change of members goes after the group's other repairs, so
 /// that one unusable endpoint does not hold those up.
 fn has_to_wait(decision: &Decision<Step>, all: &[Decision<Step>], live: &Live, attempts: &[Attempt<Step>]) -> bool {
-    let mut groups = live.accelerator.iter().flat_map(|it| &it.listeners).flat_map(|listener| &listener.groups);
-    if let Some(Step::UpdateGroup { edit: GroupEdit { traffic_dial_percentage: Some(dial), .. }, arn }) =
-        decision.drift.step()
-        && decision.drift.differences.iter().all(|it| it.live.as_f64() < Some(f64::from(*dial)))
+    let drift = &decision.drift;
+    let Some(Step::UpdateGroup { arn, edit }) = drift.step() else { return false };
+    let mut in_its_group = all.iter().filter(|other| other.drift.resource == drift.resource);
+    if let Some(dial) = edit.traffic_dial_percentage
+        && drift.differences.iter().all(|it| it.live.as_f64() < Some(f64::from(dial)))
     {
-        let is_filled = |other: &Decision<Step>| {
-            other.verdict == Verdict::Repair
-                && other.drift.state == State::Missing
-                && other.drift.resource == decision.drift.resource
-        };
-        return groups.any(|it| it.arn == *arn && it.settings.endpoints.is_empty()) && !all.iter().any(is_filled);
+        let mut groups = live.accelerator.iter().flat_map(|it| &it.listeners).flat_map(|listener| &listener.groups);
+        return groups.any(|it| it.arn == *arn && it.settings.endpoints.is_empty())
+            && !in_its_group.any(|other| other.verdict == Verdict::Repair && other.drift.state == State::Missing);
     }
-    let Some(Step::UpdateGroup { arn, .. }) = decision.drift.step().filter(|_| decision.drift.state != State::Modified)
-    else {
-        return false;
-    };
-    all.iter().filter(|other| other.drift.resource == decision.drift.resource).any(|other| match other.drift.state {
-        State::Missing => decision.drift.state == State::Extra && other.verdict != Verdict::Repair,
-        State::Modified if other.verdict == Verdict::Repair => was_refused(arn, attempts),
-        State::Modified => decision.drift.state == State::Extra && is_a_lowered_weight(&other.drift),
-        State::Extra => false,
-    })
+    drift.state != State::Modified
+        && in_its_group.any(|other| match other.drift.state {
+            State::Missing => drift.state == State::Extra && other.verdict != Verdict::Repair,
+            State::Modified if other.verdict == Verdict::Repair => was_refused(arn, attempts),
+            State::Modified => drift.state == State::Extra && is_a_lowered_weight(&other.drift),
+            State::Extra => false,
+        })
 }
 
 fn is_a_lowered_weight(drift: &Drift<Step>) -> bool {

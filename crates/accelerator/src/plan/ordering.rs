@@ -7,6 +7,7 @@ use undrift_core::domain::Planned;
 
 use super::layout::Layout;
 use crate::{
+    live::Group,
     model::Ports,
     step::{GroupEdit, ListenerEdit, Step},
 };
@@ -30,12 +31,8 @@ pub fn arrange(
     mut timing: Removals,
 ) -> Vec<Planned<Step>> {
     loop {
-        let mut simulation = Simulation {
-            layout: start.clone(),
-            taken: Vec::new(),
-            pending: goals.clone(),
-            removals: removals.to_vec(),
-        };
+        let (layout, pending) = (start.clone(), goals.clone());
+        let mut simulation = Simulation { layout, taken: Vec::new(), pending, removals: removals.to_vec() };
         let is_listener = |removal: &&Planned<Step>| matches!(removal.step, Step::DeleteListener { .. });
         if let Some(removal) = removals.iter().find(is_listener).filter(|_| timing == Removals::OneListenerFirst) {
             simulation.remove(removal.clone());
@@ -50,6 +47,10 @@ pub fn arrange(
         timing = Removals::OnlyIfInTheWay;
         goals.retain(|goal| !simulation.pending.iter().any(|unreached| unreached.scopes == goal.scopes));
     }
+}
+
+fn sets_overrides_of(group: &str, step: &Step) -> bool {
+    matches!(step, Step::UpdateGroup { arn, edit } if arn == group && edit.port_overrides.is_some())
 }
 
 struct Simulation {
@@ -70,59 +71,38 @@ impl Simulation {
     }
 
     fn take_interim_steps(&mut self) -> bool {
-        let each = |goals: &[Planned<Step>], interim_steps: &dyn Fn(&Step) -> Vec<Step>| -> Vec<Vec<Planned<Step>>> {
-            goals
-                .iter()
-                .map(|goal| {
-                    interim_steps(&goal.step)
-                        .into_iter()
-                        .map(|step| Planned { step, scopes: goal.scopes.clone() })
-                        .collect()
-                })
-                .collect()
-        };
-        let candidates = [
-            each(&self.pending, &|goal| self.without_wrong_overrides(goal)),
-            each(&self.pending, &|goal| self.on_interim_ports(goal, false)),
-            each(&self.removals, &|removal| self.with_its_groups(removal)),
-            each(&self.pending, &|goal| self.on_interim_ports(goal, true)),
-        ];
-        let Some(interim_steps) = candidates.into_iter().flatten().find(|interim_steps| self.helps(interim_steps))
-        else {
-            return false;
-        };
-        for planned in interim_steps {
+        let mut candidates = (self.pending.iter().map(|goal| (goal, self.without_wrong_overrides(&goal.step))))
+            .chain(self.pending.iter().map(|goal| (goal, self.on_interim_ports(&goal.step, false))))
+            .chain(self.removals.iter().map(|removal| (removal, self.with_its_groups(&removal.step))))
+            .chain(self.pending.iter().map(|goal| (goal, self.on_interim_ports(&goal.step, true))));
+        let Some((served, interim_steps)) = candidates.find(|(_, steps)| self.helps(steps)) else { return false };
+        let scopes = served.scopes.clone();
+        for step in interim_steps {
             // An override that an interim step removes has to be put back, though it is not a drift itself.
-            if let Step::UpdateGroup { arn, .. } = &planned.step
-                && !self
-                    .pending
-                    .iter()
-                    .any(|goal| matches!(&goal.step, Step::UpdateGroup { arn: other, edit } if other == arn && edit.port_overrides.is_some()))
+            if let Step::UpdateGroup { arn, .. } = &step
+                && !self.pending.iter().any(|goal| sets_overrides_of(arn, &goal.step))
                 && !self.removals.iter().any(|removal| removal.step == Step::DeleteGroup { arn: arn.clone() })
                 && let Some(group) = self.layout.group(arn)
             {
                 let step = Step::setting_overrides(arn, group.settings.port_overrides.clone());
-                self.pending.push(Planned { step, scopes: planned.scopes.clone() });
+                self.pending.push(Planned { step, scopes: scopes.clone() });
             }
-            self.take(planned);
+            self.take(Planned { step, scopes: scopes.clone() });
         }
         true
     }
 
     /// Whether AWS would accept these steps, they have not been taken yet, and they remove an obstacle to a goal.
-    fn helps(&self, interim_steps: &[Planned<Step>]) -> bool {
+    fn helps(&self, interim_steps: &[Step]) -> bool {
         let mut after = self.layout.clone();
-        let is_accepted = interim_steps.iter().all(|Planned { step, .. }| {
+        let is_accepted = interim_steps.iter().all(|step| {
             let is_free = after.obstacles(step).is_empty();
             after.take(step);
             is_free
         });
-        is_accepted
-            && interim_steps.last().is_some_and(|last| !self.taken.iter().any(|earlier| earlier.step == last.step))
-            && self
-                .pending
-                .iter()
-                .any(|goal| !self.layout.obstacles(&goal.step).is_subset(&after.obstacles(&goal.step)))
+        let is_new = |step: &Step| !self.taken.iter().any(|earlier| earlier.step == *step);
+        let is_nearer = |goal: &Step| !self.layout.obstacles(goal).is_subset(&after.obstacles(goal));
+        is_accepted && interim_steps.last().is_some_and(is_new) && self.pending.iter().any(|goal| is_nearer(&goal.step))
     }
 
     fn without_wrong_overrides(&self, goal: &Step) -> Vec<Step> {
@@ -144,11 +124,8 @@ impl Simulation {
             ports.0.extend(spare.map(|port| (port, port)));
         }
         let Some(listener) = self.layout.listener(arn).filter(|_| !ports.0.is_empty()) else { return Vec::new() };
-        let clearing = listener
-            .groups
-            .iter()
-            .filter_map(|group| self.keeping_overrides(&group.arn, |from, _| ports.contains(from)));
-        let mut steps: Vec<Step> = clearing.collect();
+        let clear = |group: &Group| self.keeping_overrides(&group.arn, |from, _| ports.contains(from));
+        let mut steps = Vec::from_iter(listener.groups.iter().filter_map(clear));
         steps.push(Step::setting_ports(arn, protocol, ports));
         steps
     }
