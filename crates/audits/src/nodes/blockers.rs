@@ -24,9 +24,8 @@ pub fn of(live: &Live, now: Timestamp) -> Vec<Blocker> {
         let name = format!("node {}", live.node);
         blockers.extend(live.is_node_protected.then(|| not_overridable(name, format!("it has {DO_NOT_DISRUPT}"))));
     }
-    for blocker in
-        live.pods.iter().filter(|pod| pod.is_active()).flat_map(|pod| at_pod(pod, &live.disruption_budgets, now))
-    {
+    let active = live.pods.iter().filter(|pod| pod.is_active());
+    for blocker in active.flat_map(|pod| at_pod(pod, &live.disruption_budgets, now)) {
         if blockers.iter().all(|known| known.name != blocker.name) {
             blockers.push(blocker);
         }

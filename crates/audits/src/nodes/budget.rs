@@ -23,13 +23,9 @@ impl Budgets {
     pub fn of(pool: &Pool) -> Self {
         let default = [objects::Budget::default()];
         let applying = pool.spec.disruption.budgets.as_deref().unwrap_or(&default).iter().filter_map(|written| {
-            let nodes = written.nodes.as_deref().unwrap_or("10%");
-            let Some(budget) = read(nodes, written) else {
-                return Some(Budget {
-                    description: "a malformed budget".to_owned(),
-                    nodes: Allowance::Count(0),
-                    window: None,
-                });
+            let Some(budget) = read(written) else {
+                let description = "a malformed budget".to_owned();
+                return Some(Budget { description, nodes: Allowance::Count(0), window: None });
             };
             written.reasons.as_ref().is_none_or(|reasons| reasons.iter().any(|it| it == "Drifted")).then_some(budget)
         });
@@ -56,7 +52,8 @@ impl Budgets {
     }
 }
 
-fn read(nodes: &str, written: &objects::Budget) -> Option<Budget> {
+fn read(written: &objects::Budget) -> Option<Budget> {
+    let nodes = written.nodes.as_deref().unwrap_or("10%");
     let (description, window) = match (&written.schedule, &written.duration) {
         (None, None) => (format!("the budget of {nodes}"), None),
         (Some(schedule), Some(lasting)) if is_plain_cron(schedule) => {

@@ -54,6 +54,8 @@ pub struct Live {
     disruption_budgets: Vec<DisruptionBudget>,
 }
 
+type Listings = OnceCell<Result<KarpenterObjects>>;
+
 pub struct KarpenterObjects {
     claims: ObjectTable<Claim>,
     pools: ObjectTable<Pool>,
@@ -82,12 +84,7 @@ impl NodeClaims {
         self.cluster.delete(&CLAIM, &claim.metadata.name, &claim.metadata.uid).await
     }
 
-    async fn read_if_drifted(
-        &self,
-        claim: &Claim,
-        objects: &OnceCell<Result<KarpenterObjects>>,
-        stuck_after: Duration,
-    ) -> Result<Option<Live>> {
+    async fn read_if_drifted(&self, claim: &Claim, objects: &Listings, stuck_after: Duration) -> Result<Option<Live>> {
         let Some(drifted) = claim.condition("Drifted") else { return Ok(None) };
         let reading = async {
             let (claims, pools, nodes) = try_join!(self.table(&CLAIM), self.table(&POOL), self.table(&NODE))?;
@@ -154,7 +151,7 @@ impl Domain for NodeClaims {
         ..DomainInfo::new("karpenter", &[NODE_CLAIM])
     };
 
-    type Listings = OnceCell<Result<KarpenterObjects>>;
+    type Listings = Listings;
 
     fn new(DomainContext { cluster, variables, .. }: &DomainContext) -> Result<Self, SettingsError> {
         Ok(Self {
@@ -179,11 +176,8 @@ impl Domain for NodeClaims {
     /// Only those that have drifted, since nodes come and go too fast to be worth a record each.
     async fn list(&self, _: &Self::Listings) -> Result<OwnerList<Self>> {
         let claims: Vec<Claim> = if self.is_on { self.cluster.list(&CLAIM, "", None).await? } else { Vec::new() };
-        let listed = |claim: Claim| Listed {
-            owner: Owner::new(NODE_CLAIM, "", &claim.metadata.name),
-            declared: declared(claim),
-            hints: BTreeSet::new(),
-        };
+        let owner_of = |claim: &Claim| Owner::new(NODE_CLAIM, "", &claim.metadata.name);
+        let listed = |claim| Listed { owner: owner_of(&claim), declared: declared(claim), hints: BTreeSet::new() };
         let drifted = claims.into_iter().filter(|claim| claim.condition("Drifted").is_some());
         Ok(OwnerList { owners: drifted.map(listed).collect(), ..OwnerList::default() })
     }

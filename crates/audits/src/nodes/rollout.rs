@@ -64,10 +64,7 @@ impl Rollout {
 impl fmt::Display for Rollout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pool, claims, drifted, leaving, .. } = self;
-        write!(
-            f,
-            "the NodePool {pool} has {} of {claims} nodes up to date and {leaving} being replaced",
-            claims - drifted
-        )
+        let current = claims - drifted;
+        write!(f, "the NodePool {pool} has {current} of {claims} nodes up to date and {leaving} being replaced")
     }
 }

@@ -79,10 +79,8 @@ pub(super) async fn poll<T>(timeout: Duration, what: &str, ask: impl AsyncFn() -
         tokio::time::sleep(pause).await;
         waited += pause;
     }
-    Err(Failure::new(format!(
-        "{what} has not ended after {} minutes; see the CloudFormation console",
-        timeout.as_secs() / 60
-    )))
+    let minutes = timeout.as_secs() / 60;
+    Err(Failure::new(format!("{what} has not ended after {minutes} minutes; see the CloudFormation console")))
 }
 
 impl Api {

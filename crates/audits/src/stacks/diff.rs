@@ -48,10 +48,8 @@ pub fn drifts(owner: &Owner, Detection { resources, failure }: &Detection) -> Ve
     drifts
 }
 
-fn of_resource(
-    owner: &Owner,
-    CheckedResource { logical_id, physical_id, kind, verdict }: &CheckedResource,
-) -> Vec<Drift> {
+fn of_resource(owner: &Owner, checked: &CheckedResource) -> Vec<Drift> {
+    let CheckedResource { logical_id, physical_id, kind, verdict } = checked;
     let resource = Resource::new(&Path::root(format!("{logical_id} ({kind})")), physical_id);
     let name = resource_ids::names(kind, physical_id).pop();
     let operations =
@@ -65,14 +63,10 @@ fn of_resource(
             vec![unknown(&resource, format!("CloudFormation has not checked {}: {why}", resource.path))]
         }
         Verdict::Deleted => {
-            let remedy = Remedy::Manual(
-                "only a person changes a stack; update it to do without this, or to make it again".to_owned(),
-            );
-            let class = class_of(kind, "");
-            vec![
-                Drift::whole(&resource, State::Missing, class, vec![absent("id", physical_id)], remedy)
-                    .caused_by(cause(class)),
-            ]
+            let advice = "only a person changes a stack; update it to do without this, or to make it again";
+            let (class, remedy) = (class_of(kind, ""), Remedy::Manual(advice.to_owned()));
+            let drift = Drift::whole(&resource, State::Missing, class, vec![absent("id", physical_id)], remedy);
+            vec![drift.caused_by(cause(class))]
         }
         Verdict::Modified(differences) => {
             let advice = format!(

@@ -121,13 +121,11 @@ impl Node {
         };
         let (key, end) = (key_at(index)?, self.members[index].1.range.end);
         let starts_its_line = text[line_start(key.start)..key.start].trim().is_empty();
+        let next_line = text[end..].find('\n').map_or(text.len(), |offset| end + offset + 1);
         Some(match (key_at(index + 1), index.checked_sub(1)) {
             _ if !value.is_null() => (key.end..end, format!(": {}", spelt(value))),
             (None, None) => (self.range.clone(), "{}".to_owned()),
-            _ if !self.is_flow && starts_its_line => (
-                line_start(key.start)..text[end..].find('\n').map_or(text.len(), |offset| end + offset + 1),
-                String::new(),
-            ),
+            _ if !self.is_flow && starts_its_line => (line_start(key.start)..next_line, String::new()),
             (Some(next), _) => (key.start..next.start, String::new()),
             (None, Some(previous)) => (self.members[previous].1.range.end..end, String::new()),
         })

@@ -83,9 +83,8 @@ impl Template {
         let mut files = Vec::from_iter(stages.map(|(stage, it)| (format!("{stage}.{extension}"), it.text)));
         let needs_bucket = files.iter().any(|(_, text)| text.len() > TEMPLATE_BYTES);
         if needs_bucket {
-            notes.push(
-                "The templates are so large that they have to go through S3. Set BUCKET for the script.".to_owned(),
-            );
+            let note = "The templates are so large that they have to go through S3. Set BUCKET for the script.";
+            notes.push(note.to_owned());
         }
         notes.push(format!("Put {} in Git, or the next deployment undoes this.", files[files.len() - 1].0));
         let imported = json!([{"ResourceType": kind, "LogicalResourceId": name, "ResourceIdentifier": identifier}]);
@@ -105,19 +104,16 @@ fn identifier(drifted: &DriftedResource) -> Result<BTreeMap<String, String>> {
 }
 
 /// The physical id stands for the one key that nothing else gives, unless it is plainly something else.
-fn fill_in(
-    keys: &[&str],
-    DriftedResource { resource, actual, context, .. }: &DriftedResource,
-) -> Option<BTreeMap<String, String>> {
+fn fill_in(keys: &[&str], drifted: &DriftedResource) -> Option<BTreeMap<String, String>> {
+    let DriftedResource { resource, actual, context, .. } = drifted;
     let id = resource.physical_id.as_str();
     let known = |key: &str| context.get(key).map(String::as_str).or(actual[key].as_str());
     let can_stand_for = |key: &str| {
         keys.iter().all(|other| *other == key || (known(other).is_some() && !id.contains('|')))
             && (!key.ends_with("Arn") || id.starts_with("arn:"))
     };
-    keys.iter()
-        .map(|key| Some(((*key).to_owned(), known(key).or(can_stand_for(key).then_some(id))?.to_owned())))
-        .collect()
+    let value_of = |key: &str| known(key).or(can_stand_for(key).then_some(id));
+    keys.iter().map(|&key| Some((key.to_owned(), value_of(key)?.to_owned()))).collect()
 }
 
 #[cfg(test)]

@@ -12,10 +12,8 @@ pub fn detach(document: &mut Document, resource: &CheckedResource, stack: &Stack
     let entries = |section| original.get(&[section]).as_object().into_iter().flatten();
 
     for (output, _) in entries("Outputs").filter(|(_, entry)| refers(&entry["Value"], name)) {
-        let value = stack
-            .outputs
-            .get(output)
-            .with_context(|| format!("the output {output} refers to {name}, and has no value now"))?;
+        let value = stack.outputs.get(output);
+        let value = value.with_context(|| format!("the output {output} refers to {name}, and has no value now"))?;
         document.set(&["Outputs", output, "Value"], &value.as_str().into())?;
     }
     for (other, entry) in entries("Resources").filter(|(other, _)| *other != name) {
@@ -28,10 +26,9 @@ pub fn detach(document: &mut Document, resource: &CheckedResource, stack: &Stack
     }
 
     for section in ["Resources", "Outputs"] {
-        let mut entries = document.get(&[section]).as_object().into_iter().flatten();
-        if let Some((other, _)) =
-            entries.find(|(other, entry)| (section, other.as_str()) != ("Resources", name) && refers(entry, name))
-        {
+        let entries = document.get(&[section]).as_object().into_iter().flatten();
+        let mut others = entries.filter(|(other, _)| section != "Resources" || *other != name);
+        if let Some((other, _)) = others.find(|(_, entry)| refers(entry, name)) {
             bail!(
                 "{section}.{other} refers to {name} in a way that cannot be carried through its removal, such as by \
                  Fn::GetAtt or Fn::Sub; put the value there with an update of the stack first"

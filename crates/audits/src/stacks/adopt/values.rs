@@ -30,8 +30,10 @@ fn source(value: &Value) -> Option<String> {
 }
 
 pub fn put_in(document: &mut Document, drifted: &DriftedResource, differences: &[Difference]) -> Result<()> {
-    let (original, actual) = (document.clone(), live_properties(drifted, &document.get(&properties(drifted)).clone())?);
-    let entailed = entailed(drifted, differences, original.get(&properties(drifted)), &actual);
+    let original = document.clone();
+    let declared = original.get(&properties(drifted));
+    let actual = live_properties(drifted, declared)?;
+    let entailed = if is_a_table(drifted) { entailed_by_billing(differences, declared, &actual) } else { Vec::new() };
     for Difference { field, desired, live } in differences.iter().chain(&entailed) {
         let steps: Vec<String> = field.split('/').skip(1).map(|it| it.replace("~1", "/").replace("~0", "~")).collect();
         let (mut path, mut found) = (Vec::from(properties(drifted)), &actual);
@@ -85,9 +87,8 @@ fn live_properties(drifted: &DriftedResource, declared: &Value) -> Result<Value>
     // An on-demand table has a throughput of zero, which no template may state.
     let has_no_throughput =
         members.get("ProvisionedThroughput").is_some_and(|it| as_text(&it["ReadCapacityUnits"]) == "0");
-    if is_a_table(drifted)
-        && (has_no_throughput || members.get("BillingMode").is_some_and(|it| it == "PAY_PER_REQUEST"))
-    {
+    let is_on_demand = has_no_throughput || members.get("BillingMode").is_some_and(|it| it == "PAY_PER_REQUEST");
+    if is_a_table(drifted) && is_on_demand {
         members.insert("BillingMode".to_owned(), "PAY_PER_REQUEST".into());
         members.remove("ProvisionedThroughput");
         let indexes = members.get_mut("GlobalSecondaryIndexes").and_then(Value::as_array_mut).into_iter().flatten();
@@ -98,18 +99,12 @@ fn live_properties(drifted: &DriftedResource, declared: &Value) -> Result<Value>
 }
 
 /// A table's billing mode and its throughput go together, and CloudFormation compares only what the template states.
-fn entailed(
-    drifted: &DriftedResource,
-    differences: &[Difference],
-    declared: &Value,
-    actual: &Value,
-) -> Vec<Difference> {
+fn entailed_by_billing(differences: &[Difference], declared: &Value, actual: &Value) -> Vec<Difference> {
     let was_on_demand = declared["ProvisionedThroughput"].is_null();
     let is_about_billing =
         |it: &Difference| it.field == "/BillingMode" || it.field.starts_with("/ProvisionedThroughput");
-    let has_switched = is_a_table(drifted)
-        && differences.iter().any(is_about_billing)
-        && was_on_demand != (actual["BillingMode"] == "PAY_PER_REQUEST");
+    let has_switched =
+        differences.iter().any(is_about_billing) && was_on_demand != (actual["BillingMode"] == "PAY_PER_REQUEST");
     let names = ["BillingMode", "ProvisionedThroughput", "GlobalSecondaryIndexes"];
     let stated = names.into_iter().filter(|name| has_switched && (!actual[name].is_null() || *name == names[1]));
     stated.map(|name| Difference::new(format!("/{name}"), (), ())).collect()
