@@ -27,10 +27,8 @@ pub async fn run(session: &Session, arguments: &Adopt) -> Result<Exit> {
         ensure!(change.is_none(), "a stack's drift is never reverted unasked, so leave out --change");
         return Box::pin(stacks::adopt(session, &owner, arguments)).await;
     }
-    ensure!(
-        arguments.resource.is_none() && arguments.output_dir.is_none(),
-        "--resource and --output-dir are for a stack"
-    );
+    let has_stack_flags = arguments.resource.is_some() || arguments.output_dir.is_some();
+    ensure!(!has_stack_flags, "--resource and --output-dir are for a stack");
     let adoption = adoption(session, &owner, change).await?;
     let Adoption { drafts, left, notes } = &adoption;
     terminal::print(&match arguments.output {
@@ -98,19 +96,14 @@ fn diff(draft: &Draft) -> Result<String> {
         if !annotations.is_empty() {
             metadata["annotations"] = annotations.into();
         }
-        let (version, kind) = (&object["apiVersion"], &object["kind"]);
-        serde_saphyr::to_string(
-            &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": object["spec"]}),
-        )
+        let (version, kind, spec) = (&object["apiVersion"], &object["kind"], &object["spec"]);
+        serde_saphyr::to_string(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}))
     };
     let (before, after) = (draft.before.as_ref().map(manifest).transpose()?, manifest(&draft.after)?);
     let name = kind_and_names(draft).join("/").to_lowercase();
     let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), &after);
-    let text = changes
-        .unified_diff()
-        .context_radius(5)
-        .header(if before.is_some() { &name } else { "/dev/null" }, &name)
-        .to_string();
+    let old_name = if before.is_some() { &name } else { "/dev/null" };
+    let text = changes.unified_diff().context_radius(5).header(old_name, &name).to_string();
     let coloured = text.lines().enumerate().map(|(number, line)| {
         let style = match line.chars().next() {
             _ if number < 2 => BOLD,

@@ -45,11 +45,8 @@ impl Stack {
         let found = request.send().await.during("lambda:GetFunctionConfiguration")?;
         // Lambda leaves them out for a caller who may not decrypt them.
         let variables = required(found.environment.and_then(|it| it.variables), "the function's variables")?;
-        Ok(Function {
-            arn: required(found.function_arn, "the function's ARN")?,
-            variables: variables.into_iter().collect(),
-            client,
-        })
+        let arn = required(found.function_arn, "the function's ARN")?;
+        Ok(Function { arn, variables: variables.into_iter().collect(), client })
     }
 }
 

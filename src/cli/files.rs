@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
@@ -43,11 +43,8 @@ pub fn payloads(path: &Path) -> Result<Vec<Value>> {
     // The default budget is less than a CloudTrail log takes.
     let options = serde_saphyr::options! { budget: None, strict_booleans: true };
     let documents = serde_saphyr::from_multiple_with_options(&read(path)?, options);
-    let payloads = documents
-        .map_err(|error| error.without_snippet().to_string())
-        .and_then(|it| saved_events::payloads(Value::Array(it)));
-    let payloads = payloads
-        .map_err(anyhow::Error::msg)
+    let payloads = (documents.map_err(|error| anyhow!(error.without_snippet().to_string())))
+        .and_then(|it| saved_events::payloads(Value::Array(it)))
         .with_context(|| format!("cannot read {} as JSON or YAML", path.display()))?;
     let services = EventSource::titles(&saved_events::event_sources());
     ensure!(!payloads.is_empty(), "{} has no event of {services}", path.display());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 use undrift_core::{
@@ -29,17 +29,8 @@ pub async fn hold(session: &Session, Hold { scope, r#for, reason, classes }: Hol
     if let Scope::Owner(owner) = &scope {
         check_spelling(session, owner).await?;
     }
-    execute(
-        session,
-        Command::Hold {
-            scope: scope.clone(),
-            r#for,
-            by: caller(session).await?,
-            reason,
-            classes: classes.into_iter().collect(),
-        },
-    )
-    .await?;
+    let (by, classes) = (caller(session).await?, classes.into_iter().collect());
+    execute(session, Command::Hold { scope: scope.clone(), r#for, by, reason, classes }).await?;
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
     if !matches!(&scope, Scope::Owner(owner) if owner.kind.is_report_only()) {
         terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.cli_flags()));
@@ -51,10 +42,8 @@ pub async fn release(session: &Session, Release { scope }: &Release) -> Result<E
     let (scope, holds) = (session.scope(scope)?, session.runtime.store.holds().await?);
     if !holds.iter().any(|hold| hold.scope == scope) {
         let held = Vec::from_iter(holds.iter().map(|hold| hold.scope.to_string()));
-        bail!(
-            "there is no hold on {scope}; {}",
-            if held.is_empty() { "there are none".to_owned() } else { format!("these are held: {}", held.join(", ")) }
-        );
+        ensure!(!held.is_empty(), "there is no hold on {scope}; there are none");
+        bail!("there is no hold on {scope}; these are held: {}", held.join(", "));
     }
     execute(session, Command::Release { scope, by: caller(session).await? }).await?;
     Ok(Exit::Fine)
@@ -80,10 +69,9 @@ pub async fn list(session: &Session, Holds { output }: &Holds) -> Result<Exit> {
                     return [hold.scope.to_string(), "kept".to_owned(), "released".to_owned(), hold.by, moves];
                 }
                 let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };
-                let state = if hold.classes.is_empty() {
-                    state.to_owned()
-                } else {
-                    format!("{state} for {}", hold.class_list())
+                let state = match hold.classes.is_empty() {
+                    true => state.to_owned(),
+                    false => format!("{state} for {}", hold.class_list()),
                 };
                 [hold.scope.to_string(), state, format!("{:.0}", hold.until), hold.by, hold.reason]
             });

@@ -2,36 +2,24 @@
 
 use anyhow::Result;
 use undrift_core::{
-    model::{Difference, Outcome, json},
-    text::{bare, plain},
+    model::{Outcome, json},
+    text::plain,
 };
 use undrift_engine::{Keep, ShortText};
 
-use super::{Exit, arguments, holds::caller, session::Session, terminal};
-use crate::cli::output::review::{self, BOLD, GREEN, RED};
+use super::{Exit, arguments, holds::caller, output::review, session::Session, terminal};
 
-pub async fn run(
-    session: &Session,
-    arguments::Keep { change, r#for, reason, yes, dry_run }: arguments::Keep,
-) -> Result<Exit> {
+pub async fn run(session: &Session, arguments: arguments::Keep) -> Result<Exit> {
+    let arguments::Keep { change, r#for, reason, yes, dry_run } = arguments;
     let ((_, function), by) = futures::try_join!(session.deployment(), caller(session))?;
     let mut request = Keep { change, by, r#for, reason, dry_run: true };
     let preview = function.invoke(&json(&request)).await?;
     let mut text = String::new();
     for finding in &preview.findings {
         let path = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
-        text += &format!(
-            "{BOLD}{}{BOLD:#}\n  {}\n",
-            plain(&finding.owner.to_string()),
-            plain(&format!("{path}, changed by {}", finding.blame.actor))
-        );
-        for Difference { field, desired, live } in finding.differences.iter().flat_map(Difference::leaves) {
-            for (sign, style, value) in
-                [('-', RED, desired), ('+', GREEN, live)].into_iter().filter(|(.., it)| !it.is_null())
-            {
-                text += &format!("{style}{sign}   {}{style:#}\n", plain(&format!("{field}: {}", bare(&value))));
-            }
-        }
+        text += &review::heading(&finding.owner.to_string());
+        text += &format!("  {}\n", plain(&format!("{path}, changed by {}", finding.blame.actor)));
+        text.extend(review::value_lines(&finding.differences).map(|line| line.styled()));
     }
     text += &format!("\n{}\n", plain(preview.message.as_deref().unwrap_or_default()));
     let steps = Vec::from_iter(preview.plans.iter().flat_map(|plan| &plan.steps));
@@ -42,7 +30,6 @@ pub async fn run(
         return Ok(Exit::Fine);
     }
     if !yes && !terminal::confirm(&format!("Keep this change in {}?", session.settings.cluster))? {
-        terminal::note("Nothing was written.");
         return Ok(Exit::Found);
     }
 
@@ -50,7 +37,7 @@ pub async fn run(
     let mut ids = preview.findings.iter().filter_map(|it| it.keep.clone());
     request.change = ids.find(|id| id.starts_with(&request.change.0)).map_or(request.change, ShortText);
     let reply = function.invoke(&json(Keep { dry_run: false, ..request })).await?;
-    terminal::print(&reply.findings.iter().map(review::ending).collect::<String>())?;
+    terminal::print(&review::endings(&reply.findings))?;
     terminal::note(&reply.message.unwrap_or_default());
     if let Some(finding) = reply.findings.first() {
         terminal::note(&format!("This prints the edit: undrift adopt {} {}", finding.owner, session.cli_flags()));

@@ -10,8 +10,7 @@ use undrift_core::{
 };
 use undrift_platform::store::Claim;
 
-use super::{Exit, session::Session, terminal};
-use crate::cli::output::review;
+use super::{Exit, output::review, session::Session, terminal};
 
 pub const CHANGED: &str = "It has changed since it was shown, so nothing was written. Run this again.";
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -37,14 +36,6 @@ impl<'a> ManualRepair<'a> {
             None => return Ok(Ok(repair)),
         }
         Ok(Err(exit))
-    }
-
-    pub fn is_agreed(&self, question: &str, yes: bool) -> Result<bool> {
-        let is_agreed = yes || terminal::confirm(question)?;
-        if !is_agreed {
-            terminal::note("Nothing was written.");
-        }
-        Ok(is_agreed)
     }
 
     /// Journals `steps` and makes the write under the owner's lock, unless the drift or the controls have changed.
@@ -86,7 +77,7 @@ impl<'a> ManualRepair<'a> {
 
     pub async fn enqueue(&self, findings: &[Finding]) -> Result<()> {
         let Session { runtime, settings, .. } = self.session;
-        terminal::print(&findings.iter().map(review::ending).collect::<String>())?;
+        terminal::print(&review::endings(findings))?;
         Ok(runtime.store.enqueue(self.owner, self.session.clock().now(), findings, &settings.channels()).await?)
     }
 

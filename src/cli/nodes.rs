@@ -36,7 +36,8 @@ pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. 
         terminal::note("It is already being deleted.");
         return Ok(repair.exit);
     }
-    if *dry_run || !repair.is_agreed(&format!("Delete {owner}, and with it the node?"), *yes)? {
+    let question = format!("Delete {owner}, and with it the node?");
+    if *dry_run || (!yes && !terminal::confirm(&question)?) {
         return Ok(repair.exit);
     }
     let Some(live) = claims.examine(&claim).await? else { return Ok(repair.exit) };
@@ -47,21 +48,16 @@ pub async fn repair(session: &Session, owner: &Owner, Repair { yes, dry_run, .. 
     if !repair.write(vec![format!("delete {owner}")], claims.delete(&claim)).await? {
         return Ok(repair.exit);
     }
-    repair
-        .enqueue(
-            &repair.ended(Outcome::Requested, "deleted; Karpenter now drains the node and ends its instance").await?,
-        )
-        .await?;
+    let reason = "deleted; Karpenter now drains the node and ends its instance";
+    repair.enqueue(&repair.ended(Outcome::Requested, reason).await?).await?;
     Ok(Exit::Fine)
 }
 
 /// What a person has to know before they delete the node.
 async fn impact_of(session: &Session, live: &Live) -> Result<String> {
     let affected = session.runtime.domain::<Lattice>().owners_with_targets_on(&live.node).await?;
-    let affected = match affected.is_empty() {
-        true => "none".to_owned(),
-        false => Vec::from_iter(affected.iter().map(Owner::to_string)).join(", "),
-    };
+    let affected = Vec::from_iter(affected.iter().map(Owner::to_string)).join(", ");
+    let affected = if affected.is_empty() { "none" } else { &affected };
     let drain = match &live.grace_period {
         Some(period) => format!("Pods that still block the drain after {period} are killed"),
         None => "The drain still waits for blocking pods".to_owned(),

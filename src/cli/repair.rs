@@ -12,8 +12,7 @@ use undrift_core::{
 };
 use undrift_engine::Command;
 
-use super::{Exit, arguments::Repair, nodes, session::Session, stacks, terminal};
-use crate::cli::output::review;
+use super::{Exit, arguments::Repair, nodes, output::review, session::Session, stacks, terminal};
 
 pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
     match arguments.selection.owner.as_deref().map(|text| session.owner(text)).transpose()? {
@@ -56,7 +55,6 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
     let also = if clears_stop { ", and clear the stop" } else { "" };
     let question = format!("Repair {} in {}{also}?", counted(repairable.len(), "owner"), session.settings.cluster);
     if !yes && !terminal::confirm(&question)? {
-        terminal::note("Nothing was written.");
         return Ok(as_found.max(Exit::Found));
     }
 
@@ -68,7 +66,7 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
         let result = session.runtime.domain_of(preview.owner.kind)?.repair(preview, &by, clock).await;
         let mut ended =
             result.unwrap_or_else(|failure| vec![Finding::about_owner(&preview.owner, Outcome::Unknown, failure)]);
-        bar.suspend(|| terminal::print(&ended.iter().map(review::ending).collect::<String>()))?;
+        bar.suspend(|| terminal::print(&review::endings(&ended)))?;
         if ended.is_empty() {
             bar.suspend(|| terminal::note(&format!("{} is in sync by now.", preview.owner)));
         }

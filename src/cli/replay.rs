@@ -2,12 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use undrift_core::{
-    check::Previews,
-    model::Change,
-    report::Report,
-    text::{counted, plain},
-};
+use undrift_core::{check::Previews, model::Change, report::Report, text::counted};
 use undrift_engine::{DryRun, Trigger, parse_payload};
 
 use super::{
@@ -16,7 +11,7 @@ use super::{
     session::Session,
     terminal,
 };
-use crate::cli::output::review::{self, BOLD};
+use crate::cli::output::review;
 
 pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payloads: Vec<Value>) -> Result<Exit> {
     ensure!(session.namespace.is_none(), "a file is replayed whole, so leave -n out");
@@ -43,15 +38,12 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
     let mut exit = Exit::Fine;
     for (service, change, payload) in &changes {
         let Change { id, at, actor, operation, .. } = change;
-        terminal::print(&format!(
-            "{BOLD}{}{BOLD:#}\n",
-            plain(&format!("{operation} by {actor} at {at:.0} (change {id})"))
-        ))?;
+        terminal::print(&review::heading(&format!("{operation} by {actor} at {at:.0} (change {id})")))?;
         let (text, ending) = match &function {
             None => dry_run(session, service, change).await?,
             Some(function) => match function.invoke(payload).await?.findings {
                 findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
-                findings => (findings.iter().map(review::ending).collect(), Exit::after(&findings)),
+                findings => (review::endings(&findings), Exit::after(&findings)),
             },
         };
         terminal::print(&(text + "\n"))?;

@@ -1,5 +1,6 @@
 //! Takes the function's payloads out of the forms in which people save them.
 
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use undrift_core::cloudtrail::EventSource;
 
@@ -11,18 +12,18 @@ const LISTS: [&str; 3] = ["Records", "Messages", "Events"];
 const CONTENTS: [&str; 4] = ["Body", "body", "requestPayload", "CloudTrailEvent"];
 
 /// CloudTrail records of other services are left out, since a log has many.
-pub fn payloads(mut saved: Value) -> Result<Vec<Value>, String> {
+pub fn payloads(mut saved: Value) -> Result<Vec<Value>> {
     if let Some(member) = LISTS.iter().chain(&CONTENTS).find(|member| saved.get(member).is_some()) {
         return match saved[member].take() {
             Value::String(text) => {
-                payloads(serde_json::from_str(&text).map_err(|error| format!("its {member} is not JSON ({error})"))?)
+                payloads(serde_json::from_str(&text).map_err(|error| anyhow!("its {member} is not JSON ({error})"))?)
             }
             content => payloads(content),
         };
     }
     Ok(match saved {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.into_iter().map(payloads).collect::<Result<Vec<_>, _>>()?.concat(),
+        Value::Array(items) => items.into_iter().map(payloads).collect::<Result<Vec<_>>>()?.concat(),
         record if record.get("eventSource").is_some() => Vec::from_iter(in_its_envelope(record)),
         payload => vec![payload],
     })

@@ -22,8 +22,8 @@ impl Session {
             _ => bail!("{text:?} is not an owner; write it like httproute/shop/cart"),
         };
         let kind = kind_named(kind)?;
-        if let Some((written, flag)) =
-            namespace.zip(self.namespace.as_deref()).filter(|(written, flag)| written != flag)
+        if let Some((written, flag)) = namespace.zip(self.namespace.as_deref())
+            && written != flag
         {
             bail!("{text} is in the namespace {written}, and -n says {flag}; leave one out");
         }
@@ -66,10 +66,9 @@ impl Session {
 
     pub fn misspelling(&self, owner: &Owner, all: &BTreeSet<Owner>) -> anyhow::Error {
         let names = all.iter().map(Owner::to_string);
-        let location = if owner.kind.object().is_none() {
-            self.region.clone()
-        } else {
-            format!("the cluster {}", self.settings.cluster)
+        let location = match owner.kind.object() {
+            None => self.region.clone(),
+            Some(_) => format!("the cluster {}", self.settings.cluster),
         };
         anyhow!("there is no {owner} in {location}{}", suggestion(&owner.to_string(), names))
     }

@@ -88,11 +88,10 @@ impl Session {
         };
         let variables = Variables(&lookup);
         let mut settings = Settings::read_leniently(&variables)?;
-        if need == Need::Table && settings.table.is_none() {
-            bail!(
-                "this needs undrift's table, and there is no stack {stack_name} in {region}; pass --stack, or run `make deploy`"
-            );
-        }
+        ensure!(
+            need != Need::Table || settings.table.is_some(),
+            "this needs undrift's table, and there is no stack {stack_name} in {region}; pass --stack, or run `make deploy`"
+        );
 
         let in_context =
             current.as_ref().filter(|_| is_by_context || connection.cluster.is_none()).and_then(|it| it.namespace());
@@ -131,15 +130,13 @@ impl Session {
     /// kubectl, with the flags that select this cluster whatever the current context is.
     pub async fn kubectl(&self) -> Result<Vec<String>> {
         let (name, region) = (&self.settings.cluster, &self.region);
-        let context = match self.cluster.context().await? {
-            Some(context) => context,
-            None => {
-                terminal::note(&format!(
-                    "First run: aws eks update-kubeconfig --name {name} --region {region} --alias {name}.{region}"
-                ));
-                format!("{name}.{region}")
-            }
-        };
+        let context = self.cluster.context().await?.unwrap_or_else(|| {
+            let alias = format!("{name}.{region}");
+            terminal::note(&format!(
+                "First run: aws eks update-kubeconfig --name {name} --region {region} --alias {alias}"
+            ));
+            alias
+        });
         let file = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".to_owned(), path.display().to_string()]);
         Ok(["kubectl".to_owned(), "--context".to_owned(), context].into_iter().chain(file).collect())
     }
@@ -170,10 +167,8 @@ async fn sign_in(profile: Option<&str>, region: Option<String>) -> Result<SdkCon
     }
     let provider = config.credentials_provider().context("there are no AWS credentials")?;
     if let Err(error) = provider.provide_credentials().await {
-        bail!(
-            "cannot get AWS credentials ({}); sign in again, or choose a profile with --profile",
-            with_causes(&error)
-        );
+        let cause = with_causes(&error);
+        bail!("cannot get AWS credentials ({cause}); sign in again, or choose a profile with --profile");
     }
     Ok(config)
 }

@@ -62,19 +62,14 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
 }
 
 /// Returns whether it was executed.
-async fn offer(
-    repair: &ManualRepair<'_>,
-    change_set: &ChangeSet,
-    Repair { yes, dry_run, .. }: &Repair,
-) -> Result<bool> {
+async fn offer(repair: &ManualRepair<'_>, change_set: &ChangeSet, arguments: &Repair) -> Result<bool> {
     let api = &repair.session.runtime.domain::<Stacks>().api;
     let steps = api.steps_of(change_set).await?;
     let lines: String = steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step))).collect();
-    terminal::print(&format!(
-        "The change set reverts the whole stack, drift that the policy ignores included:\n{lines}"
-    ))?;
-    Ok(!dry_run
-        && repair.is_agreed(&format!("Execute it on {}?", repair.owner), *yes)?
+    let caution = "The change set reverts the whole stack, drift that the policy ignores included";
+    terminal::print(&format!("{caution}:\n{lines}"))?;
+    Ok(!arguments.dry_run
+        && (arguments.yes || terminal::confirm(&format!("Execute it on {}?", repair.owner))?)
         && repair.write(steps, api.execute(change_set)).await?)
 }
 
@@ -109,10 +104,8 @@ pub async fn adopt(session: &Session, owner: &Owner, arguments: &Adopt) -> Resul
         fs::write(folder.join(file), text).with_context(cannot_write)?;
         terminal::print(&format!("{}\n", folder.join(file).display()))?;
     }
-    terminal::note(&format!(
-        "Nothing has changed in AWS. Read them, and then run: sh {}",
-        folder.join("adopt.sh").display()
-    ));
+    let script = folder.join("adopt.sh");
+    terminal::note(&format!("Nothing has changed in AWS. Read them, and then run: sh {}", script.display()));
     adoption.notes.iter().for_each(|note| terminal::note(note));
     Ok(Exit::Fine)
 }

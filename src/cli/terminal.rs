@@ -30,12 +30,17 @@ pub fn error(text: &str) {
     anstream::eprintln!("{RED}error:{RED:#} {}", plain(text));
 }
 
+/// Asks, and says so if the answer is no.
 pub fn confirm(question: &str) -> Result<bool> {
     anstream::eprint!("{question} [y/N] ");
     let mut answer = String::new();
     let length = std::io::stdin().read_line(&mut answer).context("cannot read the answer")?;
     ensure!(length > 0, "there is nobody to answer, so nothing was written; pass --yes to repair without asking");
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    let is_agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    if !is_agreed {
+        note("Nothing was written.");
+    }
+    Ok(is_agreed)
 }
 
 /// It shows only on a terminal, and goes when it is dropped.

@@ -77,17 +77,16 @@ impl Deployment<'_> {
             let is_trusted =
                 |role: &&String| role.parse().is_ok_and(|role| self.session.settings.trusted_roles.contains(&role));
             if let Some(role) = roles.iter().find(|role| !is_trusted(role)) {
-                return broken(
-                    format!("its role {role} is not in ControllerRoleArns, so its writes count as hand changes"),
-                    self.redeploy(),
-                );
+                let cause =
+                    format!("its role {role} is not in ControllerRoleArns, so its writes count as hand changes");
+                return broken(cause, self.redeploy());
             }
-            let deployment = format!("{}/{}", install.namespace, install.name);
-            warnings.extend(
-                roles.is_empty().then(|| {
-                    format!("{deployment} has no IRSA or Pod Identity role to compare with ControllerRoleArns")
-                }),
-            );
+            if roles.is_empty() {
+                let Install { namespace, name, .. } = install;
+                warnings.push(format!(
+                    "{namespace}/{name} has no IRSA or Pod Identity role to compare with ControllerRoleArns"
+                ));
+            }
         }
         let mut releases = Vec::from_iter(installs.into_iter().map(|it| ControllerRelease::new(name, it.release)));
         releases.dedup();
@@ -154,14 +153,10 @@ impl Deployment<'_> {
         let (eks, cluster) = (self.eks(), &self.session.settings.cluster);
         let account: Option<Object<Ignored>> =
             self.session.cluster.get(&SERVICE_ACCOUNT, namespace, service_account).await?;
-        let mut roles = Vec::from_iter(
-            account.and_then(|it| Some(it.metadata.annotation("eks.amazonaws.com/role-arn")?.trim().to_owned())),
-        );
-        let listing = eks
-            .list_pod_identity_associations()
-            .cluster_name(cluster)
-            .namespace(namespace)
-            .service_account(service_account);
+        let annotated = account.as_ref().and_then(|it| it.metadata.annotation("eks.amazonaws.com/role-arn"));
+        let mut roles = Vec::from_iter(annotated.map(|role| role.trim().to_owned()));
+        let listing = eks.list_pod_identity_associations().cluster_name(cluster);
+        let listing = listing.namespace(namespace).service_account(service_account);
         for listed in listing.send().await.during("eks:ListPodIdentityAssociations")?.associations.unwrap_or_default() {
             let request =
                 eks.describe_pod_identity_association().cluster_name(cluster).set_association_id(listed.association_id);

@@ -32,9 +32,8 @@ impl Deployment<'_> {
                 client.get_trail_status().name(arn).send(),
             );
             let selectors = selectors.during("cloudtrail:GetEventSelectors");
-            match selectors
-                .and_then(|it| Ok((takes_writes(&it), status.during("cloudtrail:GetTrailStatus")?.is_logging)))
-            {
+            let is_logging = status.during("cloudtrail:GetTrailStatus").map(|status| status.is_logging);
+            match selectors.and_then(|it| Ok((takes_writes(&it), is_logging?))) {
                 Ok((true, Some(true))) => {
                     return Ok(CheckResult::Ok(format!("{} logs write events", trail.name().unwrap_or(arn))));
                 }
@@ -60,20 +59,15 @@ impl Deployment<'_> {
         sources.filter_map(|source| Some((source, source.forwarding.filter(|it| it.region != self.session.region)?)))
     }
 
-    pub(super) async fn forwarder(
-        &self,
-        source: &EventSource,
-        Forwarding { region, bus_output }: Forwarding,
-    ) -> Result<CheckResult> {
+    pub(super) async fn forwarder(&self, source: &EventSource, forwarding: Forwarding) -> Result<CheckResult> {
+        let Forwarding { region, bus_output } = forwarding;
         let (bus, name, title) = (self.stack.output(bus_output)?, self.forwarder_name(), source.title);
         let Some(rule) = self.rule(region, "default", bus, Some(source)).await? else {
-            let fix = format!(
-                "aws cloudformation delete-stack --stack-name {name} --region {region}, then {}",
-                self.redeploy()
-            );
+            let delete = format!("aws cloudformation delete-stack --stack-name {name} --region {region}");
+            let fix = format!("{delete}, then {}", self.redeploy());
             return broken(format!("no rule in {region} sends {title}'s events here"), fix);
         };
-        Ok(unless_disabled(&rule, region, format!("sends {title}'s events from {region}")))
+        unless_disabled(&rule, region, format!("sends {title}'s events from {region}"))
     }
 
     pub(super) async fn event_rule(&self, source: &EventSource) -> Result<CheckResult> {
@@ -101,10 +95,8 @@ impl Deployment<'_> {
             if let Some(count @ 1..) = attributes.get(&name).and_then(|count| count.parse().ok()) {
                 let receive =
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
-                let fix = format!(
-                    "{receive} | undrift replay - --apply {}  # until all are sent; then purge",
-                    session.cli_flags()
-                );
+                let flags = session.cli_flags();
+                let fix = format!("{receive} | undrift replay - --apply {flags}  # until all are sent; then purge");
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
         }
@@ -129,7 +121,7 @@ impl Deployment<'_> {
             );
             return broken("the rule may not invoke the function", fix);
         }
-        Ok(unless_disabled(&rule, region, "is enabled, and may invoke the function".to_owned()))
+        unless_disabled(&rule, region, "is enabled, and may invoke the function".to_owned())
     }
 
     /// The rule that sends the events of `source`, or else a schedule, to `target`. An enabled one if there is one.
@@ -151,14 +143,12 @@ impl Deployment<'_> {
     }
 }
 
-fn unless_disabled(rule: &Rule, region: &str, ok_message: String) -> CheckResult {
+fn unless_disabled(rule: &Rule, region: &str, ok_message: String) -> Result<CheckResult> {
     let (name, bus) = (rule.name().unwrap_or_default(), rule.event_bus_name().unwrap_or("default"));
+    let fix = format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}");
     match rule.state() {
-        Some(RuleState::Disabled) => CheckResult::Broken {
-            cause: "the rule is disabled".to_owned(),
-            fix: format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}"),
-        },
-        _ => CheckResult::Ok(ok_message),
+        Some(RuleState::Disabled) => broken("the rule is disabled", fix),
+        _ => Ok(CheckResult::Ok(ok_message)),
     }
 }
 

@@ -44,12 +44,9 @@ impl Deployment<'_> {
     }
 
     fn recreate(&self) -> String {
-        let cluster = &self.session.settings.cluster;
+        let (cluster, redeploy) = (&self.session.settings.cluster, self.redeploy());
         let table = self.stack.output("TableName").unwrap_or("TABLE");
-        format!(
-            "make undeploy CLUSTER={cluster}, then {} with your settings and ExistingTableName={table}",
-            self.redeploy()
-        )
+        format!("make undeploy CLUSTER={cluster}, then {redeploy} with your settings and ExistingTableName={table}")
     }
 }
 

@@ -19,10 +19,21 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 const PLAIN: Style = Style::new();
 
 /// A line of one owner's report. Its sign is as in a diff from declared to live.
-struct Line {
+pub struct Line {
     sign: char,
     style: Style,
     text: String,
+}
+
+impl Line {
+    fn new(sign: char, style: Style, text: &str) -> Self {
+        Self { sign, style, text: plain(text) }
+    }
+
+    pub fn styled(&self) -> String {
+        let Self { sign, style, text } = self;
+        format!("{style}{sign} {text}{style:#}\n")
+    }
 }
 
 #[derive(Default)]
@@ -31,14 +42,23 @@ struct OwnerReport<'a> {
     preview: Option<&'a Preview>,
 }
 
+pub fn heading(text: &str) -> String {
+    format!("{BOLD}{}{BOLD:#}\n", plain(text))
+}
+
+/// The declared and the live value of each field, where it has one.
+pub fn value_lines(differences: &[Difference]) -> impl Iterator<Item = Line> {
+    differences.iter().flat_map(Difference::leaves).flat_map(|Difference { field, desired, live }| {
+        let sides = [('-', RED, desired), ('+', GREEN, live)].into_iter().filter(|(.., value)| !value.is_null());
+        sides.map(move |(sign, style, value)| Line::new(sign, style, &format!("  {field}: {}", bare(&value))))
+    })
+}
+
 pub fn text(previews: &Previews) -> String {
     let mut text = String::new();
-    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, owner_report)| !owner_report.findings.is_empty())
-    {
-        text += &format!("{BOLD}{}{BOLD:#}\n", plain(&owner.to_string()));
-        text.extend(
-            owner_report.lines().iter().map(|Line { sign, style, text }| format!("{style}{sign} {text}{style:#}\n")),
-        );
+    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, it)| !it.findings.is_empty()) {
+        text += &heading(&owner.to_string());
+        text.extend(owner_report.lines().iter().map(Line::styled));
         text += "\n";
     }
     text + &summary(previews) + "\n"
@@ -47,10 +67,9 @@ pub fn text(previews: &Previews) -> String {
 /// Untrusted text appears only inside a code block, and never at the start of a line.
 pub fn markdown(previews: &Previews) -> String {
     let mut text = format!("## undrift audit\n\n{}\n", summary(previews));
-    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, owner_report)| !owner_report.findings.is_empty())
-    {
-        let heading = plain(&owner.to_string()).replace('`', "'");
-        text += &format!("\n### `{heading}`\n\n```diff\n{}```\n", owner_report.plain_text());
+    for (owner, owner_report) in by_owner(previews).iter().filter(|(_, it)| !it.findings.is_empty()) {
+        let name = plain(&owner.to_string()).replace('`', "'");
+        text += &format!("\n### `{name}`\n\n```diff\n{}```\n", owner_report.plain_text());
     }
     text
 }
@@ -85,8 +104,12 @@ pub fn junit(previews: &Previews) -> String {
     report.add_test_suite(suite).to_string().expect("it writes to memory")
 }
 
-/// How a finding ended, on a line or a few.
-pub fn ending(finding: &Finding) -> String {
+/// How each finding ended, on a line or a few.
+pub fn endings(findings: &[Finding]) -> String {
+    findings.iter().map(ending).collect()
+}
+
+fn ending(finding: &Finding) -> String {
     let style = match finding.outcome {
         Outcome::Repaired | Outcome::Replaced => GREEN,
         Outcome::Failed | Outcome::Unknown => RED,
@@ -138,36 +161,27 @@ impl OwnerReport<'_> {
 
     fn lines(&self) -> Vec<Line> {
         let mut lines = Vec::new();
-        let mut say = |sign, style, text: String| lines.push(Line { sign, style, text: plain(&text) });
+        let remark = |style, text: String| Line::new(' ', style, &text);
         for Finding { resource, drift, class, differences, blame, outcome, rule, reason, .. } in &self.findings {
             if let (Some(resource), Some(drift), Some(class)) = (resource, drift, class) {
-                say(' ', PLAIN, format!("{drift}: {resource} ({class})"));
+                lines.push(remark(PLAIN, format!("{drift}: {resource} ({class})")));
             }
-            for Difference { field, desired, live } in differences.iter().flat_map(Difference::leaves) {
-                for (sign, style, value) in [('-', RED, desired), ('+', GREEN, live)] {
-                    if !value.is_null() {
-                        say(sign, style, format!("  {field}: {}", bare(&value)));
-                    }
-                }
-            }
+            lines.extend(value_lines(differences));
             if let (Some(operation), Some(at)) = (&blame.operation, blame.changed_at) {
-                say(' ', FAINT, format!("  by {}, with {operation} at {at:.0}", blame.actor));
+                lines.push(remark(FAINT, format!("  by {}, with {operation} at {at:.0}", blame.actor)));
             }
             let indent = if resource.is_some() { "  " } else { "" };
             match (*reason == Preview::REPAIRABLE, rule.is_of_policy()) {
                 (true, false) => {}
-                (true, true) => say(' ', FAINT, format!("{indent}the function goes by {rule}")),
-                (false, _) => say(' ', YELLOW, format!("{indent}{outcome}: {reason}")),
+                (true, true) => lines.push(remark(FAINT, format!("{indent}the function goes by {rule}"))),
+                (false, _) => lines.push(remark(YELLOW, format!("{indent}{outcome}: {reason}"))),
             }
         }
         if let Some(Preview { steps, has_later_rounds, .. }) = self.preview.filter(|it| !it.steps.is_empty()) {
-            say(' ', PLAIN, "a repair would:".to_owned());
+            lines.push(remark(PLAIN, "a repair would:".to_owned()));
             let rest = has_later_rounds.then(|| "go on with what those steps make possible".to_owned());
-            steps
-                .iter()
-                .chain(&rest)
-                .zip(1..)
-                .for_each(|(step, number)| say(' ', PLAIN, format!("  {number}. {step}")));
+            let numbered = steps.iter().chain(&rest).zip(1..);
+            lines.extend(numbered.map(|(step, number)| remark(PLAIN, format!("  {number}. {step}"))));
         }
         lines
     }
