@@ -21,12 +21,8 @@ pub fn restore_commands(findings: &[Finding], region: &str) -> Vec<String> {
         // A backtick could end a chat's code block.
         let policy = policy.map(|it| it.replace('`', "\\u0060")).filter(|it| it.len() <= POLICY_BYTES);
         if let Some(policy) = policy.as_deref().and_then(|it| shlex::try_quote(it).ok()) {
-            commands.insert(
-                0,
-                format!(
-                    "aws vpc-lattice put-auth-policy --resource-identifier {id} --policy {policy} --region {region}"
-                ),
-            );
+            let command = format!("aws vpc-lattice put-auth-policy --resource-identifier {id} --policy {policy}");
+            commands.insert(0, format!("{command} --region {region}"));
         }
         if let Some(auth_type @ ("AWS_IAM" | "NONE")) = finding.previous.get("authType").and_then(Value::as_str) {
             commands.push(format!(

@@ -35,17 +35,10 @@ fn canonical(value: Value) -> Value {
         }
         Value::Object(mut members) => {
             members.sort_keys();
-            Value::Object(
-                members
-                    .into_iter()
-                    .map(|(key, mut member)| {
-                        if key == "AWS" {
-                            by_account(&mut member);
-                        }
-                        (key, canonical(member))
-                    })
-                    .collect(),
-            )
+            if let Some(principals) = members.get_mut("AWS") {
+                by_account(principals);
+            }
+            members.into_iter().map(|(key, member)| (key, canonical(member))).collect()
         }
         Value::String(text) => text.into(),
         Value::Null => Value::Null,
@@ -97,14 +90,13 @@ fn grants(policy: &Value) -> Option<Vec<Grant>> {
             anyone => vec![anyone],
         };
         let qualifiers = ["Condition", "NotPrincipal", "NotAction", "NotResource"].map(|key| statement[key].clone());
-        if grants.len() + principals.len() * each(&statement["Action"]).len() * each(&statement["Resource"]).len()
-            > MAX_GRANTS
-        {
+        let (actions, resources) = (each(&statement["Action"]), each(&statement["Resource"]));
+        if grants.len() + principals.len() * actions.len() * resources.len() > MAX_GRANTS {
             return None;
         }
         for principal in principals {
-            for action in each(&statement["Action"]) {
-                grants.extend(each(&statement["Resource"]).iter().map(|resource| Grant {
+            for action in actions {
+                grants.extend(resources.iter().map(|resource| Grant {
                     allows: statement["Effect"] == "Allow",
                     scope: [principal, action, resource].map(Value::clone),
                     qualifiers: qualifiers.to_vec(),

@@ -68,9 +68,8 @@ fn targets_of(call: &Call) -> ChangeTargets {
         targets.details.extend(keys(&request["tags"]).chain(removed).map(|key| detail::tag(&tagged, key)));
         let tags = request["tags"].as_object().into_iter().flatten();
         tags.for_each(|(key, value)| targets.set(&tagged, format!("tag {key}"), Some(value.clone())));
-        items("tagKeys")
-            .filter_map(Value::as_str)
-            .for_each(|key| targets.set(&tagged, format!("tag {key}"), Some(Value::Null)));
+        let untagged = items("tagKeys").filter_map(Value::as_str);
+        untagged.for_each(|key| targets.set(&tagged, format!("tag {key}"), Some(Value::Null)));
     }
 
     let created = response["id"].as_str().filter(|_| operation.starts_with("Create")).map(str::to_owned);
@@ -94,13 +93,11 @@ fn action(action: &Value) -> Option<Value> {
         return Some(json!({"fixedResponse": status}));
     }
     let share = |it: &Value| {
-        Some(
-            json!({"targetGroup": ids_in(it["targetGroupIdentifier"].as_str()?).pop()?, "weight": it["weight"].as_i64()?}),
-        )
+        let group = ids_in(it["targetGroupIdentifier"].as_str()?).pop()?;
+        Some(json!({"targetGroup": group, "weight": it["weight"].as_i64()?}))
     };
-    Some(
-        json!({"forward": action["forward"]["targetGroups"].as_array()?.iter().map(share).collect::<Option<Vec<_>>>()?}),
-    )
+    let shares: Option<Vec<Value>> = action["forward"]["targetGroups"].as_array()?.iter().map(share).collect();
+    Some(json!({"forward": shares?}))
 }
 
 /// Takes ids only from members that identify something: a tag or a path may merely look like one.

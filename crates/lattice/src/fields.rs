@@ -11,7 +11,7 @@ use crate::{
     desired::{self, Certificate, Desired, NetworkRole, Policies, VpcAssociation},
     live::{self, Access, Live, ResourceMeta, Status},
     memory::Memory,
-    model::{Action, Tags, Target, key, tags_of},
+    model::{Tags, Target, key},
     paths::{association_path, group_path, listener_path, log_path, network_path, rule_path, service_path},
 };
 
@@ -66,13 +66,11 @@ impl FieldCollector<'_> {
         self.observe(&service.meta, own);
         self.live_logs(&service.access);
         for listener in &service.listeners {
-            self.observe(
-                &listener.meta,
-                Values::default().with_plain("defaultAction", in_order(&listener.default_action)),
-            );
+            let values = Values::default().with_plain("defaultAction", listener.default_action.in_order());
+            self.observe(&listener.meta, values);
             for rule in &listener.rules {
                 let values = Values::default().with("match", &rule.matcher).with_plain("priority", rule.priority);
-                self.observe(&rule.meta, values.with_plain("action", in_order(&rule.action)));
+                self.observe(&rule.meta, values.with_plain("action", rule.action.in_order()));
             }
         }
         service.associations.iter().for_each(|association| self.observe(&association.meta, Values::default()));
@@ -83,9 +81,8 @@ impl FieldCollector<'_> {
         self.fields.is_partial = true;
         self.declared_logs(&path, &service.policies);
         // A service with the same name that is not ours is not remembered at this path.
-        if let Some(live) =
-            live.filter(|live| self.ids_by_path.get(&path) == Some(&live.meta.id) && live.status == Status::Active)
-        {
+        let id = self.ids_by_path.get(&path);
+        if let Some(live) = live.filter(|live| id == Some(&live.meta.id) && live.status == Status::Active) {
             self.fields.observe(&self.ids_by_path, &live.meta.id, with_live_auth(Values::default(), &live.access));
             self.live_logs(&live.access);
         }
@@ -116,7 +113,7 @@ impl FieldCollector<'_> {
 
     fn declared_logs(&mut self, parent: &Path, policies: &Policies) {
         for log in &policies.logs {
-            let values = self.tagged(&tags_of([(key::ACCESS_LOG_POLICY, &log.policy)]), &log.extra_tags);
+            let values = Values::default().with_tags(&log.tags(&self.desired.identity));
             let values = values.with("destinationArn", &log.destination).with(&pointer_field(), &log.policy);
             self.fields.declare(log_path(parent, &log.destination), values);
         }
@@ -168,13 +165,4 @@ fn pointer_field() -> String {
 
 fn target_field(target: &Target) -> String {
     format!("target {target}")
-}
-
-/// Lattice need not list an action's target groups in one order.
-fn in_order(action: &Action) -> Action {
-    let mut action = action.clone();
-    if let Action::Forward(shares) = &mut action {
-        shares.sort();
-    }
-    action
 }

@@ -10,7 +10,7 @@ use undrift_core::{
 
 use crate::{
     ids,
-    live::{Listener, Live, ResourceMeta, Service, Status},
+    live::{Live, ResourceMeta, Status},
     memory::Memory,
     model::{Action, HealthCheck, Match, Tags, Target, key},
     step::{ListenerId, Step},
@@ -104,12 +104,10 @@ fn edit_of(Difference { field, live, .. }: &Difference, state: State) -> Option<
 fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<Option<Step>> {
     let path = finding.resource.as_ref()?;
     let id_at = |path| memory.known.get(path).map(|known| &known.id);
-    // By its path, since a revert may have recreated it under another id.
-    let id = id_at(path)
-        .or(finding.id.as_ref().filter(|_| live.service.as_ref().map(|it| &it.meta.id) == finding.id.as_ref()));
     let service = live.service.as_ref();
-    let listeners =
-        || service.into_iter().flat_map(|service| service.listeners.iter().map(move |it| (on(service, it), it)));
+    // By its path, since a revert may have recreated it under another id.
+    let id = id_at(path).or(service.map(|it| &it.meta.id).filter(|id| Some(*id) == finding.id.as_ref()));
+    let listeners = || live.listeners().filter_map(|it| Some((ListenerId::of(service?, it), it)));
     let listener = || listeners().find(|(_, it)| Some(&it.meta.id) == id);
     let rule = || listeners().find_map(|(on, it)| Some((on, it.rules.iter().find(|rule| Some(&rule.meta.id) == id)?)));
     let group = || live.groups.iter().find(|group| Some(&group.meta.id) == id);
@@ -122,12 +120,8 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
         }
         Edit::Match(matcher) => {
             let (on, found) = rule()?;
-            (matcher != found.matcher).then(|| Step::UpdateRule {
-                on,
-                rule: found.meta.id.clone(),
-                matcher: Some(matcher),
-                action: None,
-            })
+            let rule = found.meta.id.clone();
+            (matcher != found.matcher).then_some(Step::UpdateRule { on, rule, matcher: Some(matcher), action: None })
         }
         Edit::Priority(priority) => {
             let (on, found) = rule()?;
@@ -150,13 +144,10 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
             })
         }
         Edit::Tag(name, value) => {
-            let parts = listeners().flat_map(|(_, it)| it.rules.iter().map(|rule| &rule.meta).chain([&it.meta]));
-            let others = service
-                .map(|it| &it.meta)
-                .into_iter()
-                .chain(live.network.iter().map(|it| &it.meta))
-                .chain(group().map(|it| &it.meta));
-            let ResourceMeta { arn, tags, .. } = parts.chain(others).find(|meta| Some(&meta.id) == id)?;
+            let parts = live.listeners().flat_map(|it| it.rules.iter().map(|rule| &rule.meta).chain([&it.meta]));
+            let roots = service.map(|it| &it.meta).into_iter().chain(live.network.iter().map(|it| &it.meta));
+            let mut all = parts.chain(roots).chain(group().map(|it| &it.meta));
+            let ResourceMeta { arn, tags, .. } = all.find(|meta| Some(&meta.id) == id)?;
             (tags.get(&name) != value.as_ref()).then(|| match value {
                 Some(value) => Step::Tag { arn: arn.clone(), tags: Tags::from([(name, value)]), reclaims: false },
                 None => Step::Untag { arn: arn.clone(), keys: vec![name] },
@@ -177,8 +168,4 @@ fn step(live: &Live, memory: &Memory, finding: &Finding, edit: Edit) -> Option<O
             (!is_there).then(|| Step::CreateRule { on, name, priority, matcher, action, tags: Tags::new() })
         }
     })
-}
-
-fn on(service: &Service, listener: &Listener) -> ListenerId {
-    ListenerId { service: service.meta.id.clone(), listener: listener.meta.id.clone() }
 }

@@ -18,8 +18,8 @@ type Listing<T> = OnceCell<Result<Vec<T>>>;
 pub struct Listings {
     services: Listing<Summary>,
     groups: Listing<GroupSummary>,
-    networks: Listing<Summary>,
-    vpc_networks: Listing<Summary>,
+    networks: Listing<ResourceMeta>,
+    vpc_networks: Listing<ResourceMeta>,
     certificates: Listing<Certificate>,
     tag_index: OnceCell<TagIndex>,
     /// Of listed resources, by ARN. They serve to search; ownership is read afresh.
@@ -51,13 +51,8 @@ impl Listings {
 
     /// The networks that a name or an id stands for, looked up as the controller does.
     pub async fn networks_called(&self, api: &Api, name: &str, vpc: &str) -> Result<Vec<ResourceMeta>> {
-        let called = |networks: &[Summary]| -> Vec<ResourceMeta> {
-            networks
-                .iter()
-                .map(|network| &network.meta)
-                .filter(|meta| meta.name == name || meta.id == name)
-                .cloned()
-                .collect()
+        let called = |networks: &[ResourceMeta]| -> Vec<ResourceMeta> {
+            networks.iter().filter(|network| network.name == name || network.id == name).cloned().collect()
         };
         let found = called(listed(&self.networks, api.networks()).await?);
         if !found.is_empty() {

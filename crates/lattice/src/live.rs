@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use undrift_core::{failure::Result, model::Owner};
 
 use crate::{
@@ -31,6 +32,15 @@ pub struct Live {
 }
 
 impl Live {
+    pub fn listeners(&self) -> impl Iterator<Item = &Listener> {
+        self.service.iter().flat_map(|service| &service.listeners)
+    }
+
+    pub fn groups_in_use(&self) -> BTreeSet<&String> {
+        let actions = self.listeners().flat_map(|it| it.rules.iter().map(|it| &it.action).chain([&it.default_action]));
+        actions.flat_map(Action::groups).collect()
+    }
+
     /// `None` if the group's targets have not been read.
     pub fn health_of(&self, id: &str) -> Option<Health> {
         let group = self.groups.iter().find(|group| group.meta.id == id);
@@ -108,16 +118,6 @@ pub struct Service {
     pub associations: Vec<Association>,
 }
 
-impl Service {
-    pub fn groups_in_use(&self) -> BTreeSet<&String> {
-        let actions = self
-            .listeners
-            .iter()
-            .flat_map(|listener| listener.rules.iter().map(|rule| &rule.action).chain([&listener.default_action]));
-        actions.flat_map(Action::groups).collect()
-    }
-}
-
 /// In seconds. Lattice leaves out one that was never set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -165,6 +165,10 @@ pub struct Auth {
 impl Auth {
     pub fn type_name(&self) -> &'static str {
         if self.iam { "AWS_IAM" } else { "NONE" }
+    }
+
+    pub fn parsed_policy(&self) -> Option<Value> {
+        self.policy.as_deref().map(auth_policy::parse)
     }
 
     pub fn has_policy(&self, policy: &str) -> bool {
@@ -243,7 +247,7 @@ impl Group {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Network {
     pub meta: ResourceMeta,
     /// The account that shares it with us. Its tags and its access settings then cannot be read.

@@ -74,7 +74,7 @@ impl Memory {
     pub fn note_created(&mut self, step: &Step, id: &str) {
         // Only its id tells a rule whose match was edited from an extra rule.
         if let Step::CreateRule { on, matcher, tags, .. } = step
-            && let Some((listener, _)) = self.known.iter().find(|(_, known)| known.id == on.listener)
+            && let Some(listener) = self.path_of(&on.listener)
         {
             let rule = Known { id: id.to_owned(), tagged: tags.contains_key(key::MANAGED_BY) };
             self.known.insert(rule_path(listener, matcher), rule);
@@ -90,9 +90,13 @@ impl Memory {
         }
     }
 
+    pub fn path_of(&self, id: &str) -> Option<&Path> {
+        self.known.iter().find(|(_, known)| known.id == id).map(|(path, _)| path)
+    }
+
     /// The ids with this prefix that we last saw under the resource `parent`.
     pub fn children_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
-        let parent_path = self.known.iter().find(|(_, known)| known.id == parent).map(|(path, _)| path);
+        let parent_path = self.path_of(parent);
         let under = self.known.iter().filter(move |(path, _)| parent_path.is_some_and(|it| it.contains(path)));
         under.map(|(_, known)| known.id.as_str()).filter(move |id| id.starts_with(prefix))
     }
@@ -107,11 +111,8 @@ impl DomainMemory for Memory {
 
     fn ids(&self) -> BTreeSet<String> {
         // A change to a listener or a rule always names its service too.
-        let known = self
-            .known
-            .values()
-            .map(|known| &known.id)
-            .filter(|id| !id.starts_with(ids::LISTENER) && !id.starts_with(ids::RULE));
+        let known = self.known.values().map(|known| &known.id);
+        let known = known.filter(|id| !id.starts_with(ids::LISTENER) && !id.starts_with(ids::RULE));
         let of_root = self.owned_root.iter().flat_map(|root| {
             root.unmanaged_associations.values().map(|unmanaged| &unmanaged.id).chain([&root.current.id])
         });
@@ -314,10 +315,9 @@ impl OwnedRoot {
             }
             Some(deletion) if elapsed(deletion.at, clock.now) > RESTORE_PERIOD => {
                 let lapsed =
-                    "shares and manual associations lapse 7 days after a deletion; make them again if it had any"
-                        .to_owned();
-                if !deletion.left_to_do.contains(&lapsed) {
-                    deletion.left_to_do.push(lapsed);
+                    "shares and manual associations lapse 7 days after a deletion; make them again if it had any";
+                if !deletion.left_to_do.iter().any(|note| note == lapsed) {
+                    deletion.left_to_do.push(lapsed.to_owned());
                 }
                 root.drop_access_to_restore();
             }
@@ -379,9 +379,8 @@ impl OwnedRoot {
     fn replaced_by(mut self, current: RootIds, seen: &ObservedRoot) -> Self {
         // A Deny that names the deleted resource would deny nothing. A declared policy is not ours to edit.
         if let Some(policy) = self.auth.policy.as_mut().filter(|_| !seen.is_auth_declared) {
-            for (old, new) in
-                self.current.dns_name.iter().zip(&current.dns_name).chain([(&self.current.id, &current.id)])
-            {
+            let dns_names = self.current.dns_name.iter().zip(&current.dns_name);
+            for (old, new) in dns_names.chain([(&self.current.id, &current.id)]) {
                 *policy = policy.replace(old, new);
             }
         }
@@ -417,11 +416,8 @@ impl OwnedRoot {
     }
 
     pub fn has_anything_to_restore(&self) -> bool {
-        let mut states = self
-            .shares
-            .iter()
-            .flat_map(BTreeMap::values)
-            .chain(self.unmanaged_associations.values().map(|unmanaged| &unmanaged.restore_state));
+        let of_associations = self.unmanaged_associations.values().map(|unmanaged| &unmanaged.restore_state);
+        let mut states = self.shares.iter().flat_map(BTreeMap::values).chain(of_associations);
         self.must_restore_auth || self.must_restore_timeouts || states.any(|state| *state == RestoreState::ToRestore)
     }
 
@@ -488,21 +484,14 @@ impl OwnedRoot {
         let mut earlier = std::mem::take(&mut self.unmanaged_associations);
         for Association { meta, status, network_id, made_by, .. } in live {
             let state = earlier.remove(network_id).map(|unmanaged| unmanaged.restore_state);
-            let Some(state) = RestoreState::after(state, Some(*status), clock) else { continue };
+            let Some(restore_state) = RestoreState::after(state, Some(*status), clock) else { continue };
             let stack = meta.stack().map(|stack| format!("the CloudFormation stack {stack}"));
             let mut tags = meta.tags.clone();
             tags.retain(|key, _| !is_system_tag(key));
             let other_creator = made_by.as_ref().map(|account| format!("account {account}")).or(stack);
-            self.unmanaged_associations.insert(
-                network_id.clone(),
-                UnmanagedAssociation {
-                    id: meta.id.clone(),
-                    network_name: meta.name.clone(),
-                    tags,
-                    other_creator,
-                    restore_state: state,
-                },
-            );
+            let (id, network_name) = (meta.id.clone(), meta.name.clone());
+            let unmanaged = UnmanagedAssociation { id, network_name, tags, other_creator, restore_state };
+            self.unmanaged_associations.insert(network_id.clone(), unmanaged);
         }
         for (network_id, unmanaged) in earlier {
             let state = RestoreState::after(Some(unmanaged.restore_state), None, clock);

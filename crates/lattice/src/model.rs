@@ -91,6 +91,14 @@ impl<Group> Action<Group> {
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.shares().iter().map(|share| &share.target_group)
     }
+
+    pub fn map_groups(&self, mut name: impl FnMut(&Group) -> String) -> Action {
+        let share = |it: &Weighted<Group>| Weighted { target_group: name(&it.target_group), weight: it.weight };
+        match self {
+            Self::FixedResponse(status) => Action::FixedResponse(*status),
+            Self::Forward(shares) => Action::Forward(shares.iter().map(share).collect()),
+        }
+    }
 }
 
 /// A rule's identity. The order of headers and the case flags count, as they do for the controller.
@@ -205,6 +213,15 @@ impl fmt::Display for Target {
 }
 
 impl Action {
+    /// Lattice need not list an action's target groups in one order.
+    pub fn in_order(&self) -> Self {
+        let mut action = self.clone();
+        if let Self::Forward(shares) = &mut action {
+            shares.sort();
+        }
+        action
+    }
+
     /// How much of the traffic goes to this target group, from 0 to 1.
     pub fn fraction_for(&self, group: &str) -> f64 {
         let weights =

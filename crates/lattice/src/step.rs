@@ -6,7 +6,7 @@ use undrift_core::kubernetes::Kind;
 
 use crate::{
     desired::DnsRecords,
-    live::{PrivateDns, Timeouts},
+    live::{Listener, PrivateDns, Service, Timeouts},
     model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
 };
 
@@ -14,6 +14,12 @@ use crate::{
 pub struct ListenerId {
     pub service: String,
     pub listener: String,
+}
+
+impl ListenerId {
+    pub fn of(service: &Service, listener: &Listener) -> Self {
+        Self { service: service.meta.id.clone(), listener: listener.meta.id.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -238,11 +244,8 @@ impl fmt::Display for Step {
                 write!(f, "set the {} of {rule}", list(fields))
             }
             Self::MoveRules { moves, .. } => {
-                write!(
-                    f,
-                    "move {}",
-                    list(moves.iter().map(|(rule, priority)| format!("{rule} to priority {priority}")))
-                )
+                let moves = moves.iter().map(|(rule, priority)| format!("{rule} to priority {priority}"));
+                write!(f, "move {}", list(moves))
             }
             Self::DeleteRule { rule, .. } => write!(f, "delete {rule}"),
             Self::Associate { service, network, .. } => write!(f, "associate {service} with {network}"),

@@ -108,22 +108,17 @@ const COMPLETE: &str = "every required member is set";
 impl From<&Action> for sdk::RuleAction {
     fn from(action: &Action) -> Self {
         let share = |share: &Weighted<String>| {
-            sdk::WeightedTargetGroup::builder()
-                .target_group_identifier(&share.target_group)
-                .weight(share.weight)
-                .build()
-                .expect(COMPLETE)
+            let builder = sdk::WeightedTargetGroup::builder().target_group_identifier(&share.target_group);
+            builder.weight(share.weight).build().expect(COMPLETE)
         };
         match action {
             Action::FixedResponse(status) => {
                 Self::FixedResponse(sdk::FixedResponseAction::builder().status_code(*status).build().expect(COMPLETE))
             }
-            Action::Forward(shares) => Self::Forward(
-                sdk::ForwardAction::builder()
-                    .set_target_groups(Some(shares.iter().map(share).collect()))
-                    .build()
-                    .expect(COMPLETE),
-            ),
+            Action::Forward(shares) => {
+                let builder = sdk::ForwardAction::builder().set_target_groups(Some(shares.iter().map(share).collect()));
+                Self::Forward(builder.build().expect(COMPLETE))
+            }
         }
     }
 }
@@ -143,21 +138,11 @@ impl From<&Match> for sdk::RuleMatch {
                 Text::Prefix(text) => sdk::HeaderMatchType::Prefix(text.clone()),
                 Text::Contains(text) => sdk::HeaderMatchType::Contains(text.clone()),
             };
-            sdk::HeaderMatch::builder()
-                .name(name)
-                .r#match(text)
-                .case_sensitive(pattern.case_sensitive)
-                .build()
-                .expect(COMPLETE)
+            let builder = sdk::HeaderMatch::builder().name(name).r#match(text);
+            builder.case_sensitive(pattern.case_sensitive).build().expect(COMPLETE)
         };
-        let headers = unless_empty(matcher.headers.iter().map(header));
-        Self::HttpMatch(
-            sdk::HttpMatch::builder()
-                .set_method(matcher.method.clone())
-                .set_path_match(path)
-                .set_header_matches(headers)
-                .build(),
-        )
+        let builder = sdk::HttpMatch::builder().set_method(matcher.method.clone()).set_path_match(path);
+        Self::HttpMatch(builder.set_header_matches(unless_empty(matcher.headers.iter().map(header))).build())
     }
 }
 
@@ -179,11 +164,13 @@ impl From<&HealthCheck> for sdk::HealthCheckConfig {
 }
 
 pub fn targets(targets: &[Target]) -> Option<Vec<sdk::Target>> {
-    unless_empty(
-        targets
-            .iter()
-            .map(|target| sdk::Target::builder().id(&target.address).port(target.port).build().expect(COMPLETE)),
-    )
+    let target = |it: &Target| sdk::Target::builder().id(&it.address).port(it.port).build().expect(COMPLETE);
+    unless_empty(targets.iter().map(target))
+}
+
+pub fn moves(moves: &[(String, i32)]) -> Option<Vec<sdk::RuleUpdate>> {
+    let builders = moves.iter().map(|(rule, to)| sdk::RuleUpdate::builder().rule_identifier(rule).priority(*to));
+    unless_empty(builders.map(|builder| builder.build().expect(COMPLETE)))
 }
 
 pub fn tags(tags: &Tags) -> Option<HashMap<String, String>> {

@@ -26,7 +26,7 @@ use crate::{
 
 const PAGE: i32 = 100;
 
-/// A service or a network in the account's listing.
+/// A service in the account's listing.
 pub struct Summary {
     pub meta: ResourceMeta,
     pub is_deleting: bool,
@@ -50,12 +50,8 @@ impl TagIndex {
 }
 
 fn meta(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<ResourceMeta> {
-    Ok(ResourceMeta {
-        id: required(id, "an id")?,
-        arn: required(arn, "an ARN")?,
-        name: name.unwrap_or_default(),
-        tags: Tags::new(),
-    })
+    let (id, arn) = (required(id, "an id")?, required(arn, "an ARN")?);
+    Ok(ResourceMeta { id, arn, name: name.unwrap_or_default(), tags: Tags::new() })
 }
 
 fn access(auth_type: Option<sdk::AuthType>) -> Result<Access> {
@@ -99,8 +95,8 @@ impl Api {
     pub async fn tag_index(&self, managed_by: &str) -> Result<TagIndex> {
         let ours = TagFilter::builder().key(key::MANAGED_BY).values(managed_by).build();
         let request = self.tagging.get_resources().resource_type_filters("vpc-lattice").tag_filters(ours);
-        let (mut items, mut index) =
-            (request.resources_per_page(PAGE).into_paginator().items().send(), TagIndex::default());
+        let mut items = request.resources_per_page(PAGE).into_paginator().items().send();
+        let mut index = TagIndex::default();
         while let Some(it) = items.try_next().await.during("tag:GetResources")? {
             let tags: Tags = it.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
             index.0.insert(digest::bytes(&(required(it.resource_arn, "an ARN")?, tags)));
@@ -111,10 +107,8 @@ impl Api {
     pub async fn services(&self) -> Result<Vec<Summary>> {
         let items = self.lattice.list_services().max_results(PAGE).into_paginator().items().send().try_collect().await;
         let summary = |it: sdk::ServiceSummary| {
-            Ok(Summary {
-                is_deleting: it.status == Some(sdk::ServiceStatus::DeleteInProgress),
-                meta: meta(it.id, it.arn, it.name)?,
-            })
+            let is_deleting = it.status == Some(sdk::ServiceStatus::DeleteInProgress);
+            Ok(Summary { meta: meta(it.id, it.arn, it.name)?, is_deleting })
         };
         items.during("vpc-lattice:ListServices")?.into_iter().map(summary).collect()
     }
@@ -154,15 +148,13 @@ impl Api {
     pub async fn logs(&self, id: &str) -> Result<Vec<Log>> {
         let request = self.lattice.list_access_log_subscriptions().resource_identifier(id).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await;
-        let items = items.during("vpc-lattice:ListAccessLogSubscriptions")?;
-        let of_services =
-            items.into_iter().filter(|it| it.service_network_log_type != Some(sdk::ServiceNetworkLogType::Resource));
-        Ok(of_services
-            .map(|it| Log {
-                meta: ResourceMeta { id: it.id, arn: it.arn, ..ResourceMeta::default() },
-                destination: it.destination_arn,
-            })
-            .collect())
+        let items = items.during("vpc-lattice:ListAccessLogSubscriptions")?.into_iter();
+        let mut logs = Vec::new();
+        for it in items.filter(|it| it.service_network_log_type != Some(sdk::ServiceNetworkLogType::Resource)) {
+            let meta = ResourceMeta { id: it.id, arn: it.arn, ..ResourceMeta::default() };
+            logs.push(Log { meta, destination: it.destination_arn });
+        }
+        Ok(logs)
     }
 
     pub async fn listeners(&self, service: &str) -> Result<Vec<ResourceMeta>> {
@@ -238,16 +230,11 @@ impl Api {
         let reply = self.lattice.get_target_group().target_group_identifier(id).send().await;
         let it = reply.during("vpc-lattice:GetTargetGroup")?;
         let config = it.config.unwrap_or_else(|| sdk::TargetGroupConfig::builder().build());
+        let (protocol, family) = (text(&config.protocol), text(&config.ip_address_type));
         Ok(Group {
             meta: meta(it.id, it.arn, it.name)?,
             status: status(&it.status)?,
-            config: ip_config(
-                it.r#type,
-                config.port,
-                text(&config.protocol),
-                text(&config.ip_address_type),
-                config.vpc_identifier,
-            ),
+            config: ip_config(it.r#type, config.port, protocol, family, config.vpc_identifier),
             protocol_version: text(&config.protocol_version),
             health_check: config.health_check.map(convert::health_check).unwrap_or_default(),
             service_arns: it.service_arns.unwrap_or_default(),
@@ -281,41 +268,28 @@ impl Api {
         status(&reply.during("vpc-lattice:GetServiceNetworkVpcAssociation")?.status)
     }
 
-    pub async fn networks(&self) -> Result<Vec<Summary>> {
-        let items =
-            self.lattice.list_service_networks().max_results(PAGE).into_paginator().items().send().try_collect().await;
-        let summary =
-            |it: sdk::ServiceNetworkSummary| Ok(Summary { meta: meta(it.id, it.arn, it.name)?, is_deleting: false });
-        items.during("vpc-lattice:ListServiceNetworks")?.into_iter().map(summary).collect()
+    pub async fn networks(&self) -> Result<Vec<ResourceMeta>> {
+        let request = self.lattice.list_service_networks().max_results(PAGE);
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.during("vpc-lattice:ListServiceNetworks")?.into_iter().map(|it| meta(it.id, it.arn, it.name)).collect()
     }
 
     /// The networks that a VPC is in, which may be shared ones that the listing leaves out.
-    pub async fn networks_of_vpc(&self, vpc: &str) -> Result<Vec<Summary>> {
+    pub async fn networks_of_vpc(&self, vpc: &str) -> Result<Vec<ResourceMeta>> {
         let request = self.lattice.list_service_network_vpc_associations().vpc_identifier(vpc).max_results(PAGE);
         let items = request.into_paginator().items().send().try_collect().await;
         let items = items.during("vpc-lattice:ListServiceNetworkVpcAssociations")?;
         let active = items.into_iter().filter(|it| it.status == Some(sdk::ServiceNetworkVpcAssociationStatus::Active));
-        active
-            .map(|it| {
-                Ok(Summary {
-                    meta: meta(it.service_network_id, it.service_network_arn, it.service_network_name)?,
-                    is_deleting: false,
-                })
-            })
-            .collect()
+        active.map(|it| meta(it.service_network_id, it.service_network_arn, it.service_network_name)).collect()
     }
 
     /// With its auth type, and nothing that takes another call.
     pub async fn network(&self, id: &str) -> Result<Network> {
         let reply = self.lattice.get_service_network().service_network_identifier(id).send().await;
         let it = reply.during("vpc-lattice:GetServiceNetwork")?;
-        Ok(Network {
-            meta: meta(it.id, it.arn, it.name)?,
-            shared_by: None,
-            is_shareable: it.sharing_config.and_then(|config| config.enabled),
-            access: access(it.auth_type)?,
-            vpc_associations: Vec::new(),
-        })
+        let (meta, access) = (meta(it.id, it.arn, it.name)?, access(it.auth_type)?);
+        let is_shareable = it.sharing_config.and_then(|config| config.enabled);
+        Ok(Network { meta, access, is_shareable, ..Network::default() })
     }
 
     pub async fn vpc_associations(
@@ -348,19 +322,14 @@ impl Api {
     pub async fn vpc_association(&self, id: &str) -> Result<(String, BTreeSet<String>)> {
         let request = self.lattice.get_service_network_vpc_association().service_network_vpc_association_identifier(id);
         let it = request.send().await.during("vpc-lattice:GetServiceNetworkVpcAssociation")?;
-        Ok((
-            required(it.service_network_id, "a service network")?,
-            it.security_group_ids.into_iter().flatten().collect(),
-        ))
+        let network = required(it.service_network_id, "a service network")?;
+        Ok((network, it.security_group_ids.into_iter().flatten().collect()))
     }
 
     pub async fn service_of_association(&self, id: &str) -> Result<String> {
-        let request =
-            self.lattice.get_service_network_service_association().service_network_service_association_identifier(id);
-        required(
-            request.send().await.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.service_id,
-            "a service",
-        )
+        let request = self.lattice.get_service_network_service_association();
+        let reply = request.service_network_service_association_identifier(id).send().await;
+        required(reply.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.service_id, "a service")
     }
 
     pub async fn source_of_log(&self, id: &str) -> Result<String> {
@@ -369,11 +338,8 @@ impl Api {
     }
 
     pub async fn shares(&self, arn: &str) -> Result<BTreeMap<String, Status>> {
-        let request = self
-            .ram
-            .get_resource_share_associations()
-            .association_type(ResourceShareAssociationType::Resource)
-            .resource_arn(arn);
+        let request = self.ram.get_resource_share_associations().resource_arn(arn);
+        let request = request.association_type(ResourceShareAssociationType::Resource);
         let pages = request.into_paginator().send().try_collect().await.during("ram:GetResourceShareAssociations")?;
         let items = pages.into_iter().flat_map(|page| page.resource_share_associations.unwrap_or_default());
         let share = |it: aws_sdk_ram::types::ResourceShareAssociation| {
@@ -392,12 +358,10 @@ impl Api {
         let request = self.acm.list_certificates().certificate_statuses(CertificateStatus::Issued);
         let items = request.into_paginator().items().send().try_collect().await.during("acm:ListCertificates")?;
         let certificate = |it: aws_sdk_acm::types::CertificateSummary| {
+            let names = it.subject_alternative_name_summaries.filter(|names| !names.is_empty());
             Ok(Certificate {
                 arn: required(it.certificate_arn, "a certificate's ARN")?,
-                names: it
-                    .subject_alternative_name_summaries
-                    .filter(|names| !names.is_empty())
-                    .unwrap_or_else(|| Vec::from_iter(it.domain_name)),
+                names: names.unwrap_or_else(|| Vec::from_iter(it.domain_name)),
                 issued_at: it.issued_at.or(it.imported_at).or(it.created_at).map(|at| at.as_nanos()),
             })
         };

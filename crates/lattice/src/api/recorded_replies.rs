@@ -43,7 +43,8 @@ async fn services_and_networks() {
         assert_eq!(heads(api.services().await.unwrap()), rows(&reply["items"], &["id", "name"]));
     }
     for (api, reply) in replaying("vpc-lattice.ListServiceNetworks").await {
-        assert_eq!(heads(api.networks().await.unwrap()), rows(&reply["items"], &["id", "name"]));
+        let read = Value::from_iter(api.networks().await.unwrap().iter().map(|it| json!([it.id, it.name])));
+        assert_eq!(read, rows(&reply["items"], &["id", "name"]));
     }
 }
 
@@ -72,7 +73,7 @@ async fn vpc_associations() {
             assert_eq!((it.vpc.as_str(), it.made_by.as_deref()), (text(&item["vpcId"]), made_by));
             assert_eq!((it.status, it.private_dns), (Status::Active, PrivateDns::default()));
         }
-        assert_eq!(api.networks_of_vpc("vpc").await.unwrap()[0].meta.name, text(&item["serviceNetworkName"]));
+        assert_eq!(api.networks_of_vpc("vpc").await.unwrap()[0].name, text(&item["serviceNetworkName"]));
     }
 }
 

@@ -21,25 +21,15 @@ fn auth_type(iam: bool) -> sdk::AuthType {
     if iam { sdk::AuthType::AwsIam } else { sdk::AuthType::None }
 }
 
-/// A batch call succeeds even when its items fail.
-fn all_items(
-    action: &str,
-    failures: impl Iterator<Item = (Option<String>, Option<String>, Option<String>)>,
-) -> Result<()> {
-    let describe = |(item, code, message): (Option<String>, Option<String>, Option<String>)| {
-        [item, code, message].into_iter().flatten().collect::<Vec<_>>().join(": ")
-    };
-    match unless_empty(failures.map(describe)) {
-        Some(failures) => Err(Failure {
-            kind: FailureKind::PartlyDone,
-            message: format!("{action} failed for {}", failures.join("; ")),
-        }),
-        None => Ok(()),
-    }
+/// A batch call succeeds even when its items fail. Each failure is an item, a code and a message.
+fn all_items(action: &str, failures: impl Iterator<Item = [Option<String>; 3]>) -> Result<()> {
+    let described = failures.map(|parts| Vec::from_iter(parts.into_iter().flatten()).join(": "));
+    let Some(failures) = unless_empty(described) else { return Ok(()) };
+    Err(Failure { kind: FailureKind::PartlyDone, message: format!("{action} failed for {}", failures.join("; ")) })
 }
 
 fn all_targets(action: &str, failures: Option<Vec<sdk::TargetFailure>>) -> Result<()> {
-    all_items(action, failures.into_iter().flatten().map(|it| (it.id, it.failure_code, it.failure_message)))
+    all_items(action, failures.into_iter().flatten().map(|it| [it.id, it.failure_code, it.failure_message]))
 }
 
 async fn update_service(request: UpdateServiceFluentBuilder, id: &str, timeouts: Timeouts) -> Result<()> {
@@ -54,24 +44,18 @@ impl Api {
         let (lattice, once) = (&self.lattice, &self.lattice_once);
         match step {
             Step::CreateNetwork { name, iam, is_shareable, tags } => {
-                let request = lattice
-                    .create_service_network()
-                    .name(name)
-                    .auth_type(auth_type(*iam))
-                    .set_sharing_config(
-                        is_shareable.map(|enabled| sdk::SharingConfig::builder().enabled(enabled).build()),
-                    )
-                    .set_tags(convert::tags(tags));
+                let sharing = is_shareable.map(|enabled| sdk::SharingConfig::builder().enabled(enabled).build());
+                let request = lattice.create_service_network().name(name).auth_type(auth_type(*iam));
+                let request = request.set_sharing_config(sharing).set_tags(convert::tags(tags));
                 return Ok(request.send().await.during("vpc-lattice:CreateServiceNetwork")?.id);
             }
             Step::CreateService { name, custom_domain, certificate, iam, timeouts, tags } => {
-                let request =
-                    (lattice.create_service().name(name).auth_type(auth_type(*iam)).set_tags(convert::tags(tags)))
-                        .set_custom_domain_name(custom_domain.clone())
-                        .set_certificate_arn(certificate.clone())
-                        .set_idle_timeout_seconds(timeouts.idle)
-                        .customize()
-                        .interceptor(SendDuration(timeouts.max_request_duration));
+                let request = (lattice.create_service().name(name).auth_type(auth_type(*iam)))
+                    .set_custom_domain_name(custom_domain.clone())
+                    .set_certificate_arn(certificate.clone())
+                    .set_idle_timeout_seconds(timeouts.idle)
+                    .set_tags(convert::tags(tags));
+                let request = request.customize().interceptor(SendDuration(timeouts.max_request_duration));
                 return Ok(request.send().await.during("vpc-lattice:CreateService")?.id);
             }
             Step::CreateGroup { name, config, protocol_version, health_check, tags } => {
@@ -80,14 +64,9 @@ impl Api {
                     .ip_address_type(config.ip_address_type.as_str().into())
                     .set_protocol_version(protocol_version.as_deref().map(Into::into))
                     .health_check(health_check.into());
-                let request =
-                    lattice.create_target_group().name(name).r#type(sdk::TargetGroupType::Ip).config(config.build());
-                return Ok(request
-                    .set_tags(convert::tags(tags))
-                    .send()
-                    .await
-                    .during("vpc-lattice:CreateTargetGroup")?
-                    .id);
+                let request = lattice.create_target_group().name(name).r#type(sdk::TargetGroupType::Ip);
+                let request = request.config(config.build()).set_tags(convert::tags(tags));
+                return Ok(request.send().await.during("vpc-lattice:CreateTargetGroup")?.id);
             }
 
             Step::Tag { arn, tags, .. } => {
@@ -125,11 +104,8 @@ impl Api {
                 request.set_tags(convert::tags(tags)).send().await.during("vpc-lattice:CreateAccessLogSubscription")?;
             }
             Step::SetLogDestination { log, destination } => {
-                let request = once
-                    .update_access_log_subscription()
-                    .access_log_subscription_identifier(log)
-                    .destination_arn(destination);
-                request.send().await.during("vpc-lattice:UpdateAccessLogSubscription")?;
+                let request = once.update_access_log_subscription().access_log_subscription_identifier(log);
+                request.destination_arn(destination).send().await.during("vpc-lattice:UpdateAccessLogSubscription")?;
             }
 
             Step::SetHealthCheck { group, health_check } => {
@@ -156,18 +132,9 @@ impl Api {
             }
 
             Step::CreateListener { service, name, port, protocol, default_action, tags } => {
-                let request = lattice
-                    .create_listener()
-                    .service_identifier(service)
-                    .name(name)
-                    .port(*port)
-                    .protocol(protocol.as_str().into());
-                request
-                    .default_action(default_action.into())
-                    .set_tags(convert::tags(tags))
-                    .send()
-                    .await
-                    .during("vpc-lattice:CreateListener")?;
+                let request = lattice.create_listener().service_identifier(service).name(name).port(*port);
+                let request = request.protocol(protocol.as_str().into()).default_action(default_action.into());
+                request.set_tags(convert::tags(tags)).send().await.during("vpc-lattice:CreateListener")?;
             }
             Step::SetDefaultAction { on: ListenerId { service, listener }, action } => {
                 let request = once.update_listener().service_identifier(service).listener_identifier(listener);
@@ -178,92 +145,62 @@ impl Api {
                 request.send().await.during("vpc-lattice:DeleteListener")?;
             }
             Step::CreateRule { on: ListenerId { service, listener }, name, priority, matcher, action, tags } => {
-                let request = lattice
-                    .create_rule()
-                    .service_identifier(service)
-                    .listener_identifier(listener)
-                    .name(name)
-                    .priority(*priority);
-                let request = request.r#match(matcher.into()).action(action.into()).set_tags(convert::tags(tags));
-                return Ok(request.send().await.during("vpc-lattice:CreateRule")?.id);
+                let request = lattice.create_rule().service_identifier(service).listener_identifier(listener);
+                let request = request.name(name).priority(*priority).r#match(matcher.into()).action(action.into());
+                return Ok(request.set_tags(convert::tags(tags)).send().await.during("vpc-lattice:CreateRule")?.id);
             }
             Step::UpdateRule { on: ListenerId { service, listener }, rule, matcher, action } => {
-                let request = (once
-                    .update_rule()
-                    .service_identifier(service)
-                    .listener_identifier(listener)
-                    .rule_identifier(rule))
-                .set_match(matcher.as_ref().map(Into::into))
-                .set_action(action.as_ref().map(Into::into));
+                let (matcher, action) = (matcher.as_ref().map(Into::into), action.as_ref().map(Into::into));
+                let request = once.update_rule().service_identifier(service).listener_identifier(listener);
+                let request = request.rule_identifier(rule).set_match(matcher).set_action(action);
                 request.send().await.during("vpc-lattice:UpdateRule")?;
             }
             Step::MoveRules { on: ListenerId { service, listener }, moves } => {
-                let update = |(rule, priority): &(String, i32)| {
-                    sdk::RuleUpdate::builder()
-                        .rule_identifier(rule)
-                        .priority(*priority)
-                        .build()
-                        .expect("the identifier is set")
-                };
                 let request = once.batch_update_rule().service_identifier(service).listener_identifier(listener);
                 // IAM knows this call by the name of the single one.
                 let action = "vpc-lattice:UpdateRule";
-                let failures =
-                    request.set_rules(unless_empty(moves.iter().map(update))).send().await.during(action)?.unsuccessful;
-                all_items(
-                    action,
-                    failures.into_iter().flatten().map(|it| (it.rule_identifier, it.failure_code, it.failure_message)),
-                )?;
+                let reply = request.set_rules(convert::moves(moves)).send().await.during(action)?;
+                let failures = reply.unsuccessful.into_iter().flatten();
+                all_items(action, failures.map(|it| [it.rule_identifier, it.failure_code, it.failure_message]))?;
             }
             Step::DeleteRule { on: ListenerId { service, listener }, rule } => {
-                let request = lattice
-                    .delete_rule()
-                    .service_identifier(service)
-                    .listener_identifier(listener)
-                    .rule_identifier(rule);
-                request.send().await.during("vpc-lattice:DeleteRule")?;
+                let request = lattice.delete_rule().service_identifier(service).listener_identifier(listener);
+                request.rule_identifier(rule).send().await.during("vpc-lattice:DeleteRule")?;
             }
 
             Step::Associate { service, network, tags } => {
-                let request = lattice
-                    .create_service_network_service_association()
-                    .service_identifier(service)
-                    .service_network_identifier(network);
-                let reply = request.set_tags(convert::tags(tags)).send().await;
+                let request = lattice.create_service_network_service_association().service_identifier(service);
+                let reply = request.service_network_identifier(network).set_tags(convert::tags(tags)).send().await;
                 return Ok(reply.during("vpc-lattice:CreateServiceNetworkServiceAssociation")?.id);
             }
             Step::Dissociate { association, .. } => {
-                let request = lattice
-                    .delete_service_network_service_association()
-                    .service_network_service_association_identifier(association);
-                request.send().await.during("vpc-lattice:DeleteServiceNetworkServiceAssociation")?;
+                let request = lattice.delete_service_network_service_association();
+                let reply = request.service_network_service_association_identifier(association).send().await;
+                reply.during("vpc-lattice:DeleteServiceNetworkServiceAssociation")?;
             }
             Step::AssociateVpc { network, vpc, security_groups, private_dns, tags } => {
-                let request = (lattice
-                    .create_service_network_vpc_association()
-                    .service_network_identifier(network)
-                    .vpc_identifier(vpc))
-                .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
-                .set_private_dns_enabled(private_dns.enabled.then_some(true))
-                .set_dns_options(convert::dns_options(private_dns))
-                .set_tags(convert::tags(tags));
+                let request = (lattice.create_service_network_vpc_association().service_network_identifier(network))
+                    .vpc_identifier(vpc)
+                    .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
+                    .set_private_dns_enabled(private_dns.enabled.then_some(true))
+                    .set_dns_options(convert::dns_options(private_dns))
+                    .set_tags(convert::tags(tags));
                 return Ok(request.send().await.during("vpc-lattice:CreateServiceNetworkVpcAssociation")?.id);
             }
             Step::SetSecurityGroups { association, security_groups, private_dns }
             | Step::SetPrivateDns { association, security_groups, private_dns } => {
-                let request = (once
+                let request = once
                     .update_service_network_vpc_association()
-                    .service_network_vpc_association_identifier(association))
-                .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
-                .set_private_dns_enabled(private_dns.enabled.then_some(true))
-                .set_dns_options(convert::dns_options(private_dns));
+                    .service_network_vpc_association_identifier(association)
+                    .set_security_group_ids(unless_empty(security_groups.iter().cloned()))
+                    .set_private_dns_enabled(private_dns.enabled.then_some(true))
+                    .set_dns_options(convert::dns_options(private_dns));
                 request.send().await.during("vpc-lattice:UpdateServiceNetworkVpcAssociation")?;
             }
             Step::DissociateVpc { association } => {
-                let request = lattice
-                    .delete_service_network_vpc_association()
-                    .service_network_vpc_association_identifier(association);
-                request.send().await.during("vpc-lattice:DeleteServiceNetworkVpcAssociation")?;
+                let request = lattice.delete_service_network_vpc_association();
+                let reply = request.service_network_vpc_association_identifier(association).send().await;
+                reply.during("vpc-lattice:DeleteServiceNetworkVpcAssociation")?;
             }
             Step::Share { share, arn } => {
                 let request = self.ram.associate_resource_share().resource_share_arn(share).resource_arns(arn);

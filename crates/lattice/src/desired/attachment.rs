@@ -15,10 +15,8 @@ use crate::{
 };
 
 pub fn is_controlled(gateway: &Gateway, objects: &Objects) -> bool {
-    objects
-        .classes
-        .get("", &gateway.spec.gateway_class_name)
-        .is_some_and(|class| class.spec.controller_name == key::CONTROLLER)
+    let class = objects.classes.get("", &gateway.spec.gateway_class_name);
+    class.is_some_and(|class| class.spec.controller_name == key::CONTROLLER)
 }
 
 pub struct Attachment<'a> {
@@ -31,10 +29,8 @@ pub struct Attachment<'a> {
 impl<'a> Attachment<'a> {
     pub fn of(context: Context<'a>, route: &'a Route) -> Built<Self> {
         let candidates = if context.has(Behavior::SkipsOtherParents) { usize::MAX } else { 1 };
-        let mut gateways = route
-            .sticky_parents()
-            .take(candidates)
-            .filter_map(|(namespace, name)| context.objects.gateways.get(namespace, name));
+        let parents = route.sticky_parents().take(candidates);
+        let mut gateways = parents.filter_map(|(namespace, name)| context.objects.gateways.get(namespace, name));
         let primary = gateways.find(|gateway| is_controlled(gateway, context.objects)).ok_or(Refusal::NotOurs)?;
         Ok(Self { context, route, primary })
     }
@@ -97,10 +93,8 @@ impl<'a> Attachment<'a> {
         }
         let gateways = self.accepted_parents().map(|parent| parent.gateway(self.route));
         let gateways = gateways.filter_map(|(namespace, name)| objects.gateways.get(namespace, name));
-        gateways
-            .filter(|gateway| is_controlled(gateway, objects))
-            .map(|gateway| gateway.metadata.name.clone())
-            .collect()
+        let controlled = gateways.filter(|gateway| is_controlled(gateway, objects));
+        controlled.map(|gateway| gateway.metadata.name.clone()).collect()
     }
 
     /// A release that does not read `allowedRoutes` also builds for a parent that its own status refuses.

@@ -6,6 +6,7 @@ use super::{
     policies, rejected,
 };
 use crate::{
+    kinds,
     model::{key, tag},
     objects::types::ServiceExport,
 };
@@ -27,11 +28,8 @@ pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
         return rejected(format!("the Service {service_name} does not exist"));
     };
 
-    let policy = policies::for_group(
-        objects,
-        &owner.namespace,
-        ("application-networking.k8s.aws", "ServiceExport", &owner.name),
-    );
+    let target = (kinds::EXPORT.group(), "ServiceExport", owner.name.as_str());
+    let policy = policies::for_group(objects, &owner.namespace, target);
     let exported_ports = if context.has(Behavior::ExportedPorts) { &export.spec.exported_ports[..] } else { &[] };
     let (protocol, version) = match protocols(policy)? {
         _ if !exported_ports.is_empty() && !context.has(Behavior::ExportedPortProtocolFromPolicy) => (None, None),
@@ -70,10 +68,8 @@ pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
         if !context.has(Behavior::TagsExportedPortWithVersion) {
             group.identity_tags.insert(key::PROTOCOL_VERSION.to_owned(), exported.route_type.clone());
         }
-        if !groups
-            .iter()
-            .any(|earlier| (&earlier.config, &earlier.identity_tags) == (&group.config, &group.identity_tags))
-        {
+        let is_same = |earlier: &Group| earlier.config == group.config && earlier.identity_tags == group.identity_tags;
+        if !groups.iter().any(is_same) {
             // The collector compares every group with the first entry alone, and goes by the tag for its version.
             let is_mistagged = tag(&group.identity_tags, key::PROTOCOL_VERSION)
                 != group.protocol_version.as_deref().unwrap_or_default();

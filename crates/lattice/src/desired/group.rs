@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use undrift_core::kubernetes::Metadata;
 
-use super::{
-    Backend, Behavior, Built, Context, Group, Import, Refusal, ReleaseModel, names, policies, rejected,
-    tags::extra_tags,
-};
+use super::{Backend, Behavior, Built, Context, Group, Import, Refusal, names, policies, rejected, tags::extra_tags};
 use crate::{
     ids::{self, ids_in},
     kinds,
@@ -41,14 +38,9 @@ pub struct GroupInputs<'a> {
 impl GroupInputs<'_> {
     pub fn build(self, context: Context) -> Built<Group> {
         let Context { owner, objects, controller } = context;
-        let ip_address_type = match &self.service.spec.ip_families[..] {
-            [family] => family.to_uppercase(),
-            _ => {
-                return rejected(format!(
-                    "the Service {} does not have exactly one IP family",
-                    self.service.metadata.name
-                ));
-            }
+        let Service { metadata: service, spec, .. } = self.service;
+        let [family] = &spec.ip_families[..] else {
+            return rejected(format!("the Service {} does not have exactly one IP family", service.name));
         };
         let protocol_version =
             Some(self.protocol_version).filter(|version| self.protocol != TCP && !version.is_empty());
@@ -69,7 +61,7 @@ impl GroupInputs<'_> {
             config: GroupConfig {
                 port: self.port,
                 protocol: self.protocol.to_owned(),
-                ip_address_type,
+                ip_address_type: family.to_uppercase(),
                 vpc: controller.identity.vpc.clone(),
             },
             protocol_version: protocol_version.map(str::to_owned),
@@ -77,8 +69,7 @@ impl GroupInputs<'_> {
             extra_tags: extra_tags(self.tagged_by, context.model()),
             health_check: with_defaults(declared_check.clone(), self.protocol, protocol_version.unwrap_or("HTTP1")),
             declared_check,
-            targets: (!self.service.metadata.is_deleting())
-                .then(|| targets(objects, self.service, &self.service_ports)),
+            targets: (!service.is_deleting()).then(|| targets(objects, self.service, &self.service_ports)),
             collected_when_unused: false,
         })
     }
@@ -134,9 +125,9 @@ fn targets(objects: &Objects, service: &Service, service_ports: &[i32]) -> BTree
 
 /// Collects a route's groups as its backendRefs are resolved: one for each Service, whatever the port.
 pub struct Backends<'a> {
-    context: Context<'a>,
-    route: &'a Route,
-    groups: Vec<Group>,
+    pub context: Context<'a>,
+    pub route: &'a Route,
+    pub groups: Vec<Group>,
 }
 
 impl<'a> Backends<'a> {
@@ -155,14 +146,6 @@ impl<'a> Backends<'a> {
                 rejected(format!("its backend {} is a {kind}, not a Service or a ServiceImport", reference.name))
             }
         }
-    }
-
-    pub fn model(&self) -> ReleaseModel {
-        self.context.model()
-    }
-
-    pub fn into_groups(self) -> Vec<Group> {
-        self.groups
     }
 
     fn own(&mut self, service: &Service, port: Option<i32>) -> Built<Backend> {
@@ -215,9 +198,8 @@ impl<'a> Backends<'a> {
         };
 
         if let Some(arn) = trimmed(key::TARGET_GROUP_ARN, Behavior::ImportByArn) {
-            let also_searches = [key::EXPORT_NAME, key::IMPORT_CLUSTER, key::IMPORT_VPC]
-                .into_iter()
-                .any(|key| annotation(key).is_some());
+            let search_keys = [key::EXPORT_NAME, key::IMPORT_CLUSTER, key::IMPORT_VPC];
+            let also_searches = search_keys.into_iter().any(|key| annotation(key).is_some());
             return match ids_in(arn).pop().filter(|id| arn.starts_with("arn:") && id.starts_with(ids::GROUP)) {
                 _ if also_searches => rejected(format!("the ServiceImport {label} names both an ARN and an export")),
                 None => rejected(format!("the ServiceImport {label} names {arn:?}, which is not a target group's ARN")),

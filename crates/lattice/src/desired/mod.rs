@@ -31,7 +31,7 @@ use crate::{
     controller::{Controller, Identity},
     kinds,
     live::Auth,
-    model::{Action, GroupConfig, HealthCheck, Match, Tags, Target},
+    model::{Action, GroupConfig, HealthCheck, Match, Tags, Target, key, tags_of},
     objects::Objects,
     releases::{Behavior, ReleaseModel},
 };
@@ -53,7 +53,15 @@ pub struct Desired {
     pub has_only_policies: bool,
 }
 
-#[derive(Debug, Serialize)]
+impl Desired {
+    pub fn backends(&self) -> impl Iterator<Item = &Backend> {
+        let listeners = self.service.iter().flat_map(|service| &service.listeners);
+        let actions = listeners.flat_map(|it| it.rules.iter().map(|rule| &rule.action).chain([&it.default_action]));
+        actions.flat_map(Action::groups)
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Service {
     pub name: String,
@@ -72,19 +80,10 @@ pub struct Service {
     pub references: ServiceReferences,
 }
 
-impl Service {
-    pub fn backends(&self) -> impl Iterator<Item = &Backend> {
-        let actions = self
-            .listeners
-            .iter()
-            .flat_map(|listener| listener.rules.iter().map(|rule| &rule.action).chain([&listener.default_action]));
-        actions.flat_map(Action::groups)
-    }
-}
-
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Certificate {
+    #[default]
     None,
     Arn(String),
     /// The best one in ACM for this host name.
@@ -223,6 +222,12 @@ pub struct AccessLog {
     pub extra_tags: Tags,
 }
 
+impl AccessLog {
+    pub fn tags(&self, identity: &Identity) -> Tags {
+        identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &self.policy)]), &self.extra_tags)
+    }
+}
+
 /// The cluster's references to a route's service. They are updated after a rebuild, and never prove ownership.
 #[derive(Debug, Default)]
 pub struct ServiceReferences {
@@ -261,15 +266,8 @@ struct BuildOutput<'a> {
 
 impl Context<'_> {
     fn empty_desired(&self) -> Desired {
-        let identity = self.controller.identity.clone();
-        Desired {
-            identity,
-            service: None,
-            groups: Vec::new(),
-            network: None,
-            model: self.model(),
-            has_only_policies: false,
-        }
+        let (identity, model) = (self.controller.identity.clone(), self.model());
+        Desired { identity, service: None, groups: Vec::new(), network: None, model, has_only_policies: false }
     }
 
     fn model(&self) -> ReleaseModel {
@@ -309,16 +307,12 @@ pub fn enforceable(owner: &Owner, objects: &Objects, controller: &Controller) ->
     }
 }
 
-fn desired_state(
-    context: Context,
-    BuildOutput { object, desired, controller_active_at }: BuildOutput,
-) -> DesiredState<Desired> {
+fn desired_state(context: Context, output: BuildOutput) -> DesiredState<Desired> {
+    let BuildOutput { object, desired, controller_active_at } = output;
     let Context { owner, objects, controller } = context;
+    let owners = desired.network.iter().flat_map(|network| owners_of_network(&network.name, objects, controller));
     DesiredState {
-        sharers: (desired.network.iter())
-            .flat_map(|network| network::owners_of_network(&network.name, objects, controller))
-            .filter(|sharer| sharer != owner)
-            .collect(),
+        sharers: owners.filter(|sharer| sharer != owner).collect(),
         uid: object.uid.clone(),
         labels: object.labels.clone(),
         fingerprint: digest::text(&desired),

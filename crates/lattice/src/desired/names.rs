@@ -70,9 +70,7 @@ pub fn owner_named_by(tags: &Tags) -> Option<Owner> {
         kinds::HTTP_ROUTE | kinds::GRPC_ROUTE | kinds::TLS_ROUTE => {
             (tag(tags, key::ROUTE_NAMESPACE), tag(tags, key::ROUTE_NAME))
         }
-        _ => {
-            return None;
-        }
+        _ => return None,
     };
     [namespace, name].into_iter().all(is_name).then(|| Owner::new(kind, namespace, name))
 }

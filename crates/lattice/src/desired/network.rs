@@ -75,16 +75,12 @@ pub fn of_gateway(context: Context<'_>) -> Built<BuildOutput<'_>> {
 fn auth_of_gateways(network: &str, objects: &Objects, controller: &Controller) -> Option<Auth> {
     let model = ReleaseModel::of(&controller.release);
     let declared = |gateway: Owner| match policies::taken_up(objects, &gateway) {
-        Ok(()) => {
-            policies::of_service_or_network(objects, &gateway, model).auth.map(|policy| auth_policy::compact(&policy))
-        }
+        Ok(()) => Some(auth_policy::compact(&policies::of_service_or_network(objects, &gateway, model).auth?)),
         Err(_) => Some(None),
     };
     let agreed = |a: Option<String>, b: Option<String>| a.filter(|a| b.is_some_and(|b| auth_policy::is_same(a, &b)));
-    gateways_of(network, objects, controller)
-        .filter_map(declared)
-        .reduce(agreed)
-        .map(|policy| Auth { iam: true, policy })
+    let policy = gateways_of(network, objects, controller).filter_map(declared).reduce(agreed)?;
+    Some(Auth { iam: true, policy })
 }
 
 /// The objects that declare anything for the network with this name or id.
@@ -104,8 +100,6 @@ fn objects_of<'a>(network: &str, objects: &'a Objects, controller: &Controller) 
 }
 
 fn gateways_of(network: &str, objects: &Objects, controller: &Controller) -> impl Iterator<Item = Owner> {
-    let gateways = objects.gateways.all().map(|gateway| &gateway.metadata);
-    let joining =
-        gateways.filter(move |gateway| controller.network_override.as_ref().unwrap_or(&gateway.name) == network);
-    joining.map(|gateway| Owner::new(kinds::GATEWAY, &gateway.namespace, &gateway.name))
+    let gateways = kinds::GATEWAY.owners(&objects.gateways);
+    gateways.filter(move |gateway| controller.network_override.as_ref().unwrap_or(&gateway.name) == network)
 }

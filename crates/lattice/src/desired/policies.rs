@@ -32,6 +32,10 @@ pub fn policies_targeting<'a, Body: Default>(
     aimed
 }
 
+fn attached_to<'a, Body: Default>(owner: &Owner, policies: &'a ObjectTable<Policy<Body>>) -> Vec<&'a Policy<Body>> {
+    policies_targeting(policies, &owner.namespace, (GATEWAY_GROUP, owner.kind.name(), &owner.name))
+}
+
 /// The controller has accepted the policy as it now stands.
 fn is_in_force<Body: Default>(policy: &Policy<Body>) -> bool {
     let accepted = policy.status.get("Accepted");
@@ -46,9 +50,8 @@ pub fn taken_up(objects: &Objects, target: &Owner) -> Built<()> {
         (!is_judged && !policy.metadata.is_deleting())
             .then(|| format!("the controller has not taken up the {kind} {} yet", policy.metadata.name))
     }
-    let reference = (GATEWAY_GROUP, target.kind.name(), target.name.as_str());
-    let auth = policies_targeting(&objects.auth_policies, &target.namespace, reference);
-    let mut vpc = policies_targeting(&objects.vpc_policies, &target.namespace, reference);
+    let auth = attached_to(target, &objects.auth_policies);
+    let mut vpc = attached_to(target, &objects.vpc_policies);
     vpc.retain(|policy| policy.spec.body.associate_with_vpc != Some(false));
     let pending = (auth.first().and_then(|policy| awaited(policy, "IAMAuthPolicy")))
         .or_else(|| vpc.first().and_then(|policy| awaited(policy, "VpcAssociationPolicy")));
@@ -65,18 +68,14 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner, model: ReleaseMo
     if target.kind == kinds::TLS_ROUTE {
         return Policies::default();
     }
-    let reference = (GATEWAY_GROUP, target.kind.name(), target.name.as_str());
-    let auth =
-        policies_targeting(&objects.auth_policies, &target.namespace, reference).into_iter().next().filter(|policy| {
-            // Another namespace in the reference sends the policy to that namespace's service.
-            let stays_here =
-                policy.spec.target_ref.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace);
-            let can_leave = target.kind != kinds::GATEWAY && model.has(Behavior::AuthPolicyTargetNamespace);
-            is_in_force(policy) && (stays_here || !can_leave)
-        });
-    let logs = policies_targeting(&objects.log_policies, &target.namespace, reference)
-        .into_iter()
-        .filter(|policy| is_in_force(policy));
+    let auth = attached_to(target, &objects.auth_policies).into_iter().next().filter(|policy| {
+        // Another namespace in the reference sends the policy to that namespace's service.
+        let stays_here =
+            policy.spec.target_ref.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace);
+        let can_leave = target.kind != kinds::GATEWAY && model.has(Behavior::AuthPolicyTargetNamespace);
+        is_in_force(policy) && (stays_here || !can_leave)
+    });
+    let logs = attached_to(target, &objects.log_policies).into_iter().filter(|policy| is_in_force(policy));
     let logs = logs.map(|policy| AccessLog {
         policy: format!("{}/{}", policy.metadata.namespace, policy.metadata.name),
         destination: policy.spec.body.destination_arn.clone(),
@@ -88,8 +87,6 @@ pub fn of_service_or_network(objects: &Objects, target: &Owner, model: ReleaseMo
 
 /// Each thing that the VpcAssociationPolicies of a Gateway ask for.
 pub fn vpc_associations(objects: &Objects, gateway: &Owner, model: ReleaseModel) -> Vec<VpcAssociation> {
-    let policies =
-        policies_targeting(&objects.vpc_policies, &gateway.namespace, (GATEWAY_GROUP, "Gateway", &gateway.name));
     let declared = |policy: &Policy<VpcSettings>| match policy.spec.body.associate_with_vpc {
         // The controller acts on this without validating the policy or giving it a status.
         Some(false) => (!policy.metadata.is_deleting()).then_some(VpcAssociation::Unwanted),
@@ -98,5 +95,5 @@ pub fn vpc_associations(objects: &Objects, gateway: &Owner, model: ReleaseModel)
             extra_tags: extra_tags(&policy.metadata, model),
         }),
     };
-    policies.into_iter().filter_map(declared).collect()
+    attached_to(gateway, &objects.vpc_policies).into_iter().filter_map(declared).collect()
 }

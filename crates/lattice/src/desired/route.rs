@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use undrift_core::{kubernetes::Condition, model::OwnerKind};
+use undrift_core::kubernetes::Condition;
 
 use super::{
     Behavior, BuildOutput, Built, Certificate, Context, Desired, DnsRecords, Listener, Refusal, Service,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     kinds,
     model::{Action, key},
-    objects::types::Route,
+    objects::types::{GatewayListener, Route},
 };
 
 const PASSTHROUGH: &str = "TLS_PASSTHROUGH";
@@ -48,13 +48,13 @@ pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
         custom_domain: hostname.cloned(),
         certificate: certificate(&attachment, hostname.filter(|_| context.has(Behavior::CertificateDiscovery))),
         takeover_from: takeover_from.filter(|from| !from.is_empty()).map(str::to_owned),
-        listeners: listeners(&attachment, route, context.owner.kind, &mut backends)?,
+        listeners: listeners(&attachment, &mut backends)?,
         networks: if standalone { BTreeSet::new() } else { attachment.networks() },
         standalone,
         policies: policies::of_service_or_network(context.objects, context.owner, context.model()),
         references: references(context, route),
     };
-    let desired = Desired { service: Some(service), groups: backends.into_groups(), ..context.empty_desired() };
+    let desired = Desired { service: Some(service), groups: backends.groups, ..context.empty_desired() };
     Ok(BuildOutput { object: &route.metadata, desired, controller_active_at })
 }
 
@@ -84,33 +84,30 @@ fn certificate(attachment: &Attachment, to_discover: Option<&String>) -> Certifi
     }
 }
 
-fn listeners(attachment: &Attachment, route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Listener>> {
+fn listeners(attachment: &Attachment, backends: &mut Backends) -> Built<Vec<Listener>> {
     let mut protocols = BTreeMap::new();
     for listener in attachment.listeners()? {
+        let GatewayListener { name, port, .. } = listener;
         let protocol = match (listener.protocol.as_str(), listener.tls_mode()) {
             ("HTTP", _) => "HTTP",
             ("HTTPS", _) => "HTTPS",
             ("TLS", Some("Passthrough")) => PASSTHROUGH,
-            _ => {
-                return rejected(format!(
-                    "the Gateway's listener {} is not HTTP, HTTPS or TLS passthrough",
-                    listener.name
-                ));
-            }
+            _ => return rejected(format!("the Gateway's listener {name} is not HTTP, HTTPS or TLS passthrough")),
         };
         // The controller finds a listener by its port, so the first protocol keeps it.
-        let first = *protocols.entry(listener.port).or_insert(protocol);
+        let first = *protocols.entry(*port).or_insert(protocol);
         if (first == PASSTHROUGH) != (protocol == PASSTHROUGH) {
-            return rejected(format!("port {} is wanted both with and without TLS passthrough", listener.port));
+            return rejected(format!("port {port} is wanted both with and without TLS passthrough"));
         }
     }
 
     let listener = |(port, protocol)| {
         let (default_action, rules) = match protocol {
-            PASSTHROUGH => (rules::passthrough(route, backends)?, Vec::new()),
-            _ => (Action::FixedResponse(404), rules::build(route, kind, backends)?),
+            PASSTHROUGH => (rules::passthrough(backends)?, Vec::new()),
+            _ => (Action::FixedResponse(404), rules::build(backends)?),
         };
-        Ok(Listener { name: names::listener(&route.metadata, port, protocol), port, protocol, default_action, rules })
+        let name = names::listener(&backends.route.metadata, port, protocol);
+        Ok(Listener { name, port, protocol, default_action, rules })
     };
     protocols.into_iter().map(listener).collect()
 }

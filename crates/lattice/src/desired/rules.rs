@@ -37,7 +37,7 @@ pub struct RuleEntry {
 pub fn rule_entries(owner: &Owner, route: &Route, objects: &Objects, controller: &Controller) -> Vec<RuleEntry> {
     let mut backends = Backends::new(Context { owner, objects, controller }, route);
     let declared = declared(route, owner.kind);
-    let priorities = BTreeMap::from_iter(priorities(route, declared.len(), backends.model()));
+    let priorities = BTreeMap::from_iter(priorities(route, declared.len(), backends.context.model()));
     let written = |(rule, priority): (&RouteRule, i64)| RuleEntry {
         matcher: matcher(rule, owner.kind).ok(),
         priority,
@@ -52,10 +52,11 @@ fn declared(route: &Route, kind: OwnerKind) -> &[RouteRule] {
     route.spec.rules.as_deref().unwrap_or(if kind == kinds::HTTP_ROUTE { &*IMPLIED } else { &[] })
 }
 
-pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<Vec<Rule>> {
+pub fn build(backends: &mut Backends) -> Built<Vec<Rule>> {
+    let (route, kind) = (backends.route, backends.context.owner.kind);
     let declared = declared(route, kind);
     let mut rules: Vec<Rule> = Vec::new();
-    for (index, priority) in priorities(route, declared.len(), backends.model()) {
+    for (index, priority) in priorities(route, declared.len(), backends.context.model()) {
         if !PRIORITIES.contains(&priority) {
             return rejected(format!("rule {index} would have priority {priority}, and Lattice takes 1 to 2000"));
         }
@@ -64,10 +65,8 @@ pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<V
         match rules.iter_mut().find(|earlier| earlier.matcher == rule.matcher) {
             Some(earlier) if earlier.action == rule.action => *earlier = rule,
             Some(_) => {
-                return Err(Refusal::Unstable(format!(
-                    "two rules with different backends both match {}",
-                    rule.matcher
-                )));
+                let reason = format!("two rules with different backends both match {}", rule.matcher);
+                return Err(Refusal::Unstable(reason));
             }
             None => rules.push(rule),
         }
@@ -80,8 +79,8 @@ pub fn build(route: &Route, kind: OwnerKind, backends: &mut Backends) -> Built<V
     Ok(rules)
 }
 
-pub fn passthrough(route: &Route, backends: &mut Backends) -> Built<Action<Backend>> {
-    let Some([rule]) = route.spec.rules.as_deref() else {
+pub fn passthrough(backends: &mut Backends) -> Built<Action<Backend>> {
+    let Some([rule]) = backends.route.spec.rules.as_deref() else {
         return rejected("TLS passthrough needs exactly one rule");
     };
     match action(rule, backends)? {
@@ -123,11 +122,8 @@ fn action(rule: &RouteRule, backends: &mut Backends) -> Built<Action<Backend>> {
             "Lattice takes at most {MAX_BACKENDS} backends in a rule, with weights up to {MAX_WEIGHT}"
         ));
     }
-    Ok(if shares.is_empty() {
-        Action::FixedResponse(status_without_backend(backends.model()))
-    } else {
-        Action::Forward(shares)
-    })
+    let status = status_without_backend(backends.context.model());
+    Ok(if shares.is_empty() { Action::FixedResponse(status) } else { Action::Forward(shares) })
 }
 
 pub fn status_without_backend(model: ReleaseModel) -> i32 {

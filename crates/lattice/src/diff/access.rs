@@ -27,15 +27,14 @@ impl DiffBuilder<'_> {
     ) -> Option<Remedy> {
         let id = &meta.id;
         if let Some(change) = root.as_ref().and_then(|root| root.unseen_auth_change.as_ref()) {
-            let difference = Difference::new("authPolicy", "unknown", live.policy.as_deref().map(auth_policy::parse));
+            let difference = Difference::new("authPolicy", "unknown", live.parsed_policy());
             let drift =
                 Drift::fields(resource, "auth", Class::Access, vec![difference], Remedy::Report(change.advice()));
             self.drifts.push(drift.remembered_if(true).caused_by([change.cause()]));
         }
         let wanted = match (declared.map(auth_policy::compact), &mut root) {
             (Some(None), _) => {
-                let difference =
-                    Difference::new("authPolicy", declared, live.policy.as_deref().map(auth_policy::parse));
+                let difference = Difference::new("authPolicy", declared, live.parsed_policy());
                 let remedy =
                     Remedy::Blocked("the IAMAuthPolicy's policy is not JSON, so Lattice cannot take it".to_owned());
                 self.drifts.push(Drift::field(resource, Class::Access, difference, remedy));
@@ -55,36 +54,26 @@ impl DiffBuilder<'_> {
         let causes =
             |edit: Cause| [edit, creation_of(id)].into_iter().chain(root.and_then(deletion_of)).chain(unseen.clone());
         if root.is_some_and(|root| root.has_outdated_policy(live)) {
-            let difference = unwanted("authPolicy", live.policy.as_deref().map(auth_policy::parse));
+            let difference = unwanted("authPolicy", live.parsed_policy());
             let remedy = Remedy::Step(Step::DeleteAuthPolicy { id: id.clone() });
             let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(true);
             self.drifts.push(drift.remembered_if(true).caused_by(unseen.clone()));
         }
         if let Some(policy) = wanted.policy.filter(|policy| !live.has_policy(policy)) {
-            let difference = Difference::new(
-                "authPolicy",
-                auth_policy::parse(&policy),
-                live.policy.as_deref().map(auth_policy::parse),
-            );
+            let difference = Difference::new("authPolicy", auth_policy::parse(&policy), live.parsed_policy());
             let may_loosen_access = live.policy.as_ref().is_some_and(|live| !auth_policy::is_as_tight(live, &policy));
             let remedy = Remedy::Step(Step::PutAuthPolicy { id: id.clone(), policy });
             // Under IAM auth the live policy may be the stricter one. Without it, anyone gets in.
-            let drift = Drift {
-                may_loosen_access,
-                ..Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam)
-            };
+            let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(!live.iam);
+            let drift = Drift { may_loosen_access, ..drift };
             self.drifts.push(drift.remembered_if(declared.is_none()).caused_by(causes(policy_edit(id))));
         }
         if wanted.iam && !live.iam {
             let difference = Difference::new("authType", wanted_type, live.type_name());
             let timeouts = self.live.service.as_ref().map(|service| service.timeouts).unwrap_or_default();
             let remedy = Remedy::Step(Step::RequireIam { id: id.clone(), timeouts });
-            self.drifts.push(
-                Drift::field(resource, Class::Access, difference, remedy)
-                    .tightening_if(true)
-                    .remembered_if(declared.is_none())
-                    .caused_by(causes(type_edit(id))),
-            );
+            let drift = Drift::field(resource, Class::Access, difference, remedy).tightening_if(true);
+            self.drifts.push(drift.remembered_if(declared.is_none()).caused_by(causes(type_edit(id))));
         }
         let is_restored = self.drifts.len() == first;
         let outdated = declared.and_then(|policy| self.why_outdated(policy, id, "its IAMAuthPolicy"));

@@ -1,8 +1,11 @@
 //! A service's associations with service networks.
 
-use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, unwanted};
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::deletion_of, tags::creation_of};
+use super::{
+    ASSOCIATION_IS_BUSY, DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::deletion_of,
+    tags::creation_of,
+};
 use crate::{
     desired,
     live::{self, Association, Status},
@@ -29,20 +32,12 @@ impl<'a> DiffBuilder<'a> {
         let predates = |association: &Association| {
             let id = &association.meta.id;
             earlier.is_none_or(|earlier| earlier.unmanaged_associations.values().any(|unmanaged| unmanaged.id == *id))
-                || self.before.known.values().any(|known| known.id == *id)
+                || self.before.path_of(id).is_some()
         };
-        let others = live
-            .associations
-            .iter()
-            .filter(|association| !is_wanted(association, wanted) && !self.is_marked_ours(&association.meta));
-        others
-            .filter(|association| {
-                !wanted.standalone
-                    || association.made_by.is_some()
-                    || association.meta.stack().is_some()
-                    || predates(association)
-            })
-            .collect()
+        let is_others = |it: &&Association| !is_wanted(it, wanted) && !self.is_marked_ours(&it.meta);
+        let may_stay =
+            |it: &&Association| !wanted.standalone || it.made_by.is_some() || it.meta.stack().is_some() || predates(it);
+        live.associations.iter().filter(is_others).filter(may_stay).collect()
     }
 
     pub(super) fn associations(
@@ -78,11 +73,8 @@ impl<'a> DiffBuilder<'a> {
         }
 
         self.drop_unrestorable_associations(wanted, root);
-        for (network, unmanaged) in root
-            .unmanaged_associations
-            .iter()
-            .filter(|(_, unmanaged)| unmanaged.restore_state == RestoreState::ToRestore)
-        {
+        let unmanaged = root.unmanaged_associations.iter();
+        for (network, unmanaged) in unmanaged.filter(|(_, it)| it.restore_state == RestoreState::ToRestore) {
             let resource = Resource::new(&association_path(service, &unmanaged.network_name), &unmanaged.id);
             let found = live.associations.iter().find(|association| association.joins(network));
             let drift = self.missing_association(&resource, network, found, live, &unmanaged.tags, obstacle);
@@ -126,17 +118,14 @@ impl<'a> DiffBuilder<'a> {
     ) -> Drift {
         let remedy = match (found, self.live.lookups.get(network).map_or(&[][..], Vec::as_slice)) {
             (Some(found), _) => match (found.status, &found.made_by) {
-                (Status::Creating | Status::Deleting, _) => {
-                    Remedy::Await("Lattice is at work on the association".to_owned())
-                }
+                (Status::Creating | Status::Deleting, _) => Remedy::Await(ASSOCIATION_IS_BUSY.to_owned()),
                 (_, Some(account)) => {
                     Remedy::Blocked(format!("the association has failed, and is account {account}'s to make again"))
                 }
                 (_, None) => {
                     let step = Step::Dissociate { association: found.meta.id.clone(), in_the_way: true };
                     let difference = Difference::new("status", "active", "failed");
-                    let drift =
-                        Drift::whole(resource, State::Missing, Class::Access, vec![difference], Remedy::Step(step));
+                    let drift = missing_resource(resource, Class::Access, difference, Remedy::Step(step));
                     return drift.caused_by([creation_of(&found.meta.id)]);
                 }
             },
@@ -170,16 +159,15 @@ impl<'a> DiffBuilder<'a> {
                 _ => return true,
             };
             if let Some(deletion) = deletion {
-                deletion
-                    .left_to_do
-                    .push(format!("the association with the service network {name} was not restored: {why_not}"));
+                let note = format!("the association with the service network {name} was not restored: {why_not}");
+                deletion.left_to_do.push(note);
             }
             false
         });
     }
 
     fn extra_association(&mut self, service: &Path, association: &Association, is_unmanaged: bool) {
-        let id = &association.meta.id;
+        let (id, name) = (&association.meta.id, &association.meta.name);
         let step = Step::Dissociate { association: id.clone(), in_the_way: false };
         let remedy = match association.status {
             Status::Deleting if self.attempts.iter().any(|attempt| attempt.step == step) => {
@@ -200,13 +188,10 @@ impl<'a> DiffBuilder<'a> {
             Status::Creating => Remedy::Await("the association cannot be deleted while it is being created".to_owned()),
             _ => Remedy::Step(step),
         };
-        let resource = Resource::new(&association_path(service, &association.meta.name), id);
-        let drift =
-            extra_resource(&resource, Class::Access, unwanted("serviceNetwork", &association.meta.name), remedy);
-        self.drifts.push(
-            Drift { opted_in: is_unmanaged && self.clear_standalone, tightens_access: true, ..drift }
-                .caused_by([creation_of(id)]),
-        );
+        let resource = Resource::new(&association_path(service, name), id);
+        let drift = extra_resource(&resource, Class::Access, unwanted("serviceNetwork", name), remedy);
+        let drift = Drift { opted_in: is_unmanaged && self.clear_standalone, tightens_access: true, ..drift };
+        self.drifts.push(drift.caused_by([creation_of(id)]));
     }
 }
 

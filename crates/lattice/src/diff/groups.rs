@@ -33,12 +33,7 @@ pub struct GroupChooser<'a> {
 impl<'a> GroupChooser<'a> {
     pub fn new(live: &'a Live, memory: &'a Memory, attempts: &'a [Attempt<Step>]) -> Self {
         let created = attempts.iter().filter_map(|attempt| attempt.result.as_ref().ok()?.as_ref());
-        Self {
-            live,
-            memory,
-            in_use: live.service.as_ref().map(live::Service::groups_in_use).unwrap_or_default(),
-            created: created.collect(),
-        }
+        Self { live, memory, in_use: live.groups_in_use(), created: created.collect() }
     }
 
     /// Among duplicates, prefers the controller's to one that this check created, and then the one that has traffic.
@@ -55,11 +50,8 @@ impl<'a> GroupChooser<'a> {
 
     fn candidates(&self, wanted: &desired::Group) -> impl Iterator<Item = &'a live::Group> {
         self.live.groups.iter().filter(move |group| {
-            let serves_another = self
-                .live
-                .service
-                .as_ref()
-                .is_some_and(|service| group.service_arns.iter().any(|arn| *arn != service.meta.arn));
+            let service = self.live.service.as_ref();
+            let serves_another = service.is_some_and(|it| group.service_arns.iter().any(|arn| *arn != it.meta.arn));
             group.config.as_ref() == Some(&wanted.config)
                 && !matches!(group.status, Status::Deleting | Status::CreateFailed)
                 && (has_tags(&group.meta.tags, &wanted.identity_tags)
@@ -96,19 +88,14 @@ impl<'a> DiffBuilder<'a> {
             }
             let Some(chosen) = chosen else { continue };
             accounted_for.insert(&chosen.meta.id);
-            for ours in
-                chooser.candidates(wanted).filter(|group| chooser.is_our_new(group) && group.meta.id != chosen.meta.id)
-            {
+            let others = chooser.candidates(wanted).filter(|group| group.meta.id != chosen.meta.id);
+            for ours in others.filter(|group| chooser.is_our_new(group)) {
                 accounted_for.insert(&ours.meta.id);
                 self.own_duplicate(wanted, ours);
             }
         }
-        for group in self
-            .live
-            .groups
-            .iter()
-            .filter(|group| !accounted_for.contains(&group.meta.id) && group.status != Status::Deleting)
-        {
+        let remaining = self.live.groups.iter().filter(|group| !accounted_for.contains(&group.meta.id));
+        for group in remaining.filter(|group| group.status != Status::Deleting) {
             self.extra_group(group);
         }
     }
@@ -127,11 +114,8 @@ impl<'a> DiffBuilder<'a> {
             "its ManagedBy tag does not make it this cluster's, and undrift has never seen that it did".to_owned()
         });
         self.compare_or_block(why_blocked, |diff| {
-            diff.owning_tags(
-                &resource,
-                &live.meta,
-                &diff.desired.identity.full_tags(&wanted.identity_tags, &wanted.extra_tags),
-            );
+            let tags = diff.desired.identity.full_tags(&wanted.identity_tags, &wanted.extra_tags);
+            diff.owning_tags(&resource, &live.meta, &tags);
             diff.health_check(&resource, wanted, live);
             diff.targets(&resource, wanted, live);
         });
@@ -160,10 +144,8 @@ impl<'a> DiffBuilder<'a> {
 
     /// The group that we knew still exists and is still the owner's: it is the spec that has moved on.
     fn is_superseded(&self, former: &str) -> bool {
-        self.live
-            .groups
-            .iter()
-            .any(|group| group.meta.id == former && group.status == Status::Active && self.bears_owners_tags(group))
+        let mut groups = self.live.groups.iter();
+        groups.any(|group| group.meta.id == former && group.status == Status::Active && self.bears_owners_tags(group))
     }
 
     fn own_duplicate(&mut self, wanted: &desired::Group, ours: &'a live::Group) {
@@ -186,9 +168,8 @@ impl<'a> DiffBuilder<'a> {
     fn extra_group(&mut self, group: &live::Group) {
         if self.bears_owners_tags(group) {
             let resource = Resource::new(&Path::root(format!("target group {}", group.meta.name)), &group.meta.id);
-            let remedy = Remedy::Report(
-                "it bears this owner's tags but is not needed, and undrift never deletes a target group".to_owned(),
-            );
+            let reason = "it bears this owner's tags but is not needed, and undrift never deletes a target group";
+            let remedy = Remedy::Report(reason.to_owned());
             let drift = extra_resource(&resource, Class::Targets, unwanted("name", &group.meta.name), remedy);
             self.drifts.push(drift.caused_by(retagging_of(&group.meta.id)));
         }
@@ -230,10 +211,10 @@ fn check_differences(wanted: &desired::Group, live: &HealthCheck) -> Vec<Differe
         ..wanted.health_check.clone()
     };
     let (desired, as_created, live) = (json(&wanted.health_check), json(as_created), json(live));
-    let fields =
-        desired.as_object().into_iter().flatten().filter(|(field, value)| !value.is_null() || *field == "port");
-    let differing = fields.filter(|(field, value)| live[field] != **value && live[field] != as_created[field]);
-    differing
+    let fields = desired.as_object().into_iter().flatten();
+    fields
+        .filter(|(field, value)| !value.is_null() || *field == "port")
+        .filter(|(field, value)| live[field] != **value && live[field] != as_created[field])
         .map(|(field, value)| Difference::new(format!("healthCheck.{field}"), value.clone(), live[field].clone()))
         .collect()
 }

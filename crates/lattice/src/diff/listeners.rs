@@ -50,15 +50,9 @@ impl Resolved<'_> {
         live: &Action,
         step: impl FnOnce(Action) -> Step,
     ) -> Option<Drift> {
-        let sorted = |action: &Action| {
-            let mut shares = action.shares().to_vec();
-            shares.sort();
-            shares
-        };
-        let class = match (&self.action, live) {
-            (Action::FixedResponse(a), Action::FixedResponse(b)) if a == b => return None,
-            (Action::Forward(_), Action::Forward(_)) if sorted(&self.action) == sorted(live) => return None,
-            (Action::Forward(_), _) if BTreeSet::from_iter(self.action.groups()) == live.groups().collect() => {
+        let class = match self.action {
+            _ if self.action.in_order() == live.in_order() => return None,
+            Action::Forward(_) if BTreeSet::from_iter(self.action.groups()) == live.groups().collect() => {
                 Class::Traffic
             }
             _ => Class::Routing,
@@ -78,21 +72,15 @@ impl Resolved<'_> {
         };
         let entails =
             (class == Class::Routing && self.action.shares().iter().any(is_reweighted)).then_some(Class::Traffic);
-        Some(Drift {
-            self_made: live.groups().any(|group| self.diff.own_duplicates.contains(&group)),
-            entails,
-            ..drift
-        })
+        let self_made = live.groups().any(|group| self.diff.own_duplicates.contains(&group));
+        Some(Drift { self_made, entails, ..drift })
     }
 }
 
 impl DiffBuilder<'_> {
     pub(super) fn listeners(&mut self, service: &Path, wanted: &desired::Service, live: &live::Service) {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
-        let id_of = |listener: &live::Listener| ListenerId {
-            service: live.meta.id.clone(),
-            listener: listener.meta.id.clone(),
-        };
+        let id_of = |listener| ListenerId::of(live, listener);
         for listener in &wanted.listeners {
             let path = listener_path(service, listener.protocol, listener.port);
             let on_its_port = live.listeners.iter().find(|found| found.port == listener.port);
@@ -102,10 +90,9 @@ impl DiffBuilder<'_> {
             };
             let (resource, id) = (Resource::new(&path, &found.meta.id), &found.meta.id);
             let set = |action| Step::SetDefaultAction { on: id_of(found), action };
-            let drift =
-                self.resolve(&listener.default_action).drift(&resource, "defaultAction", &found.default_action, set);
-            self.drifts
-                .extend(drift.map(|drift| drift.caused_by([Cause::new(&["UpdateListener"], id), creation_of(id)])));
+            let resolved = self.resolve(&listener.default_action);
+            let drift = resolved.drift(&resource, "defaultAction", &found.default_action, set);
+            self.drifts.extend(drift.map(|it| it.caused_by([Cause::new(&["UpdateListener"], id), creation_of(id)])));
             let was_tagged = self.remember(&path, &found.meta);
             self.child_tags(&resource, &found.meta, was_tagged, tags.clone());
             // For a route without rules, the controller leaves alone whichever it finds.
@@ -120,17 +107,12 @@ impl DiffBuilder<'_> {
                 continue;
             }
             let resource = Resource::new(&listener_path(service, &extra.protocol, extra.port), &extra.meta.id);
-            let rules = extra
-                .rules
-                .iter()
-                .map(|rule| json!({"priority": rule.priority, "match": rule.matcher, "action": rule.action}));
-            let differences =
-                vec![unwanted("defaultAction", &extra.default_action), unwanted("rules", Vec::from_iter(rules))];
+            let rule = |it: &live::Rule| json!({"priority": it.priority, "match": it.matcher, "action": it.action});
+            let rules = Vec::from_iter(extra.rules.iter().map(rule));
+            let differences = vec![unwanted("defaultAction", &extra.default_action), unwanted("rules", rules)];
             let remedy = Remedy::Step(Step::DeleteListener { on: id_of(extra), in_the_way: on_its_port.is_some() });
-            self.drifts.push(
-                Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy)
-                    .caused_by([creation_of(&extra.meta.id)]),
-            );
+            let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
+            self.drifts.push(drift.caused_by([creation_of(&extra.meta.id)]));
         }
     }
 
@@ -144,11 +126,8 @@ impl DiffBuilder<'_> {
     ) {
         let resource = self.remember_missing(path);
         let resolved = self.resolve(&wanted.default_action);
-        let remedy = match is_port_taken {
-            true => resolved
-                .obstacle
-                .clone()
-                .unwrap_or_else(|| Remedy::Needs("a listener of another protocol holds its port".to_owned())),
+        let remedy = match is_port_taken && resolved.obstacle.is_none() {
+            true => Remedy::Needs("a listener of another protocol holds its port".to_owned()),
             false => resolved.remedy(|default_action| Step::CreateListener {
                 service: service.meta.id.clone(),
                 name: free_name(&wanted.name, service),
@@ -170,14 +149,8 @@ impl DiffBuilder<'_> {
     }
 
     pub(super) fn resolve(&self, action: &Action<Backend>) -> Resolved<'_> {
-        let shares = match action {
-            Action::FixedResponse(status) => {
-                return Resolved { action: Action::FixedResponse(*status), obstacle: None, diff: self };
-            }
-            Action::Forward(shares) => shares,
-        };
         let mut obstacle = None;
-        let mut resolve = |backend: &Backend| {
+        let action = action.map_groups(|backend| {
             let (label, found) = match backend {
                 Backend::External(id) => return id.clone(),
                 Backend::Import(import) => (&import.label, self.exported_group(import)),
@@ -188,20 +161,15 @@ impl DiffBuilder<'_> {
                 }
             };
             found.map_err(|remedy| obstacle = Some(*remedy)).unwrap_or(label).to_owned()
-        };
-        let shares = shares
-            .iter()
-            .map(|share| Weighted { target_group: resolve(&share.target_group), weight: share.weight })
-            .collect();
-        Resolved { action: Action::Forward(shares), obstacle, diff: self }
+        });
+        Resolved { action, obstacle, diff: self }
     }
 
     /// The controller takes whichever match is listed first. We keep the one in use, and never pick among several.
     fn exported_group(&self, import: &Import) -> Result<&str, Box<Remedy>> {
-        let in_use = self.live.service.as_ref().map(live::Service::groups_in_use).unwrap_or_default();
+        let in_use = self.live.groups_in_use();
         let matching: Vec<&live::Group> = self.live.groups.iter().filter(|group| import.is_met_by(group)).collect();
-        let used: Vec<&live::Group> =
-            matching.iter().copied().filter(|group| in_use.contains(&group.meta.id)).collect();
+        let used = Vec::from_iter(matching.iter().copied().filter(|group| in_use.contains(&group.meta.id)));
         let label = &import.label;
         Err(Box::new(match (&used[..], &matching[..]) {
             ([group], _) | ([], [group]) if group.status != Status::Creating => return Ok(&group.meta.id),
@@ -227,7 +195,6 @@ impl Import {
 /// Nothing goes by a listener's name, but it has to be unique.
 fn free_name(name: &str, service: &live::Service) -> String {
     let mut names = std::iter::once(name.to_owned()).chain((2..).map(|count| format!("{name}-{count}")));
-    names
-        .find(|name| !service.listeners.iter().any(|listener| listener.meta.name == *name))
-        .expect("there are more names than listeners")
+    let is_free = |name: &String| !service.listeners.iter().any(|listener| listener.meta.name == *name);
+    names.find(is_free).expect("there are more names than listeners")
 }

@@ -39,9 +39,8 @@ impl DiffBuilder<'_> {
         }
         for extra in live.iter().filter(|found| !wanted.iter().any(|log| pairs(log, found))) {
             let id = &extra.meta.id;
-            let remedy = report_as(
-                "no AccessLogPolicy declares it, and removing it could lose someone's audit trail".to_owned(),
-            );
+            let reason = "no AccessLogPolicy declares it, and removing it could lose someone's audit trail";
+            let remedy = report_as(reason.to_owned());
             let resource = Resource::new(&log_path(parent, &extra.destination), id);
             let drift =
                 extra_resource(&resource, Class::Logging, unwanted("destinationArn", &extra.destination), remedy);
@@ -66,11 +65,7 @@ impl DiffBuilder<'_> {
                 let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_of(id)];
                 diff.drifts.push(Drift::field(&resource, Class::Logging, difference, remedy).caused_by(causes));
             }
-            let tags = diff
-                .desired
-                .identity
-                .full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
-            diff.child_tags(&resource, &live.meta, was_tagged, tags);
+            diff.child_tags(&resource, &live.meta, was_tagged, wanted.tags(&diff.desired.identity));
             diff.log_pointer(&resource, wanted, &live.meta);
         });
     }
@@ -80,31 +75,20 @@ impl DiffBuilder<'_> {
         let Some((uid, stale)) = wanted.pointer.clone().filter(|(_, arn)| *arn != live.arn) else { return };
         let (namespace, name) = wanted.policy.split_once('/').unwrap_or_default();
         let annotations = tags_of([(key::SUBSCRIPTION, &live.arn)]);
-        let step = Step::Annotate {
-            kind: &kinds::LOG_POLICY,
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            uid,
-            annotations,
-        };
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        let step = Step::Annotate { kind: &kinds::LOG_POLICY, namespace, name, uid, annotations };
         let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
-        self.drifts.push(
-            Drift::field(resource, Class::Logging, difference, Remedy::Step(step)).caused_by([creation_of(&live.id)]),
-        );
+        let drift = Drift::field(resource, Class::Logging, difference, Remedy::Step(step));
+        self.drifts.push(drift.caused_by([creation_of(&live.id)]));
     }
 
     fn missing_log(&mut self, path: &Path, parent: &ResourceMeta, wanted: &AccessLog) {
         let resource = self.remember_missing(path);
-        let tags =
-            self.desired.identity.full_tags(&tags_of([(key::ACCESS_LOG_POLICY, &wanted.policy)]), &wanted.extra_tags);
+        let tags = wanted.tags(&self.desired.identity);
         let remedy =
             Remedy::Step(Step::CreateLog { id: parent.id.clone(), destination: wanted.destination.clone(), tags });
-        let causes = resource
-            .id
-            .iter()
-            .map(|id| Cause::new(&["DeleteAccessLogSubscription"], id))
-            .chain([creation_of(&parent.id)]);
+        let deletion = resource.id.as_ref().map(|id| Cause::new(&["DeleteAccessLogSubscription"], id));
         let drift = missing_resource(&resource, Class::Logging, absent("destinationArn", &wanted.destination), remedy);
-        self.drifts.push(drift.caused_by(causes));
+        self.drifts.push(drift.caused_by(deletion).caused_by([creation_of(&parent.id)]));
     }
 }

@@ -35,6 +35,8 @@ use crate::{
 pub use groups::GroupChooser;
 pub use tags::retagging_of;
 
+const ASSOCIATION_IS_BUSY: &str = "Lattice is at work on the association";
+
 type Drift = model::Drift<Step>;
 type Remedy = model::Remedy<Step>;
 

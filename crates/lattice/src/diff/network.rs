@@ -1,13 +1,13 @@
 //! A service network, as a ServiceNetwork object declares it and as a Gateway uses it.
 
-use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent};
+use undrift_core::model::{Cause, Class, Path, Resource, absent};
 
-use super::{DiffBuilder, Drift, Remedy, missing_resource, tags::retagging_of};
+use super::{DiffBuilder, Drift, Remedy, missing_resource, tags::foreign_resource};
 use crate::{
     desired::{self, NetworkRole, Policies, VpcAssociation},
     live::{self, Auth, Timeouts},
     memory::{ObservedRoot, OwnedRoot},
-    model::{Tags, key},
+    model::{Tags, key, tags_of},
     paths::network_path,
     step::Step,
 };
@@ -28,9 +28,7 @@ impl DiffBuilder<'_> {
         self.concerns_others = self.former_id(&path).is_some_and(|former| former != live.meta.id);
         match &wanted.role {
             NetworkRole::Declares { extra_tags, .. } => self.declared_network(&resource, wanted, extra_tags, live),
-            NetworkRole::Uses { has_sibling_policies, .. } => {
-                self.used_network(&resource, wanted, live, *has_sibling_policies)
-            }
+            NetworkRole::Uses { .. } => self.used_network(&resource, wanted, live),
         }
     }
 
@@ -93,17 +91,10 @@ impl DiffBuilder<'_> {
         let meta = &live.meta;
         let is_bound = self.before.owned_root.as_ref().is_some_and(|root| root.current.id == meta.id);
         let unmarked = || "it has no ManagedBy tag, and undrift has never seen that it had one".to_owned();
-        if let Some(reason) =
-            self.someone_elses(live).or_else(|| (!is_bound && !self.was_created_as_ours(meta)).then(unmarked))
-        {
-            let difference = Difference::new(
-                format!("tag {}", key::MANAGED_BY),
-                self.managed_by.clone(),
-                meta.tags.get(key::MANAGED_BY).cloned(),
-            );
-            let drift = Drift::whole(resource, State::Modified, Class::Tags, vec![difference], Remedy::Blocked(reason));
-            return self
-                .stop_at_foreign_resource(drift.caused_by(retagging_of(&meta.id)), self.before.owned_root.clone());
+        let is_ours = is_bound || self.was_created_as_ours(meta);
+        if let Some(reason) = self.someone_elses(live).or_else(|| (!is_ours).then(unmarked)) {
+            let drift = foreign_resource(resource, meta, tags_of([(key::MANAGED_BY, &self.managed_by)]), reason);
+            return self.stop_at_foreign_resource(drift, self.before.owned_root.clone());
         }
         self.remember(&resource.path, meta);
         let declared = auth_of_gateways(wanted);
@@ -122,23 +113,13 @@ impl DiffBuilder<'_> {
         let unrestored = self.auth(resource, meta, &live.access.auth, None, Some(&mut root));
         let policy = declared.and_then(|auth| auth.policy.as_ref());
         let outdated = policy.and_then(|policy| self.why_outdated(policy, &meta.id, "its IAMAuthPolicy"));
-        self.shares_to_restore(
-            &resource.path,
-            &live.access,
-            &root,
-            outdated.map(Remedy::Blocked).or(unrestored).as_ref(),
-        );
+        let obstacle = outdated.map(Remedy::Blocked).or(unrestored);
+        self.shares_to_restore(&resource.path, &live.access, &root, obstacle.as_ref());
         self.record_recreation(&resource.path, root, declared.is_some(), true);
     }
 
     /// A network that CloudFormation or Terraform made has no `ManagedBy`. The policies on its Gateway still hold.
-    fn used_network(
-        &mut self,
-        resource: &Resource,
-        wanted: &desired::Network,
-        live: &live::Network,
-        has_sibling_policies: bool,
-    ) {
+    fn used_network(&mut self, resource: &Resource, wanted: &desired::Network, live: &live::Network) {
         let live::Network { meta, access, shared_by, .. } = live;
         let mut obstacle = None;
         self.remember(&resource.path, meta);
@@ -151,26 +132,22 @@ impl DiffBuilder<'_> {
                 self.undeclared_auth(resource, meta, &access.auth);
             }
         } else if wanted.policies != Policies::default() {
-            let remedy = Remedy::Report(format!(
-                "{}, and its auth and access logs cannot be read from here",
-                self.someone_elses(live).unwrap_or_default()
-            ));
+            let whose = self.someone_elses(live).unwrap_or_default();
+            let remedy = Remedy::Report(format!("{whose}, and its auth and access logs cannot be read from here"));
             self.drifts.push(Drift::field(resource, Class::Access, absent("policies", &wanted.policies), remedy));
         }
         self.vpc_associations(&resource.path, &wanted.vpc_association, live, obstacle.as_ref());
         self.outdated_declared_policy(resource, obstacle.as_ref());
-        if has_sibling_policies {
+        if matches!(wanted.role, NetworkRole::Uses { has_sibling_policies: true, .. }) {
             // What this Gateway leaves undeclared, the other may be repairing.
             self.drifts.retain(|drift| !matches!(drift.remedy, Remedy::Notice(_)));
         }
     }
 
     fn someone_elses(&self, live: &live::Network) -> Option<String> {
-        let account =
-            live.shared_by.as_ref().map(|account| format!("the service network belongs to account {account}"));
-        account.or_else(|| {
-            self.other_manager(&live.meta)
-                .map(|manager| format!("the service network belongs to the cluster {manager}"))
-        })
+        match &live.shared_by {
+            Some(account) => Some(format!("the service network belongs to account {account}")),
+            None => Some(format!("the service network belongs to the cluster {}", self.other_manager(&live.meta)?)),
+        }
     }
 }

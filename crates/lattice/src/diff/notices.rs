@@ -12,7 +12,6 @@ use super::{
     tags::creation_of,
 };
 use crate::{
-    auth_policy,
     live::{self, Auth, ResourceMeta},
     memory::{OwnedRoot, SeenAuth},
     paths::association_path,
@@ -22,7 +21,7 @@ const UNDECLARED: &str = "no IAMAuthPolicy declares its auth, so undrift does no
 
 impl DiffBuilder<'_> {
     pub(super) fn undeclared_auth(&mut self, resource: &Resource, meta: &ResourceMeta, live: &Auth) {
-        let (id, policy_of) = (&meta.id, |auth: &Auth| json(auth.policy.as_deref().map(auth_policy::parse)));
+        let (id, policy_of) = (&meta.id, |auth: &Auth| json(auth.parsed_policy()));
         let last_seen = self.before.undeclared_auth.as_ref().filter(|seen| seen.id == *id).map(|seen| &seen.auth);
         // While a successor's auth is being restored, the changes to it are our own.
         let is_being_restored = self.drifts.iter().any(|drift| {
@@ -55,11 +54,8 @@ impl DiffBuilder<'_> {
 
     /// A service with no auth takes requests from every VPC in the networks that it is in.
     pub(super) fn new_exposures(&mut self, service: &Path, live: &live::Service, root: &OwnedRoot) {
-        let Some(earlier) =
-            self.before.owned_root.as_ref().filter(|it| it.current.id == root.current.id && !live.access.auth.iam)
-        else {
-            return;
-        };
+        let earlier = self.before.owned_root.as_ref().filter(|it| it.current.id == root.current.id);
+        let Some(earlier) = earlier.filter(|_| !live.access.auth.iam) else { return };
         for association in &live.associations {
             let network = &association.network_id;
             let is_new = root.unmanaged_associations.contains_key(network)

@@ -31,13 +31,12 @@ impl DiffBuilder<'_> {
 
 /// A listener takes its rules with it.
 fn deleted_by<'l>(step: &Step, live: &'l Live) -> Vec<&'l ResourceMeta> {
-    let listeners = live.service.iter().flat_map(|service| &service.listeners);
     match step {
-        Step::DeleteListener { on, .. } => (listeners.filter(|listener| listener.meta.id == on.listener))
+        Step::DeleteListener { on, .. } => (live.listeners().filter(|listener| listener.meta.id == on.listener))
             .flat_map(|listener| [&listener.meta].into_iter().chain(listener.rules.iter().map(|rule| &rule.meta)))
             .collect(),
         Step::DeleteRule { rule, .. } => {
-            let rules = listeners.flat_map(|listener| &listener.rules);
+            let rules = live.listeners().flat_map(|listener| &listener.rules);
             rules.map(|rule| &rule.meta).filter(|meta| meta.id == *rule).collect()
         }
         Step::Dissociate { association, .. } | Step::DissociateVpc { association } => {

@@ -132,14 +132,10 @@ impl DiffBuilder<'_> {
             }
         }
         if let Some((records, dns_name)) = references.dns_endpoint.as_ref().zip(root.current.dns_name.as_ref()) {
-            let endpoints: Vec<Value> =
-                records.endpoints.iter().map(|endpoint| pointing_at(endpoint, dns_name)).collect();
+            let endpoints = Vec::from_iter(records.endpoints.iter().map(|endpoint| pointing_at(endpoint, dns_name)));
             if endpoints != records.endpoints {
-                let difference = Difference::new(
-                    format!("DNSEndpoint {}", records.name),
-                    endpoints.clone(),
-                    records.endpoints.clone(),
-                );
+                let field = format!("DNSEndpoint {}", records.name);
+                let difference = Difference::new(field, endpoints.clone(), records.endpoints.clone());
                 let records = DnsRecords { endpoints, ..records.clone() };
                 stale.push((difference, Step::PointDns { namespace: self.owner.namespace.clone(), records }));
             }
@@ -147,11 +143,8 @@ impl DiffBuilder<'_> {
 
         let are_current = stale.is_empty();
         for (difference, step) in stale {
-            self.drifts.push(
-                Drift::field(&resource, Class::Routing, difference, Remedy::Step(step))
-                    .remembered_if(true)
-                    .caused_by([cause.clone()]),
-            );
+            let drift = Drift::field(&resource, Class::Routing, difference, Remedy::Step(step));
+            self.drifts.push(drift.remembered_if(true).caused_by([cause.clone()]));
         }
         are_current
     }
@@ -167,13 +160,11 @@ impl DiffBuilder<'_> {
         if let Some(deletion) = &root.deletion {
             let mut left_to_do = Vec::from_iter(auth_advice(&root).filter(|_| !is_auth_declared));
             left_to_do.extend_from_slice(&deletion.left_to_do);
-            left_to_do.push(match self.desired.service {
-                Some(_) => {
-                    "update the IAM policies, DNS records and clients that name the old ARN or DNS name".to_owned()
-                }
-                None => "make again the associations that no object declares, and update whatever names the old ARN"
-                    .to_owned(),
-            });
+            let last_task = match self.desired.service {
+                Some(_) => "update the IAM policies, DNS records and clients that name the old ARN or DNS name",
+                None => "make again the associations that no object declares, and update whatever names the old ARN",
+            };
+            left_to_do.push(last_task.to_owned());
             self.recreation = Some(Recreation {
                 path: path.clone(),
                 id: root.current.id.clone(),
@@ -189,12 +180,8 @@ impl DiffBuilder<'_> {
             });
         }
         // The deletion is kept, since it explains why they are missing.
-        let lacks_a_part = self.drifts.iter().any(|drift| {
-            drift.is_missing_resource()
-                && drift.class == Class::Routing
-                && drift.resource.id.is_some()
-                && path.contains(&drift.scope)
-        });
+        let mut missing = self.drifts.iter().filter(|drift| drift.is_missing_resource() && drift.resource.id.is_some());
+        let lacks_a_part = missing.any(|drift| drift.class == Class::Routing && path.contains(&drift.scope));
         if references_are_current && !root.has_anything_to_restore() && !lacks_a_part {
             root.deletion = None;
         }

@@ -56,7 +56,7 @@ impl DiffBuilder<'_> {
         live: &'l [live::Rule],
     ) -> (Vec<Option<&'l live::Rule>>, Vec<&'l live::Rule>) {
         let was_here = |path: &Path, found: &live::Rule| self.former_id(path) == Some(&found.meta.id);
-        let is_unknown = |found: &live::Rule| !self.before.known.values().any(|known| known.id == found.meta.id);
+        let is_unknown = |found: &live::Rule| self.before.path_of(&found.meta.id).is_none();
         let pairings: [Pairing; 5] = [
             &|rule, path, found| rule.matcher == found.matcher && was_here(path, found),
             &|rule, _, found| rule.matcher == found.matcher && rule.priority == found.priority,
@@ -67,11 +67,10 @@ impl DiffBuilder<'_> {
         let mut partners = vec![None; wanted.len()];
         let mut unpaired: Vec<&live::Rule> = live.iter().collect();
         for fits in pairings {
-            for ((rule, path), partner) in
-                wanted.iter().zip(paths).zip(&mut partners).filter(|(_, partner)| partner.is_none())
-            {
-                *partner =
-                    unpaired.iter().position(|found| fits(rule, path, found)).map(|position| unpaired.remove(position));
+            let rules = wanted.iter().zip(paths).zip(&mut partners);
+            for ((rule, path), partner) in rules.filter(|(_, partner)| partner.is_none()) {
+                let position = unpaired.iter().position(|found| fits(rule, path, found));
+                *partner = position.map(|position| unpaired.remove(position));
             }
         }
         (partners, unpaired)
@@ -84,10 +83,8 @@ impl DiffBuilder<'_> {
         let routing = |difference, step| Drift::field(&resource, Class::Routing, difference, Remedy::Step(step));
         let drifts = [
             (wanted.matcher != live.matcher).then(|| {
-                routing(
-                    Difference::new("match", json(&wanted.matcher), json(&live.matcher)),
-                    update(Some(wanted.matcher.clone()), None),
-                )
+                let step = update(Some(wanted.matcher.clone()), None);
+                routing(Difference::new("match", json(&wanted.matcher), json(&live.matcher)), step)
             }),
             self.resolve(&wanted.action).drift(&resource, "action", &live.action, |action| update(None, Some(action))),
             (wanted.priority != live.priority).then(|| {
@@ -113,9 +110,8 @@ impl DiffBuilder<'_> {
         tags: &Tags,
     ) {
         let mut names = (self.clock.now.as_second()..).map(|second| format!("k8s-{second}-rule-{}", wanted.priority));
-        let name = names
-            .find(|name| !siblings.iter().any(|rule| rule.meta.name == *name))
-            .expect("there are more names than rules");
+        let is_free = |name: &String| !siblings.iter().any(|rule| rule.meta.name == *name);
+        let name = names.find(is_free).expect("there are more names than rules");
         let resource = self.remember_missing(path);
         let resolved = self.resolve(&wanted.action);
         let remedy = resolved.remedy(|action| Step::CreateRule {

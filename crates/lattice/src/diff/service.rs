@@ -1,17 +1,17 @@
 //! A route's service: whose it is, whether it exists, and its own fields.
 
-use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, detail, unwanted};
+use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, detail, unwanted};
 
 use super::{
     DiffBuilder, Drift, Remedy, extra_resource, missing_resource,
-    tags::{creation_of, retagging_of},
+    tags::{creation_of, foreign_resource, retagging_of},
 };
 use crate::{
     certificate,
     desired::{self, Certificate, owner_named_by},
     live::{self, Status},
     memory::{ObservedRoot, OwnedRoot},
-    model::{has_tags, tag},
+    model::has_tags,
     paths::service_path,
     step::Step,
 };
@@ -51,10 +51,8 @@ impl<'a> DiffBuilder<'a> {
                 format!("it still belongs to the cluster {manager}; taking it over is the controller's work")
             }
             (Some(manager), _) => format!("it belongs to the cluster {manager}, so it was left alone"),
-            (None, Some(other_route)) => {
-                format!(
-                    "it belongs to {other_route}, so it was left alone; give one of the two routes another service name"
-                )
+            (None, Some(other)) => {
+                format!("it belongs to {other}, so it was left alone; give one of the two routes another service name")
             }
             (None, None) if is_bound || (self.is_marked_ours(meta) && has_tags(&meta.tags, &wanted.route_tags)) => {
                 return None;
@@ -62,17 +60,7 @@ impl<'a> DiffBuilder<'a> {
             (None, None) => "its tags do not make it this route's, and undrift has never seen that they did".to_owned(),
         };
         let owning = self.desired.identity.full_tags(&wanted.route_tags, &Default::default());
-        let differing = owning.into_iter().filter(|(name, value)| tag(&meta.tags, name) != value);
-        let differences =
-            differing.map(|(name, value)| Difference::new(format!("tag {name}"), value, meta.tags.get(&name).cloned()));
-        let drift = Drift::whole(
-            &Resource::new(path, &meta.id),
-            State::Modified,
-            Class::Tags,
-            differences.collect(),
-            Remedy::Blocked(reason),
-        );
-        Some(drift.caused_by(retagging_of(&meta.id)))
+        Some(foreign_resource(&Resource::new(path, &meta.id), meta, owning, reason))
     }
 
     fn missing_service(&mut self, path: &Path, wanted: &desired::Service, root: Option<OwnedRoot>) {
@@ -107,8 +95,8 @@ impl<'a> DiffBuilder<'a> {
         let resource =
             Resource { id: root.as_ref().map(|root| root.current.id.clone()), ..self.remember_missing(path) };
         let causes = resource.id.iter().map(|id| Cause::new(&["DeleteService"], id));
-        self.drifts
-            .push(missing_resource(&resource, Class::Routing, absent("name", &wanted.name), remedy).caused_by(causes));
+        let drift = missing_resource(&resource, Class::Routing, absent("name", &wanted.name), remedy);
+        self.drifts.push(drift.caused_by(causes));
         self.memory.owned_root = root;
         self.memory.certificate.clone_from(&self.before.certificate);
     }
@@ -120,13 +108,14 @@ impl<'a> DiffBuilder<'a> {
         live: &'a live::Service,
         earlier: Option<OwnedRoot>,
     ) {
-        let resource = Resource::new(path, &live.meta.id);
+        let live::Service { meta, access, .. } = live;
+        let resource = Resource::new(path, &meta.id);
         let unmanaged_associations = self.unmanaged_associations(wanted, live, earlier.as_ref());
         let is_auth_declared = wanted.policies.auth.is_some();
         let observed = ObservedRoot {
-            meta: &live.meta,
+            meta,
             dns_name: live.dns_name.as_ref(),
-            access: &live.access,
+            access,
             unmanaged_associations,
             timeouts: live.timeouts,
             is_shareable: None,
@@ -135,22 +124,17 @@ impl<'a> DiffBuilder<'a> {
         };
         let mut root = OwnedRoot::after(earlier, &observed, self.clock);
 
-        self.owning_tags(
-            &resource,
-            &live.meta,
-            &self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags),
-        );
-        let obstacle =
-            self.auth(&resource, &live.meta, &live.access.auth, wanted.policies.auth.as_deref(), Some(&mut root));
+        self.owning_tags(&resource, meta, &self.desired.identity.full_tags(&wanted.route_tags, &wanted.extra_tags));
+        let obstacle = self.auth(&resource, meta, &access.auth, wanted.policies.auth.as_deref(), Some(&mut root));
         if !is_auth_declared {
-            self.undeclared_auth(&resource, &live.meta, &live.access.auth);
+            self.undeclared_auth(&resource, meta, &access.auth);
         }
         self.domain_and_certificate(&resource, wanted, live);
         self.listeners(path, wanted, live);
         self.associations(path, wanted, live, &mut root, obstacle.as_ref());
         self.new_exposures(path, live, &root);
-        self.logs(path, &live.meta, &live.access.logs, &wanted.policies.logs, Remedy::Report);
-        self.shares_to_restore(path, &live.access, &root, obstacle.as_ref());
+        self.logs(path, meta, &access.logs, &wanted.policies.logs, Remedy::Report);
+        self.shares_to_restore(path, access, &root, obstacle.as_ref());
         self.timeouts_to_restore(&resource, live.timeouts, &root);
         self.outdated_declared_policy(&resource, obstacle.as_ref());
         let is_any_outdated = self.outdated_network_policies(path, live);
@@ -185,10 +169,11 @@ impl<'a> DiffBuilder<'a> {
                 self.memory.certificate = desired.filter(|_| matches!(wanted.certificate, Certificate::Discover(_)));
                 return;
             }
-            Ok(Some(arn)) => (
-                Some(arn.clone()),
-                Remedy::Step(Step::SetCertificate { service: id.clone(), certificate: arn, timeouts: live.timeouts }),
-            ),
+            Ok(Some(arn)) => {
+                let step =
+                    Step::SetCertificate { service: id.clone(), certificate: arn.clone(), timeouts: live.timeouts };
+                (Some(arn), Remedy::Step(step))
+            }
             Ok(None) => (
                 None,
                 Remedy::Report("no certificate is declared, and removing one could break clients' TLS".to_owned()),

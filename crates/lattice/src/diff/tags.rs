@@ -1,12 +1,12 @@
 //! The tags of any resource.
 
-use undrift_core::model::{Cause, Class, Difference, RETAGGING, Resource, detail};
+use undrift_core::model::{Cause, Class, Difference, RETAGGING, Resource, State, detail};
 
 use super::{DiffBuilder, Drift, Remedy};
 use crate::{
     ids,
     live::ResourceMeta,
-    model::{Tags, is_system_tag, key},
+    model::{Tags, is_system_tag, key, tag},
     releases::Behavior,
     step::Step,
 };
@@ -52,6 +52,15 @@ impl DiffBuilder<'_> {
     }
 }
 
+/// For a service or a network that has the declared name and is not ours, with the `owning` tags that it lacks.
+pub fn foreign_resource(resource: &Resource, live: &ResourceMeta, owning: Tags, reason: String) -> Drift {
+    let differing = owning.into_iter().filter(|(name, value)| tag(&live.tags, name) != value);
+    let differences =
+        differing.map(|(name, value)| Difference::new(format!("tag {name}"), value, live.tags.get(&name).cloned()));
+    let drift = Drift::whole(resource, State::Modified, Class::Tags, differences.collect(), Remedy::Blocked(reason));
+    drift.caused_by(retagging_of(&live.id))
+}
+
 /// A resource that was made by hand may differ in anything.
 pub fn creation_of(id: &str) -> Cause {
     const CREATIONS: [(&str, &[&str]); 8] = [
@@ -67,10 +76,8 @@ pub fn creation_of(id: &str) -> Cause {
         (ids::VPC_ASSOCIATION, &["CreateServiceNetworkVpcAssociation", "CreateServiceNetworkVpcAssociationBySharee"]),
         (ids::LOG, &["CreateAccessLogSubscription"]),
     ];
-    Cause::new(
-        CREATIONS.iter().find(|(prefix, _)| id.starts_with(prefix)).map_or(&[], |(_, operations)| operations),
-        id,
-    )
+    let creation = CREATIONS.iter().find(|(prefix, _)| id.starts_with(prefix));
+    Cause::new(creation.map_or(&[], |(_, operations)| operations), id)
 }
 
 /// The ways in which a resource comes to have the wrong `ManagedBy` or identity.

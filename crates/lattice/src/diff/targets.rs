@@ -1,7 +1,6 @@
 //! A target group's targets.
 
-use serde_json::Value;
-use undrift_core::model::{Cause, Class, Difference, Resource, State, detail};
+use undrift_core::model::{Cause, Class, Resource, State, absent, detail, unwanted};
 
 use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
 use crate::{desired, live, model::Target, step::Step};
@@ -12,17 +11,10 @@ impl DiffBuilder<'_> {
         let group = &live.meta.id;
         self.empty_groups.extend((live.targets.is_empty() && !desired.is_empty()).then(|| group.clone()));
         let drift = |target: &Target, state, remedy, operations| {
-            let (desired, found) = if state == State::Missing {
-                ("registered".into(), Value::Null)
-            } else {
-                (Value::Null, "registered".into())
-            };
-            let drift = Drift::field(
-                resource,
-                Class::Targets,
-                Difference::new(format!("target {target}"), desired, found),
-                remedy,
-            );
+            let field = format!("target {target}");
+            let difference =
+                if state == State::Missing { absent(&field, "registered") } else { unwanted(&field, "registered") };
+            let drift = Drift::field(resource, Class::Targets, difference, remedy);
             Drift { state, churns: true, ..drift }
                 .caused_by([Cause::new(operations, group).touching(detail::target(&target.address))])
         };

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, json, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
+use super::{ASSOCIATION_IS_BUSY, DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
 use crate::{
     desired::VpcAssociation,
-    live::{self, PrivateDns, Status},
+    live::{self, Status},
     memory::SeenPrivateDns,
     model::Tags,
     paths::association_path,
@@ -26,8 +26,7 @@ impl DiffBuilder<'_> {
         obstacle: Option<&Remedy>,
     ) {
         let vpc = &self.desired.identity.vpc;
-        let path_of = |vpc: &str| association_path(network, vpc);
-        let path = path_of(vpc);
+        let path = association_path(network, vpc);
         let own = live.vpc_associations.iter().find(|association| association.vpc == *vpc);
         match (wanted, own) {
             (VpcAssociation::Wanted { security_groups, extra_tags }, Some(own))
@@ -48,7 +47,7 @@ impl DiffBuilder<'_> {
                 self.memory.private_dns.clone_from(&self.before.private_dns);
                 let remedy = match own {
                     Some(own) if matches!(own.status, Status::Creating | Status::Deleting) => {
-                        Remedy::Await("Lattice is at work on the association".to_owned())
+                        Remedy::Await(ASSOCIATION_IS_BUSY.to_owned())
                     }
                     Some(own) if self.was_created_as_ours(&own.meta) => {
                         Remedy::Step(Step::DissociateVpc { association: own.meta.id.clone() })
@@ -61,11 +60,7 @@ impl DiffBuilder<'_> {
                         network: live.meta.id.clone(),
                         vpc: vpc.clone(),
                         security_groups: security_groups.clone(),
-                        private_dns: self
-                            .before
-                            .private_dns
-                            .as_ref()
-                            .map_or_else(PrivateDns::default, |it| it.settings.clone()),
+                        private_dns: self.before.private_dns.clone().map(|seen| seen.settings).unwrap_or_default(),
                         tags: self.desired.identity.full_tags(&Tags::new(), extra_tags),
                     }),
                 };
@@ -81,18 +76,13 @@ impl DiffBuilder<'_> {
             (VpcAssociation::Unwanted, None) => {}
         }
 
-        let is_undeclared =
-            |association: &&live::VpcAssociation| association.vpc != *vpc || *wanted == VpcAssociation::Undeclared;
-        for other in live.vpc_associations.iter().filter(is_undeclared).filter(|other| other.status != Status::Deleting)
-        {
+        let undeclared =
+            live.vpc_associations.iter().filter(|it| it.vpc != *vpc || *wanted == VpcAssociation::Undeclared);
+        for other in undeclared.filter(|other| other.status != Status::Deleting) {
             let id = &other.meta.id;
             let remedy = Remedy::Notice("no VpcAssociationPolicy of this cluster declares it".to_owned());
-            let drift = extra_resource(
-                &Resource::new(&path_of(&other.vpc), id),
-                Class::Access,
-                unwanted("vpc", &other.vpc),
-                remedy,
-            );
+            let resource = Resource::new(&association_path(network, &other.vpc), id);
+            let drift = extra_resource(&resource, Class::Access, unwanted("vpc", &other.vpc), remedy);
             self.drifts.push(drift.caused_by([creation_of(id), Cause::new(VPC_UPDATE, id)]));
         }
     }
@@ -135,12 +125,11 @@ impl DiffBuilder<'_> {
             };
             let difference = Difference::new("securityGroupIds", json(security_groups), json(&live_groups));
             let may_loosen_access = !live_groups.is_subset(security_groups);
-            diff.drifts.push(
-                Drift { may_loosen_access, ..Drift::field(&resource, Class::Access, difference, remedy) }
-                    // Security groups only allow, so fewer are tighter, but none at all lets everything in.
-                    .tightening_if(live_groups.is_empty() || security_groups.is_subset(&live_groups))
-                    .caused_by([Cause::new(VPC_UPDATE, id), creation_of(id)]),
-            );
+            // Security groups only allow, so fewer are tighter, but none at all lets everything in.
+            let tightens_access = live_groups.is_empty() || security_groups.is_subset(&live_groups);
+            let drift = Drift::field(&resource, Class::Access, difference, remedy);
+            let drift = Drift { may_loosen_access, tightens_access, ..drift };
+            diff.drifts.push(drift.caused_by([Cause::new(VPC_UPDATE, id), creation_of(id)]));
         });
     }
 
@@ -198,9 +187,7 @@ impl DiffBuilder<'_> {
             _ if !self.is_marked_ours(&live.meta) => {
                 Remedy::Report("its policy says associateWithVpc: false, but this cluster did not make it".to_owned())
             }
-            Status::Creating | Status::Updating | Status::Deleting => {
-                Remedy::Await("Lattice is at work on the association".to_owned())
-            }
+            Status::Creating | Status::Updating | Status::Deleting => Remedy::Await(ASSOCIATION_IS_BUSY.to_owned()),
             _ => Remedy::Step(step),
         };
         let drift = extra_resource(&Resource::new(path, id), Class::Access, unwanted("vpc", &live.vpc), remedy);

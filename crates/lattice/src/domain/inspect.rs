@@ -21,7 +21,7 @@ use crate::{
     desired::{self, Certificate, Desired, Policies, VpcAssociation},
     kinds,
     memory::Memory,
-    model::{Action, Match, Tags, Weighted},
+    model::{Action, Match, Tags},
     objects::Objects,
     paths::group_path,
     step::Step,
@@ -114,16 +114,10 @@ fn in_words(field: &str, sides: [Option<impl ToString>; 2]) -> Difference {
 }
 
 fn with_names(action: Action, memory: &Memory) -> Action {
-    let name = |id: String| {
-        let entry = memory.known.iter().find(|(_, known)| known.id == id);
-        entry.and_then(|(path, _)| path.last_segment().rsplit(' ').next()).map_or(id, str::to_owned)
-    };
-    match action {
-        Action::Forward(shares) => Action::Forward(
-            shares.into_iter().map(|it| Weighted { target_group: name(it.target_group), ..it }).collect(),
-        ),
-        fixed => fixed,
-    }
+    action.map_groups(|id| {
+        let name = memory.path_of(id).and_then(|path| path.last_segment().rsplit(' ').next());
+        name.unwrap_or(id).to_owned()
+    })
 }
 
 fn service(service: &desired::Service) -> Outline {

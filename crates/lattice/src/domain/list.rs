@@ -77,10 +77,8 @@ impl Lattice {
             finder.desired().flat_map(|desired| &desired.groups).map(|group| group.name_prefix.clone()).collect();
 
         // An owner's own check covers the service with its name, and the groups that the service uses.
-        let services = finder
-            .or_unread(services)
-            .iter()
-            .filter(|listed| !listed.is_deleting && !names.contains(&listed.meta.name));
+        let services = finder.or_unread(services).iter();
+        let services = services.filter(|listed| !listed.is_deleting && !names.contains(&listed.meta.name));
         let orphaned = finder.examine(services.map(|listed| &listed.meta).collect()).await;
         let groups = finder.or_unread(groups).iter().filter(|listed| {
             let is_wanted = name_prefix_of(&listed.meta.name).is_some_and(|prefix| prefixes.contains(prefix));
@@ -157,10 +155,8 @@ fn path_of(meta: &ResourceMeta) -> Path {
 
 fn orphan(meta: &ResourceMeta) -> Drift<Step> {
     let class = if meta.id.starts_with(ids::GROUP) { Class::Targets } else { Class::Routing };
-    let remedy = Remedy::Report(
-        "an orphan: it bears this cluster's tags and no object wants it; undrift never deletes one".to_owned(),
-    );
-    let differences = vec![unwanted("name", &meta.name)];
-    Drift::whole(&Resource::new(&path_of(meta), &meta.id), State::Extra, class, differences, remedy)
-        .caused_by(retagging_of(&meta.id))
+    let reason = "an orphan: it bears this cluster's tags and no object wants it; undrift never deletes one";
+    let (resource, differences) = (Resource::new(&path_of(meta), &meta.id), vec![unwanted("name", &meta.name)]);
+    let drift = Drift::whole(&resource, State::Extra, class, differences, Remedy::Report(reason.to_owned()));
+    drift.caused_by(retagging_of(&meta.id))
 }

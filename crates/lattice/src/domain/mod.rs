@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use undrift_core::{
     decide::Decision,
     domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
-    failure::Result,
+    failure::{FailureKind, Result, Tolerate},
     model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource},
 };
 use undrift_engine::{
@@ -155,8 +155,7 @@ impl Domain for Lattice {
         let observer = Observer { api: &self.api, cluster: &self.cluster, listings, subject };
         let mut live = observer.observe().await?;
         // The targets of other owners' groups are read only if a repair would send them traffic.
-        if subject.desired.service.iter().flat_map(desired::Service::backends).any(|it| !matches!(it, Backend::Own(_)))
-        {
+        if subject.desired.backends().any(|it| !matches!(it, Backend::Own(_))) {
             let drifts = self.diff(subject, &live, Timestamp::UNIX_EPOCH).drifts;
             let moves = drifts.iter().filter(|it| it.traffic_move.is_some()).filter_map(Drift::step);
             observer.read_health(moves.flat_map(Step::groups_forwarded_to).collect(), &mut live).await?;
@@ -169,7 +168,7 @@ impl Domain for Lattice {
     }
 
     async fn owner_of(&self, id: &str) -> Result<Ownership> {
-        self.owner_of_id(id).await
+        Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Unknown))
     }
 
     async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {

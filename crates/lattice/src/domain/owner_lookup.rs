@@ -2,7 +2,7 @@
 
 use undrift_core::{
     arn::account_of,
-    failure::{FailureKind, Result, Tolerate},
+    failure::Result,
     model::{Change, Owner, OwnerKind},
 };
 use undrift_engine::Ownership;
@@ -21,18 +21,12 @@ pub fn resource_ids(change: &Change) -> Vec<String> {
     if !services.is_empty() {
         return services;
     }
-    [ids::GROUP, ids::LOG, ids::ASSOCIATION, ids::VPC_ASSOCIATION, ids::NETWORK]
-        .into_iter()
-        .flat_map(with_prefix)
-        .collect()
+    let others = [ids::GROUP, ids::LOG, ids::ASSOCIATION, ids::VPC_ASSOCIATION, ids::NETWORK];
+    others.into_iter().flat_map(with_prefix).collect()
 }
 
 impl Lattice {
-    pub(super) async fn owner_of_id(&self, id: &str) -> Result<Ownership> {
-        Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Unknown))
-    }
-
-    async fn owner_of_existing(&self, id: &str) -> Result<Ownership> {
+    pub(super) async fn owner_of_existing(&self, id: &str) -> Result<Ownership> {
         let id = match id {
             _ if id.starts_with(ids::ASSOCIATION) => self.api.service_of_association(id).await?,
             _ if id.starts_with(ids::VPC_ASSOCIATION) => self.api.vpc_association(id).await?.0,

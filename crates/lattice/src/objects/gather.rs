@@ -111,12 +111,9 @@ impl Objects {
     }
 
     async fn gather_export(&mut self, cluster: &Cluster, owner: &Owner) -> Result<()> {
-        let Some(export): Option<ServiceExport> = cluster.get(&kinds::EXPORT, &owner.namespace, &owner.name).await?
-        else {
-            return Ok(());
-        };
-        let services =
-            Names::from([(owner.namespace.as_str(), export.service_name()), (&owner.namespace, &owner.name)]);
+        let (namespace, name) = (owner.namespace.as_str(), owner.name.as_str());
+        let Some(export) = cluster.get::<ServiceExport>(&kinds::EXPORT, namespace, name).await? else { return Ok(()) };
+        let services = Names::from([(namespace, export.service_name()), (namespace, name)]);
         self.gather_backends(cluster, &services).await?;
         self.exports.add([export]);
         Ok(())

@@ -11,7 +11,7 @@ use undrift_core::{
 use super::Observer;
 use crate::{
     api::{CONCURRENT_TAG_READS, GroupSummary},
-    desired::{self, Backend},
+    desired::Backend,
     diff::GroupChooser,
     ids,
     live::{Group, Health, Live},
@@ -36,15 +36,10 @@ impl Observer<'_> {
             return Ok(());
         }
 
-        let backends: Vec<&Backend> = desired.service.iter().flat_map(desired::Service::backends).collect();
+        let backends: Vec<&Backend> = desired.backends().collect();
         let is_external = |id: &String| backends.contains(&&Backend::External(id.clone()));
-        let in_use: BTreeSet<String> = live
-            .service
-            .iter()
-            .flat_map(|service| service.groups_in_use())
-            .filter(|id| !is_external(id))
-            .cloned()
-            .collect();
+        let in_use: BTreeSet<String> =
+            live.groups_in_use().into_iter().filter(|id| !is_external(id)).cloned().collect();
         self.add_groups(live, &in_use).await?;
 
         for wanted in &desired.groups {
@@ -54,10 +49,8 @@ impl Observer<'_> {
             };
             let fits = |listed: &GroupSummary| listed.config.as_ref() == Some(&wanted.config);
             if is_unsettled(live) {
-                self.search(live, &wanted.identity_tags, |listed| {
-                    fits(listed) && listed.meta.name.starts_with(&wanted.name_prefix)
-                })
-                .await?;
+                let has_its_name = |listed: &GroupSummary| listed.meta.name.starts_with(&wanted.name_prefix);
+                self.search(live, &wanted.identity_tags, |listed| fits(listed) && has_its_name(listed)).await?;
             }
             // The controller goes by tags whatever the name, so before we create one, no name rules a group out.
             if GroupChooser::new(live, memory, attempts).choose(wanted).is_none()
@@ -108,16 +101,14 @@ impl Observer<'_> {
     }
 
     async fn read_groups(&self, ids: BTreeSet<&String>) -> Result<Vec<Group>> {
-        let groups =
-            try_join_all(ids.into_iter().map(async |id| self.read_group(id).await.tolerate(FailureKind::NotFound)))
-                .await?;
-        Ok(groups.into_iter().flatten().collect())
+        let reads = ids.into_iter().map(async |id| self.read_group(id).await.tolerate(FailureKind::NotFound));
+        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
     async fn read_group(&self, id: &str) -> Result<Group> {
         let Subject { desired, memory, .. } = self.subject;
         let mut group = self.api.group(id).await?;
-        if memory.known.values().any(|known| known.id == id) || memory.created.contains(id) {
+        if memory.path_of(id).is_some() || memory.created.contains(id) {
             let (targets, ()) = try_join!(self.api.targets(id), self.fill_in_tags(&mut group.meta))?;
             return Ok(group.with(targets));
         }

@@ -9,7 +9,7 @@ use undrift_core::{
 use super::Observer;
 use crate::{
     desired, ids,
-    live::{Access, Live, Network, VpcAssociation},
+    live::{Live, Network, VpcAssociation},
 };
 
 impl Observer<'_> {
@@ -50,13 +50,7 @@ impl Observer<'_> {
             [own] if self.is_in_our_account(&own.arn) => {
                 self.api.network(&own.id).await.tolerate(FailureKind::NotFound)
             }
-            [shared] => Ok(Some(Network {
-                meta: shared.clone(),
-                shared_by: None,
-                is_shareable: None,
-                access: Access::default(),
-                vpc_associations: Vec::new(),
-            })),
+            [shared] => Ok(Some(Network { meta: shared.clone(), ..Network::default() })),
             _ => Ok(None),
         }
     }

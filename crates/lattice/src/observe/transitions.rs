@@ -14,17 +14,13 @@ pub async fn are_all_unchanged(api: &Api, live: &Live) -> Result<bool> {
     for group in live.groups.iter().filter(|group| is_in_transition(group.status)) {
         unchanged.push(api.group(&group.meta.id).await?.status == group.status);
     }
-    if let Some(service) = &live.service {
-        if is_in_transition(service.status) {
-            unchanged.push(api.service(&service.meta.id).await?.status == service.status);
-        }
-        for association in service.associations.iter().filter(|it| is_in_transition(it.status)) {
-            unchanged.push(api.association_status(&association.meta.id).await? == association.status);
-        }
+    if let Some(service) = live.service.as_ref().filter(|service| is_in_transition(service.status)) {
+        unchanged.push(api.service(&service.meta.id).await?.status == service.status);
     }
-    for association in live.network.iter().flat_map(|it| &it.vpc_associations).filter(|it| is_in_transition(it.status))
-    {
-        unchanged.push(api.association_status(&association.meta.id).await? == association.status);
+    let of_service = live.service.iter().flat_map(|it| &it.associations).map(|it| (&it.meta.id, it.status));
+    let of_vpcs = live.network.iter().flat_map(|it| &it.vpc_associations).map(|it| (&it.meta.id, it.status));
+    for (id, status) in of_service.chain(of_vpcs).filter(|(_, status)| is_in_transition(*status)) {
+        unchanged.push(api.association_status(id).await? == status);
     }
     Ok(!unchanged.is_empty() && !unchanged.contains(&false))
 }

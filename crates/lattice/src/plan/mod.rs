@@ -35,6 +35,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
         .filter(|drift| matches!(drift.remedy, Remedy::Step(Step::Tag { reclaims: true, .. })))
         .collect();
 
+    let may_all_be_restored = decisions.iter().all(may_be_restored);
     let mut steps: Vec<(Stage, Planned<Step>)> = Vec::new();
     for Decision { drift, verdict, .. } in decisions {
         let (Verdict::Repair, Remedy::Step(step)) = (verdict, &drift.remedy) else { continue };
@@ -42,11 +43,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
             Stage::Reclaim => Stage::Reclaim,
             _ if unclaimed.iter().any(|unclaimed| unclaimed.resource.path.contains(&drift.scope)) => continue,
             Stage::Remove if attempts.iter().any(|attempt| needs_its_quota(attempt, step)) => Stage::MakeRoom,
-            Stage::MakeRoom
-                if matches!(step, Step::DeleteListener { .. }) && !decisions.iter().all(may_be_restored) =>
-            {
-                continue;
-            }
+            Stage::MakeRoom if matches!(step, Step::DeleteListener { .. }) && !may_all_be_restored => continue,
             Stage::Remove if decisions.iter().any(|other| must_precede(other, drift)) => continue,
             stage => stage,
         };
@@ -56,7 +53,7 @@ pub fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>
         }
     }
     steps.sort_by_key(|(stage, _)| *stage);
-    priorities::without_collisions(steps.into_iter().map(|(_, planned)| planned), live)
+    priorities::without_collisions(steps.into_iter().map(|(_, planned)| planned).collect(), live)
 }
 
 fn stage(step: &Step) -> Stage {

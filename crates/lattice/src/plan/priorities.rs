@@ -29,15 +29,13 @@ struct Slots {
     moves: Vec<Move>,
 }
 
-pub fn without_collisions(steps: impl Iterator<Item = Planned<Step>>, live: &Live) -> Vec<Planned<Step>> {
-    let steps: Vec<Planned<Step>> = steps.collect();
+pub fn without_collisions(steps: Vec<Planned<Step>>, live: &Live) -> Vec<Planned<Step>> {
     let mut listeners: BTreeMap<ListenerId, Slots> = BTreeMap::new();
-    for (service, listener) in
-        live.service.iter().flat_map(|service| service.listeners.iter().map(move |listener| (service, listener)))
-    {
-        let taken = listener.rules.iter().map(|rule| (rule.priority, rule.meta.id.clone())).collect();
-        let on = ListenerId { service: service.meta.id.clone(), listener: listener.meta.id.clone() };
-        listeners.insert(on, Slots { taken, ..Slots::default() });
+    if let Some(service) = &live.service {
+        for listener in &service.listeners {
+            let taken = listener.rules.iter().map(|rule| (rule.priority, rule.meta.id.clone())).collect();
+            listeners.insert(ListenerId::of(service, listener), Slots { taken, ..Slots::default() });
+        }
     }
     for Planned { step, scopes } in &steps {
         match step {
@@ -46,12 +44,10 @@ pub fn without_collisions(steps: impl Iterator<Item = Planned<Step>>, live: &Liv
             }
             Step::MoveRules { on, moves } => {
                 let slots = listeners.entry(on.clone()).or_default();
-                slots.wanted.extend(moves.iter().map(|(_, to)| *to));
-                slots.moves.extend(moves.iter().map(|(rule, to)| Move {
-                    rule: rule.clone(),
-                    to: *to,
-                    scopes: scopes.clone(),
-                }));
+                for (rule, to) in moves {
+                    slots.wanted.insert(*to);
+                    slots.moves.push(Move { rule: rule.clone(), to: *to, scopes: scopes.clone() });
+                }
             }
             _ => {}
         }
@@ -83,9 +79,8 @@ pub fn without_collisions(steps: impl Iterator<Item = Planned<Step>>, live: &Liv
 impl Slots {
     /// `priority` itself, or a spare: by preference after it, where the rule shadows no other.
     fn free_near(&self, priority: i32) -> Option<i32> {
-        let spares = (priority + 1..=MAX_SPARE)
-            .chain((1..=priority.min(MAX_SPARE)).rev())
-            .filter(|spare| !self.wanted.contains(spare));
+        let nearby = (priority + 1..=MAX_SPARE).chain((1..=priority.min(MAX_SPARE)).rev());
+        let spares = nearby.filter(|spare| !self.wanted.contains(spare));
         [priority].into_iter().chain(spares).find(|candidate| !self.taken.contains_key(candidate))
     }
 
