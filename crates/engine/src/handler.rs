@@ -25,6 +25,8 @@ use crate::{
 
 /// An event delivers only notifications that are at most this old. A backlog is left to the sweep.
 const RECENT_NOTIFICATIONS: Duration = Duration::from_secs(60);
+/// Users' log queries may name it.
+const REPORT_LOG: &str = "undrift::report";
 
 /// An error makes Lambda deliver an event again, so a change that was not journalled is not lost.
 #[derive(Debug)]
@@ -208,6 +210,7 @@ fn log(report: &Report) {
         let json = json(finding.abridged(FINDING_BYTES));
         let text = |key: &str| json[key].as_str();
         tracing::warn!(
+            target: REPORT_LOG,
             owner = text("owner"),
             resource = text("resource"),
             id = text("id"),
@@ -225,7 +228,7 @@ fn log(report: &Report) {
             "finding"
         );
     }
-    tracing::info!(complete = report.complete, checked = report.checked, findings = report.findings.len(), "report");
+    tracing::info!(target: REPORT_LOG, complete = report.complete, checked = report.checked, findings = report.findings.len(), "report");
 }
 
 #[cfg(test)]

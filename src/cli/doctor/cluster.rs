@@ -105,7 +105,9 @@ impl Deployment<'_> {
         let (mut ownership_tags, mut unfound) = (Vec::<OwnershipTag>::new(), None);
         for (owner, has_desired_state) in domain.list().await?.0 {
             if has_desired_state && ownership_tags.len() < SAMPLE {
-                match domain.ownership_tag(&owner, self.session.clock()).await? {
+                // It may have been set aside since it was listed.
+                match domain.ownership_tag(&owner, self.session.clock()).await.tolerate(FailureKind::Invalid)?.flatten()
+                {
                     Some((Some(tag), _)) => ownership_tags.push(tag),
                     Some((None, _)) if controller.tags_resources_of(owner.kind) => unfound = Some(owner),
                     Some((None, _)) | None => {}

@@ -50,8 +50,11 @@ impl<'a> Adopter<'a> {
         };
         let mut done = Vec::new();
         for (group, finding, difference) in checks {
-            let (target, changes) = (self.check_target(group), changes_of(group));
-            if groups.iter().any(|other| self.check_target(other) == target && changes_of(other) != changes) {
+            let (target, changes) = (self.health_check_policy_target(group), changes_of(group));
+            if groups
+                .iter()
+                .any(|other| self.health_check_policy_target(other) == target && changes_of(other) != changes)
+            {
                 let reason = "one policy sets the health check of all of an export's target groups, and they differ";
                 self.adoption.leave(finding, Some(difference), reason);
             } else if !done.contains(&target) {
@@ -81,7 +84,7 @@ impl<'a> Adopter<'a> {
     }
 
     /// An export takes its check from the policy on the Service of its name, if that has one.
-    fn check_target(&self, group: &'a Group) -> Target<'a> {
+    fn health_check_policy_target(&self, group: &'a Group) -> Target<'a> {
         let (namespace, name) =
             (tag(&group.identity_tags, key::SERVICE_NAMESPACE), tag(&group.identity_tags, key::SERVICE_NAME));
         let objects = &self.sources.objects;

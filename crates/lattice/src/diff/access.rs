@@ -5,7 +5,7 @@ use undrift_core::model::{Cause, Class, Difference, Resource, detail, unwanted};
 use super::{
     DiffBuilder, Drift, Remedy,
     recreation::{AUTH_FIRST, deletion_of},
-    tags::creation_of,
+    tags::creation_cause,
 };
 use crate::{
     auth_policy,
@@ -51,8 +51,9 @@ impl DiffBuilder<'_> {
         let (first, wanted_type) = (self.drifts.len(), wanted.type_name());
         let root = root.as_deref();
         let unseen = root.and_then(|root| root.unseen_auth_change.as_ref()).map(UnseenAuthChange::cause);
-        let causes =
-            |edit: Cause| [edit, creation_of(id)].into_iter().chain(root.and_then(deletion_of)).chain(unseen.clone());
+        let causes = |edit: Cause| {
+            [edit, creation_cause(id)].into_iter().chain(root.and_then(deletion_of)).chain(unseen.clone())
+        };
         if root.is_some_and(|root| root.has_outdated_policy(live)) {
             let difference = unwanted("authPolicy", live.parsed_policy());
             let remedy = Remedy::Step(Step::DeleteAuthPolicy { id: id.clone() });

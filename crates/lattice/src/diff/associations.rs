@@ -4,7 +4,7 @@ use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, unwa
 
 use super::{
     ASSOCIATION_IS_BUSY, DiffBuilder, Drift, Remedy, extra_resource, missing_resource, recreation::deletion_of,
-    tags::creation_of,
+    tags::creation_cause,
 };
 use crate::{
     desired,
@@ -126,7 +126,7 @@ impl<'a> DiffBuilder<'a> {
                     let step = Step::Dissociate { association: found.meta.id.clone(), in_the_way: true };
                     let difference = Difference::new("status", "active", "failed");
                     let drift = missing_resource(resource, Class::Access, difference, Remedy::Step(step));
-                    return drift.caused_by([creation_of(&found.meta.id)]);
+                    return drift.caused_by([creation_cause(&found.meta.id)]);
                 }
             },
             (None, []) => Remedy::Blocked(format!("the service network {network} does not exist")),
@@ -191,7 +191,7 @@ impl<'a> DiffBuilder<'a> {
         let resource = Resource::new(&association_path(service, name), id);
         let drift = extra_resource(&resource, Class::Access, unwanted("serviceNetwork", name), remedy);
         let drift = Drift { opted_in: is_unmanaged && self.clear_standalone, tightens_access: true, ..drift };
-        self.drifts.push(drift.caused_by([creation_of(id)]));
+        self.drifts.push(drift.caused_by([creation_cause(id)]));
     }
 }
 

@@ -10,7 +10,7 @@ use undrift_core::{
 
 use super::{
     DiffBuilder, Drift, Remedy, extra_resource, missing_resource,
-    tags::{creation_of, retagging_of},
+    tags::{creation_cause, retagging_cause},
 };
 use crate::{
     desired::{self, owner_named_by},
@@ -171,7 +171,7 @@ impl<'a> DiffBuilder<'a> {
             let reason = "it bears this owner's tags but is not needed, and undrift never deletes a target group";
             let remedy = Remedy::Report(reason.to_owned());
             let drift = extra_resource(&resource, Class::Targets, unwanted("name", &group.meta.name), remedy);
-            self.drifts.push(drift.caused_by(retagging_of(&group.meta.id)));
+            self.drifts.push(drift.caused_by(retagging_cause(&group.meta.id)));
         }
     }
 
@@ -188,7 +188,7 @@ impl<'a> DiffBuilder<'a> {
             let remedy =
                 Remedy::Step(Step::SetHealthCheck { group: id.clone(), health_check: wanted.health_check.clone() });
             let drift = Drift::fields(resource, "healthCheck", Class::Targets, differences, remedy);
-            self.drifts.push(drift.caused_by([Cause::new(&["UpdateTargetGroup"], id), creation_of(id)]));
+            self.drifts.push(drift.caused_by([Cause::new(&["UpdateTargetGroup"], id), creation_cause(id)]));
         }
     }
 }

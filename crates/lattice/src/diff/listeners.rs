@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, json, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, recreation::deletion_of, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, recreation::deletion_of, tags::creation_cause};
 use crate::{
     desired::{self, Backend, Import},
     live::{self, Health, Status},
@@ -92,7 +92,7 @@ impl DiffBuilder<'_> {
             let set = |action| Step::SetDefaultAction { on: id_of(found), action };
             let resolved = self.resolve(&listener.default_action);
             let drift = resolved.drift(&resource, "defaultAction", &found.default_action, set);
-            self.drifts.extend(drift.map(|it| it.caused_by([Cause::new(&["UpdateListener"], id), creation_of(id)])));
+            self.drifts.extend(drift.map(|it| it.caused_by([Cause::new(&["UpdateListener"], id), creation_cause(id)])));
             let was_tagged = self.remember(&path, &found.meta);
             self.child_tags(&resource, &found.meta, was_tagged, tags.clone());
             // For a route without rules, the controller leaves alone whichever it finds.
@@ -112,7 +112,7 @@ impl DiffBuilder<'_> {
             let differences = vec![unwanted("defaultAction", &extra.default_action), unwanted("rules", rules)];
             let remedy = Remedy::Step(Step::DeleteListener { on: id_of(extra), in_the_way: on_its_port.is_some() });
             let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
-            self.drifts.push(drift.caused_by([creation_of(&extra.meta.id)]));
+            self.drifts.push(drift.caused_by([creation_cause(&extra.meta.id)]));
         }
     }
 

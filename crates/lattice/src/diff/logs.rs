@@ -2,7 +2,7 @@
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_cause};
 use crate::{
     desired::AccessLog,
     kinds,
@@ -44,7 +44,7 @@ impl DiffBuilder<'_> {
             let resource = Resource::new(&log_path(parent, &extra.destination), id);
             let drift =
                 extra_resource(&resource, Class::Logging, unwanted("destinationArn", &extra.destination), remedy);
-            self.drifts.push(drift.caused_by([creation_of(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
+            self.drifts.push(drift.caused_by([creation_cause(id), Cause::new(&["UpdateAccessLogSubscription"], id)]));
         }
     }
 
@@ -62,7 +62,7 @@ impl DiffBuilder<'_> {
                     Difference::new("destinationArn", wanted.destination.clone(), live.destination.clone());
                 let remedy =
                     Remedy::Step(Step::SetLogDestination { log: id.clone(), destination: wanted.destination.clone() });
-                let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_of(id)];
+                let causes = [Cause::new(&["UpdateAccessLogSubscription"], id), creation_cause(id)];
                 diff.drifts.push(Drift::field(&resource, Class::Logging, difference, remedy).caused_by(causes));
             }
             diff.child_tags(&resource, &live.meta, was_tagged, wanted.tags(&diff.desired.identity));
@@ -79,7 +79,7 @@ impl DiffBuilder<'_> {
         let step = Step::Annotate { kind: &kinds::LOG_POLICY, namespace, name, uid, annotations };
         let difference = Difference::new(format!("policy annotation {}", key::SUBSCRIPTION), live.arn.clone(), stale);
         let drift = Drift::field(resource, Class::Logging, difference, Remedy::Step(step));
-        self.drifts.push(drift.caused_by([creation_of(&live.id)]));
+        self.drifts.push(drift.caused_by([creation_cause(&live.id)]));
     }
 
     fn missing_log(&mut self, path: &Path, parent: &ResourceMeta, wanted: &AccessLog) {
@@ -89,6 +89,6 @@ impl DiffBuilder<'_> {
             Remedy::Step(Step::CreateLog { id: parent.id.clone(), destination: wanted.destination.clone(), tags });
         let deletion = resource.id.as_ref().map(|id| Cause::new(&["DeleteAccessLogSubscription"], id));
         let drift = missing_resource(&resource, Class::Logging, absent("destinationArn", &wanted.destination), remedy);
-        self.drifts.push(drift.caused_by(deletion).caused_by([creation_of(&parent.id)]));
+        self.drifts.push(drift.caused_by(deletion).caused_by([creation_cause(&parent.id)]));
     }
 }

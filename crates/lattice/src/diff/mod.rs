@@ -33,7 +33,7 @@ use crate::{
     step::Step,
 };
 pub use groups::GroupChooser;
-pub use tags::retagging_of;
+pub use tags::retagging_cause;
 
 const ASSOCIATION_IS_BUSY: &str = "Lattice is at work on the association";
 

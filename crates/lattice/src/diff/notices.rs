@@ -9,7 +9,7 @@ use super::{
     DiffBuilder, Drift, Remedy,
     access::{policy_edit, type_edit},
     extra_resource,
-    tags::creation_of,
+    tags::creation_cause,
 };
 use crate::{
     live::{self, Auth, ResourceMeta},
@@ -70,7 +70,7 @@ impl DiffBuilder<'_> {
                 let resource = Resource::new(&association_path(service, name), id);
                 let notice =
                     extra_resource(&resource, Class::Access, unwanted("serviceNetwork", name), Remedy::Notice(reason));
-                self.drifts.push(Drift { is_new: true, ..notice }.caused_by([creation_of(id)]));
+                self.drifts.push(Drift { is_new: true, ..notice }.caused_by([creation_cause(id)]));
             }
         }
     }

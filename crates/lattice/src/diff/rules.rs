@@ -2,7 +2,7 @@
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, detail, json, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, tags::creation_cause};
 use crate::{
     desired, live,
     model::Tags,
@@ -43,7 +43,7 @@ impl DiffBuilder<'_> {
             let dead_ends = wanted.iter().map(|rule| self.resolve(&rule.action).why_all_dead());
             let dead_end = dead_ends.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop());
             let drift = Drift::whole(&resource, State::Extra, Class::Routing, differences, remedy);
-            self.drifts.push(drift.caused_by([creation_of(id)]).moving_traffic(&resource.path, dead_end));
+            self.drifts.push(drift.caused_by([creation_cause(id)]).moving_traffic(&resource.path, dead_end));
         }
     }
 
@@ -95,7 +95,7 @@ impl DiffBuilder<'_> {
         for drift in drifts.into_iter().flatten() {
             let edit = Cause::new(&["UpdateRule", "BatchUpdateRule"], id)
                 .touching(detail::member(&drift.differences[0].field));
-            self.drifts.push(drift.caused_by([edit, creation_of(id)]));
+            self.drifts.push(drift.caused_by([edit, creation_cause(id)]));
         }
         let was_tagged = self.remember(path, &live.meta);
         self.child_tags(&resource, &live.meta, was_tagged, tags.clone());
@@ -126,7 +126,7 @@ impl DiffBuilder<'_> {
         let differences = vec![absent("priority", wanted.priority), absent("action", &resolved.action)];
         let drift = Drift::whole(&resource, State::Missing, Class::Routing, differences, remedy);
         let drift = drift.moving_traffic(path, None);
-        let with_a_parent = self.deletion_of_the_service(&resource).into_iter().chain([creation_of(&on.listener)]);
+        let with_a_parent = self.deletion_of_the_service(&resource).into_iter().chain([creation_cause(&on.listener)]);
         self.drifts.push(drift.caused_by(deletion).caused_by(with_a_parent));
     }
 }

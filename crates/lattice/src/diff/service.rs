@@ -4,7 +4,7 @@ use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, deta
 
 use super::{
     DiffBuilder, Drift, Remedy, extra_resource, missing_resource,
-    tags::{creation_of, foreign_resource, retagging_of},
+    tags::{creation_cause, foreign_resource, retagging_cause},
 };
 use crate::{
     certificate,
@@ -160,7 +160,8 @@ impl<'a> DiffBuilder<'a> {
                 Difference::new("customDomainName", wanted.custom_domain.clone(), live.custom_domain.clone());
             let remedy =
                 Remedy::Report("a custom domain is fixed at creation, and undrift never deletes a service".to_owned());
-            self.drifts.push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([creation_of(id)]));
+            self.drifts
+                .push(Drift::field(resource, Class::Routing, difference, remedy).caused_by([creation_cause(id)]));
         }
 
         self.memory.certificate.clone_from(&self.before.certificate);
@@ -181,7 +182,7 @@ impl<'a> DiffBuilder<'a> {
             Err(reason) => (None, Remedy::Blocked(reason)),
         };
         let difference = Difference::new("certificateArn", desired, live.certificate.clone());
-        let causes = [Cause::new(UPDATE, id).touching(detail::member("certificateArn")), creation_of(id)];
+        let causes = [Cause::new(UPDATE, id).touching(detail::member("certificateArn")), creation_cause(id)];
         self.drifts.push(Drift::field(resource, Class::Access, difference, remedy).caused_by(causes));
     }
 
@@ -210,7 +211,7 @@ impl<'a> DiffBuilder<'a> {
                     "it bears this route's tags under another name, and undrift never deletes a service".to_owned();
                 let drift =
                     extra_resource(&resource, Class::Routing, unwanted("name", &other.name), Remedy::Report(reason));
-                self.drifts.push(drift.caused_by(retagging_of(&other.id)));
+                self.drifts.push(drift.caused_by(retagging_cause(&other.id)));
             }
         }
     }

@@ -46,7 +46,8 @@ impl DiffBuilder<'_> {
                 }
             };
             let difference = Difference::new(format!("tag {name}"), desired.cloned(), found.cloned());
-            let causes = [Cause::new(RETAGGING, &live.id).touching(detail::tag(&live.id, name)), creation_of(&live.id)];
+            let causes =
+                [Cause::new(RETAGGING, &live.id).touching(detail::tag(&live.id, name)), creation_cause(&live.id)];
             self.drifts.push(Drift::field(resource, Class::Tags, difference, Remedy::Step(step)).caused_by(causes));
         }
     }
@@ -58,11 +59,11 @@ pub fn foreign_resource(resource: &Resource, live: &ResourceMeta, owning: Tags, 
     let differences =
         differing.map(|(name, value)| Difference::new(format!("tag {name}"), value, live.tags.get(&name).cloned()));
     let drift = Drift::whole(resource, State::Modified, Class::Tags, differences.collect(), Remedy::Blocked(reason));
-    drift.caused_by(retagging_of(&live.id))
+    drift.caused_by(retagging_cause(&live.id))
 }
 
 /// A resource that was made by hand may differ in anything.
-pub fn creation_of(id: &str) -> Cause {
+pub fn creation_cause(id: &str) -> Cause {
     const CREATIONS: [(&str, &[&str]); 8] = [
         (ids::SERVICE, &["CreateService"]),
         (ids::LISTENER, &["CreateListener"]),
@@ -81,6 +82,6 @@ pub fn creation_of(id: &str) -> Cause {
 }
 
 /// The ways in which a resource comes to have the wrong `ManagedBy` or identity.
-pub fn retagging_of(id: &str) -> [Cause; 2] {
-    [Cause::new(RETAGGING, id), creation_of(id)]
+pub fn retagging_cause(id: &str) -> [Cause; 2] {
+    [Cause::new(RETAGGING, id), creation_cause(id)]
 }

@@ -2,7 +2,7 @@
 
 use undrift_core::model::{Cause, Class, Resource, State, absent, detail, unwanted};
 
-use super::{DiffBuilder, Drift, Remedy, tags::creation_of};
+use super::{DiffBuilder, Drift, Remedy, tags::creation_cause};
 use crate::{desired, live, model::Target, step::Step};
 
 impl DiffBuilder<'_> {
@@ -26,7 +26,7 @@ impl DiffBuilder<'_> {
                 false => Remedy::Step(Step::Register { group: group.clone(), targets: vec![target.clone()] }),
             };
             self.drifts
-                .push(drift(target, State::Missing, remedy, &["DeregisterTargets"]).caused_by([creation_of(group)]));
+                .push(drift(target, State::Missing, remedy, &["DeregisterTargets"]).caused_by([creation_cause(group)]));
         }
 
         let would_be_empty = !desired.is_empty() && desired.is_disjoint(&live.targets);

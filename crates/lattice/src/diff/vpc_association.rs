@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, absent, json, unwanted};
 
-use super::{ASSOCIATION_IS_BUSY, DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_of};
+use super::{ASSOCIATION_IS_BUSY, DiffBuilder, Drift, Remedy, extra_resource, missing_resource, tags::creation_cause};
 use crate::{
     desired::VpcAssociation,
     live::{self, Status},
@@ -83,7 +83,7 @@ impl DiffBuilder<'_> {
             let remedy = Remedy::Notice("no VpcAssociationPolicy of this cluster declares it".to_owned());
             let resource = Resource::new(&association_path(network, &other.vpc), id);
             let drift = extra_resource(&resource, Class::Access, unwanted("vpc", &other.vpc), remedy);
-            self.drifts.push(drift.caused_by([creation_of(id), Cause::new(VPC_UPDATE, id)]));
+            self.drifts.push(drift.caused_by([creation_cause(id), Cause::new(VPC_UPDATE, id)]));
         }
     }
 
@@ -129,7 +129,7 @@ impl DiffBuilder<'_> {
             let tightens_access = live_groups.is_empty() || security_groups.is_subset(&live_groups);
             let drift = Drift::field(&resource, Class::Access, difference, remedy);
             let drift = Drift { may_loosen_access, tightens_access, ..drift };
-            diff.drifts.push(drift.caused_by([Cause::new(VPC_UPDATE, id), creation_of(id)]));
+            diff.drifts.push(drift.caused_by([Cause::new(VPC_UPDATE, id), creation_cause(id)]));
         });
     }
 
@@ -164,7 +164,7 @@ impl DiffBuilder<'_> {
             let difference = Difference::new("securityGroupIds", json(security_groups), found);
             let remedy = Remedy::Report(format!("account {account} made the association, and only it can change it"));
             let drift = Drift::field(&Resource::new(path, &live.meta.id), Class::Access, difference, remedy);
-            self.drifts.push(drift.caused_by([creation_of(&live.meta.id)]));
+            self.drifts.push(drift.caused_by([creation_cause(&live.meta.id)]));
         }
     }
 
@@ -191,6 +191,6 @@ impl DiffBuilder<'_> {
             _ => Remedy::Step(step),
         };
         let drift = extra_resource(&Resource::new(path, id), Class::Access, unwanted("vpc", &live.vpc), remedy);
-        self.drifts.push(drift.tightening_if(true).caused_by([creation_of(id)]));
+        self.drifts.push(drift.tightening_if(true).caused_by([creation_cause(id)]));
     }
 }

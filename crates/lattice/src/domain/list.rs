@@ -16,7 +16,7 @@ use crate::{
     api::CONCURRENT_TAG_READS,
     controller::Identity,
     desired::{self, Desired, owner_named_by},
-    diff::retagging_of,
+    diff::retagging_cause,
     ids, kinds,
     listings::Listings,
     live::ResourceMeta,
@@ -158,5 +158,5 @@ fn orphan(meta: &ResourceMeta) -> Drift<Step> {
     let reason = "an orphan: it bears this cluster's tags and no object wants it; undrift never deletes one";
     let (resource, differences) = (Resource::new(&path_of(meta), &meta.id), vec![unwanted("name", &meta.name)]);
     let drift = Drift::whole(&resource, State::Extra, class, differences, Remedy::Report(reason.to_owned()));
-    drift.caused_by(retagging_of(&meta.id))
+    drift.caused_by(retagging_cause(&meta.id))
 }
