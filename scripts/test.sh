@@ -49,7 +49,7 @@ timed() {
 # One test runs the sandbox's binary, which `cargo test --test e2e` does not build.
 cargo build --locked --workspace
 # Many scenarios wait on real timers, so more of them run at once than there are cores.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-12} timed cargo test --locked --workspace --no-fail-fast
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-10} timed cargo test --locked --workspace --no-fail-fast
 # Each of these may start an API server, so more at once would only starve one another.
 timed cargo test --locked --workspace --test e2e -- --test-threads 2 ${skips[@]+"${skips[@]}"}
 

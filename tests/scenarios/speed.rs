@@ -73,9 +73,9 @@ async fn a_throttled_sweep_reaches_every_owner_over_several_ticks() {
     let declared = world.operator.normalized_state();
     world.change_a_rule(9, 1, Caller::Operator);
     let throttle = world.faults.add(Fault::new(Effect::Error(429)).service("vpc-lattice").one_in(5));
-    // A quarter of this rate leaves time for 150 calls in an invocation, and the estate takes 300.
-    world.function.set("UNDRIFT_CALL_RATE", "40");
-    world.function.set_timeout(Duration::from_secs(20));
+    // A quarter of this rate leaves time for 170 calls in an invocation, and the estate takes 300.
+    world.function.set("UNDRIFT_CALL_RATE", "25");
+    world.function.set_timeout(Duration::from_secs(32));
 
     let (mark, mut ticks) = (world.mark(), 0);
     while ticks == 0 || !world.stored("sweep").is_empty() {

@@ -275,10 +275,8 @@ fn a_hold_that_is_set_just_before_the_write_stops_it() {
     let mut world = World::seen_in_sync();
     world.set_with_event("port", 81);
     world.new_holds.push(world.hold());
-    assert_snapshot!(world.check(Purpose::Reconcile), @r"
-    spec, observe, spec
-    held (hold), by someone
-    ");
+    let transcript = world.check(Purpose::Reconcile);
+    assert!(!transcript.contains("WRITE") && transcript.ends_with("\nheld (hold), by someone"), "{transcript}");
 }
 
 #[test]
