@@ -12,8 +12,11 @@ PATH=$cache/lint-python/bin:$PATH
 set -x
 cargo fmt --all --check
 # --all-targets leaves out the targets that have `test = false`.
-cargo clippy --locked --workspace --all-targets -- -D warnings
-cargo clippy --locked --workspace --test '*' -- -D warnings
+{
+  cargo clippy --locked --workspace --all-targets -- -D warnings
+  cargo clippy --locked --workspace --test '*' -- -D warnings
+} &
+clippy=$!
 ruff check --no-cache .
 ruff format --no-cache --check .
 mypy --cache-dir "$cache/mypy" .
@@ -24,3 +27,4 @@ for template in infra/{template,monitoring,trail,forwarder}.yaml; do
   # It only reads the file, but wants a Region.
   sam validate --lint --region us-east-1 --template-file "$template"
 done
+wait "$clippy"
