@@ -11,7 +11,7 @@ use undrift_core::{
     failure::{FailureKind, Result, Tolerate},
 };
 use undrift_platform::{
-    aws::{During, in_region, required, text, without_retries},
+    aws::{During, Lazy, in_region, lazy, required, text, without_retries},
     cluster::Cluster,
 };
 
@@ -29,19 +29,19 @@ const PAGE: i32 = 100;
 const WAKE_ANNOTATION: &str = "undrift/rebuild-requested-at";
 
 pub struct Api {
-    accelerator: aws_sdk_globalaccelerator::Client,
+    accelerator: Lazy<aws_sdk_globalaccelerator::Client>,
     /// For updates.
-    accelerator_once: aws_sdk_globalaccelerator::Client,
-    balancing: aws_sdk_elasticloadbalancingv2::Client,
+    accelerator_once: Lazy<aws_sdk_globalaccelerator::Client>,
+    balancing: Lazy<aws_sdk_elasticloadbalancingv2::Client>,
 }
 
 impl Api {
     pub fn new(config: &SdkConfig) -> Self {
         let global = in_region(config, REGION);
         Self {
-            accelerator: aws_sdk_globalaccelerator::Client::new(&global),
-            accelerator_once: aws_sdk_globalaccelerator::Client::new(&without_retries(&global)),
-            balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
+            accelerator: lazy(&global, aws_sdk_globalaccelerator::Client::new),
+            accelerator_once: lazy(&without_retries(&global), aws_sdk_globalaccelerator::Client::new),
+            balancing: lazy(config, aws_sdk_elasticloadbalancingv2::Client::new),
         }
     }
 

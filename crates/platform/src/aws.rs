@@ -1,6 +1,6 @@
 //! What all AWS clients share: timeouts, retries and readable failures.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use aws_config::{
     BehaviorVersion, ConfigLoader, Region, SdkConfig, profile::ProfileFileCredentialsProvider,
@@ -23,6 +23,14 @@ pub fn credentials_of(profile: &str, region: Option<Region>) -> ProfileFileCrede
 
 fn https() -> SharedHttpClient {
     aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https()
+}
+
+/// A client that is made on first use, so that a cold start pays only for the services that it calls.
+pub type Lazy<C> = LazyLock<C, Box<dyn FnOnce() -> C + Send>>;
+
+pub fn lazy<C: 'static>(config: &SdkConfig, new: fn(&SdkConfig) -> C) -> Lazy<C> {
+    let config = config.clone();
+    LazyLock::new(Box::new(move || new(&config)))
 }
 
 pub fn in_region(config: &SdkConfig, region: &str) -> SdkConfig {

@@ -9,13 +9,13 @@ use undrift_core::{
     failure::{Failure, Result},
     model::Difference,
 };
-use undrift_platform::aws::{During, required, text};
+use undrift_platform::aws::{During, Lazy, lazy, required, text};
 
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LAST_POLL: Duration = Duration::from_secs(5);
 const TIME_TO_DETECT: Duration = Duration::from_mins(5);
 
-pub struct Api(pub(super) aws_sdk_cloudformation::Client);
+pub struct Api(pub(super) Lazy<aws_sdk_cloudformation::Client>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stack {
@@ -85,7 +85,7 @@ pub(super) async fn poll<T>(timeout: Duration, what: &str, ask: impl AsyncFn() -
 
 impl Api {
     pub fn new(config: &SdkConfig) -> Self {
-        Self(aws_sdk_cloudformation::Client::new(config))
+        Self(lazy(config, aws_sdk_cloudformation::Client::new))
     }
 
     pub async fn stack(&self, name: &str) -> Result<Option<Stack>> {

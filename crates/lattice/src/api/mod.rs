@@ -9,27 +9,27 @@ mod write;
 
 use aws_config::SdkConfig;
 pub use read::{GroupSummary, Summary, TagIndex};
-use undrift_platform::aws::without_retries;
+use undrift_platform::aws::{Lazy, lazy, without_retries};
 
 pub const CONCURRENT_TAG_READS: usize = 8;
 
 pub struct Api {
-    lattice: aws_sdk_vpclattice::Client,
+    lattice: Lazy<aws_sdk_vpclattice::Client>,
     /// For updates.
-    lattice_once: aws_sdk_vpclattice::Client,
-    ram: aws_sdk_ram::Client,
-    acm: aws_sdk_acm::Client,
-    tagging: aws_sdk_resourcegroupstagging::Client,
+    lattice_once: Lazy<aws_sdk_vpclattice::Client>,
+    ram: Lazy<aws_sdk_ram::Client>,
+    acm: Lazy<aws_sdk_acm::Client>,
+    tagging: Lazy<aws_sdk_resourcegroupstagging::Client>,
 }
 
 impl Api {
     pub fn new(config: &SdkConfig) -> Self {
         Self {
-            lattice: aws_sdk_vpclattice::Client::new(config),
-            lattice_once: aws_sdk_vpclattice::Client::new(&without_retries(config)),
-            ram: aws_sdk_ram::Client::new(config),
-            acm: aws_sdk_acm::Client::new(config),
-            tagging: aws_sdk_resourcegroupstagging::Client::new(config),
+            lattice: lazy(config, aws_sdk_vpclattice::Client::new),
+            lattice_once: lazy(&without_retries(config), aws_sdk_vpclattice::Client::new),
+            ram: lazy(config, aws_sdk_ram::Client::new),
+            acm: lazy(config, aws_sdk_acm::Client::new),
+            tagging: lazy(config, aws_sdk_resourcegroupstagging::Client::new),
         }
     }
 }

@@ -20,7 +20,7 @@ use undrift_core::{
 };
 
 use super::Contexts;
-use crate::aws::During;
+use crate::aws::{During, Lazy, lazy};
 
 /// EKS honours a token for 15 minutes.
 const SESSION_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -48,7 +48,7 @@ pub struct Session {
 
 pub struct Login {
     config: SdkConfig,
-    eks: aws_sdk_eks::Client,
+    eks: Lazy<aws_sdk_eks::Client>,
     cluster: String,
     /// `None` in the Lambda function.
     pub contexts: Option<Contexts>,
@@ -57,7 +57,7 @@ pub struct Login {
 
 impl Login {
     pub fn new(config: &SdkConfig, cluster: &str, contexts: Option<Contexts>) -> Self {
-        let eks = aws_sdk_eks::Client::new(config);
+        let eks = lazy(config, aws_sdk_eks::Client::new);
         Self { config: config.clone(), eks, cluster: cluster.to_owned(), contexts, session: Mutex::default() }
     }
 
