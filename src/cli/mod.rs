@@ -13,6 +13,7 @@ mod keep;
 mod manual_repair;
 mod nodes;
 mod output;
+mod progress;
 mod repair;
 mod replay;
 mod saved_events;

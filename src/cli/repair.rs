@@ -12,7 +12,7 @@ use undrift_core::{
 };
 use undrift_engine::Command;
 
-use super::{Exit, arguments::Repair, nodes, output::review, session::Session, stacks, terminal};
+use super::{Exit, arguments::Repair, nodes, output::review, progress, session::Session, stacks, terminal};
 
 pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
     match arguments.selection.owner.as_deref().map(|text| session.owner(text)).transpose()? {
@@ -58,7 +58,7 @@ async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) 
         return Ok(as_found.max(Exit::Found));
     }
 
-    let (bar, mut findings) = (terminal::progress("repairing"), Vec::new());
+    let (bar, mut findings) = (progress::bar("repairing"), Vec::new());
     bar.set_length(repairable.len() as u64);
     // One by one, in dependency order.
     for preview in repairable {

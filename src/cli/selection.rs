@@ -10,7 +10,7 @@ use undrift_core::{
     policy::Scope,
 };
 
-use super::{arguments::Selection, session::Session, terminal};
+use super::{arguments::Selection, progress::Reading, session::Session, terminal};
 
 impl Session {
     /// Takes what kubectl would: a kind in any case and in the plural, with the namespace in the middle or in `-n`.
@@ -79,8 +79,8 @@ impl Session {
     }
 
     pub async fn preview_one(&self, owner: &Owner) -> Result<Preview> {
-        let _bar = terminal::progress("reading");
-        match self.runtime.domain_of(owner.kind)?.preview(owner, self.clock()).await? {
+        let reading = Reading::start(format!("reading {owner}"));
+        match reading.during(self.runtime.domain_of(owner.kind)?.preview(owner, self.clock())).await? {
             Some(preview) => Ok(preview),
             None => Err(self.not_found_error(owner).await),
         }
@@ -90,9 +90,9 @@ impl Session {
         if let Some(text) = &selection.owner {
             return Ok(Previews { owners: vec![self.preview_one(&self.owner(text)?).await?], unowned: Vec::new() });
         }
-        let (bar, clock) = (terminal::progress("reading"), self.clock());
+        let (reading, clock) = (Reading::start("listing"), self.clock());
         let labelled = match &selection.selector {
-            Some(labels) => Some(self.cluster.owners(Some(labels)).await?),
+            Some(labels) => Some(reading.during(self.cluster.owners(Some(labels))).await?),
             None => None,
         };
         let is_chosen = |owner: &Owner| {
@@ -103,15 +103,12 @@ impl Session {
         // An audit that is switched off has no owners, and none has a namespace.
         let is_whole = labelled.is_none() && self.chosen_namespace(selection).is_none();
         for domain in self.runtime.domains().filter(|domain| is_whole || domain.info().repairs()) {
-            let show = |done: usize, total: usize| {
-                bar.set_length((all.owners.len() + total) as u64);
-                bar.set_position((all.owners.len() + done) as u64);
-            };
-            let found = domain.preview_all(&is_chosen, &show, clock).await?;
+            let count = reading.next_domain(domain.info().name);
+            let found = reading.during(domain.preview_all(&is_chosen, &count, clock)).await?;
             all.owners.extend(found.owners);
             all.unowned.extend(found.unowned);
         }
-        drop(bar);
+        drop(reading);
         if all.owners.is_empty() && all.unowned.is_empty() {
             // A CI gate that checks nothing would always pass.
             ensure!(is_whole, "no owner matches; check -n and -l");

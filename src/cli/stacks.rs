@@ -13,6 +13,7 @@ use super::{
     Exit,
     arguments::{Adopt, Repair},
     manual_repair::{ManualRepair, drift_in},
+    progress,
     session::Session,
     terminal,
 };
@@ -39,7 +40,7 @@ pub async fn repair(session: &Session, owner: &Owner, arguments: &Repair) -> Res
         return executed.map(|_| repair.exit);
     }
 
-    let bar = terminal::progress("updating the stack");
+    let bar = progress::bar("updating the stack");
     let status = api.next_update(&stack).await?;
     let after = session.preview_one(owner).await?;
     drop(bar);

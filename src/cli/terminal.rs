@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tabwriter::TabWriter;
 use undrift_core::text::plain;
 
@@ -41,14 +40,6 @@ pub fn confirm(question: &str) -> Result<bool> {
         note("Nothing was written.");
     }
     Ok(is_agreed)
-}
-
-/// It shows only on a terminal, and goes when it is dropped.
-pub fn progress(what: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len} {elapsed}").expect("it is valid");
-    let bar = ProgressBar::new(0).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(std::time::Duration::from_millis(100));
-    bar
 }
 
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {

@@ -75,12 +75,9 @@ impl Shell {
 impl Ran {
     pub async fn of(line: &str, child: Child) -> Self {
         let (output, text) = (child.wait_with_output().await.unwrap(), |bytes| String::from_utf8(bytes).unwrap());
-        Self {
-            line: line.to_owned(),
-            code: output.status.code().unwrap(),
-            out: text(output.stdout),
-            err: text(output.stderr),
-        }
+        // Whether a command lasts long enough to print these depends on the machine.
+        let err = text(output.stderr).split_inclusive('\n').filter(|it| !it.starts_with("progress: ")).collect();
+        Self { line: line.to_owned(), code: output.status.code().unwrap(), out: text(output.stdout), err }
     }
 
     #[track_caller]

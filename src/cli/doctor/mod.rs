@@ -12,6 +12,7 @@ use super::{
     Exit,
     arguments::Doctor,
     deployment::{Function, Stack},
+    progress,
     session::Session,
     terminal,
 };
@@ -58,7 +59,7 @@ struct CheckResults {
 
 impl CheckResults {
     async fn check(&mut self, hop: &str, checking: impl Future<Output = Result<CheckResult>>) -> Result<()> {
-        let bar = terminal::progress("checking");
+        let bar = progress::bar("checking");
         let result = Box::pin(checking).await;
         drop(bar);
         let (style, word, text, fix) = match result {
