@@ -38,12 +38,12 @@ if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
   command -v openssl >/dev/null || fail "install openssl, which makes the certificate of the controller's webhook"
 fi
 
-# `make bench` runs only the baselines, and on the release binaries.
+# `make bench` runs only the baselines, and on optimised binaries.
 suite=(cargo test --locked --workspace --test interop)
 lattice=(--skip accelerator:: --skip baseline::)
 accelerator=(accelerator:: --skip baseline::)
 if [[ ${1:-} == baselines ]]; then
-  suite+=(--release --quiet)
+  suite+=(--profile soak --quiet)
   lattice=(baseline:: --skip accelerator::)
   accelerator=(accelerator::baseline::)
 fi

@@ -15,6 +15,7 @@ cargo fmt --all --check
 {
   cargo clippy --locked --workspace --all-targets -- -D warnings
   cargo clippy --locked --workspace --test '*' -- -D warnings
+  cargo clippy --locked --workspace --bin undrift-lambda --no-default-features --features cli-dependencies -- -D warnings
 } &
 clippy=$!
 ruff check --no-cache .

@@ -12,6 +12,8 @@ use crate::{
 #[ignore = "`make test-build` runs it, after `make build`"]
 async fn the_bootstrap_that_sam_built_repairs_drift() {
     let function_binary = in_repository(".aws-sam/build/Function/bootstrap");
+    let bytes = function_binary.metadata().unwrap().len();
+    assert!(bytes <= 20_000_000, "the bootstrap has grown to {bytes} bytes, and each cold start loads it");
     let world = World::converged_with(Options { function_binary, ..World::options() }, fixture("shop")).await;
     let declared = world.operator.normalized_state();
     let rule = world.operator.rule("orders-shop", 80, 1);
