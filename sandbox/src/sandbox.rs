@@ -51,6 +51,14 @@ impl Options {
             function_timeout: Duration::from_secs(900),
         }
     }
+
+    /// The function as users get it in enforce mode: with the call-rate cap, the jitter and the full waits.
+    pub fn with_stack_defaults(function_binary: impl Into<PathBuf>) -> anyhow::Result<Options> {
+        let options = Options { parameters: Stack::default_parameters()?, ..Options::new(function_binary) };
+        let stack = Stack::deploy(options.mode, &options.parameters)?;
+        let timeout = stack.resources["Function"]["Timeout"].as_u64().context("the function has no timeout")?;
+        Ok(Options { function_timeout: Duration::from_secs(timeout), ..options })
+    }
 }
 
 /// Sandboxes share nothing, so any number can run in one process. Dropping one ends all that it started.

@@ -58,6 +58,13 @@ impl Stack {
         Ok(Stack { resources, parameters, outputs })
     }
 
+    /// The template's defaults, but for the two parameters that an install in enforce mode has to set.
+    pub(crate) fn default_parameters() -> anyhow::Result<BTreeMap<String, String>> {
+        let mut defaults = template::defaults(TEMPLATE)?;
+        defaults.retain(|name, _| name != "Mode" && name != "ControllerRoleArns");
+        Ok(defaults)
+    }
+
     /// This stack and its forwarder, as `make deploy` leaves them.
     pub(crate) fn with_forwarder(self) -> anyhow::Result<[Deployed; 2]> {
         let (Stack { resources, parameters, outputs }, forwarder_region) = (self, "us-west-2");

@@ -15,6 +15,13 @@ pub fn resources(template: &str, values: &BTreeMap<String, String>) -> anyhow::R
     Ok(evaluate(template, values)?.resources)
 }
 
+/// The parameters that have a default, with it.
+pub(crate) fn defaults(template: &str) -> anyhow::Result<BTreeMap<String, String>> {
+    let template = parse(template)?;
+    let parameters = template["Parameters"].as_object().into_iter().flatten();
+    Ok(parameters.filter_map(|(name, it)| Some(as_text((name.clone(), it.get("Default")?.clone())))).collect())
+}
+
 pub(crate) struct Evaluated {
     pub template: Value,
     pub parameters: BTreeMap<String, String>,
@@ -23,11 +30,9 @@ pub(crate) struct Evaluated {
 }
 
 pub(crate) fn evaluate(template: &str, values: &BTreeMap<String, String>) -> anyhow::Result<Evaluated> {
-    let template = Value::from(serde_saphyr::from_str::<Node>(template).context("the template is not YAML")?);
+    let template = parse(template)?;
     let scope = Scope { template: &template, values };
     let names = template["Parameters"].as_object().into_iter().flat_map(Map::keys);
-    let as_text =
-        |(name, value): (String, Value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     Ok(Evaluated {
         template: template.clone(),
         parameters: names
@@ -36,6 +41,14 @@ pub(crate) fn evaluate(template: &str, values: &BTreeMap<String, String>) -> any
         resources: scope.section("Resources", "Properties")?.into(),
         outputs: scope.section("Outputs", "Value")?.into_iter().map(as_text).collect(),
     })
+}
+
+fn parse(template: &str) -> anyhow::Result<Value> {
+    Ok(serde_saphyr::from_str::<Node>(template).context("the template is not YAML")?.into())
+}
+
+fn as_text((name, value): (String, Value)) -> (String, String) {
+    (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 
 /// YAML in which a tag such as `!If` is kept, as a map with that one key.

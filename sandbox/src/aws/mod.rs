@@ -46,6 +46,7 @@ pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
 pub(crate) use self::deployment::Deployed;
 pub(crate) use self::deployment::lambda::{FUNCTION_NAME, check_function_name, function_arn};
+pub use self::dynamodb::TableUnits;
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::options::{AwsOptions, Quotas};
@@ -143,6 +144,11 @@ impl Aws {
         self.state().calls.clone()
     }
 
+    /// What all calls to the table have used so far.
+    pub fn table_units(&self) -> TableUnits {
+        self.state().world.table.units
+    }
+
     pub fn published(&self) -> Vec<Published> {
         self.state().world.published.clone()
     }
@@ -229,6 +235,11 @@ impl Aws {
     /// Makes every call so far visible to `LookupEvents`, however far the event history lags.
     pub fn catch_up_history(&self) {
         self.state().world.event_history.catch_up();
+    }
+
+    /// Empties the event history, as if every call so far had been made over 90 days ago.
+    pub fn expire_history(&self) {
+        self.state().world.event_history = Default::default();
     }
 
     /// Makes every target of a Lattice group, or an accelerator's endpoint, fail or pass its health checks.

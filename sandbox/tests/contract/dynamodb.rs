@@ -90,3 +90,22 @@ fn a_query_pages_through_one_partition_in_order() {
         assert_eq!(json!([first, last].map(|page| column(&column(&page["Items"], "sk"), "S"))), pages);
     }
 }
+
+#[test]
+fn units_follow_the_size_of_the_items() {
+    let aws = table();
+    let large = merged(key("p", "a1"), json!({"body": {"S": "x".repeat(5000)}}));
+    let query = json!({"KeyConditionExpression": "pk = :p", "ExpressionAttributeValues": {":p": {"S": "p"}}});
+    for (operation, input, expected) in [
+        ("PutItem", json!({"Item": large}), (0.0, 5.0)),
+        ("GetItem", json!({"Key": key("p", "a1"), "ConsistentRead": true}), (2.0, 0.0)),
+        ("GetItem", json!({"Key": key("p", "absent")}), (0.5, 0.0)),
+        ("Query", query, (1.0, 0.0)),
+        ("DeleteItem", json!({"Key": key("p", "a1")}), (0.0, 5.0)),
+    ] {
+        let before = aws.table_units();
+        call(&aws, operation, input).unwrap();
+        let after = aws.table_units();
+        assert_eq!((after.read - before.read, after.written - before.written), expected, "{operation}");
+    }
+}

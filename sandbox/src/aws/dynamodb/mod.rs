@@ -1,6 +1,7 @@
 //! DynamoDB: one table with the string keys `pk` and `sk`. Reads are consistent, and nothing expires.
 
 mod attribute;
+mod capacity;
 mod condition;
 mod parser;
 mod search;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+pub use self::capacity::TableUnits;
 pub use self::tables::settings;
 
 use self::attribute::Item;
@@ -47,6 +49,7 @@ const NOT_EMULATED: [&str; 8] = [
 #[derive(Clone, Default)]
 pub struct Table {
     items: BTreeMap<Key, Item>,
+    pub units: TableUnits,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +82,7 @@ impl Table {
     fn get(&mut self, input: Input) -> Reply {
         Placeholders::read(input)?.finish()?;
         let item = self.items.get(&Key::exactly(&input.required("Key")?)?);
+        self.units.add_read(input, item.map_or(0, attribute::item_size));
         Ok(item.map_or_else(|| json!({}), |item| json!({"Item": item})))
     }
 
@@ -103,6 +107,7 @@ impl Table {
         placeholders.finish()?;
 
         let current = self.items.get(&key);
+        self.units.add_write(current.into_iter().chain(&replacement).map(attribute::item_size).max().unwrap_or(0));
         if condition.is_some_and(|condition| !condition.holds(current.unwrap_or(&Item::new()))) {
             let error = ApiError::new(400, "ConditionalCheckFailedException", "The conditional request failed");
             return Err(match current {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::attribute::{Item, item_size};
 use super::condition::{Comparator, Condition, Operand};
 use super::parser::Placeholders;
-use super::{Key, Table, invalid};
+use super::{Key, Table, TableUnits, invalid};
 use crate::aws::ApiError;
 use crate::aws::api::Reply;
 use crate::aws::input::Input;
@@ -36,7 +36,8 @@ impl Table {
         }
         let range = self.items.range((Bound::Excluded(low), Bound::Excluded(high)));
         let items = range.map(|(_, item)| item).filter(|item| keys.holds(item));
-        if forward { page(input, items, filter) } else { page(input, items.rev(), filter) }
+        let units = &mut self.units;
+        if forward { page(input, items, filter, units) } else { page(input, items.rev(), filter, units) }
     }
 
     pub(super) fn scan(&mut self, input: Input) -> Reply {
@@ -44,7 +45,7 @@ impl Table {
         let filter = placeholders.parse("FilterExpression")?;
         placeholders.finish()?;
         let start = start_key(input)?.map_or(Bound::Unbounded, Bound::Excluded);
-        page(input, self.items.range((start, Bound::Unbounded)).map(|(_, item)| item), filter)
+        page(input, self.items.range((start, Bound::Unbounded)).map(|(_, item)| item), filter, &mut self.units)
     }
 }
 
@@ -80,7 +81,12 @@ fn queried_partition(keys: &Condition) -> Result<String, ApiError> {
 }
 
 /// The limits count the items read, before the filter. A full page has a key even if nothing follows.
-fn page<'a>(input: Input, items: impl Iterator<Item = &'a Item>, filter: Option<Condition>) -> Reply {
+fn page<'a>(
+    input: Input,
+    items: impl Iterator<Item = &'a Item>,
+    filter: Option<Condition>,
+    units: &mut TableUnits,
+) -> Reply {
     let limit = input.optional("Limit")?.unwrap_or(usize::MAX);
     input.ensure(limit > 0, "Limit", "must be at least 1")?;
 
@@ -97,6 +103,7 @@ fn page<'a>(input: Input, items: impl Iterator<Item = &'a Item>, filter: Option<
             break;
         }
     }
+    units.add_read(input, bytes);
     reply["Count"] = kept.len().into();
     reply["ScannedCount"] = scanned.into();
     if input.optional("Select")? != Some("COUNT") {
