@@ -38,7 +38,7 @@ if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
   command -v openssl >/dev/null || fail "install openssl, which makes the certificate of the controller's webhook"
 fi
 
-# `make bench` runs only the baselines, and on optimised binaries.
+# `make bench` runs only the baselines, and with an optimised sandbox.
 suite=(cargo test --locked --workspace --test interop)
 lattice=(--skip accelerator:: --skip baseline::)
 accelerator=(accelerator:: --skip baseline::)

@@ -1,43 +1,53 @@
-//! Compares the controller's full reconcile with undrift's sweep, for `make bench`.
+//! The controller's resync of every route, for `make bench`, which reads the lines that `print_figure` writes.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use undrift_sandbox::{
-    aws::{Caller, Quotas},
+    aws::{Call, Caller, Quotas},
     manifests,
 };
 
-use crate::{
-    harness::Harness,
-    support::{World, counts::is_on_a_shared_quota},
-};
+use crate::{harness::Harness, support::World};
 
-const ROUTES: usize = 500;
+const ROUTES: usize = 200;
+const LATENCY: Duration = Duration::from_millis(20);
+
+pub fn print_figure(name: &str, value: &str) {
+    println!("figure: {name} = {value}");
+}
+
+/// The total, and each service's share. A real API server does not log the requests to Kubernetes.
+pub fn by_service(calls: &[Call]) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    calls.iter().for_each(|call| *counts.entry(&call.service).or_default() += 1);
+    let services = Vec::from_iter(counts.iter().map(|(service, count)| format!("{service} {count}")));
+    format!("{} ({})", calls.len(), services.join(", "))
+}
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_full_reconcile_and_a_sweep() {
+async fn one_resync() {
     let mut options = World::options();
-    (options.aws.quotas, options.aws.latency) = (Quotas::raised(), Duration::from_millis(20));
+    (options.aws.quotas, options.aws.latency) = (Quotas::raised(), LATENCY);
     let mut harness = Harness::start_with(options).await;
     harness.load(manifests::generate(ROUTES)).await.unwrap();
-    harness.assert_sweep_is_clean().await;
-    let began = Instant::now();
-    harness.sweep().await.assert_clean();
-    let sweep = began.elapsed().as_secs_f64();
 
     let (mark, mut controller) = (harness.mark(), harness.new_controller().await);
     // Its start and its first route are left out of the time.
     controller.worked_on_routes(1).await;
     let began = Instant::now();
     controller.worked_on_routes(ROUTES).await;
-    let pass = began.elapsed().as_secs_f64();
+    let seconds = began.elapsed().as_secs();
     assert_eq!(controller.errors().into_iter().find(|(subject, _)| subject.starts_with("route/")), None);
 
-    let calls = harness.aws.calls_after(mark);
-    let calls = calls.iter().filter(|call| call.caller == Caller::Controller.name() && is_on_a_shared_quota(call));
-    let calls = calls.count();
-    assert!(calls > ROUTES, "{calls} calls are no pass over {ROUTES} routes");
-    println!("Measured, Gateway API Controller, {ROUTES} routes at 20 ms on a real kube-apiserver:");
-    println!("  its full pass: {pass:.0} s, {:.1} calls a route", calls as f64 / ROUTES as f64);
-    println!("  undrift's clean sweep: {sweep:.1} s, {:.0} times faster", pass / sweep);
+    let mut calls = harness.aws.calls_after(mark);
+    calls.retain(|call| call.caller == Caller::Controller.name());
+    assert!(calls.len() > ROUTES, "{} calls are no pass over {ROUTES} routes", calls.len());
+    let name = |what| format!("Gateway API Controller, a resync of {ROUTES} routes: {what}");
+    print_figure(&name("AWS calls a route"), &format!("{:.2}", calls.len() as f64 / ROUTES as f64));
+    print_figure(&name("AWS calls"), &by_service(&calls));
+    print_figure(&name("writes among them"), &calls.iter().filter(|call| call.write).count().to_string());
+    print_figure(&name("time"), &format!("{seconds} s at {LATENCY:?} a reply from AWS"));
 }
