@@ -19,7 +19,7 @@ planted-bugs: ## Take safeguards out of a copy, and check that the fault simulat
 soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n
 	@scripts/soak.sh
 
-bench: ## Measure calls, time and memory on the release binaries; docs/performance.md says what it needs
+bench: ## Measure calls, time and memory beside the last release, in 40 minutes; see docs/performance.md
 	@scripts/bench.sh
 
 interop: ## Test beside the real controllers; docs/interop.md says what it needs
