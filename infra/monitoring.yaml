@@ -9,6 +9,7 @@ Parameters:
   QueueName: {Type: String}
   TopicArn: {Type: String}
   SweepIntervalMinutes: {Type: Number}
+  FullSweepMinutes: {Type: Number}
   MaxSweepAgeSeconds: {Type: Number}
 
 # A template cannot multiply. An alarm that looks at one period for each minute of the sweep interval spans
@@ -55,13 +56,17 @@ Resources:
     Properties:
       AlarmName: !Sub ${Name} no complete sweep
       AlarmDescription: >-
-        No recent sweep has reached every owner. Read the saved queries 'errors' and 'unknown owners'. If
+        Some owner has not been read for too long. Read the saved queries 'errors' and 'unknown owners'. If
         sweeps only run out of time, raise CallsPerSecond.
-      Namespace: undrift
-      MetricName: SweepAge
-      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
-      Statistic: Minimum
-      Period: 300
+      Metrics:
+        - Id: age
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: undrift, MetricName: SweepAge, Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]}
+            Period: 300
+            Stat: Minimum
+        # Any age up to FullSweepMinutes is as planned.
+        - {Id: overdue, Expression: !Sub "IF(age > ${FullSweepMinutes} * 60, age, 0)"}
       EvaluationPeriods: !Ref SweepIntervalMinutes
       ComparisonOperator: GreaterThanThreshold
       Threshold: !Ref MaxSweepAgeSeconds
@@ -298,7 +303,7 @@ Resources:
               ["undrift", "TimeToRepair", "Cluster", "${ClusterName}", {"stat": "Maximum"}]
             ]}},
           {"type": "metric", "x": 0, "y": 9, "width": 8, "height": 6, "properties": {
-            "title": "Age of the last complete sweep, in seconds", "region": "${AWS::Region}", "period": 300, "stat": "Maximum",
+            "title": "Longest time that an owner has not been read, in seconds", "region": "${AWS::Region}", "period": 300, "stat": "Maximum",
             "metrics": [
               ["undrift", "SweepAge", "Cluster", "${ClusterName}"]
             ]}},

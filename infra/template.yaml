@@ -52,14 +52,20 @@ Parameters:
     Default: ""
   SweepIntervalMinutes:
     Type: String
-    Description: The time between two checks of everything, which catch what no event told of.
+    Description: The time between two ticks. Each repairs what no event told of, and reads a share of the owners.
     # The alarms look back over five of these, and CloudWatch allows them a day.
     AllowedPattern: "[1-9][0-9]?|1[0-9]{2}|2[0-3][0-9]|240"
     ConstraintDescription: must be a whole number from 1 to 240
     Default: "5"
+  FullSweepMinutes:
+    Type: String
+    Description: Ticks read every owner within this time. At twice SweepIntervalMinutes or less, each tick reads them all.
+    AllowedPattern: "[1-9][0-9]{0,2}|1[0-3][0-9]{2}|14[0-3][0-9]|1440"
+    ConstraintDescription: must be a whole number from 1 to 1440
+    Default: "60"
   MaxSweepAgeSeconds:
     Type: Number
-    Description: An alarm fires when the latest sweep that reached every owner began longer ago than this.
+    Description: An alarm fires when an owner has not been read for longer than both this and FullSweepMinutes.
     MinValue: 60
     Default: 3600
   CallsPerSecond:
@@ -174,7 +180,7 @@ Parameters:
     Default: ""
   CreateTrail:
     Type: String
-    Description: Creates a trail of write events in all Regions. Without some trail, only sweeps find drift.
+    Description: Creates a trail of write events in all Regions. Without some trail, a repair waits for the next tick.
     AllowedValues: ["true", "false"]
     Default: "false"
   ExistingTableName:
@@ -252,6 +258,7 @@ Resources:
           UNDRIFT_MODE: !Ref Mode
           UNDRIFT_SWEEP_MODE: !Ref SweepMode
           UNDRIFT_SWEEP_INTERVAL_MINUTES: !Ref SweepIntervalMinutes
+          UNDRIFT_FULL_SWEEP_MINUTES: !Ref FullSweepMinutes
           UNDRIFT_CONTROLLER_ROLE_ARNS: !Ref ControllerRoleArns
           UNDRIFT_CONTROLLER_CLUSTER_NAME: !Ref ControllerClusterName
           UNDRIFT_CONTROLLER_NAMESPACE: !Ref ControllerNamespace
@@ -415,6 +422,7 @@ Resources:
         QueueName: !GetAtt DeadLetters.QueueName
         TopicArn: !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
         SweepIntervalMinutes: !Ref SweepIntervalMinutes
+        FullSweepMinutes: !Ref FullSweepMinutes
         MaxSweepAgeSeconds: !Ref MaxSweepAgeSeconds
 
   Trail:

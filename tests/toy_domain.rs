@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use undrift_core::{
     cloudtrail::{ChangeTargets, EventSource},
     decide::{Decision, Verdict},
-    domain::{Attempt, Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, Planned, SubjectOf},
+    domain::{
+        Attempt, Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, Planned, ReadDepth, SubjectOf,
+    },
     failure::Result,
     kubernetes::Kind,
     model::{
@@ -98,6 +100,7 @@ impl Domain for Queues {
             title: "Toy Queues",
             service: "toy",
             forwarding: None,
+            operations: &["SetRetention"],
             parse: |call| {
                 let mut targets = ChangeTargets::default();
                 targets.resources.insert(call.request_parameters["queue"].as_str()?.to_owned());
@@ -128,7 +131,7 @@ impl Domain for Queues {
         Ok(self.live_days.get())
     }
 
-    async fn list(&self, (): &()) -> Result<OwnerList<Self>> {
+    async fn list(&self, (): &(), _: ReadDepth) -> Result<OwnerList<Self>> {
         let listed = Listed { owner: owner(), declared: self.desired(&owner()).await?, hints: Default::default() };
         Ok(OwnerList { owners: vec![listed], ..OwnerList::default() })
     }

@@ -170,7 +170,7 @@ def warn_of_missing_trails(session: Session, request: Request) -> None:
         try:
             if not survey.is_trailed(session, region):
                 warn(
-                    f"no trail logs write events in {region}, so only sweeps find drift; add PARAMETERS=CreateTrail=true"
+                    f"no trail logs write events in {region}, so repairs wait for a tick; add PARAMETERS=CreateTrail=true"
                 )
         except ClientError as error:
             # An organization's trail is often closed to its members.

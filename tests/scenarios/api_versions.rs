@@ -70,7 +70,7 @@ async fn a_warm_function_follows_an_upgrade_of_the_crds_and_then_asks_nothing_tw
         // The event of the last repair would start a second, cold process.
         world.events.take();
         world.break_rule(1);
-        world.deliver().await.only(ORDERS, "repaired");
+        assert!(world.deliver().await.outcomes().contains(&(ORDERS, "repaired")));
         let requests = world.cluster.requests().split_off(before).into_iter();
         BTreeSet::from_iter(requests.filter(|request| request.resource.is_empty()).map(|request| request.text))
     };
@@ -85,6 +85,8 @@ async fn a_warm_function_follows_an_upgrade_of_the_crds_and_then_asks_nothing_tw
 
     // One request takes the place of the other.
     world.cluster.uninstall("DNSEndpoint").unwrap();
+    world.patch_route(json!({"spec": {"hostnames": ["orders.example.com"]}})).await;
+    world.take_up_specs().await;
     discovery_in_a_repair().await;
     let before = world.cluster.requests().len();
     assert_eq!(discovery_in_a_repair().await, BTreeSet::from(["/apis".to_owned()]));

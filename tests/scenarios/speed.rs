@@ -24,6 +24,15 @@ async fn one_changed_rule_costs_the_same_in_a_small_and_a_large_cluster() {
 }
 
 #[tokio::test]
+async fn one_changed_rule_takes_20_requests_to_kubernetes_and_25_to_the_table() {
+    let world = World::converged(manifests::generate(1)).await;
+    let (mark, requests) = (world.mark(), world.cluster.requests().len());
+    world.cost_of_one_rule().await;
+    let to_the_table = world.calls_since(mark).iter().filter(|call| call.service == "dynamodb").count();
+    assert_eq!((world.cluster.requests().len() - requests, to_the_table), (20, 25));
+}
+
+#[tokio::test]
 async fn a_deleted_rule_is_read_back_alone_too() {
     let world = World::of_routes(1).await;
     world.operator.edit("DeleteRule", &world.operator.rule("route-0-generated-0", 80, 1), json!({}));

@@ -11,7 +11,7 @@ use undrift_sandbox::{
 };
 
 use crate::support::{
-    Report, World, fixture,
+    World, fixture,
     stacks::{template, with_parameters},
 };
 
@@ -26,10 +26,6 @@ async fn auditing(stacks: &str) -> World {
 impl World {
     fn detections(&self) -> usize {
         self.calls_since(0).iter().filter(|call| call.operation == "DetectStackDrift").count()
-    }
-
-    async fn tick(&self) -> Report {
-        self.deliver_these(vec![json!({"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}})]).await
     }
 }
 
@@ -79,7 +75,7 @@ async fn stacks_have_an_interval_of_their_own_and_only_the_chosen_are_checked() 
     let mut detections = Vec::new();
     for minutes in [0, 50, 11] {
         world.pass_minutes(minutes);
-        world.tick().await.assert_clean();
+        world.tick_before_the_history_has_caught_up().await.assert_clean();
         detections.push(world.detections());
     }
     assert_eq!(detections, [1, 1, 2]);

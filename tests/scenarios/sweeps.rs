@@ -52,6 +52,32 @@ async fn someone_elses_resource_is_asked_about_once() {
 }
 
 #[tokio::test]
+async fn another_clusters_event_costs_at_most_five_calls_even_if_its_resource_is_gone() {
+    let world = World::orders().await;
+    let other = world.console(Caller::OtherController);
+    let config = json!({"port": 80, "protocol": "HTTP", "vpcIdentifier": VPC});
+    let group = |name| other.change("CreateTargetGroup", json!({"name": name, "type": "IP", "config": config}));
+    let service = other.change("CreateService", json!({"name": "theirs"}));
+    let network = other.change("CreateServiceNetwork", json!({"name": "theirs"}));
+    let join = json!({"serviceIdentifier": service["id"], "serviceNetworkIdentifier": network["id"]});
+    let association = other.change("CreateServiceNetworkServiceAssociation", join);
+    for (operation, resource, input) in [
+        ("RegisterTargets", group("theirs-1"), json!({"targets": [{"id": "10.9.9.9"}]})),
+        ("DeleteTargetGroup", group("theirs-2"), json!({})),
+        ("DeleteServiceNetworkServiceAssociation", association, json!({})),
+        ("DeleteService", service, json!({})),
+    ] {
+        world.events.take();
+        other.edit(operation, &resource, input);
+        world.aws.settle();
+        let (mark, requests) = (world.mark(), world.cluster.requests().len());
+        world.deliver().await.assert_clean();
+        let calls = world.calls_since(mark).len() + world.cluster.requests().len() - requests;
+        assert!((1..=5).contains(&calls), "{operation}: {calls}");
+    }
+}
+
+#[tokio::test]
 async fn a_change_that_names_nothing_leads_to_one_shared_check() {
     let world = World::orders().await;
     world.break_rule(1);
@@ -76,7 +102,8 @@ async fn sweep_mode_audit_keeps_sweeps_to_reporting_and_leaves_events_to_repair(
 #[tokio::test]
 async fn a_sweep_that_runs_out_of_time_says_so_and_the_next_goes_on_from_there() {
     let world = World::converged(manifests::generate(6)).await;
-    world.operator.edit("DeleteRule", &world.operator.rule("route-5-generated-0", 80, 1), json!({}));
+    let last = *world.routes_read_since(0).last().unwrap();
+    world.operator.edit("DeleteRule", &world.operator.rule(&format!("route-{last}-generated-0"), 80, 1), json!({}));
     // At this rate one invocation has time for about a hundred calls, and the estate takes more.
     world.function.set("UNDRIFT_CALL_RATE", "9");
     world.function.set_timeout(Duration::from_secs(20));
@@ -85,7 +112,7 @@ async fn a_sweep_that_runs_out_of_time_says_so_and_the_next_goes_on_from_there()
     assert!(!first.complete && first.checked < 7, "{first:?}");
     world.function.set("UNDRIFT_CALL_RATE", "10000");
     let second = world.sweep().await;
-    second.only("httproute/generated-0/route-5", "repaired");
+    second.only(&format!("httproute/generated-0/route-{last}"), "repaired");
     assert!(second.complete && first.checked + second.checked == 7);
     assert_eq!(world.sweep().await.checked, 7);
 }
@@ -109,13 +136,16 @@ async fn sweeps_do_not_overlap_and_do_not_hold_up_an_events_repair() {
 }
 
 #[tokio::test]
-async fn a_sweep_of_an_unchanged_estate_takes_no_owners_lock_and_stores_nothing() {
+async fn a_sweep_of_an_unchanged_estate_takes_no_owners_lock_and_stores_only_its_own_progress() {
     let world = World::shop().await;
     let mark = world.mark();
     world.assert_sweep_is_clean().await;
     let stores = world.calls_since(mark).into_iter().filter(|call| call.write).map(|call| call.input.to_string());
     for input in stores {
-        assert!(input.contains(r#"{"S":"cluster/"#) || input.contains(r#"{"S":"cycle#"#), "{input}");
+        assert!(
+            ["cluster/", "cycle#", "reads#"].iter().any(|key| input.contains(&format!(r#"{{"S":"{key}"#))),
+            "{input}"
+        );
     }
 }
 
@@ -140,13 +170,16 @@ async fn a_sweep_that_began_under_an_older_spec_does_not_take_the_newer_baseline
 }
 
 #[tokio::test]
-async fn a_change_that_could_not_be_traced_waits_for_a_sweep_that_can_read_its_owner() {
+async fn a_change_that_could_not_be_traced_waits_for_a_tick_that_can_read_its_owner() {
     let world = World::unseen(fixture("orders")).await;
     world.break_rule(1);
     world.faults.add(Fault::new(Effect::Error(403)).operation("GetService"));
-    world.deliver().await.only(ORDERS, "unknown");
+    world.deliver().await.only("cluster/sandbox", "unknown");
     world.faults.clear();
-    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], Caller::Operator.arn());
+    assert_eq!(
+        world.tick_before_the_history_has_caught_up().await.only(ORDERS, "repaired")["actor"],
+        Caller::Operator.arn()
+    );
 }
 
 #[tokio::test]

@@ -2,29 +2,18 @@
 
 use std::{cell::RefCell, collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use aws_config::{BehaviorVersion, Region};
-use aws_credential_types::Credentials;
-use aws_smithy_runtime_api::client::{
-    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
-    orchestrator::{HttpRequest, HttpResponse},
-};
-use aws_smithy_types::body::SdkBody;
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::{sync::mpsc::unbounded_channel, time::sleep};
-use undrift::{DOMAINS, reply_for};
+use undrift::reply_for;
 use undrift_core::{model::json, report::Report};
 use undrift_engine::ClusterRuntime;
-use undrift_platform::{
-    aws,
-    clock::Clock,
-    cluster::{Cluster, Facts},
-    settings::{Settings, Variables},
-};
-use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
+use undrift_platform::clock::Clock;
 
 use super::{
     history::Invocation,
-    world::{Api, Host, InjectedFault, World},
+    process,
+    world::{Host, InjectedFault, World},
 };
 
 pub const TIMEOUT: Duration = Duration::from_mins(15);
@@ -73,7 +62,10 @@ impl Lambda {
         let (signal, mut signals) = unbounded_channel();
         *host.lock().unwrap() = Some((number, signal));
         world.state().count("invocations");
-        world.note(format!("#{number} starts on {}", payload["detail"].get("eventID").unwrap_or(&payload)));
+        world.note(format!(
+            "#{number} starts on {}",
+            payload["detail"].get("eventID").or(payload.get("detail-type")).unwrap_or(&payload)
+        ));
 
         let result = {
             let (mut work, mut deadline) =
@@ -103,54 +95,13 @@ impl Lambda {
     }
 
     async fn start_cold(&self) -> (ClusterRuntime, Host) {
-        let connection = InProcessConnection { world: self.world.clone(), host: Host::default() };
-        let connector = SharedHttpConnector::new(connection.clone());
-        let keys =
-            Credentials::new(Caller::Undrift.access_key(), Caller::Undrift.secret_key(), None, None, "simulation");
-        let loader = aws::config_loader(http_client_fn(move |_, _| connector.clone()));
-        let loader = loader.empty_test_environment().behavior_version(BehaviorVersion::latest());
-        // Nothing listens there: every request goes to the sandbox in process.
-        let config = loader
-            .region(Region::new(REGION))
-            .credentials_provider(keys)
-            .endpoint_url("http://127.0.0.1:1")
-            .load()
-            .await;
-
-        let host = connection.host.clone();
-        let api = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let InProcessConnection { world, host } = connection.clone();
-            async move {
-                let (parts, body) = request.into_parts();
-                let request = http::Request::from_parts(parts, body.collect_bytes().await.unwrap().to_vec());
-                world.carry(host, Api::Kubernetes, request).await.map(|response| response.map(kube::client::Body::from))
-            }
-        });
-        let facts = Facts { name: CLUSTER.to_owned(), account: ACCOUNT.to_owned(), vpc: VPC.to_owned() };
-        let cluster = Cluster::with_client(&config, kube::Client::new(api, "default"), facts);
-        let variables = Variables(&|name| self.variables.get(name).cloned());
-        let settings = Settings::read(&variables).unwrap();
-        (ClusterRuntime::new(DOMAINS, settings, &variables, &config, cluster).unwrap(), host)
+        let (world, host) = (self.world.clone(), Host::default());
+        let own_host = host.clone();
+        let carry = move |api, request| world.clone().carry(own_host.clone(), api, request).boxed();
+        (process::start(&self.variables, Arc::new(carry)).await, host)
     }
 }
 
-#[derive(Clone)]
-struct InProcessConnection {
-    world: Arc<World>,
-    host: Host,
-}
-
-impl std::fmt::Debug for InProcessConnection {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("InProcessConnection")
-    }
-}
-
-impl HttpConnector for InProcessConnection {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let mut request = request.try_into_http1x().unwrap().map(|body| body.bytes().unwrap_or_default().to_vec());
-        request.headers_mut().insert("host", "127.0.0.1:1".parse().unwrap());
-        let trip = self.world.clone().carry(self.host.clone(), Api::Aws, request);
-        HttpConnectorFuture::new(async { Ok(HttpResponse::try_from(trip.await?.map(SdkBody::from)).unwrap()) })
-    }
+pub fn scheduled_event() -> Value {
+    serde_json::from_str(include_str!("../../events/schedule.json")).unwrap()
 }

@@ -9,12 +9,14 @@ mod hand_changes;
 mod history;
 mod lambda;
 mod messages;
+mod process;
 mod referee;
 mod resources;
 mod responder;
 mod run;
 mod script;
 mod traffic;
+mod unrecorded;
 mod world;
 mod writes;
 

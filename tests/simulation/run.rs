@@ -25,7 +25,7 @@ use super::{
     estate::{Finder, MANAGED_BY, Owner},
     hand_changes::HandChange,
     history::{Actor, TAG_LAG},
-    lambda::{Lambda, TIMEOUT},
+    lambda::{Lambda, TIMEOUT, scheduled_event},
     referee::{Failover, GRACE},
     resources::text,
     traffic::Traffic,
@@ -179,6 +179,10 @@ impl Run {
         self.lambda.invoke(json!({"action": "sweep"}), timeout).await
     }
 
+    pub async fn tick(&self, timeout: Duration) -> Option<Value> {
+        self.lambda.invoke(scheduled_event(), timeout).await
+    }
+
     /// Ends the faults and the holds, and checks that sweeps alone then bring every owner to an ending.
     pub async fn converge(&self) {
         let world = &self.world;
@@ -187,10 +191,10 @@ impl Run {
         }
         world.note("the faults stop");
         world.state().fault_plan = FaultPlan::default();
-        // The holds must stand up to a sweep with no faults, too.
+        // The holds must stand up to a tick with no faults, too.
         let is_any_protected = !world.state().referee.holds.is_empty() || world.state().referee.failover.is_some();
         sleep(if is_any_protected { BREAKER_COOL_DOWN } else { Duration::from_mins(1) }).await;
-        self.sweep(TIMEOUT).await.unwrap();
+        self.tick(TIMEOUT).await.unwrap();
         self.restore_health();
         world.state().referee.holds.clear();
         world.state().referee.failover = None;

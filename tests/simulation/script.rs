@@ -64,12 +64,13 @@ enum Action {
     UpgradeToNovel,
     Hold,
     Sweep,
+    Tick,
     Outage,
     SweepWithoutSlices,
 }
 
 /// Each action with its weight for a route, and for the accelerator.
-const ACTIONS: [(Action, [usize; 2]); 14] = [
+const ACTIONS: [(Action, [usize; 2]); 15] = [
     (Action::HandChange, [42, 42]),
     (Action::Failover, [0, 16]),
     (Action::Respond, [3, 3]),
@@ -82,7 +83,8 @@ const ACTIONS: [(Action, [usize; 2]); 14] = [
     (Action::UpgradeToUntested, [1, 1]),
     (Action::UpgradeToNovel, [2, 2]),
     (Action::Hold, [4, 4]),
-    (Action::Sweep, [13, 13]),
+    (Action::Sweep, [5, 5]),
+    (Action::Tick, [8, 8]),
     (Action::Outage, [12, 12]),
 ];
 /// Seeds take turns to start with these actions, which chance alone would pick too seldom for a short run.
@@ -185,6 +187,10 @@ fn take_action(run: &Rc<Run>, chosen: Action, owner: Owner, rng: &mut Rng) {
             run.spawn(async move { holder.hold(scope).await });
         }
         Action::Sweep => start_a_sweep(run, pick(rng, &[Duration::from_secs(6), TIMEOUT, TIMEOUT])),
+        Action::Tick => {
+            let (ticker, timeout) = (run.clone(), pick(rng, &[Duration::from_secs(6), TIMEOUT, TIMEOUT]));
+            run.spawn(async move { _ = ticker.tick(timeout).await });
+        }
         Action::Outage => begin_an_outage(run, any_outage(rng), pick(rng, &[1, 20, 100, 600])),
         Action::SweepWithoutSlices => {
             begin_an_outage(run, failing(rng).service("kubernetes").containing("endpointslices"), 20);

@@ -111,7 +111,7 @@ pub fn redact_variable_text(text: &str) -> String {
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "2026-01-02T03:04:05Z"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "UUID"),
         (r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"),
-        (r"\b(in|after|began) (\d[\d.]* ?(ms|s|m)\b ?)+", "$1 A MOMENT "),
+        (r"\b(in|after|last) (\d[\d.]* ?(ms|s|m)\b ?)+", "$1 A MOMENT "),
         (r" +\n", "\n"),
     ];
     variable_text

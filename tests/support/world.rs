@@ -127,6 +127,18 @@ impl World {
         Report::joined([self.function.sweep().await.unwrap()])
     }
 
+    /// Loses the events so far, and lets the event history have them.
+    pub async fn tick(&self) -> Report {
+        self.events.take();
+        self.aws.catch_up_history();
+        self.tick_before_the_history_has_caught_up().await
+    }
+
+    pub async fn tick_before_the_history_has_caught_up(&self) -> Report {
+        let tick = serde_json::from_str(include_str!("../../events/schedule.json")).unwrap();
+        Report::joined([self.function.invoke(tick).await.unwrap()])
+    }
+
     /// Delivers the events so far, all at once.
     pub async fn deliver(&self) -> Report {
         self.deliver_these(self.events.take()).await
@@ -221,7 +233,9 @@ impl World {
             }
         }
         let table = self.aws.call(Caller::Operator, "dynamodb", "Scan", json!({"TableName": TABLE})).unwrap();
-        let partitions = table["Items"].as_array().unwrap().iter().map(|item| item["pk"]["S"].as_str().unwrap());
+        let has_a_time = |item: &&Value| item["body"]["S"].as_str().unwrap().contains("Z\"");
+        let partitions =
+            table["Items"].as_array().unwrap().iter().filter(has_a_time).map(|item| item["pk"]["S"].as_str().unwrap());
         for partition in BTreeSet::from_iter(partitions.filter(|it| !it.starts_with("journal#"))) {
             self.edit_stored(partition, |content| move_back(content, Duration::from_mins(minutes)));
         }

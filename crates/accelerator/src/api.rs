@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_config::{Region, SdkConfig, retry::RetryConfig};
 use aws_sdk_globalaccelerator::types as sdk;
-use futures::{future::try_join_all, try_join};
+use futures::{
+    future::{join_all, try_join_all},
+    try_join,
+};
 use serde_json::json;
 use undrift_core::{
     arn::account_of,
@@ -83,12 +86,13 @@ impl Api {
     }
 
     /// With its tags, listeners and groups, in three calls and one for each listener. `None` if it does not exist.
-    pub async fn accelerator(&self, arn: &str) -> Result<Option<Accelerator>> {
+    pub async fn accelerator(&self, arn: &str, expected_listeners: &[&str]) -> Result<Option<Accelerator>> {
         let describe = async {
             let reply = self.accelerator.describe_accelerator().accelerator_arn(arn).send().await;
             reply.during("globalaccelerator:DescribeAccelerator")
         };
-        let (described, parts) = futures::join!(describe, async { try_join!(self.tags(arn), self.listeners(arn)) });
+        let (described, parts) =
+            futures::join!(describe, async { try_join!(self.tags(arn), self.listeners(arn, expected_listeners)) });
         let Some(described) = described.tolerate(FailureKind::NotFound)? else { return Ok(None) };
         let (it, (tags, listeners)) = (required(described.accelerator, "an accelerator")?, parts?);
         let ips = it.ip_sets.into_iter().flatten().flat_map(|set| set.ip_addresses.unwrap_or_default()).collect();
@@ -101,10 +105,12 @@ impl Api {
         Ok(Some(Accelerator { addresses, settings, tags, listeners }))
     }
 
-    async fn listeners(&self, accelerator: &str) -> Result<Vec<Listener>> {
+    /// The groups of the `expected` ones are read while the listing is on its way. That alone says what exists.
+    async fn listeners(&self, accelerator: &str, expected: &[&str]) -> Result<Vec<Listener>> {
         let request = self.accelerator.list_listeners().accelerator_arn(accelerator).max_results(PAGE);
-        let items = request.into_paginator().items().send().try_collect().await;
-        let items = items.during("globalaccelerator:ListListeners")?;
+        let ahead = join_all(expected.iter().map(async |arn| (*arn, self.groups(arn).await)));
+        let (items, ahead) = futures::join!(request.into_paginator().items().send().try_collect(), ahead);
+        let (items, ahead) = (items.during("globalaccelerator:ListListeners")?, BTreeMap::from_iter(ahead));
         let read = async |it: sdk::Listener| {
             let arn = required(it.listener_arn, "a listener's ARN")?;
             let ranges =
@@ -114,7 +120,11 @@ impl Api {
                 port_ranges: Ports(ranges.collect::<Result<_>>()?),
                 client_affinity: text(&it.client_affinity).unwrap_or_else(|| "NONE".to_owned()),
             };
-            Ok(Listener { groups: self.groups(&arn).await?, arn, settings })
+            let groups = match ahead.get(arn.as_str()) {
+                Some(groups) => groups.clone()?,
+                None => self.groups(&arn).await?,
+            };
+            Ok(Listener { groups, arn, settings })
         };
         try_join_all(items.into_iter().map(read)).await
     }
@@ -268,7 +278,7 @@ mod tests {
             let it = &reply["Accelerator"];
             // The other two calls find no listeners and no tags in this reply.
             let api = Api::new(&recordings::replying(&reply).await);
-            let read = api.accelerator(it["AcceleratorArn"].as_str().unwrap()).await.unwrap().unwrap();
+            let read = api.accelerator(it["AcceleratorArn"].as_str().unwrap(), &[]).await.unwrap().unwrap();
             assert_eq!(
                 json!([read.settings, read.addresses.dns_name, read.addresses.ips.len()]),
                 json!([{"name": it["Name"], "ipAddressType": it["IpAddressType"], "enabled": it["Enabled"]}, it["DnsName"], 2])

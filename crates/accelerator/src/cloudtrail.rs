@@ -12,6 +12,21 @@ pub const SOURCE: EventSource = EventSource {
     title: "Global Accelerator",
     service: "globalaccelerator",
     forwarding: Some(Forwarding { region: REGION, bus_output: "AcceleratorBusArn" }),
+    operations: &[
+        "CreateAccelerator",
+        "UpdateAccelerator",
+        "DeleteAccelerator",
+        "CreateListener",
+        "UpdateListener",
+        "DeleteListener",
+        "CreateEndpointGroup",
+        "UpdateEndpointGroup",
+        "DeleteEndpointGroup",
+        "AddEndpoints",
+        "RemoveEndpoints",
+        "TagResource",
+        "UntagResource",
+    ],
     parse: |call| is_watched(&call.event_name).then(|| targets_of(&call.request_parameters, &call.response_elements)),
 };
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use undrift_core::{
+    check::Checked,
     failure::Result,
     model::{Change, Owner},
     policy::Scope,
@@ -36,6 +37,42 @@ impl<D: Domain> Engine<D> {
             self.control.hold_if_break_glass(change, Scope::Owner(owner.clone()), clock.now()).await?;
         }
         self.store.open_change(owner, change, clock.now()).await
+    }
+
+    /// Leaves the change to the sweeps, for which it can explain any owner's drift.
+    pub async fn file_without_owner(&self, change: &Change, clock: Clock) -> Result<()> {
+        if change.resources.is_empty() {
+            // Its record was too large to say what was changed, so no drift will ever be traced to it.
+            self.control.hold_if_break_glass(change, Scope::All, clock.now()).await?;
+        }
+        self.store.open_change(&self.sweeper(), change, clock.now()).await?;
+        self.store.journal_change(&self.sweeper(), change, &[]).await
+    }
+
+    /// Leaves the change to the sweeps too, if its owner's check has shown that it may concern others.
+    pub async fn pass_on(&self, owner: &Owner, change: &Change, checked: &Checked, clock: Clock) -> Result<()> {
+        if checked.is_absent {
+            // The resource may have a new owner, and a stale binding would turn each of its changes into a sweep.
+            self.store.unbind(&D::resource_ids(change), owner).await?;
+        }
+        if checked.is_absent || checked.concerns_others {
+            self.file_without_owner(change, clock).await?;
+        }
+        Ok(())
+    }
+
+    /// The outer failure is the table's, and the inner one that of AWS or the cluster.
+    pub async fn owners_of(&self, change: &Change, clock: Clock) -> Result<Result<Ownership>> {
+        if let Some(known) = self.known_owners_of(change, clock).await? {
+            return Ok(Ok(known));
+        }
+        let resource_ids = D::resource_ids(change);
+        let Some(id) = resource_ids.first() else { return Ok(Ok(Ownership::Unknown)) };
+        let ownership = clock.in_time(self.domain.owner_of(id)).await;
+        if let Ok(Ownership::Foreign) = ownership {
+            self.store.note_foreign(id, clock.now()).await?;
+        }
+        Ok(ownership)
     }
 
     /// `None` if the table does not know.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use undrift_core::{
-    domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, SubjectOf},
+    domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, ReadDepth, SubjectOf},
     failure::{Failure, Result},
     model::{Adoption, Drift, Finding, Owner},
 };
@@ -40,8 +40,8 @@ pub trait Domain: DomainModel + 'static {
     /// Reads everything that `diff` compares, or fails.
     async fn observe(&self, subject: &SubjectOf<'_, Self>, listings: &Self::Listings) -> Result<Self::Live>;
 
-    /// Lists every owner that a sweep checks, and the resources that have none.
-    async fn list(&self, listings: &Self::Listings) -> Result<OwnerList<Self>>;
+    /// Lists every owner that a sweep checks, and the resources that have none. `depth` is for finding those.
+    async fn list(&self, listings: &Self::Listings, depth: ReadDepth) -> Result<OwnerList<Self>>;
 
     /// Every owner that a person can name. `None` leaves that to the cluster's objects of the repaired kinds.
     async fn all_owners(&self) -> Option<Result<BTreeSet<Owner>>> {
@@ -58,6 +58,11 @@ pub trait Domain: DomainModel + 'static {
 
     /// Reads what `attempts` wrote into `live`. Returns `false` if that needs a whole observation.
     async fn read_back(&self, _live: &mut Self::Live, _attempts: &[Attempt<Self::Step>]) -> bool {
+        false
+    }
+
+    /// Whether the objects that declare what `read_back` reads are still those that `desired` was built from.
+    async fn are_sources_unchanged(&self, _owner: &Owner, _desired: &Self::Desired) -> bool {
         false
     }
 
@@ -116,7 +121,9 @@ pub enum Ownership {
     Owners(Vec<Owner>),
     /// Someone else's resource.
     Foreign,
-    /// It is gone, or is ours and names no owner.
+    /// Nothing is left to say whose it was.
+    Gone,
+    /// It is ours, and names no owner.
     Unknown,
 }
 

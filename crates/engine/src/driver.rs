@@ -6,14 +6,12 @@ use undrift_core::{
     check::{CheckState, Ending, Next, POLL, WaitReason},
     domain::{Declared, DesiredState},
     failure::Result,
+    model::Owner,
+    policy::Controls,
 };
 use undrift_platform::{clock::Clock, event_history::Lookups};
 
-use crate::{
-    domain::{Domain, Snapshot},
-    engine::Engine,
-    write::LockedOwner,
-};
+use crate::{domain::Domain, engine::Engine, write::LockedOwner};
 
 pub struct Driver<'a, 'l, D: Domain> {
     pub engine: &'a Engine<D>,
@@ -26,20 +24,17 @@ pub struct Driver<'a, 'l, D: Domain> {
 }
 
 impl<D: Domain> Driver<'_, '_, D> {
-    /// Also returns the last observation, if the check ended in one.
+    /// With no `declared`, the spec and the controls are still to be read. Also returns the last observation, if the
+    /// check ended in one.
     pub async fn run(
         &mut self,
         check: &mut CheckState<'_, D>,
-        declared: Result<Declared<D::Desired>>,
-    ) -> Result<(Ending, Option<Snapshot<D>>)> {
-        let (Engine { domain, control, .. }, clock) = (self.engine, self.clock);
-        let mut spec = match Ending::unless_desired(declared) {
-            Ok(spec) => spec,
+        declared: Option<Declared<D::Desired>>,
+    ) -> Result<(Ending, Option<(DesiredState<D::Desired>, D::Live)>)> {
+        let (domain, clock) = (&self.engine.domain, self.clock);
+        let (mut spec, mut live) = match self.observe_first(check, declared).await? {
+            Ok(observed) => observed,
             Err(ending) => return Ok((ending, None)),
-        };
-        let mut live = match self.observe(check, &spec).await {
-            Ok(live) => live,
-            Err(failure) => return Ok((Ending::Unread(failure), None)),
         };
         let mut next = check.after_observation(&spec, &live, clock.now());
         loop {
@@ -52,9 +47,8 @@ impl<D: Domain> Driver<'_, '_, D> {
                     Err(failure) => Next::Done(Ending::Unread(failure)),
                 },
                 Next::ReadSpec => {
-                    let (declared, controls) =
-                        futures::join!(clock.in_time(domain.desired(&check.owner)), control.read(clock));
-                    check.after_spec(&mut spec, declared, controls?, clock.time())
+                    let (declared, controls) = self.read_spec(&check.owner).await?;
+                    check.after_spec(&mut spec, declared, controls, clock.time())
                 }
                 Next::Decide => check.decide(&spec, &live, clock.time()),
                 Next::AskHistory => {
@@ -73,18 +67,57 @@ impl<D: Domain> Driver<'_, '_, D> {
                     let is_read = tokio::time::timeout(clock.remaining(), reading).await == Ok(true);
                     check.after_read_back(&spec, is_read.then_some(&live), clock.now())
                 }
+                Next::CheckSources => {
+                    let reading = domain.are_sources_unchanged(&check.owner, &spec.desired);
+                    check.after_sources(tokio::time::timeout(clock.remaining(), reading).await == Ok(true))
+                }
                 Next::Wait(duration, reason) => {
                     let interval = if reason == WaitReason::Transition { duration } else { POLL };
                     let has_new_change = self.wait(check, duration, interval).await?;
                     check.after_wait(reason, has_new_change, clock.time())
                 }
                 Next::PollTransition => check.after_poll(domain.is_still_in_transition(&live).await),
-                Next::Done(Ending::Observed) => {
-                    return Ok((Ending::Observed, Some(Snapshot { spec, live, memory: check.record.memory.clone() })));
-                }
+                Next::Done(Ending::Observed) => return Ok((Ending::Observed, Some((spec, live)))),
                 Next::Done(ending) => return Ok((ending, None)),
             };
         }
+    }
+
+    async fn observe_first(
+        &self,
+        check: &mut CheckState<'_, D>,
+        declared: Option<Declared<D::Desired>>,
+    ) -> Result<Result<(DesiredState<D::Desired>, D::Live), Ending>> {
+        let mut failure = None;
+        if declared.is_none()
+            && let Some(stored) = check.stored_spec()
+        {
+            match self.observe(check, &stored).await {
+                Ok(live) => return Ok(Ok((stored, live))),
+                // The spec still says whether there is an owner to be concerned about.
+                Err(cause) => failure = Some(cause),
+            }
+        }
+        let declared = match declared {
+            Some(declared) => Ok(declared),
+            None => {
+                let (declared, controls) = self.read_spec(&check.owner).await?;
+                check.set_controls(controls.into());
+                declared
+            }
+        };
+        Ok(match (Ending::unless_desired(declared), failure) {
+            (Err(ending), _) => Err(ending),
+            (Ok(_), Some(failure)) => Err(Ending::Unread(failure)),
+            (Ok(spec), None) => self.observe(check, &spec).await.map(|live| (spec, live)).map_err(Ending::Unread),
+        })
+    }
+
+    /// Fails only for the table: a spec that cannot be read is a finding.
+    async fn read_spec(&self, owner: &Owner) -> Result<(Result<Declared<D::Desired>>, Controls)> {
+        let Engine { domain, control, .. } = self.engine;
+        let (declared, controls) = futures::join!(self.clock.in_time(domain.desired(owner)), control.read(self.clock));
+        Ok((declared, controls?))
     }
 
     async fn observe(&self, check: &mut CheckState<'_, D>, spec: &DesiredState<D::Desired>) -> Result<D::Live> {

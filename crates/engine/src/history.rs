@@ -7,18 +7,17 @@ use undrift_core::{
     check::{CheckState, Purpose},
     failure::Result,
     model::{Calls, Cause, Change},
+    sweep::HISTORY_LOOKBACK,
 };
 use undrift_platform::{clock::Clock, event_history::Lookups};
 
 use crate::{domain::Domain, driver::Driver};
 
-/// Sweeps may be a day apart.
-const LOOKBACK: Duration = Duration::from_hours(25);
 /// Well within what `Lock::extend` leaves of a lease.
 const TIME_ALLOWED: Duration = Duration::from_secs(20);
 
 pub fn recent_lookups(clock: Clock) -> Lookups {
-    Lookups::since(clock.now() - LOOKBACK)
+    Lookups::since(clock.now() - HISTORY_LOOKBACK)
 }
 
 impl<D: Domain> Driver<'_, '_, D> {

@@ -2,6 +2,7 @@
 //!
 //! Start at [`ClusterRuntime::handle`]. `driver` is the one loop that every check goes through.
 
+mod catch_up;
 mod changes;
 mod control;
 mod domain;
@@ -16,8 +17,8 @@ mod preview;
 mod reconcile;
 mod reconciler;
 mod runtime;
-mod scan;
 mod sweep;
+mod tick;
 mod trigger;
 mod write;
 

@@ -76,10 +76,12 @@ impl<D: Domain> Previewer for Engine<D> {
         clock: Clock,
     ) -> Result<Previews> {
         let context = self.preview_context(clock).await?;
-        let OwnerList { mut owners, orphans, unread: mut unowned } = self.domain.list(&context.listings).await?;
+        let OwnerList { mut owners, orphans, unread: mut unowned } =
+            self.domain.list(&context.listings, ReadDepth::Full).await?;
         unowned.extend(orphans.iter().filter(|(owner, _)| is_chosen(owner)).filter_map(|it| orphan_finding(it, &[])));
         owners.retain(|listed| is_chosen(&listed.owner));
         let total = owners.len();
+        on_progress(0, total);
         let previews = stream::iter(owners).map(|listed| self.preview_listed(listed, &context));
         let counted = previews.buffered(self.concurrency()).enumerate().map(|(index, preview)| {
             on_progress(index + 1, total);
@@ -97,7 +99,7 @@ impl<D: Domain> Previewer for Engine<D> {
         };
         let owners = match ownership {
             Ownership::Foreign => return Ok(DryRun::Foreign),
-            Ownership::Unknown => return Ok(DryRun::NoOwner),
+            Ownership::Gone | Ownership::Unknown => return Ok(DryRun::NoOwner),
             Ownership::Owners(owners) => owners,
         };
         let authority = Authority::Stack(self.settings.mode);
@@ -163,8 +165,11 @@ impl<D: Domain> Engine<D> {
         let request = CheckRequest::new(hints.clone(), ReadDepth::Full);
         let mut check = CheckState::new(&self.domain, owner, setup, request, stored, controls.clone());
         let mut driver = Driver { engine: self, clock: *clock, locked: None, listings: Some(listings), lookups };
-        match driver.run(&mut check, Ok(Declared::Desired(spec))).await? {
-            (_, Some(snapshot)) => Ok((check.preview(&snapshot.spec, &snapshot.live, hints.clone()), snapshot)),
+        match driver.run(&mut check, Some(Declared::Desired(spec))).await? {
+            (_, Some((spec, live))) => {
+                let memory = check.record.memory.clone();
+                Ok((check.preview(&spec, &live, hints.clone()), Snapshot { spec, live, memory }))
+            }
             (Ending::Unread(failure), None) => Err(failure),
             (ending, None) => unreachable!("a preview never reads the spec again, so it cannot end in {ending:?}"),
         }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use undrift_core::{
     check::{CheckRequest, CheckState, Checked, POLL, Preview, Purpose},
     domain::ReadDepth,
-    failure::{Failure, Result},
-    model::{Finding, Outcome},
-    policy::Authority,
+    failure::Result,
+    model::{Finding, Outcome, Owner},
+    policy::{Authority, Controls},
     record::OwnerState,
 };
 use undrift_platform::{clock::Clock, event_history::Lookups, rate_limit, store::Claim};
@@ -16,8 +16,29 @@ use crate::{domain::Domain, driver::Driver, engine::Engine, history::recent_look
 
 /// Longer than the lease of a holder that has died.
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
+/// An event's repair seldom holds an owner's lock for longer.
+const SWEEP_LOCK_WAIT: Duration = Duration::from_secs(5);
 
 impl<D: Domain> Engine<D> {
+    /// For a sweep, in which one owner's failure is only a finding.
+    pub async fn reconcile_when_free(
+        &self,
+        owner: &Owner,
+        claim: Claim,
+        request: CheckRequest,
+        lookups: Option<&Lookups>,
+        clock: Clock,
+    ) -> Checked {
+        let checked = match self.store.await_lock(owner, claim, SWEEP_LOCK_WAIT, clock).await {
+            Ok(Some(lock)) => LockedOwner::new(self, owner, lock, clock).reconcile(request, lookups).await,
+            Ok(None) => {
+                Ok(Checked::only(owner, Outcome::Deferred, "it differs, and another invocation is checking it"))
+            }
+            Err(failure) => Err(failure),
+        };
+        checked.unwrap_or_else(|failure| Checked::only(owner, Outcome::Unknown, failure))
+    }
+
     /// Takes the function's own lock, and writes only what `preview` showed.
     pub async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>> {
         let Some(lock) = self.store.await_lock(&preview.owner, Claim::Yield, LOCK_WAIT, clock).await? else {
@@ -56,21 +77,15 @@ impl<D: Domain> LockedOwner<'_, D> {
         let Self { engine, owner, clock, .. } = *self;
         let mode = if self.lock.is_marked() { engine.settings.mode } else { engine.settings.sweep_mode };
         let authority = if request.approval.is_some() { Authority::Person } else { Authority::Stack(mode) };
-        let read_inputs = async || {
-            let desired = clock.in_time(engine.domain.desired(owner));
-            let (stored, controls, declared) =
-                futures::join!(engine.store.owner_state(owner), engine.control.read(clock), desired);
-            Ok::<_, Failure>((stored?, controls?, declared))
-        };
-        let (mut stored, mut controls, mut declared) = read_inputs().await?;
+        let mut stored = engine.store.owner_state(owner).await?;
         if request.read_depth == ReadDepth::SkipChildTags && self.debounce(&stored).await? {
-            (stored, controls, declared) = read_inputs().await?;
+            stored = engine.store.owner_state(owner).await?;
         }
         let (setup, own_lookups) = (engine.setup(Purpose::Reconcile, authority, clock), recent_lookups(clock));
-        let mut check = CheckState::new(&engine.domain, owner, setup, request, stored, controls.into());
+        let mut check = CheckState::new(&engine.domain, owner, setup, request, stored, Controls::unread().into());
         let lookups = lookups.unwrap_or(&own_lookups);
         let mut driver = Driver { engine, clock, locked: Some(self), listings: None, lookups };
-        let (ending, _) = driver.run(&mut check, declared).await?;
+        let (ending, _) = driver.run(&mut check, None).await?;
         let conclusion = check.conclude(&ending, clock.now());
         self.commit(&mut check, &conclusion).await?;
         Ok(check.result(&ending, conclusion))

@@ -5,7 +5,7 @@ use std::{any::Any, collections::BTreeSet};
 use async_trait::async_trait;
 use undrift_core::{
     check::Preview,
-    domain::{Declared, DomainInfo, Outline},
+    domain::{Declared, DomainInfo, Outline, ReadDepth},
     failure::Result,
     model::{Change, Finding, Owner},
     report::Report,
@@ -20,6 +20,7 @@ use crate::{
     inspect::ControllerChecks,
     keep::Keep,
     preview::Previewer,
+    sweep::OnRepair,
 };
 
 pub struct DomainEntry {
@@ -44,7 +45,8 @@ pub trait Reconciler: Previewer {
     fn controller(&self) -> Option<&dyn ControllerChecks>;
 
     async fn on_change(&self, change: Change, clock: Clock) -> Result<Report>;
-    async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report>;
+    async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)>;
+    async fn sweep(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report>;
     async fn keep(&self, request: &Keep, reverts: &[Finding], clock: Clock) -> Result<Report>;
     async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>>;
 
@@ -77,8 +79,12 @@ impl<D: Domain> Reconciler for Engine<D> {
         self.on_change(change, clock).await
     }
 
-    async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
-        self.sweep(start, clock).await
+    async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)> {
+        self.catch_up(clock).await
+    }
+
+    async fn sweep(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report> {
+        self.sweep(start, on_repair, clock).await
     }
 
     async fn keep(&self, request: &Keep, reverts: &[Finding], clock: Clock) -> Result<Report> {
@@ -90,7 +96,7 @@ impl<D: Domain> Reconciler for Engine<D> {
     }
 
     async fn list(&self) -> Result<(Vec<(Owner, bool)>, Vec<Finding>)> {
-        let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default()).await?;
+        let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default(), ReadDepth::Full).await?;
         Ok((owners.into_iter().map(|it| (it.owner, matches!(it.declared, Declared::Desired(_)))).collect(), unread))
     }
 

@@ -10,7 +10,50 @@ use undrift_core::{
 
 use crate::{auth_policy, ids::ids_in};
 
-pub const SOURCE: EventSource = EventSource { title: "VPC Lattice", service: "vpc-lattice", forwarding: None, parse };
+pub const SOURCE: EventSource =
+    EventSource { title: "VPC Lattice", service: "vpc-lattice", forwarding: None, operations: OPERATIONS, parse };
+
+/// The last four come last since other services and pod churn make them the busiest.
+const OPERATIONS: &[&str] = &[
+    "CreateAccessLogSubscription",
+    "UpdateAccessLogSubscription",
+    "DeleteAccessLogSubscription",
+    "CreateListener",
+    "UpdateListener",
+    "DeleteListener",
+    "CreateRule",
+    "UpdateRule",
+    "DeleteRule",
+    "CreateService",
+    "UpdateService",
+    "DeleteService",
+    "CreateServiceNetwork",
+    "UpdateServiceNetwork",
+    "DeleteServiceNetwork",
+    "CreateServiceNetworkVpcAssociation",
+    "UpdateServiceNetworkVpcAssociation",
+    "DeleteServiceNetworkVpcAssociation",
+    "CreateTargetGroup",
+    "UpdateTargetGroup",
+    "DeleteTargetGroup",
+    "BatchUpdateRule",
+    "CreateServiceNetworkServiceAssociation",
+    "DeleteServiceNetworkServiceAssociation",
+    "CreateServiceNetworkServiceAssociationBySharee",
+    "DeleteServiceNetworkServiceAssociationBySharee",
+    "DeleteServiceNetworkServiceAssociationByOwner",
+    "CreateServiceNetworkVpcAssociationBySharee",
+    "DeleteServiceNetworkVpcAssociationBySharee",
+    "DeleteServiceNetworkVpcAssociationByOwner",
+    "PutAuthPolicy",
+    "DeleteAuthPolicy",
+    "PutResourcePolicy",
+    "DeleteResourcePolicy",
+    "TagResource",
+    "UntagResource",
+    "RegisterTargets",
+    "DeregisterTargets",
+];
 
 /// Twice Lattice's quota for a policy, which does not count white space.
 const MAX_VALUE_BYTES: usize = 20 * 1024;

@@ -1,6 +1,6 @@
 //! The controller's settings that change desired state, read from its Deployment.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use undrift_core::{failure::Result, model::Release};
 use undrift_platform::cluster::{ControllerDeployment, ControllerProfile, Facts, InForce, settings_in_force};
 
@@ -37,7 +37,7 @@ pub struct Controller {
 }
 
 /// The cluster as the controller's tags name it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub account: String,
     pub cluster: String,

@@ -46,7 +46,7 @@ impl FieldCollector<'_> {
 
         let part = self.tagged(&Tags::new(), &service.extra_tags);
         for listener in &service.listeners {
-            let path = listener_path(&path, listener.protocol, listener.port);
+            let path = listener_path(&path, &listener.protocol, listener.port);
             for desired::Rule { priority, matcher, action } in &listener.rules {
                 let values = part.clone().with("match", matcher).with("action", action).with("priority", priority);
                 self.fields.declare(rule_path(&path, matcher), values);

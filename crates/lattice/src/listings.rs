@@ -21,7 +21,7 @@ pub struct Listings {
     networks: Listing<ResourceMeta>,
     vpc_networks: Listing<ResourceMeta>,
     certificates: Listing<Certificate>,
-    tag_index: OnceCell<TagIndex>,
+    tag_index: OnceCell<Option<TagIndex>>,
     /// Of listed resources, by ARN. They serve to search; ownership is read afresh.
     tags: RefCell<BTreeMap<String, Option<Tags>>>,
 }
@@ -43,10 +43,10 @@ impl Listings {
         listed(&self.certificates, api.certificates()).await
     }
 
-    /// Empty if it cannot be read, which only costs calls.
-    pub async fn tag_index(&self, api: &Api, managed_by: &str) -> &TagIndex {
+    /// `None` if it cannot be read, which only costs calls.
+    pub async fn tag_index(&self, api: &Api, managed_by: &str) -> Option<&TagIndex> {
         let warn = |failure: &Failure| tracing::warn!(error = failure.message, "reading tags one by one");
-        self.tag_index.get_or_init(async || api.tag_index(managed_by).await.inspect_err(warn).unwrap_or_default()).await
+        self.tag_index.get_or_init(async || api.tag_index(managed_by).await.inspect_err(warn).ok()).await.as_ref()
     }
 
     /// The networks that a name or an id stands for, looked up as the controller does.

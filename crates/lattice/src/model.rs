@@ -165,7 +165,7 @@ impl fmt::Display for Match {
 }
 
 /// What is fixed when a target group is created, and is part of its identity.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupConfig {
     pub port: i32,

@@ -76,7 +76,7 @@ impl Behavior {
 }
 
 /// What a release is taken to do. One that is not known goes by the nearest, and one without a version by the newest.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ReleaseModel(Option<Version>);
 
 impl ReleaseModel {

@@ -1,6 +1,6 @@
 //! CloudTrail's event history, which has a change whether or not its event was delivered.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use aws_config::SdkConfig;
 use aws_sdk_cloudtrail::{
@@ -9,16 +9,17 @@ use aws_sdk_cloudtrail::{
 };
 use jiff::Timestamp;
 use leaky_bucket::RateLimiter;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 use undrift_core::{
     arn::Role,
     cloudtrail::{Call, EventSource},
     failure::{Failure, Result},
     model::{Author, Calls, Change},
+    time::elapsed,
 };
 
 use crate::{
-    aws::{During, in_region},
+    aws::{During, Lazy, in_region, lazy},
     settings::Settings,
 };
 
@@ -27,12 +28,13 @@ const REQUEST_INTERVAL: Duration = Duration::from_millis(550);
 /// Of 50 events each, the latest first.
 const MAX_PAGES: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(8);
+/// About 70 pages.
+const TIME_TO_CATCH_UP: Duration = Duration::from_secs(40);
 
 /// The event history of one AWS service.
-#[derive(Clone)]
 pub struct EventHistory {
-    client: aws_sdk_cloudtrail::Client,
-    limiter: Arc<RateLimiter>,
+    client: Lazy<aws_sdk_cloudtrail::Client>,
+    limiter: RateLimiter,
     source: &'static EventSource,
     own_role: Option<Role>,
     trusted_roles: Vec<Role>,
@@ -44,6 +46,13 @@ pub struct Lookups {
     read: Mutex<Result<BTreeMap<String, Calls>>>,
 }
 
+pub struct RecentChanges {
+    /// The oldest first.
+    pub changes: Vec<Change>,
+    /// False if there were too many records to read them all.
+    pub is_complete: bool,
+}
+
 impl Lookups {
     pub fn since(since: Timestamp) -> Self {
         Self { since, read: Mutex::new(Ok(BTreeMap::new())) }
@@ -52,11 +61,12 @@ impl Lookups {
 
 impl EventHistory {
     pub fn new(config: &SdkConfig, source: &'static EventSource, settings: &Settings) -> Self {
-        let limiter = RateLimiter::builder().interval(REQUEST_INTERVAL).refill(1).initial(2).max(2).build();
+        // With two in reserve, a third could follow at once, and each throttled call would lead to another.
+        let limiter = RateLimiter::builder().interval(REQUEST_INTERVAL).refill(1).initial(1).max(1).build();
         let config = source.forwarding.map_or(config.clone(), |it| in_region(config, it.region));
         let Settings { own_role, trusted_roles, .. } = settings.clone();
-        let client = aws_sdk_cloudtrail::Client::new(&config);
-        Self { client, limiter: Arc::new(limiter), source, own_role, trusted_roles }
+        let client = lazy(&config, aws_sdk_cloudtrail::Client::new);
+        Self { client, limiter, source, own_role, trusted_roles }
     }
 
     /// The calls of these operations that succeeded, the latest first. After one failure, `lookups` tries no more.
@@ -65,9 +75,11 @@ impl EventHistory {
         for operation in operations {
             let known = read.as_mut().map_err(|failure| failure.clone())?;
             if !known.contains_key(*operation) {
-                let reply = tokio::time::timeout(TIMEOUT, self.look_up(operation, lookups.since)).await;
+                let (by_name, mut found) = ((LookupAttributeKey::EventName, *operation), Vec::new());
+                let reading = self.look_up(by_name, lookups.since, |pages, _| pages < MAX_PAGES, &mut found);
+                let reply = tokio::time::timeout(TIMEOUT, reading).await;
                 match reply.unwrap_or_else(|_| Err(Failure::no_answer("cloudtrail:LookupEvents did not answer"))) {
-                    Ok(found) => _ = known.insert((*operation).to_owned(), found),
+                    Ok(_) => _ = known.insert((*operation).to_owned(), found),
                     Err(failure) => {
                         tracing::warn!(error = failure.message, "going on without the event history");
                         *read = Err(failure.clone());
@@ -81,22 +93,56 @@ impl EventHistory {
         Ok(calls)
     }
 
-    /// By name, since a lookup by source also returns every read.
-    async fn look_up(&self, operation: &str, since: Timestamp) -> Result<Calls> {
-        let name = LookupAttribute::builder().attribute_key(LookupAttributeKey::EventName).attribute_value(operation);
-        let request = self.client.lookup_events().lookup_attributes(name.build().expect("both members are set"));
+    /// The hand changes from `since` to `now`.
+    ///
+    /// A lookup takes one attribute, and one by source would also return every read. So this asks for the writes to
+    /// all services, unless those fill more pages than there are operations to ask for by name.
+    pub async fn changes_since(&self, since: Timestamp, now: Timestamp) -> Result<RecentChanges> {
+        let (mut found, deadline) = (Vec::new(), Instant::now() + TIME_TO_CATCH_UP);
+        let is_quiet = |pages: usize, reached: Timestamp| {
+            let rest = elapsed(since, reached).div_duration_f64(elapsed(reached, now)) * pages as f64;
+            rest < self.source.operations.len() as f64 && pages < self.source.operations.len()
+        };
+        let mut is_complete =
+            self.look_up((LookupAttributeKey::ReadOnly, "false"), since, is_quiet, &mut found).await?;
+        if !is_complete {
+            is_complete = true;
+            for operation in self.source.operations {
+                let by_name = (LookupAttributeKey::EventName, *operation);
+                is_complete = is_complete
+                    && Instant::now() < deadline
+                    && self.look_up(by_name, since, |_, _| Instant::now() < deadline, &mut found).await?;
+            }
+        }
+        let mut changes = Vec::from_iter(found.into_iter().filter(|(by, _)| *by == Author::Other).map(|(_, it)| it));
+        changes.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
+        changes.dedup_by(|a, b| a.id == b.id);
+        Ok(RecentChanges { changes, is_complete })
+    }
+
+    /// Adds to `calls`, and returns whether it reached the end. `may_go_on` is given the number of pages so far, and
+    /// the time that they go back to.
+    async fn look_up(
+        &self,
+        (key, value): (LookupAttributeKey, &str),
+        since: Timestamp,
+        may_go_on: impl Fn(usize, Timestamp) -> bool,
+        calls: &mut Calls,
+    ) -> Result<bool> {
+        let attribute = LookupAttribute::builder().attribute_key(key).attribute_value(value);
+        let request = self.client.lookup_events().lookup_attributes(attribute.build().expect("both members are set"));
         let request = request.start_time(DateTime::from_secs(since.as_second())).max_results(50);
-        let (mut calls, mut token) = (Vec::new(), None);
-        for _ in 0..MAX_PAGES {
+        let (mut pages, mut token) = (0, None);
+        loop {
             self.limiter.acquire_one().await;
             let page = request.clone().set_next_token(token).send().await.during("cloudtrail:LookupEvents")?;
             calls.extend(page.events().iter().filter_map(|event| self.read(event.cloud_trail_event()?)));
-            token = page.next_token;
-            if token.is_none() {
-                break;
+            let reached = page.events().last().and_then(|event| Timestamp::from_second(event.event_time?.secs()).ok());
+            (pages, token) = (pages + 1, page.next_token);
+            if token.is_none() || !may_go_on(pages, reached.unwrap_or(since)) {
+                return Ok(token.is_none());
             }
         }
-        Ok(calls)
     }
 
     /// `None` unless it is a change that the domain watches.

@@ -1,6 +1,6 @@
 //! Delivers the notifications in the outbox after the repairs. One that fails stays there for the next sweep.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use aws_config::SdkConfig;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
@@ -16,7 +16,7 @@ use undrift_core::{
 };
 
 use crate::{
-    aws::During,
+    aws::{During, Lazy, lazy},
     clock::Clock,
     cluster::Cluster,
     settings::Settings,
@@ -30,8 +30,8 @@ const CONCURRENT_SENDS: usize = 4;
 pub struct Notifier {
     store: Store,
     cluster: Cluster,
-    sns: aws_sdk_sns::Client,
-    events: aws_sdk_eventbridge::Client,
+    sns: Lazy<aws_sdk_sns::Client>,
+    events: Lazy<aws_sdk_eventbridge::Client>,
     settings: Settings,
     domains: Vec<&'static DomainInfo>,
     region: String,
@@ -46,17 +46,17 @@ impl Notifier {
         settings: &Settings,
         domains: Vec<&'static DomainInfo>,
     ) -> Self {
-        let (sns, events) = (aws_sdk_sns::Client::new(config), aws_sdk_eventbridge::Client::new(config));
+        let (sns, events) = (lazy(config, aws_sdk_sns::Client::new), lazy(config, aws_sdk_eventbridge::Client::new));
         let region = config.region().map_or("", AsRef::as_ref);
         let cli_flags = commands::cli_flags(&settings.cluster, region, settings.stack.as_deref());
         Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), cli_flags }
     }
 
     /// Tries the notifications written after `since`, and returns how many had failed or were not reached.
-    pub async fn deliver(&self, since: Timestamp, clock: Clock) -> Result<usize> {
+    pub async fn deliver(&self, since: Timestamp, is_any_expected: bool, clock: Clock) -> Result<usize> {
         let due =
             async || Ok(Vec::from_iter(self.store.notifications().await?.into_iter().filter(|it| it.at >= since)));
-        if due().await?.is_empty() {
+        if !is_any_expected && due().await?.is_empty() {
             return Ok(0);
         }
         // One sender at a time, so that nothing is sent twice. If the lock is taken, its holder sends ours too.
@@ -66,12 +66,12 @@ impl Notifier {
             let round = async {
                 let notifications = due().await?;
                 lock.extend().await?;
-                let channels = [Channel::Topic, Channel::Bus, Channel::Cluster];
-                let sending = join_all(channels.map(|channel| self.send_all(&notifications, channel)));
+                let (channels, sent) = ([Channel::Topic, Channel::Bus, Channel::Cluster], Cell::new(0));
+                let sending = join_all(channels.map(|channel| self.send_all(&notifications, channel, &sent)));
                 if tokio::time::timeout(TIME_ALLOWED.min(clock.remaining()), sending).await.is_err() {
                     tracing::error!("notifications ran out of time; the next sweep sends the rest");
                 }
-                Ok(due().await?.iter().filter(|left| notifications.iter().any(|tried| tried.id == left.id)).count())
+                Ok(notifications.len() - sent.get())
             };
             let left = round.await;
             if lock.release().await? || clock.remaining().is_zero() {
@@ -80,11 +80,14 @@ impl Notifier {
         }
     }
 
-    async fn send_all(&self, notifications: &[Notification], channel: Channel) {
+    async fn send_all(&self, notifications: &[Notification], channel: Channel, sent: &Cell<usize>) {
         let own = stream::iter(notifications.iter().filter(|notification| notification.channel == channel));
         own.for_each_concurrent(CONCURRENT_SENDS, async |notification| {
-            if let Err(failure) = self.send(notification).await {
-                tracing::error!(owner = %notification.owner, error = failure.message, "notification kept for the next sweep");
+            match self.send(notification).await {
+                Ok(()) => sent.update(|count| count + 1),
+                Err(failure) => {
+                    tracing::error!(owner = %notification.owner, error = failure.message, "notification kept for the next sweep");
+                }
             }
         })
         .await;

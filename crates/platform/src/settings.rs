@@ -11,6 +11,7 @@ use undrift_core::{
     model::PrincipalPattern,
     policy::Mode,
     report::Channel,
+    sweep::TickSchedule,
 };
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,7 @@ pub struct Settings {
     pub call_rate: NonZeroU32,
     /// Zero if the variable is not set.
     pub sweep_interval: Duration,
+    pub full_sweep: Duration,
     pub topic: Option<String>,
     pub event_bus: Option<String>,
 }
@@ -48,6 +50,7 @@ const CONTROLLER_ROLES: (&str, &str) = (
     "the ARNs of the controllers' IAM roles, separated by commas; without them their writes would count as hand changes",
 );
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
+const DEFAULT_SWEEP_INTERVAL: Duration = Duration::from_mins(5);
 const DEFAULT_HOLD_MINUTES: u16 = 240;
 
 impl Settings {
@@ -81,6 +84,7 @@ impl Settings {
             break_glass_roles,
             break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
             sweep_interval: variables.minutes("UNDRIFT_SWEEP_INTERVAL_MINUTES", 0)?,
+            full_sweep: variables.minutes("UNDRIFT_FULL_SWEEP_MINUTES", 60)?,
             topic: variables.parsed("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic", topic_arn)?,
             event_bus: variables.text("UNDRIFT_EVENT_BUS"),
             cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
@@ -92,6 +96,11 @@ impl Settings {
             trusted_roles,
             call_rate: call_rate.unwrap_or(DEFAULT_CALL_RATE),
         })
+    }
+
+    pub fn schedule(&self) -> TickSchedule {
+        let interval = if self.sweep_interval.is_zero() { DEFAULT_SWEEP_INTERVAL } else { self.sweep_interval };
+        TickSchedule { interval, full_sweep: self.full_sweep }
     }
 
     pub fn channels(&self) -> Vec<Channel> {

@@ -45,9 +45,9 @@ impl Deployment<'_> {
         }
         match (unreadable, stopped) {
             (Some(failure), _) => Err(failure.into()),
-            (None, Some(fix)) => broken("the trail is stopped, so only sweeps find drift", fix),
+            (None, Some(fix)) => broken("the trail is stopped, so repairs wait for a tick", fix),
             (None, None) => broken(
-                "no trail logs write events, so only sweeps find drift",
+                "no trail logs write events, so repairs wait for a tick",
                 format!("{} PARAMETERS=CreateTrail=true", self.redeploy()),
             ),
         }

@@ -34,7 +34,8 @@ impl Deployment<'_> {
         ensure!(self.session.settings.table.is_some(), "the table cannot be read, as the warning above says");
         let state = self.session.runtime.store.control_state().await?;
         let domains = &self.session.runtime.control.repairing_domains;
-        let limit = self.stack.0.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
+        let limit = self.stack.0.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse::<u64>().ok());
+        let limit = limit.map(|limit| limit.max(self.session.settings.full_sweep.as_secs()));
         let oldest = state.oldest_cycle_start(domains);
         let age = oldest.map(|at| Duration::from_secs(elapsed(at, Timestamp::now()).as_secs()));
         let unknown: usize = state.total(domains, |cycle| cycle.unknown_owners);
@@ -42,14 +43,14 @@ impl Deployment<'_> {
         match (age, state.stops.values().find(|stop| stop.cleared_by.is_none())) {
             (None, _) => broken("no sweep has reached every owner", fix),
             (Some(age), _) if limit.is_some_and(|limit| age.as_secs() > limit) => {
-                broken(format!("the last that reached every owner began {} ago", Period(age)), fix)
+                broken(format!("some owner was last read {} ago", Period(age)), fix)
             }
             (_, Some(stop)) => broken(stop.reason(), format!("undrift repair {}", self.session.cli_flags())),
             _ if unknown > 0 => broken(
                 format!("it could not read {unknown} of the owners"),
                 "`undrift audit` or the function's log says why",
             ),
-            (Some(age), None) => Ok(CheckResult::Ok(format!("began {} ago, and reached every owner", Period(age)))),
+            (Some(age), None) => Ok(CheckResult::Ok(format!("every owner was read in the last {}", Period(age)))),
         }
     }
 }

@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use undrift_core::{
     digest,
@@ -24,7 +24,7 @@ use crate::{
     objects::{GlobalAccelerator, ProtocolPort, Surroundings},
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Desired {
     pub settings: AcceleratorSettings,
@@ -43,13 +43,13 @@ pub struct Desired {
     pub uid: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Listener {
     pub settings: ListenerSettings,
     pub groups: Vec<Group>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Group {
     pub region: String,
@@ -59,13 +59,13 @@ pub struct Group {
 }
 
 /// One entry of a group's `endpoints`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     /// A host name or a literal id, if the cluster has one for it.
     pub address: Option<String>,
     pub settings: Endpoint,
     /// Left out of the fingerprint, so that a failed lookup does not look like a change of the spec.
-    #[serde(skip)]
+    #[serde(skip, default = "Resolution::not_looked_up")]
     pub resolution: Resolution,
 }
 
@@ -75,6 +75,12 @@ pub enum Resolution {
     /// The controller leaves such an endpoint out.
     Unresolved(String),
     LookupFailed(String),
+}
+
+impl Resolution {
+    fn not_looked_up() -> Self {
+        Self::LookupFailed("the endpoint has not been looked up".to_owned())
+    }
 }
 
 impl Group {

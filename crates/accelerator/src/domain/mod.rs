@@ -16,9 +16,11 @@ use undrift_core::{
     arn::{Arn, account_of},
     decide::Decision,
     digest,
-    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
+    domain::{
+        Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, ReadDepth, SubjectOf,
+    },
     failure::{Result, retry_if_not_found},
-    model::{Adoption, Change, Class, Difference, Fields, Finding, Outcome, Owner, Resource},
+    model::{Adoption, Change, Class, Difference, Fields, Finding, Outcome, Owner, Resource, json},
 };
 use undrift_engine::{
     ControllerChecks, Domain, DomainContext, OwnerList, Ownership, Snapshot, WriteLease, async_trait,
@@ -143,6 +145,16 @@ impl DomainModel for Accelerators {
         plan::plan(live, decisions, attempts)
     }
 
+    fn to_observe(desired: &Desired) -> Option<Value> {
+        Some(json((&desired.addresses.arn, desired)))
+    }
+
+    fn from_stored(to_observe: &Value) -> Option<Desired> {
+        let (arn, mut desired) = <(String, Desired)>::deserialize(to_observe).ok()?;
+        desired.addresses.arn = arn;
+        Some(desired)
+    }
+
     fn can_keep(finding: &Finding) -> bool {
         keep::can_keep(finding)
     }
@@ -211,12 +223,14 @@ impl Domain for Accelerators {
 
     async fn observe(&self, subject: &SubjectOf<'_, Self>, (): &()) -> Result<Live> {
         let arn = &subject.desired.addresses.arn;
-        let reading = retry_if_not_found(async || self.api.accelerator(arn).await);
+        let is_its_listener = |known: &&String| matches!(&arn_with_parents(known)[..], [parent, _] if parent == arn);
+        let expected = Vec::from_iter(subject.memory.known.values().filter(is_its_listener).map(String::as_str));
+        let reading = retry_if_not_found(async || self.api.accelerator(arn, &expected).await);
         let (accelerator, gone_load_balancers) = join!(reading, self.gone_load_balancers(subject.desired));
         Ok(Live { arn: arn.clone(), accelerator: accelerator?, gone_load_balancers })
     }
 
-    async fn list(&self, (): &()) -> Result<OwnerList<Self>> {
+    async fn list(&self, (): &(), _: ReadDepth) -> Result<OwnerList<Self>> {
         self.list_owners().await
     }
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use undrift_core::{
-    domain::{Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, SubjectOf},
+    domain::{Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainModel, Outline, ReadDepth, SubjectOf},
     failure::Result,
     kubernetes::{Kind, Metadata, ObjectTable},
     model::{KindInfo, Outcome, Owner},
@@ -174,7 +174,7 @@ impl Domain for NodeClaims {
     }
 
     /// Only those that have drifted, since nodes come and go too fast to be worth a record each.
-    async fn list(&self, _: &Self::Listings) -> Result<OwnerList<Self>> {
+    async fn list(&self, _: &Self::Listings, _: ReadDepth) -> Result<OwnerList<Self>> {
         let claims: Vec<Claim> = if self.is_on { self.cluster.list(&CLAIM, "", None).await? } else { Vec::new() };
         let owner_of = |claim: &Claim| Owner::new(NODE_CLAIM, "", &claim.metadata.name);
         let listed = |claim| Listed { owner: owner_of(&claim), declared: declared(claim), hints: BTreeSet::new() };

@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
     domain::{
-        Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainMemory, DomainModel, Outline, Refusal, SubjectOf,
+        Declared, DesiredState, Diff, DiffOf, DomainInfo, DomainMemory, DomainModel, Outline, ReadDepth, Refusal,
+        SubjectOf,
     },
     failure::Result,
     model::{Change, KindInfo, Outcome, Owner},
@@ -141,7 +142,7 @@ impl Domain for Stacks {
         self.api.detect(&subject.desired.id).await
     }
 
-    async fn list(&self, (): &()) -> Result<OwnerList<Self>> {
+    async fn list(&self, (): &(), _: ReadDepth) -> Result<OwnerList<Self>> {
         let stacks = if self.chosen.is_empty() { Vec::new() } else { self.api.stacks().await? };
         let chosen = stacks.into_iter().filter(|stack| self.is_chosen(&stack.name));
         let listed =

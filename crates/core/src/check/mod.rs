@@ -48,6 +48,8 @@ pub use self::{
 
 /// A third of the time to live, so that an owner which never changes is never forgotten.
 const RENEW_AFTER: Duration = Duration::from_hours(30 * 24);
+/// Keeps a record small. A larger spec is read from the cluster before the observation too.
+const MAX_STORED_SPEC_BYTES: usize = 16_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
@@ -203,7 +205,7 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
         !self.record.uid.is_empty() && self.record.renewed_at.is_none_or(|at| elapsed(at, now) > RENEW_AFTER)
     }
 
-    fn set_controls(&mut self, controls: Arc<Controls>) {
+    pub fn set_controls(&mut self, controls: Arc<Controls>) {
         self.controls = controls;
         if let Some(bad) = &self.request.bad_policy {
             Arc::make_mut(&mut self.controls).policy = Err(bad.clone());
@@ -227,5 +229,6 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
             (record.baseline, record.in_sync) = (false, InSyncTimes::default());
             self.progress.cancel_rebuilds();
         }
+        record.to_observe = M::to_observe(&spec.desired).filter(|it| it.to_string().len() <= MAX_STORED_SPEC_BYTES);
     }
 }

@@ -41,6 +41,8 @@ pub enum Next<Step> {
     Apply(Vec<Planned<Step>>),
     /// Read only the `attempts_to_read_back`. Then `after_read_back`.
     ReadBack,
+    /// Read again the objects that declare what was read back, in case an edit has overtaken it. Then `after_sources`.
+    CheckSources,
     /// Sleep, but no longer than until a new change comes in. Then `after_wait`.
     Wait(Duration, WaitReason),
     /// Read only the resources that are being created or deleted. Then `after_poll`.
@@ -103,8 +105,8 @@ impl Ending {
 impl<M: DomainModel> CheckState<'_, M> {
     pub fn after_observation(&self, spec: &DesiredState<M::Desired>, live: &M::Live, now: Timestamp) -> Next<M::Step> {
         // Before a write, the spec must be newer than the observation, or we could undo the controller's work.
-        let may_write =
-            self.setup.purpose == Purpose::Reconcile && (self.reads.count > 1 || self.has_drift(spec, live, now));
+        let may_write = self.setup.purpose == Purpose::Reconcile
+            && (self.reads.count > 1 || self.reads.is_from_stored_spec || self.has_drift(spec, live, now));
         if may_write { Next::ReadSpec } else { Next::Decide }
     }
 
@@ -128,7 +130,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             }
             Err(ending) => return Next::Done(ending),
         };
-        if std::mem::replace(spec, fresh).is_same_as(spec) {
+        let earlier = std::mem::replace(spec, fresh);
+        if earlier.is_same_as(spec) && M::to_observe(&earlier.desired) == M::to_observe(&spec.desired) {
+            self.use_spec(spec, time.now);
             return Next::Decide;
         }
         limits.spec_changes += 1;
@@ -190,7 +194,11 @@ impl<M: DomainModel> CheckState<'_, M> {
             return self.pause_after_round();
         }
         self.use_spec(spec, now);
-        Next::ReadSpec
+        Next::CheckSources
+    }
+
+    pub fn after_sources(&self, are_unchanged: bool) -> Next<M::Step> {
+        if are_unchanged { Next::Decide } else { Next::ReadSpec }
     }
 
     pub fn after_wait(&self, reason: WaitReason, has_new_change: bool, time: Time) -> Next<M::Step> {

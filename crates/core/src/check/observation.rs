@@ -1,5 +1,7 @@
 //! How much each observation of AWS has to read.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::CheckState;
@@ -12,6 +14,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Reads {
     pub count: u32,
+    /// The first observation was made before the spec had been read.
+    pub is_from_stored_spec: bool,
     /// When the latest observation began.
     pub began: Timestamp,
     pub depth: ReadDepth,
@@ -24,6 +28,17 @@ pub(super) struct Reads {
 }
 
 impl<M: DomainModel> CheckState<'_, M> {
+    /// The spec of the last check, for an event's first observation. That saves reading it twice before a write.
+    pub fn stored_spec(&mut self) -> Option<DesiredState<M::Desired>> {
+        let record = &self.stored.record;
+        let stored = record.to_observe.as_ref().filter(|_| self.request.read_depth == ReadDepth::SkipChildTags)?;
+        let (uid, fingerprint) = (record.uid.clone(), record.fingerprint.clone());
+        let mut spec = DesiredState::without_controller(uid, BTreeMap::new(), fingerprint, M::from_stored(stored)?);
+        record.last_seen.as_ref()?.image().clone_into(&mut spec.release.image);
+        self.reads.is_from_stored_spec = true;
+        Some(spec)
+    }
+
     /// Returns what the domain is to observe.
     pub fn begin_observation<'s>(&'s mut self, spec: &'s DesiredState<M::Desired>, now: Timestamp) -> SubjectOf<'s, M> {
         self.use_spec(spec, now);

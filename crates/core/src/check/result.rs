@@ -7,7 +7,7 @@ use crate::{
     decide::Decision,
     domain::DomainModel,
     failure::Failure,
-    model::{Change, Class, Drift, Finding, Outcome, Rule, supersede_findings},
+    model::{Change, Class, Drift, Finding, Outcome, Owner, Remedy, Rule, supersede_findings},
     policy::BadPolicy,
 };
 
@@ -28,9 +28,18 @@ pub struct ScanFindings {
     pub explaining: Vec<Change>,
     pub has_access_drift: bool,
     pub counts_as_mass_drift: bool,
+    /// A change explains each of its drifts.
+    pub is_explained: bool,
+    /// Something is in the way of a repair, which may be another owner's drift.
+    pub is_blocked: bool,
 }
 
 impl Checked {
+    /// For a check that did not take place.
+    pub fn only(owner: &Owner, outcome: Outcome, reason: impl ToString) -> Self {
+        Self { findings: vec![Finding::about_owner(owner, outcome, reason)], ..Self::default() }
+    }
+
     /// Replaces this with the result of a later check of the same owner.
     pub fn supersede(&mut self, later: Self) {
         supersede_findings(&mut self.findings, later.findings);
@@ -41,6 +50,11 @@ impl Checked {
 }
 
 impl Conclusion {
+    /// Whether it leaves a finding standing, or one of the `open` changes.
+    pub fn needs_another_check(&self, open: &[Change]) -> bool {
+        self.closed.len() < open.len() || self.findings.iter().any(|finding| finding.repaired_at.is_none())
+    }
+
     /// Only an event sends an `unknown`, since every sweep would send it again.
     pub fn to_send(&self, is_for_an_event: bool) -> Vec<Finding> {
         let is_due =
@@ -83,6 +97,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             explaining,
             has_access_drift: decisions.iter().any(|it| it.breaks_sync() && it.drift.class == Class::Access),
             counts_as_mass_drift: decisions.iter().any(|it| it.counts_as_mass_drift && !is_explained(&it.drift)),
+            is_explained: (decisions.iter().filter(|it| it.breaks_sync()))
+                .all(|it| is_explained(&it.drift) || it.drift.explanation(&self.stored.open).is_some()),
+            is_blocked: decisions.iter().any(|it| matches!(it.drift.remedy, Remedy::Blocked(_))),
         })
     }
 }

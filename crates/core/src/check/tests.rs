@@ -11,7 +11,7 @@ use crate::{
     domain::{Attempt, Declared, Diff, DiffOf, Outline, Planned, SubjectOf},
     failure::{Failure, FailureKind},
     model::{Author, Cause, Class, Difference, Drift, Fields, Remedy, Resource, SetValue, Values},
-    policy::{Hold, Policy, Scope, Spent},
+    policy::{Hold, Policy, Scope},
     time::Time,
 };
 
@@ -125,7 +125,7 @@ impl World {
 
     fn controls(&self) -> Controls {
         let policy = Ok(Arc::new(Policy::default()));
-        Controls { policy, holds: self.holds.clone(), stop: None, spent: Spent::default(), owners: 1 }
+        Controls { policy, holds: self.holds.clone(), owners: 1, ..Controls::unread() }
     }
 
     fn time(&self) -> Time {

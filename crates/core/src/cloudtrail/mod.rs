@@ -23,6 +23,8 @@ pub struct EventSource {
     pub service: &'static str,
     /// `None` if its events come in the cluster's own Region.
     pub forwarding: Option<Forwarding>,
+    /// Its writes that the domain watches, for looking them up by name in a busy event history.
+    pub operations: &'static [&'static str],
     /// `None` for a call on a resource that the domain does not watch.
     pub parse: fn(&Call) -> Option<ChangeTargets>,
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     evidence::Comparison,
     model::{Path, Remedy, Resource, State},
-    policy::{BadPolicy, Scope, Spent, Stop},
+    policy::{BadPolicy, Scope, Stop},
 };
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -12,7 +12,7 @@ const HOUR: Duration = Duration::from_hours(1);
 
 fn controls(policy: &str) -> Controls {
     let policy = Policy::parse(policy).map(Arc::new).map_err(BadPolicy::Invalid);
-    Controls { policy, holds: Vec::new(), stop: None, spent: Spent::default(), owners: 10 }
+    Controls { policy, owners: 10, ..Controls::unread() }
 }
 
 fn explained(class: Class) -> Case<'static> {

@@ -10,6 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 pub use self::{
     declared::{Declared, DesiredState, Refusal},
@@ -54,6 +55,16 @@ pub trait DomainModel: Sized {
         _attempts: &[Attempt<Self::Step>],
     ) -> Vec<Planned<Self::Step>> {
         Vec::new()
+    }
+
+    /// All of `desired` that an observation depends on. An event's check observes from this, and reads the spec after.
+    fn to_observe(_desired: &Self::Desired) -> Option<Value> {
+        None
+    }
+
+    /// `None` if another release stored it in another form.
+    fn from_stored(_to_observe: &Value) -> Option<Self::Desired> {
+        None
     }
 
     /// Notes what a step has just created. If that changes `memory`, it is stored before the next step.

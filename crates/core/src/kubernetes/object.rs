@@ -68,6 +68,7 @@ pub struct Metadata {
     pub namespace: String,
     pub uid: String,
     pub generation: i64,
+    pub resource_version: String,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,

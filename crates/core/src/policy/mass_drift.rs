@@ -8,12 +8,42 @@ use serde::{Deserialize, Serialize};
 use super::document::MassDriftLimits;
 use crate::model::Owner;
 
+/// The chance that a sample passes for clean although the share of owners with drift is at the limit.
+const ACCEPTED_RISK: f64 = 0.001;
+
 /// What a sweep has seen, over all of its invocations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tally {
     pub read: usize,
     pub showing: BTreeSet<Owner>,
+}
+
+impl Tally {
+    /// Whether reading the `unread` owners too could not show mass drift, or is most unlikely to.
+    pub fn rules_out(&self, limits: MassDriftLimits, unread: usize) -> bool {
+        let showing = self.showing.len();
+        !limits.is_exceeded_by(showing + unread, self.read + unread)
+            || chance_of_at_most(showing, self.read, f64::from(limits.percent) / 100.0) < ACCEPTED_RISK
+    }
+}
+
+impl MassDriftLimits {
+    fn is_exceeded_by(self, showing: usize, read: usize) -> bool {
+        showing > self.owners && showing * 100 > read * usize::from(self.percent)
+    }
+}
+
+/// The binomial distribution: the chance that a sample of `read` owners has so few with drift, if `share` of all do.
+fn chance_of_at_most(showing: usize, read: usize, share: f64) -> f64 {
+    // In logarithms, since the first terms of a large sample are too small for an f64.
+    let mut term = read as f64 * (1.0 - share).ln();
+    let mut chance = term.exp();
+    for count in 1..=showing.min(read) {
+        term += ((read - count + 1) as f64 / count as f64 * share / (1.0 - share)).ln();
+        chance += term.exp();
+    }
+    chance
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +68,7 @@ impl Stop {
         let known = earlier.as_ref().map(|stop| stop.owners.clone()).unwrap_or_default();
         let fresh = &tally.showing - &known;
         let remaining: BTreeSet<Owner> = known.into_iter().filter(|owner| !is_resolved(owner)).collect();
-        let is_mass = fresh.len() > limits.owners && fresh.len() * 100 > tally.read * usize::from(limits.percent);
+        let is_mass = limits.is_exceeded_by(fresh.len(), tally.read);
         match earlier {
             Some(stop) if stop.cleared_by.is_none() && !remaining.is_empty() => {
                 Some(Self { owners: &remaining | &fresh, ..stop })
@@ -82,6 +112,26 @@ mod tests {
             [(5, 5, false), (6, 59, true), (6, 60, false), (10, 100, false), (11, 100, true)]
         {
             assert_eq!(is_stopped(&sweep(None, 0..showing, read)), expected, "{showing} of {read}");
+        }
+    }
+
+    #[test]
+    fn it_is_ruled_out_by_a_large_enough_sample_or_by_too_few_owners_left() {
+        for (showing, read, unread, percent, expected) in [
+            (1, 88, 1900, 10, false),
+            (1, 89, 1900, 10, true),
+            (2, 107, 1900, 10, false),
+            (2, 108, 1900, 10, true),
+            (1, 10, 4, 10, true),
+            (1, 10, 5, 10, false),
+            (1000, 10_000, 5000, 10, false),
+            (800, 10_000, 5000, 10, true),
+            (6, 1000, 1, 0, false),
+            (25, 25, 1900, 100, true),
+        ] {
+            let showing = (0..showing).map(|n| format!("httproute/a/{n}").parse().unwrap()).collect();
+            let limits = MassDriftLimits { percent, ..MassDriftLimits::default() };
+            assert_eq!(Tally { read, showing }.rules_out(limits, unread), expected, "{read} read, {unread} unread");
         }
     }
 

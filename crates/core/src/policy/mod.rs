@@ -13,7 +13,7 @@ use self::document::BreakerLimits;
 pub use self::{
     breaker::{Breakers, OpenBreaker},
     budget::Spent,
-    document::{Action, Budget, Policy},
+    document::{Action, Budget, MassDriftLimits, Policy},
     hold::{Hold, Scope},
     mass_drift::{Stop, Tally},
     values::{Allowance, Period, Schedule},
@@ -53,6 +53,8 @@ pub enum Authority {
 #[derive(Clone, Debug)]
 pub struct Controls {
     pub policy: Result<Arc<Policy>, BadPolicy>,
+    /// A digest of the policy's text.
+    pub policy_version: String,
     pub holds: Vec<Hold>,
     /// A mass-drift stop that nobody has cleared.
     pub stop: Option<Stop>,
@@ -62,6 +64,19 @@ pub struct Controls {
 }
 
 impl Controls {
+    /// For a check that has yet to read them. These allow no write.
+    pub fn unread() -> Self {
+        let policy = Err(BadPolicy::Unreadable(Failure::new("the policy has not been read yet")));
+        Self {
+            policy,
+            policy_version: String::new(),
+            holds: Vec::new(),
+            stop: None,
+            spent: Spent::default(),
+            owners: 0,
+        }
+    }
+
     pub fn holds_over(&self, owner: &Owner) -> impl Iterator<Item = &Hold> {
         self.holds.iter().filter(move |hold| hold.scope.covers(owner))
     }

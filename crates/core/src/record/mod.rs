@@ -7,6 +7,7 @@ mod pending_messages;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::{
     held::{HeldValueChanges, HeldValues},
@@ -28,6 +29,9 @@ pub struct OwnerRecord<Memory: Default> {
     pub uid: String,
     /// The fingerprint of the desired state that the fields below were written under.
     pub fingerprint: String,
+    /// As much of that desired state as an observation needs. No decision rests on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_observe: Option<Value>,
     /// The whole owner has been in sync with that desired state, so an observation may skip some reads.
     pub baseline: bool,
     /// `None` until the first observation, which builds it from `baseline` and `memory`.

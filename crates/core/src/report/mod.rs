@@ -138,6 +138,7 @@ impl Report {
     /// Adds the report of other work in the same invocation.
     pub fn absorb(&mut self, other: Self) {
         self.complete &= other.complete;
+        self.has_follow_ups |= other.has_follow_ups;
         self.checked = self.checked.max(other.checked);
         let added: Vec<Finding> =
             other.findings.into_iter().filter(|finding| !self.findings.contains(finding)).collect();
@@ -155,7 +156,12 @@ impl Report {
     /// Replaces this with the report of the same work done again.
     pub fn supersede(&mut self, later: Self) {
         (self.complete, self.checked) = (later.complete, later.checked);
+        self.has_follow_ups |= later.has_follow_ups;
         supersede_findings(&mut self.findings, later.findings);
+    }
+
+    pub fn has_repairs(&self) -> bool {
+        self.findings.iter().any(|finding| finding.repaired_at.is_some())
     }
 
     pub fn unknown_owners(&self) -> usize {

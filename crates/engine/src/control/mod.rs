@@ -12,6 +12,7 @@ pub use commands::{Command, ShortText};
 use jiff::Timestamp;
 use serde::Deserialize;
 use undrift_core::{
+    digest,
     domain::DomainInfo,
     failure::Result,
     kubernetes::Kind,
@@ -63,6 +64,7 @@ impl Control {
         let (found, holds, state) = futures::join!(fetching, self.store.holds(), self.store.control_state());
         let (holds, state) = (holds?, state?);
         let mut update_expected = None;
+        let policy_version = digest::short(&found.iter().flatten().map(|it| &it.data).next());
         let policy = match found {
             Err(failure) => Err(BadPolicy::Unreadable(failure)),
             Ok(None) if state.expects_policy => Err(BadPolicy::Invalid(
@@ -79,6 +81,7 @@ impl Control {
         };
         let controls = Controls {
             policy: policy.map(Arc::new),
+            policy_version,
             holds,
             owners: state.total(&self.repairing_domains, |cycle| cycle.owners),
             stop: state.stops.into_values().find(|stop| stop.cleared_by.is_none()),

@@ -45,7 +45,7 @@ impl Adopter<'_> {
         let written = rule_entries(self.owner, route, &sources.objects, &sources.controller);
         let path = service_path(&service.name);
         let listeners =
-            service.listeners.iter().map(|it| (listener_path(&path, it.protocol, it.port), it.rules.is_empty()));
+            service.listeners.iter().map(|it| (listener_path(&path, &it.protocol, it.port), it.rules.is_empty()));
         let listeners: Vec<(Path, bool)> = listeners.collect();
 
         let (mut edits, mut rest) = (Vec::new(), Vec::new());

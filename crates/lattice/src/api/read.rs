@@ -41,11 +41,15 @@ pub struct GroupSummary {
 
 /// What the Tagging API has, which may lag. It keeps only digests, since an estate has nine resources to a route.
 #[derive(Default)]
-pub struct TagIndex(BTreeSet<[u8; 32]>);
+pub struct TagIndex(BTreeMap<[u8; 32], [u8; 32]>);
 
 impl TagIndex {
+    pub fn has(&self, arn: &str) -> bool {
+        self.0.contains_key(&digest::bytes(&arn))
+    }
+
     pub fn shows(&self, arn: &str, tags: &Tags) -> bool {
-        self.0.contains(&digest::bytes(&(arn, tags)))
+        self.0.get(&digest::bytes(&arn)) == Some(&digest::bytes(tags))
     }
 }
 
@@ -99,7 +103,7 @@ impl Api {
         let mut index = TagIndex::default();
         while let Some(it) = items.try_next().await.during("tag:GetResources")? {
             let tags: Tags = it.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
-            index.0.insert(digest::bytes(&(required(it.resource_arn, "an ARN")?, tags)));
+            index.0.insert(digest::bytes(&required(it.resource_arn, "an ARN")?), digest::bytes(&tags));
         }
         Ok(index)
     }
@@ -326,15 +330,17 @@ impl Api {
         Ok((network, it.security_group_ids.into_iter().flatten().collect()))
     }
 
+    /// Its ARN.
     pub async fn service_of_association(&self, id: &str) -> Result<String> {
         let request = self.lattice.get_service_network_service_association();
         let reply = request.service_network_service_association_identifier(id).send().await;
-        required(reply.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.service_id, "a service")
+        required(reply.during("vpc-lattice:GetServiceNetworkServiceAssociation")?.service_arn, "a service")
     }
 
+    /// Its ARN.
     pub async fn source_of_log(&self, id: &str) -> Result<String> {
         let request = self.lattice.get_access_log_subscription().access_log_subscription_identifier(id);
-        Ok(request.send().await.during("vpc-lattice:GetAccessLogSubscription")?.resource_id)
+        Ok(request.send().await.during("vpc-lattice:GetAccessLogSubscription")?.resource_arn)
     }
 
     pub async fn shares(&self, arn: &str) -> Result<BTreeMap<String, Status>> {

@@ -18,7 +18,7 @@ mod tests;
 use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use undrift_core::{
     digest,
@@ -40,7 +40,7 @@ pub use network::owners_of_network;
 pub use policies::{GATEWAY_GROUP, policies_targeting};
 pub use rules::{RuleEntry, assign_priorities, priority_key, rule_entries, status_without_backend};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Desired {
     pub identity: Identity,
     pub service: Option<Service>,
@@ -51,6 +51,9 @@ pub struct Desired {
     /// The route is set aside, and of its service only the name, the route tags and the policies mean anything.
     #[serde(skip)]
     pub has_only_policies: bool,
+    /// From `Objects::rule_sources`, if the route was read by itself.
+    #[serde(skip)]
+    pub rule_sources: Option<String>,
 }
 
 impl Desired {
@@ -59,9 +62,13 @@ impl Desired {
         let actions = listeners.flat_map(|it| it.rules.iter().map(|rule| &rule.action).chain([&it.default_action]));
         actions.flat_map(Action::groups)
     }
+
+    pub fn has_others_backends(&self) -> bool {
+        self.backends().any(|backend| !matches!(backend, Backend::Own(_)))
+    }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Service {
     pub name: String,
@@ -80,7 +87,7 @@ pub struct Service {
     pub references: ServiceReferences,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Certificate {
     #[default]
@@ -90,18 +97,18 @@ pub enum Certificate {
     Discover(String),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Listener {
     pub name: String,
     pub port: i32,
-    pub protocol: &'static str,
+    pub protocol: String,
     pub default_action: Action<Backend>,
     /// With none, the controller keeps whichever rules it finds.
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
     pub priority: i32,
     #[serde(rename = "match")]
@@ -109,7 +116,7 @@ pub struct Rule {
     pub action: Action<Backend>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Backend {
     /// The label of one of the owner's groups.
@@ -129,7 +136,7 @@ impl fmt::Display for Backend {
 }
 
 /// The exported target group that a ServiceImport stands for.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Import {
     pub label: String,
@@ -138,7 +145,7 @@ pub struct Import {
     pub vpc: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Group {
     /// Unique within the owner.
@@ -159,7 +166,7 @@ pub struct Group {
     pub collected_when_unused: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Network {
     /// A name or an id.
@@ -169,7 +176,7 @@ pub struct Network {
     pub vpc_association: VpcAssociation,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum NetworkRole {
     /// A ServiceNetwork object: the network is to exist, with these tags.
@@ -189,7 +196,7 @@ pub enum NetworkRole {
     },
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum VpcAssociation {
     #[default]
@@ -203,14 +210,14 @@ pub enum VpcAssociation {
 }
 
 /// What IAMAuthPolicies and AccessLogPolicies declare for a service or a network.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policies {
     /// `None` says nothing about auth. It does not mean `NONE`.
     pub auth: Option<String>,
     pub logs: Vec<AccessLog>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccessLog {
     /// `namespace/name`.
@@ -267,7 +274,8 @@ struct BuildOutput<'a> {
 impl Context<'_> {
     fn empty_desired(&self) -> Desired {
         let (identity, model) = (self.controller.identity.clone(), self.model());
-        Desired { identity, service: None, groups: Vec::new(), network: None, model, has_only_policies: false }
+        let (service, groups, network, has_only_policies, rule_sources) = Default::default();
+        Desired { identity, service, groups, network, model, has_only_policies, rule_sources }
     }
 
     fn model(&self) -> ReleaseModel {

@@ -107,7 +107,7 @@ fn listeners(attachment: &Attachment, backends: &mut Backends) -> Built<Vec<List
             _ => (Action::FixedResponse(404), rules::build(backends)?),
         };
         let name = names::listener(&backends.route.metadata, port, protocol);
-        Ok(Listener { name, port, protocol, default_action, rules })
+        Ok(Listener { name, port, protocol: protocol.to_owned(), default_action, rules })
     };
     protocols.into_iter().map(listener).collect()
 }
@@ -115,6 +115,7 @@ fn listeners(attachment: &Attachment, backends: &mut Backends) -> Built<Vec<List
 fn references(context: Context, route: &Route) -> ServiceReferences {
     let metadata = &route.metadata;
     let endpoint = (context.objects.dns_endpoints.get(&metadata.namespace, &route.dns_endpoint_name()))
+        .filter(|_| !route.spec.hostnames.is_empty())
         .filter(|endpoint| endpoint.metadata.owner_references.iter().any(|owner| owner.uid == metadata.uid));
     ServiceReferences {
         route_uid: metadata.uid.clone(),

@@ -82,7 +82,7 @@ impl DiffBuilder<'_> {
         let tags = self.desired.identity.full_tags(&Tags::new(), &wanted.extra_tags);
         let id_of = |listener| ListenerId::of(live, listener);
         for listener in &wanted.listeners {
-            let path = listener_path(service, listener.protocol, listener.port);
+            let path = listener_path(service, &listener.protocol, listener.port);
             let on_its_port = live.listeners.iter().find(|found| found.port == listener.port);
             let Some(found) = on_its_port.filter(|found| found.protocol == listener.protocol) else {
                 self.missing_listener(&path, listener, live, on_its_port.is_some(), &tags);
@@ -132,7 +132,7 @@ impl DiffBuilder<'_> {
                 service: service.meta.id.clone(),
                 name: free_name(&wanted.name, service),
                 port: wanted.port,
-                protocol: wanted.protocol.to_owned(),
+                protocol: wanted.protocol.clone(),
                 default_action,
                 tags: tags.clone(),
             }),

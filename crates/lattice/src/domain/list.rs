@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 use undrift_core::{
     arn::account_of,
-    domain::Declared,
+    domain::{Declared, ReadDepth},
     failure::Result,
     model::{Class, Drift, Finding, Outcome, Owner, Path, Remedy, Resource, State, unwanted},
 };
@@ -31,6 +31,7 @@ const SUFFIX_LENGTH: usize = 10;
 struct OrphanFinder<'a> {
     lattice: &'a Lattice,
     listings: &'a Listings,
+    depth: ReadDepth,
     identity: Identity,
     cluster: Owner,
     owners: BTreeMap<Owner, Listed<Desired>>,
@@ -47,7 +48,7 @@ impl Lattice {
             || objects.classes.all().any(|class| class.spec.controller_name == key::CONTROLLER))
     }
 
-    pub(super) async fn list_owners(&self, listings: &Listings) -> Result<OwnerList<Self>> {
+    pub(super) async fn list_owners(&self, listings: &Listings, depth: ReadDepth) -> Result<OwnerList<Self>> {
         if !self.is_in_use().await? {
             return Ok(OwnerList::default());
         }
@@ -65,6 +66,7 @@ impl Lattice {
         let mut finder = OrphanFinder {
             lattice: self,
             listings,
+            depth,
             identity: controller.identity,
             cluster,
             owners,
@@ -112,7 +114,13 @@ impl OrphanFinder<'_> {
     async fn examine(&mut self, candidates: Vec<&ResourceMeta>) -> BTreeSet<String> {
         let (api, listings) = (&self.lattice.api, self.listings);
         // The listing includes what other accounts share with us, whose tags we cannot read.
-        let own = candidates.into_iter().filter(|meta| account_of(&meta.arn) == Some(&self.identity.account));
+        let mut own = candidates;
+        own.retain(|meta| account_of(&meta.arn) == Some(&self.identity.account));
+        if self.depth == ReadDepth::UseTagIndex && !own.is_empty() {
+            // Otherwise each resource of the account's other clusters would cost every tick a call.
+            let index = listings.tag_index(api, &self.identity.managed_by()).await;
+            own.retain(|meta| index.is_none_or(|index| index.has(&meta.arn)));
+        }
         let reads = stream::iter(own).map(async |meta| (meta, listings.tags(api, &meta.arn).await));
         let mut orphaned = BTreeSet::new();
         for (meta, tags) in reads.buffered(CONCURRENT_TAG_READS).collect::<Vec<_>>().await {

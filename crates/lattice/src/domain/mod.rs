@@ -8,11 +8,15 @@ mod owner_lookup;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
 use undrift_core::{
     decide::Decision,
-    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, SubjectOf},
+    domain::{
+        Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, ReadDepth, SubjectOf,
+    },
     failure::{FailureKind, Result, Tolerate},
-    model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource},
+    model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource, json},
 };
 use undrift_engine::{
     ControllerChecks, Domain, DomainContext, OwnerList, Ownership, Snapshot, WriteLease, async_trait,
@@ -25,7 +29,7 @@ use crate::{
     api::Api,
     cloudtrail,
     controller::Controller,
-    desired::{self, Backend, Desired},
+    desired::{self, Desired},
     diff, fields, keep, kinds,
     listings::Listings,
     live::Live,
@@ -83,6 +87,15 @@ impl DomainModel for Lattice {
 
     fn plan(live: &Live, decisions: &[Decision<Step>], attempts: &[Attempt<Step>]) -> Vec<Planned<Step>> {
         plan::plan(live, decisions, attempts)
+    }
+
+    fn to_observe(desired: &Desired) -> Option<Value> {
+        // `observe` makes a diff to learn which other owners' targets to read, and that takes the whole spec.
+        (!desired.has_others_backends()).then(|| json(desired))
+    }
+
+    fn from_stored(to_observe: &Value) -> Option<Desired> {
+        Desired::deserialize(to_observe).ok()
     }
 
     fn remember_created(memory: &mut Memory, step: &Step, id: &str) {
@@ -143,7 +156,8 @@ impl Domain for Lattice {
 
     async fn desired(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (objects, controller) = self.read_for(owner).await?;
-        Ok(desired::enforceable(owner, &objects, &controller))
+        let rule_sources = objects.rule_sources(owner);
+        Ok(desired::enforceable(owner, &objects, &controller).map(|desired| Desired { rule_sources, ..desired }))
     }
 
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
@@ -152,10 +166,10 @@ impl Domain for Lattice {
     }
 
     async fn observe(&self, subject: &SubjectOf<'_, Self>, listings: &Listings) -> Result<Live> {
-        let observer = Observer { api: &self.api, cluster: &self.cluster, listings, subject };
+        let observer = Observer::new(&self.api, &self.cluster, listings, subject);
         let mut live = observer.observe().await?;
         // The targets of other owners' groups are read only if a repair would send them traffic.
-        if subject.desired.backends().any(|it| !matches!(it, Backend::Own(_))) {
+        if subject.desired.has_others_backends() {
             let drifts = self.diff(subject, &live, Timestamp::UNIX_EPOCH).drifts;
             let moves = drifts.iter().filter(|it| it.traffic_move.is_some()).filter_map(Drift::step);
             observer.read_health(moves.flat_map(Step::groups_forwarded_to).collect(), &mut live).await?;
@@ -163,12 +177,12 @@ impl Domain for Lattice {
         Ok(live)
     }
 
-    async fn list(&self, listings: &Listings) -> Result<OwnerList<Self>> {
-        self.list_owners(listings).await
+    async fn list(&self, listings: &Listings, depth: ReadDepth) -> Result<OwnerList<Self>> {
+        self.list_owners(listings, depth).await
     }
 
     async fn owner_of(&self, id: &str) -> Result<Ownership> {
-        Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Unknown))
+        Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Gone))
     }
 
     async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {
@@ -177,6 +191,11 @@ impl Domain for Lattice {
 
     async fn read_back(&self, live: &mut Live, attempts: &[Attempt<Step>]) -> bool {
         observe::read_back(&self.api, live, attempts).await.is_some()
+    }
+
+    async fn are_sources_unchanged(&self, owner: &Owner, desired: &Desired) -> bool {
+        let latest = Objects::of_rules(&self.cluster, owner).await.ok().and_then(|objects| objects.rule_sources(owner));
+        latest.is_some() && latest == desired.rule_sources
     }
 
     async fn is_still_in_transition(&self, live: &Live) -> bool {

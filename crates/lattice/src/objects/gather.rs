@@ -1,13 +1,14 @@
 //! Reads objects: all of them for a sweep, or only those that one owner depends on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{future::try_join_all, try_join};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use undrift_core::{
+    digest,
     failure::Result,
-    kubernetes::{Kind, is_name, of_kind},
+    kubernetes::{Kind, Metadata, is_name, of_kind},
     model::Owner,
 };
 use undrift_platform::cluster::{Cluster, ControllerDeployment, MissingKinds, Search};
@@ -60,6 +61,27 @@ impl Objects {
         let controllers = cluster.controllers(&PROFILE, controller_namespace, Search::Quick);
         (objects.deployments, ()) = try_join!(controllers, gathering)?;
         objects.unless_incomplete(missing)
+    }
+
+    /// Only the objects that a route's rules are built from.
+    pub async fn of_rules(cluster: &Cluster, Owner { kind, namespace, name }: &Owner) -> Result<Self> {
+        let mut objects = Self::default();
+        if let Some(route) = cluster.get::<Route>(kinds::object_of(*kind), namespace, name).await? {
+            let (services, imports) = (backends(&route, "Service"), backends(&route, "ServiceImport"));
+            let (imports, ()) =
+                try_join!(each(cluster, &kinds::IMPORT, &imports), objects.gather_services(cluster, &services))?;
+            objects.imports.add(imports);
+            objects.add_routes(*kind, [route]);
+        }
+        Ok(objects)
+    }
+
+    /// A digest of the versions of what `of_rules` reads, which `of_owner` reads too. `None` without the route.
+    pub fn rule_sources(&self, owner: &Owner) -> Option<String> {
+        let backends = self.services.all().map(AsRef::as_ref).chain(self.imports.all().map(AsRef::as_ref));
+        let policies = self.group_policies.all().map(AsRef::as_ref);
+        let all = backends.chain(policies).chain([&self.routes.get(owner)?.metadata]);
+        Some(digest::text(&Vec::from_iter(all.map(|it: &Metadata| (&it.uid, &it.resource_version)))))
     }
 
     fn unless_incomplete(self, missing: &MissingKinds) -> Result<Self> {
@@ -131,16 +153,15 @@ impl Objects {
         let Some(route) = route else { return Ok(()) };
 
         let parents = route.spec.parent_refs.iter().map(|parent| parent.gateway(&route)).chain(route.sticky_parents());
-        let backends = |kind: &str| -> Names {
-            let refs = route.backend_refs().filter(|backend| backend.kind() == kind);
-            refs.map(|backend| (backend.namespace(&route), backend.name.as_str())).collect()
-        };
-        let (parents, services, imports) = (parents.collect(), backends("Service"), backends("ServiceImport"));
+        let (services, imports) = (backends(&route, "Service"), backends(&route, "ServiceImport"));
+        let parents = parents.collect();
+        // The controller makes one only for a custom domain.
         let dns_name = route.dns_endpoint_name();
+        let dns_names = Names::from_iter(route.spec.hostnames.iter().map(|_| (namespace.as_str(), dns_name.as_str())));
         let (gateways, imports, dns_endpoint, ()) = try_join!(
             each(cluster, &Kind::GATEWAY, &parents),
             each(cluster, &kinds::IMPORT, &imports),
-            cluster.get(&kinds::DNS_ENDPOINT, namespace, &dns_name),
+            each(cluster, &kinds::DNS_ENDPOINT, &dns_names),
             self.gather_backends(cluster, &services),
         )?;
         self.classes.add(classes);
@@ -155,21 +176,33 @@ impl Objects {
     }
 
     async fn gather_backends(&mut self, cluster: &Cluster, services: &Names<'_>) -> Result<()> {
+        let mut by_namespace = BTreeMap::<&str, Vec<&str>>::new();
+        for (namespace, name) in services.iter().filter(|(_, name)| is_label_value(name)) {
+            by_namespace.entry(namespace).or_default().push(name);
+        }
+        let slices = by_namespace.iter().map(async |(namespace, names)| {
+            cluster.list(&kinds::SLICE, namespace, Some(&format!("{SERVICE_LABEL} in ({})", names.join(",")))).await
+        });
+        let (slices, ()) = try_join!(try_join_all(slices), self.gather_services(cluster, services))?;
+        self.add_slices(slices.into_iter().flatten());
+        Ok(())
+    }
+
+    async fn gather_services(&mut self, cluster: &Cluster, services: &Names<'_>) -> Result<()> {
         let namespaces: BTreeSet<&str> = services.iter().map(|(namespace, _)| *namespace).collect();
-        let slices_of = async |(namespace, name): &(&str, &str)| match is_label_value(name) {
-            true => cluster.list(&kinds::SLICE, namespace, Some(&format!("{SERVICE_LABEL}={name}"))).await,
-            false => Ok(Vec::new()),
-        };
-        let (found, slices, policies) = try_join!(
+        let (found, policies) = try_join!(
             each(cluster, &Kind::SERVICE, services),
-            try_join_all(services.iter().map(slices_of)),
             try_join_all(namespaces.iter().map(|namespace| cluster.list(&kinds::GROUP_POLICY, namespace, None))),
         )?;
         self.services.add(found);
-        self.add_slices(slices.into_iter().flatten());
         self.group_policies.add(policies.into_iter().flatten());
         Ok(())
     }
+}
+
+fn backends<'r>(route: &'r Route, kind: &str) -> Names<'r> {
+    let refs = route.backend_refs().filter(|backend| backend.kind() == kind);
+    refs.map(|backend| (backend.namespace(route), backend.name.as_str())).collect()
 }
 
 /// A backendRef may hold any text. What no Service can be called has no slices.

@@ -107,11 +107,15 @@ impl Observer<'_> {
 
     async fn read_group(&self, id: &str) -> Result<Group> {
         let Subject { desired, memory, .. } = self.subject;
-        let mut group = self.api.group(id).await?;
         if memory.path_of(id).is_some() || memory.created.contains(id) {
-            let (targets, ()) = try_join!(self.api.targets(id), self.fill_in_tags(&mut group.meta))?;
+            let with_tags = async {
+                let mut group = self.api.group(id).await?;
+                self.fill_in_tags(&mut group.meta).await.map(|()| group)
+            };
+            let (group, targets) = try_join!(with_tags, self.api.targets(id))?;
             return Ok(group.with(targets));
         }
+        let mut group = self.api.group(id).await?;
         self.read_tags(&mut group.meta).await?;
         if desired.groups.iter().any(|wanted| has_tags(&group.meta.tags, &wanted.identity_tags)) {
             group = group.with(self.api.targets(id).await?);

@@ -9,7 +9,7 @@ mod written;
 
 use std::collections::BTreeSet;
 
-use futures::{future::try_join_all, try_join};
+use futures::{future::try_join_all, join, try_join};
 use undrift_core::{
     arn::account_of,
     domain::Subject,
@@ -17,6 +17,7 @@ use undrift_core::{
 };
 use undrift_platform::cluster::Cluster;
 
+use self::tags::TagsReadAhead;
 pub use self::{transitions::are_all_unchanged, written::read_back};
 use crate::{
     api::Api,
@@ -28,15 +29,29 @@ use crate::{
 };
 
 pub struct Observer<'a> {
-    pub api: &'a Api,
-    pub cluster: &'a Cluster,
-    pub listings: &'a Listings,
-    pub subject: &'a Subject<'a, Desired, Memory, Step>,
+    api: &'a Api,
+    cluster: &'a Cluster,
+    listings: &'a Listings,
+    subject: &'a Subject<'a, Desired, Memory, Step>,
+    tags_read_ahead: TagsReadAhead,
 }
 
-impl Observer<'_> {
+impl<'a> Observer<'a> {
+    pub fn new(
+        api: &'a Api,
+        cluster: &'a Cluster,
+        listings: &'a Listings,
+        subject: &'a Subject<'a, Desired, Memory, Step>,
+    ) -> Self {
+        Self { api, cluster, listings, subject, tags_read_ahead: TagsReadAhead::default() }
+    }
+
     pub async fn observe(&self) -> Result<Live> {
-        retry_if_not_found(async || self.read_once().await).await
+        retry_if_not_found(async || {
+            let attempt = Self { tags_read_ahead: TagsReadAhead::for_remembered_parts(self.subject), ..*self };
+            join!(attempt.read_once(), attempt.read_tags_ahead()).0
+        })
+        .await
     }
 
     async fn read_once(&self) -> Result<Live> {

@@ -64,9 +64,13 @@ impl Store {
 
     /// Keeps the first entry for a change, which has the most accurate previous values.
     pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
-        let key = Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)));
-        let item = Item::new(key, &Entry::Change { change: change.clone(), before: before.to_vec() });
+        let item =
+            Item::new(change_key(owner, change), &Entry::Change { change: change.clone(), before: before.to_vec() });
         self.table.swap(None, &item, Retention::standard(Timestamp::now())).await.map(drop)
+    }
+
+    pub async fn is_journalled(&self, owner: &Owner, change: &Change) -> Result<bool> {
+        Ok(self.table.get(&change_key(owner, change)).await?.is_some())
     }
 
     pub async fn journal_plan(
@@ -91,6 +95,10 @@ impl Store {
         lines.sort_by(|a, b| (a.at, &a.owner).cmp(&(b.at, &b.owner)));
         Ok(lines)
     }
+}
+
+fn change_key(owner: &Owner, change: &Change) -> Key {
+    Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)))
 }
 
 fn line(item: &Item) -> Result<Line> {

@@ -40,6 +40,8 @@ pub enum Claim {
     Mark,
     /// If the lock is taken, its holder's check is enough.
     Yield,
+    /// As `Mark` if the lock is free, and as `Yield` if it is taken.
+    MarkIfFree,
 }
 
 pub struct Lock<'a> {
@@ -52,14 +54,14 @@ pub struct Lock<'a> {
 impl Store {
     /// `None` if another invocation holds it.
     pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
-        let mark = u64::from(claim == Claim::Mark);
+        let mark = u64::from(claim != Claim::Yield);
         let lease = Lease { holder: uuid::Uuid::new_v4().to_string(), expires: clock.now(), marks: mark };
         let mut lock = Lock { table: &self.table, key: Key::new(PARTITION, owner), lease, clock };
         let mut found: Option<Lease> = None;
         for _ in 0..TRIES {
             match &found {
                 Some(held) if held.expires > clock.now() => {
-                    if claim == Claim::Yield
+                    if claim != Claim::Mark
                         || lock.swap(Some(held), &Lease { marks: held.marks + 1, ..held.clone() }).await?
                     {
                         return Ok(None);

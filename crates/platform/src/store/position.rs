@@ -1,24 +1,95 @@
-//! Stores where a sweep that ran out of time resumes.
+//! What one sweep leaves for the next. All of it is stored under the name of the domain's sweep.
 
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use undrift_core::{failure::Result, model::Owner, sweep::SweepPosition};
+use undrift_core::{
+    failure::Result,
+    model::Owner,
+    sweep::{HistoryPosition, LastReads, SweepPosition},
+};
 
-use super::{Store, table::Key};
+use super::{
+    Store,
+    table::{Item, Key},
+};
+
+const SWEEP: &str = "sweep";
+const HISTORY: &str = "history";
 
 impl Store {
     pub async fn sweep_position(&self, sweeper: &Owner) -> Result<Option<SweepPosition>> {
-        self.table.get(&key(sweeper)).await?.map(|item| item.content()).transpose()
+        self.table.get(&Key::new(SWEEP, sweeper)).await?.map(|item| item.content()).transpose()
     }
 
     pub async fn set_sweep_position(&self, sweeper: &Owner, position: &SweepPosition, now: Timestamp) -> Result<()> {
-        self.put(key(sweeper), position, now).await
+        self.put(Key::new(SWEEP, sweeper), position, now).await
     }
 
     pub async fn clear_sweep_position(&self, sweeper: &Owner) -> Result<()> {
-        self.table.delete(&key(sweeper)).await
+        self.table.delete(&Key::new(SWEEP, sweeper)).await
+    }
+
+    pub async fn history_position(&self, sweeper: &Owner) -> Result<Option<HistoryPosition>> {
+        self.table.get(&Key::new(HISTORY, sweeper)).await?.map(|item| item.content()).transpose()
+    }
+
+    pub async fn set_history_position(
+        &self,
+        sweeper: &Owner,
+        position: &HistoryPosition,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.put(Key::new(HISTORY, sweeper), position, now).await
+    }
+
+    /// Its pages, in order.
+    pub async fn last_reads(&self, sweeper: &Owner) -> Result<Vec<LastReads>> {
+        self.table.query(&page_key(sweeper, 0).partition).await?.iter().map(Item::content).collect()
+    }
+
+    /// Writes only the pages that differ from the `stored` ones.
+    pub async fn set_last_reads(
+        &self,
+        sweeper: &Owner,
+        stored: &[LastReads],
+        pages: &[LastReads],
+        now: Timestamp,
+    ) -> Result<()> {
+        let changed = (0..stored.len().max(pages.len())).filter(|index| stored.get(*index) != pages.get(*index));
+        let write = async |index| match pages.get(index) {
+            Some(page) => self.put(page_key(sweeper, index), page, now).await,
+            None => self.table.delete(&page_key(sweeper, index)).await,
+        };
+        try_join_all(changed.map(write)).await.map(drop)
+    }
+
+    /// Has the next tick read this owner.
+    pub async fn mark_for_tick(&self, sweeper: &Owner, owner: &Owner, now: Timestamp) -> Result<()> {
+        self.put(mark_key(sweeper, owner), &(owner, now), now).await
+    }
+
+    /// With the time at which each was marked.
+    pub async fn tick_marks(&self, sweeper: &Owner) -> Result<BTreeMap<Owner, Timestamp>> {
+        self.table.query(&mark_key(sweeper, sweeper).partition).await?.iter().map(Item::content).collect()
+    }
+
+    /// An owner that has been marked again since stays marked.
+    pub async fn clear_tick_marks(
+        &self,
+        sweeper: &Owner,
+        marks: impl Iterator<Item = (&Owner, &Timestamp)>,
+    ) -> Result<()> {
+        let items = Vec::from_iter(marks.map(|mark| Item::new(mark_key(sweeper, mark.0), &mark)));
+        try_join_all(items.iter().map(|item| self.table.delete_unchanged(item))).await.map(drop)
     }
 }
 
-fn key(sweeper: &Owner) -> Key {
-    Key::new("sweep", sweeper)
+fn page_key(sweeper: &Owner, index: usize) -> Key {
+    Key::new(format!("reads#{sweeper}"), format!("{index:04}"))
+}
+
+fn mark_key(sweeper: &Owner, owner: &Owner) -> Key {
+    Key::new(format!("due#{sweeper}"), owner)
 }

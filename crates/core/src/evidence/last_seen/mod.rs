@@ -90,6 +90,10 @@ pub enum Comparison {
 }
 
 impl LastSeen {
+    pub fn image(&self) -> &str {
+        &self.image
+    }
+
     pub fn compare<Step>(&self, drift: &Drift<Step>, observed: &ObservedFields) -> Comparison {
         match (drift.field_name(), drift.state) {
             (Some(name), _) => self.compare_field(drift, &key_of(name), observed),

@@ -1,9 +1,9 @@
 //! A sweep's one observation of an owner, with no lock and no write, and the reconcile that follows if it differs.
 
-use std::{sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc};
 
 use undrift_core::{
-    check::{CheckRequest, CheckState, Ending, Purpose},
+    check::{CheckRequest, CheckState, Checked, Ending, Purpose},
     domain::{Declared, ReadDepth},
     failure::Result,
     model::{Change, Finding, Outcome, Owner},
@@ -18,9 +18,6 @@ use crate::{
     engine::Engine,
     write::LockedOwner,
 };
-
-/// An event's repair seldom holds an owner's lock for longer.
-const OWNER_LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// What all of one sweep's owners share.
 pub struct SweepContext<D: Domain> {
@@ -41,7 +38,25 @@ pub enum Scanned {
 }
 
 impl<D: Domain> Engine<D> {
-    pub async fn scan(&self, listed: Listed<D::Desired>, sweep: &SweepContext<D>) -> Result<Scanned> {
+    pub(super) async fn try_scan(&self, listed: Listed<D::Desired>, sweep: &SweepContext<D>) -> (Owner, Scanned) {
+        let owner = listed.owner.clone();
+        let unknown = |failure| Scanned::Done(vec![Finding::about_owner(&owner, Outcome::Unknown, failure)]);
+        let scanned = self.scan(listed, sweep).await.unwrap_or_else(unknown);
+        (owner, scanned)
+    }
+
+    pub(super) async fn try_reconcile(
+        &self,
+        DifferingOwner { owner, found, request }: DifferingOwner,
+        lookups: Rc<Lookups>,
+        clock: Clock,
+    ) -> (Owner, Checked) {
+        let claim = if found.explaining.is_empty() { Claim::Yield } else { Claim::Mark };
+        let checked = self.reconcile_when_free(&owner, claim, request, Some(&lookups), clock).await;
+        (owner, checked)
+    }
+
+    async fn scan(&self, listed: Listed<D::Desired>, sweep: &SweepContext<D>) -> Result<Scanned> {
         let (Listed { owner, declared, hints }, SweepContext { listings, changes, lookups, .. }) = (listed, sweep);
         let (clock, stored) = (sweep.clock, self.store.owner_state(&owner).await?);
         let depth = if changes.iter().any(Change::is_retagging) { ReadDepth::Full } else { ReadDepth::UseTagIndex };
@@ -50,7 +65,7 @@ impl<D: Domain> Engine<D> {
         let mut check = CheckState::new(&self.domain, &owner, setup, request, stored, sweep.controls.clone());
         let listed_spec = identity_of(&declared);
         let mut driver = Driver { engine: self, clock, locked: None, listings: Some(listings), lookups };
-        let (ending, _) = driver.run(&mut check, Ok(declared)).await?;
+        let (ending, _) = driver.run(&mut check, Some(declared)).await?;
 
         // Before the count towards a mass-drift stop, which is for drift that nobody is known to have made.
         let is_first_check = check.stored.record.uid.is_empty();
@@ -64,21 +79,6 @@ impl<D: Domain> Engine<D> {
         found.counts_as_mass_drift =
             found.counts_as_mass_drift && !self.has_been_edited(&owner, listed_spec, clock).await;
         Ok(Scanned::Differs(Box::new(DifferingOwner { owner, found, request: check.into_request() })))
-    }
-
-    pub async fn reconcile_differing(
-        &self,
-        differing: DifferingOwner,
-        lookups: &Lookups,
-        clock: Clock,
-    ) -> Result<Vec<Finding>> {
-        let DifferingOwner { owner, found, request } = differing;
-        let claim = if found.explaining.is_empty() { Claim::Yield } else { Claim::Mark };
-        let Some(lock) = self.store.await_lock(&owner, claim, OWNER_LOCK_WAIT, clock).await? else {
-            let reason = "it differs, and another invocation is checking it";
-            return Ok(vec![Finding::about_owner(&owner, Outcome::Deferred, reason)]);
-        };
-        Ok(LockedOwner::new(self, &owner, lock, clock).reconcile(request, Some(lookups)).await?.findings)
     }
 
     /// The list may be minutes old, and a rollout since then looks like drift that no change explains.

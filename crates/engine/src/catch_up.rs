@@ -1,0 +1,120 @@
+//! The start of a tick: it finds in CloudTrail's event history the changes whose event did not come, and handles them.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use undrift_core::{
+    check::{CheckRequest, Checked},
+    failure::Result,
+    model::{Change, Finding, Outcome, Owner},
+    policy::Mode,
+    report::Report,
+    sweep::{HistoryPosition, SweepStart},
+};
+use undrift_platform::{clock::Clock, event_history::RecentChanges, store::Claim};
+
+use crate::{
+    domain::{Domain, Ownership},
+    engine::Engine,
+};
+
+/// What the changes that no event brought leave to do.
+#[derive(Default)]
+struct Missed {
+    owners: BTreeMap<Owner, Vec<Change>>,
+    /// A change may be to any owner's resources.
+    concerns_everyone: bool,
+}
+
+impl<D: Domain> Engine<D> {
+    /// Also returns the kind of sweep that has to follow.
+    pub async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)> {
+        let (mut report, sweeper, began) = (Report::default(), self.sweeper(), clock.now());
+        let Some(history) = &self.history else { return Ok((report, SweepStart::Scheduled)) };
+        let (stored, state) = futures::try_join!(self.store.history_position(&sweeper), self.store.control_state())?;
+        let mut position = match state.cycles.get(D::INFO.name) {
+            None => return Ok((report, SweepStart::Scheduled)),
+            // A cluster with no use for the service may have no route to its Region.
+            Some(cycle) if cycle.owners == 0 => return Ok((report, SweepStart::CaughtUp)),
+            Some(cycle) => stored.clone().unwrap_or_else(|| HistoryPosition::new(cycle.started_at)),
+        };
+        let RecentChanges { changes, is_complete } =
+            clock.in_time(history.changes_since(position.from(began), began)).await?;
+        if !is_complete {
+            tracing::warn!(domain = D::INFO.name, "reading every owner, since the event history is too busy to finish");
+        }
+
+        let (mut missed, filing) = (Missed::default(), clock.part(0.5));
+        for change in changes {
+            if filing.remaining().is_zero() {
+                missed.concerns_everyone = true;
+                break;
+            }
+            if !position.has_handled(&change) {
+                let is_enforced = self.settings.sweep_mode == Mode::Enforce;
+                self.file_if_missed(&Change { is_enforced, ..change.clone() }, &mut missed, clock).await?;
+                position.note_handled(&change);
+            }
+        }
+        position.advance(began);
+        if stored.as_ref() != Some(&position) {
+            self.store.set_history_position(&sweeper, &position, clock.now()).await?;
+        }
+
+        // In order of kind, so that a network is back before its routes are checked.
+        let owners = Vec::from_iter(missed.owners);
+        for of_one_kind in owners.chunk_by(|(a, _), (b, _)| a.kind == b.kind) {
+            let in_time = stream::iter(of_one_kind).take_while(|_| std::future::ready(!clock.remaining().is_zero()));
+            let checks = in_time.map(|(owner, changes)| self.check_for_missed(owner, changes, clock));
+            for checked in checks.buffered(self.concurrency()).collect::<Vec<_>>().await {
+                missed.concerns_everyone |= checked.concerns_others || checked.is_absent;
+                report.has_follow_ups |= checked.has_follow_ups;
+                report.add(checked.findings);
+            }
+        }
+        let is_caught_up = is_complete && !missed.concerns_everyone;
+        Ok((report, if is_caught_up { SweepStart::CaughtUp } else { SweepStart::Scheduled }))
+    }
+
+    async fn check_for_missed(&self, owner: &Owner, changes: &[Change], clock: Clock) -> Checked {
+        // No mark, since that would lift the cap and `SweepMode`.
+        let mut checked = self.reconcile_when_free(owner, Claim::Yield, CheckRequest::for_event(), None, clock).await;
+        for change in changes {
+            if let Err(failure) = self.pass_on(owner, change, &checked, clock).await {
+                checked.findings.push(Finding::about_owner(owner, Outcome::Unknown, failure));
+            }
+        }
+        checked
+    }
+
+    /// The journal tells whether its event came. Either way the sweep that follows reads its owners.
+    async fn file_if_missed(&self, change: &Change, missed: &mut Missed, clock: Clock) -> Result<()> {
+        let (owners, is_untraced) = match self.owners_of(change, clock).await? {
+            Ok(Ownership::Foreign) => return Ok(()),
+            Ok(Ownership::Owners(owners)) => (owners, false),
+            Ok(Ownership::Unknown) => (Vec::new(), true),
+            Ok(Ownership::Gone) | Err(_) => (Vec::new(), false),
+        };
+        if owners.is_empty() && !self.store.is_journalled(&self.sweeper(), change).await? {
+            self.file_without_owner(change, clock).await?;
+            missed.concerns_everyone |= is_untraced;
+        }
+        for owner in owners {
+            self.store.mark_for_tick(&self.sweeper(), &owner, clock.now()).await?;
+            if self.store.is_journalled(&owner, change).await? {
+                continue;
+            }
+            let owner_state = self.store.owner_state::<D::Memory>(&owner).await?;
+            let is_open = !owner_state.record.can_skip(change);
+            // The journal comes last, since its entry keeps a later tick from doing this again.
+            if is_open {
+                self.open_change(&owner, change, &owner_state.open, clock).await?;
+            }
+            self.store.journal_change(&owner, change, &owner_state.record.values.before(change)).await?;
+            if is_open {
+                missed.owners.entry(owner).or_default().push(change.clone());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! A scheduled tick, or a sweep that was asked for, across all domains.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use undrift_core::{
+    failure::Result,
+    policy::Controls,
+    report::{Measure, Report},
+    sweep::SweepStart,
+    time::elapsed,
+};
+use undrift_platform::{clock::Clock, rate_limit};
+
+use crate::{domain::SweepSchedule, handler::log, reconciler::Reconciler, runtime::ClusterRuntime, sweep::OnRepair};
+
+/// A domain that repairs, and the kind of sweep that it needs.
+type Sweep<'a> = (&'a dyn Reconciler, SweepStart);
+
+impl ClusterRuntime {
+    pub(crate) async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
+        let (began, mut report) = (clock.now(), Report::default());
+        let (repairing, reporting): (Vec<_>, Vec<_>) = self.active_domains().partition(|it| it.info().repairs());
+        let mut sweeps = Vec::from_iter(repairing.into_iter().map(|domain| (domain, start)));
+        if start == SweepStart::Scheduled {
+            report = catch_up(&mut sweeps, clock.part(0.5)).await;
+            if report.has_follow_ups || !report.findings.is_empty() {
+                self.notify(began, report.has_repairs(), clock).await;
+            }
+            tokio::time::sleep(jitter(self.settings.sweep_interval, clock.budget(), fastrand::f64())).await;
+        }
+
+        // Messages go out beside the sweeps, which can take minutes.
+        let (queued, mut news) = watch::channel(());
+        let sending = async {
+            while news.changed().await.is_ok() {
+                self.notify(began, true, clock).await;
+            }
+        };
+        let sweeping = async {
+            let on_queued = move || _ = queued.send(());
+            self.review_and_sweep(sweeps, &reporting, start, &on_queued, clock).await
+        };
+        report = report.and(futures::join!(sending, Box::pin(sweeping)).1?);
+        log(&report);
+        let undelivered = self.notify(Timestamp::MIN, false, clock).await;
+        report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));
+
+        // One invocation does not read every owner, so these come from the table.
+        let state = self.store.control_state().await?;
+        let domains = Vec::from_iter(self.active_domains().map(|domain| domain.info().name));
+        let unknown = state.total(&domains, |cycle| cycle.unknown_owners);
+        report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
+        let oldest = state.oldest_cycle_start(&self.control.repairing_domains);
+        report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
+        Ok(report)
+    }
+
+    async fn review_and_sweep(
+        &self,
+        sweeps: Vec<Sweep<'_>>,
+        reporting: &[&dyn Reconciler],
+        start: SweepStart,
+        on_queued: &OnRepair<'_>,
+        clock: Clock,
+    ) -> Result<Report> {
+        let (controls, mut report) = (self.control.read(clock).await?, Report::default());
+        report.add(Box::pin(self.control.review_holds_and_policy(&controls, clock)).await?);
+        if !report.findings.is_empty() {
+            on_queued();
+        }
+        let repairs = async {
+            let swept = sweep_in_turn(sweeps, &controls, on_queued, clock).await?;
+            let may_take_minutes = reporting.iter().any(|it| matches!(it.schedule(), SweepSchedule::AtMostEvery(_)));
+            if may_take_minutes && !swept.findings.is_empty() {
+                on_queued();
+            }
+            Ok(swept)
+        };
+        // These run beside the repairs, since they take nothing from the same quotas.
+        let audits = join_all(reporting.iter().map(|domain| self.sweep_if_due(*domain, start, clock)));
+        let (swept, audited) = futures::join!(repairs, audits);
+        [swept].into_iter().chain(audited).try_fold(report, |all, own| Ok(all.and(own?)))
+    }
+
+    async fn sweep_if_due(&self, domain: &dyn Reconciler, start: SweepStart, clock: Clock) -> Result<Report> {
+        if let SweepSchedule::AtMostEvery(interval) = domain.schedule()
+            && start != SweepStart::Requested
+            && let Some(last) = self.store.control_state().await?.cycles.get(domain.info().name)
+            && elapsed(last.started_at, clock.now()) < interval
+        {
+            return Ok(Report::default());
+        }
+        domain.sweep(start, &|| {}, clock).await
+    }
+}
+
+/// Narrows the sweep of each domain that catches up.
+async fn catch_up(sweeps: &mut [Sweep<'_>], clock: Clock) -> Report {
+    let catching_up = sweeps.iter_mut().map(async |(domain, start)| match domain.catch_up(clock).await {
+        Ok((report, next)) => {
+            *start = next;
+            report
+        }
+        Err(failure) => {
+            tracing::warn!(error = failure.message, "reading every owner, since the tick could not catch up");
+            Report::default()
+        }
+    });
+    rate_limit::capped(true, join_all(catching_up)).await.into_iter().fold(Report::default(), Report::and)
+}
+
+/// One domain's failure does not keep the next from its sweep.
+async fn sweep_in_turn(
+    mut sweeps: Vec<Sweep<'_>>,
+    controls: &Controls,
+    on_repair: &OnRepair<'_>,
+    clock: Clock,
+) -> Result<Report> {
+    // The smallest go first, unless they could use up a budget that the access drift of an earlier one needs.
+    if !controls.has_budgets() {
+        sweeps.sort_by(|(a, _), (b, _)| a.info().sweep_share.total_cmp(&b.info().sweep_share));
+    }
+    let mut reports = Vec::new();
+    for ((domain, start), position) in sweeps.iter().zip(1..) {
+        // Only the last gets all the time that is left, in case another's API is out of reach.
+        let is_last = position == sweeps.len();
+        let clock = if is_last { clock } else { clock.part(domain.info().sweep_share) };
+        let report = domain.sweep(*start, on_repair, clock).await;
+        if !is_last && report.as_ref().is_ok_and(Report::has_repairs) {
+            on_repair();
+        }
+        reports.push(report);
+    }
+    reports.into_iter().try_fold(Report::default(), |all, own| Ok(all.and(own?)))
+}
+
+/// Keeps stacks that share an account's quota from sweeping in step. `chance` is from 0 to 1.
+fn jitter(interval: Duration, time_allowed: Duration, chance: f64) -> Duration {
+    (interval / 5).min(time_allowed / 4).mul_f64(chance)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jitter_is_up_to_a_fifth_of_the_interval_and_leaves_time_to_sweep() {
+        let seconds = |minutes, chance| jitter(Duration::from_mins(minutes), Duration::from_mins(15), chance).as_secs();
+        assert_eq!([seconds(5, 0.0), seconds(5, 0.5), seconds(5, 1.0), seconds(1, 1.0)], [0, 30, 60, 12]);
+        assert_eq!(seconds(1440, 1.0), 225);
+    }
+}
