@@ -10,7 +10,7 @@ use futures::{
 };
 use serde_json::json;
 use undrift_core::{
-    arn::account_of,
+    arn::{accelerator_arns, account_of},
     failure::{FailureKind, Result, Tolerate},
 };
 use undrift_platform::{
@@ -22,7 +22,7 @@ use crate::{
     live::{Accelerator, Addresses, Group, Listener},
     model::{
         AcceleratorSettings, Endpoint, Endpoints, GroupSettings, HealthCheck, ListenerSettings, Overrides, Ports,
-        REGION, Tags, arn_with_parents,
+        REGION, Tags,
     },
     objects::{ACCELERATOR, ProtocolPort},
     step::Step,
@@ -141,7 +141,7 @@ impl Api {
         let mut attachments = BTreeMap::new();
         for account in accounts.into_iter().filter(|account| Some(*account) != account_of(parent)) {
             let request = (self.accelerator.list_cross_account_resources().resource_owner_aws_account_id(account))
-                .set_accelerator_arn(arn_with_parents(parent).into_iter().next());
+                .set_accelerator_arn(accelerator_arns(parent).into_iter().next());
             let items = request.into_paginator().items().send().try_collect().await;
             let items = items.during("globalaccelerator:ListCrossAccountResources")?;
             attachments.extend(items.into_iter().filter_map(|it| it.endpoint_id.zip(it.attachment_arn)));

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use undrift_core::{
+    arn::accelerator_arns,
     cloudtrail::{ChangeTargets, EventSource, Forwarding, keys},
     model::detail,
 };
 
-use crate::model::{REGION, arn_with_parents};
+use crate::model::REGION;
 
 pub const SOURCE: EventSource = EventSource {
     title: "Global Accelerator",
@@ -42,7 +43,7 @@ fn targets_of(request: &Value, response: &Value) -> ChangeTargets {
     for part in [&request, &response["accelerator"], &response["listener"], &response["endpointGroup"]] {
         let arns =
             ["acceleratorArn", "listenerArn", "endpointGroupArn", "resourceArn"].map(|member| part[member].as_str());
-        targets.resources.extend(arns.into_iter().flatten().flat_map(arn_with_parents));
+        targets.resources.extend(arns.into_iter().flatten().flat_map(accelerator_arns));
     }
 
     let items = |member: &str| request[member].as_array().into_iter().flatten();

@@ -1,10 +1,8 @@
 //! The steps that write a reverted change back. Pure.
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 use undrift_core::{
     failure::{Failure, Result},
-    model::{Difference, Finding, Path, State},
+    model::{Difference, Finding, Path, State, parsed},
 };
 
 use crate::{
@@ -45,10 +43,6 @@ pub fn steps(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<S
         }
     }
     Ok(steps_between(live, &kept))
-}
-
-fn parsed<T: DeserializeOwned>(value: &Value) -> Option<T> {
-    T::deserialize(value).ok()
 }
 
 fn edits(finding: &Finding) -> Option<Vec<Edit>> {

@@ -6,7 +6,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use undrift_core::arn::{Arn, with_parents};
 
 /// Where Global Accelerator has its API and its CloudTrail events.
 pub const REGION: &str = "us-west-2";
@@ -127,12 +126,6 @@ impl fmt::Display for ListenerSettings {
 /// Widening an `f32` would turn 33.3 into 33.29999923706055.
 pub fn dial_as_json(dial: f32) -> serde_json::Value {
     dial.to_string().parse().unwrap_or_default()
-}
-
-/// An accelerator's ARN, and then those of the listener and the group that `arn` goes on to name.
-pub fn arn_with_parents(arn: &str) -> Vec<String> {
-    let is_accelerators = |it: Arn| it.service == "globalaccelerator" && it.resource.starts_with("accelerator/");
-    if Arn::parse(arn).is_some_and(is_accelerators) { with_parents(arn) } else { Vec::new() }
 }
 
 #[cfg(test)]

@@ -23,8 +23,11 @@ pub fn account_of(arn: &str) -> Option<&str> {
     Some(Arn::parse(arn)?.account)
 }
 
-/// For a resource written `type/id/type/id`: the ARN of each parent, the outermost first, and then its own.
-pub fn with_parents(arn: &str) -> Vec<String> {
+/// An accelerator's ARN, and then those of the listener and the group that `arn` goes on to name. Empty for any other.
+pub fn accelerator_arns(arn: &str) -> Vec<String> {
+    if !Arn::parse(arn).is_some_and(|it| it.service == "globalaccelerator" && it.resource.starts_with("accelerator/")) {
+        return Vec::new();
+    }
     let parts = Vec::from_iter(arn.split('/'));
     (2..=parts.len()).step_by(2).map(|length| parts[..length].join("/")).collect()
 }

@@ -1,11 +1,10 @@
 //! The steps that write a reverted change back. None sets auth or security groups, or adds an association. Pure.
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use undrift_core::{
     digest,
     failure::{Failure, Result},
-    model::{Difference, Finding, State, is_same_value, json},
+    model::{Difference, Finding, State, is_same_value, json, parsed},
 };
 
 use crate::{
@@ -59,10 +58,6 @@ pub fn steps(live: &Live, memory: &Memory, findings: &[Finding]) -> Result<Vec<S
         }
     }
     Ok(steps)
-}
-
-fn parsed<T: DeserializeOwned>(value: &Value) -> Option<T> {
-    T::deserialize(value).ok()
 }
 
 fn edits(finding: &Finding) -> Option<Vec<Edit>> {

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use undrift_core::{
-    arn::{Arn, account_of},
+    arn::{Arn, accelerator_arns, account_of},
     decide::Decision,
     digest,
     domain::{
@@ -38,7 +38,7 @@ use crate::{
     diff::{self, Memory},
     fields, keep,
     live::Live,
-    model::{Ports, arn_with_parents, key},
+    model::{Ports, key},
     objects::{ACCELERATOR, GLOBAL_ACCELERATOR, GlobalAccelerator, Surroundings},
     plan,
     step::Step,
@@ -164,7 +164,7 @@ impl DomainModel for Accelerators {
     }
 
     fn resource_ids(change: &Change) -> Vec<String> {
-        change.resources.iter().filter(|arn| arn_with_parents(arn).len() == 1).cloned().collect()
+        change.resources.iter().filter(|arn| accelerator_arns(arn).len() == 1).cloned().collect()
     }
 
     fn outline(desired: &Desired) -> Vec<Outline> {
@@ -223,7 +223,7 @@ impl Domain for Accelerators {
 
     async fn observe(&self, subject: &SubjectOf<'_, Self>, (): &()) -> Result<Live> {
         let arn = &subject.desired.addresses.arn;
-        let is_its_listener = |known: &&String| matches!(&arn_with_parents(known)[..], [parent, _] if parent == arn);
+        let is_its_listener = |known: &&String| matches!(&accelerator_arns(known)[..], [parent, _] if parent == arn);
         let expected = Vec::from_iter(subject.memory.known.values().filter(is_its_listener).map(String::as_str));
         let reading = retry_if_not_found(async || self.api.accelerator(arn, &expected).await);
         let (accelerator, gone_load_balancers) = join!(reading, self.gone_load_balancers(subject.desired));

@@ -1,9 +1,6 @@
 //! The name by which a change finds the stack that owns its resource. Pure.
 
-use undrift_core::{
-    arn::{Arn, with_parents},
-    model::Change,
-};
+use undrift_core::{arn::accelerator_arns, model::Change};
 
 /// Keeps these ids apart from those that map the resource to its Kubernetes owner.
 const PREFIX: &str = "stack#";
@@ -37,11 +34,6 @@ pub fn names(kind: &str, physical_id: &str) -> Vec<String> {
 fn lattice_ids(physical_id: &str) -> Vec<String> {
     let is_id = |part: &&str| PATHS.iter().copied().flatten().any(|(_, prefix)| part.starts_with(prefix));
     physical_id.split('/').filter(is_id).map(str::to_owned).collect()
-}
-
-fn accelerator_arns(physical_id: &str) -> Vec<String> {
-    let is_accelerators = |it: Arn| it.service == "globalaccelerator" && it.resource.starts_with("accelerator/");
-    if Arn::parse(physical_id).is_some_and(is_accelerators) { with_parents(physical_id) } else { Vec::new() }
 }
 
 pub fn arn_of(binding_id: &str, region: &str, account: &str) -> String {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Cause, Change, Outcome};
@@ -136,6 +136,10 @@ impl Difference {
             |key| Self::new(format!("{}.{key}", self.field), desired.get(key).cloned(), live.get(key).cloned());
         members.flat_map(|key| member(key).leaves()).collect()
     }
+}
+
+pub fn parsed<T: DeserializeOwned>(value: &Value) -> Option<T> {
+    T::deserialize(value).ok()
 }
 
 pub fn json(value: impl Serialize) -> Value {

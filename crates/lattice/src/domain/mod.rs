@@ -8,7 +8,6 @@ mod owner_lookup;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 use undrift_core::{
     decide::Decision,
@@ -16,7 +15,7 @@ use undrift_core::{
         Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, ReadDepth, SubjectOf,
     },
     failure::{FailureKind, Result, Tolerate},
-    model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource, json},
+    model::{Adoption, Change, Class, Difference, Drift, Fields, Finding, Owner, Resource, json, parsed},
 };
 use undrift_engine::{
     ControllerChecks, Domain, DomainContext, OwnerList, Ownership, Snapshot, WriteLease, async_trait,
@@ -95,7 +94,7 @@ impl DomainModel for Lattice {
     }
 
     fn from_stored(to_observe: &Value) -> Option<Desired> {
-        Desired::deserialize(to_observe).ok()
+        parsed(to_observe)
     }
 
     fn remember_created(memory: &mut Memory, step: &Step, id: &str) {
