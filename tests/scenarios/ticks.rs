@@ -12,7 +12,7 @@ use undrift_sandbox::{
 use crate::{
     orders::{ORDERS, SERVICE},
     support::{
-        Report, World, fixture,
+        Report, World, fixture, forward,
         operations::{ACCELERATOR, CROSS_ACCOUNT, LATTICE},
         rule_for,
     },
@@ -198,6 +198,21 @@ async fn what_an_event_left_unfinished_is_read_by_every_tick_so_that_its_alarm_s
 }
 
 #[tokio::test]
+async fn a_change_that_was_kept_is_held_from_the_next_tick_on() {
+    let world = World::estate(ROUTES).await;
+    let route = world.route_read_last().await;
+    world.misroute(route);
+    let reverted = world.deliver().await;
+    let id = &reverted.only(&owner(route), "repaired")["keep"];
+    world
+        .function
+        .invoke(json!({"action": "keep", "change": id, "by": "on-call", "reason": "incident"}))
+        .await
+        .unwrap();
+    world.tick_with_no_record().await.only(&owner(route), "held");
+}
+
+#[tokio::test]
 async fn an_owner_that_cannot_be_read_is_tried_by_every_tick() {
     let world = World::estate(ROUTES).await;
     let id = world.operator.service(&service(0))["id"].take();
@@ -299,9 +314,11 @@ async fn other_clusters_resources_cost_a_tick_no_call_each_and_an_orphan_is_stil
     cost().await;
     let (before, other) = (cost().await, world.console(Caller::OtherController));
     for name in ["theirs-1", "theirs-2", "theirs-3"] {
-        other.change("CreateService", json!({"name": name}));
+        let service = other.change("CreateService", json!({"name": name}));
         let config = json!({"port": 80, "protocol": "HTTP", "vpcIdentifier": VPC});
-        other.change("CreateTargetGroup", json!({"name": name, "type": "IP", "config": config}));
+        let group = other.change("CreateTargetGroup", json!({"name": name, "type": "IP", "config": config}));
+        let listener = json!({"name": name, "protocol": "HTTP", "port": 80, "defaultAction": forward(&[(&group, 1)])});
+        other.edit("CreateListener", &service, listener);
     }
     assert_eq!(cost().await, before);
 
@@ -330,4 +347,30 @@ fn the_operations_that_are_looked_up_by_name_are_those_that_are_watched() {
         let watched = BTreeSet::from_iter(writes.iter().map(String::as_str).filter(is_watched));
         assert_eq!(BTreeSet::from_iter(source.operations.iter().copied()), watched);
     }
+}
+
+#[tokio::test]
+async fn a_change_that_names_nothing_has_every_owner_read_even_if_its_own_sweep_fails() {
+    let world = World::estate(ROUTES).await;
+    let route = world.route_read_last().await;
+    world.misroute(route);
+    let mut event = world.events.take().remove(0);
+    event["detail"]["requestParameters"] = json!({"omitted": true});
+    event["detail"]["responseElements"] = json!(null);
+    world.faults.add(Fault::new(Effect::Error(403)).service("kubernetes").containing("httproutes"));
+    world.deliver_these(vec![event]).await.only("cluster/sandbox", "unknown");
+    world.faults.clear();
+    world.tick_with_no_record().await.only(&owner(route), "repaired");
+    assert_eq!(world.tick_with_no_record().await.checked, SHARE);
+}
+
+#[tokio::test]
+async fn a_budget_goes_to_access_drift_first_among_the_changes_that_a_tick_catches_up_on() {
+    let world = World::estate(2).await;
+    world.set_policy("{budgets: [{owners: 1, per: 1h}]}").await;
+    world.operator.edit("TagResource", &world.operator.service(&service(0)), json!({"tags": {"stray": "yes"}}));
+    let association = world.operator.association(&service(1), "generated");
+    world.operator.edit("DeleteServiceNetworkServiceAssociation", &association, json!({}));
+    world.aws.settle();
+    assert_eq!(world.tick().await.outcomes(), [(&*owner(0), "deferred"), (&*owner(1), "repaired")]);
 }

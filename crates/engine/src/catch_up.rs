@@ -18,36 +18,28 @@ use crate::{
     engine::Engine,
 };
 
-/// What the changes that no event brought leave to do.
-#[derive(Default)]
-struct Missed {
-    owners: BTreeMap<Owner, Vec<Change>>,
-    /// A change may be to any owner's resources.
-    concerns_everyone: bool,
-}
+/// The changes that no event brought, by owner.
+type Missed = BTreeMap<Owner, Vec<Change>>;
 
 impl<D: Domain> Engine<D> {
     /// Also returns the kind of sweep that has to follow.
     pub async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)> {
         let (mut report, sweeper, began) = (Report::default(), self.sweeper(), clock.now());
-        let Some(history) = &self.history else { return Ok((report, SweepStart::Scheduled)) };
+        let Some(history) = &self.history else { return Ok((report, SweepStart::FullTick)) };
         let (stored, state) = futures::try_join!(self.store.history_position(&sweeper), self.store.control_state())?;
         let mut position = match state.cycles.get(D::INFO.name) {
-            None => return Ok((report, SweepStart::Scheduled)),
+            None => return Ok((report, SweepStart::FullTick)),
             // A cluster with no use for the service may have no route to its Region.
-            Some(cycle) if cycle.owners == 0 => return Ok((report, SweepStart::CaughtUp)),
+            Some(cycle) if cycle.owners == 0 => return Ok((report, SweepStart::PartialTick)),
             Some(cycle) => stored.clone().unwrap_or_else(|| HistoryPosition::new(cycle.started_at)),
         };
         let RecentChanges { changes, is_complete } =
-            clock.in_time(history.changes_since(position.from(began), began)).await?;
-        if !is_complete {
-            tracing::warn!(domain = D::INFO.name, "reading every owner, since the event history is too busy to finish");
-        }
+            clock.in_time(history.changes_since(position.start(began), began)).await?;
 
-        let (mut missed, filing) = (Missed::default(), clock.part(0.5));
+        let (mut missed, filing, mut reached) = (Missed::new(), clock.part(0.5), began);
         for change in changes {
             if filing.remaining().is_zero() {
-                missed.concerns_everyone = true;
+                reached = change.at;
                 break;
             }
             if !position.has_handled(&change) {
@@ -56,24 +48,29 @@ impl<D: Domain> Engine<D> {
                 position.note_handled(&change);
             }
         }
-        position.advance(began);
+        if !is_complete || reached != began {
+            tracing::warn!(domain = D::INFO.name, "reading every owner, since the event history is too busy to finish");
+            self.set_all_due(clock).await?;
+        }
+        position.advance(reached);
         if stored.as_ref() != Some(&position) {
             self.store.set_history_position(&sweeper, &position, clock.now()).await?;
         }
 
+        // A budget goes to access drift first, and only the sweep's scans can tell which that is.
+        if !missed.is_empty() && self.control.read(clock).await?.has_budgets() {
+            missed.clear();
+        }
         // In order of kind, so that a network is back before its routes are checked.
-        let owners = Vec::from_iter(missed.owners);
-        for of_one_kind in owners.chunk_by(|(a, _), (b, _)| a.kind == b.kind) {
+        for of_one_kind in Vec::from_iter(missed).chunk_by(|(a, _), (b, _)| a.kind == b.kind) {
             let in_time = stream::iter(of_one_kind).take_while(|_| std::future::ready(!clock.remaining().is_zero()));
             let checks = in_time.map(|(owner, changes)| self.check_for_missed(owner, changes, clock));
             for checked in checks.buffered(self.concurrency()).collect::<Vec<_>>().await {
-                missed.concerns_everyone |= checked.concerns_others || checked.is_absent;
                 report.has_follow_ups |= checked.has_follow_ups;
                 report.add(checked.findings);
             }
         }
-        let is_caught_up = is_complete && !missed.concerns_everyone;
-        Ok((report, if is_caught_up { SweepStart::CaughtUp } else { SweepStart::Scheduled }))
+        Ok((report, SweepStart::PartialTick))
     }
 
     async fn check_for_missed(&self, owner: &Owner, changes: &[Change], clock: Clock) -> Checked {
@@ -96,11 +93,13 @@ impl<D: Domain> Engine<D> {
             Ok(Ownership::Gone) | Err(_) => (Vec::new(), false),
         };
         if owners.is_empty() && !self.store.is_journalled(&self.sweeper(), change).await? {
+            if is_untraced {
+                self.set_all_due(clock).await?;
+            }
             self.file_without_owner(change, clock).await?;
-            missed.concerns_everyone |= is_untraced;
         }
         for owner in owners {
-            self.store.mark_for_tick(&self.sweeper(), &owner, clock.now()).await?;
+            self.store.set_due(&self.sweeper(), &owner, clock.now()).await?;
             if self.store.is_journalled(&owner, change).await? {
                 continue;
             }
@@ -112,7 +111,7 @@ impl<D: Domain> Engine<D> {
             }
             self.store.journal_change(&owner, change, &owner_state.record.values.before(change)).await?;
             if is_open {
-                missed.owners.entry(owner).or_default().push(change.clone());
+                missed.entry(owner).or_default().push(change.clone());
             }
         }
         Ok(())

@@ -56,6 +56,7 @@ impl<D: Domain> Engine<D> {
             self.store.unbind(&D::resource_ids(change), owner).await?;
         }
         if checked.is_absent || checked.concerns_others {
+            self.set_all_due(clock).await?;
             self.file_without_owner(change, clock).await?;
         }
         Ok(())

@@ -11,6 +11,7 @@ use undrift_core::{
 };
 use undrift_platform::{
     cluster::Cluster,
+    event_history::LookupLimiters,
     settings::{Settings, SettingsError, Variables},
     store::Lock,
 };
@@ -86,6 +87,7 @@ pub struct DomainContext<'a> {
     pub config: &'a SdkConfig,
     /// The same, under the call-rate cap that the repairing domains share.
     pub capped_config: &'a SdkConfig,
+    pub(crate) lookup_limiters: &'a LookupLimiters,
     pub cluster: &'a Cluster,
     pub settings: &'a Settings,
     /// For settings of its own.

@@ -88,14 +88,14 @@ impl<D: Domain> Driver<'_, '_, D> {
         check: &mut CheckState<'_, D>,
         declared: Option<Declared<D::Desired>>,
     ) -> Result<Result<(DesiredState<D::Desired>, D::Live), Ending>> {
-        let mut failure = None;
+        let mut failed = None;
         if declared.is_none()
             && let Some(stored) = check.stored_spec()
         {
             match self.observe(check, &stored).await {
                 Ok(live) => return Ok(Ok((stored, live))),
                 // The spec still says whether there is an owner to be concerned about.
-                Err(cause) => failure = Some(cause),
+                Err(cause) => failed = Some((D::to_observe(&stored.desired), cause)),
             }
         }
         let declared = match declared {
@@ -106,10 +106,10 @@ impl<D: Domain> Driver<'_, '_, D> {
                 declared
             }
         };
-        Ok(match (Ending::unless_desired(declared), failure) {
+        Ok(match (Ending::unless_desired(declared), failed) {
             (Err(ending), _) => Err(ending),
-            (Ok(_), Some(failure)) => Err(Ending::Unread(failure)),
-            (Ok(spec), None) => self.observe(check, &spec).await.map(|live| (spec, live)).map_err(Ending::Unread),
+            (Ok(spec), Some((tried, cause))) if tried == D::to_observe(&spec.desired) => Err(Ending::Unread(cause)),
+            (Ok(spec), _) => self.observe(check, &spec).await.map(|live| (spec, live)).map_err(Ending::Unread),
         })
     }
 

@@ -28,8 +28,9 @@ pub struct Engine<D> {
 
 impl<D: Domain> Engine<D> {
     pub fn new(context: &DomainContext, store: &Store, control: &Control) -> Result<Self, SettingsError> {
-        let DomainContext { config, settings, .. } = *context;
-        let history = D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings));
+        let DomainContext { config, settings, lookup_limiters, .. } = *context;
+        let history =
+            D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings, lookup_limiters));
         let domain = D::new(context)?;
         Ok(Self { domain, store: store.clone(), control: control.clone(), settings: settings.clone(), history })
     }

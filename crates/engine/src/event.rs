@@ -26,7 +26,11 @@ impl<D: Domain> Engine<D> {
         let change = Change { is_enforced: self.settings.mode == Mode::Enforce, ..change };
         let owners = match self.owners_of(&change, clock).await? {
             Ok(Ownership::Foreign) => return Ok(report),
-            Ok(Ownership::Unknown) => self.file_without_owner(&change, clock).await.map(|()| Vec::new())?,
+            Ok(Ownership::Unknown) => {
+                self.file_without_owner(&change, clock).await?;
+                self.set_all_due(clock).await?;
+                Vec::new()
+            }
             Ok(Ownership::Owners(owners)) => owners,
             // If the resource is ours, it has never been seen. Then its owner is new or changed, and the next tick reads it.
             Ok(Ownership::Gone) => return self.file_without_owner(&change, clock).await.map(|()| report),

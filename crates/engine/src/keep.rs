@@ -124,6 +124,8 @@ impl<D: Domain> Engine<D> {
         })?;
         let mut locked = LockedOwner::new(self, owner, lock, clock);
         let written = Box::pin(locked.write_back(&hold, reverts, &mut report)).await;
+        // No event tells of our own write.
+        self.store.set_due(&self.sweeper(), owner, clock.now()).await?;
         locked.lock.leave().await?;
         written.map_err(|failure| Failure {
             message: format!("{owner} is held now, but its values were not written back: {failure}"),

@@ -8,6 +8,7 @@ use undrift_core::{
 };
 use undrift_platform::{
     cluster::Cluster,
+    event_history::LookupLimiters,
     notify::Notifier,
     rate_limit::CallRateLimiter,
     settings::{Settings, SettingsError, Variables},
@@ -42,7 +43,9 @@ impl ClusterRuntime {
         let store = Store::new(config, settings.table.clone());
         let control = Control::new(store.clone(), cluster.clone(), &settings, &infos);
         let capped_config = &CallRateLimiter::new(settings.call_rate).applied_to(config);
-        let context = DomainContext { config, capped_config, cluster: &cluster, settings: &settings, variables };
+        let lookup_limiters = &LookupLimiters::default();
+        let context =
+            DomainContext { config, capped_config, lookup_limiters, cluster: &cluster, settings: &settings, variables };
         let domains =
             domains.iter().map(|entry| (entry.build)(&context, &store, &control)).collect::<Result<_, _>>()?;
         let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, infos);

@@ -24,7 +24,7 @@ impl ClusterRuntime {
         let (began, mut report) = (clock.now(), Report::default());
         let (repairing, reporting): (Vec<_>, Vec<_>) = self.active_domains().partition(|it| it.info().repairs());
         let mut sweeps = Vec::from_iter(repairing.into_iter().map(|domain| (domain, start)));
-        if start == SweepStart::Scheduled {
+        if start == SweepStart::FullTick {
             report = catch_up(&mut sweeps, clock.part(0.5)).await;
             if report.has_follow_ups || !report.findings.is_empty() {
                 self.notify(began, report.has_repairs(), clock).await;
@@ -43,7 +43,10 @@ impl ClusterRuntime {
             let on_queued = move || _ = queued.send(());
             self.review_and_sweep(sweeps, &reporting, start, &on_queued, clock).await
         };
-        report = report.and(futures::join!(sending, Box::pin(sweeping)).1?);
+        // The sweeps read again each owner that the catch-up checked.
+        let ((), swept) = futures::join!(sending, Box::pin(sweeping));
+        let swept = swept.inspect_err(|_| log(&report))?;
+        report.supersede(swept);
         log(&report);
         let undelivered = self.notify(Timestamp::MIN, false, clock).await;
         report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));

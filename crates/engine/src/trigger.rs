@@ -71,7 +71,7 @@ fn parse_event(payload: Value, sources: &[&EventSource], trusted_roles: &[Role])
     let event: EventBridgeEvent = serde_json::from_value(payload)
         .map_err(|error| format!("the payload is not an EventBridge event ({error})"))?;
     let call: Call = match event.detail_type.as_str() {
-        "Scheduled Event" => return Ok(Trigger::Sweep(SweepStart::Scheduled)),
+        "Scheduled Event" => return Ok(Trigger::Sweep(SweepStart::FullTick)),
         "AWS API Call via CloudTrail" | "AWS Service Event via CloudTrail" => serde_json::from_value(event.detail)
             .map_err(|error| format!("the event's detail is not a CloudTrail record ({error})"))?,
         other => return Err(format!("the detail-type {other:?} is not known")),

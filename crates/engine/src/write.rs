@@ -84,7 +84,7 @@ impl<'a, D: Domain> LockedOwner<'a, D> {
         self.lock.extend().await?;
         // A sweep keeps track of its own owners.
         if self.lock.is_marked() && conclusion.needs_another_check(&check.stored.open) {
-            store.mark_for_tick(&self.engine.sweeper(), owner, now).await?;
+            store.set_due(&self.engine.sweeper(), owner, now).await?;
         }
         // Before the record, since a kept move that is in the record and in no hold counts as released.
         store.update_kept_moves(owner, &conclusion.newly_kept, &conclusion.no_longer_kept, now).await?;

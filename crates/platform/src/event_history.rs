@@ -1,6 +1,6 @@
 //! CloudTrail's event history, which has a change whether or not its event was delivered.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use aws_config::SdkConfig;
 use aws_sdk_cloudtrail::{
@@ -34,7 +34,7 @@ const TIME_TO_CATCH_UP: Duration = Duration::from_secs(40);
 /// The event history of one AWS service.
 pub struct EventHistory {
     client: Lazy<aws_sdk_cloudtrail::Client>,
-    limiter: RateLimiter,
+    limiter: Arc<RateLimiter>,
     source: &'static EventSource,
     own_role: Option<Role>,
     trusted_roles: Vec<Role>,
@@ -59,11 +59,28 @@ impl Lookups {
     }
 }
 
-impl EventHistory {
-    pub fn new(config: &SdkConfig, source: &'static EventSource, settings: &Settings) -> Self {
+/// By Region, since two domains may read the same history.
+#[derive(Default)]
+pub struct LookupLimiters(RefCell<BTreeMap<String, Arc<RateLimiter>>>);
+
+impl LookupLimiters {
+    fn for_region(&self, config: &SdkConfig) -> Arc<RateLimiter> {
         // With two in reserve, a third could follow at once, and each throttled call would lead to another.
-        let limiter = RateLimiter::builder().interval(REQUEST_INTERVAL).refill(1).initial(1).max(1).build();
+        let new = || Arc::new(RateLimiter::builder().interval(REQUEST_INTERVAL).refill(1).initial(1).max(1).build());
+        let region = config.region().map(ToString::to_string).unwrap_or_default();
+        self.0.borrow_mut().entry(region).or_insert_with(new).clone()
+    }
+}
+
+impl EventHistory {
+    pub fn new(
+        config: &SdkConfig,
+        source: &'static EventSource,
+        settings: &Settings,
+        limiters: &LookupLimiters,
+    ) -> Self {
         let config = source.forwarding.map_or(config.clone(), |it| in_region(config, it.region));
+        let limiter = limiters.for_region(&config);
         let Settings { own_role, trusted_roles, .. } = settings.clone();
         let client = lazy(&config, aws_sdk_cloudtrail::Client::new);
         Self { client, limiter, source, own_role, trusted_roles }

@@ -27,9 +27,8 @@ pub struct ScanFindings {
     /// The changes with no known owner that explain some of this owner's drift.
     pub explaining: Vec<Change>,
     pub has_access_drift: bool,
-    pub counts_as_mass_drift: bool,
-    /// A change explains each of its drifts.
-    pub is_explained: bool,
+    /// It has drift that could be repaired, and that no change explains.
+    pub may_be_mass_drift: bool,
     /// Something is in the way of a repair, which may be another owner's drift.
     pub is_blocked: bool,
 }
@@ -96,9 +95,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         (has_changes || has_work_left || decisions.iter().any(Decision::breaks_sync)).then(|| ScanFindings {
             explaining,
             has_access_drift: decisions.iter().any(|it| it.breaks_sync() && it.drift.class == Class::Access),
-            counts_as_mass_drift: decisions.iter().any(|it| it.counts_as_mass_drift && !is_explained(&it.drift)),
-            is_explained: (decisions.iter().filter(|it| it.breaks_sync()))
-                .all(|it| is_explained(&it.drift) || it.drift.explanation(&self.stored.open).is_some()),
+            may_be_mass_drift: decisions.iter().any(|it| it.counts_as_mass_drift && !is_explained(&it.drift)),
             is_blocked: decisions.iter().any(|it| matches!(it.drift.remedy, Remedy::Blocked(_))),
         })
     }

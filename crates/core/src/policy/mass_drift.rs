@@ -20,11 +20,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Whether reading the `unread` owners too could not show mass drift, or is most unlikely to.
-    pub fn rules_out(&self, limits: MassDriftLimits, unread: usize) -> bool {
+    /// Whether reading the `unread` owners too could not show mass drift, or is most unlikely to. `sample` is how
+    /// many of those read were taken by chance.
+    pub fn rules_out(&self, limits: MassDriftLimits, sample: usize, unread: usize) -> bool {
         let showing = self.showing.len();
         !limits.is_exceeded_by(showing + unread, self.read + unread)
-            || chance_of_at_most(showing, self.read, f64::from(limits.percent) / 100.0) < ACCEPTED_RISK
+            || chance_of_at_most(showing, sample, f64::from(limits.percent) / 100.0) < ACCEPTED_RISK
     }
 }
 
@@ -131,7 +132,11 @@ mod tests {
         ] {
             let showing = (0..showing).map(|n| format!("httproute/a/{n}").parse().unwrap()).collect();
             let limits = MassDriftLimits { percent, ..MassDriftLimits::default() };
-            assert_eq!(Tally { read, showing }.rules_out(limits, unread), expected, "{read} read, {unread} unread");
+            assert_eq!(
+                Tally { read, showing }.rules_out(limits, read, unread),
+                expected,
+                "{read} read, {unread} unread"
+            );
         }
     }
 

@@ -23,7 +23,7 @@ impl HistoryPosition {
         Self { from, handled: BTreeMap::new() }
     }
 
-    pub fn from(&self, now: Timestamp) -> Timestamp {
+    pub fn start(&self, now: Timestamp) -> Timestamp {
         self.from.max(now - HISTORY_LOOKBACK)
     }
 
@@ -59,9 +59,9 @@ mod tests {
         position.note_handled(&change);
         let after = [105, 117, 120].map(|minute| {
             position.advance(at(minute));
-            (position.from(at(minute)), position.has_handled(&change))
+            (position.start(at(minute)), position.has_handled(&change))
         });
         assert_eq!(after, [(at(100), true), (at(102), true), (at(105), false)]);
-        assert_eq!(position.from(at(9000)), at(9000 - 25 * 60));
+        assert_eq!(position.start(at(9000)), at(9000 - 25 * 60));
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct LastRead {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReadResult {
-    /// Or it has only extra resources that are not ours to delete.
+    /// Or only extra resources were reported, which no hold can be keeping.
     #[default]
     InSync,
     Reported,

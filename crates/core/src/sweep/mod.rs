@@ -23,10 +23,9 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SweepStart {
-    /// A tick that knows from the event history what has changed. Only this kind reads a part of the owners.
-    CaughtUp,
-    /// Any other tick.
-    Scheduled,
+    /// A tick that knows from the event history what has changed. Every other kind reads all owners.
+    PartialTick,
+    FullTick,
     Requested,
     /// A change could not be traced to one owner.
     SharedCheck,

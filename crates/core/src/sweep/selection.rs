@@ -22,32 +22,47 @@ pub struct TickSchedule {
     pub full_sweep: Duration,
 }
 
-/// Both lists are shuffled, so that the owners read so far are a fair sample for the mass-drift stop.
+/// Owners that have waited equally long are shuffled, so that they are a fair sample for the mass-drift stop.
 #[derive(Debug, Default)]
 pub struct Selection {
     pub due: Vec<Owner>,
+    /// Those of `due` that are read out of turn. They are no part of that sample.
+    pub out_of_turn: BTreeSet<Owner>,
     /// These are read only if mass drift has to be ruled out.
     pub others: Vec<Owner>,
 }
 
 impl Selection {
-    /// For a sweep of everything. One that is resumed skips the owners that it has read since it began.
+    /// For a sweep of everything. One that is resumed skips the owners that have been read since `done_since`.
     pub fn everything<'o>(
         listed: impl Iterator<Item = &'o Owner>,
         reads: &LastReads,
-        resumed_from: Option<Timestamp>,
+        done_since: Option<Timestamp>,
     ) -> Self {
-        let is_done = |owner| resumed_from.zip(reads.0.get(owner)).is_some_and(|(began, read)| read.at >= began);
+        let is_done = |owner| done_since.zip(reads.0.get(owner)).is_some_and(|(since, read)| read.at >= since);
         let mut due = Vec::from_iter(listed.filter(|owner| !is_done(*owner)).cloned());
         due.sort_by_cached_key(digest::bytes);
-        Self { due, others: Vec::new() }
+        Self { due, ..Self::default() }
     }
 
-    /// `listed` has each owner's spec version. `marked` are to be read whatever their last read found.
+    /// For a tick that resumes a sweep, which would otherwise let the alarms of unfinished owners lapse. It takes only
+    /// a few, so that the sweep still ends.
+    pub fn with_unfinished(mut self, reads: &LastReads, requested: &BTreeSet<Owner>) -> Self {
+        let is_urgent = |(owner, read): &(&Owner, &LastRead)| {
+            (requested.contains(owner) || read.result >= ReadResult::Unfinished) && !self.due.contains(owner)
+        };
+        let mut urgent = Vec::from_iter(reads.0.iter().filter(is_urgent));
+        urgent.sort_by_key(|(_, read)| read.at);
+        self.out_of_turn = urgent.into_iter().take(FEWEST_OWNERS_PER_TICK).map(|(owner, _)| owner.clone()).collect();
+        self.due.splice(..0, self.out_of_turn.iter().cloned());
+        self
+    }
+
+    /// `listed` has each owner's spec version. The `requested` are read whatever their last read found.
     pub fn for_tick(
         listed: &BTreeMap<Owner, String>,
         reads: &LastReads,
-        marked: &BTreeSet<Owner>,
+        requested: &BTreeSet<Owner>,
         schedule: TickSchedule,
         now: Timestamp,
     ) -> Self {
@@ -56,13 +71,20 @@ impl Selection {
         let never_read = owners.iter().filter(|(_, _, read)| read.is_none()).count();
         let (mut selection, longest_waiting) = (Self::default(), never_read + schedule.share_of(listed.len()));
         for (position, (owner, spec, read)) in owners.into_iter().enumerate() {
-            let is_due = position < longest_waiting
-                || marked.contains(owner)
-                || read.is_none_or(|read| read.spec != *spec || schedule.is_due(read, now));
+            let is_in_turn = read.is_some_and(|read| position < longest_waiting || schedule.cannot_wait(read, now));
+            if !is_in_turn && (requested.contains(owner) || read.is_none_or(|read| is_out_of_date(read, spec, now))) {
+                selection.out_of_turn.insert(owner.clone());
+            }
+            let is_due = is_in_turn || selection.out_of_turn.contains(owner);
             if is_due { &mut selection.due } else { &mut selection.others }.push(owner.clone());
         }
         selection
     }
+}
+
+fn is_out_of_date(read: &LastRead, spec: &str, now: Timestamp) -> bool {
+    let is_newly_reported = read.reported_since.is_some_and(|since| elapsed(since, now) < REPORTS_ARE_CHECKED_FOR);
+    read.spec != spec || is_newly_reported || read.result >= ReadResult::Unfinished
 }
 
 impl TickSchedule {
@@ -72,10 +94,8 @@ impl TickSchedule {
         owners.div_ceil(ticks).max(FEWEST_OWNERS_PER_TICK)
     }
 
-    fn is_due(self, read: &LastRead, now: Timestamp) -> bool {
-        let cannot_wait = elapsed(read.at, now) + self.interval.mul_f64(1.5) >= self.full_sweep;
-        let is_newly_reported = read.reported_since.is_some_and(|since| elapsed(since, now) < REPORTS_ARE_CHECKED_FOR);
-        cannot_wait || is_newly_reported || read.result >= ReadResult::Unfinished
+    fn cannot_wait(self, read: &LastRead, now: Timestamp) -> bool {
+        elapsed(read.at, now) + self.interval.mul_f64(1.5) >= self.full_sweep
     }
 }
 
@@ -107,9 +127,9 @@ mod tests {
             estate
         }
 
-        fn due(&self, marked: &[Owner], schedule: TickSchedule, minute: u64) -> Vec<Owner> {
-            let marked = marked.iter().cloned().collect();
-            Selection::for_tick(&self.listed, &self.reads, &marked, schedule, at(minute)).due
+        fn due(&self, requested: &[Owner], schedule: TickSchedule, minute: u64) -> Vec<Owner> {
+            let requested = requested.iter().cloned().collect();
+            Selection::for_tick(&self.listed, &self.reads, &requested, schedule, at(minute)).due
         }
 
         fn tick(&mut self, schedule: TickSchedule, minute: u64) -> Vec<Owner> {
@@ -146,15 +166,21 @@ mod tests {
     }
 
     #[test]
-    fn owners_that_are_new_changed_marked_or_unfinished_come_on_top_of_the_share() {
+    fn owners_that_are_new_changed_requested_or_unfinished_come_on_top_of_the_share() {
         let mut estate = Estate::read_at_minute_0(200);
-        let [changed, marked, held, unknown, ..] = &estate.tick(DEFAULTS, 5)[..] else { unreachable!() };
+        let [changed, requested, held, unknown, ..] = &estate.tick(DEFAULTS, 5)[..] else { unreachable!() };
         estate.listed.extend([(owner(999), "v1".to_owned()), (changed.clone(), "v2".to_owned())]);
         estate.reads.note(held, at(5), "v1", ReadResult::Unfinished);
         estate.reads.note(unknown, at(5), "v1", ReadResult::Unknown);
-        let due = estate.due(std::slice::from_ref(marked), DEFAULTS, 10);
-        assert!([&owner(999), changed, marked, held, unknown].iter().all(|it| due.contains(it)));
+        let due = estate.due(std::slice::from_ref(requested), DEFAULTS, 10);
+        assert!([&owner(999), changed, requested, held, unknown].iter().all(|it| due.contains(it)));
         assert_eq!(due.len(), 25 + 5);
+        let selection = Selection::for_tick(&estate.listed, &estate.reads, &BTreeSet::new(), DEFAULTS, at(10));
+        assert_eq!(selection.out_of_turn, [&owner(999), changed, held, unknown].into_iter().cloned().collect());
+
+        let resumed = Selection::everything(estate.listed.keys(), &estate.reads, Some(at(5)));
+        let first = resumed.with_unfinished(&estate.reads, &BTreeSet::from([requested.clone()])).due;
+        assert_eq!(BTreeSet::from_iter(&first[..3]), BTreeSet::from([requested, held, unknown]));
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl<D: Domain> Engine<D> {
     pub async fn sweep(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report> {
         let (cluster, sweeper) = (Owner::cluster(&self.settings.cluster), self.sweeper());
         let lock = match start {
-            SweepStart::CaughtUp | SweepStart::Scheduled => self.store.lock(&sweeper, Claim::Yield, clock).await?,
+            SweepStart::PartialTick | SweepStart::FullTick => self.store.lock(&sweeper, Claim::Yield, clock).await?,
             SweepStart::SharedCheck => self.store.lock(&sweeper, Claim::Mark, clock).await?,
             SweepStart::Requested => self.store.await_lock(&sweeper, Claim::Yield, clock.budget() / 2, clock).await?,
         };
@@ -52,42 +52,31 @@ impl<D: Domain> Engine<D> {
             report.add([Finding::about_owner(&cluster, Outcome::Deferred, "another sweep is running")]);
             return Ok(report);
         };
-        // A mark is a change that only a sweep of everything can trace.
-        let mut is_partial = start == SweepStart::CaughtUp && !lock.is_marked();
         loop {
-            let sweeping = async {
-                if self.sweep_once(is_partial, &mut report, on_repair, clock).await? {
-                    self.sweep_once(false, &mut report, on_repair, clock).await?;
-                }
-                Ok(())
-            };
             let swept = tokio::select! {
                 biased;
-                swept = rate_limit::capped(true, Box::pin(sweeping)) => swept,
+                swept = rate_limit::capped(true, Box::pin(self.sweep_once(start, on_repair, clock))) => swept,
                 Err(failure) = keep_alive(&mut lock) => Err(failure),
             };
             let released = lock.release().await;
-            swept?;
+            report.supersede(swept?);
             if released? || spare_time(clock).is_zero() {
                 return Ok(report);
             }
-            is_partial = false;
         }
     }
 
-    /// Returns whether a repair concerns owners that were left out.
-    async fn sweep_once(
-        &self,
-        is_partial: bool,
-        overall: &mut Report,
-        on_repair: &OnRepair<'_>,
-        clock: Clock,
-    ) -> Result<bool> {
+    /// Has the sweeps read every owner from now on, until one has.
+    pub async fn set_all_due(&self, clock: Clock) -> Result<()> {
+        self.store.set_due(&self.sweeper(), &self.sweeper(), clock.now()).await
+    }
+
+    async fn sweep_once(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report> {
         let (started_at, sweeper, cluster) = (clock.now(), self.sweeper(), Owner::cluster(&self.settings.cluster));
-        let (resumed, stored_pages, marks, owner_state, abandoned, controls) = futures::try_join!(
+        let (resumed, stored_pages, mut due, owner_state, abandoned, controls) = futures::try_join!(
             self.store.sweep_position(&sweeper),
             self.store.last_reads(&sweeper),
-            self.store.tick_marks(&sweeper),
+            self.store.due_owners(&sweeper),
             self.store.owner_state::<()>(&sweeper),
             self.store.abandoned_locks(started_at),
             self.control.read(clock),
@@ -95,14 +84,14 @@ impl<D: Domain> Engine<D> {
         let (listings, lookups) = (D::Listings::default(), recent_lookups(clock));
         let (changes, controls) = (owner_state.open, Arc::new(controls));
         let context = SweepContext { listings, changes, abandoned, controls, lookups, clock };
-        let is_partial = is_partial && resumed.is_none();
+        let all_due_since = due.remove(&sweeper);
+        let is_partial = start == SweepStart::PartialTick && resumed.is_none() && all_due_since.is_none();
 
         let mut report = Report::default();
         let depth = if is_partial { ReadDepth::UseTagIndex } else { ReadDepth::Full };
         let Some(OwnerList { owners, orphans, unread }) = self.list_for_sweep(depth, &context, &mut report).await?
         else {
-            overall.supersede(report);
-            return Ok(false);
+            return Ok(report);
         };
         let enforces = [self.settings.mode, self.settings.sweep_mode].map(|mode| mode == Mode::Enforce);
         let rules = (&context.controls.policy_version, enforces);
@@ -114,15 +103,22 @@ impl<D: Domain> Engine<D> {
         let mut reads = LastReads::from_pages(&stored_pages);
         reads.retain(|owner| listed.contains_key(owner));
         position.migrate(listed.keys(), &mut reads);
-        let selection = if is_partial {
-            let stopped = context.controls.stop.iter().flat_map(|stop| &stop.owners);
-            let marked = BTreeSet::from_iter(marks.keys().chain(&context.abandoned).chain(stopped).cloned());
-            Selection::for_tick(&listed, &reads, &marked, self.settings.schedule(), started_at)
-        } else {
-            Selection::everything(listed.keys(), &reads, resumed_from)
+        let stopped = context.controls.stop.iter().flat_map(|stop| &stop.owners);
+        let requested = BTreeSet::from_iter(due.keys().chain(&context.abandoned).chain(stopped).cloned());
+        let everything =
+            || Selection::everything(listed.keys(), &reads, resumed_from.and(resumed_from.max(all_due_since)));
+        let selection = match start {
+            _ if is_partial => Selection::for_tick(&listed, &reads, &requested, self.settings.schedule(), started_at),
+            SweepStart::PartialTick | SweepStart::FullTick => everything().with_unfinished(&reads, &requested),
+            SweepStart::Requested | SweepStart::SharedCheck => everything(),
         };
 
         let swept = self.check_owners(owners, selection, position.tally, &context, on_repair).await?;
+        if swept.concerns_others && swept.results.len() < listed.len() {
+            self.set_all_due(clock).await?;
+            // Marking our own lock has this sweep go round again.
+            self.store.lock(&sweeper, Claim::Mark, clock).await?;
+        }
         position.tally = swept.tally;
         for (owner, result) in &swept.results {
             reads.note(owner, started_at, &listed[owner], *result);
@@ -139,8 +135,8 @@ impl<D: Domain> Engine<D> {
         report.add(unowned);
 
         self.store.set_last_reads(&sweeper, &stored_pages, &reads.pages(), clock.now()).await?;
-        let served = marks.iter().filter(|(it, _)| swept.results.contains_key(it) || !listed.contains_key(it));
-        self.store.clear_tick_marks(&sweeper, served).await?;
+        let served = due.iter().filter(|(it, _)| swept.results.contains_key(it) || !listed.contains_key(it));
+        self.store.clear_due(&sweeper, served).await?;
         if swept.left > 0 {
             if !is_partial {
                 self.store.set_sweep_position(&sweeper, &position, clock.now()).await?;
@@ -156,6 +152,8 @@ impl<D: Domain> Engine<D> {
         if let Some(cycle) = reads.cycle(listed.len(), &context.controls.holds, started_at) {
             let cycle = SweepCycle { unknown_owners: cycle.unknown_owners + unknown_besides_owners, ..cycle };
             self.store.finish_cycle(D::INFO.name, &cycle, clock.now()).await?;
+            let served = all_due_since.filter(|since| *since <= cycle.started_at);
+            self.store.clear_due(&sweeper, served.iter().map(|since| (&sweeper, since))).await?;
             report.complete &= cycle.unknown_owners == 0;
             let were_all_read = report.complete && !report.findings.iter().any(Finding::is_interim);
             let dealt_with = context.changes.iter().filter(|change| {
@@ -165,8 +163,7 @@ impl<D: Domain> Engine<D> {
             });
             self.store.close_changes(&sweeper, dealt_with).await?;
         }
-        overall.supersede(report);
-        Ok(swept.concerns_others && is_partial && swept.results.len() < listed.len())
+        Ok(report)
     }
 
     /// `None`, with a finding in `report`, if the owners cannot be listed.

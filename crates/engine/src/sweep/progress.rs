@@ -64,7 +64,7 @@ struct Queues<Desired> {
 }
 
 impl<Desired> Queues<Desired> {
-    fn new(owners: Vec<Listed<Desired>>, Selection { due, others }: Selection) -> Self {
+    fn new(owners: Vec<Listed<Desired>>, Selection { due, others, .. }: Selection) -> Self {
         let mut by_owner = BTreeMap::from_iter(owners.into_iter().map(|listed| (listed.owner.clone(), listed)));
         let mut in_order = |owners: Vec<Owner>| owners.iter().filter_map(|owner| by_owner.remove(owner)).collect();
         Self { due: in_order(due), others: in_order(others) }
@@ -85,10 +85,12 @@ impl<D: Domain> Engine<D> {
         context: &SweepContext<D>,
         on_repair: &OnRepair<'_>,
     ) -> Result<Swept> {
+        let policy = context.controls.policy.as_ref().ok().filter(|_| self.settings.mode == Mode::Enforce);
+        let scans = Scans::new(&context.controls, policy.map(|policy| policy.mass_drift), tally, &selection);
         let listed = BTreeSet::from_iter(owners.iter().map(|listed| listed.owner.clone()));
         let (queues, (sender, receiver), backlog) = (Queues::new(owners, selection), unbounded_channel(), Cell::new(0));
         let (scanned, reconciled) = futures::join!(
-            self.scan_all(queues, tally, &listed, sender, &backlog, context),
+            self.scan_all(queues, scans, &listed, sender, &backlog, context),
             self.reconcile_all(receiver, &backlog, context, on_repair),
         );
         let mut swept = scanned?;
@@ -103,16 +105,13 @@ impl<D: Domain> Engine<D> {
     async fn scan_all(
         &self,
         mut queues: Queues<D::Desired>,
-        tally: Tally,
+        mut scans: Scans<'_>,
         listed: &BTreeSet<Owner>,
         to_reconcile: UnboundedSender<DifferingOwner>,
         backlog: &Cell<u32>,
         context: &SweepContext<D>,
     ) -> Result<Swept> {
         let (clock, controls) = (context.clock, &*context.controls);
-        let policy = controls.policy.as_ref().ok().filter(|_| self.settings.mode == Mode::Enforce);
-        let limits = policy.map(|policy| policy.mass_drift);
-        let mut scans = Scans::new(controls, limits, tally, queues.due.len() + queues.others.len());
         let (mut swept, mut running, mut waiting) = (Swept::default(), FuturesUnordered::new(), Vec::new());
         let (began, mut done) = (clock.now(), 0);
         loop {
@@ -140,7 +139,7 @@ impl<D: Domain> Engine<D> {
         }
 
         // The stop is stored before any of the drift that counts towards it is repaired.
-        if let Some(limits) = limits {
+        if let Some(limits) = scans.limits {
             let is_resolved = |owner: &Owner| !listed.contains(owner) || scans.is_clear(owner);
             let next = |earlier| Stop::after(earlier, &scans.tally, is_resolved, limits, clock.now());
             swept.stop = self.store.update_stop(D::INFO.name, next).await?.filter(|stop| stop.cleared_by.is_none());

@@ -47,7 +47,7 @@ impl<D: Domain> Engine<D> {
 
     pub(super) async fn try_reconcile(
         &self,
-        DifferingOwner { owner, found, request }: DifferingOwner,
+        DifferingOwner { owner, found, request, .. }: DifferingOwner,
         lookups: Rc<Lookups>,
         clock: Clock,
     ) -> (Owner, Checked) {
@@ -70,15 +70,14 @@ impl<D: Domain> Engine<D> {
         // Before the count towards a mass-drift stop, which is for drift that nobody is known to have made.
         let is_first_check = check.stored.record.uid.is_empty();
         let from_history = if is_first_check { Vec::new() } else { driver.ask_history(&mut check).await? };
-        let Some(mut found) = check.scan_findings(changes, &from_history, sweep.abandoned.contains(&owner)) else {
+        let Some(found) = check.scan_findings(changes, &from_history, sweep.abandoned.contains(&owner)) else {
             return self.store_scan(check, ending, clock).await.map(Scanned::Done);
         };
         for change in &found.explaining {
             self.open_change(&owner, change, &check.stored.open, clock).await?;
         }
-        found.counts_as_mass_drift =
-            found.counts_as_mass_drift && !self.has_been_edited(&owner, listed_spec, clock).await;
-        Ok(Scanned::Differs(Box::new(DifferingOwner { owner, found, request: check.into_request() })))
+        let is_edited = found.may_be_mass_drift && self.has_been_edited(&owner, listed_spec, clock).await;
+        Ok(Scanned::Differs(Box::new(DifferingOwner { owner, found, is_edited, request: check.into_request() })))
     }
 
     /// The list may be minutes old, and a rollout since then looks like drift that no change explains.

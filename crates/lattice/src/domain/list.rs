@@ -31,7 +31,6 @@ const SUFFIX_LENGTH: usize = 10;
 struct OrphanFinder<'a> {
     lattice: &'a Lattice,
     listings: &'a Listings,
-    depth: ReadDepth,
     identity: Identity,
     cluster: Owner,
     owners: BTreeMap<Owner, Listed<Desired>>,
@@ -66,7 +65,6 @@ impl Lattice {
         let mut finder = OrphanFinder {
             lattice: self,
             listings,
-            depth,
             identity: controller.identity,
             cluster,
             owners,
@@ -78,13 +76,24 @@ impl Lattice {
         let prefixes: BTreeSet<String> =
             finder.desired().flat_map(|desired| &desired.groups).map(|group| group.name_prefix.clone()).collect();
 
+        // Otherwise each resource of the account's other clusters would cost every tick a call.
+        let index = match depth {
+            ReadDepth::UseTagIndex => listings.tag_index(&self.api, &finder.identity.managed_by()).await,
+            ReadDepth::Full | ReadDepth::SkipChildTags => None,
+        };
+        let may_be_ours = |arn: &String| index.is_none_or(|index| index.has(arn));
+
         // An owner's own check covers the service with its name, and the groups that the service uses.
         let services = finder.or_unread(services).iter();
-        let services = services.filter(|listed| !listed.is_deleting && !names.contains(&listed.meta.name));
+        let services = services.filter(|listed| {
+            !listed.is_deleting && !names.contains(&listed.meta.name) && may_be_ours(&listed.meta.arn)
+        });
         let orphaned = finder.examine(services.map(|listed| &listed.meta).collect()).await;
         let groups = finder.or_unread(groups).iter().filter(|listed| {
             let is_wanted = name_prefix_of(&listed.meta.name).is_some_and(|prefix| prefixes.contains(prefix));
             !listed.is_deleting
+                && (listed.service_arns.is_empty()
+                    || listed.service_arns.iter().chain([&listed.meta.arn]).any(may_be_ours))
                 && listed.config.as_ref().is_some_and(|config| config.vpc == finder.identity.vpc)
                 && (listed.service_arns.is_empty()
                     || !(is_wanted || listed.service_arns.iter().any(|arn| orphaned.contains(arn))))
@@ -114,13 +123,7 @@ impl OrphanFinder<'_> {
     async fn examine(&mut self, candidates: Vec<&ResourceMeta>) -> BTreeSet<String> {
         let (api, listings) = (&self.lattice.api, self.listings);
         // The listing includes what other accounts share with us, whose tags we cannot read.
-        let mut own = candidates;
-        own.retain(|meta| account_of(&meta.arn) == Some(&self.identity.account));
-        if self.depth == ReadDepth::UseTagIndex && !own.is_empty() {
-            // Otherwise each resource of the account's other clusters would cost every tick a call.
-            let index = listings.tag_index(api, &self.identity.managed_by()).await;
-            own.retain(|meta| index.is_none_or(|index| index.has(&meta.arn)));
-        }
+        let own = candidates.into_iter().filter(|meta| account_of(&meta.arn) == Some(&self.identity.account));
         let reads = stream::iter(own).map(async |meta| (meta, listings.tags(api, &meta.arn).await));
         let mut orphaned = BTreeSet::new();
         for (meta, tags) in reads.buffered(CONCURRENT_TAG_READS).collect::<Vec<_>>().await {

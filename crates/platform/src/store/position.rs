@@ -65,23 +65,19 @@ impl Store {
         try_join_all(changed.map(write)).await.map(drop)
     }
 
-    /// Has the next tick read this owner.
-    pub async fn mark_for_tick(&self, sweeper: &Owner, owner: &Owner, now: Timestamp) -> Result<()> {
-        self.put(mark_key(sweeper, owner), &(owner, now), now).await
+    /// Has the next tick read this owner. The `sweeper` itself stands for every owner.
+    pub async fn set_due(&self, sweeper: &Owner, owner: &Owner, now: Timestamp) -> Result<()> {
+        self.put(due_key(sweeper, owner), &(owner, now), now).await
     }
 
-    /// With the time at which each was marked.
-    pub async fn tick_marks(&self, sweeper: &Owner) -> Result<BTreeMap<Owner, Timestamp>> {
-        self.table.query(&mark_key(sweeper, sweeper).partition).await?.iter().map(Item::content).collect()
+    /// With the time at which each became due.
+    pub async fn due_owners(&self, sweeper: &Owner) -> Result<BTreeMap<Owner, Timestamp>> {
+        self.table.query(&due_key(sweeper, sweeper).partition).await?.iter().map(Item::content).collect()
     }
 
-    /// An owner that has been marked again since stays marked.
-    pub async fn clear_tick_marks(
-        &self,
-        sweeper: &Owner,
-        marks: impl Iterator<Item = (&Owner, &Timestamp)>,
-    ) -> Result<()> {
-        let items = Vec::from_iter(marks.map(|mark| Item::new(mark_key(sweeper, mark.0), &mark)));
+    /// An owner that has become due again since stays so.
+    pub async fn clear_due(&self, sweeper: &Owner, served: impl Iterator<Item = (&Owner, &Timestamp)>) -> Result<()> {
+        let items = Vec::from_iter(served.map(|due| Item::new(due_key(sweeper, due.0), &due)));
         try_join_all(items.iter().map(|item| self.table.delete_unchanged(item))).await.map(drop)
     }
 }
@@ -90,6 +86,6 @@ fn page_key(sweeper: &Owner, index: usize) -> Key {
     Key::new(format!("reads#{sweeper}"), format!("{index:04}"))
 }
 
-fn mark_key(sweeper: &Owner, owner: &Owner) -> Key {
+fn due_key(sweeper: &Owner, owner: &Owner) -> Key {
     Key::new(format!("due#{sweeper}"), owner)
 }
