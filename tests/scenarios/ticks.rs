@@ -35,7 +35,10 @@ impl World {
     async fn estate(routes: usize) -> Self {
         let mut options = Self::options();
         options.aws.quotas = Quotas::raised();
-        Self::converged_with(options, manifests::generate(routes)).await
+        let world = Self::converged_with(options, manifests::generate(routes)).await;
+        // Building it would otherwise look like a busy account.
+        world.aws.expire_history();
+        world
     }
 
     /// Runs a tick, and returns a route that the next one would not read.
