@@ -33,6 +33,24 @@ async fn one_changed_rule_takes_20_requests_to_kubernetes_and_25_to_the_table() 
 }
 
 #[tokio::test]
+async fn an_events_observation_reads_the_parts_that_it_remembers_without_waiting_for_their_parents() {
+    let world = World::converged(manifests::generate(1)).await;
+    world.change_a_rule(0, 1, Caller::Operator);
+    let parents =
+        ["GetService", "GetTargetGroup", "ListListeners", "ListRules", "ListServiceNetworkServiceAssociations"];
+    let (pauses, mark) = (parents.map(|it| world.faults.add(Fault::new(Effect::Pause).operation(it))), world.mark());
+    let count = |operation| world.calls_since(mark).iter().filter(|call| call.operation == operation).count();
+    let meanwhile = async {
+        while ["GetListener", "GetRule", "ListTargets", "ListTagsForResource"].map(count) != [1, 3, 3, 5] {
+            assert!(pauses[0].hits() < 5, "the function has given up");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        pauses.iter().for_each(|pause| pause.resume());
+    };
+    tokio::join!(world.deliver(), meanwhile).0.only("httproute/generated-0/route-0", "repaired");
+}
+
+#[tokio::test]
 async fn a_deleted_rule_is_read_back_alone_too() {
     let world = World::of_routes(1).await;
     world.operator.edit("DeleteRule", &world.operator.rule("route-0-generated-0", 80, 1), json!({}));

@@ -5,14 +5,10 @@ use undrift_core::{
     failure::Result,
     model::{Change, Finding, Outcome, Owner},
     policy::Mode,
-    record::OwnerState,
     report::Report,
     sweep::SweepStart,
 };
-use undrift_platform::{
-    clock::Clock,
-    store::{Claim, Lock},
-};
+use undrift_platform::clock::Clock;
 
 use crate::{
     domain::{Domain, Ownership},
@@ -50,7 +46,8 @@ impl<D: Domain> Engine<D> {
                 self.store.journal_change(owner, &change, &owner_state.record.values.before(&change)).await?;
                 continue;
             }
-            let Some(lock) = self.accept_and_lock(owner, &change, &owner_state, clock).await? else {
+            let accepting = self.accept_change(owner, &change, &owner_state, clock);
+            let Some(lock) = self.store.lock_while(owner, accepting, clock).await? else {
                 let reason = "another invocation is checking this owner, and will look again for this change";
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
                 continue;
@@ -67,21 +64,5 @@ impl<D: Domain> Engine<D> {
             report.absorb(Box::pin(self.sweep(SweepStart::SharedCheck, &|| {}, clock)).await?);
         }
         Ok(report)
-    }
-
-    /// `None` if another invocation holds the lock. That is marked only once the change is stored for its holder to see.
-    async fn accept_and_lock(
-        &self,
-        owner: &Owner,
-        change: &Change,
-        owner_state: &OwnerState<D::Memory>,
-        clock: Clock,
-    ) -> Result<Option<Lock<'_>>> {
-        let accepting = self.accept_change(owner, change, owner_state, clock);
-        match futures::join!(accepting, self.store.lock(owner, Claim::MarkIfFree, clock)) {
-            (Ok(()), Ok(None)) => self.store.lock(owner, Claim::Mark, clock).await,
-            (Err(failure), Ok(Some(lock))) => lock.abandon().await.and(Err(failure)),
-            (accepted, locked) => accepted.and(locked),
-        }
     }
 }

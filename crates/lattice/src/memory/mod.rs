@@ -89,8 +89,8 @@ impl Memory {
 
     /// The ids with this prefix that we last saw under the resource `parent`.
     pub fn children_of(&self, parent: &str, prefix: &str) -> impl Iterator<Item = &str> {
-        let parent_path = self.path_of(parent);
-        let under = self.known.iter().filter(move |(path, _)| parent_path.is_some_and(|it| it.contains(path)));
+        let parent_path = self.ids_by_path().into_iter().find(|(_, id)| id == parent).map(|(path, _)| path);
+        let under = self.known.iter().filter(move |(path, _)| parent_path.as_ref().is_some_and(|it| it.contains(path)));
         under.map(|(_, known)| known.id.as_str()).filter(move |id| id.starts_with(prefix))
     }
 }

@@ -16,7 +16,7 @@ use undrift_core::{
     kubernetes::{Kind, null_as_default},
 };
 
-use super::Cluster;
+use super::{Cluster, parse};
 
 /// An API server that is starting, or a CRD that is being replaced, can hide a kind whose objects still count.
 const CRD_REMOVAL_GRACE: Duration = Duration::from_secs(15 * 60);
@@ -140,7 +140,7 @@ impl Cluster {
     async fn discovery_document<T: DeserializeOwned>(&self, kind: &Kind, path: &str) -> Result<T> {
         let verb = "find the API version of";
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
-        self.send(verb, kind, "", request).await?.ok_or_else(|| unexplained_404(verb, kind))
+        parse(verb, kind, &self.send(verb, kind, "", request).await?.ok_or_else(|| unexplained_404(verb, kind))?)
     }
 }
 

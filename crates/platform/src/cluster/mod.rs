@@ -228,6 +228,19 @@ impl Cluster {
         name: &str,
         build: impl Fn(Request) -> BuiltRequest,
     ) -> Result<Option<T>> {
+        let body = self.request_body(verb, kind, namespace, name, &build).await?;
+        body.map(|body| parse(verb, kind, &body)).transpose()
+    }
+
+    /// Not generic, since a copy for each type of object would add a third of a megabyte to the function.
+    async fn request_body(
+        &self,
+        verb: &str,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        build: &dyn Fn(Request) -> BuiltRequest,
+    ) -> Result<Option<Vec<u8>>> {
         let send = |version| self.send(verb, kind, name, build(Request::new(kind.path(version, namespace))));
         let tried = self.known_kinds.get(kind).version;
         if let Some(version) = tried
@@ -245,13 +258,7 @@ impl Cluster {
     }
 
     /// `None` for a 404 that is about the path. One in which the server names the object `name` is `NotFound`.
-    async fn send<T: DeserializeOwned>(
-        &self,
-        verb: &str,
-        kind: &Kind,
-        name: &str,
-        request: BuiltRequest,
-    ) -> Result<Option<T>> {
+    async fn send(&self, verb: &str, kind: &Kind, name: &str, request: BuiltRequest) -> Result<Option<Vec<u8>>> {
         let failure = |failure_kind, cause: &str, remedy: &str| Failure {
             kind: failure_kind,
             message: format!("cannot {verb} {} in the cluster ({cause}){remedy}", kind.plural),
@@ -279,8 +286,12 @@ impl Cluster {
                 };
                 failure(kind, &format!("{}: {}", status.code, status.message), remedy)
             }
-            kube::Error::SerdeError(error) => failure(FailureKind::Other, &format!("unexpected reply: {error}"), ""),
             _ => failure(FailureKind::NoAnswer, &with_causes(&error), remedies.unreachable),
         })
     }
+}
+
+fn parse<T: DeserializeOwned>(verb: &str, kind: &Kind, body: &[u8]) -> Result<T> {
+    let unexpected = |error| format!("cannot {verb} {} in the cluster (unexpected reply: {error})", kind.plural);
+    serde_json::from_slice(body).map_err(|error| Failure::new(unexpected(error)))
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use http::{Method, Request, header::RETRY_AFTER};
 use kube::{Client, Error, core::Status};
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -24,7 +23,7 @@ impl From<Error> for FailedAttempt {
     }
 }
 
-pub async fn send<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>>) -> Result<T, Error> {
+pub async fn send(client: &Client, request: Request<Vec<u8>>) -> Result<Vec<u8>, Error> {
     let (is_read, give_up_at) = (request.method() == Method::GET, Instant::now() + TIME_ALLOWED);
     let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_times(RETRIES).with_jitter();
     let sending = (|| send_once(client, request.clone())).retry(backoff);
@@ -36,11 +35,11 @@ pub async fn send<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>
 }
 
 /// `Client::request` would drop the `Retry-After` header of an error response.
-async fn send_once<T: DeserializeOwned>(client: &Client, request: Request<Vec<u8>>) -> Result<T, FailedAttempt> {
+async fn send_once(client: &Client, request: Request<Vec<u8>>) -> Result<Vec<u8>, FailedAttempt> {
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let body = body.collect_bytes().await?;
     if head.status.is_success() {
-        return Ok(serde_json::from_slice(&body).map_err(Error::SerdeError)?);
+        return Ok(body.into());
     }
     let in_plain_text = |_| Status { message: String::from_utf8_lossy(&body).trim().to_owned(), ..Status::default() };
     let status = Status { code: head.status.as_u16(), ..serde_json::from_slice(&body).unwrap_or_else(in_plain_text) };
@@ -74,7 +73,7 @@ mod tests {
             std::future::ready(reply.body(Body::from(b"{}".to_vec())))
         });
         let (request, began) = (Request::builder().method(method).uri("/api").body(Vec::new()), Instant::now());
-        let reply = send::<serde_json::Value>(&Client::new(server, "default"), request.unwrap()).await;
+        let reply = send(&Client::new(server, "default"), request.unwrap()).await;
         (reply.is_ok(), began.elapsed().as_secs())
     }
 

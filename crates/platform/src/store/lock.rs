@@ -40,8 +40,6 @@ pub enum Claim {
     Mark,
     /// If the lock is taken, its holder's check is enough.
     Yield,
-    /// As `Mark` if the lock is free, and as `Yield` if it is taken.
-    MarkIfFree,
 }
 
 pub struct Lock<'a> {
@@ -54,14 +52,41 @@ pub struct Lock<'a> {
 impl Store {
     /// `None` if another invocation holds it.
     pub async fn lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Result<Option<Lock<'_>>> {
-        let mark = u64::from(claim != Claim::Yield);
-        let lease = Lease { holder: uuid::Uuid::new_v4().to_string(), expires: clock.now(), marks: mark };
-        let mut lock = Lock { table: &self.table, key: Key::new(PARTITION, owner), lease, clock };
-        let mut found: Option<Lease> = None;
+        Self::take(self.new_lock(owner, claim, clock), claim, None).await
+    }
+
+    /// The same for `Claim::Mark`, while `storing` stores what the mark is for. A holder is told only after that.
+    pub async fn lock_while(
+        &self,
+        owner: &Owner,
+        storing: impl Future<Output = Result<()>>,
+        clock: Clock,
+    ) -> Result<Option<Lock<'_>>> {
+        let lock = self.new_lock(owner, Claim::Mark, clock);
+        let (stored, was_free) = futures::join!(storing, lock.swap(None, &lock.lease));
+        match (stored, was_free?) {
+            (Ok(()), true) => Ok(Some(lock)),
+            (Ok(()), false) => {
+                let found = lock.read().await?;
+                Self::take(lock, Claim::Mark, found).await
+            }
+            (Err(failure), _) => lock.abandon().await.and(Err(failure)),
+        }
+    }
+
+    fn new_lock(&self, owner: &Owner, claim: Claim, clock: Clock) -> Lock<'_> {
+        let (holder, marks) = (uuid::Uuid::new_v4().to_string(), u64::from(claim == Claim::Mark));
+        let lease = Lease { holder, expires: clock.now() + LEASE, marks };
+        Lock { table: &self.table, key: Key::new(PARTITION, owner), lease, clock }
+    }
+
+    /// `found` is the lease that the table is expected to have.
+    async fn take(mut lock: Lock<'_>, claim: Claim, mut found: Option<Lease>) -> Result<Option<Lock<'_>>> {
+        let (mark, clock) = (lock.lease.marks, lock.clock);
         for _ in 0..TRIES {
             match &found {
                 Some(held) if held.expires > clock.now() => {
-                    if claim != Claim::Mark
+                    if claim == Claim::Yield
                         || lock.swap(Some(held), &Lease { marks: held.marks + 1, ..held.clone() }).await?
                     {
                         return Ok(None);
