@@ -178,6 +178,20 @@ Parameters:
     AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+)*)?"
     ConstraintDescription: must be ids of security groups, separated by commas without spaces
     Default: ""
+  KeepVpcPermissions:
+    Type: String
+    Description: >-
+      Set it to true when you clear SubnetIds, as make deploy does. Lambda deletes the function's network interfaces
+      some minutes later, with the function's role.
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  AcceleratorForwarder:
+    Type: String
+    Description: >-
+      Whether make deploy adds forwarder.yaml in us-west-2. With auto it does once the cluster has a GlobalAccelerator.
+      Without it, an accelerator's repair waits for the next tick.
+    AllowedValues: [auto, "true", "false"]
+    Default: auto
   CreateTrail:
     Type: String
     Description: Creates a trail of write events in all Regions. Without some trail, a repair waits for the next tick.
@@ -216,6 +230,7 @@ Conditions:
   KnowsControllers: !Not [!Equals [!Ref ControllerRoleArns, ""]]
   NeedsForwarder: !Not [!Equals [!Ref AWS::Region, us-west-2]]
   RunsInVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  ManagesNetworkInterfaces: !Or [!Condition RunsInVpc, !Equals [!Ref KeepVpcPermissions, "true"]]
   SendsEmail: !Not [!Equals [!Ref NotificationEmail, ""]]
   CreatesTable: !Equals [!Ref ExistingTableName, ""]
   CreatesTopic: !Equals [!Ref NotificationTopicArn, ""]
@@ -333,8 +348,11 @@ Resources:
   # The function adds the jitter.
   SweepRule:
     Type: AWS::Events::Rule
-    DependsOn: AccessEntry
+    # It fires as soon as it exists. So its permission comes first, and has to know its name.
+    DependsOn: [AccessEntry, SweepRuleMayInvoke]
     Properties:
+      # A stack's name can be too long for a rule's.
+      Name: !Join ["-", [undrift-sweep, !Select [2, !Split ["/", !Ref AWS::StackId]]]]
       Description: !Sub Sweeps by undrift on ${ClusterName}
       # EventBridge refuses "1 minutes".
       ScheduleExpression: !If [SweepsEveryMinute, rate(1 minute), !Sub "rate(${SweepIntervalMinutes} minutes)"]
@@ -366,7 +384,10 @@ Resources:
       FunctionName: !Ref Function
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
-      SourceArn: !GetAtt SweepRule.Arn
+      SourceArn: !Join
+        - "-"
+        - - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/undrift-sweep
+          - !Select [2, !Split ["/", !Ref AWS::StackId]]
 
   DeadLetters:
     Type: AWS::SQS::Queue
@@ -431,7 +452,8 @@ Resources:
     Properties:
       Location: trail.yaml
       Parameters:
-        Name: !Sub ${AWS::StackName}-${AWS::Region}
+        # CloudTrail refuses two dashes in a row. Joining with one dash would leave two of three.
+        Name: !Join ["-0", !Split ["--", !Sub "${AWS::StackName}-${AWS::Region}"]]
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -527,7 +549,9 @@ Resources:
                 Action: events:PutEvents
                 Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${FindingsBusName}
                 Condition:
-                  StringEquals: {"events:source": undrift}
+                  # A request has a source for each entry. ForAllValues alone would also pass one with none.
+                  ForAllValues:StringEquals: {"events:source": undrift}
+                  "Null": {"events:source": "false"}
               - Sid: FindTheCluster
                 Effect: Allow
                 Action: eks:DescribeCluster
@@ -731,7 +755,7 @@ Resources:
                   Resource: "*"
           - !Ref AWS::NoValue
         - !If
-          - RunsInVpc
+          - ManagesNetworkInterfaces
           - PolicyName: vpc
             PolicyDocument:
               Version: "2012-10-17"
@@ -777,6 +801,10 @@ Outputs:
     Value: !Ref DeadLetters
   DashboardUrl:
     Value: !GetAtt Monitoring.Outputs.DashboardUrl
+  AcceleratorForwarder:
+    Condition: NeedsForwarder
+    Description: Whether forwarder.yaml is to be deployed.
+    Value: !Ref AcceleratorForwarder
   AcceleratorBusArn:
     Condition: NeedsForwarder
     Description: Where forwarder.yaml is to send Global Accelerator's events.

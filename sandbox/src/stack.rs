@@ -11,6 +11,7 @@ use crate::template::{self, Evaluated};
 const TEMPLATE: &str = include_str!("../../infra/template.yaml");
 const FORWARDER: &str = include_str!("../../infra/forwarder.yaml");
 pub const NAME: &str = "undrift-sandbox";
+const ID: &str = "5f0c6c1e-8a55-4f0e-9d5b-1d2b7a3c9e10";
 
 pub struct Stack {
     /// The properties of each resource, by logical id.
@@ -28,6 +29,7 @@ impl Stack {
             ("AWS::AccountId", ACCOUNT),
             ("AWS::Partition", "aws"),
             ("AWS::Region", REGION),
+            ("AWS::StackId", &format!("arn:aws:cloudformation:{REGION}:{ACCOUNT}:stack/{NAME}/{ID}")),
             ("AWS::StackName", NAME),
             ("Role.Arn", &role(Caller::Undrift)),
             ("ResponderPolicy", &format!("arn:aws:iam::{ACCOUNT}:policy/{NAME}-ResponderPolicy")),
@@ -37,7 +39,7 @@ impl Stack {
             ("AcceleratorBus.Arn", &format!("{events}:event-bus/{bus}")),
             ("AcceleratorRule.Arn", &format!("{events}:rule/{bus}/{NAME}-AcceleratorRule")),
             ("LatticeRule.Arn", &format!("{events}:rule/{NAME}-LatticeRule")),
-            ("SweepRule.Arn", &format!("{events}:rule/{NAME}-SweepRule")),
+            ("SweepRule.Arn", &format!("{events}:rule/undrift-sweep-{ID}")),
             ("DeadLetters", &queue_url(REGION)),
             ("LogGroup", NAME),
             ("Table", aws::TABLE),

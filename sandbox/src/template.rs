@@ -140,10 +140,19 @@ impl Scope<'_> {
                 filled.into()
             }
             "!Split" => text(&argument[1])?.split(text(&argument[0])?).collect(),
+            "!Join" => {
+                let parts = argument[1].as_array().into_iter().flatten().map(text);
+                parts.collect::<anyhow::Result<Vec<_>>>()?.join(text(&argument[0])?).into()
+            }
+            "!Select" => {
+                let item = argument[0].as_u64().and_then(|index| argument[1].get(index as usize));
+                item.with_context(|| format!("{argument} selects nothing"))?.clone()
+            }
             "!Condition" => self.holds(text(&argument)?)?.into(),
             "!Equals" => (argument[0] == argument[1]).into(),
             "!Not" => (argument[0] == false).into(),
             "!And" => argument.as_array().into_iter().flatten().all(|it| it == true).into(),
+            "!Or" => argument.as_array().into_iter().flatten().any(|it| it == true).into(),
             other => bail!("the sandbox does not evaluate {other}"),
         })
     }

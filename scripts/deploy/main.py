@@ -1,5 +1,6 @@
 """`make deploy` and `make undeploy`. Every check comes before the first change."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from boto3 import Session
 from botocore.exceptions import BotoCoreError, ClientError
@@ -20,6 +22,8 @@ BUILT_TEMPLATE = ".aws-sam/build/template.yaml"
 RBAC, ENFORCE_RBAC, KARPENTER_RBAC = "infra/rbac.yaml", "infra/rbac-enforce.yaml", "infra/rbac-karpenter.yaml"
 CONTROLLER_RBAC = "infra/rbac-controller.yaml"
 OURS = "--selector=app.kubernetes.io/name=undrift"
+AWS_ERRORS = (BotoCoreError, ClientError)
+VARIABLES_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,31 @@ def check_cluster(name: str, cluster: Cluster, parameters: Mapping[str, str]) ->
         raise Refusal(f"enforce mode needs ValidatingAdmissionPolicy; upgrade {name} to Kubernetes 1.30 or later")
 
 
+def check_variables_fit(stack: str, parameters: Mapping[str, str]) -> None:
+    """Lambda counts the variables as JSON. A limit on each parameter would have to refuse many settings that fit."""
+    template = parse_yaml_file(TEMPLATE)
+    values = {name: str(it.get("Default", "")) for name, it in template["Parameters"].items()}
+    values |= {"AWS::StackName": stack, **parameters}
+    # No ARN or name that the stack makes is longer.
+    generated = "x" * (len(stack) + 100)
+
+    def value_of(node: dict[str, Any]) -> str:
+        match node:
+            case {"Ref": name} if name in values:
+                return values[name]
+            case {"Fn::If": [_, _, given]}:
+                return value_of(given) or generated
+        return generated
+
+    variables = template["Resources"]["Function"]["Properties"]["Environment"]["Variables"]
+    size = len(json.dumps({name: value_of(node) for name, node in variables.items()}, separators=(",", ":")))
+    if size > VARIABLES_BYTES:
+        raise Refusal(
+            f"the settings take up to {size} bytes, and Lambda allows a function's variables {VARIABLES_BYTES}; "
+            "shorten BreakGlassRoleArns or AuditStacks, in which * stands for any text"
+        )
+
+
 def controller_roles(controllers: list[Controller], parameters: Mapping[str, str]) -> str:
     """Roles that an earlier deployment had are kept: a person may have given them, and late events still carry them."""
     earlier = [role for role in parameters.get("ControllerRoleArns", "").split(",") if role]
@@ -113,15 +142,21 @@ def deploy(session: Session, request: Request) -> None:
     if cluster is None:
         raise Refusal(f"there is no EKS cluster {request.cluster} in {request.region}; check the name and AWS_REGION")
     earlier = find_own_stack(session, request)
-    parameters = {"Mode": "audit", "Architecture": "x86_64"} | (earlier.parameters if earlier else {})
-    parameters |= request.parameters
+    # The settings of a stack that never came up may be why it did not.
+    kept = earlier.parameters if earlier and not earlier.is_rolled_back else {}
+    parameters = {"Mode": "audit", "Architecture": "x86_64"} | kept | request.parameters
+    if kept.get("SubnetIds") and not parameters["SubnetIds"]:
+        parameters["KeepVpcPermissions"] = "true"
     check_cluster(request.cluster, cluster, parameters)
     context = context_for(request, cluster)
     if not request.parameters.get("ControllerRoleArns"):
         controllers = survey.find_controllers(session, request.cluster, context)
         parameters["ControllerRoleArns"] = controller_roles(controllers, parameters)
+    check_variables_fit(request.stack, parameters)
+    switch = parameters.get("AcceleratorForwarder", "auto")
+    forwards = switch == "true" or (switch == "auto" and survey.has_accelerators(context))
     if parameters.get("CreateTrail") != "true":
-        warn_of_missing_trails(session, request)
+        warn_of_missing_trails(session, {request.region, ACCELERATOR_REGION} if forwards else {request.region})
     mode, roles = parameters["Mode"], parameters["ControllerRoleArns"]
     print(f"Deploying {request.stack} in {request.region}, in {mode} mode. The controllers' roles: {roles or 'none'}")
 
@@ -133,7 +168,7 @@ def deploy(session: Session, request: Request) -> None:
     # The ConfigMaps of kube-system are not the controller's alone, so opening them is left to a person.
     for namespace in sorted(survey.find_gateway_controller_namespaces(context) - {"kube-system"}):
         run("kubectl", "--context", context, "apply", "--namespace", namespace, "--filename", CONTROLLER_RBAC)
-    sam_deploy(BUILT_TEMPLATE, request.stack, request.region, parameters, "--resolve-s3")
+    sam_deploy(session, BUILT_TEMPLATE, request.stack, request.region, parameters, "--resolve-s3")
     delete_rbac(context, cluster, *[file for file, is_wanted in wanted.items() if not is_wanted])
 
     stack = survey.find_stack(session, request.stack, request.region)
@@ -145,7 +180,18 @@ def deploy(session: Session, request: Request) -> None:
             "TrustedRoleArns": ",".join(filter(None, [stack.outputs["RoleArn"], roles])),
             "NotificationEmail": parameters.get("NotificationEmail", ""),
         }
-        sam_deploy("infra/forwarder.yaml", request.forwarder, ACCELERATOR_REGION, forwarding)
+        try:
+            # One that is there already has to learn of new roles, even while there is nothing to forward.
+            if forwards or (switch == "auto" and has_forwarder(session, request)):
+                sam_deploy(session, "infra/forwarder.yaml", request.forwarder, ACCELERATOR_REGION, forwarding)
+            elif switch == "false" and has_forwarder(session, request):
+                sam_delete(request.forwarder, ACCELERATOR_REGION)
+        except (Refusal, *AWS_ERRORS) as error:
+            problem = f"could not change the forwarder in {ACCELERATOR_REGION}: {error}"
+            if switch == "true":
+                raise Refusal(f"undrift is running in {mode} mode, but {problem}") from error
+            advice = "Without it an accelerator's repair waits for a tick. AcceleratorForwarder=false does without it"
+            warn(f"{problem}\n{advice}" if forwards else problem)
     print(f"undrift is running in {mode} mode, and sweeps within minutes. See {stack.outputs['DashboardUrl']}")
 
 
@@ -153,9 +199,13 @@ def undeploy(session: Session, request: Request) -> None:
     stack = find_own_stack(session, request)
     cluster = survey.find_cluster(session, request.cluster)
     context = context_for(request, cluster) if cluster else None
-    for name, region in [(request.forwarder, ACCELERATOR_REGION), (request.stack, request.region)]:
-        if survey.find_stack(session, name, region):
-            run("sam", "delete", "--no-prompts", "--stack-name", name, "--region", region)
+    try:
+        if survey.find_stack(session, request.forwarder, ACCELERATOR_REGION):
+            sam_delete(request.forwarder, ACCELERATOR_REGION)
+    except (Refusal, *AWS_ERRORS) as error:
+        warn(f"if there is a stack {request.forwarder} in {ACCELERATOR_REGION}, it is left for you to delete: {error}")
+    if stack:
+        sam_delete(request.stack, request.region)
     if cluster and context:
         delete_rbac(context, cluster, ENFORCE_RBAC, KARPENTER_RBAC, RBAC)
         run("kubectl", "--context", context, "delete", "roles,rolebindings", "--all-namespaces", OURS)
@@ -165,14 +215,22 @@ def undeploy(session: Session, request: Request) -> None:
         print(f"Kept: the table {stack.outputs['TableName']} and the log group {stack.outputs['LogGroupName']}.")
 
 
-def warn_of_missing_trails(session: Session, request: Request) -> None:
-    for region in sorted({request.region, ACCELERATOR_REGION}):
+def has_forwarder(session: Session, request: Request) -> bool:
+    """A Region that is closed to us is no news to those who want no forwarder in it."""
+    try:
+        return survey.find_stack(session, request.forwarder, ACCELERATOR_REGION) is not None
+    except AWS_ERRORS:
+        return False
+
+
+def warn_of_missing_trails(session: Session, regions: set[str]) -> None:
+    for region in sorted(regions):
         try:
             if not survey.is_trailed(session, region):
                 warn(
                     f"no trail logs write events in {region}, so repairs wait for a tick; add PARAMETERS=CreateTrail=true"
                 )
-        except ClientError as error:
+        except AWS_ERRORS as error:
             # An organization's trail is often closed to its members.
             warn(f"cannot tell whether a trail logs write events in {region}, which undrift's events need: {error}")
 
@@ -181,13 +239,26 @@ def build(architecture: str) -> None:
     run("sam", "build", "--template-file", TEMPLATE, "--parameter-overrides", f"Architecture={architecture}")
 
 
-def sam_deploy(template: str, stack: str, region: str, parameters: Mapping[str, str], *options: str) -> None:
+def sam_deploy(
+    session: Session, template: str, stack: str, region: str, parameters: Mapping[str, str], *options: str
+) -> None:
+    earlier = survey.find_stack(session, stack, region)
+    if earlier and earlier.is_rolled_back:
+        print(f"Deleting {stack} in {region} first, since its creation failed and it cannot be updated.", flush=True)
+        # `sam delete` would also remove the uploaded code, which other clusters' stacks share.
+        cloudformation = session.client("cloudformation", region)
+        cloudformation.delete_stack(StackName=stack)
+        cloudformation.get_waiter("stack_delete_complete").wait(StackName=stack)
     overrides = [f'{name}="{value}"' for name, value in parameters.items()]
     run(
         *("sam", "deploy", "--template-file", template, "--stack-name", stack, "--region", region, *options),
         *("--capabilities", "CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND", "--no-fail-on-empty-changeset"),
         *("--parameter-overrides", *overrides),
     )
+
+
+def sam_delete(stack: str, region: str) -> None:
+    run("sam", "delete", "--no-prompts", "--stack-name", stack, "--region", region)
 
 
 def delete_rbac(context: str, cluster: Cluster, *files: str) -> None:
@@ -223,7 +294,7 @@ if __name__ == "__main__":
         main(sys.argv[1], os.environ, Session(region_name=os.environ.get("AWS_REGION")))
     except Refusal as refusal:
         sys.exit(f"error: {refusal}")
-    except (BotoCoreError, ClientError) as failure:
+    except AWS_ERRORS as failure:
         sys.exit(
             f"error: {failure}\nCheck your AWS credentials and AWS_PROFILE; docs/install.md lists the rights needed."
         )

@@ -53,6 +53,8 @@ class Controller:
 class Stack:
     parameters: dict[str, str]
     outputs: dict[str, str]
+    # Its creation failed, and it can only be deleted.
+    is_rolled_back: bool
 
 
 def find_cluster(session: Session, name: str) -> Cluster | None:
@@ -82,6 +84,7 @@ def find_stack(session: Session, name: str, region: str) -> Stack | None:
     return Stack(
         parameters={it["ParameterKey"]: it["ParameterValue"] for it in stack.get("Parameters", [])},
         outputs={it["OutputKey"]: it["OutputValue"] for it in stack.get("Outputs", [])},
+        is_rolled_back=stack["StackStatus"] in ("ROLLBACK_COMPLETE", "ROLLBACK_FAILED"),
     )
 
 
@@ -129,6 +132,12 @@ def find_controllers(session: Session, cluster: str, context: str) -> list[Contr
 
 def find_gateway_controller_namespaces(context: str) -> set[str]:
     return {it["metadata"]["namespace"] for it in list_deployments(context) if is_controller(it, GATEWAY_CONTROLLER)}
+
+
+def has_accelerators(context: str) -> bool:
+    kind = "globalaccelerators.aga.k8s.aws"
+    is_served = kubectl("--context", context, "get", "customresourcedefinition", kind, "--ignore-not-found")
+    return bool(is_served and kubectl("--context", context, "get", kind, "--all-namespaces")["items"])
 
 
 def list_deployments(context: str) -> list[dict[str, Any]]:

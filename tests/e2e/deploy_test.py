@@ -23,6 +23,12 @@ ROLE = "arn:aws:iam::111122223333:role/"
 HOME, FORWARDER = ("us-east-1", "undrift-prod-1"), ("us-west-2", "undrift-prod-1-forwarder-us-east-1")
 GATEWAY_NAMESPACE = "aws-application-networking-system"
 ALWAYS = ["undrift", "undrift-controller"]
+ACCELERATOR = {
+    "apiVersion": "aga.k8s.aws/v1beta1",
+    "kind": "GlobalAccelerator",
+    "metadata": {"namespace": "default", "name": "web"},
+    "spec": {"name": "web"},
+}
 run = main.run
 
 
@@ -33,6 +39,9 @@ class Account:
         self.stacks: dict[tuple[str, str], dict[str, str]] = {}
         self.pod_identities = {"kube-system": f"{ROLE}balancer"}
         self.is_logging = True
+        self.denied_region = ""
+        self.failing: set[tuple[str, str]] = set()
+        self.rolled_back: set[tuple[str, str]] = set()
         self.cluster: dict[str, Any] = {
             "endpoint": survey.kubectl("config", "view")["clusters"][0]["cluster"]["server"].upper(),
             "status": "ACTIVE",
@@ -60,13 +69,21 @@ class Account:
         return SimpleNamespace(status_code=400 if "Error" in reply else 200), reply
 
     def reply(self, operation: str, request: dict[str, str], region: str) -> dict[str, Any]:
+        if region == self.denied_region:
+            return {"Error": {"Code": "AccessDenied", "Message": "explicit deny in a service control policy"}}
+        key = (region, request.get("StackName", ""))
         match operation:
+            case "DeleteStack":
+                del self.stacks[key]
+                self.rolled_back.discard(key)
+                return {}
             case "DescribeCluster" if request["name"] == "prod_1":
                 return {"cluster": self.cluster}
-            case "DescribeStacks" if (region, request["StackName"]) in self.stacks:
-                parameters = self.stacks[region, request["StackName"]].items()
+            case "DescribeStacks" if key in self.stacks:
+                parameters = self.stacks[key].items()
                 outputs = parse_yaml_file(main.TEMPLATE)["Outputs"]
                 stack = {
+                    "StackStatus": "ROLLBACK_COMPLETE" if key in self.rolled_back else "CREATE_COMPLETE",
                     "Parameters": [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters],
                     "Outputs": [{"OutputKey": key, "OutputValue": f"<{key}>"} for key in outputs],
                 }
@@ -91,11 +108,16 @@ class Account:
             run(*command)
         elif command[1] != "build":
             key = (command[command.index("--region") + 1], command[command.index("--stack-name") + 1])
+            if key[0] == self.denied_region or (key in self.rolled_back and command[1] == "deploy"):
+                raise survey.Refusal("sam failed")
             if command[1] == "delete":
                 del self.stacks[key]
             else:
                 overrides = command[command.index("--parameter-overrides") + 1 :]
                 self.stacks[key] = CfnParameterOverridesType().convert(overrides, None, None)
+                if key in self.failing:
+                    self.rolled_back.add(key)
+                    raise survey.Refusal("sam failed")
 
 
 def kubectl(*arguments: str, given: object = None) -> str:
@@ -114,6 +136,7 @@ class Deploy(unittest.TestCase):
         self.account = Account()
         self.account.make("undeploy")
         self.give_irsa_role(f"{ROLE}lattice")
+        kubectl("apply", "--filename=-", given=ACCELERATOR)
 
     def give_irsa_role(self, role: str) -> None:
         metadata = {"name": "gateway-api-controller", "annotations": {"eks.amazonaws.com/role-arn": role}}
@@ -154,6 +177,72 @@ class Deploy(unittest.TestCase):
     def test_us_west_2_needs_no_forwarder(self) -> None:
         self.account.make("deploy", region="us-west-2")
         self.assertEqual(list(self.account.stacks), [("us-west-2", "undrift-prod-1")])
+
+    def test_the_forwarder_comes_with_the_first_accelerator_and_follows_its_switch(self) -> None:
+        kubectl("delete", "--filename=-", given=ACCELERATOR)
+        for parameters, expected in [
+            ("", False),
+            ("AcceleratorForwarder=true", True),
+            ("AcceleratorForwarder=auto", True),
+        ]:
+            self.account.make("deploy", PARAMETERS=parameters)
+            self.assertEqual(FORWARDER in self.account.stacks, expected, parameters)
+        self.account.make("deploy", PARAMETERS=f"ControllerRoleArns={ROLE}new")
+        self.assertEqual(self.account.stacks[FORWARDER]["TrustedRoleArns"], f"<RoleArn>,{ROLE}new")
+
+        kubectl("apply", "--filename=-", given=ACCELERATOR)
+        for parameters, expected in [
+            ("AcceleratorForwarder=false", False),
+            ("", False),
+            ("AcceleratorForwarder=auto", True),
+        ]:
+            self.account.make("deploy", PARAMETERS=parameters)
+            self.assertEqual(FORWARDER in self.account.stacks, expected, parameters)
+
+    def test_a_denied_us_west_2_stops_neither_deploy_nor_undeploy(self) -> None:
+        self.account.denied_region = "us-west-2"
+        self.assertRegex(self.account.make("deploy"), "(?s)AcceleratorForwarder=false.*undrift is running")
+        self.assertEqual((list(self.account.stacks), installed()), ([HOME], ALWAYS))
+        with self.assertRaisesRegex(survey.Refusal, "is running in audit mode, but could not"):
+            self.account.make("deploy", PARAMETERS="AcceleratorForwarder=true")
+        self.assertNotIn("warning", self.account.make("deploy", PARAMETERS="AcceleratorForwarder=false"))
+        kubectl("delete", "--filename=-", given=ACCELERATOR)
+        self.assertNotIn("warning", self.account.make("deploy", PARAMETERS="AcceleratorForwarder=auto"))
+
+        self.assertIn(FORWARDER[1], self.account.make("undeploy"))
+        self.assertEqual((self.account.stacks, installed()), ({}, []))
+
+    def test_a_first_deploy_that_failed_can_be_run_again_without_the_setting_that_broke_it(self) -> None:
+        self.account.failing = {HOME}
+        with self.assertRaisesRegex(survey.Refusal, "sam failed"):
+            self.account.make("deploy", PARAMETERS="CreateTrail=true")
+        self.account.failing = {FORWARDER}
+        self.assertIn("could not change the forwarder", self.account.make("deploy"))
+        self.account.failing = set()
+        self.assertEqual(self.account.make("deploy").count("Deleting"), 1)
+        self.assertEqual((set(self.account.stacks), self.account.rolled_back), ({HOME, FORWARDER}, set()))
+        self.assertNotIn("CreateTrail", self.account.stacks[HOME])
+
+    def test_a_function_that_leaves_its_vpc_keeps_the_rights_to_clean_up(self) -> None:
+        inside, outside = "SubnetIds=subnet-1 SecurityGroupIds=sg-1", "SubnetIds= SecurityGroupIds="
+        for parameters, expected in [
+            (inside, None),
+            (outside, "true"),
+            ("", "true"),
+            ("KeepVpcPermissions=false", "false"),
+        ]:
+            self.account.make("deploy", PARAMETERS=parameters)
+            self.assertEqual(self.account.stacks[HOME].get("KeepVpcPermissions"), expected, parameters)
+
+    def test_settings_that_overflow_the_variables_together_are_refused(self) -> None:
+        def roles(count: int) -> str:
+            return ",".join(f"{ROLE}{number:018}" for number in range(count))
+
+        # Each role takes 50 bytes.
+        self.assert_refused("4096; shorten BreakGlassRoleArns", PARAMETERS=f"BreakGlassRoleArns={roles(70)}")
+        self.assert_refused("4096", PARAMETERS=f"BreakGlassRoleArns={roles(50)} ControllerRoleArns={roles(20)}")
+        self.account.make("deploy", PARAMETERS=f"BreakGlassRoleArns={roles(50)}")
+        self.assertEqual(self.account.stacks[HOME]["BreakGlassRoleArns"], roles(50))
 
     def test_enforce_mode_needs_every_controllers_role(self) -> None:
         self.account.pod_identities.clear()

@@ -37,6 +37,7 @@ mod speed;
 mod stacks;
 mod stored_table;
 mod sweeps;
+mod template;
 mod ticks;
 mod transient_failures;
 mod unknowns;

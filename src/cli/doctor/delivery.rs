@@ -59,6 +59,22 @@ impl Deployment<'_> {
         sources.filter_map(|source| Some((source, source.forwarding.filter(|it| it.region != self.session.region)?)))
     }
 
+    /// Why `make deploy` adds none. The source's Region may then be closed to the account.
+    pub(super) async fn reason_for_no_forwarder(&self, source: &EventSource) -> Option<CheckResult> {
+        let title = source.title;
+        match self.stack.0.parameters.get("AcceleratorForwarder")?.as_str() {
+            "false" => Some(CheckResult::Warning(format!("switched off, so repairs in {title} wait for a tick"))),
+            "auto" => {
+                let domain = self.session.runtime.domains().find(|domain| {
+                    domain.info().event_source.as_ref().is_some_and(|it| it.service == source.service)
+                })?;
+                let is_unused = domain.list().await.ok()?.0.is_empty();
+                is_unused.then(|| CheckResult::Ok(format!("not needed, since the cluster does not use {title}")))
+            }
+            _ => None,
+        }
+    }
+
     pub(super) async fn forwarder(&self, source: &EventSource, forwarding: Forwarding) -> Result<CheckResult> {
         let Forwarding { region, bus_output } = forwarding;
         let (bus, name, title) = (self.stack.output(bus_output)?, self.forwarder_name(), source.title);
@@ -81,8 +97,12 @@ impl Deployment<'_> {
 
     pub(super) async fn dead_letters(&self) -> Result<CheckResult> {
         let (session, mut forwarders) = (self.session, Vec::new());
-        for (_, Forwarding { region, .. }) in self.forwarded_sources() {
-            let stack = stacks::Api::new(&in_region(&session.config, region)).stack(&self.forwarder_name()).await?;
+        for (source, Forwarding { region, .. }) in self.forwarded_sources() {
+            let stack = stacks::Api::new(&in_region(&session.config, region)).stack(&self.forwarder_name()).await;
+            if stack.is_err() && self.reason_for_no_forwarder(source).await.is_some() {
+                continue;
+            }
+            let stack = stack?;
             forwarders.extend(stack.map(|stack| (Stack(stack), region)));
         }
         let forwarders = forwarders.iter().map(|(stack, region)| (stack, *region));

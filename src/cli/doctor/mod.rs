@@ -87,6 +87,10 @@ pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
 
     results.check(&format!("trail in {home}"), deployment.trail(home)).await?;
     for (source, forwarding) in deployment.forwarded_sources() {
+        if let Some(reason) = deployment.reason_for_no_forwarder(source).await {
+            results.check("forwarder", async { Ok(reason) }).await?;
+            continue;
+        }
         results.check(&format!("trail in {}", forwarding.region), deployment.trail(forwarding.region)).await?;
         results.check("forwarder", deployment.forwarder(source, forwarding)).await?;
     }

@@ -5,7 +5,7 @@ use undrift_sandbox::{
     Mode, Options,
     aws::{CLUSTER, Caller, REGION},
     faults::{Effect, Fault},
-    stack::{self, queue_url},
+    stack::{self, Stack, queue_url},
 };
 
 use super::*;
@@ -67,6 +67,7 @@ async fn a_sound_installation_passes_and_its_canaries_come_back() {
 async fn each_break_on_the_way_to_the_function_is_named() {
     let (name, bus) = (|id: &str| format!("{}-{id}", stack::NAME), format!("{}-accelerator", stack::NAME));
     let (trail, forwarder) = (json!({"Name": "management"}), name(&format!("forwarder-{REGION}-AcceleratorRule")));
+    let sweep_rule = Stack::deploy(Mode::Enforce, &[].into()).unwrap().resources["SweepRule"]["Name"].take();
     let both_trails = &["trail in us-east-1", "trail in us-west-2"][..];
     let reads_only = json!({"TrailName": "management", "EventSelectors": [{"ReadWriteType": "ReadOnly"}]});
     let breaks = [
@@ -104,7 +105,7 @@ async fn each_break_on_the_way_to_the_function_is_named() {
             &["Lattice rule"],
             [false, true],
         ),
-        ((REGION, "events", "DisableRule", json!({"Name": name("SweepRule")})), &["sweep rule"], [true, true]),
+        ((REGION, "events", "DisableRule", json!({"Name": sweep_rule})), &["sweep rule"], [true, true]),
         (
             (REGION, "sqs", "SendMessage", json!({"QueueUrl": queue_url(REGION), "MessageBody": "{}"})),
             &["dead letters"],
@@ -190,6 +191,25 @@ async fn a_controller_that_is_gone_untrusted_or_another_clusters_is_named() {
     world.operator.edit("TagResource", &world.operator.service("orders-shop"), theirs);
     text += &doctor_failures(&world, "another cluster's service", &["Lattice tags"]).await;
     insta::assert_snapshot!(text);
+}
+
+#[tokio::test]
+async fn a_forwarder_is_missed_only_where_make_deploy_would_add_one() {
+    let rule = format!("{}-forwarder-{REGION}-AcceleratorRule", stack::NAME);
+    for (switch, estate, exit, text) in [
+        ("auto", "orders", 0, "not needed"),
+        ("false", "edge", 0, "switched off"),
+        ("auto", "edge", 1, "no rule in us-west-2"),
+        ("true", "orders", 1, "no rule in us-west-2"),
+    ] {
+        let parameters = [("AcceleratorForwarder".to_owned(), switch.to_owned())].into();
+        let world = World::converged_with(Options { parameters, ..World::options() }, fixture(estate)).await;
+        call(&world, FORWARDER_REGION, "events", "RemoveTargets", json!({"Rule": rule, "Ids": ["home-bus"]}));
+        if exit == 0 {
+            world.faults.add(Fault::new(Effect::Error(403)).caller("operator").containing("-forwarder-"));
+        }
+        world.shell().run("undrift doctor").await.exits(exit).says(text);
+    }
 }
 
 #[tokio::test]

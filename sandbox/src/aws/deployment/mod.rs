@@ -45,6 +45,7 @@ impl Deployment {
         for (id, properties) in stack.resources.as_object().into_iter().flatten() {
             let name = format!("{}-{id}", stack.name);
             if properties.get("Targets").is_some() {
+                let name = properties.get("Name").map_or(name, text);
                 self.rules.push(Rule::new(stack.region, name, properties));
             } else if properties["Action"] == "lambda:InvokeFunction" {
                 self.invokers.insert(name, text(&properties["SourceArn"]));
