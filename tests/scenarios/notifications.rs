@@ -12,7 +12,7 @@ use undrift_sandbox::{
 use crate::{
     orders::{ORDERS, SERVICE},
     support::shell::redact_variable_text,
-    support::{World, hand_changes::tear_down_orders},
+    support::{World, hand_changes::tear_down_orders, in_repository},
 };
 
 impl World {
@@ -58,7 +58,6 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
 
     let published = &world.aws.published()[0];
     assert_eq!(json!(published.subject), "undrift repaired: httproute/shop/orders in sandbox");
-    assert_eq!(json!(published.attributes), json!({"cluster": "sandbox", "outcome": "repaired"}));
     let email = world.messages("email").remove(0);
     let (_, account) = email.split_once("\n\n").unwrap();
     insta::assert_snapshot!(redact_variable_text(account), @r#"
@@ -102,6 +101,24 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
     let logged: Vec<Value> = world.records().into_iter().filter(|record| record["message"] == "finding").collect();
     assert_eq!(Vec::from_iter(logged.iter().map(|record| &record["change"])), [&finding["change"]]);
     assert_eq!(world.stored("outbox").len(), 0);
+}
+
+#[tokio::test]
+async fn the_documented_filter_takes_a_failed_repair_and_not_one_that_worked() {
+    let page = std::fs::read_to_string(in_repository("docs/notifications.md")).unwrap();
+    let filter = page.lines().find(|line| line.starts_with(r#"{"metadata""#)).unwrap().replace("prod", "sandbox");
+    let mut matcher = quamina::Quamina::new();
+    matcher.add_pattern("filter", &filter).unwrap();
+
+    let world = World::orders().await;
+    world.misroute_rule(1);
+    world.deliver().await.only(ORDERS, "repaired");
+    world.faults.add(Fault::new(Effect::Error(403)).operation("UpdateRule"));
+    world.misroute_rule(2);
+    world.deliver().await.only(ORDERS, "failed");
+    let is_taken = |body: &String| !matcher.matches_for_event(body.as_bytes()).unwrap().is_empty();
+    assert_eq!(Vec::from_iter(world.messages("default").iter().map(is_taken)), [false, true]);
+    assert!(world.aws.published().iter().all(|it| it.attributes.is_empty()), "only the body reaches a subscriber");
 }
 
 #[tokio::test]

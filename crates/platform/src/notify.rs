@@ -107,6 +107,7 @@ impl Notifier {
     async fn publish(&self, notification: &Notification, topic: &str) -> Result<()> {
         let cluster = &self.settings.cluster;
         let domain = self.domains.iter().find(|it| it.kinds.contains(&notification.owner.kind)).copied();
+        // SNS does not deliver these. Its guide is silent on whether it filters by them, so a filter may rely on them.
         let attribute = |value: String| {
             MessageAttributeValue::builder().data_type("String").string_value(value).build().expect("it has a type")
         };

@@ -36,7 +36,8 @@ fn perform(world: &mut World, context: &Context) -> Reply {
     let (subject, message) = (input.text("Subject", 1..=99)?, input.required::<&str>("Message")?);
     input.ensure(!subject.is_some_and(|it| it.contains(char::is_control)), "Subject", "must be one line of text")?;
     input.check_length("Message", message.len(), 1..=LARGEST_MESSAGE)?;
-    if input.value["MessageStructure"] == "json" {
+    let is_structured = input.value["MessageStructure"] == "json";
+    if is_structured {
         let has_default = serde_json::from_str::<Value>(message).is_ok_and(|texts| texts["default"].is_string());
         input.ensure(has_default, "Message", "must be a JSON object with a text under `default`")?;
     }
@@ -44,6 +45,8 @@ fn perform(world: &mut World, context: &Context) -> Reply {
         let field = |name| input.value[format!("MessageAttributes.entry.{number}.{name}")].as_str().map(str::to_owned);
         field("Name").zip(field("Value.StringValue"))
     });
+    // SNS's guide: "Message attributes are sent only when the message structure is String, not JSON."
+    let attributes = attributes.filter(|_| !is_structured);
     let (subject, message) = (subject.map(str::to_owned), message.to_owned());
     world.published.push(Published { subject, message, attributes: attributes.collect() });
     Ok(json!({"MessageId": Uuid::new_v4().to_string()}))

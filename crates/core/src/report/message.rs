@@ -90,7 +90,12 @@ pub fn for_topic(
             "description": format!("```\n{}\n```{block}", shortened(&for_code_block(&body), room)),
             "nextSteps": Vec::from_iter(steps.iter().map(|step| shortened(step, CHAT_STEP_BYTES))),
         },
-        "metadata": {"summary": subject, "enableCustomActions": false},
+        "metadata": {
+            "summary": subject,
+            "enableCustomActions": false,
+            // For filter policies, since SNS sends no attributes with a text for each protocol.
+            "additionalContext": {"cluster": cluster, "outcome": notification.headline()},
+        },
     });
     let steps: String = steps.iter().map(|step| format!("\n- {step}")).collect();
     let email =
