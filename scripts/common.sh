@@ -19,13 +19,27 @@ resolve_shared() {
   export UNDRIFT_SHARED
 }
 
+# Installs the packages after $1 in that folder. False if they cannot be had.
+install_from_conda() {
+  local installer
+  for installer in micromamba mamba conda; do
+    command -v "$installer" >/dev/null || continue
+    echo "Installing ${*:2} in $1 with $installer"
+    # An installer refuses the folder that an interrupted one left.
+    rm -rf "$1"
+    "$installer" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" && return
+    rm -rf "$1"
+  done
+  return 1
+}
+
 has_kubernetes() {
   [[ -x $1/kube-apiserver && -x $1/etcd && -x $1/kubectl ]]
 }
 
 # Exports KUBEBUILDER_ASSETS, after installing what it points at if need be. False if that cannot be had.
 provide_kubernetes() {
-  local prefix=$cache/kubernetes installer
+  local prefix=$cache/kubernetes
   if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     has_kubernetes "$KUBEBUILDER_ASSETS" ||
       fail "KUBEBUILDER_ASSETS is $KUBEBUILDER_ASSETS, which must hold kube-apiserver, etcd and kubectl"
@@ -33,15 +47,7 @@ provide_kubernetes() {
     export KUBEBUILDER_ASSETS
     return
   fi
-  for installer in micromamba mamba conda; do
-    if ! has_kubernetes "$prefix/bin" && command -v "$installer" >/dev/null; then
-      echo "Installing kube-apiserver, etcd and kubectl in $prefix with $installer"
-      # An installer refuses the folder that an interrupted one left.
-      rm -rf "$prefix"
-      "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-        kubernetes-server=1.34 kubernetes-client=1.34 etcd || rm -rf "$prefix"
-    fi
-  done
+  has_kubernetes "$prefix/bin" || install_from_conda "$prefix" kubernetes-server=1.34 kubernetes-client=1.34 etcd
   has_kubernetes "$prefix/bin" && export KUBEBUILDER_ASSETS=$prefix/bin
 }
 
@@ -66,6 +72,26 @@ provide_python() {
 provide_sam() {
   export SAM_CLI_TELEMETRY=${SAM_CLI_TELEMETRY:-0}
   provide_python sam-python scripts/deploy-requirements.txt && PATH=$cache/sam-python/bin:$PATH
+}
+
+has_node() {
+  [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20))
+}
+
+# Exports the simulator's folder as UNDRIFT_IAM_SIMULATOR, and puts Node on the PATH. False if they cannot be had.
+provide_iam_simulator() {
+  local folder=$cache/iam-simulator wanted=tests/e2e/iam-simulator
+  if ! has_node || ! command -v npm >/dev/null; then
+    [[ -x $cache/node/bin/npm ]] || install_from_conda "$cache/node" nodejs=22 || return
+    PATH=$cache/node/bin:$PATH
+  fi
+  if ! cmp -s "$wanted/package-lock.json" "$folder/installed.json"; then
+    echo "Installing the IAM simulator in $folder"
+    rm -rf "$folder" && mkdir -p "$folder" && cp "$wanted"/package{,-lock}.json "$folder" &&
+      (cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund --loglevel error) &&
+      cp "$wanted/package-lock.json" "$folder/installed.json" || return
+  fi
+  export UNDRIFT_IAM_SIMULATOR=$folder
 }
 
 # Builds the simulation of the working directory and copies it to $1. The other arguments are Cargo's.

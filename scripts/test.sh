@@ -34,9 +34,15 @@ else
   skip "no SAM CLI, which comes from PyPI too." deploy stacks
 fi
 
+provide_iam_simulator || skip "no IAM simulator.
+    Install Node 20 or later, or micromamba, mamba or conda, and let npm reach its registry." iam
+
 UNDRIFT_SKIP_LOG=$(mktemp)
 export UNDRIFT_SKIP_LOG
-trap 'rm -f "$UNDRIFT_SKIP_LOG"' EXIT
+# The scenarios note here what they asked of IAM, and tests/e2e puts that to the simulator.
+UNDRIFT_ACCESS_LOG=$(mktemp)
+export UNDRIFT_ACCESS_LOG
+trap 'rm -f "$UNDRIFT_SKIP_LOG" "$UNDRIFT_ACCESS_LOG"' EXIT
 
 # Runs a command, prints how long it took, and notes if it failed.
 status=0

@@ -1,4 +1,5 @@
-//! The real function beside other people's programs: kube-apiserver, etcd, boto3 and moto.
+//! The real function beside other people's programs: kube-apiserver, etcd, boto3, moto, an IAM simulator, and AWS's
+//! event matcher and Lambda emulator.
 //!
 //! `cargo test` leaves this target out. `make test` installs those programs and runs it, and `scripts/test.sh`
 //! knows which module needs which.
@@ -11,6 +12,7 @@ mod api_versions;
 mod cluster;
 mod deploy;
 mod drift;
+mod iam;
 mod karpenter;
 mod rights;
 mod runbook;

@@ -95,7 +95,7 @@ impl Estate {
     }
 }
 
-/// A Python script of this folder. It stays running, because importing boto3 takes longer than a repair.
+/// A program that answers each line with one of JSON. It stays running, because starting takes longer than a repair.
 pub struct Script {
     questions: ChildStdin,
     answers: Lines<BufReader<ChildStdout>>,
@@ -103,19 +103,21 @@ pub struct Script {
 }
 
 impl Script {
-    /// It sees only `variables`, and none of the user's profiles, credentials or proxies.
+    /// A Python script of this folder. It sees only `variables`: none of the user's profiles, credentials or proxies.
     pub fn start(name: &str, argument: &str, variables: BTreeMap<String, String>) -> Self {
-        let mut process = Command::new(required("UNDRIFT_PYTHON"))
-            .arg(in_repository("tests/e2e").join(name))
-            .arg(argument)
-            .env_clear()
-            .envs(variables)
-            .envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .expect("UNDRIFT_PYTHON can be run");
+        Self::spawn(
+            Command::new(required("UNDRIFT_PYTHON"))
+                .arg(in_repository("tests/e2e").join(name))
+                .arg(argument)
+                .env_clear()
+                .envs(variables)
+                .envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")]),
+        )
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let mut process = process.unwrap_or_else(|error| panic!("{:?}: {error}", command.as_std().get_program()));
         let (questions, answers) = (process.stdin.take().unwrap(), process.stdout.take().unwrap());
         Self { questions, answers: BufReader::new(answers).lines(), _process: process }
     }

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each binary uses a part")]
 
 pub mod accelerator_changes;
+pub mod access_log;
 pub mod counts;
 pub mod hand_changes;
 pub mod operations;

@@ -12,6 +12,8 @@ use undrift_sandbox::{
     faults::{Effect, Fault},
 };
 
+use super::access_log::Recorder;
+
 #[derive(Default, Deserialize)]
 pub struct Report {
     pub complete: bool,
@@ -70,6 +72,7 @@ pub struct World {
     pub sandbox: Sandbox,
     /// Makes hand changes as an operator.
     pub operator: Console,
+    _recorder: Recorder,
 }
 
 impl Deref for World {
@@ -95,7 +98,7 @@ impl World {
     pub async fn start(options: Options) -> Self {
         let sandbox = Sandbox::start(options).await.unwrap();
         sandbox.events.hold();
-        Self { operator: sandbox.console(Caller::Operator), sandbox }
+        Self { operator: sandbox.console(Caller::Operator), _recorder: Recorder(sandbox.aws.clone()), sandbox }
     }
 
     /// The resources are built, and undrift has never read them.

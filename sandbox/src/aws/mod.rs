@@ -49,6 +49,7 @@ pub(crate) use self::deployment::lambda::{FUNCTION_NAME, check_function_name, fu
 pub use self::dynamodb::TableUnits;
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
+pub use self::iam::Access;
 pub use self::options::{AwsOptions, Quotas};
 pub use self::sns::Published;
 
@@ -67,6 +68,8 @@ pub const VPC: &str = "vpc-0a1b2c3d4e5f60718";
 pub const TABLE: &str = "undrift";
 pub const TOPIC: &str = "arn:aws:sns:us-east-1:111122223333:undrift";
 
+const STATE_AND_NOTIFICATIONS: [&str; 3] = [dynamodb::API.name, sns::API.name, bus::API.name];
+
 /// One entry of `/_sandbox/calls`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -74,6 +77,8 @@ pub struct Call {
     pub operation: String,
     pub caller: String,
     pub write: bool,
+    #[serde(skip)]
+    pub region: String,
     #[serde(skip)]
     pub input: Value,
     /// The status that the service gave, or 0 for a call that a fault left hanging.
@@ -171,6 +176,11 @@ impl Aws {
         let deployment = &mut self.state().world.deployment;
         stacks.into_iter().for_each(|stack| deployment.add(stack));
         deployment.variables = variables;
+    }
+
+    /// Of the function's stack, defaults included.
+    pub fn stack_parameters(&self) -> BTreeMap<String, String> {
+        self.state().world.deployment.parameters()
     }
 
     /// `None` for a caller whom EKS does not let in.
@@ -286,7 +296,7 @@ impl Aws {
     fn perform(&self, region: &str, caller: Caller, api: &Api, operation: &str, input: Value, origin: Origin) -> Reply {
         let mut state = self.state();
         let State { world, calls, subscribers, granted, earlier_states, describe_buckets, unhealthy } = &mut *state;
-        let mut call = Call::new(caller, api, operation, input, 0);
+        let mut call = Call::new(region, caller, api, operation, input, 0);
         let granted = granted.get(&caller);
         let is_needed = |action: &String| {
             let destination = call.input["destinationArn"].as_str().unwrap_or_default();
@@ -351,15 +361,16 @@ impl Aws {
 impl Call {
     /// Whether it changes a resource, as opposed to reading, storing undrift's own state or sending a notification.
     pub fn alters_a_resource(&self) -> bool {
-        self.write && ![dynamodb::API.name, sns::API.name, bus::API.name].contains(&self.service.as_str())
+        self.write && !STATE_AND_NOTIFICATIONS.contains(&self.service.as_str())
     }
 
-    fn new(caller: Caller, api: &Api, operation: &str, input: Value, status: u16) -> Call {
+    fn new(region: &str, caller: Caller, api: &Api, operation: &str, input: Value, status: u16) -> Call {
         Call {
             service: api.name.to_owned(),
             operation: operation.to_owned(),
             caller: caller.name().to_owned(),
             write: api::is_write(operation),
+            region: region.to_owned(),
             input,
             status,
         }

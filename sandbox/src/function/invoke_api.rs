@@ -12,7 +12,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::{Events, Function};
-use crate::aws::{ApiError, Aws, Call, check_function_name};
+use crate::aws::{ApiError, Aws, Call, REGION, check_function_name};
 
 const LARGEST_PAYLOAD: usize = 6 * 1024 * 1024;
 
@@ -46,6 +46,7 @@ async fn invoke(
         operation: "Invoke".to_owned(),
         caller: caller.name().to_owned(),
         write: false,
+        region: REGION.to_owned(),
         input: json!({"FunctionName": name}),
         status: request.as_ref().map_or_else(|error| error.status, |(status, _)| status.as_u16()),
     });

@@ -2,7 +2,7 @@
 
 mod accelerators;
 mod addresses;
-mod arn;
+pub(super) mod arn;
 mod attachments;
 mod endpoints;
 mod errors;

@@ -57,6 +57,11 @@ impl Deployment {
         self.stacks.push(stack);
     }
 
+    /// Those of the stack that was added first, which has the function.
+    pub fn parameters(&self) -> BTreeMap<String, String> {
+        self.stacks.first().map(|stack| stack.parameters.clone()).unwrap_or_default()
+    }
+
     /// Whether every hop from CloudTrail to the function works. Only the `source` of a rule's pattern is matched.
     pub fn delivers(&self, event: &Value) -> bool {
         let region = event["region"].as_str().unwrap_or(REGION);

@@ -4,7 +4,7 @@ mod access_logs;
 mod action;
 mod errors;
 mod health_check;
-mod identifier;
+pub(super) mod identifier;
 mod index;
 mod lifecycle;
 mod listeners;

@@ -66,7 +66,7 @@ async fn answer(aws: &Aws, parts: &Parts, body: &[u8]) -> Result<Response, ApiEr
         _ => None,
     };
     if let Some(status) = stopped_with {
-        aws.log_call(Call::new(caller, api, &operation, input.clone(), status));
+        aws.log_call(Call::new(signer.region, caller, api, &operation, input.clone(), status));
     }
 
     let perform = |handling| {

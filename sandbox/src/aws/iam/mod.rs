@@ -1,10 +1,64 @@
-//! The IAM actions that a call needs, including those that the service performs on the caller's behalf.
+//! What a call asks of IAM, including the actions that the service performs on the caller's behalf.
+//!
+//! The sandbox itself checks only the actions. The resources and condition keys are for an IAM simulator.
 
-use super::Call;
+mod resources;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Aws, Call, Caller, api};
 
 const LOG_GROUP: &[&str] = &["logs:DescribeLogGroups", "logs:DescribeResourcePolicies", "logs:PutResourcePolicy"];
 
+/// One action on one resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Access {
+    pub action: String,
+    /// `*` for an action that takes none.
+    pub resource: String,
+    /// The values of condition keys.
+    pub context: BTreeMap<String, BTreeSet<String>>,
+    /// Whether the role has the action, on whatever resource.
+    pub is_granted: bool,
+}
+
+impl Access {
+    /// As [`Call::alters_a_resource`].
+    pub fn alters_a_resource(&self) -> bool {
+        let (service, operation) = self.action.split_once(':').unwrap_or_default();
+        api::is_write(operation) && !super::STATE_AND_NOTIFICATIONS.contains(&service)
+    }
+}
+
+impl Aws {
+    /// All that [`Caller::Undrift`] has asked for, whatever the answer was.
+    pub fn accesses(&self) -> BTreeSet<Access> {
+        let (state, mut accesses) = (self.state(), BTreeSet::new());
+        let granted = state.granted.get(&Caller::Undrift);
+        for call in state.calls.iter().filter(|call| call.caller == Caller::Undrift.name()) {
+            for action in call.actions() {
+                let is_granted = granted.is_none_or(|granted| granted.contains(&action));
+                let access =
+                    |resource| Access { action: action.clone(), resource, context: call.context(), is_granted };
+                accesses.extend(resources::of(call, &action).into_iter().map(access));
+            }
+        }
+        accesses
+    }
+}
+
 impl Call {
+    fn context(&self) -> BTreeMap<String, BTreeSet<String>> {
+        if self.operation != "PutEvents" {
+            return BTreeMap::new();
+        }
+        let entries = self.input["Entries"].as_array().into_iter().flatten();
+        let sources = entries.filter_map(|entry| Some(entry["Source"].as_str()?.to_owned()));
+        [("events:source".to_owned(), sources.collect())].into()
+    }
+
     pub fn actions(&self) -> Vec<String> {
         let own = match (self.service.as_str(), self.operation.as_str()) {
             ("sts", "GetCallerIdentity") => return Vec::new(),
