@@ -94,6 +94,31 @@ provide_iam_simulator() {
   export UNDRIFT_IAM_SIMULATOR=$folder
 }
 
+# Prints the home of the Java that Maven runs on. False without Maven, or if that Java is older than 17.
+java_of_maven() {
+  [[ $(mvn --batch-mode --version 2>/dev/null) =~ Java\ version:\ ([0-9]+)[^$'\n']*runtime:\ ([^$'\n']+) ]] &&
+    ((BASH_REMATCH[1] >= 17)) && echo "${BASH_REMATCH[2]}"
+}
+
+# Exports JAVA_HOME, the folder of event-ruler's jars, and a Python that can call them. False if they cannot be had.
+provide_event_ruler() {
+  local folder=$cache/event-ruler wanted=tests/e2e/event-ruler
+  if ! JAVA_HOME=$(java_of_maven); then
+    [[ -x $cache/java/bin/mvn ]] || install_from_conda "$cache/java" openjdk=17 maven=3.9 || return
+    JAVA_HOME=$cache/java/lib/jvm PATH=$cache/java/bin:$PATH
+  fi
+  export JAVA_HOME
+  if ! cmp -s "$wanted/pom.xml" "$folder/installed.xml"; then
+    echo "Installing event-ruler in $folder"
+    rm -rf "$folder" && mkdir -p "$folder" && cp "$wanted/pom.xml" "$folder" &&
+      mvn --batch-mode --quiet --strict-checksums --file "$folder/pom.xml" -Dmaven.repo.local="$folder/repository" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$folder/jars" &&
+      cp "$wanted/pom.xml" "$folder/installed.xml" || return
+  fi
+  provide_python ruler-python "$wanted/requirements.txt" &&
+    export UNDRIFT_RULER_JARS=$folder/jars UNDRIFT_RULER_PYTHON=$cache/ruler-python/bin/python
+}
+
 # Builds the simulation of the working directory and copies it to $1. The other arguments are Cargo's.
 build_simulation() {
   local messages

@@ -37,6 +37,10 @@ fi
 provide_iam_simulator || skip "no IAM simulator.
     Install Node 20 or later, or micromamba, mamba or conda, and let npm reach its registry." iam
 
+provide_event_ruler || skip "no event-ruler.
+    Install Maven and Java 17 or later, or micromamba, mamba or conda, and let Maven and pip reach their registries." \
+  patterns
+
 UNDRIFT_SKIP_LOG=$(mktemp)
 export UNDRIFT_SKIP_LOG
 # The scenarios note here what they asked of IAM, and tests/e2e puts that to the simulator.

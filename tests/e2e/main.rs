@@ -14,6 +14,7 @@ mod deploy;
 mod drift;
 mod iam;
 mod karpenter;
+mod patterns;
 mod rights;
 mod runbook;
 mod serve;

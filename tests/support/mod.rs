@@ -6,6 +6,7 @@ pub mod access_log;
 pub mod counts;
 pub mod hand_changes;
 pub mod operations;
+pub mod patterns;
 pub mod releases;
 pub mod shell;
 pub mod stacks;
