@@ -10,7 +10,7 @@ demo: binaries ## Watch hand changes being put back; needs only Rust
 sandbox: binaries ## Serve examples/ on 127.0.0.1, for changes with your own AWS CLI
 	@scripts/sandbox.sh
 
-test: ## Run the tests, installing kube-apiserver, etcd and Python tools in ~/.cache/undrift
+test: ## Run the tests, installing the tools that they need in ~/.cache/undrift
 	@scripts/test.sh
 
 planted-bugs: ## Take safeguards out of a copy, and check that the fault simulation notices each
@@ -31,8 +31,8 @@ lint: ## Check the Rust, Python, shell and CloudFormation
 build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
 	@scripts/stack.sh build
 
-test-build: build ## Have that artifact repair drift in the sandbox; needs Linux on x86_64
-	@cargo test --locked --workspace --test e2e -- --ignored the_bootstrap_that_sam_built
+test-build: build ## Have that artifact repair drift in the sandbox and under AWS's emulator; needs Linux on x86_64
+	@scripts/test-build.sh
 
 deploy: ## Install or upgrade undrift for CLUSTER=name; MODE=enforce to repair. See docs/install.md
 	@scripts/stack.sh deploy

@@ -119,6 +119,15 @@ provide_event_ruler() {
     export UNDRIFT_RULER_JARS=$folder/jars UNDRIFT_RULER_PYTHON=$cache/ruler-python/bin/python
 }
 
+# Exports UNDRIFT_LAMBDA_EMULATOR, which comes with the SAM CLI and runs only on Linux. False if it cannot be had.
+provide_lambda_emulator() {
+  local machine found
+  [[ $(uname -s) == Linux ]] && provide_python sam-python scripts/deploy-requirements.txt || return
+  machine=$(uname -m)
+  found=("$cache"/sam-python/lib/*/site-packages/samcli/local/rapid/aws-lambda-rie-"${machine/aarch64/arm64}")
+  [[ -x ${found[0]} ]] && export UNDRIFT_LAMBDA_EMULATOR=${found[0]}
+}
+
 # Builds the simulation of the working directory and copies it to $1. The other arguments are Cargo's.
 build_simulation() {
   local messages

@@ -41,6 +41,8 @@ provide_event_ruler || skip "no event-ruler.
     Install Maven and Java 17 or later, or micromamba, mamba or conda, and let Maven and pip reach their registries." \
   patterns
 
+provide_lambda_emulator || skip "no Lambda runtime interface emulator. It needs Linux and the SAM CLI." emulator
+
 UNDRIFT_SKIP_LOG=$(mktemp)
 export UNDRIFT_SKIP_LOG
 # The scenarios note here what they asked of IAM, and tests/e2e puts that to the simulator.

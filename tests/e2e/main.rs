@@ -12,6 +12,7 @@ mod api_versions;
 mod cluster;
 mod deploy;
 mod drift;
+mod emulator;
 mod iam;
 mod karpenter;
 mod patterns;
