@@ -40,6 +40,6 @@ fi
 # Nothing may be compiled while the clock runs, so the suite that measures the controllers is built now.
 targets=(--bench figures)
 [[ -z ${GATEWAY_CONTROLLER_BIN:-}${LOAD_BALANCER_CONTROLLER_BIN:-} ]] || targets+=(--test interop)
-messages=$(cargo test --locked --workspace --profile soak --no-run --message-format=json-render-diagnostics "${targets[@]}")
+messages=$(cargo test --locked --workspace --profile optimized --no-run --message-format=json-render-diagnostics "${targets[@]}")
 # Not through Cargo, whose variables would make the suite's own Cargo build the dependencies again.
 exec "$(grep -o '"executable":"[^"]*/figures-[0-9a-f]*"' <<<"$messages" | cut -d '"' -f 4)"

@@ -43,7 +43,7 @@ suite=(cargo test --locked --workspace --test interop)
 lattice=(--skip accelerator:: --skip baseline::)
 accelerator=(accelerator:: --skip baseline::)
 if [[ ${1:-} == baselines ]]; then
-  suite+=(--profile soak --quiet)
+  suite+=(--profile optimized --quiet)
   lattice=(baseline:: --skip accelerator::)
   accelerator=(accelerator::baseline::)
 fi

@@ -40,6 +40,6 @@ strike_each_call() {
   add_up "$scratch/strikes.log"
 }
 
-build_simulation "$scratch/simulation" --profile soak
+build_simulation "$scratch/simulation" --profile optimized
 strike_each_call
 play_seeds
