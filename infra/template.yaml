@@ -8,6 +8,20 @@ Parameters:
     Description: The EKS cluster, in this account and Region. Its authentication mode must be API or API_AND_CONFIG_MAP.
     AllowedPattern: "[0-9A-Za-z][A-Za-z0-9_-]{0,99}"
     ConstraintDescription: must be the name of an EKS cluster, not its ARN
+  AdditionalClusters:
+    Type: String
+    Description: >-
+      Up to 15 more EKS clusters of this account and Region, separated by commas. Each is in audit mode, unless it is
+      written NAME:enforce and Mode is enforce. To take one out leave its place empty, as in blue,,red.
+    AllowedPattern: "([0-9A-Za-z][A-Za-z0-9_-]{0,99}(:(audit|enforce))?)?(,([0-9A-Za-z][A-Za-z0-9_-]{0,99}(:(audit|enforce))?)?){0,14}"
+    ConstraintDescription: must be up to 15 of NAME, NAME:audit or NAME:enforce, separated by commas without spaces
+    Default: ""
+  ConcurrentTicks:
+    Type: Number
+    Description: How many clusters may sweep at the same time. They share CallsPerSecond.
+    MinValue: 2
+    MaxValue: 16
+    Default: 4
   Mode:
     Type: String
     Description: In audit mode undrift only reports, and its role cannot write. In enforce mode it also repairs.
@@ -235,6 +249,23 @@ Conditions:
   CreatesTable: !Equals [!Ref ExistingTableName, ""]
   CreatesTopic: !Equals [!Ref NotificationTopicArn, ""]
   CreatesTrail: !Equals [!Ref CreateTrail, "true"]
+  HasSeveralClusters: !Not [!Equals [!Join ["", !Split [",", !Ref AdditionalClusters]], ""]]
+  # A loop would need a transform, which a StackSet cannot always run. The commas pad the list to 15 places.
+  HasCluster2: !Not [!Equals [!Select [0, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster3: !Not [!Equals [!Select [1, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster4: !Not [!Equals [!Select [2, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster5: !Not [!Equals [!Select [3, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster6: !Not [!Equals [!Select [4, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster7: !Not [!Equals [!Select [5, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster8: !Not [!Equals [!Select [6, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster9: !Not [!Equals [!Select [7, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster10: !Not [!Equals [!Select [8, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster11: !Not [!Equals [!Select [9, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster12: !Not [!Equals [!Select [10, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster13: !Not [!Equals [!Select [11, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster14: !Not [!Equals [!Select [12, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster15: !Not [!Equals [!Select [13, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
+  HasCluster16: !Not [!Equals [!Select [14, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]], ""]]
 
 # Each name is generated or holds the stack's, so that an account can have a stack for each of its clusters.
 Resources:
@@ -267,6 +298,8 @@ Resources:
       Environment:
         Variables:
           UNDRIFT_CLUSTER: !Ref ClusterName
+          UNDRIFT_ADDITIONAL_CLUSTERS: !Ref AdditionalClusters
+          UNDRIFT_TICK_QUEUE_URL: !If [HasSeveralClusters, !Ref Ticks, ""]
           UNDRIFT_STACK: !Ref AWS::StackName
           UNDRIFT_TABLE: !If [CreatesTable, !Ref Table, !Ref ExistingTableName]
           UNDRIFT_ROLE_ARN: !GetAtt Role.Arn
@@ -389,6 +422,27 @@ Resources:
         - - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/undrift-sweep
           - !Select [2, !Split ["/", !Ref AWS::StackId]]
 
+  # With several clusters, the scheduled invocation sends a message here for each.
+  Ticks:
+    Type: AWS::SQS::Queue
+    Condition: HasSeveralClusters
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      # Above the function's timeout. Lambda's advice of six times that is for batches that are throttled.
+      VisibilityTimeout: 960
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 3}
+      SqsManagedSseEnabled: true
+
+  TickMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasSeveralClusters
+    Properties:
+      FunctionName: !Ref Function
+      EventSourceArn: !GetAtt Ticks.Arn
+      BatchSize: 1
+      ScalingConfig: {MaximumConcurrency: !Ref ConcurrentTicks}
+
   DeadLetters:
     Type: AWS::SQS::Queue
     DeletionPolicy: Delete
@@ -487,6 +541,112 @@ Resources:
       PrincipalArn: !GetAtt Role.Arn
       KubernetesGroups: [undrift]
 
+  AccessEntry2:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster2
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [0, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry3:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster3
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [1, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry4:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster4
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [2, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry5:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster5
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [3, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry6:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster6
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [4, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry7:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster7
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [5, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry8:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster8
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [6, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry9:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster9
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [7, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry10:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster10
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [8, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry11:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster11
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [9, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry12:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster12
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [10, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry13:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster13
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [11, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry14:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster14
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [12, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry15:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster15
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [13, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+  AccessEntry16:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasCluster16
+    Properties:
+      ClusterName: !Select [0, !Split [":", !Select [14, !Split [",", !Sub "${AdditionalClusters},,,,,,,,,,,,,,"]]]]
+      PrincipalArn: !GetAtt Role.Arn
+      KubernetesGroups: [undrift]
+
   ResponderPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -540,6 +700,13 @@ Resources:
                 Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt DeadLetters.Arn
+              - !If
+                - HasSeveralClusters
+                - Sid: QueueTicks
+                  Effect: Allow
+                  Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage, sqs:SendMessage]
+                  Resource: !GetAtt Ticks.Arn
+                - !Ref AWS::NoValue
               - Sid: TellPeople
                 Effect: Allow
                 Action: sns:Publish
@@ -555,7 +722,10 @@ Resources:
               - Sid: FindTheCluster
                 Effect: Allow
                 Action: eks:DescribeCluster
-                Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+                Resource: !If
+                  - HasSeveralClusters
+                  - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*
+                  - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
               - Sid: ReadEventHistory
                 Effect: Allow
                 Action: cloudtrail:LookupEvents

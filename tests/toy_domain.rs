@@ -19,13 +19,14 @@ use undrift_core::{
     },
 };
 use undrift_engine::{
-    ClusterRuntime, Domain, DomainContext, DomainEntry, Listed, OwnerList, Ownership, WriteLease, async_trait,
+    Domain, DomainContext, DomainEntry, Fleet, Listed, OwnerList, Ownership, WriteLease, async_trait,
 };
 use undrift_platform::{
     aws,
     clock::Clock,
     cluster::Cluster,
     settings::{Settings, SettingsError, Variables},
+    shared::Shared,
 };
 use undrift_sandbox::{
     Options, Sandbox,
@@ -132,7 +133,7 @@ impl Domain for Queues {
     }
 
     async fn list(&self, (): &(), _: ReadDepth) -> Result<OwnerList<Self>> {
-        let listed = Listed { owner: owner(), declared: self.desired(&owner()).await?, hints: Default::default() };
+        let listed = Listed::new(owner(), self.desired(&owner()).await?);
         Ok(OwnerList { owners: vec![listed], ..OwnerList::default() })
     }
 
@@ -146,7 +147,7 @@ impl Domain for Queues {
     }
 }
 
-async fn runtime_in(sandbox: &Sandbox) -> ClusterRuntime {
+async fn function_in(sandbox: &Sandbox) -> Fleet {
     let mut all = sandbox.env_for(Caller::Undrift);
     all.insert("TOY_DAYS".to_owned(), "14".to_owned());
     let keys = Credentials::new(Caller::Undrift.access_key(), Caller::Undrift.secret_key(), None, None, "test");
@@ -154,8 +155,8 @@ async fn runtime_in(sandbox: &Sandbox) -> ClusterRuntime {
     let config = loader.endpoint_url(&all["AWS_ENDPOINT_URL"]).load().await;
     let variables = Variables(&|name| all.get(name).cloned());
     let settings = Settings::read(&variables).unwrap();
-    let cluster = Cluster::new(&config, &settings.cluster);
-    ClusterRuntime::new(&[DomainEntry::of::<Queues>()], settings, &variables, &config, cluster).unwrap()
+    let (domains, shared) = ([DomainEntry::of::<Queues>()], Shared::new(&config, &settings));
+    Fleet::new(&domains, &settings, &variables, &shared, |name| Cluster::new(&config, name)).unwrap()
 }
 
 fn clock() -> Clock {
@@ -163,8 +164,8 @@ fn clock() -> Clock {
 }
 
 /// Each finding's owner, outcome and actor.
-async fn invoke(runtime: &ClusterRuntime, payload: Value) -> Vec<String> {
-    let report = Box::pin(runtime.handle(payload, clock())).await.unwrap();
+async fn invoke(function: &Fleet, payload: Value) -> Vec<String> {
+    let report = Box::pin(function.handle(payload, clock())).await.unwrap().remove(0);
     report.findings.iter().map(|it| format!("{} {} by {}", it.owner, it.outcome, it.blame.actor)).collect()
 }
 
@@ -183,23 +184,24 @@ fn event(id: &str) -> Value {
 #[tokio::test]
 async fn a_new_domain_gets_sweeps_events_messages_holds_previews_and_repairs() {
     let sandbox = Sandbox::start(Options::new(env!("CARGO_BIN_EXE_undrift-lambda"))).await.unwrap();
-    let runtime = runtime_in(&sandbox).await;
-    let live_days = &runtime.domain::<Queues>().live_days;
-    assert_eq!(invoke(&runtime, json!({"action": "sweep"})).await, [""; 0]);
+    let function = function_in(&sandbox).await;
+    let live_days = &function.first().domain::<Queues>().live_days;
+    assert_eq!(invoke(&function, json!({"action": "sweep"})).await, [""; 0]);
 
     live_days.set(1);
-    assert_eq!(invoke(&runtime, event("1")).await, ["queue/shop/orders repaired by account 111122223333"]);
+    assert_eq!(invoke(&function, event("1")).await, ["queue/shop/orders repaired by account 111122223333"]);
     assert_eq!(live_days.get(), 14);
     assert!(sandbox.aws.published()[0].message.contains("Check that no message was lost."));
 
     let scope = "queue/shop/orders";
-    invoke(&runtime, json!({"action": "hold", "scope": scope, "for": "1h", "by": "on-call", "reason": "a test"})).await;
+    invoke(&function, json!({"action": "hold", "scope": scope, "for": "1h", "by": "on-call", "reason": "a test"}))
+        .await;
     live_days.set(2);
-    assert_eq!(invoke(&runtime, event("2")).await, ["queue/shop/orders held by account 111122223333"]);
+    assert_eq!(invoke(&function, event("2")).await, ["queue/shop/orders held by account 111122223333"]);
     assert_eq!(live_days.get(), 2);
 
-    invoke(&runtime, json!({"action": "release", "scope": scope, "by": "on-call"})).await;
-    let domain = runtime.domain_of(QUEUE).unwrap();
+    invoke(&function, json!({"action": "release", "scope": scope, "by": "on-call"})).await;
+    let domain = function.first().domain_of(QUEUE).unwrap();
     let preview = domain.preview(&owner(), clock()).await.unwrap().unwrap();
     assert_eq!((&preview.steps[..], live_days.get()), (&["set the retention to 14 days".to_owned()][..], 2));
     assert_eq!(domain.repair(&preview, "on-call", clock()).await.unwrap()[0].outcome, Outcome::Repaired);

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use undrift_core::{check::Previews, model::Change, report::Report, text::counted};
-use undrift_engine::{DryRun, Trigger, parse_payload};
+use undrift_engine::{Action, DryRun, Trigger, parse_payload};
 
 use super::{
     Exit,
@@ -22,8 +22,10 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
         match trigger.with_context(|| format!("cannot use event {number} of {}", file.display()))? {
             Trigger::Change { service, change } => changes.push((service, change, payload)),
             Trigger::Ignored(why) => dropped.push(why),
-            Trigger::Sweep(_) => dropped.push("it starts a sweep, which `undrift audit` shows"),
-            Trigger::Command(_) | Trigger::Keep(_) | Trigger::Check => {
+            Trigger::Schedule | Trigger::Action { action: Action::Sweep | Action::Tick(_), .. } => {
+                dropped.push("it starts a sweep, which `undrift audit` shows")
+            }
+            Trigger::Action { .. } => {
                 bail!("event {number} of {} is a command, not an event", file.display())
             }
         }

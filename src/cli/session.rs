@@ -17,7 +17,7 @@ use undrift_platform::{
     clock::Clock,
     cluster::{Cluster, Contexts},
     settings::{Settings, Variables},
-    store::Store,
+    shared::Shared,
 };
 
 use super::{
@@ -97,12 +97,15 @@ impl Session {
             current.as_ref().filter(|_| is_by_context || connection.cluster.is_none()).and_then(|it| it.namespace());
         let default_namespace = connection.namespace.as_deref().or(in_context).unwrap_or("default").to_owned();
         let cluster = Cluster::for_person(&config, &name, contexts);
-        if need == Need::Nothing
-            && tolerating(need, Store::new(&config, settings.table.clone()).holds().await)?.is_none()
-        {
-            settings.table = None;
-        }
-        let runtime = ClusterRuntime::new(DOMAINS, settings.clone(), &variables, &config, cluster.clone())?;
+        let shared = match tolerating(need, Shared::for_person(&config, &settings).await)? {
+            Some(shared) => shared,
+            None => {
+                settings.table = None;
+                Shared::new(&config, &settings)
+            }
+        };
+        let account = settings.own_role.as_ref().map_or("", |role| role.account());
+        let runtime = ClusterRuntime::new(DOMAINS, settings.clone(), &variables, &shared, cluster.clone(), account)?;
         let (namespace, kubeconfig) = (connection.namespace.clone(), connection.kubeconfig.clone());
         Ok(Self { config, region, settings, stack_name, cluster, runtime, namespace, default_namespace, kubeconfig })
     }

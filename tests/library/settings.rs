@@ -4,10 +4,11 @@ use std::{
 };
 
 use undrift::DOMAINS;
-use undrift_engine::ClusterRuntime;
+use undrift_engine::Fleet;
 use undrift_platform::{
     cluster::Cluster,
     settings::{Settings, Variables},
+    shared::Shared,
 };
 use undrift_sandbox::stack::Stack;
 
@@ -22,6 +23,7 @@ async fn the_template_sets_exactly_the_variables_that_are_read() {
     };
     let (variables, config) = (Variables(&lookup), undrift_shared_data::recordings::replying(&().into()).await);
     let settings = Settings::read(&variables).unwrap();
-    ClusterRuntime::new(DOMAINS, settings, &variables, &config, Cluster::new(&config, "unused")).unwrap();
+    let shared = Shared::new(&config, &settings);
+    Fleet::new(DOMAINS, &settings, &variables, &shared, |name| Cluster::new(&config, name)).unwrap();
     assert_eq!(asked_for.into_inner(), set.keys().cloned().collect());
 }

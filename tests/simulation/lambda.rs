@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc::unbounded_channel, time::sleep};
 use undrift::reply_for;
 use undrift_core::{model::json, report::Report};
-use undrift_engine::ClusterRuntime;
+use undrift_engine::Fleet;
 use undrift_platform::clock::Clock;
 
 use super::{
@@ -22,7 +22,7 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_mins(1), Duration::from_mins
 pub struct Lambda {
     pub world: Arc<World>,
     variables: BTreeMap<String, String>,
-    warm: RefCell<Vec<(ClusterRuntime, Host)>>,
+    warm: RefCell<Vec<(Fleet, Host)>>,
 }
 
 impl Lambda {
@@ -83,7 +83,8 @@ impl Lambda {
             }
         };
         self.warm.borrow_mut().push((function, host));
-        let report = result.inspect_err(|error| world.note(format!("#{number} fails: {}", error.message))).ok()?;
+        let reports = result.inspect_err(|error| world.note(format!("#{number} fails: {}", error.message))).ok()?;
+        let report = Report::of_clusters(reports);
         for finding in report.findings.iter().map(json) {
             world.note(format!(
                 "#{number} finds {}",
@@ -94,7 +95,7 @@ impl Lambda {
         Some(report)
     }
 
-    async fn start_cold(&self) -> (ClusterRuntime, Host) {
+    async fn start_cold(&self) -> (Fleet, Host) {
         let (world, host) = (self.world.clone(), Host::default());
         let own_host = host.clone();
         let carry = move |api, request| world.clone().carry(own_host.clone(), api, request).boxed();

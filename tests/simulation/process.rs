@@ -13,11 +13,12 @@ use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use undrift::DOMAINS;
-use undrift_engine::ClusterRuntime;
+use undrift_engine::Fleet;
 use undrift_platform::{
     aws,
     cluster::{Cluster, Facts},
     settings::{Settings, Variables},
+    shared::Shared,
 };
 use undrift_sandbox::aws::{ACCOUNT, CLUSTER, Caller, REGION, VPC};
 
@@ -26,7 +27,7 @@ use super::world::Api;
 type Reply = BoxFuture<'static, Result<http::Response<Bytes>, ConnectorError>>;
 type Network = Arc<dyn Fn(Api, http::Request<Vec<u8>>) -> Reply + Send + Sync>;
 
-pub async fn start(variables: &BTreeMap<String, String>, network: Network) -> ClusterRuntime {
+pub async fn start(variables: &BTreeMap<String, String>, network: Network) -> Fleet {
     let connector = SharedHttpConnector::new(InProcessConnection(network.clone()));
     let keys = Credentials::new(Caller::Undrift.access_key(), Caller::Undrift.secret_key(), None, None, "simulation");
     let loader = aws::config_loader(http_client_fn(move |_, _| connector.clone()));
@@ -46,7 +47,8 @@ pub async fn start(variables: &BTreeMap<String, String>, network: Network) -> Cl
     let facts = Facts { name: CLUSTER.to_owned(), account: ACCOUNT.to_owned(), vpc: VPC.to_owned() };
     let cluster = Cluster::with_client(&config, kube::Client::new(api, "default"), facts);
     let variables = Variables(&|name| variables.get(name).cloned());
-    ClusterRuntime::new(DOMAINS, Settings::read(&variables).unwrap(), &variables, &config, cluster).unwrap()
+    let settings = Settings::read(&variables).unwrap();
+    Fleet::new(DOMAINS, &settings, &variables, &Shared::new(&config, &settings), |_| cluster.clone()).unwrap()
 }
 
 struct InProcessConnection(Network);

@@ -39,6 +39,12 @@ pub struct Role {
     name: String,
 }
 
+impl Role {
+    pub fn account(&self) -> &str {
+        &self.account
+    }
+}
+
 impl FromStr for Role {
     type Err = ();
 

@@ -11,7 +11,11 @@ use undrift_core::{
     report::Report,
     sweep::{HistoryPosition, SweepStart},
 };
-use undrift_platform::{clock::Clock, event_history::RecentChanges, store::Claim};
+use undrift_platform::{
+    clock::Clock,
+    event_history::{RecentChanges, TickHistory},
+    store::Claim,
+};
 
 use crate::{
     domain::{Domain, Ownership},
@@ -23,7 +27,7 @@ type Missed = BTreeMap<Owner, Vec<Change>>;
 
 impl<D: Domain> Engine<D> {
     /// Also returns the kind of sweep that has to follow.
-    pub async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)> {
+    pub async fn catch_up(&self, tick: &TickHistory, clock: Clock) -> Result<(Report, SweepStart)> {
         let (mut report, sweeper, began) = (Report::default(), self.sweeper(), clock.now());
         let Some(history) = &self.history else { return Ok((report, SweepStart::FullTick)) };
         let (stored, state) = futures::try_join!(self.store.history_position(&sweeper), self.store.control_state())?;
@@ -33,10 +37,10 @@ impl<D: Domain> Engine<D> {
             Some(cycle) if cycle.owners == 0 => return Ok((report, SweepStart::PartialTick)),
             Some(cycle) => stored.clone().unwrap_or_else(|| HistoryPosition::new(cycle.started_at)),
         };
-        let RecentChanges { changes, is_complete } =
-            clock.in_time(history.changes_since(position.start(began), began)).await?;
+        let RecentChanges { read_at, changes, is_complete } =
+            clock.in_time(history.changes_since(position.start(began), began, tick)).await?;
 
-        let (mut missed, filing, mut reached) = (Missed::new(), clock.part(0.5), began);
+        let (mut missed, filing, mut reached) = (Missed::new(), clock.part(0.5), read_at);
         for change in changes {
             if filing.remaining().is_zero() {
                 reached = change.at;
@@ -48,7 +52,7 @@ impl<D: Domain> Engine<D> {
                 position.note_handled(&change);
             }
         }
-        if !is_complete || reached != began {
+        if !is_complete || reached != read_at {
             tracing::warn!(domain = D::INFO.name, "reading every owner, since the event history is too busy to finish");
             self.set_all_due(clock).await?;
         }

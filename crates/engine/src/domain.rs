@@ -54,6 +54,11 @@ pub trait Domain: DomainModel + 'static {
         Ok(Ownership::Foreign)
     }
 
+    /// The cluster that the resource's tags name. It asks only AWS, so a cluster that is down cannot delay it.
+    async fn tagged_cluster(&self, _id: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step, lease: &WriteLease) -> Result<Option<String>>;
 
@@ -145,6 +150,34 @@ impl<D: DomainModel> Default for OwnerList<D> {
 
 pub struct Listed<Desired> {
     pub owner: Owner,
-    pub declared: Declared<Desired>,
+    pub spec: ListedSpec<Desired>,
     pub hints: BTreeSet<String>,
+}
+
+pub enum ListedSpec<Desired> {
+    Built(Box<Declared<Desired>>),
+    /// Built on each use. Thousands of desired states take more memory than the objects that they are built from.
+    OnDemand(Box<dyn Fn() -> Declared<Desired>>),
+}
+
+impl<Desired> Listed<Desired> {
+    pub fn new(owner: Owner, declared: Declared<Desired>) -> Self {
+        Self { owner, spec: ListedSpec::Built(declared.into()), hints: BTreeSet::new() }
+    }
+}
+
+impl<Desired> ListedSpec<Desired> {
+    pub fn read<T>(&self, read: impl FnOnce(&Declared<Desired>) -> T) -> T {
+        match self {
+            Self::Built(declared) => read(declared),
+            Self::OnDemand(build) => read(&build()),
+        }
+    }
+
+    pub fn into_declared(self) -> Declared<Desired> {
+        match self {
+            Self::Built(declared) => *declared,
+            Self::OnDemand(build) => build(),
+        }
+    }
 }

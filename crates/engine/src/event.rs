@@ -17,10 +17,10 @@ use crate::{
 };
 
 impl<D: Domain> Engine<D> {
-    pub async fn on_change(&self, change: Change, clock: Clock) -> Result<Report> {
+    pub async fn on_change(&self, change: Change, ownership: Result<Ownership>, clock: Clock) -> Result<Report> {
         let mut report = Report::default();
         let change = Change { is_enforced: self.settings.mode == Mode::Enforce, ..change };
-        let owners = match self.owners_of(&change, clock).await? {
+        let owners = match ownership {
             Ok(Ownership::Foreign) => return Ok(report),
             Ok(Ownership::Unknown) => {
                 self.file_without_owner(&change, clock).await?;

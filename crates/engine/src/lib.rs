@@ -1,6 +1,6 @@
 //! Runs the core's checks, for events, sweeps and people. It knows a domain only through [`Domain`].
 //!
-//! Start at [`ClusterRuntime::handle`]. `driver` is the one loop that every check goes through.
+//! Start at [`Fleet::handle`]. `driver` is the one loop that every check goes through.
 
 mod catch_up;
 mod changes;
@@ -9,6 +9,7 @@ mod domain;
 mod driver;
 mod engine;
 mod event;
+mod fleet;
 mod handler;
 mod history;
 mod inspect;
@@ -26,11 +27,12 @@ pub use async_trait::async_trait;
 
 pub use self::{
     control::{Command, POLICY_KEY, ShortText},
-    domain::{Domain, DomainContext, Listed, OwnerList, Ownership, Snapshot, SweepSchedule, WriteLease},
+    domain::{Domain, DomainContext, Listed, ListedSpec, OwnerList, Ownership, Snapshot, SweepSchedule, WriteLease},
+    fleet::{Fleet, InvocationError},
     inspect::{ControllerChecks, DoctorNames, Install},
     keep::Keep,
     preview::{DryRun, Previewer},
     reconciler::{DomainEntry, Reconciler},
     runtime::ClusterRuntime,
-    trigger::{Trigger, UnknownPayload, parse_payload},
+    trigger::{Action, Trigger, UnknownPayload, parse_payload},
 };

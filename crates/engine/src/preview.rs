@@ -176,7 +176,7 @@ impl<D: Domain> Engine<D> {
     }
 
     async fn list_one(&self, owner: &Owner) -> Result<Listed<D::Desired>> {
-        Ok(Listed { owner: owner.clone(), declared: self.domain.desired(owner).await?, hints: BTreeSet::new() })
+        Ok(Listed::new(owner.clone(), self.domain.desired(owner).await?))
     }
 
     async fn preview_listed(&self, listed: Listed<D::Desired>, context: &PreviewContext<'_, D>) -> Option<Preview> {
@@ -190,8 +190,8 @@ impl<D: Domain> Engine<D> {
         listed: Listed<D::Desired>,
         context: &PreviewContext<'_, D>,
     ) -> Result<Option<Preview>> {
-        let Listed { owner, declared, hints } = listed;
-        let (preview, fingerprint) = match declared {
+        let Listed { owner, spec, hints } = listed;
+        let (preview, fingerprint) = match spec.into_declared() {
             Declared::Absent => return Ok(None),
             Declared::SetAside { outcome, reason } => (Preview::unobserved(&owner, outcome, reason), None),
             Declared::Desired(spec) => {

@@ -11,11 +11,11 @@ use undrift_core::{
     report::Report,
     sweep::SweepStart,
 };
-use undrift_platform::{clock::Clock, settings::SettingsError, store::Store};
+use undrift_platform::{clock::Clock, event_history::TickHistory, settings::SettingsError, store::Store};
 
 use crate::{
     control::Control,
-    domain::{Domain, DomainContext, OwnerList, SweepSchedule},
+    domain::{Domain, DomainContext, OwnerList, Ownership, SweepSchedule},
     engine::Engine,
     inspect::ControllerChecks,
     keep::Keep,
@@ -44,8 +44,11 @@ pub trait Reconciler: Previewer {
     fn schedule(&self) -> SweepSchedule;
     fn controller(&self) -> Option<&dyn ControllerChecks>;
 
-    async fn on_change(&self, change: Change, clock: Clock) -> Result<Report>;
-    async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)>;
+    async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Ownership>>;
+    async fn look_up_owners_of(&self, change: &Change, clock: Clock) -> Result<Result<Ownership>>;
+    async fn tagged_cluster(&self, change: &Change) -> Result<Option<String>>;
+    async fn on_change(&self, change: Change, ownership: Result<Ownership>, clock: Clock) -> Result<Report>;
+    async fn catch_up(&self, tick: &TickHistory, clock: Clock) -> Result<(Report, SweepStart)>;
     async fn sweep(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report>;
     async fn keep(&self, request: &Keep, reverts: &[Finding], clock: Clock) -> Result<Report>;
     async fn repair(&self, preview: &Preview, by: &str, clock: Clock) -> Result<Vec<Finding>>;
@@ -75,12 +78,25 @@ impl<D: Domain> Reconciler for Engine<D> {
         self.domain.controller()
     }
 
-    async fn on_change(&self, change: Change, clock: Clock) -> Result<Report> {
-        self.on_change(change, clock).await
+    async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Ownership>> {
+        self.known_owners_of(change, clock).await
     }
 
-    async fn catch_up(&self, clock: Clock) -> Result<(Report, SweepStart)> {
-        self.catch_up(clock).await
+    async fn look_up_owners_of(&self, change: &Change, clock: Clock) -> Result<Result<Ownership>> {
+        self.look_up_owners_of(change, clock).await
+    }
+
+    async fn tagged_cluster(&self, change: &Change) -> Result<Option<String>> {
+        let Some(id) = D::resource_ids(change).into_iter().next() else { return Ok(None) };
+        self.domain.tagged_cluster(&id).await
+    }
+
+    async fn on_change(&self, change: Change, ownership: Result<Ownership>, clock: Clock) -> Result<Report> {
+        self.on_change(change, ownership, clock).await
+    }
+
+    async fn catch_up(&self, tick: &TickHistory, clock: Clock) -> Result<(Report, SweepStart)> {
+        self.catch_up(tick, clock).await
     }
 
     async fn sweep(&self, start: SweepStart, on_repair: &OnRepair<'_>, clock: Clock) -> Result<Report> {
@@ -97,7 +113,8 @@ impl<D: Domain> Reconciler for Engine<D> {
 
     async fn list(&self) -> Result<(Vec<(Owner, bool)>, Vec<Finding>)> {
         let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default(), ReadDepth::Full).await?;
-        Ok((owners.into_iter().map(|it| (it.owner, matches!(it.declared, Declared::Desired(_)))).collect(), unread))
+        let is_desired = |declared: &Declared<_>| matches!(declared, Declared::Desired(_));
+        Ok((owners.into_iter().map(|it| (it.owner, it.spec.read(is_desired))).collect(), unread))
     }
 
     async fn all_owners(&self) -> Option<Result<BTreeSet<Owner>>> {

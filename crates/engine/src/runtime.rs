@@ -1,27 +1,26 @@
 //! Everything that serves one cluster: its table, its controls and an engine for each domain.
 
-use aws_config::SdkConfig;
 use undrift_core::{
     cloudtrail::EventSource,
     failure::{Failure, Result},
-    model::OwnerKind,
+    model::{Origin, OwnerKind},
 };
 use undrift_platform::{
     cluster::Cluster,
-    event_history::LookupLimiters,
     notify::Notifier,
-    rate_limit::CallRateLimiter,
     settings::{Settings, SettingsError, Variables},
+    shared::Shared,
     store::Store,
 };
 
 use crate::{
     control::Control,
-    domain::{Domain, DomainContext},
+    domain::{Domain, DomainContext, SweepSchedule},
     reconciler::{DomainEntry, Reconciler},
 };
 
 pub struct ClusterRuntime {
+    pub origin: Origin,
     pub settings: Settings,
     pub cluster: Cluster,
     pub store: Store,
@@ -36,25 +35,31 @@ impl ClusterRuntime {
         domains: &[DomainEntry],
         settings: Settings,
         variables: &Variables,
-        config: &SdkConfig,
+        shared: &Shared,
         cluster: Cluster,
+        account: &str,
     ) -> Result<Self, SettingsError> {
         let infos = Vec::from_iter(domains.iter().map(|entry| entry.info));
-        let store = Store::new(config, settings.table.clone());
+        let (Shared { config, capped_config, lookup_limiters, .. }, store) =
+            (shared, shared.store_of(&settings.cluster));
+        let region = config.region().map(ToString::to_string).unwrap_or_default();
+        let origin = Origin { account: account.to_owned(), region, cluster: settings.cluster.clone() };
         let control = Control::new(store.clone(), cluster.clone(), &settings, &infos);
-        let capped_config = &CallRateLimiter::new(settings.call_rate).applied_to(config);
-        let lookup_limiters = &LookupLimiters::default();
         let context =
             DomainContext { config, capped_config, lookup_limiters, cluster: &cluster, settings: &settings, variables };
         let domains =
             domains.iter().map(|entry| (entry.build)(&context, &store, &control)).collect::<Result<_, _>>()?;
-        let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, infos);
-        Ok(Self { settings, cluster, store, control, notifier, domains })
+        let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, origin.clone(), infos);
+        Ok(Self { origin, settings, cluster, store, control, notifier, domains })
     }
 
     /// In the order of the `DomainEntry` list.
     pub fn domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
         self.domains.iter().map(AsRef::as_ref)
+    }
+
+    pub(crate) fn active_domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
+        self.domains().filter(|domain| domain.schedule() != SweepSchedule::Off)
     }
 
     pub fn domain_of(&self, kind: OwnerKind) -> Result<&dyn Reconciler> {

@@ -1,6 +1,6 @@
-//! A scheduled tick, or a sweep that was asked for, across all domains.
+//! One cluster's scheduled tick, or a sweep that was asked for, across all domains.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -12,25 +12,71 @@ use undrift_core::{
     sweep::SweepStart,
     time::elapsed,
 };
-use undrift_platform::{clock::Clock, rate_limit};
+use undrift_platform::{clock::Clock, event_history::TickHistory, rate_limit};
 
-use crate::{domain::SweepSchedule, handler::log, reconciler::Reconciler, runtime::ClusterRuntime, sweep::OnRepair};
+use crate::{domain::SweepSchedule, reconciler::Reconciler, runtime::ClusterRuntime, sweep::OnRepair};
 
-/// A domain that repairs, and the kind of sweep that it needs.
+/// A domain, and the kind of sweep that it needs.
 type Sweep<'a> = (&'a dyn Reconciler, SweepStart);
 
 impl ClusterRuntime {
-    pub(crate) async fn sweep(&self, start: SweepStart, clock: Clock) -> Result<Report> {
-        let (began, mut report) = (clock.now(), Report::default());
-        let (repairing, reporting): (Vec<_>, Vec<_>) = self.active_domains().partition(|it| it.info().repairs());
-        let mut sweeps = Vec::from_iter(repairing.into_iter().map(|domain| (domain, start)));
-        if start == SweepStart::FullTick {
-            report = catch_up(&mut sweeps, clock.part(0.5)).await;
-            if report.has_follow_ups || !report.findings.is_empty() {
-                self.notify(began, report.has_repairs(), clock).await;
-            }
-            tokio::time::sleep(jitter(self.settings.sweep_interval, clock.budget(), fastrand::f64())).await;
+    /// The whole tick of a stack that has one cluster.
+    pub(crate) async fn tick(&self, clock: Clock) -> Result<Report> {
+        let (report, read_all) = self.catch_up(&TickHistory::default(), clock).await;
+        tokio::time::sleep(self.jitter(clock)).await;
+        self.finish_tick(report, &read_all, clock).await
+    }
+
+    /// Also names the domains that have to read all their owners.
+    pub(crate) async fn catch_up(&self, history: &TickHistory, clock: Clock) -> (Report, BTreeSet<String>) {
+        let (began, part) = (clock.now(), clock.part(0.5));
+        let repairing = self.active_domains().filter(|it| it.info().repairs());
+        let catching_up = repairing.map(async |domain| (domain.info().name, domain.catch_up(history, part).await));
+        let (mut report, mut read_all) = (Report::default(), BTreeSet::new());
+        for (domain, caught_up) in rate_limit::capped(true, join_all(catching_up)).await {
+            let (own, start) = caught_up.unwrap_or_else(|failure| {
+                tracing::warn!(error = failure.message, "reading every owner, since the tick could not catch up");
+                (Report::default(), SweepStart::FullTick)
+            });
+            report = report.and(own);
+            read_all.extend((start == SweepStart::FullTick).then(|| domain.to_owned()));
         }
+        if report.has_follow_ups || !report.findings.is_empty() {
+            self.notify(began, report.has_repairs(), clock).await;
+        }
+        (report, read_all)
+    }
+
+    pub(crate) fn jitter(&self, clock: Clock) -> Duration {
+        jitter(self.settings.sweep_interval, clock.budget(), fastrand::f64())
+    }
+
+    pub(crate) async fn finish_tick(
+        &self,
+        so_far: Report,
+        read_all: &BTreeSet<String>,
+        clock: Clock,
+    ) -> Result<Report> {
+        let start_of = |domain: &dyn Reconciler| match read_all.contains(domain.info().name) || !domain.info().repairs()
+        {
+            true => SweepStart::FullTick,
+            false => SweepStart::PartialTick,
+        };
+        self.sweep(so_far, &start_of, clock).await
+    }
+
+    pub(crate) async fn sweep_on_request(&self, clock: Clock) -> Result<Report> {
+        self.sweep(Report::default(), &|_| SweepStart::Requested, clock).await
+    }
+
+    async fn sweep(
+        &self,
+        mut report: Report,
+        start_of: &dyn Fn(&dyn Reconciler) -> SweepStart,
+        clock: Clock,
+    ) -> Result<Report> {
+        let (began, all) = (clock.now(), self.active_domains().map(|domain| (domain, start_of(domain))));
+        let (sweeps, reporting): (Vec<_>, Vec<_>) = all.partition(|(domain, _)| domain.info().repairs());
 
         // Messages go out beside the sweeps, which can take minutes.
         let (queued, mut news) = watch::channel(());
@@ -41,13 +87,13 @@ impl ClusterRuntime {
         };
         let sweeping = async {
             let on_queued = move || _ = queued.send(());
-            self.review_and_sweep(sweeps, &reporting, start, &on_queued, clock).await
+            self.review_and_sweep(sweeps, &reporting, &on_queued, clock).await
         };
         // The sweeps read again each owner that the catch-up checked.
         let ((), swept) = futures::join!(sending, Box::pin(sweeping));
-        let swept = swept.inspect_err(|_| log(&report))?;
+        let swept = swept.inspect_err(|_| self.log(&report))?;
         report.supersede(swept);
-        log(&report);
+        self.log(&report);
         let undelivered = self.notify(Timestamp::MIN, false, clock).await;
         report.measures.extend(undelivered.map(|count| Measure::Count("UndeliveredNotifications", count)));
 
@@ -64,8 +110,7 @@ impl ClusterRuntime {
     async fn review_and_sweep(
         &self,
         sweeps: Vec<Sweep<'_>>,
-        reporting: &[&dyn Reconciler],
-        start: SweepStart,
+        reporting: &[Sweep<'_>],
         on_queued: &OnRepair<'_>,
         clock: Clock,
     ) -> Result<Report> {
@@ -76,14 +121,15 @@ impl ClusterRuntime {
         }
         let repairs = async {
             let swept = sweep_in_turn(sweeps, &controls, on_queued, clock).await?;
-            let may_take_minutes = reporting.iter().any(|it| matches!(it.schedule(), SweepSchedule::AtMostEvery(_)));
+            let may_take_minutes =
+                reporting.iter().any(|(it, _)| matches!(it.schedule(), SweepSchedule::AtMostEvery(_)));
             if may_take_minutes && !swept.findings.is_empty() {
                 on_queued();
             }
             Ok(swept)
         };
         // These run beside the repairs, since they take nothing from the same quotas.
-        let audits = join_all(reporting.iter().map(|domain| self.sweep_if_due(*domain, start, clock)));
+        let audits = join_all(reporting.iter().map(|(domain, start)| self.sweep_if_due(*domain, *start, clock)));
         let (swept, audited) = futures::join!(repairs, audits);
         [swept].into_iter().chain(audited).try_fold(report, |all, own| Ok(all.and(own?)))
     }
@@ -98,21 +144,6 @@ impl ClusterRuntime {
         }
         domain.sweep(start, &|| {}, clock).await
     }
-}
-
-/// Narrows the sweep of each domain that catches up.
-async fn catch_up(sweeps: &mut [Sweep<'_>], clock: Clock) -> Report {
-    let catching_up = sweeps.iter_mut().map(async |(domain, start)| match domain.catch_up(clock).await {
-        Ok((report, next)) => {
-            *start = next;
-            report
-        }
-        Err(failure) => {
-            tracing::warn!(error = failure.message, "reading every owner, since the tick could not catch up");
-            Report::default()
-        }
-    });
-    rate_limit::capped(true, join_all(catching_up)).await.into_iter().fold(Report::default(), Report::and)
 }
 
 /// One domain's failure does not keep the next from its sweep.

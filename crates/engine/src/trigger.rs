@@ -1,12 +1,15 @@
 //! Turns the function's payload into a change, a sweep, a command, or nothing to do.
 
+use std::collections::BTreeSet;
+
 use aws_lambda_events::eventbridge::EventBridgeEvent;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use undrift_core::{
     arn::Role,
     cloudtrail::{Call, EventSource, NotAChange},
     model::Change,
-    sweep::SweepStart,
 };
 
 use crate::{control::Command, keep::Keep};
@@ -16,17 +19,35 @@ const MAX_PAYLOAD_BYTES: usize = 512 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
-    Command(Command),
-    Keep(Keep),
     /// Two services may have operations of the same name.
     Change {
         service: &'static str,
         change: Change,
     },
-    Sweep(SweepStart),
+    Schedule,
+    Action {
+        cluster: Option<String>,
+        action: Action,
+    },
+    Ignored(&'static str),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Command(Command),
+    Keep(Keep),
+    Sweep,
     /// Whether the function can reach and read all that it needs.
     Check,
-    Ignored(&'static str),
+    Tick(QueuedTick),
+}
+
+/// What is left of a cluster's tick once it has caught up.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueuedTick {
+    pub queued_at: Timestamp,
+    /// The domains that have to read all their owners.
+    pub read_all: BTreeSet<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,25 +74,40 @@ fn parse(mut payload: Value, sources: &[&EventSource], trusted_roles: &[Role]) -
     if bytes > MAX_PAYLOAD_BYTES {
         return Err(format!("the payload has {bytes} bytes, and the limit is {MAX_PAYLOAD_BYTES}"));
     }
-    let command = match payload.get("action").map(Value::as_str) {
-        None => return parse_event(payload, sources, trusted_roles),
-        Some(Some("sweep")) => Ok(Trigger::Sweep(SweepStart::Requested)),
-        Some(Some("check")) => Ok(Trigger::Check),
-        Some(Some("keep")) => {
+    if payload["Records"][0]["eventSource"] == "aws:sqs" {
+        payload = only_message(&payload["Records"])?;
+    }
+    let Some(name) = payload.get("action").cloned() else { return parse_event(payload, sources, trusted_roles) };
+    let mut take = |member| payload.as_object_mut().and_then(|members| members.remove(member)).unwrap_or_default();
+    let cluster = serde_json::from_value(take("cluster")).map_err(|_| "`cluster` is not the name of a cluster")?;
+    let action = match name.as_str() {
+        Some("sweep") => Ok(Action::Sweep),
+        Some("check") => Ok(Action::Check),
+        Some("tick") => serde_json::from_value(payload).map(Action::Tick),
+        Some("keep") => {
             // serde writes a struct's tag, but takes it for an unknown field when it reads.
-            payload.as_object_mut().map(|members| members.remove("action"));
-            serde_json::from_value(payload).map(Trigger::Keep)
+            take("action");
+            serde_json::from_value(payload).map(Action::Keep)
         }
-        Some(_) => serde_json::from_value(payload).map(Trigger::Command),
+        _ => serde_json::from_value(payload).map(Action::Command),
     };
-    command.map_err(|error| format!("the action is neither `sweep` nor a valid command ({error})"))
+    let action = action.map_err(|error| format!("the action is neither `sweep` nor a valid command ({error})"))?;
+    Ok(Trigger::Action { cluster, action })
+}
+
+fn only_message(records: &Value) -> Result<Value, String> {
+    if records.get(1).is_some() {
+        return Err("the batch has several messages, so its event source mapping lacks BatchSize 1".to_owned());
+    }
+    serde_json::from_str(records[0]["body"].as_str().unwrap_or_default())
+        .map_err(|error| format!("the message's body is not JSON ({error})"))
 }
 
 fn parse_event(payload: Value, sources: &[&EventSource], trusted_roles: &[Role]) -> Result<Trigger, String> {
     let event: EventBridgeEvent = serde_json::from_value(payload)
         .map_err(|error| format!("the payload is not an EventBridge event ({error})"))?;
     let call: Call = match event.detail_type.as_str() {
-        "Scheduled Event" => return Ok(Trigger::Sweep(SweepStart::FullTick)),
+        "Scheduled Event" => return Ok(Trigger::Schedule),
         "AWS API Call via CloudTrail" | "AWS Service Event via CloudTrail" => serde_json::from_value(event.detail)
             .map_err(|error| format!("the event's detail is not a CloudTrail record ({error})"))?,
         other => return Err(format!("the detail-type {other:?} is not known")),

@@ -8,6 +8,7 @@ use undrift_core::{
 };
 use undrift_platform::{
     clock::Clock,
+    rate_limit,
     store::{Entry, Lock, WRITE_TIMEOUT},
 };
 
@@ -73,7 +74,8 @@ impl<'a, D: Domain> LockedOwner<'a, D> {
             () = tokio::time::sleep(WRITE_TIMEOUT.min(self.clock.remaining())) => {
                 Err(Failure::no_answer(format!("AWS did not answer in time to: {step}")))
             }
-            result = self.engine.domain.apply(step, lease) => result,
+            // A wait for the cap would only age the reads that the write rests on.
+            result = rate_limit::capped(false, self.engine.domain.apply(step, lease)) => result,
         }
     }
 

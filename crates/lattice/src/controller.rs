@@ -49,6 +49,10 @@ impl Identity {
         format!("{}/{}/{}", self.account, self.cluster, self.vpc)
     }
 
+    pub fn cluster_in(managed_by: &str) -> Option<&str> {
+        Some(managed_by.split_once('/')?.1.rsplit_once('/')?.0)
+    }
+
     /// All that the controller puts on a resource that it creates.
     pub fn full_tags(&self, identity: &Tags, extra: &Tags) -> Tags {
         let mut tags = extra.clone();

@@ -1,6 +1,6 @@
 //! CloudTrail's event history, which has a change whether or not its event was delivered.
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use aws_config::SdkConfig;
 use aws_sdk_cloudtrail::{
@@ -46,7 +46,16 @@ pub struct Lookups {
     read: Mutex<Result<BTreeMap<String, Calls>>>,
 }
 
+/// What one tick has read of the history, by service, so that its clusters do not each read it.
+#[derive(Default)]
+pub struct TickHistory(RefCell<BTreeMap<&'static str, Rc<Mutex<Option<SharedRead>>>>>);
+
+/// With the time that it goes back to.
+type SharedRead = (Timestamp, Result<RecentChanges>);
+
+#[derive(Clone)]
 pub struct RecentChanges {
+    pub read_at: Timestamp,
     /// The oldest first.
     pub changes: Vec<Change>,
     /// False if there were too many records to read them all.
@@ -110,11 +119,22 @@ impl EventHistory {
         Ok(calls)
     }
 
-    /// The hand changes from `since` to `now`.
-    ///
+    /// The hand changes from `since` to `now`, or to the time at which this tick read them for another cluster.
+    pub async fn changes_since(&self, since: Timestamp, now: Timestamp, tick: &TickHistory) -> Result<RecentChanges> {
+        let shared = tick.0.borrow_mut().entry(self.source.service).or_default().clone();
+        let mut shared = shared.lock().await;
+        let read = match shared.as_ref().filter(|(from, read)| *from <= since || read.is_err()) {
+            Some((_, read)) => read,
+            None => &shared.insert((since, self.read_changes(since, now).await)).1,
+        };
+        let mut recent = read.clone()?;
+        recent.changes.retain(|change| change.at.as_second() >= since.as_second());
+        Ok(recent)
+    }
+
     /// A lookup takes one attribute, and one by source would also return every read. So this asks for the writes to
     /// all services, unless those fill more pages than there are operations to ask for by name.
-    pub async fn changes_since(&self, since: Timestamp, now: Timestamp) -> Result<RecentChanges> {
+    async fn read_changes(&self, since: Timestamp, now: Timestamp) -> Result<RecentChanges> {
         let (mut found, deadline) = (Vec::new(), Instant::now() + TIME_TO_CATCH_UP);
         let is_quiet = |pages: usize, reached: Timestamp| {
             let rest = elapsed(since, reached).div_duration_f64(elapsed(reached, now)) * pages as f64;
@@ -134,7 +154,7 @@ impl EventHistory {
         let mut changes = Vec::from_iter(found.into_iter().filter(|(by, _)| *by == Author::Other).map(|(_, it)| it));
         changes.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
         changes.dedup_by(|a, b| a.id == b.id);
-        Ok(RecentChanges { changes, is_complete })
+        Ok(RecentChanges { read_at: now, changes, is_complete })
     }
 
     /// Adds to `calls`, and returns whether it reached the end. `may_go_on` is given the number of pages so far, and

@@ -5,6 +5,8 @@ pub mod clock;
 pub mod cluster;
 pub mod event_history;
 pub mod notify;
+pub mod queue;
 pub mod rate_limit;
 pub mod settings;
+pub mod shared;
 pub mod store;

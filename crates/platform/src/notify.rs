@@ -11,7 +11,7 @@ use undrift_core::{
     domain::DomainInfo,
     failure::{Failure, FailureKind, Result, Tolerate},
     kubernetes::{Ignored, Kind, Object},
-    model::{Owner, OwnerKind},
+    model::{Origin, Owner, OwnerKind},
     report::{Channel, Notification, commands, message},
 };
 
@@ -34,7 +34,7 @@ pub struct Notifier {
     events: Lazy<aws_sdk_eventbridge::Client>,
     settings: Settings,
     domains: Vec<&'static DomainInfo>,
-    region: String,
+    origin: Origin,
     cli_flags: String,
 }
 
@@ -44,12 +44,12 @@ impl Notifier {
         store: Store,
         cluster: Cluster,
         settings: &Settings,
+        origin: Origin,
         domains: Vec<&'static DomainInfo>,
     ) -> Self {
         let (sns, events) = (lazy(config, aws_sdk_sns::Client::new), lazy(config, aws_sdk_eventbridge::Client::new));
-        let region = config.region().map_or("", AsRef::as_ref);
-        let cli_flags = commands::cli_flags(&settings.cluster, region, settings.stack.as_deref());
-        Self { store, cluster, sns, events, settings: settings.clone(), domains, region: region.to_owned(), cli_flags }
+        let cli_flags = commands::cli_flags(&origin.cluster, &origin.region, settings.stack.as_deref());
+        Self { store, cluster, sns, events, settings: settings.clone(), domains, origin, cli_flags }
     }
 
     /// Tries the notifications written after `since`, and returns how many had failed or were not reached.
@@ -113,7 +113,7 @@ impl Notifier {
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
             .subject(message::subject(notification, cluster))
-            .message(message::for_topic(notification, domain, cluster, &self.region, &self.cli_flags).to_string())
+            .message(message::for_topic(notification, domain, &self.origin, &self.cli_flags).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(notification.headline().to_string()));
         request.send().await.during("sns:Publish").map(drop)
@@ -122,7 +122,7 @@ impl Notifier {
     async fn put_events(&self, notification: &Notification, bus: &str) -> Result<()> {
         let entries = notification.findings.iter().map(|finding| {
             (PutEventsRequestEntry::builder().event_bus_name(bus).source("undrift").detail_type("Drift Finding"))
-                .detail(message::for_bus(finding, notification, &self.settings.cluster).to_string())
+                .detail(message::for_bus(finding, notification, &self.origin).to_string())
                 .build()
         });
         let reply = self.events.put_events().set_entries(Some(entries.collect())).send().await;

@@ -17,17 +17,55 @@ use aws_smithy_runtime_api::client::{
     orchestrator::{HttpRequest, HttpResponse},
     runtime_components::RuntimeComponents,
 };
+use jiff::Timestamp;
 use leaky_bucket::RateLimiter;
+use tokio::sync::Mutex;
+use undrift_core::time::elapsed;
+
+use crate::store::Store;
 
 /// The tokens that a call takes at the full rate. A throttled call doubles the price, and any other takes one off.
 const PRICE: usize = 64;
 /// The sweep has to end however much AWS throttles.
 const HIGHEST_PRICE: usize = 4 * PRICE;
+/// A turn costs two calls to the table. A longer one would keep the other invocations waiting.
+const MOST_CALLS_IN_A_TURN: u32 = 40;
+const MOST_SECONDS_IN_A_TURN: u32 = 2;
 
 #[derive(Clone, Debug)]
 pub struct CallRateLimiter {
+    calls_a_second: u32,
     limiter: Arc<RateLimiter>,
     price: Arc<AtomicUsize>,
+    turns: Option<Arc<Turns>>,
+}
+
+/// Invocations that run at the same time take turns at the cap, which they reserve in the table.
+struct Turns {
+    store: Store,
+    calls: u32,
+    length: Duration,
+    calls_left: Mutex<u32>,
+}
+
+impl Turns {
+    async fn take_one_call(&self) {
+        let mut calls_left = self.calls_left.lock().await;
+        if *calls_left == 0 {
+            match Box::pin(self.store.reserve_call_rate(self.length, Timestamp::now())).await {
+                Ok(start) => tokio::time::sleep(elapsed(Timestamp::now(), start)).await,
+                Err(failure) => tracing::warn!(error = failure.message, "capping only this invocation's calls"),
+            }
+            *calls_left = self.calls;
+        }
+        *calls_left -= 1;
+    }
+}
+
+impl std::fmt::Debug for Turns {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "turns of {} calls", self.calls)
+    }
 }
 
 impl CallRateLimiter {
@@ -39,7 +77,15 @@ impl CallRateLimiter {
             .refill(batch as usize * PRICE)
             .max(batch as usize * PRICE * 2)
             .build();
-        Self { limiter: Arc::new(limiter), price: Arc::new(PRICE.into()) }
+        let (limiter, price) = (Arc::new(limiter), Arc::new(PRICE.into()));
+        Self { calls_a_second: calls_a_second.get(), limiter, price, turns: None }
+    }
+
+    /// One cap for all the invocations that use this table.
+    pub fn shared_through(self, store: Store) -> Self {
+        let calls = self.calls_a_second.saturating_mul(MOST_SECONDS_IN_A_TURN).min(MOST_CALLS_IN_A_TURN);
+        let length = Duration::from_secs(calls.into()) / self.calls_a_second;
+        Self { turns: Some(Arc::new(Turns { store, calls, length, calls_left: Mutex::new(0) })), ..self }
     }
 
     /// A configuration whose requests, retries included, count against the cap.
@@ -80,6 +126,9 @@ impl HttpConnector for RateLimited<SharedHttpConnector> {
         let Self { inner, cap } = self.clone();
         HttpConnectorFuture::new(async move {
             if is_capped() {
+                if let Some(turns) = &cap.turns {
+                    turns.take_one_call().await;
+                }
                 cap.limiter.acquire(cap.price.load(Ordering::Relaxed)).await;
             }
             let response = inner.call(request).await?;

@@ -17,6 +17,8 @@ use undrift_core::{
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub cluster: String,
+    /// All that the stack watches, with `ClusterName` first.
+    pub clusters: Vec<WatchedCluster>,
     /// The function always has these two. The command line can do without a stack.
     pub table: Option<String>,
     pub stack: Option<String>,
@@ -34,6 +36,15 @@ pub struct Settings {
     pub full_sweep: Duration,
     pub topic: Option<String>,
     pub event_bus: Option<String>,
+    /// Only a stack with several clusters has one.
+    pub tick_queue: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WatchedCluster {
+    pub name: String,
+    /// Never above the stack's.
+    pub mode: Mode,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -49,6 +60,7 @@ const CONTROLLER_ROLES: (&str, &str) = (
     "UNDRIFT_CONTROLLER_ROLE_ARNS",
     "the ARNs of the controllers' IAM roles, separated by commas; without them their writes would count as hand changes",
 );
+const TICK_QUEUE: &str = "UNDRIFT_TICK_QUEUE_URL";
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const DEFAULT_SWEEP_INTERVAL: Duration = Duration::from_mins(5);
 const DEFAULT_HOLD_MINUTES: u16 = 240;
@@ -60,6 +72,12 @@ impl Settings {
         variables.required::<Role>(OWN_ROLE.0, OWN_ROLE.1)?;
         if settings.mode == Mode::Enforce {
             variables.required::<String>(CONTROLLER_ROLES.0, CONTROLLER_ROLES.1)?;
+        }
+        if settings.has_several_clusters() {
+            variables.required::<String>(
+                TICK_QUEUE,
+                "the URL of the SQS queue through which the clusters get their ticks",
+            )?;
         }
         Ok(settings)
     }
@@ -80,14 +98,20 @@ impl Settings {
             variables.list("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected, |arn| arn.to_owned().try_into().ok())?;
         let hold: Option<NonZeroU16> =
             variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
+        let cluster: String = variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?;
+        let first = WatchedCluster { name: cluster.clone(), mode };
+        let expected = "the other clusters, each once and separated by commas, as NAME, NAME:audit or NAME:enforce";
+        let clusters = variables.parsed("UNDRIFT_ADDITIONAL_CLUSTERS", expected, |list| all_clusters(&first, list))?;
         Ok(Self {
+            clusters: clusters.unwrap_or_else(|| vec![first]),
+            tick_queue: variables.text(TICK_QUEUE),
             break_glass_roles,
             break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
             sweep_interval: variables.minutes("UNDRIFT_SWEEP_INTERVAL_MINUTES", 0)?,
             full_sweep: variables.minutes("UNDRIFT_FULL_SWEEP_MINUTES", 60)?,
             topic: variables.parsed("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic", topic_arn)?,
             event_bus: variables.text("UNDRIFT_EVENT_BUS"),
-            cluster: variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?,
+            cluster,
             table: variables.text("UNDRIFT_TABLE"),
             stack: variables.text("UNDRIFT_STACK"),
             mode,
@@ -98,9 +122,23 @@ impl Settings {
         })
     }
 
+    /// Narrows the stack's settings to one of its clusters.
+    pub fn for_cluster(&self, WatchedCluster { name, mode }: &WatchedCluster) -> Self {
+        Self { cluster: name.clone(), mode: *mode, sweep_mode: self.sweep_mode.min(*mode), ..self.clone() }
+    }
+
+    pub fn has_several_clusters(&self) -> bool {
+        self.clusters.len() > 1
+    }
+
+    /// Settings that can fit only one cluster, or that concern the whole account, apply to the first.
+    pub fn is_for_first_cluster(&self) -> bool {
+        self.cluster == self.clusters[0].name
+    }
+
     pub fn schedule(&self) -> TickSchedule {
         let interval = if self.sweep_interval.is_zero() { DEFAULT_SWEEP_INTERVAL } else { self.sweep_interval };
-        TickSchedule { interval, full_sweep: self.full_sweep }
+        TickSchedule { interval, full_sweep: self.full_sweep, clusters: self.clusters.len() }
     }
 
     pub fn channels(&self) -> Vec<Channel> {
@@ -157,6 +195,20 @@ impl Variables<'_> {
 
 type Parse<T> = fn(&str) -> Option<T>;
 
+/// An empty item is the place of a cluster that was taken out of the template's list.
+pub fn all_clusters(first: &WatchedCluster, additional: &str) -> Option<Vec<WatchedCluster>> {
+    let mut all = vec![first.clone()];
+    for item in additional.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        let (name, mode) = item.split_once(':').unwrap_or((item, "audit"));
+        let is_a_name = !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it));
+        if !is_a_name || all.iter().any(|earlier| earlier.name == name) {
+            return None;
+        }
+        all.push(WatchedCluster { name: name.to_owned(), mode: first.mode.min(mode.parse().ok()?) });
+    }
+    Some(all)
+}
+
 fn topic_arn(text: &str) -> Option<String> {
     Arn::parse(text).filter(|arn| arn.service == "sns" && !arn.resource.contains(':')).map(|_| text.to_owned())
 }
@@ -191,6 +243,28 @@ mod tests {
         let roles = "arn:aws:iam::111122223333:role/a, arn:aws:iam::111122223333:role/eks/b";
         let settings = read(&[("UNDRIFT_MODE", "enforce"), ("UNDRIFT_CONTROLLER_ROLE_ARNS", roles)]);
         assert_eq!(settings.unwrap().trusted_roles.len(), 3);
+    }
+
+    #[test]
+    fn an_additional_cluster_is_in_audit_mode_unless_it_and_the_stack_say_otherwise() {
+        let modes = |mode, additional| {
+            let stack = read(&[
+                ("UNDRIFT_MODE", mode),
+                ("UNDRIFT_ADDITIONAL_CLUSTERS", additional),
+                ("UNDRIFT_TICK_QUEUE_URL", "queue"),
+                ("UNDRIFT_CONTROLLER_ROLE_ARNS", "arn:aws:iam::111122223333:role/a"),
+            ])?;
+            let each = stack.clusters.iter().map(|it| stack.for_cluster(it));
+            Ok::<_, String>(Vec::from_iter(each.map(|it| format!("{} {:?} {:?}", it.cluster, it.mode, it.sweep_mode))))
+        };
+        assert_eq!(
+            modes("enforce", "a,,b:enforce").unwrap(),
+            ["prod Enforce Enforce", "a Audit Audit", "b Enforce Enforce"]
+        );
+        assert_eq!(modes("audit", "b:enforce").unwrap(), ["prod Audit Audit", "b Audit Audit"]);
+        for refused in ["prod", "a,a:enforce", "a:on", ":audit", "a#b"] {
+            assert!(modes("audit", refused).unwrap_err().contains("each once"), "{refused}");
+        }
     }
 
     #[test]

@@ -30,10 +30,11 @@ impl Accelerators {
         let listing = self.api.accelerators().await;
         let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
         let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
-        list.owners.extend(declared.map(|(object, declared)| Listed {
-            owner: owner_of(object),
-            declared: declared.unwrap_or_else(|failure| Err(Refusal::Unknown(failure.message)).into()),
-            hints: BTreeSet::new(),
+        list.owners.extend(declared.map(|(object, declared)| {
+            Listed::new(
+                owner_of(object),
+                declared.unwrap_or_else(|failure| Err(Refusal::Unknown(failure.message)).into()),
+            )
         }));
 
         let cluster = Owner::cluster(&self.cluster_name);

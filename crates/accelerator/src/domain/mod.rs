@@ -238,6 +238,10 @@ impl Domain for Accelerators {
         self.owner_of_arn(arn).await
     }
 
+    async fn tagged_cluster(&self, arn: &str) -> Result<Option<String>> {
+        Ok(self.api.tags(arn).await?.remove(crate::model::key::CLUSTER))
+    }
+
     async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {
         self.api.apply(&self.cluster, step).await.map(|()| None)
     }

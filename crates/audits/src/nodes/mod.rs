@@ -177,7 +177,7 @@ impl Domain for NodeClaims {
     async fn list(&self, _: &Self::Listings, _: ReadDepth) -> Result<OwnerList<Self>> {
         let claims: Vec<Claim> = if self.is_on { self.cluster.list(&CLAIM, "", None).await? } else { Vec::new() };
         let owner_of = |claim: &Claim| Owner::new(NODE_CLAIM, "", &claim.metadata.name);
-        let listed = |claim| Listed { owner: owner_of(&claim), declared: declared(claim), hints: BTreeSet::new() };
+        let listed = |claim| Listed::new(owner_of(&claim), declared(claim));
         let drifted = claims.into_iter().filter(|claim| claim.condition("Drifted").is_some());
         Ok(OwnerList { owners: drifted.map(listed).collect(), ..OwnerList::default() })
     }

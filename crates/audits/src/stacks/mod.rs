@@ -119,7 +119,8 @@ impl Domain for Stacks {
 
     fn new(context: &DomainContext) -> Result<Self, SettingsError> {
         let DomainContext { config, cluster, settings, variables, .. } = *context;
-        let patterns = variables.text("UNDRIFT_AUDIT_STACKS").unwrap_or_default();
+        let patterns =
+            variables.text("UNDRIFT_AUDIT_STACKS").filter(|_| settings.is_for_first_cluster()).unwrap_or_default();
         Ok(Self {
             // A cap of its own, since it takes nothing from the other domains' quotas.
             api: Api::new(&CallRateLimiter::new(settings.call_rate).applied_to(config)),
@@ -145,8 +146,7 @@ impl Domain for Stacks {
     async fn list(&self, (): &(), _: ReadDepth) -> Result<OwnerList<Self>> {
         let stacks = if self.chosen.is_empty() { Vec::new() } else { self.api.stacks().await? };
         let chosen = stacks.into_iter().filter(|stack| self.is_chosen(&stack.name));
-        let listed =
-            |stack: Stack| Listed { owner: owner_of(&stack.name), declared: declared(stack), hints: BTreeSet::new() };
+        let listed = |stack: Stack| Listed::new(owner_of(&stack.name), declared(stack));
         Ok(OwnerList { owners: chosen.map(listed).collect(), ..OwnerList::default() })
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Change, Class, Difference, Drift, Owner, Path, Rule, State, json};
+use super::{Change, Class, Difference, Drift, Origin, Owner, Path, Rule, State, json};
 use crate::{digest, text::shortened};
 
 const MAX_REASON_BYTES: usize = 2000;
@@ -41,6 +41,9 @@ impl fmt::Display for Outcome {
 /// Drift, or the inability to tell. Where it concerns no one resource, `resource` to `class` are null.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    /// Added as the finding leaves undrift. The table does not hold it.
+    #[serde(flatten)]
+    pub origin: Option<Box<Origin>>,
     pub owner: Owner,
     pub resource: Option<Path>,
     pub id: Option<String>,
@@ -108,6 +111,7 @@ pub struct Replacement {
 impl Finding {
     pub fn about_owner(owner: &Owner, outcome: Outcome, reason: impl ToString) -> Self {
         Self {
+            origin: None,
             owner: owner.clone(),
             resource: None,
             id: None,

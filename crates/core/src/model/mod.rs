@@ -5,6 +5,7 @@ mod change;
 mod drift;
 mod fields;
 mod finding;
+mod origin;
 mod owner;
 mod principal;
 mod release;
@@ -15,6 +16,7 @@ pub use self::{
     drift::{Class, Difference, Drift, Path, Remedy, Resource, State, absent, json, parsed, unwanted},
     fields::{ABSENT, Fields, LiveResource, PRESENT, Values, key_of},
     finding::{Blame, Finding, Outcome, Replacement, merge_findings, supersede_findings},
+    origin::Origin,
     owner::{KindInfo, Owner, OwnerKind},
     principal::{Principal, PrincipalPattern},
     release::{Release, Version, repository_of},

@@ -6,7 +6,7 @@ use super::{Notification, commands};
 use crate::{
     digest,
     domain::DomainInfo,
-    model::{Difference, Finding, Outcome, OwnerKind, Rule, is_same_value},
+    model::{Difference, Finding, Origin, Outcome, OwnerKind, Rule, is_same_value},
     text::{for_code_block, plain, shortened},
 };
 
@@ -64,8 +64,7 @@ pub fn subject(notification: &Notification, cluster: &str) -> String {
 pub fn for_topic(
     notification: &Notification,
     domain: Option<&DomainInfo>,
-    cluster: &str,
-    region: &str,
+    Origin { account, region, cluster }: &Origin,
     cli_flags: &str,
 ) -> Value {
     let restoring = domain.map(|domain| (domain.restore_commands)(&notification.findings, region));
@@ -94,19 +93,27 @@ pub fn for_topic(
             "summary": subject,
             "enableCustomActions": false,
             // For filter policies, since SNS sends no attributes with a text for each protocol.
-            "additionalContext": {"cluster": cluster, "outcome": notification.headline()},
+            "additionalContext": {
+                "account": account,
+                "region": region,
+                "cluster": cluster,
+                "outcome": notification.headline(),
+            },
         },
     });
     let steps: String = steps.iter().map(|step| format!("\n- {step}")).collect();
-    let email =
-        format!("Cluster {cluster}, {:.0}\n\n{body}\n\nWhat to do next:{steps}\n{}", notification.at, offer("", "\n"));
+    let place = format!("Cluster {cluster}, account {account}, {region}");
+    let email = format!("{place}, {:.0}\n\n{body}\n\nWhat to do next:{steps}\n{}", notification.at, offer("", "\n"));
     json!({"default": chat.to_string(), "email": email, "sms": subject})
 }
 
 /// The `detail` of an EventBridge event.
-pub fn for_bus(finding: &Finding, notification: &Notification, cluster: &str) -> Value {
+pub fn for_bus(finding: &Finding, notification: &Notification, origin: &Origin) -> Value {
     // The id is the same if the event has to be sent again.
-    json!({"version": 1, "id": digest::text(&(notification.at, finding)), "cluster": cluster, "finding": finding})
+    let id = digest::text(&(notification.at, finding));
+    let (Origin { account, region, cluster }, origin) = (origin, Some(origin.clone().into()));
+    let finding = Finding { origin, ..finding.clone() };
+    json!({"version": 1, "id": id, "account": account, "region": region, "cluster": cluster, "finding": finding})
 }
 
 /// A Kubernetes Event. It is named after the notification, so sending it twice creates one.

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::{model::Rule, time::elapsed};
+use crate::{
+    model::{Origin, Rule},
+    time::elapsed,
+};
 
 const NAMESPACE: &str = "undrift";
 /// The format's limit.
@@ -28,15 +31,20 @@ const ALERTS: [(&[Rule], &str); 6] = [
     (&[Rule::KEPT_MOVE, Rule::KEPT_DEAD_END], "KeptMoves"),
 ];
 
-/// Each is to be written on a line of its own.
-pub fn records(report: &Report, cluster: &str, now: Timestamp) -> Vec<Value> {
-    let record = |name: &str, unit: &str, value: Value, dimensions: Value| {
+/// Each is to be written on a line of its own. The alarms of a `stack` with several clusters watch them all at once.
+pub fn records(report: &Report, stack: Option<&str>, now: Timestamp) -> Vec<Value> {
+    let Some(Origin { account, region, cluster }) = &report.origin else { return Vec::new() };
+    let record = |name: &str, unit: &str, value: Value, beside_cluster: &[&[&str]]| {
+        let of_stack = stack.map(|_| [&["Stack"], beside_cluster[0]].concat());
+        let dimensions = beside_cluster.iter().map(|others| [&["Cluster"], *others].concat()).chain(of_stack);
         let metrics = json!([{"Name": name, "Unit": unit}]);
-        let directive = json!({"Namespace": NAMESPACE, "Dimensions": dimensions, "Metrics": metrics});
+        let directive = json!({"Namespace": NAMESPACE, "Dimensions": Vec::from_iter(dimensions), "Metrics": metrics});
         let header = json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]});
-        json!({"_aws": header, "Cluster": cluster, name: value})
+        let mut record = json!({"_aws": header, "Account": account, "Region": region, "Cluster": cluster, name: value});
+        stack.into_iter().for_each(|stack| record["Stack"] = stack.into());
+        record
     };
-    let by_cluster = |name, unit, value| record(name, unit, value, json!([["Cluster"]]));
+    let by_cluster = |name, unit, value| record(name, unit, value, &[&[]]);
 
     let mut records = Vec::from_iter(report.measures.iter().map(|measure| match *measure {
         Measure::Count(name, count) => by_cluster(name, "Count", count.into()),
@@ -54,8 +62,7 @@ pub fn records(report: &Report, cluster: &str, now: Timestamp) -> Vec<Value> {
         *counts.entry((class, finding.outcome)).or_insert(0) += 1;
     }
     for ((class, outcome), count) in counts {
-        let dimensions = json!([["Cluster", "Outcome"], ["Cluster", "Class", "Outcome"]]);
-        let mut counted = record("Findings", "Count", count.into(), dimensions);
+        let mut counted = record("Findings", "Count", count.into(), &[&["Outcome"], &["Class", "Outcome"]]);
         (counted["Class"], counted["Outcome"]) = (class.into(), outcome.to_string().into());
         records.push(counted);
     }

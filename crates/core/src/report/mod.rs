@@ -18,7 +18,7 @@ pub use self::{
 };
 use crate::{
     check::{Preview, Previews},
-    model::{Finding, Outcome, Owner, json, supersede_findings},
+    model::{Finding, Origin, Outcome, Owner, json, supersede_findings},
     policy::Hold,
 };
 
@@ -31,6 +31,12 @@ pub const FINDING_BYTES: usize = 100_000;
 pub struct Report {
     #[schemars(extend("const" = 1))]
     version: u32,
+    /// In a report on one cluster.
+    #[serde(flatten)]
+    pub origin: Option<Origin>,
+    /// In a report on several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<Vec<ClusterSummary>>,
     /// Everything in scope was read. False after an `unknown`, or when a sweep ran out of time.
     pub complete: bool,
     /// How many owners were looked at.
@@ -62,8 +68,18 @@ pub struct Report {
     pub is_worth_retrying: bool,
 }
 
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ClusterSummary {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub complete: bool,
+    pub checked: usize,
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
+    #[serde(flatten)]
+    origin: Option<Origin>,
     owner: Owner,
     /// The first round of writes, in order.
     pub steps: Vec<String>,
@@ -75,6 +91,8 @@ impl Default for Report {
     fn default() -> Self {
         Self {
             version: 1,
+            origin: None,
+            clusters: None,
             complete: true,
             checked: 0,
             findings: Vec::new(),
@@ -103,6 +121,7 @@ impl Report {
     pub fn of_previews(previews: &Previews) -> Self {
         let repairable = previews.owners.iter().filter(|preview| !preview.steps.is_empty());
         let plan = |it: &Preview| Plan {
+            origin: None,
             owner: it.owner.clone(),
             steps: it.steps.clone(),
             has_later_rounds: it.has_later_rounds,
@@ -114,7 +133,27 @@ impl Report {
     }
 
     pub fn add_plan(&mut self, owner: &Owner, steps: Vec<String>) {
-        self.plans.get_or_insert_default().push(Plan { owner: owner.clone(), steps, has_later_rounds: false });
+        let plan = Plan { origin: None, owner: owner.clone(), steps, has_later_rounds: false };
+        self.plans.get_or_insert_default().push(plan);
+    }
+
+    /// Names the cluster in the report, and in each of its findings and plans.
+    pub fn with_origin(mut self, origin: &Origin) -> Self {
+        self.findings.iter_mut().for_each(|finding| finding.origin = Some(origin.clone().into()));
+        self.plans.iter_mut().flatten().for_each(|plan| plan.origin = Some(origin.clone()));
+        Self { origin: Some(origin.clone()), ..self }
+    }
+
+    /// Joins reports that each have an origin. A lone one stays as it is.
+    pub fn of_clusters(mut reports: Vec<Self>) -> Self {
+        if reports.len() <= 1 {
+            return reports.pop().unwrap_or_default();
+        }
+        let summary =
+            |it: &Self| Some(ClusterSummary { origin: it.origin.clone()?, complete: it.complete, checked: it.checked });
+        let clusters = Some(reports.iter().filter_map(summary).collect());
+        let is_worth_retrying = reports.iter().any(|report| report.is_worth_retrying);
+        reports.into_iter().fold(Self { clusters, is_worth_retrying, ..Self::default() }, Self::and)
     }
 
     pub fn cut_to_fit_a_reply(self) -> Self {

@@ -20,6 +20,8 @@ pub struct TickSchedule {
     pub interval: Duration,
     /// Drift that no record tells of is repaired within this time.
     pub full_sweep: Duration,
+    /// How many share the tick, and its call-rate cap.
+    pub clusters: usize,
 }
 
 /// Owners that have waited equally long are shuffled, so that they are a fair sample for the mass-drift stop.
@@ -91,7 +93,7 @@ impl TickSchedule {
     /// One tick of each round is left for the jitter, the reads and the repair.
     fn share_of(self, owners: usize) -> usize {
         let ticks = (self.full_sweep.div_duration_f64(self.interval) as usize).saturating_sub(1).max(1);
-        owners.div_ceil(ticks).max(FEWEST_OWNERS_PER_TICK)
+        owners.div_ceil(ticks).max(FEWEST_OWNERS_PER_TICK.div_ceil(self.clusters))
     }
 
     fn cannot_wait(self, read: &LastRead, now: Timestamp) -> bool {
@@ -104,7 +106,7 @@ mod tests {
     use super::*;
 
     const DEFAULTS: TickSchedule =
-        TickSchedule { interval: Duration::from_mins(5), full_sweep: Duration::from_mins(60) };
+        TickSchedule { interval: Duration::from_mins(5), full_sweep: Duration::from_mins(60), clusters: 1 };
 
     struct Estate {
         listed: BTreeMap<Owner, String>,
@@ -149,8 +151,11 @@ mod tests {
             (300, 7, 60, 43),
             (99, 40, 60, 99),
         ] {
-            let schedule =
-                TickSchedule { interval: Duration::from_mins(interval), full_sweep: Duration::from_mins(full) };
+            let schedule = TickSchedule {
+                interval: Duration::from_mins(interval),
+                full_sweep: Duration::from_mins(full),
+                clusters: 1,
+            };
             let mut estate = Estate::read_at_minute_0(owners);
             for minute in (1..25).map(|tick| tick * interval) {
                 let oldest = estate.reads.cycle(owners, &[], at(minute)).unwrap().started_at;

@@ -25,8 +25,8 @@ use undrift_platform::{
     store::{Claim, Lock},
 };
 
-pub use self::progress::OnRepair;
-use self::{progress::spare_time, scan::SweepContext};
+pub use self::progress::{OnRepair, spare_time};
+use self::scan::SweepContext;
 use crate::{
     domain::{Domain, Listed, OwnerList},
     engine::Engine,
@@ -88,14 +88,18 @@ impl<D: Domain> Engine<D> {
         let is_partial = start == SweepStart::PartialTick && resumed.is_none() && all_due_since.is_none();
 
         let mut report = Report::default();
-        let depth = if is_partial { ReadDepth::UseTagIndex } else { ReadDepth::Full };
+        // With several clusters, each would otherwise read the tags of all the others' resources.
+        let depth =
+            if is_partial || self.settings.has_several_clusters() { ReadDepth::UseTagIndex } else { ReadDepth::Full };
         let Some(OwnerList { owners, orphans, unread }) = self.list_for_sweep(depth, &context, &mut report).await?
         else {
             return Ok(report);
         };
         let enforces = [self.settings.mode, self.settings.sweep_mode].map(|mode| mode == Mode::Enforce);
         let rules = (&context.controls.policy_version, enforces);
-        let version = |it: &Listed<_>| (it.owner.clone(), spec_version(&it.declared, &it.hints, &rules, started_at));
+        let version = |it: &Listed<_>| {
+            (it.owner.clone(), it.spec.read(|declared| spec_version(declared, &it.hints, &rules, started_at)))
+        };
         let listed: BTreeMap<Owner, String> = owners.iter().map(version).collect();
 
         let resumed_from = resumed.as_ref().map(SweepPosition::started_at);

@@ -57,12 +57,13 @@ impl<D: Domain> Engine<D> {
     }
 
     async fn scan(&self, listed: Listed<D::Desired>, sweep: &SweepContext<D>) -> Result<Scanned> {
-        let (Listed { owner, declared, hints }, SweepContext { listings, changes, lookups, .. }) = (listed, sweep);
+        let (Listed { owner, spec, hints }, SweepContext { listings, changes, lookups, .. }) = (listed, sweep);
         let (clock, stored) = (sweep.clock, self.store.owner_state(&owner).await?);
         let depth = if changes.iter().any(Change::is_retagging) { ReadDepth::Full } else { ReadDepth::UseTagIndex };
         let setup = self.setup(Purpose::Scan, Authority::Stack(self.settings.sweep_mode), clock);
         let request = CheckRequest::new(hints, depth);
         let mut check = CheckState::new(&self.domain, &owner, setup, request, stored, sweep.controls.clone());
+        let declared = spec.into_declared();
         let listed_spec = identity_of(&declared);
         let mut driver = Driver { engine: self, clock, locked: None, listings: Some(listings), lookups };
         let (ending, _) = driver.run(&mut check, Some(declared)).await?;

@@ -5,10 +5,12 @@ mod read;
 #[cfg(test)]
 mod recorded_replies;
 mod request_duration;
+mod tag_index;
 mod write;
 
 use aws_config::SdkConfig;
-pub use read::{GroupSummary, Summary, TagIndex};
+pub use read::{GroupSummary, Summary};
+pub use tag_index::TagIndex;
 use undrift_platform::aws::{Lazy, lazy, without_retries};
 
 pub const CONCURRENT_TAG_READS: usize = 8;

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_acm::types::CertificateStatus;
 use aws_sdk_ram::types::{ResourceShareAssociationStatus as ShareStatus, ResourceShareAssociationType};
-use aws_sdk_resourcegroupstagging::types::TagFilter;
 use aws_sdk_vpclattice::types as sdk;
 use undrift_core::{arn::account_of, digest, failure::Result};
 use undrift_platform::aws::{During, required, text};
@@ -24,7 +23,7 @@ use crate::{
     model::{GroupConfig, Tags, Target, key},
 };
 
-const PAGE: i32 = 100;
+pub(super) const PAGE: i32 = 100;
 
 /// A service in the account's listing.
 pub struct Summary {
@@ -37,20 +36,6 @@ pub struct GroupSummary {
     pub is_deleting: bool,
     pub config: Option<GroupConfig>,
     pub service_arns: Vec<String>,
-}
-
-/// What the Tagging API has, which may lag. It keeps only digests, since an estate has nine resources to a route.
-#[derive(Default)]
-pub struct TagIndex(BTreeMap<[u8; 32], [u8; 32]>);
-
-impl TagIndex {
-    pub fn has(&self, arn: &str) -> bool {
-        self.0.contains_key(&digest::bytes(&arn))
-    }
-
-    pub fn shows(&self, arn: &str, tags: &Tags) -> bool {
-        self.0.get(&digest::bytes(&arn)) == Some(&digest::bytes(tags))
-    }
 }
 
 fn meta(id: Option<String>, arn: Option<String>, name: Option<String>) -> Result<ResourceMeta> {
@@ -93,19 +78,6 @@ impl Api {
     pub async fn tags(&self, arn: &str) -> Result<Tags> {
         let reply = self.lattice.list_tags_for_resource().resource_arn(arn).send().await;
         Ok(reply.during("vpc-lattice:ListTagsForResource")?.tags.into_iter().flatten().collect())
-    }
-
-    /// Of all that bears this `ManagedBy`.
-    pub async fn tag_index(&self, managed_by: &str) -> Result<TagIndex> {
-        let ours = TagFilter::builder().key(key::MANAGED_BY).values(managed_by).build();
-        let request = self.tagging.get_resources().resource_type_filters("vpc-lattice").tag_filters(ours);
-        let mut items = request.resources_per_page(PAGE).into_paginator().items().send();
-        let mut index = TagIndex::default();
-        while let Some(it) = items.try_next().await.during("tag:GetResources")? {
-            let tags: Tags = it.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
-            index.0.insert(digest::bytes(&required(it.resource_arn, "an ARN")?), digest::bytes(&tags));
-        }
-        Ok(index)
     }
 
     pub async fn services(&self) -> Result<Vec<Summary>> {

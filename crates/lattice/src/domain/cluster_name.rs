@@ -16,7 +16,7 @@ use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
 };
 
-use super::{Lattice, list::name_prefix_of};
+use super::{Lattice, orphans::name_prefix_of};
 use crate::{
     api::GroupSummary,
     controller::{Controller, Identity},

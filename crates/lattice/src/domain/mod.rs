@@ -3,6 +3,7 @@
 mod cluster_name;
 mod inspect;
 mod list;
+mod orphans;
 mod owner_lookup;
 
 use std::time::Duration;
@@ -142,12 +143,13 @@ impl Domain for Lattice {
 
     fn new(context: &DomainContext) -> Result<Self, SettingsError> {
         let variables = context.variables;
+        let of_first_cluster = |name| variables.text(name).filter(|_| context.settings.is_for_first_cluster());
         Ok(Self {
             api: Api::new(context.capped_config),
             cluster: context.cluster.clone(),
-            controller_cluster_name: variables.text("UNDRIFT_CONTROLLER_CLUSTER_NAME"),
+            controller_cluster_name: of_first_cluster("UNDRIFT_CONTROLLER_CLUSTER_NAME"),
             inferred_cluster_name: InferredClusterName::default(),
-            controller_namespace: variables.text("UNDRIFT_CONTROLLER_NAMESPACE").unwrap_or_default(),
+            controller_namespace: of_first_cluster("UNDRIFT_CONTROLLER_NAMESPACE").unwrap_or_default(),
             settling_time: variables.seconds("UNDRIFT_SETTLING_SECONDS", 600)?,
             clear_standalone: variables.flag("UNDRIFT_CLEAR_STANDALONE")?,
         })
@@ -182,6 +184,10 @@ impl Domain for Lattice {
 
     async fn owner_of(&self, id: &str) -> Result<Ownership> {
         Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Gone))
+    }
+
+    async fn tagged_cluster(&self, id: &str) -> Result<Option<String>> {
+        self.cluster_in_tags_of(id).await
     }
 
     async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {

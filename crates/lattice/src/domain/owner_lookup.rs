@@ -9,6 +9,7 @@ use undrift_engine::Ownership;
 
 use super::Lattice;
 use crate::{
+    controller::Identity,
     desired::{owner_named_by, owners_of_network},
     ids::{self, ids_in},
     kinds,
@@ -27,25 +28,29 @@ pub fn resource_ids(change: &Change) -> Vec<String> {
     others.into_iter().flat_map(with_prefix).collect()
 }
 
+/// The resource whose tags or name say who owns an id.
+enum Root {
+    Network(String),
+    Service {
+        arn: String,
+    },
+    Group {
+        arn: String,
+        vpc: String,
+    },
+    /// One of a type that the controller never makes.
+    OtherGroup,
+}
+
 impl Lattice {
     /// AWS is asked first, so that a resource which is gone costs one call.
     pub(super) async fn owner_of_existing(&self, id: &str) -> Result<Ownership> {
-        let (arn, group_vpc) = match id {
-            _ if id.starts_with(ids::NETWORK) => return self.owners_of_network(id).await,
-            _ if id.starts_with(ids::VPC_ASSOCIATION) => {
-                return self.owners_of_network(&self.api.vpc_association(id).await?.0).await;
-            }
-            _ if id.starts_with(ids::ASSOCIATION) => (self.api.service_of_association(id).await?, None),
-            _ if id.starts_with(ids::LOG) => (self.api.source_of_log(id).await?, None),
-            _ if id.starts_with(ids::GROUP) => match self.api.group(id).await? {
-                Group { meta, config: Some(config), .. } => (meta.arn, Some(config.vpc)),
-                _ => return Ok(Ownership::Foreign),
-            },
-            _ => (self.api.service(id).await?.meta.arn, None),
+        let (arn, group_vpc) = match self.root_of(id).await? {
+            Root::Network(id) => return self.owners_of_network(&id).await,
+            Root::Service { arn } => (arn, None),
+            Root::Group { arn, vpc } => (arn, Some(vpc)),
+            Root::OtherGroup => return Ok(Ownership::Foreign),
         };
-        if let Some(network) = ids_in(&arn).into_iter().find(|id| id.starts_with(ids::NETWORK)) {
-            return self.owners_of_network(&network).await;
-        }
         let identity = self.read_for(&Owner::cluster("")).await?.1.identity;
         if account_of(&arn) != Some(&identity.account) || group_vpc.as_ref().is_some_and(|vpc| *vpc != identity.vpc) {
             return Ok(Ownership::Foreign);
@@ -60,6 +65,30 @@ impl Lattice {
             Some(owner) => Ownership::Owners(vec![owner]),
             None => Ownership::Unknown,
         })
+    }
+
+    /// `None` for a network, which any cluster may use whichever made it.
+    pub(super) async fn cluster_in_tags_of(&self, id: &str) -> Result<Option<String>> {
+        let (Root::Service { arn } | Root::Group { arn, .. }) = self.root_of(id).await? else { return Ok(None) };
+        Ok(Identity::cluster_in(tag(&self.api.tags(&arn).await?, key::MANAGED_BY)).map(str::to_owned))
+    }
+
+    async fn root_of(&self, id: &str) -> Result<Root> {
+        let arn = match id {
+            _ if id.starts_with(ids::NETWORK) => return Ok(Root::Network(id.to_owned())),
+            _ if id.starts_with(ids::VPC_ASSOCIATION) => {
+                return Ok(Root::Network(self.api.vpc_association(id).await?.0));
+            }
+            _ if id.starts_with(ids::ASSOCIATION) => self.api.service_of_association(id).await?,
+            _ if id.starts_with(ids::LOG) => self.api.source_of_log(id).await?,
+            _ if id.starts_with(ids::GROUP) => {
+                let Group { meta, config, .. } = self.api.group(id).await?;
+                return Ok(config.map_or(Root::OtherGroup, |config| Root::Group { arn: meta.arn, vpc: config.vpc }));
+            }
+            _ => self.api.service(id).await?.meta.arn,
+        };
+        let network = ids_in(&arn).into_iter().find(|id| id.starts_with(ids::NETWORK));
+        Ok(network.map_or(Root::Service { arn }, Root::Network))
     }
 
     async fn owners_of_network(&self, id: &str) -> Result<Ownership> {

@@ -6,6 +6,7 @@ mod lock;
 mod outbox;
 mod position;
 mod reverts;
+mod stack;
 mod table;
 
 use std::time::Duration;

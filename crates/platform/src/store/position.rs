@@ -16,6 +16,7 @@ use super::{
 };
 
 const SWEEP: &str = "sweep";
+const TICK: &str = "tick";
 const HISTORY: &str = "history";
 
 impl Store {
@@ -42,6 +43,15 @@ impl Store {
         now: Timestamp,
     ) -> Result<()> {
         self.put(Key::new(HISTORY, sweeper), position, now).await
+    }
+
+    /// When the latest tick from the queue that ran to its end began.
+    pub async fn last_queued_tick(&self) -> Result<Option<Timestamp>> {
+        self.table.get(&Key::new(SWEEP, TICK)).await?.map(|item| item.content()).transpose()
+    }
+
+    pub async fn set_last_queued_tick(&self, began: Timestamp) -> Result<()> {
+        self.put(Key::new(SWEEP, TICK), &began, began).await
     }
 
     /// Its pages, in order.

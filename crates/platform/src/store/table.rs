@@ -27,12 +27,6 @@ impl Key {
     pub fn new(partition: impl ToString, sort: impl ToString) -> Self {
         Self { partition: partition.to_string(), sort: sort.to_string() }
     }
-
-    fn attributes(&self) -> Attributes {
-        [("pk", &self.partition), ("sk", &self.sort)]
-            .map(|(name, value)| (name.to_owned(), AttributeValue::S(value.clone())))
-            .into()
-    }
 }
 
 /// An item's content is one JSON document, so that a condition can cover all of it.
@@ -50,16 +44,6 @@ impl Item {
     pub fn content<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.body).map_err(|error| unreadable(&self.key, &error.to_string()))
     }
-
-    fn from_attributes(attributes: &Attributes) -> Result<Self> {
-        let text = |name: &str| attributes.get(name).and_then(|value| value.as_s().ok()).cloned().unwrap_or_default();
-        let key = Key::new(text("pk"), text("sk"));
-        match attributes.get("format").and_then(|value| value.as_n().ok()) {
-            Some(version) if version == FORMAT_VERSION => Ok(Self { key, body: text("body") }),
-            Some(version) => Err(unreadable(&key, &format!("its format is version {version}"))),
-            None => Err(unreadable(&key, "it has no format version")),
-        }
-    }
 }
 
 fn unreadable(key: &Key, cause: &str) -> Failure {
@@ -74,45 +58,51 @@ pub struct Table {
     client: aws_sdk_dynamodb::Client,
     /// With no stack there is no table. Reads then find nothing, and writes fail.
     name: Option<String>,
+    /// Goes before each partition key, and keeps the items of several clusters apart.
+    prefix: String,
 }
 
 impl Table {
     pub fn new(config: &SdkConfig, name: Option<String>) -> Self {
-        Self { client: aws_sdk_dynamodb::Client::new(config), name }
+        Self { client: aws_sdk_dynamodb::Client::new(config), name, prefix: String::new() }
+    }
+
+    pub fn with_prefix(&self, prefix: String) -> Self {
+        Self { prefix, ..self.clone() }
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Item>> {
         let Some(name) = &self.name else { return Ok(None) };
-        let request = self.client.get_item().table_name(name).set_key(Some(key.attributes()));
+        let request = self.client.get_item().table_name(name).set_key(Some(self.key_attributes(key)));
         let reply = request.consistent_read(true).send().await.during("dynamodb:GetItem")?;
-        reply.item().map(Item::from_attributes).transpose()
+        reply.item().map(|it| self.item_from(it)).transpose()
     }
 
     pub async fn query(&self, partition: &str) -> Result<Vec<Item>> {
         let Some(name) = &self.name else { return Ok(Vec::new()) };
         let request = (self.client.query().table_name(name).consistent_read(true))
             .key_condition_expression("pk = :pk")
-            .expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()));
+            .expression_attribute_values(":pk", self.partition_key(partition));
         let items = request.into_paginator().items().send().try_collect().await;
-        items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
+        items.during("dynamodb:Query")?.iter().map(|it| self.item_from(it)).collect()
     }
 
     pub async fn query_prefix(&self, partition: &str, sort_prefix: &str) -> Result<Vec<Item>> {
         let request = (self.client.query().set_table_name(self.name.clone()).consistent_read(true))
             .key_condition_expression("pk = :pk AND begins_with(sk, :prefix)")
-            .expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()))
+            .expression_attribute_values(":pk", self.partition_key(partition))
             .expression_attribute_values(":prefix", AttributeValue::S(sort_prefix.to_owned()));
         let items = request.into_paginator().items().send().try_collect().await;
-        items.during("dynamodb:Query")?.iter().map(Item::from_attributes).collect()
+        items.during("dynamodb:Query")?.iter().map(|it| self.item_from(it)).collect()
     }
 
     /// Reads the whole table, so it is not for the function.
     pub async fn scan(&self, partition_prefix: &str) -> Result<Vec<Item>> {
         let request = (self.client.scan().set_table_name(self.name.clone()).consistent_read(true))
             .filter_expression("begins_with(pk, :prefix)")
-            .expression_attribute_values(":prefix", AttributeValue::S(partition_prefix.to_owned()));
+            .expression_attribute_values(":prefix", self.partition_key(partition_prefix));
         let items = request.into_paginator().items().send().try_collect().await;
-        items.during("dynamodb:Scan")?.iter().map(Item::from_attributes).collect()
+        items.during("dynamodb:Scan")?.iter().map(|it| self.item_from(it)).collect()
     }
 
     pub async fn put(&self, item: &Item, keep: Retention) -> Result<()> {
@@ -135,14 +125,15 @@ impl Table {
     }
 
     pub async fn delete(&self, key: &Key) -> Result<()> {
-        let request = self.client.delete_item().set_table_name(self.name.clone()).set_key(Some(key.attributes()));
+        let request =
+            self.client.delete_item().set_table_name(self.name.clone()).set_key(Some(self.key_attributes(key)));
         request.send().await.during("dynamodb:DeleteItem").map(drop)
     }
 
     /// Deletes the item only if it is still exactly `expected`, and returns whether it did.
     pub async fn delete_unchanged(&self, expected: &Item) -> Result<bool> {
         let request = (self.client.delete_item().set_table_name(self.name.clone()))
-            .set_key(Some(expected.key.attributes()))
+            .set_key(Some(self.key_attributes(&expected.key)))
             .condition_expression("#body = :old")
             .expression_attribute_names("#body", "body")
             .expression_attribute_values(":old", AttributeValue::S(expected.body.clone()));
@@ -172,10 +163,28 @@ impl Table {
         Err(Failure::new(format!("the table's item {} / {} kept changing; try again", key.partition, key.sort)))
     }
 
+    fn partition_key(&self, partition: &str) -> AttributeValue {
+        AttributeValue::S(format!("{}{partition}", self.prefix))
+    }
+
+    fn key_attributes(&self, Key { partition, sort }: &Key) -> Attributes {
+        [("pk".to_owned(), self.partition_key(partition)), ("sk".to_owned(), AttributeValue::S(sort.clone()))].into()
+    }
+
+    fn item_from(&self, attributes: &Attributes) -> Result<Item> {
+        let text = |name: &str| attributes.get(name).and_then(|value| value.as_s().ok()).cloned().unwrap_or_default();
+        let key = Key::new(text("pk").get(self.prefix.len()..).unwrap_or_default(), text("sk"));
+        match attributes.get("format").and_then(|value| value.as_n().ok()) {
+            Some(version) if version == FORMAT_VERSION => Ok(Item { key, body: text("body") }),
+            Some(version) => Err(unreadable(&key, &format!("its format is version {version}"))),
+            None => Err(unreadable(&key, "it has no format version")),
+        }
+    }
+
     fn put_request(&self, item: &Item, keep: Retention) -> PutItemFluentBuilder {
         let expiry = keep.0.map(|time| ("expires_at".to_owned(), AttributeValue::N(time.as_second().to_string())));
         (self.client.put_item().set_table_name(self.name.clone()))
-            .set_item(Some(item.key.attributes().into_iter().chain(expiry).collect()))
+            .set_item(Some(self.key_attributes(&item.key).into_iter().chain(expiry).collect()))
             .item("format", AttributeValue::N(FORMAT_VERSION.to_owned()))
             .item("body", AttributeValue::S(item.body.clone()))
     }
