@@ -650,7 +650,7 @@ Resources:
   ResponderPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Lets a responder run undrift hold, keep, release, holds and history.
+      Description: Lets a responder run undrift hold, keep, release, holds, history and status.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -669,6 +669,17 @@ Resources:
               - CreatesTable
               - !GetAtt Table.Arn
               - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}
+          - Sid: CountDeadLetters
+            Effect: Allow
+            Action: sqs:GetQueueAttributes
+            Resource: !GetAtt DeadLetters.Arn
+          - Sid: FindTheCluster
+            Effect: Allow
+            Action: eks:DescribeCluster
+            Resource: !If
+              - HasSeveralClusters
+              - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*
+              - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
 
   Role:
     Type: AWS::IAM::Role

@@ -1,6 +1,6 @@
 //! The commands and their flags. These comments are the text of `--help`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use jiff::Timestamp;
@@ -44,13 +44,15 @@ pub struct Connection {
     /// The cluster's Region [default: that of the context, or AWS_REGION, or that of the profile]
     #[arg(long, global = true)]
     pub region: Option<String>,
-    /// undrift's CloudFormation stack [default: UNDRIFT_STACK, or undrift-CLUSTER]
+    /// undrift's CloudFormation stack [default: UNDRIFT_STACK, or the one that watches the cluster]
     #[arg(long, global = true, value_name = "NAME")]
     pub stack: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show each cluster's mode, sweeps, drift, holds, breakers and dead letters, as the function last saw them
+    Status(Status),
     /// Show how AWS differs from what the cluster declares. Writes nothing, and needs no stack
     Audit(Audit),
     /// Show the plan, ask, and put AWS back to what the cluster declares
@@ -104,11 +106,45 @@ pub struct Selection {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Several clusters")]
+pub struct Clusters {
+    /// Every cluster that the stack watches
+    #[arg(long, group = "several")]
+    pub all_clusters: bool,
+    /// The cluster of every context in the kubeconfig, each with its own Region and AWS profile
+    #[arg(long, group = "several")]
+    pub all_contexts: bool,
+    /// How long to wait for each of them [default: 1m, or 1h for the reads of audit and history]
+    #[arg(long, value_name = "DURATION", requires = "several", value_parser = from_text::<Period>)]
+    timeout: Option<Period>,
+}
+
+impl Clusters {
+    pub fn is_several(&self) -> bool {
+        self.all_clusters || self.all_contexts
+    }
+
+    pub fn timeout_or(&self, default: Duration) -> Duration {
+        self.timeout.map_or(default, |period| period.0)
+    }
+}
+
+#[derive(Args)]
+pub struct Status {
+    #[arg(short, long, value_enum, default_value_t)]
+    pub output: TextOrJson,
+    #[command(flatten)]
+    pub clusters: Clusters,
+}
+
+#[derive(Args)]
 pub struct Audit {
     #[command(flatten)]
     pub selection: Selection,
     #[arg(short, long, value_enum, default_value_t)]
     pub output: AuditFormat,
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -171,6 +207,8 @@ pub struct Hold {
     /// Only these, separated by commas: access, routing, traffic, targets, logging, tags [default: all]
     #[arg(long = "class", value_name = "CLASS", value_delimiter = ',')]
     pub classes: Vec<Class>,
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
 #[derive(Args)]
@@ -195,12 +233,16 @@ pub struct Keep {
 pub struct Release {
     /// An owner, namespace/NAME or all
     pub scope: String,
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
 #[derive(Args)]
 pub struct Holds {
     #[arg(short, long, value_enum, default_value_t)]
     pub output: TextOrJson,
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -222,6 +264,8 @@ pub struct History {
     pub actor: Option<String>,
     #[arg(short, long, value_enum, default_value_t)]
     pub output: HistoryFormat,
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -246,6 +290,9 @@ pub struct Replay {
     /// Send it to the deployed function, which may then write
     #[arg(long)]
     pub apply: bool,
+    /// Send each event to whichever of the stack's clusters it concerns, as for dead letters
+    #[arg(long, requires = "apply")]
+    pub all_clusters: bool,
     /// This is the default
     #[arg(long, conflicts_with = "apply")]
     pub dry_run: bool,

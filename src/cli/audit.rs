@@ -4,31 +4,42 @@ use anyhow::Result;
 use undrift_core::{
     check::Previews,
     report::{ControllerRelease, Report},
-    text::plain_json,
 };
 use undrift_engine::Reconciler;
 
 use super::{
     Exit,
-    arguments::{Audit, AuditFormat},
-    session::Session,
+    arguments::{Audit, AuditFormat, Connection},
+    clusters::{LONG_WAIT, Run, SHORT_WAIT, within},
+    output::audit::{self, Audited},
+    session::{Need, Session},
     terminal,
 };
-use crate::cli::output::review;
 
-pub async fn run(session: &Session, arguments: &Audit) -> Result<Exit> {
-    let previews = session.preview(&arguments.selection).await?;
-    let (mut report, controllers) = (Report::of_previews(&previews), controllers_of(session, &previews).await);
-    terminal::print(&match arguments.output {
-        AuditFormat::Text => review::controllers_text(&controllers) + &review::text(&previews),
-        AuditFormat::Json => {
-            report.controllers = Some(controllers);
-            plain_json(&serde_json::to_string_pretty(&report)?) + "\n"
+pub async fn run(connection: &Connection, Audit { selection, clusters, output }: &Audit) -> Result<Exit> {
+    let audit_one = async |session: &Session| {
+        if session.is_one_of_several {
+            // Each request has a time limit of its own, but the kubeconfig's command for a token has none.
+            within(clusters.timeout_or(SHORT_WAIT), async { Ok(session.cluster.facts().await?) }).await?;
         }
-        AuditFormat::Markdown => review::markdown(&previews) + &review::controllers_markdown(&controllers),
-        AuditFormat::Junit => review::junit(&previews),
+        let previews = session.preview(selection).await?;
+        Ok(Audited { controllers: controllers_of(session, &previews).await, previews })
+    };
+    let results = Run { connection, clusters, need: Need::Nothing, default_timeout: LONG_WAIT }.each(audit_one).await?;
+    terminal::print(&match output {
+        AuditFormat::Text => audit::text(&results),
+        AuditFormat::Json => results.report(report_of)?,
+        AuditFormat::Markdown => audit::markdown(&results),
+        AuditFormat::Junit => audit::junit(&results),
     })?;
-    Ok(Exit::after(&report.findings))
+    let exits = results.done.iter().map(|(_, audited)| Exit::after(&Report::of_previews(&audited.previews).findings));
+    Ok(exits.fold(results.finish(), Exit::max))
+}
+
+fn report_of(Audited { previews, controllers }: &Audited) -> Report {
+    let mut report = Report::of_previews(previews);
+    report.controllers = Some(controllers.clone());
+    report
 }
 
 /// The releases of the controllers that manage the previewed owners.
@@ -41,7 +52,9 @@ async fn controllers_of(session: &Session, previews: &Previews) -> Vec<Controlle
         match controller.installs().await {
             Ok(installs) => releases.extend(installs.into_iter().map(|it| ControllerRelease::new(name, it.release))),
             // An owner whose controller cannot be read has a finding of its own.
-            Err(failure) => terminal::warning(&format!("the {name}'s release is not known: {failure}")),
+            Err(failure) => {
+                terminal::warning(&format!("{}the {name}'s release is not known: {failure}", session.prefix()))
+            }
         }
     }
     releases.dedup();

@@ -8,6 +8,7 @@ use serde_json::Value;
 use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
     model::Finding,
+    policy::Hold,
     report::Plan,
     text::bare,
 };
@@ -19,6 +20,8 @@ const INVOCATION: Duration = Duration::from_secs(910);
 pub struct Function {
     pub arn: String,
     pub variables: BTreeMap<String, String>,
+    /// The one that each payload names.
+    cluster: Option<String>,
     client: aws_sdk_lambda::Client,
 }
 
@@ -28,12 +31,37 @@ pub struct Reply {
     pub message: Option<String>,
     #[serde(default)]
     pub plans: Vec<Plan>,
+    #[serde(default)]
+    pub holds: Vec<Hold>,
 }
 
 /// undrift's own stack.
+#[derive(Clone)]
 pub struct Stack(pub undrift_audits::stacks::Stack);
 
+/// The clusters in a value of `AdditionalClusters`.
+pub fn names_in(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').filter_map(|item| item.split(':').next()).map(str::trim).filter(|name| !name.is_empty())
+}
+
 impl Stack {
+    /// Many stacks have a parameter `ClusterName`, our nested ones among them.
+    pub fn is_undrifts(&self) -> bool {
+        self.0.parameters.contains_key("ControllerRoleArns") && self.0.outputs.contains_key("TableName")
+    }
+
+    /// `ClusterName` comes first.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        ["ClusterName", "AdditionalClusters"]
+            .into_iter()
+            .filter_map(|it| self.0.parameters.get(it))
+            .flat_map(|it| names_in(it))
+    }
+
+    pub fn watches(&self, cluster: &str) -> bool {
+        self.clusters().any(|name| name == cluster)
+    }
+
     pub fn output(&self, name: &str) -> Result<&str> {
         let absent = || Failure::new(format!("the stack has no output {name}; finish or repeat `make deploy`"));
         self.0.outputs.get(name).map(String::as_str).ok_or_else(absent)
@@ -46,12 +74,27 @@ impl Stack {
         // Lambda leaves them out for a caller who may not decrypt them.
         let variables = required(found.environment.and_then(|it| it.variables), "the function's variables")?;
         let arn = required(found.function_arn, "the function's ARN")?;
-        Ok(Function { arn, variables: variables.into_iter().collect(), client })
+        Ok(Function { arn, variables: variables.into_iter().collect(), cluster: None, client })
     }
 }
 
 impl Function {
+    /// A function's only cluster is not named, since an older release refuses the member.
+    pub fn for_cluster(self, name: &str) -> Self {
+        let lists = ["UNDRIFT_CLUSTER", "UNDRIFT_ADDITIONAL_CLUSTERS"].map(|variable| self.variables.get(variable));
+        let is_the_only_one = lists.into_iter().flatten().flat_map(|list| names_in(list)).eq([name]);
+        Self { cluster: (!is_the_only_one).then(|| name.to_owned()), ..self }
+    }
+
+    pub fn for_all_clusters(self) -> Self {
+        Self { cluster: None, ..self }
+    }
+
     pub async fn invoke(&self, payload: &Value) -> Result<Reply> {
+        let mut payload = payload.clone();
+        if let (Some(members), Some(cluster)) = (payload.as_object_mut(), &self.cluster) {
+            members.insert("cluster".to_owned(), cluster.as_str().into());
+        }
         let long_timeout = aws_sdk_lambda::Config::builder()
             .timeout_config(TimeoutConfig::builder().read_timeout(INVOCATION).build())
             .retry_config(RetryConfig::disabled());

@@ -3,6 +3,7 @@
 mod adopt;
 mod arguments;
 mod audit;
+mod clusters;
 mod deployment;
 mod doctor;
 mod explain;
@@ -20,6 +21,7 @@ mod saved_events;
 mod selection;
 mod session;
 mod stacks;
+mod status;
 mod terminal;
 
 use std::process::ExitCode;
@@ -72,7 +74,8 @@ pub async fn run_cli() -> ExitCode {
 async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
     let open = |need| Box::pin(Session::open(&connection, need));
     match command {
-        Command::Audit(it) => Box::pin(audit::run(&open(Need::Nothing).await?, &it)).await,
+        Command::Status(it) => Box::pin(status::run(&connection, &it)).await,
+        Command::Audit(it) => Box::pin(audit::run(&connection, &it)).await,
         Command::Repair(it) => {
             let need = if it.dry_run { Need::Nothing } else { Need::Table };
             Box::pin(repair::run(&open(need).await?, &it)).await
@@ -82,10 +85,10 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
             Box::pin(adopt::run(&open(need).await?, &it)).await
         }
         Command::Keep(it) => Box::pin(keep::run(&open(Need::Nothing).await?, it)).await,
-        Command::Hold(it) => Box::pin(holds::hold(&open(Need::Table).await?, it)).await,
-        Command::Release(it) => Box::pin(holds::release(&open(Need::Table).await?, &it)).await,
-        Command::Holds(it) => Box::pin(holds::list(&open(Need::Table).await?, &it)).await,
-        Command::History(it) => Box::pin(history::run(&open(Need::Table).await?, &it)).await,
+        Command::Hold(it) => Box::pin(holds::hold(&connection, &it)).await,
+        Command::Release(it) => Box::pin(holds::release(&connection, &it)).await,
+        Command::Holds(it) => Box::pin(holds::list(&connection, &it)).await,
+        Command::History(it) => Box::pin(history::run(&connection, &it)).await,
         Command::Explain(it) => Box::pin(explain::run(&open(Need::Nothing).await?, &it)).await,
         Command::Replay(it) => {
             let payloads = files::payloads(&it.file)?;

@@ -1,13 +1,15 @@
 //! How far a long command has got: a bar on a terminal, and a line now and then in a log.
 
-use std::{borrow::Cow, cell::Cell, fmt::Write, pin::pin, time::Duration};
+use std::{borrow::Cow, cell::Cell, fmt::Write, pin::pin, sync::LazyLock, time::Duration};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use tokio::time::{Instant, timeout_at};
 
 use super::terminal;
 
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
+/// Gives each of several clusters a line of its own.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// It shows only on a terminal, and goes when it is dropped.
 pub fn bar(what: impl Into<Cow<'static, str>>) -> ProgressBar {
@@ -16,8 +18,9 @@ pub fn bar(what: impl Into<Cow<'static, str>>) -> ProgressBar {
             let _ = write!(text, "{}/{total}", state.pos());
         }
     };
-    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {count} {elapsed}").expect("it is valid");
-    let bar = ProgressBar::no_length().with_style(style.with_key("count", count));
+    let style =
+        ProgressStyle::with_template("{spinner} {prefix}{msg} {wide_bar} {count} {elapsed}").expect("it is valid");
+    let bar = BARS.add(ProgressBar::no_length()).with_style(style.with_key("count", count));
     let bar = bar.with_message(what).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     bar
@@ -30,8 +33,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn start(what: impl Into<Cow<'static, str>>) -> Self {
-        Self { bar: bar(what), next_line: Cell::new(Instant::now() + BETWEEN_LINES) }
+    pub fn start(prefix: String, what: impl Into<Cow<'static, str>>) -> Self {
+        Self { bar: bar(what).with_prefix(prefix), next_line: Cell::new(Instant::now() + BETWEEN_LINES) }
     }
 
     /// Returns what takes this domain's owners read and listed, and adds them to those of the earlier domains.
@@ -57,7 +60,7 @@ impl Reading {
                 return result;
             }
             let count = self.bar.length().map(|total| format!(", {} of {total} owners done", self.bar.position()));
-            print(&format!("progress: {}{}", self.bar.message(), count.unwrap_or_default()));
+            print(&format!("progress: {}{}{}", self.bar.prefix(), self.bar.message(), count.unwrap_or_default()));
             self.next_line.set(Instant::now() + BETWEEN_LINES);
         }
     }
@@ -75,7 +78,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_log_gets_a_line_every_ten_seconds_that_counts_across_domains() {
-        let reading = Reading::start("listing");
+        let reading = Reading::start(String::new(), "listing");
         let count = reading.next_domain("lattice");
         assert!(lines_in(9, &reading).await.is_empty());
         assert_eq!(lines_in(2, &reading).await, ["progress: listing lattice"]);

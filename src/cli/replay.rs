@@ -2,18 +2,28 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use undrift_core::{check::Previews, model::Change, report::Report, text::counted};
+use undrift_core::{
+    check::Previews,
+    model::{Change, Finding},
+    report::Report,
+    text::{counted, plain},
+};
 use undrift_engine::{Action, DryRun, Trigger, parse_payload};
 
 use super::{
     Exit,
     arguments::{Replay, Selection},
+    deployment::Function,
     session::Session,
     terminal,
 };
 use crate::cli::output::review;
 
-pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payloads: Vec<Value>) -> Result<Exit> {
+pub async fn run(
+    session: &Session,
+    Replay { file, apply, all_clusters, .. }: &Replay,
+    payloads: Vec<Value>,
+) -> Result<Exit> {
     ensure!(session.namespace.is_none(), "a file is replayed whole, so leave -n out");
     // All are read before any is sent.
     let (mut changes, mut dropped) = (Vec::new(), Vec::new());
@@ -37,6 +47,7 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
     changes.sort_by_key(|(_, change, _)| change.at);
 
     let function = if *apply { Some(session.deployment().await?.1) } else { None };
+    let function = if *all_clusters { function.map(Function::for_all_clusters) } else { function };
     let mut exit = Exit::Fine;
     for (service, change, payload) in &changes {
         let Change { id, at, actor, operation, .. } = change;
@@ -45,6 +56,7 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
             None => dry_run(session, service, change).await?,
             Some(function) => match function.invoke(payload).await?.findings {
                 findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
+                findings if *all_clusters => (endings_by_cluster(&findings), Exit::after(&findings)),
                 findings => (review::endings(&findings), Exit::after(&findings)),
             },
         };
@@ -54,7 +66,21 @@ pub async fn run(session: &Session, Replay { file, apply, .. }: &Replay, payload
     if !apply && exit == Exit::Found {
         terminal::note("That was a dry run. `--apply` sends the events to the function.");
     }
+    if !all_clusters && session.settings.has_several_clusters() {
+        let cluster = &session.settings.cluster;
+        terminal::note(&format!(
+            "That was for {cluster} only. `--apply --all-clusters` covers the stack's other clusters too."
+        ));
+    }
     Ok(exit)
+}
+
+fn endings_by_cluster(findings: &[Finding]) -> String {
+    let section = |own: &[Finding]| {
+        let heading = own[0].origin.as_ref().map(|origin| format!("In {}:\n", plain(&origin.cluster)));
+        heading.unwrap_or_default() + &review::endings(own)
+    };
+    findings.chunk_by(|a, b| a.origin == b.origin).map(section).collect()
 }
 
 async fn dry_run(session: &Session, service: &str, change: &Change) -> Result<(String, Exit)> {

@@ -1,8 +1,8 @@
 //! Which owners a command is about.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use undrift_core::{
     check::{Preview, Previews},
     failure,
@@ -11,6 +11,21 @@ use undrift_core::{
 };
 
 use super::{arguments::Selection, progress::Reading, session::Session, terminal};
+
+/// A command that needs only the table must not wait long for a cluster that may be down.
+const SPELLING_CHECK: Duration = Duration::from_secs(5);
+
+/// The cluster has nothing that the selection names. Another cluster may.
+#[derive(Debug)]
+pub struct NoMatch(String);
+
+impl fmt::Display for NoMatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NoMatch {}
 
 impl Session {
     /// Takes what kubectl would: a kind in any case and in the plural, with the namespace in the middle or in `-n`.
@@ -57,7 +72,7 @@ impl Session {
     pub async fn not_found_error(&self, owner: &Owner) -> anyhow::Error {
         match self.candidate_owners(owner).await {
             Ok(all) if all.contains(owner) => {
-                anyhow!("neither controller looks after {owner}, so undrift does not either")
+                NoMatch(format!("neither controller looks after {owner}, so undrift does not either")).into()
             }
             Ok(all) => self.misspelling(owner, &all),
             Err(failure) => failure.into(),
@@ -70,7 +85,15 @@ impl Session {
             None => self.region.clone(),
             Some(_) => format!("the cluster {}", self.settings.cluster),
         };
-        anyhow!("there is no {owner} in {location}{}", suggestion(&owner.to_string(), names))
+        NoMatch(format!("there is no {owner} in {location}{}", suggestion(&owner.to_string(), names))).into()
+    }
+
+    /// Passes if the cluster cannot say.
+    pub async fn check_spelling(&self, owner: &Owner) -> Result<()> {
+        match tokio::time::timeout(SPELLING_CHECK, self.candidate_owners(owner)).await {
+            Ok(Ok(all)) if !all.contains(owner) => Err(self.misspelling(owner, &all)),
+            _ => Ok(()),
+        }
     }
 
     /// The namespace that `-n` limits a selection to.
@@ -79,7 +102,7 @@ impl Session {
     }
 
     pub async fn preview_one(&self, owner: &Owner) -> Result<Preview> {
-        let reading = Reading::start(format!("reading {owner}"));
+        let reading = Reading::start(self.prefix(), format!("reading {owner}"));
         match reading.during(self.runtime.domain_of(owner.kind)?.preview(owner, self.clock())).await? {
             Some(preview) => Ok(preview),
             None => Err(self.not_found_error(owner).await),
@@ -90,7 +113,7 @@ impl Session {
         if let Some(text) = &selection.owner {
             return Ok(Previews { owners: vec![self.preview_one(&self.owner(text)?).await?], unowned: Vec::new() });
         }
-        let (reading, clock) = (Reading::start("listing"), self.clock());
+        let (reading, clock) = (Reading::start(self.prefix(), "listing"), self.clock());
         let labelled = match &selection.selector {
             Some(labels) => Some(reading.during(self.cluster.owners(Some(labels))).await?),
             None => None,
@@ -111,8 +134,11 @@ impl Session {
         drop(reading);
         if all.owners.is_empty() && all.unowned.is_empty() {
             // A CI gate that checks nothing would always pass.
-            ensure!(is_whole, "no owner matches; check -n and -l");
-            terminal::warning("the cluster has no object that either controller looks after");
+            ensure!(is_whole, NoMatch("no owner matches; check -n and -l".to_owned()));
+            terminal::warning(&format!(
+                "{}the cluster has no object that either controller looks after",
+                self.prefix()
+            ));
         }
         Ok(all)
     }

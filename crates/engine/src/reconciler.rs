@@ -42,6 +42,8 @@ pub trait Reconciler: Previewer {
     fn info(&self) -> &'static DomainInfo;
     fn domain(&self) -> &dyn Any;
     fn schedule(&self) -> SweepSchedule;
+    /// The name under which the table has the state of its sweep.
+    fn sweeper(&self) -> Owner;
     fn controller(&self) -> Option<&dyn ControllerChecks>;
 
     async fn known_owners_of(&self, change: &Change, clock: Clock) -> Result<Option<Ownership>>;
@@ -72,6 +74,10 @@ impl<D: Domain> Reconciler for Engine<D> {
 
     fn schedule(&self) -> SweepSchedule {
         self.domain.schedule()
+    }
+
+    fn sweeper(&self) -> Owner {
+        self.sweeper()
     }
 
     fn controller(&self) -> Option<&dyn ControllerChecks> {

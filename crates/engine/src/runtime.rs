@@ -58,7 +58,7 @@ impl ClusterRuntime {
         self.domains.iter().map(AsRef::as_ref)
     }
 
-    pub(crate) fn active_domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
+    pub fn active_domains(&self) -> impl Iterator<Item = &dyn Reconciler> {
         self.domains().filter(|domain| domain.schedule() != SweepSchedule::Off)
     }
 

@@ -69,8 +69,8 @@ impl Lookups {
 }
 
 /// By Region, since two domains may read the same history.
-#[derive(Default)]
-pub struct LookupLimiters(RefCell<BTreeMap<String, Arc<RateLimiter>>>);
+#[derive(Clone, Default)]
+pub struct LookupLimiters(Rc<RefCell<BTreeMap<String, Arc<RateLimiter>>>>);
 
 impl LookupLimiters {
     fn for_region(&self, config: &SdkConfig) -> Arc<RateLimiter> {

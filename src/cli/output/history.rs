@@ -7,14 +7,15 @@ use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
     evidence::ValuesBefore,
-    model::{Change, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, json},
+    model::{Change, Difference, Finding, Origin, Outcome, Owner, Path, SetValue, is_same_value, json},
     text::{bare, for_csv_cell, plain},
 };
 use undrift_platform::store::{Entry, Line};
 
 use super::review::{BOLD, FAINT, GREEN, RED};
+use crate::cli::clusters::label;
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 19] = [
     "owner",
     "what",
     "actor",
@@ -31,6 +32,9 @@ const COLUMNS: [&str; 16] = [
     "rule",
     "reason",
     "previous",
+    "account",
+    "region",
+    "cluster",
 ];
 
 #[derive(Default, Serialize)]
@@ -53,6 +57,14 @@ pub struct Event {
     reason: String,
     #[serde(skip)]
     pub at: Timestamp,
+}
+
+#[derive(Serialize)]
+struct Export<'a> {
+    #[serde(flatten)]
+    origin: &'a Origin,
+    #[serde(flatten)]
+    event: &'a Event,
 }
 
 impl Event {
@@ -152,11 +164,12 @@ fn findings(lines: &[Line]) -> impl Iterator<Item = &Finding> {
     })
 }
 
-pub fn text(events: &[Event]) -> String {
+pub fn text(events: &[(&Origin, &Event)], names_clusters: bool) -> String {
     let mut text = String::new();
-    for event in events {
+    for &(origin, event) in events {
         let Event { owner, what, actor, reason, at, .. } = event;
-        text += &format!("{BOLD}{at:.0}  {}  {what}{BOLD:#}\n", plain(owner));
+        let cluster = if names_clusters { format!("{}  ", label(origin)) } else { String::new() };
+        text += &format!("{BOLD}{at:.0}  {}  {what}{BOLD:#}\n", plain(&(cluster + owner)));
         let call = event.operation.as_ref().zip(event.change.as_ref());
         let call = call.map(|(operation, change)| format!(", with {operation} (change {change})")).unwrap_or_default();
         text += &format!("  by {}\n", plain(&format!("{actor}{call}")));
@@ -181,16 +194,16 @@ pub fn text(events: &[Event]) -> String {
     text
 }
 
-pub fn json_lines(events: &[Event]) -> String {
-    events.iter().map(|event| format!("{}\n", json(event))).collect()
+pub fn json_lines(events: &[(&Origin, &Event)]) -> String {
+    events.iter().map(|&(origin, event)| format!("{}\n", json(Export { origin, event }))).collect()
 }
 
 /// A row for each field that differed.
-pub fn csv(events: &[Event]) -> String {
+pub fn csv(events: &[(&Origin, &Event)]) -> String {
     let mut rows = vec![COLUMNS.map(str::to_owned)];
-    for event in events {
+    for &(origin, event) in events {
         let (mut row, mut leaves) =
-            (json(event), Vec::from_iter(event.differences.iter().flat_map(Difference::leaves)));
+            (json(Export { origin, event }), Vec::from_iter(event.differences.iter().flat_map(Difference::leaves)));
         leaves.extend(leaves.is_empty().then(|| Difference::new("", (), ())));
         for Difference { field, desired, live } in leaves {
             let member = |(name, value): (&String, &Value)| {

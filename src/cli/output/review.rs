@@ -1,9 +1,9 @@
-//! What an audit found, as text, Markdown, JUnit or a report.
+//! One cluster's findings, as text, Markdown or JUnit cases.
 
 use std::collections::BTreeMap;
 
 use anstyle::{AnsiColor, Style};
-use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 use undrift_core::{
     check::{Preview, Previews},
     model::{Difference, Finding, Outcome, Owner},
@@ -66,12 +66,16 @@ pub fn text(previews: &Previews) -> String {
 
 /// Untrusted text appears only inside a code block, and never at the start of a line.
 pub fn markdown(previews: &Previews) -> String {
-    let mut text = format!("## undrift audit\n\n{}\n", summary(previews));
+    let mut text = summary(previews) + "\n";
     for (owner, owner_report) in by_owner(previews).iter().filter(|(_, it)| !it.findings.is_empty()) {
-        let name = plain(&owner.to_string()).replace('`', "'");
-        text += &format!("\n### `{name}`\n\n```diff\n{}```\n", owner_report.plain_text());
+        let name = code_span(&owner.to_string());
+        text += &format!("\n### {name}\n\n```diff\n{}```\n", owner_report.plain_text());
     }
     text
+}
+
+pub fn code_span(text: &str) -> String {
+    format!("`{}`", plain(text).replace('`', "'"))
 }
 
 pub fn controllers_text(controllers: &[ControllerRelease]) -> String {
@@ -87,8 +91,9 @@ pub fn controllers_markdown(controllers: &[ControllerRelease]) -> String {
     if lines.is_empty() { lines } else { format!("\n### Controllers\n\n```text\n{lines}```\n") }
 }
 
-pub fn junit(previews: &Previews) -> String {
-    let mut suite = TestSuite::new("undrift audit");
+/// One for each owner. `package` goes before each class.
+pub fn junit_cases(previews: &Previews, package: &str) -> Vec<TestCase> {
+    let mut cases = Vec::new();
     for (owner, owner_report) in by_owner(previews) {
         let mut status = match owner_report.is_unknown() {
             _ if owner_report.findings.is_empty() => TestCaseStatus::success(),
@@ -97,11 +102,10 @@ pub fn junit(previews: &Previews) -> String {
         };
         status.set_message(counted(owner_report.findings.len(), "finding")).set_description(owner_report.plain_text());
         let mut case = TestCase::new(plain(&owner.to_string()), status);
-        case.set_classname(owner.kind.name());
-        suite.add_test_case(case);
+        case.set_classname(format!("{package}{}", owner.kind.name()));
+        cases.push(case);
     }
-    let mut report = quick_junit::Report::new("undrift");
-    report.add_test_suite(suite).to_string().expect("it writes to memory")
+    cases
 }
 
 /// How each finding ended, on a line or a few.

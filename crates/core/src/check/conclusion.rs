@@ -98,6 +98,8 @@ impl<M: DomainModel> CheckState<'_, M> {
         }
         self.progress.update_breakers(&mut self.record.breakers, decisions, &changes, now);
         findings.extend(self.progress.final_findings(owner, decisions, &changes));
+        self.record.drift_is_ignored = self.record.attributions.has_open_drift()
+            && findings.iter().all(|it| matches!(it.outcome, Outcome::Repaired | Outcome::Replaced));
 
         // A notice is sent once. Other drift keeps its change open while it lasts, so that its actor stays known.
         let drifts = || decisions.iter().map(|decision| &decision.drift);

@@ -54,6 +54,9 @@ pub struct OwnerRecord<Memory: Default> {
     pub notified: Notified,
     #[serde(rename = "witnesses")]
     pub attributions: Attributions,
+    /// The drift that the last observation left gave no finding, as when the policy ignores it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drift_is_ignored: bool,
     pub held: HeldValues,
     pub breakers: Breakers,
     /// When the record and its bindings were last given a new time to live.
@@ -65,6 +68,11 @@ impl<Memory: Default> OwnerRecord<Memory> {
     /// Whether the last check left no drift, so that a shallow read cannot make us forget any.
     pub fn has_no_open_drift(&self) -> bool {
         self.has_intact_baseline() && !self.attributions.has_open_drift()
+    }
+
+    /// Whether the last observation left drift that has a finding.
+    pub fn has_reported_drift(&self) -> bool {
+        self.attributions.has_open_drift() && !self.drift_is_ignored
     }
 
     /// Whether the owner has been seen in sync with this spec, and no rebuild is under way.

@@ -5,10 +5,12 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::Release;
+use crate::model::{Origin, Release};
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct ControllerRelease {
+    #[serde(flatten)]
+    pub(super) origin: Option<Origin>,
     name: &'static str,
     image: String,
     /// Null if the image's tag names none.
@@ -20,7 +22,12 @@ pub struct ControllerRelease {
 
 impl ControllerRelease {
     pub fn new(name: &'static str, Release { image, version, why_untested }: Release) -> Self {
-        Self { name, image, release: version.map(|it| it.to_string()), tested: why_untested.is_none(), why_untested }
+        let release = version.map(|it| it.to_string());
+        Self { origin: None, name, image, release, tested: why_untested.is_none(), why_untested }
+    }
+
+    pub fn release(&self) -> Option<&str> {
+        self.release.as_deref()
     }
 }
 

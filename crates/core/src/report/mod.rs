@@ -1,5 +1,6 @@
 //! The report that an invocation returns and logs, and the other forms that its findings take.
 
+mod clusters;
 pub mod commands;
 mod controller;
 pub mod message;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    clusters::LeftOut,
     controller::ControllerRelease,
     metrics::Measure,
     notification::{Channel, Notification},
@@ -37,6 +39,12 @@ pub struct Report {
     /// In a report on several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<Vec<ClusterSummary>>,
+    /// With `--all-clusters` or `--all-contexts`, those that could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unreachable: Option<Vec<LeftOut>>,
+    /// With the same flags, those that the command does not concern.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<Vec<LeftOut>>,
     /// Everything in scope was read. False after an `unknown`, or when a sweep ran out of time.
     pub complete: bool,
     /// How many owners were looked at.
@@ -56,7 +64,7 @@ pub struct Report {
     pub message: Option<String>,
     /// All that there are, after such a command.
     #[serde(skip_serializing_if = "Option::is_none")]
-    holds: Option<Vec<Hold>>,
+    holds: Option<Vec<ListedHold>>,
     /// For the metrics, beside what the findings tell.
     #[serde(skip)]
     pub measures: Vec<Measure>,
@@ -76,6 +84,14 @@ pub struct ClusterSummary {
     pub checked: usize,
 }
 
+#[derive(Debug, Serialize, JsonSchema)]
+struct ListedHold {
+    #[serde(flatten)]
+    origin: Option<Origin>,
+    #[serde(flatten)]
+    hold: Hold,
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     #[serde(flatten)]
@@ -93,6 +109,8 @@ impl Default for Report {
             version: 1,
             origin: None,
             clusters: None,
+            unreachable: None,
+            skipped: None,
             complete: true,
             checked: 0,
             findings: Vec::new(),
@@ -114,7 +132,12 @@ impl Report {
     }
 
     pub fn with_answer(self, message: Option<String>, holds: Vec<Hold>) -> Self {
+        let holds = holds.into_iter().map(|hold| ListedHold { origin: None, hold }).collect();
         Self { message, holds: Some(holds), ..self }
+    }
+
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.holds.iter().flatten().map(|listed| &listed.hold)
     }
 
     /// What `undrift audit` found.
@@ -137,10 +160,12 @@ impl Report {
         self.plans.get_or_insert_default().push(plan);
     }
 
-    /// Names the cluster in the report, and in each of its findings and plans.
+    /// Names the cluster in the report, and in each item of its lists.
     pub fn with_origin(mut self, origin: &Origin) -> Self {
         self.findings.iter_mut().for_each(|finding| finding.origin = Some(origin.clone().into()));
         self.plans.iter_mut().flatten().for_each(|plan| plan.origin = Some(origin.clone()));
+        self.holds.iter_mut().flatten().for_each(|hold| hold.origin = Some(origin.clone()));
+        self.controllers.iter_mut().flatten().for_each(|controller| controller.origin = Some(origin.clone()));
         Self { origin: Some(origin.clone()), ..self }
     }
 

@@ -36,9 +36,10 @@ pub(super) struct LastRead {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReadResult {
-    /// Or only extra resources were reported, which no hold can be keeping.
     #[default]
     InSync,
+    /// Only extra resources were reported, which no hold can be keeping.
+    OnlyExtras,
     Reported,
     /// Something is held, waiting or failing.
     Unfinished,
@@ -49,7 +50,7 @@ impl ReadResult {
     pub fn of(findings: &[Finding]) -> Self {
         let of_one = |finding: &Finding| match finding.outcome {
             Outcome::Repaired | Outcome::Replaced => Self::InSync,
-            Outcome::Reported if finding.drift == Some(State::Extra) => Self::InSync,
+            Outcome::Reported if finding.drift == Some(State::Extra) => Self::OnlyExtras,
             Outcome::Reported => Self::Reported,
             Outcome::Requested | Outcome::Held | Outcome::Deferred | Outcome::Failed => Self::Unfinished,
             Outcome::Unknown => Self::Unknown,
@@ -91,10 +92,15 @@ impl LastReads {
         self.0.retain(|owner, _| is_listed(owner));
     }
 
+    pub fn results(&self) -> impl Iterator<Item = (&Owner, ReadResult)> {
+        self.0.iter().map(|(owner, read)| (owner, read.result))
+    }
+
     /// `None` until each of the domain's `owners` has been read.
     pub fn cycle(&self, owners: usize, holds: &[Hold], now: Timestamp) -> Option<SweepCycle> {
         // An expired hold may be all that keeps such an owner's traffic where it is.
-        let drifted = Vec::from_iter(self.0.iter().filter(|(_, read)| !read.result.is_in_sync()).map(|(it, _)| it));
+        let drifted =
+            Vec::from_iter(self.results().filter(|(_, result)| *result >= ReadResult::Reported).map(|(it, _)| it));
         let in_use = holds.iter().map(|hold| &hold.scope).filter(|scope| drifted.iter().any(|it| scope.covers(it)));
         (self.0.len() == owners).then(|| SweepCycle {
             started_at: self.0.values().map(|read| read.at).min().unwrap_or(now),

@@ -74,7 +74,8 @@ impl Fleet {
     }
 
     pub async fn handle(&self, payload: Value, clock: Clock) -> Result<Vec<Report>, InvocationError> {
-        let first = self.first();
+        // `undrift replay` adds this member to an event.
+        let (first, named) = (self.first(), payload["cluster"].as_str().map(str::to_owned));
         let trigger = parse_payload(payload, &first.event_sources(), &first.settings.trusted_roles)
             .map_err(|error| InvocationError { error_type: "UnknownPayload", message: error.to_string() })?;
         let is_redelivered = !matches!(trigger, Trigger::Action { .. });
@@ -83,7 +84,12 @@ impl Fleet {
                 tracing::debug!(why, "event ignored");
                 Vec::new()
             }
-            (Trigger::Change { service, change }, _) => Box::pin(self.on_change(service, &change, clock)).await,
+            (Trigger::Change { service, change }, _) => {
+                let only =
+                    named.map(|name| self.named(&name).ok_or_else(|| self.no_such_cluster(&name))).transpose()?;
+                let clusters = only.map_or(&self.clusters[..], std::slice::from_ref);
+                Box::pin(Self::on_change(clusters, service, &change, clock)).await
+            }
             (Trigger::Schedule, None) => vec![(first, Box::pin(first.tick(clock)).await)],
             (Trigger::Schedule, Some(queue)) => Box::pin(self.catch_up_and_queue(queue, clock)).await,
             (Trigger::Action { cluster, action }, _) => Box::pin(self.act(cluster.as_deref(), &action, clock)).await?,
@@ -125,16 +131,18 @@ impl Fleet {
                 Some(runtime) => vec![act_in(runtime).await],
                 // The cluster was taken out of the stack while its tick was in the queue.
                 None if matches!(action, Action::Tick(_)) => Vec::new(),
-                None => {
-                    let known = Vec::from_iter(self.clusters.iter().map(|it| it.origin.cluster.as_str())).join(", ");
-                    return Err(Failure::invalid(format!("this stack has no cluster {name:?}; name one of {known}")));
-                }
+                None => return Err(self.no_such_cluster(name)),
             },
         })
     }
 
     fn named(&self, name: &str) -> Option<&ClusterRuntime> {
         self.clusters.iter().find(|runtime| runtime.origin.cluster == name)
+    }
+
+    fn no_such_cluster(&self, name: &str) -> Failure {
+        let known = Vec::from_iter(self.clusters.iter().map(|it| it.origin.cluster.as_str())).join(", ");
+        Failure::invalid(format!("this stack has no cluster {name:?}; name one of {known}"))
     }
 
     fn position_of(&self, runtime: &ClusterRuntime) -> Option<usize> {

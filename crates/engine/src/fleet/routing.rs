@@ -37,14 +37,19 @@ impl<'a> Candidate<'a> {
 
 impl Fleet {
     /// Each domain's messages go out before the next starts, which may take minutes.
-    pub(super) async fn on_change(&self, service: &str, change: &Change, clock: Clock) -> Vec<Handled<'_>> {
-        let (mut all, lag) = (Vec::<Handled>::new(), elapsed(change.at, clock.now()));
-        for info in self.first().domains().map(|domain| domain.info()) {
+    pub(super) async fn on_change<'a>(
+        clusters: &'a [ClusterRuntime],
+        service: &str,
+        change: &Change,
+        clock: Clock,
+    ) -> Vec<Handled<'a>> {
+        let (first, mut all, lag) = (&clusters[0], Vec::<Handled>::new(), elapsed(change.at, clock.now()));
+        for info in first.domains().map(|domain| domain.info()) {
             let is_its_own = info.watches(service);
             if !is_its_own && !(info.is_concerned_by)(change) {
                 continue;
             }
-            let candidates = self.clusters.iter().filter_map(|runtime| {
+            let candidates = clusters.iter().filter_map(|runtime| {
                 Some(Candidate { runtime, domain: runtime.active_domains().find(|it| it.info().name == info.name)? })
             });
             for (runtime, mut result) in route(candidates.collect(), change, clock).await {
@@ -56,8 +61,8 @@ impl Fleet {
             }
         }
         if all.is_empty() {
-            self.first().log(&Report::default());
-            all.push((self.first(), Ok(Report::default())));
+            first.log(&Report::default());
+            all.push((first, Ok(Report::default())));
         }
         for report in all.iter_mut().flat_map(|(_, result)| result) {
             report.measures.push(Measure::Time("EventLag", lag));

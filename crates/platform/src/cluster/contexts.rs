@@ -1,6 +1,7 @@
 //! A person's kubeconfig: which EKS cluster a context is for, and which context leads to a cluster.
 
 use std::{
+    collections::HashMap,
     env,
     path::{Path, PathBuf},
 };
@@ -11,6 +12,7 @@ use undrift_core::{
     failure::{Failure, Result, with_causes},
 };
 
+#[derive(Clone)]
 pub struct Contexts {
     file: Kubeconfig,
     /// The context that the person named. If set, no other is used.
@@ -23,8 +25,14 @@ pub struct Context<'a> {
     namespace: Option<&'a str>,
     cluster_name: &'a str,
     cluster: &'a Cluster,
-    /// The arguments of the command that gets its token.
+    token_command: TokenCommand<'a>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct TokenCommand<'a> {
     arguments: &'a [String],
+    /// Each has a `name` and a `value`.
+    variables: &'a [HashMap<String, String>],
 }
 
 /// What a context says of its EKS cluster. It is checked against EKS before it is used.
@@ -32,6 +40,9 @@ pub struct Context<'a> {
 pub struct EksLocation {
     pub cluster: String,
     pub region: Option<String>,
+    pub account: Option<String>,
+    /// If not, `cluster` is a guess, and the context may lead to any kind of cluster.
+    pub names_eks: bool,
 }
 
 impl Contexts {
@@ -55,6 +66,11 @@ impl Contexts {
         }
     }
 
+    /// The same file, as if the person had named this context, or none.
+    pub fn choosing(&self, context: Option<&str>) -> Self {
+        Self { file: self.file.clone(), chosen: context.map(str::to_owned) }
+    }
+
     pub fn current(&self) -> Option<Context<'_>> {
         let name = self.chosen.as_ref().or(self.file.current_context.as_ref())?;
         self.all().find(|context| context.name == name)
@@ -76,20 +92,23 @@ impl Contexts {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = Context<'_>> {
+    pub fn all(&self) -> impl Iterator<Item = Context<'_>> {
         let file = &self.file;
         file.contexts.iter().filter_map(move |named| {
             let context = named.context.as_ref()?;
             let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?;
             let user = file.auth_infos.iter().find(|user| Some(&user.name) == context.user.as_ref());
-            let arguments = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref()?.args.as_deref());
+            let token_command = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref()).map(|exec| TokenCommand {
+                arguments: exec.args.as_deref().unwrap_or_default(),
+                variables: exec.env.as_deref().unwrap_or_default(),
+            });
             Some(Context {
                 file,
                 name: &named.name,
                 namespace: context.namespace.as_deref(),
                 cluster_name: &cluster.name,
                 cluster: cluster.cluster.as_ref()?,
-                arguments: arguments.unwrap_or_default(),
+                token_command: token_command.unwrap_or_default(),
             })
         })
     }
@@ -101,7 +120,20 @@ impl Context<'_> {
     }
 
     pub fn location(&self) -> EksLocation {
-        location(self.cluster_name, self.arguments)
+        location(self.cluster_name, self.cluster.server.as_deref().unwrap_or_default(), self.token_command)
+    }
+
+    /// The AWS profile with which it gets its token.
+    pub fn profile(&self) -> Option<&str> {
+        self.token_command.argument(&["--profile"]).or(self.token_command.variable("AWS_PROFILE"))
+    }
+
+    /// The address does not tell if both have a certificate authority, since tunnels to two clusters may use one port.
+    pub fn has_same_cluster_as(&self, other: &Context) -> bool {
+        match (&self.cluster.certificate_authority_data, &other.cluster.certificate_authority_data) {
+            (Some(own), Some(others)) => own == others,
+            _ => self.cluster_name == other.cluster_name,
+        }
     }
 
     pub async fn config(&self) -> Result<kube::Config, KubeconfigError> {
@@ -115,14 +147,36 @@ impl Context<'_> {
     }
 }
 
+impl<'a> TokenCommand<'a> {
+    fn argument(self, flags: &[&str]) -> Option<&'a str> {
+        let joined = self.arguments.iter().filter_map(|argument| argument.split_once('='));
+        let apart = self.arguments.windows(2).map(|pair| (&*pair[0], &*pair[1]));
+        joined.chain(apart).find(|(flag, _)| flags.contains(flag)).map(|(_, value)| value)
+    }
+
+    fn variable(self, name: &str) -> Option<&'a str> {
+        let found = self.variables.iter().find(|variable| variable.get("name").is_some_and(|it| it == name))?;
+        found.get("value").map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
 /// The AWS CLI names a cluster's entry by its ARN, and eksctl `NAME.REGION.eksctl.io`.
-fn location(entry: &str, arguments: &[String]) -> EksLocation {
-    let argument = |flags: &[&str]| arguments.windows(2).find(|pair| flags.contains(&&*pair[0])).map(|pair| &*pair[1]);
-    let in_arn = Arn::parse(entry).and_then(|arn| Some((arn.resource.strip_prefix("cluster/")?, Some(arn.region))));
-    let in_host = entry.strip_suffix(".eksctl.io").and_then(|it| it.split_once('.')).map(|(name, it)| (name, Some(it)));
-    let in_command = (argument(&["--cluster-name", "-i"]).unwrap_or(entry), argument(&["--region"]));
-    let (cluster, region) = in_arn.or(in_host).unwrap_or(in_command);
-    EksLocation { cluster: cluster.to_owned(), region: region.map(str::to_owned) }
+fn location(entry: &str, server: &str, command: TokenCommand) -> EksLocation {
+    let arn = Arn::parse(entry).filter(|arn| arn.service == "eks");
+    let in_arn = arn.and_then(|arn| Some((arn.resource.strip_prefix("cluster/")?, arn.region)));
+    let in_entry = in_arn.or(entry.strip_suffix(".eksctl.io").and_then(|it| it.split_once('.')));
+    let region_of_server = [".eks.amazonaws.com", ".api.aws"].into_iter().find_map(|domain| {
+        let (_, region) = server.split_once(domain)?.0.rsplit_once('.')?;
+        Some(region)
+    });
+    let cluster = in_entry.map(|(cluster, _)| cluster).or(command.argument(&["--cluster-name", "--cluster-id", "-i"]));
+    let region = in_entry.map(|(_, region)| region).or(region_of_server).or(command.argument(&["--region"]));
+    EksLocation {
+        cluster: cluster.unwrap_or(entry).to_owned(),
+        region: region.map(str::to_owned),
+        account: arn.map(|arn| arn.account.to_owned()),
+        names_eks: in_entry.is_some() || region_of_server.is_some() || command.arguments.iter().any(|it| it == "eks"),
+    }
 }
 
 #[cfg(test)]
@@ -131,14 +185,21 @@ mod tests {
 
     #[test]
     fn the_cluster_is_found_as_each_common_tool_writes_it() {
-        let expected = EksLocation { cluster: "prod".to_owned(), region: Some("eu-west-1".to_owned()) };
-        for (entry, command) in [
-            ("arn:aws:eks:eu-west-1:111122223333:cluster/prod", ""),
-            ("prod.eu-west-1.eksctl.io", ""),
-            ("mine", "--region eu-west-1 eks get-token --cluster-name prod"),
-            ("prod", "--region eu-west-1"),
+        let tunnel = "https://127.0.0.1:6443";
+        for (entry, server, command, account, names_eks) in [
+            ("arn:aws:eks:eu-west-1:111122223333:cluster/prod", tunnel, "", Some("111122223333"), true),
+            ("prod.eu-west-1.eksctl.io", tunnel, "", None, true),
+            ("mine", tunnel, "--region eu-west-1 eks get-token --cluster-name prod", None, true),
+            ("mine", tunnel, "eks get-token --cluster-name=prod --region=eu-west-1", None, true),
+            ("mine", "https://0123ABCD.gr7.eu-west-1.eks.amazonaws.com", "token -i prod", None, true),
+            ("prod", tunnel, "--region eu-west-1", None, false),
         ] {
-            assert_eq!(location(entry, &Vec::from_iter(command.split(' ').map(str::to_owned))), expected);
+            let arguments = Vec::from_iter(command.split(' ').map(str::to_owned));
+            let (cluster, region) = ("prod".to_owned(), Some("eu-west-1".to_owned()));
+            assert_eq!(
+                location(entry, server, TokenCommand { arguments: &arguments, variables: &[] }),
+                EksLocation { cluster, region, account: account.map(str::to_owned), names_eks }
+            );
         }
     }
 }

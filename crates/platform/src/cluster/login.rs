@@ -114,7 +114,11 @@ impl Login {
         config.reset_reader_on_write = true;
         // These retries can outlast an invocation, and leave out a 500 and a lost connection. See `retry.rs`.
         config.default_retry = false;
-        Ok(config.try_into()?)
+        if config.auth_info.exec.is_none() {
+            return Ok(config.try_into()?);
+        }
+        // The library blocks while it runs the kubeconfig's command, which would stop the work on every other cluster.
+        Ok(tokio::task::spawn_blocking(|| kube::Client::try_from(config)).await??)
     }
 
     async fn signed_config(&self, endpoint: &str, authority: &str, now: SystemTime) -> Result<kube::Config, AnyError> {

@@ -26,7 +26,7 @@ use undrift_core::{
     model::{Owner, OwnerKind},
 };
 
-pub use contexts::Contexts;
+pub use contexts::{Context, Contexts, EksLocation};
 use controllers::LastFullSearches;
 pub use controllers::Search;
 use deployment::{Container, Deployment};

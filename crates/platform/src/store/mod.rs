@@ -21,6 +21,7 @@ use undrift_core::{
     record::{OwnerRecord, OwnerState},
 };
 
+pub use controls::ControlState;
 pub use journal::{Entry, Line};
 pub use lock::{Claim, Lease, Lock, WRITE_TIMEOUT};
 use table::{Item, Key, Retention, Table};
