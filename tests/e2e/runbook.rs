@@ -50,6 +50,9 @@ async fn each_section_does_what_it_says() {
     shell.run(&format!("echo y | {}", next())).await.exits(0).says("repaired");
     world.assert_sweep_is_clean().await;
 
+    // An alarm has fired.
+    shell.run(next()).await.exits(0).says("enforce");
+
     // Nothing is being repaired.
     shell.run(next()).await.exits(0).says("Every hop works");
 

@@ -2,6 +2,8 @@
 
 mod adopt;
 mod audit;
+mod clusters;
+mod contexts;
 mod doctor;
 mod errors;
 mod files;
@@ -9,11 +11,17 @@ mod journal;
 mod keep;
 mod releases;
 mod repair;
+mod status;
 
 use serde_json::json;
-use undrift_sandbox::{aws::Call, manifests};
+use undrift_sandbox::{
+    Mode, Options,
+    aws::{Call, Caller},
+    manifests,
+    stack::Stack,
+};
 
-use crate::support::{World, accelerator_changes, fixture, forward, in_repository};
+use crate::support::{World, accelerator_changes, fixture, forward, in_repository, rule_for, shell::Shell};
 
 const ORDERS: &str = "httproute/shop/orders";
 
@@ -23,6 +31,40 @@ async fn shop_and_edge() -> World {
 
 async fn example() -> World {
     World::converged(manifests::read(in_repository("examples/shop.yaml")).unwrap()).await
+}
+
+/// `sandbox`, `sandbox-2` and `sandbox-3`, each with two generated routes. The last is in audit mode.
+async fn three_clusters() -> World {
+    let parameters = [("AdditionalClusters".to_owned(), "sandbox-2:enforce,,sandbox-3".to_owned())].into();
+    let world = World::start(Options { clusters: 3, parameters, ..World::options() }).await;
+    for cluster in 0..3 {
+        world.load_into(cluster, manifests::generate_for(cluster, 2)).await.unwrap();
+    }
+    world.assert_sweep_is_clean().await;
+    world
+}
+
+/// Changes a match of this generated route.
+fn misroute(world: &World, route: &str) {
+    let rule = world.operator.rule(&format!("{route}-generated-0"), 80, 1);
+    world.operator.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", 1)["match"]}));
+}
+
+/// With only the stack's managed policy.
+fn responder(world: &World) -> Shell {
+    world.aws.grant_to(Caller::Sso, Stack::deploy(Mode::Enforce, &Default::default()).unwrap().responders_actions());
+    world.shell_of(Caller::Sso)
+}
+
+/// Each hold as `CLUSTER SCOPE`, by the function's own account.
+async fn holds_by_cluster(world: &World) -> Vec<String> {
+    let mut all = Vec::new();
+    for cluster in world.clusters.iter().map(|it| it.name()) {
+        let reply = world.function.invoke(json!({"action": "holds", "cluster": cluster})).await.unwrap();
+        let holds = reply["holds"].as_array().unwrap().iter();
+        all.extend(holds.map(|hold| format!("{cluster} {}", hold["scope"].as_str().unwrap())));
+    }
+    all
 }
 
 fn shift_weights(world: &World, old: u16, next: u16) {

@@ -1,7 +1,7 @@
 //! CloudFormation: stacks, drift detection and change sets.
 //!
 //! It builds and checks service networks and DynamoDB tables. A resource of any other type only gets an id, and is
-//! `NOT_CHECKED`. undrift's own stacks can be described by name, and are not listed.
+//! `NOT_CHECKED`. undrift's own stacks can only be described.
 
 mod change_sets;
 mod drift;
@@ -87,7 +87,8 @@ impl CloudFormation {
     fn describe(&self, world: &World, context: &Context) -> Reply {
         let stacks = match context.input.optional::<&str>("StackName")? {
             None => {
-                self.stacks.iter().filter(|_| context.region == REGION).map(|it| it.describe(context.now)).collect()
+                let others = self.stacks.iter().filter(|_| context.region == REGION).map(|it| it.describe(context.now));
+                others.chain(world.deployment.list(context.region)).collect()
             }
             Some(name) => match world.deployment.describe(name, context.region) {
                 Some(own) => vec![own],
