@@ -130,7 +130,8 @@ pub fn function_binary() -> anyhow::Result<PathBuf> {
     let binary = std::env::current_exe().context("cannot find this program's path")?.with_file_name("undrift-lambda");
     ensure!(
         binary.is_file(),
-        "{} does not exist; the sandbox runs the function from beside itself, so build both with `cargo build`",
+        "{} does not exist; the sandbox runs the function from beside itself, so build both with `cargo build`, \
+         or install the package undrift too",
         binary.display()
     );
     Ok(binary)

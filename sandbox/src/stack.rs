@@ -8,8 +8,8 @@ use crate::aws::{self, ACCOUNT, Caller, Deployed, REGION};
 use crate::mode::Mode;
 use crate::template::{self, Evaluated};
 
-const TEMPLATE: &str = include_str!("../../infra/template.yaml");
-const FORWARDER: &str = include_str!("../../infra/forwarder.yaml");
+const TEMPLATE: &str = include_str!("../infra/template.yaml");
+const FORWARDER: &str = include_str!("../infra/forwarder.yaml");
 pub const NAME: &str = "undrift-sandbox";
 const ID: &str = "5f0c6c1e-8a55-4f0e-9d5b-1d2b7a3c9e10";
 

@@ -9,10 +9,10 @@ use crate::mode::Mode;
 /// The group that the EKS access entry gives undrift's role.
 pub const GROUP: &str = "undrift";
 
-const READ: &str = include_str!("../../../infra/rbac.yaml");
-const ENFORCE: &str = include_str!("../../../infra/rbac-enforce.yaml");
-const CONTROLLER: &str = include_str!("../../../infra/rbac-controller.yaml");
-const KARPENTER: &str = include_str!("../../../infra/rbac-karpenter.yaml");
+const READ: &str = include_str!("../../infra/rbac.yaml");
+const ENFORCE: &str = include_str!("../../infra/rbac-enforce.yaml");
+const CONTROLLER: &str = include_str!("../../infra/rbac-controller.yaml");
+const KARPENTER: &str = include_str!("../../infra/rbac-karpenter.yaml");
 
 /// The settings that decide which files are applied.
 #[derive(Clone, Copy)]

@@ -17,7 +17,7 @@ use self::screen::Screen;
 use self::steps::{STEPS, Step};
 use crate::serve::{function_binary, stop_signal};
 
-const MANIFESTS: &str = include_str!("../../../examples/shop.yaml");
+const MANIFESTS: &str = include_str!("shop.yaml");
 
 pub async fn run() -> anyhow::Result<()> {
     let stop = stop_signal()?;

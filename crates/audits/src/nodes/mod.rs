@@ -143,7 +143,7 @@ impl DomainModel for NodeClaims {
 #[async_trait(?Send)]
 impl Domain for NodeClaims {
     const INFO: &'static DomainInfo = &DomainInfo {
-        rbac: Some(include_str!("../../../../infra/rbac-karpenter.yaml")),
+        rbac: Some(include_str!("../../infra/rbac-karpenter.yaml")),
         advice: |finding| {
             matches!(finding.outcome, Outcome::Reported | Outcome::Held)
                 .then_some("Lift what blocks it, or delete the NodeClaim with `undrift repair`.")

@@ -252,7 +252,7 @@ impl Policy {
 mod tests {
     use super::*;
 
-    const EXAMPLE: &str = include_str!("../../../../infra/policy.example.yaml");
+    const EXAMPLE: &str = include_str!("../../infra/policy.example.yaml");
 
     #[test]
     fn a_mistake_is_named_with_its_line_and_the_choices() {

@@ -12,8 +12,8 @@ use undrift_core::{
 
 use super::Cluster;
 
-const AUDIT: &str = include_str!("../../../../infra/rbac.yaml");
-const ENFORCE: &str = include_str!("../../../../infra/rbac-enforce.yaml");
+const AUDIT: &str = include_str!("../../infra/rbac.yaml");
+const ENFORCE: &str = include_str!("../../infra/rbac-enforce.yaml");
 const REVIEW: Kind = Kind::built_in("authorization.k8s.io/v1", "selfsubjectaccessreviews");
 
 lenient! {
