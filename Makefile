@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo sandbox test planted-bugs soak bench interop lint build test-build deploy undeploy binaries
+.PHONY: help demo sandbox test planted-bugs soak bench interop lint build test-build dist test-dist test-install deploy undeploy binaries
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,7 +25,7 @@ bench: ## Measure calls, time and memory beside the last release, in 40 minutes;
 interop: ## Test beside the real controllers; docs/interop.md says what it needs
 	@scripts/interop.sh
 
-lint: ## Check the Rust, Python, shell and CloudFormation
+lint: ## Check the Rust, Python, shell, CloudFormation, workflows and packages
 	@scripts/lint.sh
 
 build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
@@ -33,6 +33,15 @@ build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
 
 test-build: build ## Have that artifact repair drift in the sandbox and under AWS's emulator; needs Linux on x86_64
 	@scripts/test-build.sh
+
+dist: ## Build into dist/ what installs with no Rust; ARCH='x86_64 arm64' for both. See docs/distribution.md
+	@scripts/dist.sh
+
+test-dist: ## Check the checksums in dist/, and run its demo outside the checkout
+	@scripts/test-dist.sh
+
+test-install: ## Install the last commit from its git URL and from its packaged crates, and run each demo
+	@scripts/test-install.sh
 
 deploy: ## Install or upgrade undrift for CLUSTER=name; MODE=enforce to repair. See docs/install.md
 	@scripts/stack.sh deploy

@@ -74,6 +74,13 @@ provide_sam() {
   provide_python sam-python scripts/deploy-requirements.txt && PATH=$cache/sam-python/bin:$PATH
 }
 
+# Puts the program $1 on the PATH, from conda-forge's package $2 if it is not there. False if it cannot be had.
+provide_program() {
+  command -v "$1" >/dev/null && return
+  [[ -x $cache/$1/bin/$1 ]] || install_from_conda "$cache/$1" "$2" || return
+  PATH=$PATH:$cache/$1/bin
+}
+
 has_node() {
   [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20))
 }

@@ -9,6 +9,16 @@ provide_python lint-python scripts/lint-requirements.txt tests/e2e/requirements.
 provide_sam || fail "the SAM CLI comes from PyPI too"
 PATH=$cache/lint-python/bin:$PATH
 
+missing=()
+provide_program actionlint actionlint=1.7 || missing+=(actionlint)
+provide_program tofu opentofu=1 || missing+=(tofu)
+if ((${#missing[@]} > 0)); then
+  echo "SKIPPED ${missing[*]}: put each on the PATH, or install micromamba, mamba or conda" >&2
+  [[ -z ${CI:-} ]] || fail "CI is set, so a skipped check is a failure"
+fi
+crates=$(mktemp -d)
+trap 'rm -rf "$crates"' EXIT
+
 set -x
 cargo fmt --all --check
 # --all-targets leaves out the targets that have `test = false`.
@@ -28,4 +38,9 @@ for template in infra/{template,monitoring,trail,forwarder}.yaml; do
   # It only reads the file, but wants a Region.
   sam validate --lint --region us-east-1 --template-file "$template"
 done
+cfn-lint examples/deploy/*.template
+! command -v tofu || tofu fmt -check -diff examples/deploy
+! command -v actionlint || actionlint .github/workflows/*.yml
+cargo package --locked --workspace --no-verify --allow-dirty --quiet --target-dir "$crates"
+python -B scripts/distribution/check_crates.py "$crates/package"
 wait "$clippy"

@@ -25,13 +25,13 @@ if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python
 else
   skip "no AWS CLI, boto3 and moto.
-    Install Python 3.10 or later with its venv module, and let pip reach PyPI." drift serve stacks state
+    Install Python 3.10 or later with its venv module, and let pip reach PyPI." distribution drift serve stacks state
 fi
 
 if provide_python sam-python scripts/deploy-requirements.txt; then
   export UNDRIFT_SAM_PYTHON=$cache/sam-python/bin/python
 else
-  skip "no SAM CLI, which comes from PyPI too." deploy stacks
+  skip "no SAM CLI, which comes from PyPI too." deploy distribution stacks
 fi
 
 provide_iam_simulator || skip "no IAM simulator.

@@ -11,6 +11,7 @@ mod adopt;
 mod api_versions;
 mod cluster;
 mod deploy;
+mod distribution;
 mod drift;
 mod emulator;
 mod iam;
