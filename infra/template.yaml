@@ -381,7 +381,8 @@ Resources:
   # The function adds the jitter.
   SweepRule:
     Type: AWS::Events::Rule
-    # It fires as soon as it exists. So its permission comes first, and has to know its name.
+    # It fires as soon as it exists. So its permission comes first, and has to know its name. DependsOn cannot name the
+    # other access entries, which may not exist. A tick that comes before one finds that cluster unknown, once.
     DependsOn: [AccessEntry, SweepRuleMayInvoke]
     Properties:
       # A stack's name can be too long for a rule's.
@@ -434,6 +435,7 @@ Resources:
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 3}
       SqsManagedSseEnabled: true
 
+  # Lambda checks that the role may read the queue. The role's policies are inline, so they precede the function.
   TickMapping:
     Type: AWS::Lambda::EventSourceMapping
     Condition: HasSeveralClusters
@@ -491,7 +493,8 @@ Resources:
       Location: monitoring.yaml
       Parameters:
         Name: !Ref AWS::StackName
-        ClusterName: !Ref ClusterName
+        Dimension: !If [HasSeveralClusters, Stack, Cluster]
+        DimensionValue: !If [HasSeveralClusters, !Ref AWS::StackName, !Ref ClusterName]
         FunctionName: !Ref Function
         LogGroupName: !Ref LogGroup
         QueueName: !GetAtt DeadLetters.QueueName

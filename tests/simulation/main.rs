@@ -1,5 +1,6 @@
 //! The fault simulation: the real engine against the sandbox, in process and on virtual time. See `docs/simulation.md`.
 
+mod alarms;
 mod content;
 mod controller;
 mod ending;

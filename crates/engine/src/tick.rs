@@ -100,8 +100,13 @@ impl ClusterRuntime {
         // One invocation does not read every owner, so these come from the table.
         let state = self.store.control_state().await?;
         let domains = Vec::from_iter(self.active_domains().map(|domain| domain.info().name));
-        let unknown = state.total(&domains, |cycle| cycle.unknown_owners);
-        report.measures.push(Measure::Count("UnknownOwners", report.unknown_owners().max(unknown)));
+        let unknown = state.total(&domains, |cycle| cycle.unknown_owners).max(report.unknown_owners());
+        report.measures.push(Measure::Count("UnknownOwners", unknown));
+        let (streaks, measures) = state.streaks.after((unknown > 0 || report.complete).then_some(unknown), undelivered);
+        report.measures.extend(measures);
+        if streaks != state.streaks {
+            self.store.set_streaks(&streaks, clock.now()).await?;
+        }
         let oldest = state.oldest_cycle_start(&self.control.repairing_domains);
         report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
         Ok(report)

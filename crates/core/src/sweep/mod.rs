@@ -4,6 +4,7 @@ mod history_position;
 mod last_reads;
 mod scans;
 mod selection;
+mod streaks;
 
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ pub use self::{
     last_reads::{LastReads, ReadResult, spec_version},
     scans::{DifferingOwner, Scans},
     selection::{Selection, TickSchedule},
+    streaks::Streaks,
 };
 use crate::{
     model::{Blame, Change, Drift, Finding, Outcome, Owner, Remedy},

@@ -7,7 +7,7 @@ use undrift_core::{
     failure::Result,
     model::{Owner, Path},
     policy::{Hold, Spent, Stop},
-    sweep::SweepCycle,
+    sweep::{Streaks, SweepCycle},
 };
 
 use super::{
@@ -27,6 +27,7 @@ pub struct ControlState {
     /// By domain, the latest that reached every owner.
     pub cycles: BTreeMap<String, SweepCycle>,
     pub spent: Spent,
+    pub streaks: Streaks,
     /// There has been a policy, so its absence is an accident.
     pub expects_policy: bool,
 }
@@ -50,6 +51,7 @@ impl Store {
                 ("stop", domain) => _ = state.stops.insert(domain.to_owned(), item.content()?),
                 ("cycle", domain) => _ = state.cycles.insert(domain.to_owned(), item.content()?),
                 ("spent", _) => state.spent = item.content()?,
+                ("streaks", _) => state.streaks = item.content()?,
                 ("policy", _) => state.expects_policy = true,
                 _ => {}
             }
@@ -59,6 +61,10 @@ impl Store {
 
     pub async fn finish_cycle(&self, domain: &str, cycle: &SweepCycle, now: Timestamp) -> Result<()> {
         self.put(Key::new(CONTROL, format!("cycle#{domain}")), cycle, now).await
+    }
+
+    pub async fn set_streaks(&self, streaks: &Streaks, now: Timestamp) -> Result<()> {
+        self.put(Key::new(CONTROL, "streaks"), streaks, now).await
     }
 
     pub async fn expect_policy(&self, is_expected: bool, now: Timestamp) -> Result<()> {
