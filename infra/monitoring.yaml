@@ -190,7 +190,7 @@ Resources:
       AlarmName: !Sub ${Name} bad policy
       AlarmDescription: >-
         A cluster's ConfigMap undrift/policy is invalid, unreadable or gone. undrift repairs nothing there until
-        that is corrected. The saved query 'needs a person' gives the cluster and the cause.
+        that is corrected. The saved queries 'needs a person' and 'unknown owners' give the cluster and the cause.
       Namespace: undrift
       MetricName: BadPolicy
       Dimensions: [{Name: !Ref Dimension, Value: !Ref DimensionValue}]

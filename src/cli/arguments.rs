@@ -76,6 +76,8 @@ pub enum Command {
     /// Work with policy files
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Check what an install or an upgrade needs, and print its parameters and RBAC. Changes nothing
+    Preflight(Preflight),
     /// Check each hop from a hand change to its repair
     Doctor(Doctor),
     /// Print a shell's completion script
@@ -296,6 +298,18 @@ pub struct Replay {
     /// This is the default
     #[arg(long, conflicts_with = "apply")]
     pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Preflight {
+    /// The stack's parameters, such as Mode=enforce. A deployed stack keeps those that are left out
+    #[arg(value_name = "NAME=VALUE")]
+    pub parameters: Vec<String>,
+    /// Print what removing the stack takes
+    #[arg(long, conflicts_with = "parameters")]
+    pub uninstall: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    pub output: TextOrJson,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ mod adopt;
 mod arguments;
 mod audit;
 mod clusters;
+mod checks;
 mod deployment;
 mod doctor;
 mod explain;
@@ -14,6 +15,7 @@ mod keep;
 mod manual_repair;
 mod nodes;
 mod output;
+mod preflight;
 mod progress;
 mod repair;
 mod replay;
@@ -95,6 +97,7 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
             Box::pin(replay::run(&open(Need::Nothing).await?, &it, payloads)).await
         }
         Command::Doctor(it) => Box::pin(doctor::run(&open(Need::Nothing).await?, &it)).await,
+        Command::Preflight(it) => Box::pin(preflight::run(&connection, &it)).await,
         Command::Policy(PolicyCommand::Check { file }) => files::check_policy(&file),
         Command::Completion { shell } => {
             let mut script = Vec::new();

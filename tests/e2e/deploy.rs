@@ -24,13 +24,16 @@ async fn the_bootstrap_that_sam_built_repairs_drift() {
 }
 
 #[tokio::test]
-async fn the_deploy_script_passes_its_tests_on_a_real_cluster() {
-    let world = World::start(Options { mode: Mode::Audit, ..on_a_real_cluster() }).await;
+async fn the_deploy_script_passes_its_tests_on_real_clusters() {
+    let start = || World::start(Options { mode: Mode::Audit, ..on_a_real_cluster() });
+    let (world, blue) = tokio::join!(start(), start());
     let output = Command::new(required("UNDRIFT_SAM_PYTHON"))
         .args(["-B", "tests/e2e/deploy_test.py"])
         .current_dir(in_repository("."))
         .env_clear()
         .envs(world.env())
+        .env("BLUE", blue.cluster.kubeconfig())
+        .env("UNDRIFT", env!("CARGO_BIN_EXE_undrift"))
         .env("PATH", required("KUBEBUILDER_ASSETS"))
         .env("PYTHONPATH", "scripts/deploy")
         .envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")])

@@ -1,20 +1,24 @@
-"""Runs the deploy script with the real kubectl on a real API server. `deploy.rs` starts it.
+"""Runs the deploy script with the real `undrift` and kubectl on two real API servers. `deploy.rs` starts it.
 
-AWS and `sam` are stand-ins, but botocore checks each request and SAM's own parser reads its parameters.
+AWS and `sam` are stand-ins, but SAM's own parser reads its parameters.
 """
 
 import contextlib
-import io
 import json
 import os
 import subprocess
+import sys
+import tempfile
+import threading
 import unittest
-from types import SimpleNamespace
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from unittest import mock
+from urllib.parse import parse_qsl, urlsplit
+from xml.sax.saxutils import escape
 
 import main
-import survey
 from boto3 import Session
 from samcli.cli.types import CfnParameterOverridesType
 from samcli.yamlhelper import parse_yaml_file
@@ -29,6 +33,9 @@ ACCELERATOR = {
     "metadata": {"namespace": "default", "name": "web"},
     "spec": {"name": "web"},
 }
+TEMPLATE = parse_yaml_file(main.TEMPLATE)
+# The API server of each cluster, by its name in EKS. That is its context's name too.
+SERVERS: dict[str, str] = {}
 run = main.run
 
 
@@ -42,74 +49,86 @@ class Account:
         self.denied_region = ""
         self.failing: set[tuple[str, str]] = set()
         self.rolled_back: set[tuple[str, str]] = set()
-        self.cluster: dict[str, Any] = {
-            "endpoint": survey.kubectl("config", "view")["clusters"][0]["cluster"]["server"].upper(),
-            "status": "ACTIVE",
-            "version": "1.34",
-            "accessConfig": {"authenticationMode": "API"},
-            "resourcesVpcConfig": {"endpointPublicAccess": True, "publicAccessCidrs": ["0.0.0.0/0"]},
+        self.clusters: dict[str, dict[str, Any]] = {
+            name: {
+                "arn": f"arn:aws:eks:us-east-1:111122223333:cluster/{name}",
+                "endpoint": server.upper(),
+                "certificateAuthority": {"data": ""},
+                "status": "ACTIVE",
+                "version": "1.34",
+                "accessConfig": {"authenticationMode": "API"},
+                "resourcesVpcConfig": {"vpcId": "v", "endpointPublicAccess": True, "publicAccessCidrs": ["0.0.0.0/0"]},
+            }
+            for name, server in SERVERS.items()
         }
 
     def make(self, action: str, region: str = "us-east-1", **variables: str) -> str:
-        session, output = Session(region_name=region), io.StringIO()
-        session.events.register("before-parameter-build", lambda params, context, **_: context.update(input=params))
-        # The stubs do not know that a handler of this event may answer for the service.
-        session.events.register("before-call", self.answer)  # type: ignore[arg-type]
-        with (
-            mock.patch.object(main, "run", self.run),
-            mock.patch("shutil.which", lambda program: program),
-            contextlib.redirect_stdout(output),
-            contextlib.redirect_stderr(output),
-        ):
-            main.main(action, {"CLUSTER": "prod_1"} | variables, session)
-        return output.getvalue()
+        """What it printed. A refusal has that before its own text."""
+        Handler.account = self
+        variables = {"CLUSTER": "prod_1", "UNDRIFT": os.environ["UNDRIFT"]} | variables
+        refusal = None
+        with tempfile.TemporaryFile("w+") as log:
+            with mock.patch.object(main, "run", self.run), mock.patch("shutil.which", str), output_in(log.fileno()):
+                try:
+                    main.main(action, variables, Session(region_name=region))
+                except main.Refusal as error:
+                    refusal = error
+            log.seek(0)
+            output = log.read()
+        if refusal:
+            raise main.Refusal(f"{output}{refusal}")
+        return output
 
-    def answer(self, model: Any, context: dict[str, Any], **_: object) -> tuple[SimpleNamespace, dict[str, Any]]:
-        reply = self.reply(model.name, context["input"], context["client_region"])
-        return SimpleNamespace(status_code=400 if "Error" in reply else 200), reply
-
-    def reply(self, operation: str, request: dict[str, str], region: str) -> dict[str, Any]:
+    def cloudformation(self, region: str, request: dict[str, str]) -> tuple[int, str]:
+        action, name = request["Action"], request.get("StackName")
+        keys = [key for key in self.stacks if key[0] == region and name in (None, key[1])]
         if region == self.denied_region:
-            return {"Error": {"Code": "AccessDenied", "Message": "explicit deny in a service control policy"}}
-        key = (region, request.get("StackName", ""))
-        match operation:
-            case "DeleteStack":
-                del self.stacks[key]
-                self.rolled_back.discard(key)
-                return {}
-            case "DescribeCluster" if request["name"] == "prod_1":
-                return {"cluster": self.cluster}
-            case "DescribeStacks" if key in self.stacks:
-                parameters = self.stacks[key].items()
-                outputs = parse_yaml_file(main.TEMPLATE)["Outputs"]
-                stack = {
-                    "StackStatus": "ROLLBACK_COMPLETE" if key in self.rolled_back else "CREATE_COMPLETE",
-                    "Parameters": [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters],
-                    "Outputs": [{"OutputKey": key, "OutputValue": f"<{key}>"} for key in outputs],
-                }
-                return {"Stacks": [stack]}
-            case "ListPodIdentityAssociations":
-                return {
-                    "associations": [{"associationId": it} for it in self.pod_identities if it == request["namespace"]]
-                }
-            case "DescribePodIdentityAssociation":
-                return {"association": {"roleArn": self.pod_identities[request["associationId"]]}}
-            case "DescribeTrails":
-                return {"trailList": [{"HomeRegion": "eu-west-1", "TrailARN": "trail"}]}
-            case "GetEventSelectors":
-                return {"EventSelectors": [{"IncludeManagementEvents": True, "ReadWriteType": "All"}]}
-            case "GetTrailStatus":
-                return {"IsLogging": self.is_logging}
-        code = "ValidationError" if operation == "DescribeStacks" else "ResourceNotFoundException"
-        return {"Error": {"Code": code, "Message": "It does not exist"}}
+            return 403, xml({"ErrorResponse": {"Error": {"Code": "AccessDenied", "Message": "explicit deny"}}})
+        if name and not keys:
+            return 400, xml({"ErrorResponse": {"Error": {"Code": "ValidationError", "Message": "It does not exist"}}})
+        stacks = [self.describe(key) for key in keys]
+        if action == "DeleteStack":
+            del self.stacks[keys[0]]
+            self.rolled_back.discard(keys[0])
+        return 200, xml({f"{action}Response": {f"{action}Result": {"Stacks": stacks}}})
 
-    def run(self, *command: str) -> None:
+    def describe(self, key: tuple[str, str]) -> dict[str, Any]:
+        defaults = {name: it.get("Default") for name, it in TEMPLATE["Parameters"].items()}
+        parameters = (defaults if "ClusterName" in self.stacks[key] else {}) | self.stacks[key]
+        return {
+            "StackName": key[1],
+            "StackId": key[1],
+            "StackStatus": "ROLLBACK_COMPLETE" if key in self.rolled_back else "CREATE_COMPLETE",
+            "Parameters": [{"ParameterKey": name, "ParameterValue": value} for name, value in parameters.items()],
+            "Outputs": [{"OutputKey": name, "OutputValue": f"<{name}>"} for name in TEMPLATE["Outputs"]],
+        }
+
+    def eks(self, path: list[str], query: dict[str, str]) -> dict[str, Any] | None:
+        match path:
+            case ["clusters", name] if name in self.clusters:
+                return {"cluster": self.clusters[name]}
+            case ["clusters", _, "pod-identity-associations"]:
+                return {
+                    "associations": [{"associationId": it} for it in self.pod_identities if it == query["namespace"]]
+                }
+            case ["clusters", _, "pod-identity-associations", association]:
+                return {"association": {"roleArn": self.pod_identities[association]}}
+        return None
+
+    def cloudtrail(self, operation: str) -> object:
+        return {
+            "DescribeTrails": {"trailList": [{"HomeRegion": "eu-west-1", "TrailARN": "trail"}]},
+            "GetEventSelectors": {"EventSelectors": [{"IncludeManagementEvents": True, "ReadWriteType": "All"}]},
+            "GetTrailStatus": {"IsLogging": self.is_logging},
+        }[operation]
+
+    def run(self, *command: str, check: bool = True) -> bool:
         if command[0] == "kubectl":
-            run(*command)
-        elif command[1] != "build":
+            return run(*command, check=check)
+        if command[1] != "build":
             key = (command[command.index("--region") + 1], command[command.index("--stack-name") + 1])
             if key[0] == self.denied_region or (key in self.rolled_back and command[1] == "deploy"):
-                raise survey.Refusal("sam failed")
+                raise main.Refusal("sam failed")
             if command[1] == "delete":
                 del self.stacks[key]
             else:
@@ -117,7 +136,57 @@ class Account:
                 self.stacks[key] = CfnParameterOverridesType().convert(overrides, None, None)
                 if key in self.failing:
                     self.rolled_back.add(key)
-                    raise survey.Refusal("sam failed")
+                    raise main.Refusal("sam failed")
+        return True
+
+
+class Handler(BaseHTTPRequestHandler):
+    account: Account
+
+    def do_POST(self) -> None:
+        body, url = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode(), urlsplit(self.path)
+        region, service = self.headers["Authorization"].split("/")[2:4]
+        if service == "cloudformation":
+            status, reply = self.account.cloudformation(region, dict(parse_qsl(body)))
+        elif region == self.account.denied_region:
+            status, reply = 403, json.dumps({"__type": "AccessDeniedException"})
+        elif service == "cloudtrail":
+            status, reply = 200, json.dumps(self.account.cloudtrail(self.headers["X-Amz-Target"].split(".")[-1]))
+        else:
+            found = self.account.eks(url.path.split("/")[1:], dict(parse_qsl(url.query)))
+            status, reply = 200 if found else 404, json.dumps(found or {"code": "ResourceNotFoundException"})
+        self.send_response(status)
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(reply.encode())
+
+    def do_GET(self) -> None:
+        self.do_POST()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def xml(value: object) -> str:
+    if isinstance(value, dict):
+        return "".join(f"<{name}>{xml(member)}</{name}>" for name, member in value.items())
+    return "".join(xml({"member": it}) for it in value) if isinstance(value, list) else escape(str(value))
+
+
+@contextlib.contextmanager
+def output_in(file: int) -> Iterator[None]:
+    """That of child processes too."""
+    sys.stderr.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    for stream in saved:
+        os.dup2(file, stream)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)
 
 
 def kubectl(*arguments: str, given: object = None) -> str:
@@ -125,10 +194,24 @@ def kubectl(*arguments: str, given: object = None) -> str:
     return subprocess.run(command, input=json.dumps(given), capture_output=True, text=True, check=True).stdout
 
 
-def installed() -> list[str]:
+def installed(cluster: str = "prod_1") -> list[str]:
     kinds = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies"
-    names = kubectl("get", kinds, "--all-namespaces", "--output=name").split()
+    names = kubectl("--context", cluster, "get", kinds, "--all-namespaces", "--output=name").split()
     return sorted({name.split("/")[1] for name in names if "undrift" in name})
+
+
+def join_kubeconfigs(files: dict[str, str]) -> str:
+    """The path of one with a context for each cluster. The first is the current one."""
+    joined: dict[str, Any] = {"current-context": next(iter(files)), "clusters": [], "users": [], "contexts": []}
+    for name, file in files.items():
+        config = json.loads(kubectl("--kubeconfig", file, "config", "view", "--raw", "--output=json"))
+        SERVERS[name] = config["clusters"][0]["cluster"]["server"]
+        joined["clusters"].append(config["clusters"][0] | {"name": name})
+        joined["users"].append(config["users"][0] | {"name": name})
+        joined["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
+    with open(path := f"{file}-joined", "w") as output:
+        json.dump({"apiVersion": "v1", "kind": "Config"} | joined, output)
+    return path
 
 
 class Deploy(unittest.TestCase):
@@ -138,13 +221,13 @@ class Deploy(unittest.TestCase):
         self.give_irsa_role(f"{ROLE}lattice")
         kubectl("apply", "--filename=-", given=ACCELERATOR)
 
-    def give_irsa_role(self, role: str) -> None:
+    def give_irsa_role(self, role: str, cluster: str = "prod_1") -> None:
         metadata = {"name": "gateway-api-controller", "annotations": {"eks.amazonaws.com/role-arn": role}}
         account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
-        kubectl("apply", "-n", GATEWAY_NAMESPACE, "--filename=-", given=account)
+        kubectl("--context", cluster, "apply", "-n", GATEWAY_NAMESPACE, "--filename=-", given=account)
 
     def assert_refused(self, expected: str, **variables: str) -> None:
-        with self.assertRaisesRegex(survey.Refusal, expected):
+        with self.assertRaisesRegex(main.Refusal, f"(?s){expected}"):
             self.account.make("deploy", **variables)
         self.assertEqual((self.account.stacks, installed()), ({}, []))
 
@@ -173,6 +256,35 @@ class Deploy(unittest.TestCase):
         self.assertIn("<TableName>", self.account.make("undeploy"))
         self.assertEqual((stacks, installed()), ({}, []))
         self.assertIn("policy", kubectl("-n", "undrift", "get", "configmaps"))
+
+    def test_an_added_cluster_has_the_rbac_of_its_own_mode_until_it_leaves(self) -> None:
+        self.account.make("undeploy", CLUSTER="blue")
+        self.give_irsa_role(f"{ROLE}blue", "blue")
+        stacks, enforcing = self.account.stacks, [*ALWAYS, "undrift-enforce"]
+        for given, passed, rbac in [
+            (",blue", ",blue", ALWAYS),
+            ("blue:enforce", ",blue:enforce", enforcing),
+            ("", "", []),
+            ("blue", "blue", ALWAYS),
+        ]:
+            self.account.make("deploy", MODE="enforce", PARAMETERS=f"AdditionalClusters={given}")
+            self.assertEqual((stacks[HOME]["AdditionalClusters"], installed("blue")), (passed, rbac))
+        roles = f"{ROLE}balancer,{ROLE}blue,{ROLE}lattice"
+        self.assertEqual((stacks[HOME]["ControllerRoleArns"], installed()), (roles, enforcing))
+
+        # It gets no second stack, and removing the one that it does not have leaves its RBAC.
+        with self.assertRaisesRegex(main.Refusal, "undrift-prod-1 watches it already"):
+            self.account.make("deploy", CLUSTER="blue")
+        self.assertIn("undrift-prod-1 watches this cluster", self.account.make("undeploy", CLUSTER="blue"))
+        self.assertEqual(installed("blue"), ALWAYS)
+
+        self.account.make("undeploy")
+        self.assertEqual((stacks, installed(), installed("blue")), ({}, [], []))
+
+    def test_a_named_context_may_lead_through_a_proxy(self) -> None:
+        self.account.clusters["prod_1"]["endpoint"] = "https://127.0.0.1:1"
+        self.account.make("deploy", CONTEXT="prod_1")
+        self.assertEqual((list(self.account.stacks), installed()), ([HOME, FORWARDER], ALWAYS))
 
     def test_us_west_2_needs_no_forwarder(self) -> None:
         self.account.make("deploy", region="us-west-2")
@@ -203,7 +315,7 @@ class Deploy(unittest.TestCase):
         self.account.denied_region = "us-west-2"
         self.assertRegex(self.account.make("deploy"), "(?s)AcceleratorForwarder=false.*undrift is running")
         self.assertEqual((list(self.account.stacks), installed()), ([HOME], ALWAYS))
-        with self.assertRaisesRegex(survey.Refusal, "is running in audit mode, but could not"):
+        with self.assertRaisesRegex(main.Refusal, "prod_1 in audit mode, but could not"):
             self.account.make("deploy", PARAMETERS="AcceleratorForwarder=true")
         self.assertNotIn("warning", self.account.make("deploy", PARAMETERS="AcceleratorForwarder=false"))
         kubectl("delete", "--filename=-", given=ACCELERATOR)
@@ -214,7 +326,7 @@ class Deploy(unittest.TestCase):
 
     def test_a_first_deploy_that_failed_can_be_run_again_without_the_setting_that_broke_it(self) -> None:
         self.account.failing = {HOME}
-        with self.assertRaisesRegex(survey.Refusal, "sam failed"):
+        with self.assertRaisesRegex(main.Refusal, "sam failed"):
             self.account.make("deploy", PARAMETERS="CreateTrail=true")
         self.account.failing = {FORWARDER}
         self.assertIn("could not change the forwarder", self.account.make("deploy"))
@@ -239,7 +351,7 @@ class Deploy(unittest.TestCase):
             return ",".join(f"{ROLE}{number:018}" for number in range(count))
 
         # Each role takes 50 bytes.
-        self.assert_refused("4096; shorten BreakGlassRoleArns", PARAMETERS=f"BreakGlassRoleArns={roles(70)}")
+        self.assert_refused("4096.*shorten BreakGlassRoleArns", PARAMETERS=f"BreakGlassRoleArns={roles(70)}")
         self.assert_refused("4096", PARAMETERS=f"BreakGlassRoleArns={roles(50)} ControllerRoleArns={roles(20)}")
         self.account.make("deploy", PARAMETERS=f"BreakGlassRoleArns={roles(50)}")
         self.assertEqual(self.account.stacks[HOME]["BreakGlassRoleArns"], roles(50))
@@ -263,22 +375,26 @@ class Deploy(unittest.TestCase):
             ("accessConfig", {"authenticationMode": "CONFIG_MAP"}, "API_AND_CONFIG_MAP"),
             ("status", "CREATING", "wait until"),
         ]:
-            with mock.patch.dict(self.account.cluster, {member: value}):
+            with mock.patch.dict(self.account.clusters["prod_1"], {member: value}):
                 self.assert_refused(expected, MODE="enforce")
 
     def test_a_stack_that_is_anothers_is_neither_changed_nor_deleted(self) -> None:
         self.account.stacks[HOME] = {"ClusterName": "prod-1"}
         for action in ["deploy", "undeploy"]:
-            with self.assertRaisesRegex(survey.Refusal, "STACK=NAME"):
+            with self.assertRaisesRegex(main.Refusal, "STACK=NAME"):
                 self.account.make(action)
         self.assertEqual(self.account.stacks, {HOME: {"ClusterName": "prod-1"}})
 
     def test_a_stopped_trail_is_a_warning_for_each_region(self) -> None:
         self.account.is_logging = False
-        self.assertEqual(self.account.make("deploy").count("CreateTrail=true"), 2)
+        self.assertEqual(self.account.make("deploy").count("start-logging"), 2)
 
 
 if __name__ == "__main__":
     # kubectl would keep its cache in the working directory.
     os.environ["KUBECACHEDIR"] = os.path.dirname(os.environ["KUBECONFIG"])
+    os.environ["KUBECONFIG"] = join_kubeconfigs({"prod_1": os.environ["KUBECONFIG"], "blue": os.environ["BLUE"]})
+    aws = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=aws.serve_forever, daemon=True).start()
+    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{aws.server_port}"
     unittest.main()

@@ -35,6 +35,7 @@ mod repair_limits;
 mod reported;
 mod speed;
 mod stacks;
+mod stored_stack;
 mod stored_table;
 mod sweeps;
 mod template;

@@ -41,7 +41,7 @@ impl Deployment<'_> {
         };
         let watched = tokio::time::timeout(timeout, watching).await;
         if let Ok(Ok(time)) = watched {
-            return Ok(CheckResult::Ok(format!("a tag on {owner} was removed in {:.1} s", time.as_secs_f64())));
+            return Ok(CheckResult::ok(format!("a tag on {owner} was removed in {:.1} s", time.as_secs_f64())));
         }
         let had_event_arrived = has_event_arrived().await;
         let removal = controller.set_tag(&arn, &key, None).await;

@@ -1,11 +1,9 @@
 //! Checks in the cluster: the function's access, the controllers, their tags, and the policy.
 
-use anyhow::Result;
-use aws_sdk_eks::types::AuthenticationMode;
+use anyhow::{Context, Result};
 use undrift_core::{
     domain::OwnershipTag,
     failure::{FailureKind, Tolerate},
-    kubernetes::{Ignored, Kind, Object},
     policy::BadPolicy,
     report::ControllerRelease,
     text::counted,
@@ -14,33 +12,23 @@ use undrift_engine::{ControllerChecks, Install, Reconciler};
 use undrift_platform::aws::During;
 
 use super::{CheckResult, Deployment, broken};
+use crate::cli::preflight::eks;
 
-const SERVICE_ACCOUNT: Kind = Kind::built_in("v1", "serviceaccounts");
 /// A wrong cluster name is wrong on every resource, so a sample is enough.
 const SAMPLE: usize = 10;
 
 impl Deployment<'_> {
-    fn eks(&self) -> aws_sdk_eks::Client {
-        aws_sdk_eks::Client::new(&self.session.config)
-    }
-
     pub(super) async fn authentication_mode(&self) -> Result<CheckResult> {
         let (name, region) = (&self.session.settings.cluster, &self.session.region);
-        let reply = self.eks().describe_cluster().name(name).send().await.during("eks:DescribeCluster")?;
-        match reply.cluster.and_then(|cluster| cluster.access_config?.authentication_mode) {
-            None | Some(AuthenticationMode::ConfigMap) => broken(
-                "CONFIG_MAP, which takes no access entries",
-                format!(
-                    "aws eks update-cluster-config --name {name} --access-config authenticationMode=API_AND_CONFIG_MAP --region {region}"
-                ),
-            ),
-            Some(mode) => Ok(CheckResult::Ok(mode.to_string())),
-        }
+        let description = eks::describe(&self.session.config, name).await?;
+        let description = description.with_context(|| format!("there is no EKS cluster {name} in {region}"))?;
+        Ok(description.check_authentication_mode(name, region))
     }
 
     pub(super) async fn access_entry(&self) -> Result<CheckResult> {
         let (name, role) = (&self.session.settings.cluster, self.stack.output("RoleArn")?);
-        let reply = self.eks().describe_access_entry().cluster_name(name).principal_arn(role).send().await;
+        let client = aws_sdk_eks::Client::new(&self.session.config);
+        let reply = client.describe_access_entry().cluster_name(name).principal_arn(role).send().await;
         let entry =
             reply.during("eks:DescribeAccessEntry").tolerate(FailureKind::NotFound)?.and_then(|it| it.access_entry);
         let fix = |verb| {
@@ -52,7 +40,7 @@ impl Deployment<'_> {
         match entry.map(|entry| entry.kubernetes_groups().iter().any(|group| group == "undrift")) {
             None => broken("the function's role has none", fix("create")),
             Some(false) => broken("it does not put the function's role in the group undrift", fix("update")),
-            Some(true) => Ok(CheckResult::Ok("puts the function's role in the group undrift".to_owned())),
+            Some(true) => Ok(CheckResult::ok("puts the function's role in the group undrift")),
         }
     }
 
@@ -65,15 +53,15 @@ impl Deployment<'_> {
         let installs = controller.installs().await?;
         if installs.is_empty() {
             return match domain.list().await?.0.is_empty() {
-                true => Ok(CheckResult::Ok("not in use".to_owned())),
+                true => Ok(CheckResult::ok("not in use")),
                 false => {
                     broken(format!("the {name} is not running, so undrift only reports"), "install it, or scale it up")
                 }
             };
         }
         let mut warnings = Vec::new();
-        for install in &installs {
-            let roles = self.roles_of(install).await?;
+        for Install { namespace, name, service_account, .. } in &installs {
+            let roles = eks::roles_of(&self.session.config, &self.session.cluster, namespace, service_account).await?;
             let is_trusted =
                 |role: &&String| role.parse().is_ok_and(|role| self.session.settings.trusted_roles.contains(&role));
             if let Some(role) = roles.iter().find(|role| !is_trusted(role)) {
@@ -82,7 +70,6 @@ impl Deployment<'_> {
                 return broken(cause, self.redeploy());
             }
             if roles.is_empty() {
-                let Install { namespace, name, .. } = install;
                 warnings.push(format!(
                     "{namespace}/{name} has no IRSA or Pod Identity role to compare with ControllerRoleArns"
                 ));
@@ -92,8 +79,8 @@ impl Deployment<'_> {
         releases.dedup();
         let summary = Vec::from_iter(releases.iter().map(ToString::to_string)).join("; ");
         Ok(match warnings.is_empty() && releases.iter().all(|release| release.tested) {
-            true => CheckResult::Ok(format!("{summary}, and its role is trusted")),
-            false => CheckResult::Warning([vec![summary], warnings].concat().join("; ")),
+            true => CheckResult::ok(format!("{summary}, and its role is trusted")),
+            false => CheckResult::note([vec![summary], warnings].concat().join("; ")),
         })
     }
 
@@ -123,7 +110,7 @@ impl Deployment<'_> {
         let (ours, others): (Vec<&OwnershipTag>, Vec<&OwnershipTag>) =
             ownership_tags.iter().partition(|it| it.found.as_ref() == Some(&it.ours));
         let Some(OwnershipTag { arn, key, ours: expected, found }) = others.first() else {
-            return Ok(CheckResult::Ok(match ours.len() {
+            return Ok(CheckResult::ok(match ours.len() {
                 0 => "there is no resource to look at".to_owned(),
                 count => format!("looked at {}, and all are this cluster's", counted(count, "resource")),
             }));
@@ -135,36 +122,18 @@ impl Deployment<'_> {
                 "check that this is the cluster that made them, and the cluster's name in the controller's Deployment or ControllerClusterName",
             ),
             count => {
-                Ok(CheckResult::Warning(format!("{count} of {} are this cluster's: {example}", ownership_tags.len())))
+                Ok(CheckResult::note(format!("{count} of {} are this cluster's: {example}", ownership_tags.len())))
             }
         }
     }
 
     pub(super) async fn policy(&self) -> Result<CheckResult> {
         match self.session.runtime.control.peek(self.session.clock()).await?.policy {
-            Ok(policy) => Ok(CheckResult::Ok(policy.summary())),
+            Ok(policy) => Ok(CheckResult::ok(policy.summary())),
             Err(BadPolicy::Unreadable(cause)) => Err(anyhow::Error::msg(cause)),
             Err(BadPolicy::Invalid(cause)) => {
                 broken(cause, "correct it, try it with `undrift policy check FILE`, and apply it")
             }
         }
-    }
-
-    /// A cluster that is moving from IRSA to Pod Identity has both.
-    async fn roles_of(&self, Install { namespace, service_account, .. }: &Install) -> Result<Vec<String>> {
-        let (eks, cluster) = (self.eks(), &self.session.settings.cluster);
-        let account: Option<Object<Ignored>> =
-            self.session.cluster.get(&SERVICE_ACCOUNT, namespace, service_account).await?;
-        let annotated = account.as_ref().and_then(|it| it.metadata.annotation("eks.amazonaws.com/role-arn"));
-        let mut roles = Vec::from_iter(annotated.map(|role| role.trim().to_owned()));
-        let listing = eks.list_pod_identity_associations().cluster_name(cluster);
-        let listing = listing.namespace(namespace).service_account(service_account);
-        for listed in listing.send().await.during("eks:ListPodIdentityAssociations")?.associations.unwrap_or_default() {
-            let request =
-                eks.describe_pod_identity_association().cluster_name(cluster).set_association_id(listed.association_id);
-            let found = request.send().await.during("eks:DescribePodIdentityAssociation")?.association;
-            roles.extend(found.and_then(|it| it.target_role_arn.or(it.role_arn)));
-        }
-        Ok(roles)
     }
 }

@@ -1,10 +1,6 @@
 //! Checks how an event reaches the function: trails, rules, the forwarder and the dead-letter queues.
 
 use anyhow::Result;
-use aws_sdk_cloudtrail::{
-    operation::get_event_selectors::GetEventSelectorsOutput,
-    types::{AdvancedEventSelector, EventSelector, ReadWriteType},
-};
 use aws_sdk_eventbridge::{operation::describe_rule::DescribeRuleOutput as Rule, types::RuleState};
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::Value;
@@ -17,40 +13,12 @@ use undrift_core::{
 use undrift_platform::aws::{During, in_region};
 
 use super::{CheckResult, Deployment, broken};
-use crate::cli::deployment::Stack;
+use crate::cli::{deployment::Stack, preflight::trail::Trail};
 
 impl Deployment<'_> {
     pub(super) async fn trail(&self, region: &str) -> Result<CheckResult> {
-        let client = |region: &str| aws_sdk_cloudtrail::Client::new(&in_region(&self.session.config, region));
-        let listed = client(region).describe_trails().send().await.during("cloudtrail:DescribeTrails")?;
-        let (mut stopped, mut unreadable) = (None, None);
-        for trail in listed.trail_list() {
-            let (arn, home) = (trail.trail_arn().unwrap_or_default(), trail.home_region().unwrap_or(region));
-            let client = client(home);
-            let (selectors, status) = futures::join!(
-                client.get_event_selectors().trail_name(arn).send(),
-                client.get_trail_status().name(arn).send(),
-            );
-            let selectors = selectors.during("cloudtrail:GetEventSelectors");
-            let is_logging = status.during("cloudtrail:GetTrailStatus").map(|status| status.is_logging);
-            match selectors.and_then(|it| Ok((takes_writes(&it), is_logging?))) {
-                Ok((true, Some(true))) => {
-                    return Ok(CheckResult::Ok(format!("{} logs write events", trail.name().unwrap_or(arn))));
-                }
-                Ok((true, _)) => stopped = Some(format!("aws cloudtrail start-logging --name {arn} --region {home}")),
-                Ok((false, _)) => {}
-                // An organization's trail is often closed to its members.
-                Err(failure) => unreadable = Some(failure),
-            }
-        }
-        match (unreadable, stopped) {
-            (Some(failure), _) => Err(failure.into()),
-            (None, Some(fix)) => broken("the trail is stopped, so repairs wait for a tick", fix),
-            (None, None) => broken(
-                "no trail logs write events, so repairs wait for a tick",
-                format!("{} PARAMETERS=CreateTrail=true", self.redeploy()),
-            ),
-        }
+        let how_to_create = format!("{} PARAMETERS=CreateTrail=true", self.redeploy());
+        Ok(Trail::find(&self.session.config, region).await?.check(&how_to_create))
     }
 
     /// The sources whose events come from another Region.
@@ -63,13 +31,13 @@ impl Deployment<'_> {
     pub(super) async fn reason_for_no_forwarder(&self, source: &EventSource) -> Option<CheckResult> {
         let title = source.title;
         match self.stack.0.parameters.get("AcceleratorForwarder")?.as_str() {
-            "false" => Some(CheckResult::Warning(format!("switched off, so repairs in {title} wait for a tick"))),
+            "false" => Some(CheckResult::note(format!("switched off, so repairs in {title} wait for a tick"))),
             "auto" => {
                 let domain = self.session.runtime.domains().find(|domain| {
                     domain.info().event_source.as_ref().is_some_and(|it| it.service == source.service)
                 })?;
                 let is_unused = domain.list().await.ok()?.0.is_empty();
-                is_unused.then(|| CheckResult::Ok(format!("not needed, since the cluster does not use {title}")))
+                is_unused.then(|| CheckResult::ok(format!("not needed, since the cluster does not use {title}")))
             }
             _ => None,
         }
@@ -93,6 +61,25 @@ impl Deployment<'_> {
 
     pub(super) async fn sweep_rule(&self) -> Result<CheckResult> {
         self.rule_to_function("default", None).await
+    }
+
+    /// With several clusters, each gets its ticks through the queue.
+    pub(super) async fn tick_mapping(&self) -> Result<CheckResult> {
+        let queue = self.session.settings.tick_queue.as_deref().and_then(|url| url.rsplit('/').next());
+        let listing = aws_sdk_lambda::Client::new(&self.session.config).list_event_source_mappings();
+        let reply = listing.function_name(&self.function.arn).send().await.during("lambda:ListEventSourceMappings")?;
+        let mut mappings = reply.event_source_mappings().iter();
+        let Some(mapping) = mappings.find(|it| it.event_source_arn().and_then(|arn| arn.rsplit(':').next()) == queue)
+        else {
+            return broken("no event source mapping takes its messages to the function", self.recreate());
+        };
+        match (mapping.state().unwrap_or_default(), mapping.uuid().unwrap_or_default(), &self.session.region) {
+            ("Enabled" | "Updating", ..) => Ok(CheckResult::ok("its messages reach the function")),
+            (state, id, region) => broken(
+                format!("its event source mapping is {state}, so no cluster is swept"),
+                format!("aws lambda update-event-source-mapping --uuid {id} --enabled --region {region}"),
+            ),
+        }
     }
 
     pub(super) async fn dead_letters(&self) -> Result<CheckResult> {
@@ -120,7 +107,7 @@ impl Deployment<'_> {
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
         }
-        Ok(CheckResult::Ok("none".to_owned()))
+        Ok(CheckResult::ok("none"))
     }
 
     fn forwarder_name(&self) -> String {
@@ -168,18 +155,6 @@ fn unless_disabled(rule: &Rule, region: &str, ok_message: String) -> Result<Chec
     let fix = format!("aws events enable-rule --name {name} --event-bus-name {bus} --region {region}");
     match rule.state() {
         Some(RuleState::Disabled) => broken("the rule is disabled", fix),
-        _ => Ok(CheckResult::Ok(ok_message)),
+        _ => Ok(CheckResult::ok(ok_message)),
     }
-}
-
-fn takes_writes(selectors: &GetEventSelectorsOutput) -> bool {
-    let basic = |it: &EventSelector| {
-        it.include_management_events != Some(false) && it.read_write_type != Some(ReadWriteType::ReadOnly)
-    };
-    let advanced = |selector: &AdvancedEventSelector| {
-        let is =
-            |field, value: &str| selector.field_selectors.iter().any(|it| it.field == field && it.equals() == [value]);
-        is("eventCategory", "Management") && !is("readOnly", "true")
-    };
-    selectors.event_selectors().iter().any(basic) || selectors.advanced_event_selectors().iter().any(advanced)
 }

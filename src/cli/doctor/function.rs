@@ -16,7 +16,11 @@ use super::{CheckResult, Deployment, broken};
 impl Deployment<'_> {
     pub(super) async fn function_access(&self) -> Result<CheckResult> {
         let log = format!("aws logs tail {} --region {}", self.stack.output("LogGroupName")?, self.session.region);
-        match self.function.invoke(&json!({"action": "check"})).await.map(|reply| reply.findings).as_deref() {
+        let mut check = json!({"action": "check"});
+        if self.session.settings.has_several_clusters() {
+            check["cluster"] = self.session.settings.cluster.as_str().into();
+        }
+        match self.function.invoke(&check).await.map(|reply| reply.findings).as_deref() {
             Err(failure) if failure.kind == FailureKind::Denied => Err(failure.clone().into()),
             Err(failure) => broken(failure, format!("see `{log}`")),
             Ok([first, ..]) => {
@@ -25,7 +29,7 @@ impl Deployment<'_> {
             }
             Ok([]) => {
                 let mode = if self.session.settings.mode == Mode::Audit { "audit" } else { "enforce" };
-                Ok(CheckResult::Ok(format!("reads its table, AWS and the cluster, and has the RBAC for {mode} mode")))
+                Ok(CheckResult::ok(format!("reads its table, AWS and the cluster, and has the RBAC for {mode} mode")))
             }
         }
     }
@@ -50,7 +54,7 @@ impl Deployment<'_> {
                 format!("it could not read {unknown} of the owners"),
                 "`undrift audit` or the function's log says why",
             ),
-            (Some(age), None) => Ok(CheckResult::Ok(format!("every owner was read in the last {}", Period(age)))),
+            (Some(age), None) => Ok(CheckResult::ok(format!("every owner was read in the last {}", Period(age)))),
         }
     }
 }

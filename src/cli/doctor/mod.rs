@@ -6,31 +6,17 @@ mod delivery;
 mod function;
 
 use anyhow::Result;
-use undrift_core::text::{counted, plain};
+use undrift_core::{report::commands, text::counted};
 
 use super::{
     Exit,
     arguments::Doctor,
+    checks::{CheckResult, Failures, broken},
     deployment::{Function, Stack},
     progress,
     session::Session,
     terminal,
 };
-use crate::cli::output::review::{GREEN, RED, YELLOW};
-
-enum CheckResult {
-    Ok(String),
-    /// It works, and someone should know.
-    Warning(String),
-    Broken {
-        cause: String,
-        fix: String,
-    },
-}
-
-fn broken(cause: impl ToString, fix: impl ToString) -> Result<CheckResult> {
-    Ok(CheckResult::Broken { cause: cause.to_string(), fix: fix.to_string() })
-}
 
 struct Deployment<'a> {
     session: &'a Session,
@@ -39,43 +25,35 @@ struct Deployment<'a> {
 }
 
 impl Deployment<'_> {
+    /// The variables of `make` that select this stack. It goes by its first cluster, whichever is being checked.
+    fn make_variables(&self) -> String {
+        let (first, stack) = (&self.session.settings.clusters[0].name, &self.session.stack_name);
+        let has_own_name = *stack != commands::default_stack_name(first);
+        format!("CLUSTER={first}{}", if has_own_name { format!(" STACK={stack}") } else { String::new() })
+    }
+
     /// CloudFormation does not put back what was changed by hand, but it does apply the RBAC and find the roles.
     fn redeploy(&self) -> String {
-        format!("make deploy CLUSTER={}", self.session.settings.cluster)
+        format!("make deploy {}", self.make_variables())
     }
 
     fn recreate(&self) -> String {
-        let (cluster, redeploy) = (&self.session.settings.cluster, self.redeploy());
+        let (variables, redeploy) = (self.make_variables(), self.redeploy());
         let table = self.stack.output("TableName").unwrap_or("TABLE");
-        format!("make undeploy CLUSTER={cluster}, then {redeploy} with your settings and ExistingTableName={table}")
+        format!("make undeploy {variables}, then {redeploy} with your settings and ExistingTableName={table}")
     }
 }
 
 #[derive(Default)]
-struct CheckResults {
-    broken: usize,
-    unknown: usize,
-}
+struct CheckResults(Failures);
 
 impl CheckResults {
     async fn check(&mut self, hop: &str, checking: impl Future<Output = Result<CheckResult>>) -> Result<()> {
         let bar = progress::bar("checking");
-        let result = Box::pin(checking).await;
+        let result = Box::pin(checking).await.unwrap_or_else(|error| CheckResult::unknown(format!("{error:#}")));
         drop(bar);
-        let (style, word, text, fix) = match result {
-            Ok(CheckResult::Ok(text)) => (GREEN, "ok", text, None),
-            Ok(CheckResult::Warning(text)) => (YELLOW, "note", text, None),
-            Ok(CheckResult::Broken { cause, fix }) => {
-                self.broken += 1;
-                (RED, "FAIL", cause, Some(fix))
-            }
-            Err(error) => {
-                self.unknown += 1;
-                (RED, "????", format!("{error:#}"), None)
-            }
-        };
-        let fix = fix.map(|fix| format!("{:28}fix: {}\n", "", plain(&fix))).unwrap_or_default();
-        terminal::print(&format!("{style}{word:4}{style:#}  {hop:20}  {}\n{fix}", plain(&text)))
+        self.0 = self.0.with(&result);
+        terminal::print(&result.lines(hop))
     }
 }
 
@@ -100,6 +78,9 @@ pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
         results.check(controller.names().rule_check, deployment.event_rule(source)).await?;
     }
     results.check("sweep rule", deployment.sweep_rule()).await?;
+    if session.settings.has_several_clusters() {
+        results.check("tick queue", deployment.tick_mapping()).await?;
+    }
     results.check("authentication mode", deployment.authentication_mode()).await?;
     results.check("access entry", deployment.access_entry()).await?;
     results.check("function", deployment.function_access()).await?;
@@ -114,11 +95,11 @@ pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
         results.check("canary", deployment.canary(owner, arguments.timeout.0)).await?;
     }
 
-    terminal::note(&match results {
-        CheckResults { broken: 0, unknown: 0 } => "Every hop works.".to_owned(),
-        CheckResults { broken, unknown } => {
+    terminal::note(&match results.0 {
+        Failures { broken: 0, unknown: 0 } => "Every hop works.".to_owned(),
+        Failures { broken, unknown } => {
             format!("{} broken, and {unknown} could not be checked.", counted(broken, "hop"))
         }
     });
-    Ok(if results.broken == 0 && results.unknown > 0 { Exit::Error } else { Exit::found_if(results.broken > 0) })
+    Ok(results.0.exit())
 }

@@ -9,6 +9,7 @@ mod errors;
 mod files;
 mod journal;
 mod keep;
+mod preflight;
 mod releases;
 mod repair;
 mod status;

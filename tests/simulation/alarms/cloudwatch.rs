@@ -75,8 +75,16 @@ impl Metrics {
     }
 
     /// The periods end at `now`, and not on the clock's multiples of their length.
-    fn statistic(&self, metric: &Value, statistic: &Value, period: &Value, now: i64, periods: usize) -> Vec<Option<f64>> {
-        let dimensions = items(&metric["Dimensions"]).iter().map(|it| (text(&it["Name"]), text(&it["Value"]))).collect();
+    fn statistic(
+        &self,
+        metric: &Value,
+        statistic: &Value,
+        period: &Value,
+        now: i64,
+        periods: usize,
+    ) -> Vec<Option<f64>> {
+        let dimensions =
+            items(&metric["Dimensions"]).iter().map(|it| (text(&it["Name"]), text(&it["Value"]))).collect();
         let metric = Metric { namespace: text(&metric["Namespace"]), name: text(&metric["MetricName"]), dimensions };
         let combine = match statistic.as_str() {
             Some("Maximum") => f64::max,

@@ -40,7 +40,8 @@ impl Estate {
     pub async fn start(routes: usize, interval: u64) -> Self {
         // So a change is explained only if its event is delivered.
         let options = AwsOptions { history_lag: Duration::from_hours(1000), ..AwsOptions::default() };
-        let sandbox = Arc::new(InProcess::start(START, Mode::Enforce, options, manifests::generate(routes)).await.unwrap());
+        let sandbox =
+            Arc::new(InProcess::start(START, Mode::Enforce, options, manifests::generate(routes)).await.unwrap());
         let mut variables = sandbox.variables.clone();
         variables.insert("UNDRIFT_SWEEP_INTERVAL_MINUTES".to_owned(), interval.to_string());
         let server = sandbox.clone();

@@ -237,7 +237,9 @@ fn each_alarm_fires_when_the_docs_say(interval: u64) {
                 };
                 match firing.remove(alarm).as_deref() {
                     Some([once]) if is_right(once) => _ = unseen.remove(alarm),
-                    other => wrong.push(format!("{trouble:?}, several: {several}: {alarm} at {other:?}, not {begins:?}")),
+                    other => {
+                        wrong.push(format!("{trouble:?}, several: {several}: {alarm} at {other:?}, not {begins:?}"))
+                    }
                 }
             }
             wrong.extend(firing.iter().map(|it| format!("{trouble:?}, several: {several}: also {it:?}")));
