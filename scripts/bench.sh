@@ -3,8 +3,8 @@
 # It takes about 40 minutes after the builds, and about 6 GB of memory.
 #
 #   FIGURES          The parts to run, separated by commas. All by default: size, repairs, start, events,
-#                    accelerators, ticks, lost, foreign, sweeps and controllers.
-#   MOST_ROUTES      Shrinks the estates of ticks, lost, foreign and sweeps, for a quick try.
+#                    accelerators, ticks, lost, foreign, sweeps, clusters and controllers.
+#   MOST_ROUTES      Shrinks the estates of ticks, lost, foreign, sweeps and clusters, for a quick try.
 #   BASELINE         The commit to compare with.
 #   BASELINE_LAMBDA  Its function, if that is built already.
 #   UNDRIFT_LAMBDA   The function to measure, in place of what `make build` makes.

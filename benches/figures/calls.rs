@@ -8,8 +8,8 @@ use crate::support::World;
 
 pub const KUBERNETES: &str = "kubernetes";
 pub const TABLE: &str = "dynamodb";
-/// undrift's calls to the last three are data events, which a trail leaves out unless it is told otherwise.
-const NOT_IN_CLOUDTRAIL: [&str; 4] = [KUBERNETES, TABLE, "sns", "events"];
+/// undrift's calls to the last four are data events, which a trail leaves out unless it is told otherwise.
+const NOT_IN_CLOUDTRAIL: [&str; 5] = [KUBERNETES, TABLE, "sns", "sqs", "events"];
 
 pub struct Calls {
     /// By service, then by operation. Retries and refused calls count.
@@ -21,10 +21,12 @@ pub struct Calls {
 
 impl Calls {
     pub async fn during<T>(world: &World, work: impl Future<Output = T>) -> (Self, T) {
-        let (mark, earlier_requests, before) = (world.mark(), world.cluster.requests().len(), world.aws.table_units());
+        let (mark, before) = (world.mark(), world.aws.table_units());
+        let earlier_requests = Vec::from_iter(world.clusters.iter().map(|cluster| cluster.requests().len()));
         let result = work.await;
         let (calls, after) = (world.calls_since(mark), world.aws.table_units());
-        let requests = world.cluster.requests().split_off(earlier_requests);
+        let of_clusters = world.clusters.iter().zip(earlier_requests);
+        let requests = Vec::from_iter(of_clusters.flat_map(|(cluster, earlier)| cluster.requests().split_off(earlier)));
 
         let mut counts = BTreeMap::<String, BTreeMap<String, usize>>::new();
         let mut count = |service: &str, operation| {

@@ -43,7 +43,7 @@ impl Estate {
     /// undrift has never run here.
     pub async fn unseen(build: &Build, routes: usize) -> World {
         let turn = SET_UP.lock().await;
-        let world = built(build, manifests::generate(routes), LATENCY).await;
+        let world = built(build, vec![manifests::generate(routes)], LATENCY).await;
         drop(turn);
         set_up_ended().await;
         world
@@ -55,6 +55,11 @@ impl Estate {
 
     /// A full sweep has found it in sync. The next invocation starts a new process.
     pub async fn seen(build: &Build, objects: Vec<Value>, latency: Duration) -> Self {
+        Self::of_clusters(build, vec![objects], latency).await
+    }
+
+    /// The same, with the objects of each cluster.
+    pub async fn of_clusters(build: &Build, objects: Vec<Vec<Value>>, latency: Duration) -> Self {
         let turn = SET_UP.lock().await;
         let world = built(build, objects, latency).await;
         let cap = world.function.variables().remove(CALL_RATE).unwrap();
@@ -71,7 +76,11 @@ impl Estate {
 
     /// Changes the route's first rule by hand, and returns that rule.
     pub fn break_route(&self, route: usize) -> Value {
-        let rule = self.operator.rule(&format!("route-{route}-{}", namespace_of(route)), 80, 1);
+        self.break_service(&format!("route-{route}-{}", namespace_of(route)))
+    }
+
+    pub fn break_service(&self, name: &str) -> Value {
+        let rule = self.operator.rule(name, 80, 1);
         self.operator.edit("UpdateRule", &rule, json!({"action": respond(404)}))
     }
 
@@ -110,11 +119,13 @@ pub fn namespace_of(route: usize) -> String {
     format!("generated-{}", route / 100)
 }
 
-async fn built(build: &Build, objects: Vec<Value>, latency: Duration) -> World {
+async fn built(build: &Build, objects: Vec<Vec<Value>>, latency: Duration) -> World {
     let mut options = Options::with_stack_defaults(&build.binary).unwrap();
     (options.aws.quotas, options.aws.latency) = (Quotas::raised(), latency);
-    let world = World::start(options).await;
-    world.load(objects).await.unwrap();
+    let world = World::start(Options { clusters: objects.len(), ..options }).await;
+    for (cluster, objects) in objects.into_iter().enumerate() {
+        world.load_into(cluster, objects).await.unwrap();
+    }
     // No estate is built in the seconds before a tick, which would have to page through all those calls.
     world.aws.expire_history();
     world

@@ -33,7 +33,7 @@ impl InProcess {
         aws.grant(stack.actions());
         let (cluster, kubernetes_api) = Cluster::in_process(&faults, mode)?;
         cluster.create_if_absent(manifests::controller_deployment()).await?;
-        cluster.create_if_absent(manifests::load_balancer_controller_deployment()).await?;
+        cluster.create_if_absent(manifests::load_balancer_controller_deployment(cluster.name())).await?;
         seed::add(&aws, &cluster, objects).await?;
         seed::seed(&aws, &cluster).await?;
         Ok(Self { aws_api: aws.router(), aws, faults, cluster, variables: stack.variables().collect(), kubernetes_api })

@@ -19,7 +19,7 @@ pub mod template;
 
 pub use self::cluster::{Backend, Cluster};
 pub use self::console::Console;
-pub use self::function::{Events, Function, FunctionError};
+pub use self::function::{Events, Function, FunctionError, TickQueue};
 pub use self::in_process::InProcess;
 pub use self::mode::Mode;
 pub use self::sandbox::{Options, Sandbox};

@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Generate this many HTTPRoutes, each with three rules and three backends of five targets
     #[arg(long, value_name = "N")]
     routes: Option<usize>,
+    /// Run this many clusters, named sandbox, sandbox-2 and so on. Each gets the routes, and the first the manifests
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    clusters: usize,
     /// The function's mode
     #[arg(long, value_enum, default_value_t = Mode::Enforce)]
     mode: Mode,
@@ -57,6 +60,7 @@ impl Arguments {
     fn options(&self, objects: &[Value]) -> anyhow::Result<Options> {
         let mut options = Options::new(function_binary()?);
         options.mode = self.mode;
+        options.clusters = self.clusters;
         options.served_versions = ServedVersions::implied_by(objects);
         options.deliver_events = !self.no_events;
         options.settings.extend(self.settings.iter().cloned());
@@ -97,6 +101,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let serve = async {
         if !objects.is_empty() {
             sandbox.load(objects).await?;
+            for (cluster, routes) in (1..arguments.clusters).filter_map(|it| Some((it, arguments.routes?))) {
+                sandbox.load_into(cluster, manifests::generate_for(cluster, routes)).await?;
+            }
             sandbox.function.sweep().await.with_context(|| {
                 format!("the first sweep failed, after logging:\n{}\n", sandbox.function.logs().join("\n"))
             })?;

@@ -40,9 +40,10 @@ impl Stack {
             ("AcceleratorRule.Arn", &format!("{events}:rule/{bus}/{NAME}-AcceleratorRule")),
             ("LatticeRule.Arn", &format!("{events}:rule/{NAME}-LatticeRule")),
             ("SweepRule.Arn", &format!("{events}:rule/undrift-sweep-{ID}")),
-            ("DeadLetters", &queue_url(REGION)),
+            ("DeadLetters", &queue_url(REGION, "DeadLetters")),
             ("LogGroup", NAME),
             ("Table", aws::TABLE),
+            ("Ticks", &queue_url(REGION, "Ticks")),
             ("Topic", aws::TOPIC),
             ("ClusterName", aws::CLUSTER),
             ("Mode", mode.name()),
@@ -60,10 +61,10 @@ impl Stack {
         Ok(Stack { resources, parameters, outputs })
     }
 
-    /// The template's defaults, but for the two parameters that an install in enforce mode has to set.
+    /// The template's defaults, but for the clusters, and what an install in enforce mode has to set.
     pub(crate) fn default_parameters() -> anyhow::Result<BTreeMap<String, String>> {
         let mut defaults = template::defaults(TEMPLATE)?;
-        defaults.retain(|name, _| name != "Mode" && name != "ControllerRoleArns");
+        defaults.retain(|name, _| !["Mode", "ControllerRoleArns", "AdditionalClusters"].contains(&name.as_str()));
         Ok(defaults)
     }
 
@@ -74,7 +75,7 @@ impl Stack {
             ("AWS::StackName", &format!("{NAME}-forwarder-{REGION}")),
             ("BusArn", &outputs["AcceleratorBusArn"]),
             ("TrustedRoleArns", &outputs["RoleArn"]),
-            ("DeadLetters", &queue_url(forwarder_region)),
+            ("DeadLetters", &queue_url(forwarder_region, "DeadLetters")),
         ]);
         let home = Deployed { region: REGION, name: NAME.to_owned(), parameters, outputs, resources };
         let Evaluated { parameters, resources, outputs, .. } = template::evaluate(FORWARDER, &values)?;
@@ -96,6 +97,13 @@ impl Stack {
         variables.filter_map(|(name, value)| Some((name.clone(), value.as_str().filter(|it| !it.is_empty())?.into())))
     }
 
+    /// The mode that the parameters give a cluster, and so the RBAC that `make deploy` would apply to it.
+    pub(crate) fn mode_of(&self, cluster: &str) -> Mode {
+        let may_enforce = self.parameters["ClusterName"] == cluster
+            || self.parameters["AdditionalClusters"].split(',').any(|it| it.strip_suffix(":enforce") == Some(cluster));
+        if may_enforce && self.parameters["Mode"] == "enforce" { Mode::Enforce } else { Mode::Audit }
+    }
+
     /// The IAM actions that the function's role has, on whatever resource.
     pub fn actions(&self) -> BTreeSet<String> {
         actions_in(&self.resources["Role"]["Policies"])
@@ -112,8 +120,8 @@ fn actions_in(policies: &Value) -> BTreeSet<String> {
     actions.filter_map(|action| Some(action.as_str()?.to_owned())).collect()
 }
 
-pub fn queue_url(region: &str) -> String {
-    format!("https://sqs.{region}.amazonaws.com/{ACCOUNT}/{NAME}-DeadLetters")
+pub fn queue_url(region: &str, logical_id: &str) -> String {
+    format!("https://sqs.{region}.amazonaws.com/{ACCOUNT}/{NAME}-{logical_id}")
 }
 
 fn owned<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {

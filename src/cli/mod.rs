@@ -3,8 +3,8 @@
 mod adopt;
 mod arguments;
 mod audit;
-mod clusters;
 mod checks;
+mod clusters;
 mod deployment;
 mod doctor;
 mod explain;

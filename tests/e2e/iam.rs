@@ -68,6 +68,7 @@ fn render(template: &str, parameters: &Parameters, changes: &[(&str, &str)]) -> 
         ("DeadLetters.Arn", &arn("sqs", format!("{NAME}-DeadLetters"))),
         ("LogGroup.Arn", &arn("logs", format!("log-group:{NAME}:*"))),
         ("Table.Arn", &arn("dynamodb", format!("table/{TABLE}"))),
+        ("Ticks.Arn", &arn("sqs", format!("{NAME}-Ticks"))),
         ("Topic", TOPIC),
     ];
     let mut values = parameters.clone();
@@ -146,6 +147,7 @@ fn the_scenarios_recorded_every_kind_of_call() {
         "events:PutEvents",
         "ram:AssociateResourceShare",
         "sns:Publish",
+        "sqs:SendMessage",
     ];
     expected.extend(others.map(str::to_owned));
     assert_eq!(&expected - &recorded, BTreeSet::new(), "these are missing; did all the scenarios run?");
@@ -166,6 +168,7 @@ async fn a_mistake_that_is_planted_in_the_template_is_found() {
         ("globalaccelerator::$", "globalaccelerator:us-west-2:$", "globalaccelerator:UpdateEndpointGroup"),
         (":cluster/${ClusterName}", ":cluster/${AWS::StackName}", "eks:DescribeCluster"),
         ("!GetAtt Table.Arn", "!GetAtt DeadLetters.Arn", "dynamodb:PutItem"),
+        ("Resource: !GetAtt Ticks.Arn", "Resource: !GetAtt DeadLetters.Arn", "sqs:SendMessage"),
         // Audit mode could then write.
         ("vpc-lattice:GetRule", "vpc-lattice:*Rule", "vpc-lattice:UpdateRule"),
     ];

@@ -13,6 +13,7 @@ mod crashes;
 mod every_drift;
 mod evidence;
 mod failovers;
+mod fleet;
 mod holds;
 mod kept_moves;
 mod last_seen;

@@ -87,7 +87,11 @@ fn saved(member: &str) -> Vec<Value> {
 
 /// The saved world, as if the function had been upgraded a minute after it was saved.
 async fn upgraded() -> World {
-    let world = World::start(World::options()).await;
+    upgraded_with(World::options()).await
+}
+
+async fn upgraded_with(options: Options) -> World {
+    let world = World::start(options).await;
     world.aws.restore(saved("aws").remove(0)).unwrap();
     world.cluster.restore(saved("object")).await.unwrap();
 
@@ -109,7 +113,15 @@ async fn upgraded() -> World {
 
 #[tokio::test]
 async fn the_sweep_the_rebuild_the_message_and_the_hold_of_version_1_all_go_on() {
-    let world = upgraded().await;
+    assert_all_goes_on(upgraded().await).await;
+}
+
+#[tokio::test]
+async fn they_also_go_on_if_the_upgrade_adds_a_cluster() {
+    assert_all_goes_on(upgraded_with(Options { clusters: 2, ..World::options() }).await).await;
+}
+
+async fn assert_all_goes_on(world: World) {
     let counts = ["sweep", "outbox", "hold", "lock"].map(|partition| world.stored(partition).len());
     assert!(counts.iter().all(|count| *count > 0), "{counts:?}");
 

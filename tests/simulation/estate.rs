@@ -73,7 +73,7 @@ impl Owner {
     /// The Deployment of its controller.
     pub fn controller(self, image: &str) -> Value {
         let mut deployment = match self {
-            Self::Gamma => manifests::load_balancer_controller_deployment(),
+            Self::Gamma => manifests::load_balancer_controller_deployment(undrift_sandbox::aws::CLUSTER),
             Self::Alpha | Self::Beta => manifests::controller_deployment(),
         };
         deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();

@@ -1,6 +1,7 @@
 //! The parts of the benchmark, and which of them may run together.
 
 mod accelerators;
+mod clusters;
 mod controllers;
 mod events;
 mod foreign;
@@ -16,8 +17,19 @@ use crate::{
     table::Figure,
 };
 
-pub const NAMES: [&str; 10] =
-    ["size", "repairs", "start", "events", "accelerators", "ticks", "lost", "foreign", "sweeps", "controllers"];
+pub const NAMES: [&str; 11] = [
+    "size",
+    "repairs",
+    "start",
+    "events",
+    "accelerators",
+    "ticks",
+    "lost",
+    "foreign",
+    "sweeps",
+    "clusters",
+    "controllers",
+];
 const MEDIUM: usize = 200;
 /// Lattice's default quota of services.
 const LARGE: usize = 2000;
@@ -51,6 +63,13 @@ pub fn long(settings: &Settings) -> Vec<Job<'_>> {
     jobs.extend(for_each_build(settings, "foreign", |build| foreign::measure(build, medium)));
     jobs.extend(for_each_build(settings, "sweeps", |build| sweeps::later(build, large)));
     jobs.extend(for_each_build(settings, "sweeps", |build| sweeps::first_ever(build, large)));
+    if settings.includes("clusters") {
+        // The baseline watches one cluster.
+        let build = &settings.builds[1];
+        let ticks = [2, clusters::MOST].map(|count| clusters::tick(build, count, medium).boxed_local());
+        let works = ticks.into_iter().chain([clusters::hanging(build, medium).boxed_local()]);
+        jobs.extend(works.map(|work| Job { part: "clusters", subject: build.name.clone(), work }));
+    }
     if settings.includes("controllers") {
         let work = controllers::measure().boxed_local();
         jobs.push(Job { part: "controllers", subject: "Controllers".to_owned(), work });

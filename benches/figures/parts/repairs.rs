@@ -127,7 +127,7 @@ impl Drift {
     }
 }
 
-fn median<T, K: Ord>(mut runs: Vec<T>, key: impl Fn(&T) -> K) -> T {
+pub fn median<T, K: Ord>(mut runs: Vec<T>, key: impl Fn(&T) -> K) -> T {
     runs.sort_by_key(key);
     runs.swap_remove(runs.len() / 2)
 }

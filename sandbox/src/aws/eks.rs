@@ -1,4 +1,4 @@
-//! EKS: the one cluster, its access entries, and the roles of its controllers.
+//! EKS: the clusters, their access entries, and the roles of their controllers.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -55,13 +55,13 @@ impl Endpoint {
 fn perform(world: &mut World, context: &Context) -> Reply {
     let name: &str =
         context.input.required(if context.operation == "DescribeCluster" { "name" } else { "clusterName" })?;
-    if name != CLUSTER || context.caller.account() != ACCOUNT {
+    if (name != CLUSTER && !world.clusters.contains_key(name)) || context.caller.account() != ACCOUNT {
         return Err(absent(format!("No cluster is named {name}")));
     }
     match context.operation {
-        "DescribeCluster" => describe(world, context),
+        "DescribeCluster" => describe(world, name, context),
         "ListPodIdentityAssociations" | "DescribePodIdentityAssociation" => pod_identities(context),
-        operation if operation.ends_with("AccessEntry") => access_entry(world, context),
+        operation if operation.ends_with("AccessEntry") => access_entry(world, name, context),
         other => Err(API.not_emulated(other)),
     }
 }
@@ -70,12 +70,13 @@ fn absent(message: String) -> ApiError {
     ApiError::new(404, "ResourceNotFoundException", message)
 }
 
-fn access_entry(world: &mut World, Context { input, operation, options, .. }: &Context) -> Reply {
+fn access_entry(world: &mut World, cluster: &str, Context { input, operation, options, .. }: &Context) -> Reply {
     if !options.takes_access_entries {
         let message = "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP]";
         return Err(ApiError::new(400, "InvalidRequestException", message));
     }
-    let (entries, principal): (_, String) = (&mut world.deployment.access_entries, input.required("principalArn")?);
+    let entries = world.deployment.access_entries.entry(cluster.to_owned()).or_default();
+    let principal: String = input.required("principalArn")?;
     match (*operation, entries.contains_key(&principal)) {
         ("CreateAccessEntry", true) => return Err(ApiError::new(409, "ResourceInUseException", "The entry exists")),
         ("CreateAccessEntry", false) | ("UpdateAccessEntry", true) => {
@@ -89,7 +90,7 @@ fn access_entry(world: &mut World, Context { input, operation, options, .. }: &C
         (_, true) => {}
     }
     Ok(
-        json!({"accessEntry": {"clusterName": CLUSTER, "principalArn": principal, "kubernetesGroups": entries[&principal]}}),
+        json!({"accessEntry": {"clusterName": cluster, "principalArn": principal, "kubernetesGroups": entries[&principal]}}),
     )
 }
 
@@ -107,16 +108,16 @@ fn pod_identities(Context { input, operation, .. }: &Context) -> Reply {
     Ok(json!({"association": association}))
 }
 
-fn describe(world: &World, context: &Context) -> Reply {
+fn describe(world: &World, name: &str, context: &Context) -> Reply {
     let mut cluster = json!({
-        "name": CLUSTER,
-        "arn": format!("arn:aws:eks:{REGION}:{ACCOUNT}:cluster/{CLUSTER}"),
+        "name": name,
+        "arn": format!("arn:aws:eks:{REGION}:{ACCOUNT}:cluster/{name}"),
         "createdAt": Time::LONG_AGO.epoch_seconds(),
         "status": "CREATING",
         "resourcesVpcConfig": {"vpcId": VPC, "endpointPublicAccess": true, "endpointPrivateAccess": false},
         "accessConfig": {"authenticationMode": if context.options.takes_access_entries { "API" } else { "CONFIG_MAP" }},
     });
-    if let Some(endpoint) = &world.cluster {
+    if let Some(endpoint) = world.clusters.get(name) {
         cluster["status"] = "ACTIVE".into();
         cluster["endpoint"] = endpoint.url.as_str().into();
         cluster["certificateAuthority"] = json!({"data": endpoint.certificate_data});

@@ -46,6 +46,7 @@ pub(crate) use self::api::without_nulls;
 pub use self::caller::Caller;
 pub(crate) use self::deployment::Deployed;
 pub(crate) use self::deployment::lambda::{FUNCTION_NAME, check_function_name, function_arn};
+pub(crate) use self::deployment::queues::Message;
 pub use self::dynamodb::TableUnits;
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
@@ -68,7 +69,13 @@ pub const VPC: &str = "vpc-0a1b2c3d4e5f60718";
 pub const TABLE: &str = "undrift";
 pub const TOPIC: &str = "arn:aws:sns:us-east-1:111122223333:undrift";
 
-const STATE_AND_NOTIFICATIONS: [&str; 3] = [dynamodb::API.name, sns::API.name, bus::API.name];
+const STATE_AND_NOTIFICATIONS: [&str; 4] =
+    [dynamodb::API.name, sns::API.name, bus::API.name, deployment::queues::API.name];
+
+/// `sandbox`, `sandbox-2` and so on.
+pub fn cluster_name(index: usize) -> String {
+    if index == 0 { CLUSTER.to_owned() } else { format!("{CLUSTER}-{}", index + 1) }
+}
 
 /// One entry of `/_sandbox/calls`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +110,8 @@ struct State {
     world: World,
     calls: Vec<Call>,
     subscribers: Vec<UnboundedSender<Value>>,
+    /// What takes each message out of a queue, by the queue's URL.
+    consumers: BTreeMap<String, Box<dyn Fn(Message) + Send>>,
     /// The IAM actions that each caller is allowed, once a stack has given it a policy.
     granted: BTreeMap<Caller, BTreeSet<String>>,
     earlier_states: read_lag::EarlierStates,
@@ -184,8 +193,20 @@ impl Aws {
     }
 
     /// `None` for a caller whom EKS does not let in.
-    pub(crate) fn kubernetes_groups(&self, caller: Caller) -> Option<Value> {
-        self.state().world.deployment.groups_of(caller).filter(|_| self.0.options.takes_access_entries)
+    pub(crate) fn kubernetes_groups(&self, caller: Caller, cluster: &str) -> Option<Value> {
+        self.state().world.deployment.groups_of(caller, cluster).filter(|_| self.0.options.takes_access_entries)
+    }
+
+    /// Creates the queue. `consumer` gets each message before its sender has a reply, and must not call AWS.
+    pub(crate) fn consume(&self, url: &str, consumer: impl Fn(Message) + Send + 'static) {
+        let mut state = self.state();
+        state.world.deployment.queues.insert(url.to_owned(), Vec::new());
+        state.consumers.insert(url.to_owned(), Box::new(consumer));
+    }
+
+    /// As SQS moves a message to a dead-letter queue: no call is logged.
+    pub(crate) fn put_message(&self, url: &str, message: Message) {
+        self.state().world.deployment.queues.entry(url.to_owned()).or_default().push(message);
     }
 
     pub fn call_count(&self) -> usize {
@@ -274,9 +295,9 @@ impl Aws {
         receiver
     }
 
-    /// Sets what EKS `DescribeCluster` returns. Until then the cluster is `CREATING`.
-    pub fn set_cluster_endpoint(&self, url: &str, ca_pem: &str) {
-        self.state().world.cluster = Some(eks::Endpoint::new(url, ca_pem));
+    /// Sets what EKS `DescribeCluster` returns. Until then [`CLUSTER`] is `CREATING`, and any other does not exist.
+    pub fn set_cluster_endpoint(&self, cluster: &str, url: &str, ca_pem: &str) {
+        self.state().world.clusters.insert(cluster.to_owned(), eks::Endpoint::new(url, ca_pem));
     }
 
     /// All but the table, the stacks and the cluster, as it will be once settled. Equal histories give equal values,
@@ -295,7 +316,8 @@ impl Aws {
 
     fn perform(&self, region: &str, caller: Caller, api: &Api, operation: &str, input: Value, origin: Origin) -> Reply {
         let mut state = self.state();
-        let State { world, calls, subscribers, granted, earlier_states, describe_buckets, unhealthy } = &mut *state;
+        let State { world, calls, subscribers, consumers, granted, earlier_states, describe_buckets, unhealthy } =
+            &mut *state;
         let mut call = Call::new(region, caller, api, operation, input, 0);
         let granted = granted.get(&caller);
         let is_needed = |action: &String| {
@@ -347,6 +369,9 @@ impl Aws {
             if world.deployment.delivers(&event) {
                 subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
             }
+        }
+        for (url, consumer) in consumers.iter().filter(|_| origin != Origin::Http(Handling::DryRun)) {
+            world.deployment.queues.get_mut(url).map(std::mem::take).into_iter().flatten().for_each(consumer);
         }
         call.status = reply.as_ref().map_or_else(|error| error.status, |_| api.success_status(operation));
         calls.push(call);

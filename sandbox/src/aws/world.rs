@@ -42,7 +42,7 @@ pub struct World {
     #[serde(skip)]
     pub cloudformation: CloudFormation,
     #[serde(skip)]
-    pub cluster: Option<Endpoint>,
+    pub clusters: BTreeMap<String, Endpoint>,
     #[serde(skip)]
     pub deployment: Deployment,
     #[serde(skip)]
@@ -68,8 +68,8 @@ impl World {
 
     pub fn restore(&mut self, mut saved: World) -> anyhow::Result<()> {
         saved.lattice.rebuild_indexes()?;
-        let World { table, other_tables, cloudformation, cluster, deployment, .. } = std::mem::take(self);
-        *self = World { table, other_tables, cloudformation, cluster, deployment, ..saved };
+        let World { table, other_tables, cloudformation, clusters, deployment, .. } = std::mem::take(self);
+        *self = World { table, other_tables, cloudformation, clusters, deployment, ..saved };
         Ok(())
     }
 }

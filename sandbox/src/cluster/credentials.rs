@@ -9,10 +9,11 @@ use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub struct Credentials {
+    cluster: String,
     pub authority_pem: String,
     /// For 127.0.0.1.
     pub certificate: Certificate,
@@ -21,7 +22,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn generate() -> anyhow::Result<Credentials> {
+    pub fn generate(cluster: &str) -> anyhow::Result<Credentials> {
         let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -30,7 +31,8 @@ impl Credentials {
 
         let key = new_key()?;
         let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
-        Ok(Credentials { authority_pem: authority.pem(), certificate, key, admin_token: Uuid::new_v4().to_string() })
+        let admin_token = Uuid::new_v4().to_string();
+        Ok(Credentials { cluster: cluster.to_owned(), authority_pem: authority.pem(), certificate, key, admin_token })
     }
 
     pub fn tls(&self) -> anyhow::Result<Arc<ServerConfig>> {
@@ -47,14 +49,26 @@ impl Credentials {
     /// The admin's kubeconfig for a server that presents the certificate.
     pub fn write_kubeconfig(&self, path: &Path, url: &str) -> anyhow::Result<()> {
         let cluster = json!({"server": url, "certificate-authority-data": STANDARD.encode(&self.authority_pem)});
+        let name = &self.cluster;
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "current-context": "sandbox",
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
-            "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": "admin", "user": {"token": self.admin_token}}],
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": self.admin_token}}],
         });
         std::fs::write(path, format!("{kubeconfig:#}\n")).with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// One kubeconfig with the contexts of all those that [`Credentials::write_kubeconfig`] wrote. The first is current.
+pub fn merge_kubeconfigs(sources: &[&Path], path: &Path) -> anyhow::Result<()> {
+    let read = |source: &&Path| anyhow::Ok(serde_json::from_slice(&std::fs::read(source)?)?);
+    let all: Vec<Value> = sources.iter().map(read).collect::<anyhow::Result<_>>()?;
+    let mut merged = all[0].clone();
+    for list in ["contexts", "clusters", "users"] {
+        merged[list] = all.iter().map(|kubeconfig| kubeconfig[list][0].clone()).collect();
+    }
+    std::fs::write(path, format!("{merged:#}\n")).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -12,6 +12,7 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use super::api::{Api, Reply, Request, Status, User};
 use super::rbac::GROUP;
@@ -33,8 +34,17 @@ pub struct LoggedRequest {
     pub bytes: usize,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Availability {
+    #[default]
+    Up,
+    Hanging,
+    Refusing,
+}
+
 pub struct ApiFrontend {
     pub api: Api,
+    pub availability: watch::Sender<Availability>,
     pub faults: Faults,
     pub latency: Duration,
     /// Without one, every caller is undrift.
@@ -44,6 +54,7 @@ pub struct ApiFrontend {
 
 pub struct Authenticator {
     pub aws: Aws,
+    pub cluster: String,
     pub admin_token: String,
 }
 
@@ -61,7 +72,7 @@ impl ApiFrontend {
             Some(authenticator) if bearer == authenticator.admin_token => User::Admin,
             Some(authenticator) => {
                 // EKS hides why it rejected a token. The sandbox gives the cause, to help with debugging.
-                let (caller, groups) = token::check(&authenticator.aws, bearer)
+                let (caller, groups) = token::check(&authenticator.aws, &authenticator.cluster, bearer)
                     .map_err(|cause| Status::new(401, format!("Unauthorized: {cause:#}")))?;
                 let is_in = |group| groups.as_array().is_some_and(|groups| groups.iter().any(|it| it == group));
                 match (is_in("system:masters"), is_in(GROUP)) {
@@ -124,7 +135,11 @@ impl ApiFrontend {
 }
 
 async fn serve(State(frontend): State<Arc<ApiFrontend>>, parts: Parts, body: Bytes) -> Response {
+    // The wait fails only once the sender is gone, and the frontend holds it.
+    _ = frontend.availability.subscribe().wait_for(|it| *it != Availability::Hanging).await;
+    let is_refusing = *frontend.availability.borrow() == Availability::Refusing;
     let (status, body) = match frontend.admit(&parts, &body) {
+        _ if is_refusing => encode(StatusCode::OK, Err(Status::new(503, "the API server is unavailable"))),
         Ok(request) if request.user == User::Undrift => frontend.answer_undrift(request).await,
         Ok(request) => frontend.perform(request).await,
         Err(refusal) => encode(StatusCode::OK, Err(refusal)),

@@ -16,7 +16,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use tokio::sync::watch;
 
+pub(crate) use self::credentials::merge_kubeconfigs;
 pub use self::frontend::LoggedRequest;
 pub(crate) use self::rbac::Rights;
 pub use self::versions::ServedVersions;
@@ -24,9 +26,9 @@ pub use self::versions::ServedVersions;
 use self::api::Api;
 use self::credentials::Credentials;
 use self::embedded::Embedded;
-use self::frontend::{ApiFrontend, Authenticator};
+use self::frontend::{ApiFrontend, Authenticator, Availability};
 use self::rbac::Rules;
-use crate::aws::Aws;
+use crate::aws::{Aws, CLUSTER};
 use crate::faults::Faults;
 use crate::kinds::{KINDS, Kind};
 use crate::lock::lock;
@@ -51,6 +53,7 @@ pub enum Backend {
 
 /// What a cluster needs from the rest of its sandbox.
 pub(crate) struct Setup<'a> {
+    pub name: &'a str,
     pub aws: &'a Aws,
     pub faults: &'a Faults,
     pub latency: Duration,
@@ -70,7 +73,9 @@ pub(crate) struct Running {
 /// A kind is given by name, such as `HTTPRoute`. For a cluster-scoped kind, the namespace is ignored.
 #[derive(Clone)]
 pub struct Cluster {
+    name: String,
     api: Api,
+    availability: watch::Sender<Availability>,
     versions: Arc<Mutex<ServedVersions>>,
     kubeconfig: PathBuf,
     requests: Arc<Mutex<Vec<LoggedRequest>>>,
@@ -78,16 +83,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) async fn start(backend: &Backend, setup: &Setup<'_>) -> anyhow::Result<(Cluster, Running)> {
-        let credentials = Credentials::generate().context("cannot make the cluster's certificates")?;
+        let credentials = Credentials::generate(setup.name).context("cannot make the cluster's certificates")?;
         let own_kubeconfig = setup.directory.join("kubeconfig");
         let (requests, versions) = (Arc::default(), Arc::new(Mutex::new(setup.versions.clone())));
+        let availability = watch::Sender::default();
         let serve_frontend = |api: &Api| {
             let frontend = ApiFrontend {
                 api: api.clone(),
+                availability: watch::Sender::clone(&availability),
                 faults: setup.faults.clone(),
                 latency: setup.latency,
                 authenticator: Some(Authenticator {
                     aws: setup.aws.clone(),
+                    cluster: setup.name.to_owned(),
                     admin_token: credentials.admin_token.clone(),
                 }),
                 log: Arc::clone(&requests),
@@ -120,24 +128,45 @@ impl Cluster {
                 (api, std::path::absolute(kubeconfig)?, served)
             }
         };
-        setup.aws.set_cluster_endpoint(&url, &credentials.authority_pem);
-        let cluster = Cluster { api, versions, kubeconfig, requests };
+        setup.aws.set_cluster_endpoint(setup.name, &url, &credentials.authority_pem);
+        let cluster = Cluster { name: setup.name.to_owned(), api, availability, versions, kubeconfig, requests };
         cluster.create_namespace("default").await?;
         Ok((cluster, running))
     }
 
     /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
     pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
-        let (versions, requests) = (Arc::default(), Arc::default());
+        let (versions, requests, availability) = (Arc::default(), Arc::default(), watch::Sender::default());
         let api = embedded_api(Rights { mode, audits_karpenter: false }, &versions)?;
         let frontend = ApiFrontend {
             api: api.clone(),
+            availability: watch::Sender::clone(&availability),
             faults: faults.clone(),
             latency: Duration::ZERO,
             authenticator: None,
             log: Arc::clone(&requests),
         };
-        Ok((Cluster { api, versions, kubeconfig: PathBuf::new(), requests }, frontend.router()))
+        let (name, kubeconfig) = (CLUSTER.to_owned(), PathBuf::new());
+        Ok((Cluster { name, api, availability, versions, kubeconfig, requests }, frontend.router()))
+    }
+
+    /// In EKS.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The API takes connections and answers nobody, until [`Cluster::recover`]. Not for [`Backend::Real`].
+    pub fn hang(&self) {
+        self.availability.send_replace(Availability::Hanging);
+    }
+
+    /// As [`Cluster::hang`], but each request gets a 503.
+    pub fn refuse(&self) {
+        self.availability.send_replace(Availability::Refusing);
+    }
+
+    pub fn recover(&self) {
+        self.availability.send_replace(Availability::Up);
     }
 
     /// An admin's kubeconfig.

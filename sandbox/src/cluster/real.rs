@@ -28,7 +28,7 @@ pub async fn start(
     credentials: &Credentials,
     setup: &Setup<'_>,
 ) -> anyhow::Result<(Api, String, Running)> {
-    let webhook = Router::new().route("/", post(review_token)).with_state(setup.aws.clone());
+    let webhook = Router::new().route("/", post(review_token)).with_state((setup.aws.clone(), setup.name.to_owned()));
     let webhook = Server::https(webhook, credentials.tls()?)?;
     let assets = std::path::absolute(assets)?;
 
@@ -148,8 +148,8 @@ async fn ready(api: &Api) {
     }
 }
 
-async fn review_token(State(aws): State<Aws>, Json(review): Json<Value>) -> Json<Value> {
-    let status = match token::check(&aws, review["spec"]["token"].as_str().unwrap_or_default()) {
+async fn review_token(State((aws, cluster)): State<(Aws, String)>, Json(review): Json<Value>) -> Json<Value> {
+    let status = match token::check(&aws, &cluster, review["spec"]["token"].as_str().unwrap_or_default()) {
         Ok((caller, groups)) => json!({"authenticated": true, "user": {"username": caller.arn(), "groups": groups}}),
         Err(cause) => json!({"authenticated": false, "error": format!("{cause:#}")}),
     };

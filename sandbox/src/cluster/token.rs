@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use crate::aws::{Aws, CLUSTER, Caller, REGION};
+use crate::aws::{Aws, Caller, REGION};
 
 const PREFIX: &str = "k8s-aws-v1.";
 const LONGEST_TOKEN: usize = 4096;
@@ -31,7 +31,7 @@ const QUERY_KEYS: [&str; 9] = [
 ];
 
 /// Returns the caller, and the groups of its access entry.
-pub fn check(aws: &Aws, token: &str) -> anyhow::Result<(Caller, Value)> {
+pub fn check(aws: &Aws, cluster: &str, token: &str) -> anyhow::Result<(Caller, Value)> {
     let url = decode(token)?;
     let mut query = BTreeMap::new();
     for (key, value) in url.query_pairs() {
@@ -66,12 +66,15 @@ pub fn check(aws: &Aws, token: &str) -> anyhow::Result<(Caller, Value)> {
         format!("{algorithm} Credential={credential}, SignedHeaders={signed_headers}, Signature={signature}");
     let request = http::Request::get(format!("/?{signed_query}"))
         .header("host", host)
-        .header(CLUSTER_HEADER, CLUSTER)
+        .header(CLUSTER_HEADER, cluster)
         .header("x-amz-date", field("X-Amz-Date")?)
         .header("authorization", authorization)
         .body(())?;
     let caller = aws.authenticate(&request.into_parts().0, &[])?;
-    Ok((caller, aws.kubernetes_groups(caller).with_context(|| format!("{} has no access entry", caller.arn()))?))
+    Ok((
+        caller,
+        aws.kubernetes_groups(caller, cluster).with_context(|| format!("{} has no access entry", caller.arn()))?,
+    ))
 }
 
 fn decode(token: &str) -> anyhow::Result<Url> {

@@ -2,6 +2,7 @@
 
 mod events;
 mod invoke_api;
+mod tick_queue;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use tokio::sync::Semaphore;
 
 pub use self::events::{Completed, Discarding, Events};
 pub(crate) use self::invoke_api::invoke_api;
+pub use self::tick_queue::TickQueue;
 
 use self::worker::Worker;
 use crate::lock::lock;

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::complete::{Addresses, complete, endpoint_slice};
-use crate::aws::CLUSTER;
 
 /// The name of its Deployment and container, and the value of its `app.kubernetes.io/name` label.
 pub const LOAD_BALANCER_CONTROLLER: &str = "aws-load-balancer-controller";
@@ -17,10 +16,17 @@ const ROUTES_PER_NAMESPACE: usize = 100;
 ///
 /// Each has one listener and three rules, which send `/a` to the Service `route-0-a` and so on.
 pub fn generate(routes: usize) -> Vec<Value> {
+    generate_for(0, routes)
+}
+
+/// For the cluster with this index. Two services cannot share a name, so the second's routes are `c2-route-0` and up.
+pub fn generate_for(cluster: usize, routes: usize) -> Vec<Value> {
+    let prefix = if cluster == 0 { String::new() } else { format!("c{}-", cluster + 1) };
     let mut objects = vec![gateway()];
     let mut addresses = Addresses::default();
     for index in 0..routes {
-        let (namespace, name) = (format!("generated-{}", index / ROUTES_PER_NAMESPACE), format!("route-{index}"));
+        let (namespace, name) =
+            (format!("generated-{}", index / ROUTES_PER_NAMESPACE), format!("{prefix}route-{index}"));
         objects.push(route(&namespace, &name));
         for backend in BACKENDS {
             let service = service(&namespace, &format!("{name}-{backend}"));
@@ -99,13 +105,13 @@ pub fn controller_deployment() -> Value {
 }
 
 /// Like the other controller's, it is only there to be read.
-pub fn load_balancer_controller_deployment() -> Value {
+pub fn load_balancer_controller_deployment(cluster: &str) -> Value {
     let labels = json!({"app.kubernetes.io/name": LOAD_BALANCER_CONTROLLER});
     let container = json!({
         "name": LOAD_BALANCER_CONTROLLER,
         "image": format!("sandbox.invalid/{LOAD_BALANCER_CONTROLLER}:v3.5.0"),
         "imagePullPolicy": "Never",
-        "args": [format!("--cluster-name={CLUSTER}"), "--feature-gates=GlobalAcceleratorController=true"],
+        "args": [format!("--cluster-name={cluster}"), "--feature-gates=GlobalAcceleratorController=true"],
     });
     json!({
         "apiVersion": "apps/v1",

@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 pub use self::complete::{LATTICE_CONTROLLER, complete};
-pub use self::generate::{controller_deployment, generate, load_balancer_controller_deployment};
+pub use self::generate::{controller_deployment, generate, generate_for, load_balancer_controller_deployment};
 
 pub(crate) use self::complete::complete_beside;
 pub(crate) use self::generate::CONTROLLER_NAMESPACE;

@@ -5,17 +5,17 @@ use anyhow::anyhow;
 use serde_json::{Value, json};
 
 use super::{items, key_of_object, key_of_owner, status::TRANSITION_TIME, text};
-use crate::aws::{ApiError, Aws, CLUSTER, Caller, REGION};
+use crate::aws::{ApiError, Aws, Caller, REGION};
 use crate::console::Console;
 
 /// The objects whose status has to change, with that status.
-pub fn build(aws: &Aws, objects: &[Value]) -> anyhow::Result<Vec<Value>> {
+pub fn build(aws: &Aws, cluster: &str, objects: &[Value]) -> anyhow::Result<Vec<Value>> {
     let own_region = aws.load_balancers().into_iter().filter(|it| it.region() == REGION);
     let load_balancers = own_region.map(|it| {
         let listeners = it.listeners.iter().map(|(port, protocol)| json!({"port": port, "protocol": protocol}));
         json!({"arn": it.arn(), "dns_name": it.dns_name, "listeners": Vec::from_iter(listeners)})
     });
-    let owners = super::describe::describe_accelerators(objects, &load_balancers.collect(), CLUSTER, REGION)
+    let owners = super::describe::describe_accelerators(objects, &load_balancers.collect(), cluster, REGION)
         .map_err(|error| anyhow!(error))?;
 
     let console = Console::new(aws, Caller::Controller);

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use self::builder::Builder;
-use crate::aws::{ACCOUNT, Aws, CLUSTER, VPC};
+use crate::aws::{ACCOUNT, Aws, VPC};
 use crate::cluster::Cluster;
 use crate::manifests;
 
@@ -32,18 +32,18 @@ pub async fn add(aws: &Aws, cluster: &Cluster, objects: Vec<Value>) -> anyhow::R
 /// Builds only what is not there yet, so it can follow each batch of objects.
 pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {
     let objects = cluster.objects().await?;
-    let taking_up = status::take_up(&objects, &describe(&objects)?);
+    let taking_up = status::take_up(&objects, &describe(&objects, cluster)?);
     apply(cluster, taking_up).await?;
 
     let objects = cluster.objects().await?;
-    let owners = describe(&objects)?;
+    let owners = describe(&objects, cluster)?;
     let built = Builder::new(aws).build(&owners);
-    apply(cluster, accelerators::build(aws, &objects)?).await?;
+    apply(cluster, accelerators::build(aws, cluster.name(), &objects)?).await?;
     apply(cluster, status::after_building(&objects, &built)).await
 }
 
-fn describe(objects: &[Value]) -> anyhow::Result<Vec<Value>> {
-    describe::describe_desired(objects, CLUSTER, ACCOUNT, VPC).map_err(|error| anyhow!(error))
+fn describe(objects: &[Value], cluster: &Cluster) -> anyhow::Result<Vec<Value>> {
+    describe::describe_desired(objects, cluster.name(), ACCOUNT, VPC).map_err(|error| anyhow!(error))
 }
 
 async fn apply(cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {

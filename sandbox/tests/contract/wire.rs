@@ -83,7 +83,7 @@ async fn eks_describes_the_cluster_once_it_has_an_endpoint() {
         |name| Request { service: "eks", ..Request::lattice("GET", format!("/clusters/{name}"), "") }.send(address);
     assert_eq!(describe("other").await.error(), (404, "ResourceNotFoundException"));
     assert_eq!(describe("sandbox").await.json()["cluster"]["status"], "CREATING");
-    aws.set_cluster_endpoint("https://127.0.0.1:6443", "PEM");
+    aws.set_cluster_endpoint("sandbox", "https://127.0.0.1:6443", "PEM");
     let cluster = &describe("sandbox").await.json()["cluster"];
     assert_eq!(
         json!([cluster["endpoint"], cluster["certificateAuthority"]["data"], cluster["resourcesVpcConfig"]["vpcId"]]),

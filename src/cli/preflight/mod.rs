@@ -24,7 +24,7 @@ use super::{
     Exit,
     arguments::{Connection, Preflight, TextOrJson},
     progress,
-    session::{sign_in, variable},
+    session::{ShellVariables, cluster_in_variable, sign_in},
     terminal,
 };
 
@@ -32,7 +32,7 @@ pub async fn run(connection: &Connection, arguments: &Preflight) -> Result<Exit>
     let template = Template::shipped();
     let given = template.parse_parameters(&arguments.parameters)?;
     let contexts = Contexts::read(connection.kubeconfig.as_deref(), connection.context.clone())?;
-    let named = connection.cluster.clone().or(variable("UNDRIFT_CLUSTER").filter(|_| connection.context.is_none()));
+    let named = connection.cluster.clone().or(cluster_in_variable().filter(|_| connection.context.is_none()));
     let named = named.or(given.get("ClusterName").cloned());
     let location =
         contexts.current().map(|it| it.location()).filter(|_| named.is_none() || connection.context.is_some());
@@ -42,7 +42,7 @@ pub async fn run(connection: &Connection, arguments: &Preflight) -> Result<Exit>
     let region = connection.region.clone().or(location.and_then(|it| it.region));
     let config = sign_in(connection.profile.as_deref(), region).await?;
     let region = config.region().context("no Region is set; pass --region or set AWS_REGION")?.to_string();
-    let in_variable = variable("UNDRIFT_STACK").filter(|_| variable("UNDRIFT_CLUSTER").is_none_or(|it| it == cluster));
+    let in_variable = ShellVariables::for_cluster(&cluster)?.stack().map(str::to_owned);
     let stack = connection.stack.clone().or(in_variable).unwrap_or_else(|| commands::default_stack_name(&cluster));
 
     let bar = progress::bar("checking");

@@ -16,7 +16,11 @@ use undrift_engine::ClusterRuntime;
 use undrift_platform::{clock::Clock, cluster::Cluster, settings::Settings};
 
 pub use self::{
-    installation::Installation, sign_in::sign_in, stack_search::StackSearch, target::Target, variables::ShellVariables,
+    installation::Installation,
+    sign_in::sign_in,
+    stack_search::StackSearch,
+    target::Target,
+    variables::{ShellVariables, cluster_in_variable},
 };
 use super::{
     arguments::Connection,

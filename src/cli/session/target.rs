@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, bail};
 use aws_config::SdkConfig;
 use undrift_platform::cluster::{Context, Contexts, EksLocation};
 
-use super::{sign_in, variables};
+use super::{cluster_in_variable, sign_in};
 use crate::cli::arguments::Connection;
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ impl Target {
         let contexts = Contexts::read(connection.kubeconfig.as_deref(), connection.context.clone())?;
         let current = contexts.current();
         let location = current.as_ref().map(Context::location);
-        let (is_context_named, in_variable) = (connection.context.is_some(), variables::cluster());
+        let (is_context_named, in_variable) = (connection.context.is_some(), cluster_in_variable());
         // One name can be in several Regions, so a context gives the Region only along with the name.
         let is_by_context = is_context_named || (connection.cluster.is_none() && in_variable.is_none());
         let cluster = (connection.cluster.clone().or(in_variable.filter(|_| !is_context_named)))

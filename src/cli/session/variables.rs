@@ -13,7 +13,7 @@ const TABLE: &str = "UNDRIFT_TABLE";
 #[derive(Default)]
 pub struct ShellVariables(BTreeMap<String, String>);
 
-pub fn cluster() -> Option<String> {
+pub fn cluster_in_variable() -> Option<String> {
     ShellVariables::read().0.remove(CLUSTER)
 }
 

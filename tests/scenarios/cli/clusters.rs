@@ -49,7 +49,7 @@ async fn what_a_responder_sends_the_function_reaches_only_the_named_cluster() {
     assert_eq!(holds_by_cluster(&world).await, ["sandbox-2 all"]);
     shell.run(&format!("undrift release all {flags}")).await.exits(0);
 
-    misroute(&world, "c2-route-0");
+    world.misroute("c2-route-0");
     let id = world.deliver().await.only(OF_THE_SECOND, "repaired")["keep"].as_str().unwrap().to_owned();
     shell.run(&format!("undrift keep {id} --yes {flags}")).await.exits(0);
     assert_eq!(holds_by_cluster(&world).await, [format!("sandbox-2 {OF_THE_SECOND}")]);
@@ -62,7 +62,7 @@ async fn a_replay_is_for_one_cluster_unless_it_is_for_all() {
     let world = three_clusters().await;
     let (shell, mark) = (world.shell(), world.mark());
     for (route, flags) in [("c2-route-0", "--cluster sandbox-2"), ("c2-route-1", "--all-clusters")] {
-        misroute(&world, route);
+        world.misroute(route);
         shell.save("event.json", world.events.take().remove(0).to_string());
         shell.run("undrift replay event.json --apply").await.exits(0).says("nothing to do").says("--all-clusters");
         shell.run(&format!("undrift replay event.json --apply {flags}")).await.exits(0).says("repaired");
@@ -104,7 +104,7 @@ async fn an_audit_of_all_is_one_document_that_lists_a_cluster_that_is_down() {
     let world = three_clusters().await;
     let shell = world.shell();
     shell.run("undrift audit --all-clusters").await.exits(0);
-    misroute(&world, "c2-route-0");
+    world.misroute("c2-route-0");
     let one_owner = shell.run(&format!("undrift audit {OF_THE_SECOND} --all-clusters -o json")).await.exits(1).json();
     assert_eq!(members(&one_owner["skipped"], "cluster"), ["sandbox", "sandbox-3"]);
     shell.run("undrift audit -n nowhere --all-clusters").await.exits(2).says("every cluster was skipped");

@@ -107,7 +107,7 @@ async fn each_break_on_the_way_to_the_function_is_named() {
         ),
         ((REGION, "events", "DisableRule", json!({"Name": sweep_rule})), &["sweep rule"], [true, true]),
         (
-            (REGION, "sqs", "SendMessage", json!({"QueueUrl": queue_url(REGION), "MessageBody": "{}"})),
+            (REGION, "sqs", "SendMessage", json!({"QueueUrl": queue_url(REGION, "DeadLetters"), "MessageBody": "{}"})),
             &["dead letters"],
             [true, true],
         ),
@@ -116,7 +116,7 @@ async fn each_break_on_the_way_to_the_function_is_named() {
                 FORWARDER_REGION,
                 "sqs",
                 "SendMessage",
-                json!({"QueueUrl": queue_url(FORWARDER_REGION), "MessageBody": "{}"}),
+                json!({"QueueUrl": queue_url(FORWARDER_REGION, "DeadLetters"), "MessageBody": "{}"}),
             ),
             &["dead letters"],
             [true, true],

@@ -22,7 +22,7 @@ use undrift_sandbox::{
     stack::Stack,
 };
 
-use crate::support::{World, accelerator_changes, fixture, forward, in_repository, rule_for, shell::Shell};
+use crate::support::{World, accelerator_changes, fixture, forward, in_repository, shell::Shell};
 
 const ORDERS: &str = "httproute/shop/orders";
 
@@ -37,18 +37,7 @@ async fn example() -> World {
 /// `sandbox`, `sandbox-2` and `sandbox-3`, each with two generated routes. The last is in audit mode.
 async fn three_clusters() -> World {
     let parameters = [("AdditionalClusters".to_owned(), "sandbox-2:enforce,,sandbox-3".to_owned())].into();
-    let world = World::start(Options { clusters: 3, parameters, ..World::options() }).await;
-    for cluster in 0..3 {
-        world.load_into(cluster, manifests::generate_for(cluster, 2)).await.unwrap();
-    }
-    world.assert_sweep_is_clean().await;
-    world
-}
-
-/// Changes a match of this generated route.
-fn misroute(world: &World, route: &str) {
-    let rule = world.operator.rule(&format!("{route}-generated-0"), 80, 1);
-    world.operator.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", 1)["match"]}));
+    World::fleet(Options { clusters: 3, parameters, ..World::options() }, 2).await
 }
 
 /// With only the stack's managed policy.

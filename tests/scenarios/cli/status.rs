@@ -35,7 +35,7 @@ async fn one_screen_has_all_that_needs_a_person_and_no_resource_is_read() {
         world.deliver().await;
     }
     shell.run("undrift hold namespace/edge --class tags --for 1h --reason retagging").await.exits(0);
-    let letter = json!({"QueueUrl": queue_url(REGION), "MessageBody": "{}"});
+    let letter = json!({"QueueUrl": queue_url(REGION, "DeadLetters"), "MessageBody": "{}"});
     world.aws.call(Caller::Operator, "sqs", "SendMessage", letter).unwrap();
 
     let mark = world.mark();
@@ -85,7 +85,7 @@ async fn a_stop_and_an_overdue_sweep_are_shown() {
     let world = World::converged(manifests::generate(6)).await;
     world.pass_minutes(185);
     let overdue = screens(&world.shell(), &["undrift status"]).await;
-    (0..6).for_each(|route| misroute(&world, &format!("route-{route}")));
+    (0..6).for_each(|route| world.misroute(&format!("route-{route}")));
     world.sweep().await;
     insta::assert_snapshot!(overdue + &screens(&world.shell(), &["undrift status"]).await);
 }
@@ -119,7 +119,7 @@ async fn what_is_unknown_is_never_zero() {
 async fn a_cluster_that_hangs_still_shows_what_the_table_knows() {
     let world = three_clusters().await;
     let shell = world.shell();
-    misroute(&world, "c3-route-0");
+    world.misroute("c3-route-0");
     world.deliver().await;
     shell.run("undrift hold all --cluster sandbox-2 --for 1h --reason upgrade").await.exits(0);
     let before = screens(&shell, &["undrift status --all-clusters", "undrift status --context sandbox-2"]).await;

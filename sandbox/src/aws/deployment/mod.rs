@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use self::queues::Message;
 use self::rules::Rule;
 use self::trail::Trail;
 use super::{Caller, REGION};
@@ -32,11 +33,11 @@ pub struct Deployment {
     rules: Vec<Rule>,
     /// The ARN of each rule that may invoke the function, by the id of its statement.
     invokers: BTreeMap<String, String>,
-    /// The bodies of each queue's messages, by its URL.
-    queues: BTreeMap<String, Vec<String>>,
+    /// By URL.
+    pub queues: BTreeMap<String, Vec<Message>>,
     pub variables: BTreeMap<String, String>,
-    /// The Kubernetes groups of each principal.
-    pub access_entries: BTreeMap<String, Value>,
+    /// The Kubernetes groups of each principal, by cluster.
+    pub access_entries: BTreeMap<String, BTreeMap<String, Value>>,
 }
 
 impl Deployment {
@@ -50,7 +51,8 @@ impl Deployment {
             } else if properties["Action"] == "lambda:InvokeFunction" {
                 self.invokers.insert(name, text(&properties["SourceArn"]));
             } else if let Some(groups) = properties.get("KubernetesGroups") {
-                self.access_entries.insert(text(&properties["PrincipalArn"]), groups.clone());
+                let entries = self.access_entries.entry(text(&properties["ClusterName"])).or_default();
+                entries.insert(text(&properties["PrincipalArn"]), groups.clone());
             }
         }
         self.queues.extend(stack.outputs.get("DeadLetterQueueUrl").map(|url| (url.clone(), Vec::new())));
@@ -79,9 +81,10 @@ impl Deployment {
         })
     }
 
-    /// The Kubernetes groups that EKS gives a caller. The operator made the cluster, and is its admin.
-    pub fn groups_of(&self, caller: Caller) -> Option<Value> {
+    /// The Kubernetes groups that EKS gives a caller. The operator made the clusters, and is their admin.
+    pub fn groups_of(&self, caller: Caller, cluster: &str) -> Option<Value> {
         let admin = (caller == Caller::Operator).then(|| vec!["system:masters"].into());
-        self.access_entries.get(&caller.role_arn()?).cloned().or(admin)
+        let role = caller.role_arn()?;
+        self.access_entries.get(cluster).and_then(|entries| entries.get(&role)).cloned().or(admin)
     }
 }

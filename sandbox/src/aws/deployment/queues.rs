@@ -1,4 +1,6 @@
-//! SQS: the dead-letter queues. A message that was received stays visible, and none has a checksum.
+//! SQS. A message that was received stays visible, and none has a checksum. Only an event source mapping heeds a delay.
+
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -13,6 +15,12 @@ pub const API: Api = Api {
     perform,
 };
 
+#[derive(Clone)]
+pub struct Message {
+    pub body: String,
+    pub delay: Duration,
+}
+
 fn perform(world: &mut World, context: &Context) -> Reply {
     let (input, url): (_, &str) = (context.input, context.input.required("QueueUrl")?);
     let messages = (world.deployment.queues.get_mut(url).filter(|_| url.contains(context.region)))
@@ -20,13 +28,14 @@ fn perform(world: &mut World, context: &Context) -> Reply {
     Ok(match context.operation {
         "GetQueueAttributes" => json!({"Attributes": {"ApproximateNumberOfMessages": messages.len().to_string()}}),
         "SendMessage" => {
-            messages.push(input.required("MessageBody")?);
+            let delay = Duration::from_secs(input.number("DelaySeconds", 0..=900)?.unwrap_or(0) as u64);
+            messages.push(Message { body: input.required("MessageBody")?, delay });
             json!({"MessageId": messages.len().to_string()})
         }
         "ReceiveMessage" => {
             let numbered = messages.iter().zip(1..=input.number("MaxNumberOfMessages", 1..=10)?.unwrap_or(1));
             let received = numbered
-                .map(|(body, id)| json!({"MessageId": id.to_string(), "ReceiptHandle": id.to_string(), "Body": body}));
+                .map(|(it, id)| json!({"MessageId": id.to_string(), "ReceiptHandle": id.to_string(), "Body": it.body}));
             json!({"Messages": Vec::from_iter(received)})
         }
         "PurgeQueue" => {

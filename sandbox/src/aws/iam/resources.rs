@@ -38,6 +38,10 @@ pub fn of(call: &Call, action: &str) -> Vec<String> {
             Some(name) => named("cloudformation", "stack", &format!("{name}/*")),
             None => "*".to_owned(),
         }),
+        ("sqs", _) => {
+            let name = input["QueueUrl"].as_str().and_then(|url| url.rsplit('/').next());
+            name.map(|name| format!("arn:aws:sqs:{}:{ACCOUNT}:{name}", call.region))
+        }
         ("sns", "Publish") => arn_in("TopicArn"),
         ("ram", "AssociateResourceShare") => arn_in("resourceShareArn"),
         ("acm", "DescribeCertificate") => arn_in("certificateArn"),
