@@ -60,7 +60,7 @@ impl World {
         reads.map(|call| number(&call.input["serviceIdentifier"])).filter(|route| seen.insert(*route)).collect()
     }
 
-    fn misroute(&self, route: usize) {
+    fn misroute_nth(&self, route: usize) {
         let rule = self.operator.rule(&service(route), 80, 1);
         self.operator.edit("UpdateRule", &rule, json!({"match": rule_for("/elsewhere", 1)["match"]}));
     }
@@ -99,7 +99,7 @@ async fn ticks_take_the_owners_in_turn_and_sweep_age_is_that_of_the_oldest_read(
 async fn a_change_whose_event_was_lost_is_repaired_first_and_with_its_actor() {
     let world = World::estate(ROUTES).await;
     let route = world.route_read_last().await;
-    world.misroute(route);
+    world.misroute_nth(route);
     let mark = world.mark();
     assert_eq!(world.tick().await.only(&owner(route), "repaired")["actor"], Caller::Operator.arn());
     let operations = Vec::from_iter(world.calls_since(mark).into_iter().map(|call| call.operation));
@@ -204,7 +204,7 @@ async fn what_an_event_left_unfinished_is_read_by_every_tick_so_that_its_alarm_s
 async fn a_change_that_was_kept_is_held_from_the_next_tick_on() {
     let world = World::estate(ROUTES).await;
     let route = world.route_read_last().await;
-    world.misroute(route);
+    world.misroute_nth(route);
     let reverted = world.deliver().await;
     let id = &reverted.only(&owner(route), "repaired")["keep"];
     world
@@ -255,7 +255,7 @@ async fn unexplained_drift_is_repaired_once_a_sample_has_ruled_out_mass_drift() 
     world.assert_sweep_is_clean().await;
     let first = world.routes_read_since(mark)[0];
 
-    world.misroute(first);
+    world.misroute_nth(first);
     let mark = world.mark();
     world.sweep().await.only(&owner(first), "repaired");
     let calls = world.calls_since(mark);
@@ -265,7 +265,7 @@ async fn unexplained_drift_is_repaired_once_a_sample_has_ruled_out_mass_drift() 
 
     world.function.set("UNDRIFT_CALL_RATE", "400");
     world.pass_minutes(20);
-    world.misroute(first);
+    world.misroute_nth(first);
     let report = world.tick_with_no_record().await;
     report.only(&owner(first), "repaired");
     assert!((89..=130).contains(&report.checked), "{report:?}");
@@ -277,7 +277,7 @@ async fn mass_drift_of_which_a_ticks_share_shows_little_still_stops_all_repairs(
     let mark = world.mark();
     world.assert_sweep_is_clean().await;
     let in_turn = world.routes_read_since(mark);
-    in_turn[..1].iter().chain(&in_turn[ROUTES - 9..]).for_each(|route| world.misroute(*route));
+    in_turn[..1].iter().chain(&in_turn[ROUTES - 9..]).for_each(|route| world.misroute_nth(*route));
 
     let mark = world.mark();
     for _ in 0..2 {
@@ -293,7 +293,7 @@ async fn a_sweep_repairs_explained_drift_and_says_so_before_it_has_read_the_rest
     let mark = world.mark();
     world.assert_sweep_is_clean().await;
     let in_turn = world.routes_read_since(mark);
-    world.misroute(in_turn[0]);
+    world.misroute_nth(in_turn[0]);
     world.aws.catch_up_history();
 
     let last = world.operator.service(&service(in_turn[ROUTES - 1]))["id"].take();
@@ -356,7 +356,7 @@ fn the_operations_that_are_looked_up_by_name_are_those_that_are_watched() {
 async fn a_change_that_names_nothing_has_every_owner_read_even_if_its_own_sweep_fails() {
     let world = World::estate(ROUTES).await;
     let route = world.route_read_last().await;
-    world.misroute(route);
+    world.misroute_nth(route);
     let mut event = world.events.take().remove(0);
     event["detail"]["requestParameters"] = json!({"omitted": true});
     event["detail"]["responseElements"] = json!(null);

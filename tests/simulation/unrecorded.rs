@@ -54,7 +54,7 @@ async fn change_routes_that_have_just_been_read() {
     let mut schedule = interval(INTERVAL);
     let mut tick = async || {
         schedule.tick().await;
-        function.handle(scheduled_event(), Clock::new(aws.now(), TIMEOUT)).await.unwrap()
+        function.handle(scheduled_event(), Clock::new(aws.now(), TIMEOUT)).await.unwrap().remove(0)
     };
     assert_eq!(tick().await.checked, ROUTES + 1);
 

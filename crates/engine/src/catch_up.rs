@@ -48,7 +48,7 @@ impl<D: Domain> Engine<D> {
             }
             if !position.has_handled(&change) {
                 let is_enforced = self.settings.sweep_mode == Mode::Enforce;
-                self.file_if_missed(&Change { is_enforced, ..change.clone() }, &mut missed, clock).await?;
+                self.file_if_missed(&Change { is_enforced, ..change.clone() }, &mut missed, tick, clock).await?;
                 position.note_handled(&change);
             }
         }
@@ -89,8 +89,19 @@ impl<D: Domain> Engine<D> {
     }
 
     /// The journal tells whether its event came. Either way the sweep that follows reads its owners.
-    async fn file_if_missed(&self, change: &Change, missed: &mut Missed, clock: Clock) -> Result<()> {
-        let (owners, is_untraced) = match self.owners_of(change, clock).await? {
+    async fn file_if_missed(
+        &self,
+        change: &Change,
+        missed: &mut Missed,
+        tick: &TickHistory,
+        clock: Clock,
+    ) -> Result<()> {
+        let ownership = match self.known_owners_of(change, clock).await? {
+            Some(known) => Ok(known),
+            None if self.is_another_clusters(change, tick, clock).await => return Ok(()),
+            None => self.look_up_owners_of(change, clock).await?,
+        };
+        let (owners, is_untraced) = match ownership {
             Ok(Ownership::Foreign) => return Ok(()),
             Ok(Ownership::Owners(owners)) => (owners, false),
             Ok(Ownership::Unknown) => (Vec::new(), true),

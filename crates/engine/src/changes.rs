@@ -62,15 +62,7 @@ impl<D: Domain> Engine<D> {
         Ok(())
     }
 
-    /// The outer failure is the table's, and the inner one that of AWS or the cluster.
-    pub async fn owners_of(&self, change: &Change, clock: Clock) -> Result<Result<Ownership>> {
-        match self.known_owners_of(change, clock).await? {
-            Some(known) => Ok(Ok(known)),
-            None => self.look_up_owners_of(change, clock).await,
-        }
-    }
-
-    /// The same, whatever the table says.
+    /// Whatever the table says. The outer failure is the table's, and the inner one that of AWS or the cluster.
     pub async fn look_up_owners_of(&self, change: &Change, clock: Clock) -> Result<Result<Ownership>> {
         let resource_ids = D::resource_ids(change);
         let Some(id) = resource_ids.first() else { return Ok(Ok(Ownership::Unknown)) };

@@ -1,6 +1,9 @@
 //! The I/O half of a domain. The engine knows nothing else about its resources.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -13,7 +16,7 @@ use undrift_platform::{
     cluster::Cluster,
     event_history::LookupLimiters,
     settings::{Settings, SettingsError, Variables},
-    store::Lock,
+    store::{Lock, Store},
 };
 
 use crate::inspect::ControllerChecks;
@@ -59,6 +62,11 @@ pub trait Domain: DomainModel + 'static {
         Ok(None)
     }
 
+    /// Whether owners in several clusters may each declare part of this resource.
+    fn may_be_shared(_id: &str) -> bool {
+        false
+    }
+
     /// Returns the id of what the step created, if anything.
     async fn apply(&self, step: &Self::Step, lease: &WriteLease) -> Result<Option<String>>;
 
@@ -93,6 +101,7 @@ pub struct DomainContext<'a> {
     /// The same, under the call-rate cap that the repairing domains share.
     pub capped_config: &'a SdkConfig,
     pub(crate) lookup_limiters: &'a LookupLimiters,
+    pub(crate) other_clusters: &'a BTreeMap<String, Store>,
     pub cluster: &'a Cluster,
     pub settings: &'a Settings,
     /// For settings of its own.

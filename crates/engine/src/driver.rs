@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use undrift_core::{
     check::{CheckState, Ending, Next, POLL, WaitReason},
-    domain::{Declared, DesiredState},
+    domain::{Declared, DesiredState, DomainMemory},
     failure::Result,
-    model::Owner,
     policy::Controls,
 };
 use undrift_platform::{clock::Clock, event_history::Lookups};
@@ -47,7 +46,7 @@ impl<D: Domain> Driver<'_, '_, D> {
                     Err(failure) => Next::Done(Ending::Unread(failure)),
                 },
                 Next::ReadSpec => {
-                    let (declared, controls) = self.read_spec(&check.owner).await?;
+                    let (declared, controls) = self.read_spec(check).await?;
                     check.after_spec(&mut spec, declared, controls, clock.time())
                 }
                 Next::Decide => check.decide(&spec, &live, clock.time()),
@@ -101,7 +100,7 @@ impl<D: Domain> Driver<'_, '_, D> {
         let declared = match declared {
             Some(declared) => Ok(declared),
             None => {
-                let (declared, controls) = self.read_spec(&check.owner).await?;
+                let (declared, controls) = self.read_spec(check).await?;
                 check.set_controls(controls.into());
                 declared
             }
@@ -114,10 +113,16 @@ impl<D: Domain> Driver<'_, '_, D> {
     }
 
     /// Fails only for the table: a spec that cannot be read is a finding.
-    async fn read_spec(&self, owner: &Owner) -> Result<(Result<Declared<D::Desired>>, Controls)> {
+    async fn read_spec(&self, check: &CheckState<'_, D>) -> Result<(Result<Declared<D::Desired>>, Controls)> {
         let Engine { domain, control, .. } = self.engine;
-        let (declared, controls) = futures::join!(self.clock.in_time(domain.desired(owner)), control.read(self.clock));
-        Ok((declared, controls?))
+        let (declared, controls, holds_elsewhere) = futures::join!(
+            self.clock.in_time(domain.desired(&check.owner)),
+            control.read(self.clock),
+            self.engine.holds_elsewhere(&check.owner, check.record.memory.ids(), self.clock.now()),
+        );
+        let mut controls = controls?;
+        controls.holds.extend(holds_elsewhere?);
+        Ok((declared, controls))
     }
 
     async fn observe(&self, check: &mut CheckState<'_, D>, spec: &DesiredState<D::Desired>) -> Result<D::Live> {

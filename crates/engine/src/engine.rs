@@ -1,5 +1,7 @@
 //! One domain, with the table and the controls that its checks use.
 
+use std::collections::BTreeMap;
+
 use undrift_core::{
     check::{CheckSetup, Purpose},
     model::{Owner, OwnerKind},
@@ -20,6 +22,8 @@ use crate::{
 pub struct Engine<D> {
     pub domain: D,
     pub store: Store,
+    /// The items of the stack's other clusters, by name. They are only read.
+    pub other_clusters: BTreeMap<String, Store>,
     pub control: Control,
     pub settings: Settings,
     /// `None` for a domain that has no events of its own.
@@ -32,7 +36,8 @@ impl<D: Domain> Engine<D> {
         let history =
             D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings, lookup_limiters));
         let domain = D::new(context)?;
-        Ok(Self { domain, store: store.clone(), control: control.clone(), settings: settings.clone(), history })
+        let (store, other_clusters) = (store.clone(), context.other_clusters.clone());
+        Ok(Self { domain, store, other_clusters, control: control.clone(), settings: settings.clone(), history })
     }
 
     /// The pseudo-owner under which the sweep's lock, its position and changes with no known owner are stored.

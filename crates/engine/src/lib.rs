@@ -14,6 +14,7 @@ mod handler;
 mod history;
 mod inspect;
 mod keep;
+mod other_clusters;
 mod preview;
 mod reconcile;
 mod reconciler;

@@ -118,7 +118,9 @@ impl<D: Domain> Reconciler for Engine<D> {
     }
 
     async fn list(&self) -> Result<(Vec<(Owner, bool)>, Vec<Finding>)> {
-        let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default(), ReadDepth::Full).await?;
+        // Otherwise each of several clusters would read the tags of all the others' resources.
+        let depth = if self.settings.has_several_clusters() { ReadDepth::UseTagIndex } else { ReadDepth::Full };
+        let OwnerList { owners, unread, .. } = self.domain.list(&D::Listings::default(), depth).await?;
         let is_desired = |declared: &Declared<_>| matches!(declared, Declared::Desired(_));
         Ok((owners.into_iter().map(|it| (it.owner, it.spec.read(is_desired))).collect(), unread))
     }

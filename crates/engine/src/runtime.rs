@@ -45,8 +45,17 @@ impl ClusterRuntime {
         let region = config.region().map(ToString::to_string).unwrap_or_default();
         let origin = Origin { account: account.to_owned(), region, cluster: settings.cluster.clone() };
         let control = Control::new(store.clone(), cluster.clone(), &settings, &infos);
-        let context =
-            DomainContext { config, capped_config, lookup_limiters, cluster: &cluster, settings: &settings, variables };
+        let others = settings.clusters.iter().filter(|it| it.name != settings.cluster);
+        let other_clusters = &others.map(|it| (it.name.clone(), shared.store_of(&it.name))).collect();
+        let context = DomainContext {
+            config,
+            capped_config,
+            lookup_limiters,
+            other_clusters,
+            cluster: &cluster,
+            settings: &settings,
+            variables,
+        };
         let domains =
             domains.iter().map(|entry| (entry.build)(&context, &store, &control)).collect::<Result<_, _>>()?;
         let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, origin.clone(), infos);

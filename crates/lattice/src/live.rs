@@ -29,6 +29,8 @@ pub struct Live {
     pub network_policies: BTreeMap<String, String>,
     /// The health of other owners' groups, by id, if a repair would send them traffic.
     pub other_health: BTreeMap<String, Health>,
+    /// Another cluster that may have taken the service over. It is looked for only if no `ManagedBy` can tell.
+    pub possible_new_manager: Option<String>,
 }
 
 impl Live {

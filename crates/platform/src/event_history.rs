@@ -9,7 +9,10 @@ use aws_sdk_cloudtrail::{
 };
 use jiff::Timestamp;
 use leaky_bucket::RateLimiter;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::Instant,
+};
 use undrift_core::{
     arn::Role,
     cloudtrail::{Call, EventSource},
@@ -48,7 +51,21 @@ pub struct Lookups {
 
 /// What one tick has read of the history, by service, so that its clusters do not each read it.
 #[derive(Default)]
-pub struct TickHistory(RefCell<BTreeMap<&'static str, Rc<Mutex<Option<SharedRead>>>>>);
+pub struct TickHistory {
+    /// Also by the magnitude of the time to read, so that a cluster which is hours behind delays no other.
+    reads: Cache<(&'static str, u32), Mutex<Option<SharedRead>>>,
+    tagged_clusters: Cache<String, OnceCell<Option<String>>>,
+}
+
+type Cache<K, V> = RefCell<BTreeMap<K, Rc<V>>>;
+
+impl TickHistory {
+    /// Runs `reading` only for the first cluster that asks about this resource.
+    pub async fn tagged_cluster(&self, id: &str, reading: impl Future<Output = Option<String>>) -> Option<String> {
+        let cell = self.tagged_clusters.borrow_mut().entry(id.to_owned()).or_default().clone();
+        cell.get_or_init(|| reading).await.clone()
+    }
+}
 
 /// With the time that it goes back to.
 type SharedRead = (Timestamp, Result<RecentChanges>);
@@ -121,7 +138,8 @@ impl EventHistory {
 
     /// The hand changes from `since` to `now`, or to the time at which this tick read them for another cluster.
     pub async fn changes_since(&self, since: Timestamp, now: Timestamp, tick: &TickHistory) -> Result<RecentChanges> {
-        let shared = tick.0.borrow_mut().entry(self.source.service).or_default().clone();
+        let magnitude = elapsed(since, now).as_secs().max(1).ilog2();
+        let shared = tick.reads.borrow_mut().entry((self.source.service, magnitude)).or_default().clone();
         let mut shared = shared.lock().await;
         let read = match shared.as_ref().filter(|(from, read)| *from <= since || read.is_err()) {
             Some((_, read)) => read,

@@ -6,7 +6,7 @@ use undrift_sandbox::{
 };
 
 use super::*;
-use crate::support::{counts::accelerators, objects};
+use crate::support::{counts::accelerators, objects, policy_for};
 
 #[tokio::test]
 async fn an_event_is_handled_by_its_cluster_and_no_other_is_asked() {
@@ -46,7 +46,7 @@ async fn each_cluster_has_its_own_mode_policy_and_holds() {
     let hold = json!({"action": "hold", "cluster": "sandbox-3", "scope": "all", "for": "1h", "by": "on-call", "reason": "test"});
     world.function.invoke(hold).await.unwrap();
     let policy = "{apiVersion: v1, kind: Namespace, metadata: {name: undrift}}\n---
-{apiVersion: v1, kind: ConfigMap, metadata: {namespace: undrift, name: policy}, data: {policy.yaml: 'default: audit'}}";
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: undrift, name: policy}, data: {policy.yaml: 'rules: [{action: audit}]'}}";
     world.clusters[3].restore(objects(policy)).await.unwrap();
 
     let (mark, routes) = (world.mark(), ["route-0", "c2-route-0", "c3-route-0", "c4-route-0"]);
@@ -56,6 +56,35 @@ async fn each_cluster_has_its_own_mode_policy_and_holds() {
     assert_eq!(outcomes_by_cluster(&world.sweep().await), expected[1..]);
     assert_eq!(world.writes_since(mark), ["UpdateRule"]);
     assert_eq!(routes.map(|route| world.is_misrouted(route)), [false, true, true, true]);
+}
+
+#[tokio::test]
+async fn a_hold_in_one_cluster_stops_the_other_on_a_network_that_both_use() {
+    let world = World::fleet(clusters(2), 1).await;
+    let policy = json!({
+        "apiVersion": "application-networking.k8s.aws/v1alpha1",
+        "kind": "IAMAuthPolicy",
+        "metadata": {"namespace": "default", "name": "auth"},
+        "spec": {
+            "targetRef": {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "generated"},
+            "policy": policy_for(ACCOUNT),
+        },
+    });
+    for cluster in 0..2 {
+        world.load_into(cluster, vec![policy.clone()]).await.unwrap();
+    }
+    world.assert_sweep_is_clean().await;
+    let (declared, mark) = (world.operator.normalized_state(), world.mark());
+
+    world.hold("gateway/default/generated").await;
+    world.operator.edit("PutAuthPolicy", &world.operator.network("generated"), json!({"policy": policy_for("*")}));
+    assert_eq!(outcomes_by_cluster(&world.deliver().await), ["sandbox held", "sandbox-2 held"]);
+    assert_eq!(outcomes_by_cluster(&world.sweep().await), ["sandbox held", "sandbox-2 held"]);
+    assert_eq!(world.writes_since(mark), [""; 0]);
+
+    world.release("gateway/default/generated").await;
+    world.function.invoke(json!({"action": "sweep", "cluster": "sandbox-2"})).await.unwrap();
+    world.assert_state_is(&declared, "after the release");
 }
 
 #[tokio::test]

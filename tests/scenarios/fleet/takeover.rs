@@ -74,3 +74,37 @@ async fn green_gets_an_event_that_comes_before_any_sweep_has_seen_the_takeover()
     take_over(&world);
     assert_eq!(writers(&world, 1).await, [GREEN]);
 }
+
+#[tokio::test]
+async fn blue_does_not_reclaim_or_rebuild_a_service_that_green_took_over_since_its_last_read() {
+    let strip = |world: &World| {
+        let keys = json!({"tagKeys": [tag_key("ManagedBy")]});
+        world.operator.edit("UntagResource", &world.operator.service(SERVICE), keys);
+    };
+    let delete = |world: &World| world.operator.delete_service(SERVICE);
+    for change in [&strip as &dyn Fn(&World), &delete] {
+        let world = blue_and_green().await;
+        take_over(&world);
+        change(&world);
+        world.aws.settle();
+        let (mark, report) = (world.mark(), world.deliver_one_at_a_time().await);
+        assert!(report.findings.iter().any(|it| text(&it["reason"]).contains("taken the service over")), "{report:?}");
+        world.sweep().await;
+        world.sweep().await;
+        assert_eq!(world.writes_since(mark), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn green_rebuilds_a_service_that_it_has_taken_over() {
+    let world = blue_and_green().await;
+    take_over(&world);
+    world.function.invoke(json!({"action": "sweep", "cluster": GREEN})).await.unwrap();
+    world.operator.delete_service(SERVICE);
+    world.aws.settle();
+    let mark = world.mark();
+    world.deliver_one_at_a_time().await;
+    assert_eq!(world.writes_since(mark).iter().filter(|it| *it == "CreateService").count(), 1);
+    let tags = world.operator.tags(&world.operator.service(SERVICE));
+    assert_eq!(tags[tag_key("ManagedBy")], format!("{ACCOUNT}/{GREEN}/{VPC}"));
+}

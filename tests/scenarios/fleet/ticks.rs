@@ -42,6 +42,16 @@ async fn a_lost_event_is_made_up_for_and_each_cluster_is_swept_once() {
 }
 
 #[tokio::test]
+async fn a_cluster_that_is_down_is_not_asked_about_another_ones_change_and_does_not_journal_it() {
+    let world = World::fleet(clusters(2), 1).await;
+    world.clusters[1].refuse();
+    world.misroute("route-0");
+    assert_eq!(outcomes_by_cluster(&world.tick().await), ["sandbox repaired"]);
+    let history = world.shell().run("undrift history --cluster sandbox-2 -o jsonl").await.exits(0);
+    assert!(!history.out.contains("UpdateRule"), "{history}");
+}
+
+#[tokio::test]
 async fn the_event_history_is_read_once_however_many_clusters_there_are() {
     let mut lookups = Vec::new();
     for count in [2, 4] {

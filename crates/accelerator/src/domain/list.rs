@@ -1,7 +1,5 @@
 //! Every GlobalAccelerator, and the accelerators with this cluster's tags that none of them names.
 
-use std::collections::BTreeSet;
-
 use futures::future::join_all;
 use undrift_core::{
     domain::Refusal,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_acm::types::CertificateStatus;
 use aws_sdk_ram::types::{ResourceShareAssociationStatus as ShareStatus, ResourceShareAssociationType};
 use aws_sdk_vpclattice::types as sdk;
-use undrift_core::{arn::account_of, digest, failure::Result};
+use undrift_core::{arn::account_of, failure::Result};
 use undrift_platform::aws::{During, required, text};
 
 use super::{
@@ -20,7 +20,7 @@ use crate::{
         Access, Association, Auth, Group, Listener, Log, Network, ResourceMeta, Rule, Service, Status, Targets,
         Timeouts, VpcAssociation,
     },
-    model::{GroupConfig, Tags, Target, key},
+    model::{GroupConfig, Tags, Target},
 };
 
 pub(super) const PAGE: i32 = 100;

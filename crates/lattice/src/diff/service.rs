@@ -27,7 +27,7 @@ impl<'a> DiffBuilder<'a> {
             return self.stop_at_foreign_resource(drift, root);
         }
 
-        if live.is_some() || root.is_some() {
+        if live.is_some() || (root.is_some() && self.live.possible_new_manager.is_none()) {
             self.groups();
         }
         match live {
@@ -54,6 +54,7 @@ impl<'a> DiffBuilder<'a> {
             (None, Some(other)) => {
                 format!("it belongs to {other}, so it was left alone; give one of the two routes another service name")
             }
+            (None, None) if let Some(reason) = self.doubt_of_takeover() => reason,
             (None, None) if is_bound || (self.is_marked_ours(meta) && has_tags(&meta.tags, &wanted.route_tags)) => {
                 return None;
             }
@@ -61,6 +62,14 @@ impl<'a> DiffBuilder<'a> {
         };
         let owning = self.desired.identity.full_tags(&wanted.route_tags, &Default::default());
         Some(foreign_resource(&Resource::new(path, &meta.id), meta, owning, reason))
+    }
+
+    fn doubt_of_takeover(&self) -> Option<String> {
+        let manager = self.live.possible_new_manager.as_ref()?;
+        Some(format!(
+            "the cluster {manager} has target groups for this route and may have taken the service over, \
+             so it is left to the controllers"
+        ))
     }
 
     fn missing_service(&mut self, path: &Path, wanted: &desired::Service, root: Option<OwnedRoot>) {
@@ -80,6 +89,7 @@ impl<'a> DiffBuilder<'a> {
                  the controller builds it on its next pass"
                     .to_owned(),
             ),
+            (None, Some(_)) if let Some(reason) = self.doubt_of_takeover() => Remedy::Blocked(reason),
             (None, Some(root)) => match self.wanted_certificate(wanted, None) {
                 Err(reason) => Remedy::Blocked(reason),
                 Ok(certificate) => Remedy::Step(Step::CreateService {

@@ -139,7 +139,8 @@ fn proven_name<'s>(sample: &'s [SampledGroup], eks_name: &str) -> Result<Option<
         [] if all.is_empty() || all.contains(&eks_name) => Ok(None),
         _ => Err(Failure::new(format!(
             "the controller's CLUSTER_NAME cannot be read, and the target groups of {} do not show which is this \
-             cluster; set the stack's ControllerClusterName",
+             cluster; give CLUSTER_NAME a plain value in its Deployment, or, only if this is the stack's ClusterName, \
+             set ControllerClusterName",
             all.join(" and ")
         ))),
     }

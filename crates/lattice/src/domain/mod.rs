@@ -30,7 +30,7 @@ use crate::{
     cloudtrail,
     controller::Controller,
     desired::{self, Desired},
-    diff, fields, keep, kinds,
+    diff, fields, ids, keep, kinds,
     listings::Listings,
     live::Live,
     memory::{Memory, SettlingClock},
@@ -188,6 +188,10 @@ impl Domain for Lattice {
 
     async fn tagged_cluster(&self, id: &str) -> Result<Option<String>> {
         self.cluster_in_tags_of(id).await
+    }
+
+    fn may_be_shared(id: &str) -> bool {
+        id.starts_with(ids::NETWORK)
     }
 
     async fn apply(&self, step: &Step, _: &WriteLease) -> Result<Option<String>> {

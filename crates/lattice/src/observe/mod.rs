@@ -4,6 +4,7 @@ mod groups;
 mod network;
 mod service;
 mod tags;
+mod takeover;
 mod transitions;
 mod written;
 
@@ -69,6 +70,9 @@ impl<'a> Observer<'a> {
         };
         (live.groups, ()) = try_join!(self.known_groups(), reading_service)?;
         self.other_groups(&mut live).await?;
+        if let Some(wanted) = &desired.service {
+            live.possible_new_manager = self.possible_new_manager(wanted, &live).await?;
+        }
         Ok(live)
     }
 
