@@ -24,6 +24,12 @@ variable "controller_role_arns" {
   type = list(string)
 }
 
+variable "has_accelerators" {
+  type        = bool
+  description = "Whether to forward Global Accelerator's events, which takes a stack in us-west-2."
+  default     = false
+}
+
 provider "aws" {}
 
 provider "aws" {
@@ -64,9 +70,8 @@ resource "aws_cloudformation_stack" "undrift" {
   }
 }
 
-# Leave it out if the cluster has no GlobalAccelerator.
 resource "aws_cloudformation_stack" "forwarder" {
-  count         = data.aws_s3_bucket.release.region == "us-west-2" ? 0 : 1
+  count         = var.has_accelerators && data.aws_s3_bucket.release.region != "us-west-2" ? 1 : 0
   provider      = aws.accelerator
   name          = "${aws_cloudformation_stack.undrift.name}-forwarder-${data.aws_s3_bucket.release.region}"
   template_body = file("${var.dist}/forwarder.yaml")

@@ -217,7 +217,7 @@ def join_kubeconfigs(files: dict[str, str]) -> str:
 class Deploy(unittest.TestCase):
     def setUp(self) -> None:
         self.account = Account()
-        self.account.make("undeploy")
+        self.account.make("undeploy", ALL_CLUSTERS="true")
         self.give_irsa_role(f"{ROLE}lattice")
         kubectl("apply", "--filename=-", given=ACCELERATOR)
 
@@ -278,7 +278,9 @@ class Deploy(unittest.TestCase):
         self.assertIn("undrift-prod-1 watches this cluster", self.account.make("undeploy", CLUSTER="blue"))
         self.assertEqual(installed("blue"), ALWAYS)
 
-        self.account.make("undeploy")
+        with self.assertRaisesRegex(main.Refusal, "watches prod_1, blue; add ALL_CLUSTERS=true"):
+            self.account.make("undeploy")
+        self.account.make("undeploy", ALL_CLUSTERS="true")
         self.assertEqual((stacks, installed(), installed("blue")), ({}, [], []))
 
     def test_a_named_context_may_lead_through_a_proxy(self) -> None:

@@ -108,8 +108,10 @@ impl Run<'_> {
                 ),
                 (Err(failure), false) if failure.is_transient() => return Err(failure.into()),
                 (Err(failure), false) => return unsure(failure.message),
-                // A hold must not depend on EKS.
-                (Err(_), true) => {}
+                (Err(failure), true) => bail!(
+                    "cannot tell whether it leads to these credentials' cluster {cluster} ({failure}); \
+                     run the command again with --cluster {cluster} and that account's profile"
+                ),
             }
         }
         // The shell's variables do not say which account and Region they are for.

@@ -102,8 +102,10 @@ impl Deployment<'_> {
             if let Some(count @ 1..) = attributes.get(&name).and_then(|count| count.parse().ok()) {
                 let receive =
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
+                let all = if session.settings.has_several_clusters() { " --all-clusters" } else { "" };
                 let flags = session.cli_flags();
-                let fix = format!("{receive} | undrift replay - --apply {flags}  # until all are sent; then purge");
+                let fix =
+                    format!("{receive} | undrift replay - --apply {flags}{all}  # until all are sent; then purge");
                 return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
             }
         }

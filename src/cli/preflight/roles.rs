@@ -62,8 +62,10 @@ impl<'a> Roles<'a> {
             names if names.is_empty() => return CheckResult::ok(Vec::from_iter(own).join(", ")),
             names => format!("found no IRSA or Pod Identity role for {names}"),
         };
-        // A role that is listed and not found was given by a person, who cannot have meant a cluster that is new.
-        let was_given = self.target.watched_before.contains(&cluster.name) && !self.listed.is_subset(&self.found);
+        // A role that is listed and not found was given by a person, or was that of a cluster which has left.
+        let Target { watched_before, enforced_before, .. } = self.target;
+        let is_for_this_one = *watched_before == [cluster.name.as_str()] || enforced_before.contains(&cluster.name);
+        let was_given = is_for_this_one && !self.listed.is_subset(&self.found);
         if self.target.are_roles_given || was_given {
             return CheckResult::ok(format!("{cause}; {PARAMETER} is taken as given"));
         }

@@ -24,6 +24,8 @@ pub struct Target {
     pub watched: Vec<WatchedCluster>,
     /// Those that the deployed stack watches.
     pub watched_before: Vec<String>,
+    /// Those that the deployed stack repairs.
+    pub enforced_before: Vec<String>,
     /// Those that are to lose their RBAC.
     pub leaving: Vec<String>,
 }
@@ -68,10 +70,19 @@ impl Target {
                  would collide; deploy once without it"
             );
         }
+        // Such a release has not noted in the table whose its items are, so the new cluster would get them.
+        let predates_fleets = working.is_some_and(|it| !it.parameters.contains_key(ADDITIONAL));
+        ensure!(
+            !predates_fleets || watched.first().is_none_or(|it| it.name == cluster),
+            "{stack} is from an earlier release; upgrade it and let it run once before you change its ClusterName"
+        );
+        let before = working.and_then(|it| settle(template, cluster, Some(&it.parameters), Parameters::new()).ok());
+        let before = before.into_iter().flat_map(|(_, watched)| watched);
+        let enforced_before = before.filter(|it| it.mode == Mode::Enforce).map(|it| it.name).collect();
         let is_leaving = |name: &String| watched.iter().all(|it| it.name != *name);
         let leaving = with_rbac.into_iter().filter(is_leaving).collect();
         let (stack, region) = (stack.to_owned(), region.to_owned());
-        Ok(Self { stack, region, parameters, are_roles_given, watched, watched_before, leaving })
+        Ok(Self { stack, region, parameters, are_roles_given, watched, watched_before, enforced_before, leaving })
     }
 
     pub fn parameter(&self, name: &str) -> &str {
@@ -187,6 +198,7 @@ pub(super) mod tests {
             ("", "ClusterName=blue AdditionalClusters=prod", "prod cannot move"),
             ("ClusterName=blue AdditionalClusters=prod", "", "name its first cluster, blue"),
             ("ClusterName=blue", "", "not undrift's for prod"),
+            ("", "ClusterName=blue", "from an earlier release"),
             ("", "SubnetIds=subnet-1", "needs SecurityGroupIds"),
         ] {
             let error = after(deployed, given).err().map(|it| it.to_string()).unwrap_or_default();

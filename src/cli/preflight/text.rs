@@ -56,7 +56,9 @@ fn steps(plan: &Plan, template: &Template, deployed: Option<&Stack>) -> Vec<(Str
             let roles = Some(&plan.parameters["ControllerRoleArns"]).filter(|roles| !roles.is_empty());
             let trusted =
                 format!("TrustedRoleArns=<output RoleArn>{}", roles.map_or(String::new(), |it| format!(",{it}")));
-            let parameters = vec!["BusArn=<output AcceleratorBusArn>".to_owned(), trusted];
+            let mut parameters = vec!["BusArn=<output AcceleratorBusArn>".to_owned(), trusted];
+            let email = plan.parameters.get("NotificationEmail").filter(|email| !email.is_empty());
+            parameters.extend(email.map(|email| format!("NotificationEmail={email}")));
             (format!("Deploy the forwarder as {stack} in {region}, with the first stack's outputs:"), parameters)
         }
     }));

@@ -45,8 +45,9 @@ impl Installation {
     ) -> Result<Self> {
         let (config, region) = (&search.config, search.region.clone());
         let stack_name = flag.or(own.stack()).map(str::to_owned);
+        let named = stack_name.clone();
         let finding = async {
-            let Some(stack) = search.find(cluster, stack_name.as_deref()).await? else { return Ok(None) };
+            let Some(stack) = search.find(cluster, named.as_deref()).await? else { return Ok(None) };
             let deployed = stack.function(config).await?.variables;
             Ok(Some((stack, deployed)))
         };

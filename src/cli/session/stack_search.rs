@@ -44,7 +44,7 @@ impl StackSearch {
 
     async fn search(&self, cluster: &str) -> Result<Option<Stack>> {
         match self.named(&default_stack_name(cluster)).await {
-            Ok(Some(stack)) if stack.watches(cluster) => return Ok(Some(stack)),
+            Ok(Some(stack)) if stack.is_undrifts() && stack.watches(cluster) => return Ok(Some(stack)),
             // The responders' policy covers one stack, so IAM denies any other name, whether or not it exists.
             Err(failure) if failure.kind != FailureKind::Denied => return Err(failure),
             _ => {}

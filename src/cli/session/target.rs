@@ -12,7 +12,7 @@ pub struct Target {
     pub cluster: Option<String>,
     pub region: Option<String>,
     pub profile: Option<String>,
-    /// Only from a context that was chosen by name.
+    /// Only if a context chose the cluster, and says whose it is.
     pub account: Option<String>,
     pub contexts: Contexts,
     pub default_namespace: String,
@@ -37,7 +37,7 @@ impl Target {
             cluster,
             region: connection.region.clone().or(region),
             profile: connection.profile.clone(),
-            account: account.filter(|_| is_context_named),
+            account,
             contexts,
             default_namespace,
         })

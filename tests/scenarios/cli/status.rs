@@ -9,6 +9,7 @@ use undrift_sandbox::{
 };
 
 use super::*;
+use crate::support::rule_for;
 
 /// A slow machine makes the sweep older.
 pub async fn screens(shell: &Shell, lines: &[&str]) -> String {

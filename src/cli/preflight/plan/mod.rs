@@ -168,6 +168,9 @@ impl ClusterPlan {
             |why: String| Self::new(name, None, vec![check("RBAC", CheckResult::note(format!("it stays: {why}")))]);
         match (&observed.clusters[name], other_stack_of(name, target, observed)) {
             (_, Some(other)) => keeps_rbac(format!("the stack {other} watches this cluster")),
+            _ if observed.stacks.is_err() && !target.watched_before.iter().any(|it| it == name) => {
+                keeps_rbac("another stack may watch this cluster".to_owned())
+            }
             (Err(failure), _) => keeps_rbac(failure.to_string()),
             (Ok(None), _) => Self::new(name, None, Vec::new()),
             (Ok(Some(cluster)), _) => Self {

@@ -105,13 +105,14 @@ fn what_is_wrong_with_an_added_cluster_stops_the_deployment_unless_its_mode_can_
 }
 
 #[test]
-fn a_role_that_a_person_gave_stands_in_only_for_a_cluster_that_the_stack_had() {
+fn a_role_that_a_person_gave_stands_in_only_for_a_cluster_that_it_can_have_been_meant_for() {
     let (given, no_role) = (format!("ControllerRoleArns={ROLE}node,{ROLE}prod"), |it: &mut Observed| {
         in_blue(it).controllers[0].roles.clear();
     });
     let wanted = "Mode=enforce AdditionalClusters=blue:enforce";
     assert!(plan(None, Some(&format!("{wanted} {given}")), no_role).ready);
-    assert!(plan(Some(&format!("AdditionalClusters=blue {given}")), Some(wanted), no_role).ready);
+    assert!(plan(Some(&format!("{wanted} {given}")), Some(wanted), no_role).ready);
+    assert!(!plan(Some(&format!("AdditionalClusters=blue {given}")), Some(wanted), no_role).ready);
     assert!(!plan(Some(&given), Some(wanted), no_role).ready);
 }
 
@@ -155,6 +156,12 @@ fn what_cannot_be_read_outside_the_watched_clusters_is_only_a_note() {
         it.trails = [("a".to_owned(), Err(Failure::new("denied"))), ("b".to_owned(), Ok(Trail::Absent))].into();
     });
     assert!(plan.ready && problems(&plan).len() == 4, "{:?}", problems(&plan));
+}
+
+#[test]
+fn a_removal_that_finds_no_stack_keeps_the_rbac_unless_it_knows_that_no_other_needs_it() {
+    let keeps_rbac = |stacks| plan(None, None, |it| it.stacks = stacks).clusters[0].rbac.delete.is_empty();
+    assert_eq!([keeps_rbac(Err(Failure::new("throttled"))), keeps_rbac(Ok(Vec::new()))], [true, false]);
 }
 
 #[test]
