@@ -19,6 +19,8 @@ use undrift_platform::{
 
 use crate::domains::DOMAINS;
 
+const VARIABLES: Variables = Variables(&|name| std::env::var(name).ok());
+
 /// Serves invocations from the Lambda runtime API until the process is stopped.
 ///
 /// # Errors
@@ -30,6 +32,10 @@ pub async fn run_lambda() -> Result<(), lambda_runtime::Error> {
         let span = tracing::info_span!("invocation", request_id = event.context.request_id);
         let clock = Clock::until(event.context.deadline());
         let handling = async move {
+            let is_ignored = |settings| Fleet::would_ignore(DOMAINS, &settings, &event.payload);
+            if !fleet.initialized() && Settings::read(&VARIABLES).is_ok_and(is_ignored) {
+                return Ok(Report::default());
+            }
             // A bad setting fails each invocation, which puts the remedy in front of whoever called.
             let fleet = fleet.get_or_try_init(|| Box::pin(start(config))).await.map_err(failed)?;
             let reports = Box::pin(fleet.handle(event.payload, clock)).await.map_err(failed)?;
@@ -50,10 +56,9 @@ async fn start(config: &SdkConfig) -> Result<Fleet, InvocationError> {
         tracing::error!(%error, "undrift is not set up correctly");
         InvocationError { error_type: "InvalidSettings", message: error.to_string() }
     };
-    let variables = Variables(&|name| std::env::var(name).ok());
-    let settings = Settings::read(&variables).map_err(invalid)?;
+    let settings = Settings::read(&VARIABLES).map_err(invalid)?;
     let shared = Shared::for_function(config, &settings).await?;
-    Fleet::new(DOMAINS, &settings, &variables, &shared, |name| Cluster::new(config, name)).map_err(invalid)
+    Fleet::new(DOMAINS, &settings, &VARIABLES, &shared, |name| Cluster::new(config, name)).map_err(invalid)
 }
 
 /// An error makes Lambda deliver an event again.

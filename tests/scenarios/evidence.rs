@@ -29,6 +29,9 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
     };
     let differences = json!([{"field": "action", "desired": shares(0), "live": shares(9)}]);
     let expected = json!({
+        "account": "111122223333",
+        "region": "us-east-1",
+        "cluster": "sandbox",
         "owner": ORDERS,
         "resource": "service orders-shop > listener HTTP:80 > rule prefix /new",
         "id": rule["id"],

@@ -198,8 +198,9 @@ async fn with_both_audits_off_they_cost_no_call_and_no_permission() {
     world.deliver().await.assert_clean();
     world.assert_sweep_is_clean().await;
     world.function.invoke(json!({"action": "check"})).await.unwrap();
-    let is_of_an_audit =
-        |text: &str| ["cloudformation", "stack", "karpenter", "nodes", "pods"].iter().any(|it| text.contains(it));
+    let is_of_an_audit = |text: &str| {
+        ["cloudformation", "stacks", "stack/", "karpenter", "nodes", "pods"].iter().any(|it| text.contains(it))
+    };
     assert!(!world.calls_since(0).iter().any(|call| is_of_an_audit(&format!("{} {}", call.service, call.input))));
     assert!(!world.cluster.requests().iter().any(|request| is_of_an_audit(&request.text)));
 

@@ -104,7 +104,7 @@ async fn a_change_whose_event_was_lost_is_repaired_first_and_with_its_actor() {
     assert_eq!(world.tick().await.only(&owner(route), "repaired")["actor"], Caller::Operator.arn());
     let operations = Vec::from_iter(world.calls_since(mark).into_iter().map(|call| call.operation));
     let first = |operation| operations.iter().position(|it| it == operation).unwrap();
-    assert!(first("UpdateRule") < first("Publish") && first("Publish") < first("ListServices"));
+    assert!(first("UpdateRule") < first("Publish") && first("Publish") < first("GetResources"));
 
     let mark = world.mark();
     world.tick().await.assert_clean();

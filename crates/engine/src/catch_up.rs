@@ -37,6 +37,11 @@ impl<D: Domain> Engine<D> {
             Some(cycle) if cycle.owners == 0 => return Ok((report, SweepStart::PartialTick)),
             Some(cycle) => stored.clone().unwrap_or_else(|| HistoryPosition::new(cycle.started_at)),
         };
+        let first_position = position.clone();
+        if stored.is_none() {
+            // If the history cannot be read, the sweep that follows moves the start of the cycle.
+            self.store.set_history_position(&sweeper, &position, began).await?;
+        }
         let RecentChanges { read_at, changes, is_complete } =
             clock.in_time(history.changes_since(position.start(began), began, tick)).await?;
 
@@ -57,7 +62,7 @@ impl<D: Domain> Engine<D> {
             self.set_all_due(clock).await?;
         }
         position.advance(reached);
-        if stored.as_ref() != Some(&position) {
+        if position != first_position {
             self.store.set_history_position(&sweeper, &position, clock.now()).await?;
         }
 

@@ -55,11 +55,17 @@ pub struct TickHistory {
     /// Also by the magnitude of the time to read, so that a cluster which is hours behind delays no other.
     reads: Cache<(&'static str, u32), Mutex<Option<SharedRead>>>,
     tagged_clusters: Cache<String, OnceCell<Option<String>>>,
+    /// How much further back than it needs a cluster reads, for the sake of the others.
+    margin: Duration,
 }
 
 type Cache<K, V> = RefCell<BTreeMap<K, Rc<V>>>;
 
 impl TickHistory {
+    pub fn for_several_clusters() -> Self {
+        Self { margin: Duration::from_mins(1), ..Self::default() }
+    }
+
     /// Runs `reading` only for the first cluster that asks about this resource.
     pub async fn tagged_cluster(&self, id: &str, reading: impl Future<Output = Option<String>>) -> Option<String> {
         let cell = self.tagged_clusters.borrow_mut().entry(id.to_owned()).or_default().clone();
@@ -138,12 +144,15 @@ impl EventHistory {
 
     /// The hand changes from `since` to `now`, or to the time at which this tick read them for another cluster.
     pub async fn changes_since(&self, since: Timestamp, now: Timestamp, tick: &TickHistory) -> Result<RecentChanges> {
-        let magnitude = elapsed(since, now).as_secs().max(1).ilog2();
+        let magnitude = elapsed(since, now).max(Duration::from_hours(1)).as_secs().ilog2();
         let shared = tick.reads.borrow_mut().entry((self.source.service, magnitude)).or_default().clone();
         let mut shared = shared.lock().await;
         let read = match shared.as_ref().filter(|(from, read)| *from <= since || read.is_err()) {
             Some((_, read)) => read,
-            None => &shared.insert((since, self.read_changes(since, now).await)).1,
+            None => {
+                let from = since - tick.margin;
+                &shared.insert((from, self.read_changes(from, now).await)).1
+            }
         };
         let mut recent = read.clone()?;
         recent.changes.retain(|change| change.at.as_second() >= since.as_second());

@@ -37,7 +37,8 @@ impl Rbac {
                 rbac.delete.push(command(&["delete", "--ignore-not-found", OURS, "-f", file]));
             }
         }
-        let controllers = cluster.contents.iter().flat_map(|it| &it.controllers).filter(|it| it.reads_variables);
+        let controllers =
+            cluster.contents.iter().flat_map(|it| &it.controllers).filter(|it| it.reads_variables && mode.is_some());
         // The ConfigMaps of kube-system are not the controller's alone, so opening them is left to a person.
         for namespace in BTreeSet::from_iter(controllers.map(|it| &it.namespace).filter(|it| *it != "kube-system")) {
             rbac.apply.push(command(&["apply", "-n", namespace, "-f", "rbac-controller.yaml"]));

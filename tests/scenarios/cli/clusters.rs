@@ -62,6 +62,7 @@ async fn a_replay_is_for_one_cluster_unless_it_is_for_all() {
     let world = three_clusters().await;
     let (shell, mark) = (world.shell(), world.mark());
     for (route, flags) in [("c2-route-0", "--cluster sandbox-2"), ("c2-route-1", "--all-clusters")] {
+        world.events.take();
         world.misroute(route);
         shell.save("event.json", world.events.take().remove(0).to_string());
         shell.run("undrift replay event.json --apply").await.exits(0).says("nothing to do").says("--all-clusters");

@@ -20,13 +20,14 @@ async fn it_prints_the_steps_of_an_upgrade_and_of_a_removal_and_writes_nothing()
 
 #[tokio::test]
 async fn it_needs_no_stack_and_finds_the_controllers_roles() {
-    let world = World::unseen(fixture("orders")).await;
-    let (shell, line) = (world.shell(), "undrift preflight --stack new Mode=enforce");
+    let parameters = [("AdditionalClusters".to_owned(), String::new())].into();
+    let world = World::start(Options { clusters: 2, parameters, ..World::options() }).await;
+    let (shell, line) = (world.shell(), "undrift preflight --cluster sandbox-2 Mode=enforce");
     insta::assert_snapshot!(shell.transcript(&[line]).await);
     let plan = shell.run(&format!("{line} -o json")).await.exits(0).json();
     assert_eq!(plan["parameters"]["ControllerRoleArns"], world.aws.stack_parameters()["ControllerRoleArns"]);
 
-    let others = "Parameters: {ClusterName: {Default: blue}, AdditionalClusters: {Default: ',sandbox'},
+    let others = "Parameters: {ClusterName: {Default: blue}, AdditionalClusters: {Default: ',sandbox-2'},
       ControllerRoleArns: {Default: none}, SweepMode: {Default: audit}}\nResources: {}";
     world.create_stack("StackSet-undrift", others);
     shell.run(line).await.exits(1).says("the stack StackSet-undrift watches it already");

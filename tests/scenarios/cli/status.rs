@@ -13,7 +13,8 @@ use crate::support::rule_for;
 
 /// A slow machine makes the sweep older.
 pub async fn screens(shell: &Shell, lines: &[&str]) -> String {
-    let text = Regex::new(r"\b\dm ago ").unwrap().replace_all(&shell.transcript(lines).await, "<1m ago").into_owned();
+    let text =
+        Regex::new(r"<1m ago|\b\dm ago ").unwrap().replace_all(&shell.transcript(lines).await, "<1m ago").into_owned();
     Regex::new(r#"(age_seconds": )\d+"#).unwrap().replace_all(&text, "${1}0").into_owned()
 }
 

@@ -6,12 +6,12 @@ use undrift_sandbox::{
 };
 
 use super::*;
-use crate::support::{counts::accelerators, objects, policy_for};
+use crate::support::{fixture, objects, policy_for};
 
 #[tokio::test]
 async fn an_event_is_handled_by_its_cluster_and_no_other_is_asked() {
     let world = World::fleet(clusters(3), 1).await;
-    world.load_into(2, accelerators(1, 1)).await.unwrap();
+    world.load_into(2, fixture("edge")).await.unwrap();
     world.assert_sweep_is_clean().await;
     let declared = world.operator.normalized_state();
 
@@ -130,7 +130,7 @@ async fn replies_messages_events_and_metrics_name_account_region_and_cluster() {
     assert_eq!(origin(&reply, members), expected);
     assert_eq!(origin(&reply["findings"][0], members), expected);
     let event = world.aws.custom_events().pop().unwrap();
-    assert_eq!(origin(&serde_json::from_str(text(&event["Detail"])).unwrap(), members), expected);
+    assert_eq!(origin(&event["detail"], members), expected);
     let email = world.messages("email").pop().unwrap();
     assert!(expected.iter().all(|it| email.contains(it)) && email.contains(&Caller::Operator.arn()), "{email}");
 

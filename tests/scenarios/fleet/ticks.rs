@@ -44,6 +44,7 @@ async fn a_lost_event_is_made_up_for_and_each_cluster_is_swept_once() {
 #[tokio::test]
 async fn a_cluster_that_is_down_is_not_asked_about_another_ones_change_and_does_not_journal_it() {
     let world = World::fleet(clusters(2), 1).await;
+    world.aws.expire_history();
     world.clusters[1].refuse();
     world.misroute("route-0");
     assert_eq!(outcomes_by_cluster(&world.tick().await), ["sandbox repaired"]);

@@ -18,7 +18,7 @@ use self::{
     cloudwatch::{EXTRA_PERIODS, Metrics, State},
     estate::{Estate, START},
 };
-use crate::on_virtual_time;
+use crate::{on_virtual_time, with_a_full_stack};
 
 /// The default of both `FullSweepMinutes` and `MaxSweepAgeSeconds`, in minutes.
 const OVERDUE: u64 = 60;
@@ -258,21 +258,25 @@ fn each_alarm_fires_when_the_docs_say(interval: u64) {
 
 #[test]
 fn with_a_tick_every_minute() {
-    each_alarm_fires_when_the_docs_say(1);
+    with_a_full_stack(|| each_alarm_fires_when_the_docs_say(1));
 }
 
 #[test]
 fn with_a_tick_every_five_minutes() {
-    each_alarm_fires_when_the_docs_say(5);
+    with_a_full_stack(|| each_alarm_fires_when_the_docs_say(5));
 }
 
 #[test]
 fn with_a_tick_every_hour() {
-    each_alarm_fires_when_the_docs_say(60);
+    with_a_full_stack(|| each_alarm_fires_when_the_docs_say(60));
 }
 
 #[test]
 fn a_rule_that_counts_periods_misses_hourly_ticks_and_one_cluster_of_several() {
+    with_a_full_stack(play_rules_that_count_periods);
+}
+
+fn play_rules_that_count_periods() {
     for (trouble, alarm, metric, messages) in [
         (Trouble::OwnerUnreadable, "unknown owners", "UnknownOwners", 0),
         (Trouble::TopicDenied, "undelivered notifications", "UndeliveredNotifications", 1),

@@ -69,6 +69,12 @@ impl Fleet {
         Ok(Self { clusters: clusters.collect::<Result<_, _>>()?, tick_queue })
     }
 
+    /// Tells without a `Fleet`, whose start reads the table.
+    pub fn would_ignore(domains: &[DomainEntry], settings: &Settings, payload: &Value) -> bool {
+        let sources = Vec::from_iter(domains.iter().filter_map(|entry| entry.info.event_source.as_ref()));
+        matches!(parse_payload(payload.clone(), &sources, &settings.trusted_roles), Ok(Trigger::Ignored(_)))
+    }
+
     pub fn first(&self) -> &ClusterRuntime {
         &self.clusters[0]
     }

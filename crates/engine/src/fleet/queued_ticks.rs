@@ -11,7 +11,7 @@ use crate::{runtime::ClusterRuntime, trigger::QueuedTick};
 impl Fleet {
     /// The history is read once for all, since the account may make only two lookups a second.
     pub(super) async fn catch_up_and_queue(&self, queue: &Queue, clock: Clock) -> Vec<Handled<'_>> {
-        let (history, delay) = (TickHistory::default(), self.first().jitter(clock));
+        let (history, delay) = (TickHistory::for_several_clusters(), self.first().jitter(clock));
         let begin = async |runtime: &ClusterRuntime| {
             let (report, read_all) = runtime.catch_up(&history, clock).await;
             runtime.log(&report);
