@@ -98,8 +98,10 @@ Resources:
               Dimensions: [{Name: Stack, Value: !Ref Name}]
             Period: 180
             Stat: Maximum
+        # With gaps, CloudWatch would look further back at times, and the alarm could fire again after it cleared.
+        - {Id: filled, ReturnData: false, Expression: "FILL(age, 0)"}
         # It is four intervals late, as the alarm above would be.
-        - {Id: earlier, ReturnData: false, Expression: !Sub "age - ${SweepIntervalMinutes} * 240"}
+        - {Id: earlier, ReturnData: false, Expression: !Sub "filled - ${SweepIntervalMinutes} * 240"}
         - {Id: overdue, Expression: !Sub "IF(earlier > ${FullSweepMinutes} * 60, earlier, 0)"}
       EvaluationPeriods: !Ref SweepIntervalMinutes
       DatapointsToAlarm: 1

@@ -14,14 +14,14 @@ enum Command {
     /// Make several hand changes in a sandbox, and show the function putting each one back
     Demo,
     /// Run emulated AWS APIs, a Kubernetes API and the undrift function on 127.0.0.1, until stopped
-    Serve(serve::Arguments),
+    Serve(Box<serve::Arguments>),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo => demo::run().await,
-        Command::Serve(arguments) => serve::run(arguments).await,
+        Command::Serve(arguments) => serve::run(*arguments).await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -16,7 +16,9 @@ pub struct StackFacts {
 
 /// By account, Region and name.
 #[derive(Default)]
-pub struct Stacks(RefCell<BTreeMap<[String; 3], Rc<OnceCell<Rc<StackFacts>>>>>);
+pub struct Stacks(RefCell<BTreeMap<[String; 3], Rc<ReadOnce>>>);
+
+type ReadOnce = OnceCell<Rc<StackFacts>>;
 
 impl Stacks {
     pub async fn of(&self, session: &Session) -> Rc<StackFacts> {

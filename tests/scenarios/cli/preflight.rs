@@ -28,7 +28,8 @@ async fn it_needs_no_stack_and_finds_the_controllers_roles() {
     assert_eq!(plan["parameters"]["ControllerRoleArns"], world.aws.stack_parameters()["ControllerRoleArns"]);
 
     let others = "Parameters: {ClusterName: {Default: blue}, AdditionalClusters: {Default: ',sandbox-2'},
-      ControllerRoleArns: {Default: none}, SweepMode: {Default: audit}}\nResources: {}";
+      ControllerRoleArns: {Default: none}, SweepMode: {Default: audit}}
+Resources: {Network: {Type: AWS::VpcLattice::ServiceNetwork, Properties: {Name: other}}}";
     world.create_stack("StackSet-undrift", others);
     shell.run(line).await.exits(1).says("the stack StackSet-undrift watches it already");
 }

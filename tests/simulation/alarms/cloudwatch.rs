@@ -101,12 +101,14 @@ impl Metrics {
     }
 }
 
-/// Metric math without nested calls. A period in which the metric has no value gives none.
+/// Metric math without nested calls. A period in which the metric has no value gives none, but for `FILL`.
 fn calculate(expression: &str, series: &BTreeMap<String, Vec<Option<f64>>>, index: usize) -> Option<f64> {
     let (expression, part) = (expression.trim(), |text| calculate(text, series, index));
     if let Some(arguments) = expression.strip_prefix("IF(").and_then(|it| it.strip_suffix(')')) {
         let [condition, then, otherwise] = Vec::from_iter(arguments.split(','))[..] else { panic!("{expression}") };
         part(if part(condition)? != 0.0 { then } else { otherwise })
+    } else if let Some(arguments) = expression.strip_prefix("FILL(").and_then(|it| it.strip_suffix(')')) {
+        arguments.split(',').find_map(part)
     } else if let Some((left, right)) = expression.split_once('>') {
         Some(f64::from(part(left)? > part(right)?))
     } else if let Some((left, right)) = expression.rsplit_once('-') {
