@@ -65,8 +65,9 @@ def deploy(session: Session, variables: Mapping[str, str]) -> None:
     watched = [cluster for cluster in plan["clusters"] if cluster["mode"]]
     if lacking := [cluster["name"] for cluster in watched if not cluster["has_context"]]:
         raise Refusal(f"no kubectl context leads to {', '.join(lacking)}; add one, or name a proxy's with CONTEXT=NAME")
-    if any(it["ParameterKey"] == "CodeBucket" for it in (find_stack(session, stack, region) or {}).get("Parameters", [])):
-        raise Refusal(f"{stack} was deployed from cloudformation.yaml, which SAM cannot update; see docs/distribution.md")
+    deployed = find_stack(session, stack, region) or {}
+    if any(it["ParameterKey"] == "CodeBucket" for it in deployed.get("Parameters", [])):
+        raise Refusal(f"{stack} is from cloudformation.yaml, which SAM cannot update; see docs/distribution.md")
     if leaving := [cluster["name"] for cluster in plan["clusters"] if not cluster["mode"]]:
         warn(f"{stack} will stop watching {', '.join(leaving)}. AdditionalClusters has to name each cluster that stays")
     modes = ", ".join(f"{cluster['name']} in {cluster['mode']} mode" for cluster in watched)

@@ -92,7 +92,7 @@ async fn a_hold_on_all_clusters_says_where_it_failed() {
     assert_eq!(holds_by_cluster(&world).await, ["sandbox all", "sandbox-3 all"]);
     world.faults.clear();
 
-    world.clusters.iter().for_each(|cluster| _ = cluster.hang());
+    world.clusters.iter().for_each(|cluster| cluster.hang());
     let listing = "KUBECONFIG= undrift holds --all-clusters --stack undrift-sandbox";
     text +=
         &shell.transcript(&[&everywhere, listing, "undrift release all", "undrift release all --all-clusters"]).await;
