@@ -335,7 +335,7 @@ class Deploy(unittest.TestCase):
         self.account.failing = set()
         self.assertEqual(self.account.make("deploy").count("Deleting"), 1)
         self.assertEqual((set(self.account.stacks), self.account.rolled_back), ({HOME, FORWARDER}, set()))
-        self.assertNotIn("CreateTrail", self.account.stacks[HOME])
+        self.assertEqual(self.account.stacks[HOME]["CreateTrail"], "false")
 
     def test_a_function_that_leaves_its_vpc_keeps_the_rights_to_clean_up(self) -> None:
         inside, outside = "SubnetIds=subnet-1 SecurityGroupIds=sg-1", "SubnetIds= SecurityGroupIds="
