@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use aws_config::SdkConfig;
+use aws_config::{SdkConfig, stalled_stream_protection::StalledStreamProtectionConfig};
 use aws_smithy_runtime_api::client::{
     http::{
         HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,
@@ -45,20 +45,32 @@ struct Turns {
     store: Store,
     calls: u32,
     length: Duration,
-    calls_left: Mutex<u32>,
+    latest: Mutex<Turn>,
+}
+
+#[derive(Default)]
+struct Turn {
+    start: Timestamp,
+    calls_left: u32,
 }
 
 impl Turns {
     async fn take_one_call(&self) {
-        let mut calls_left = self.calls_left.lock().await;
-        if *calls_left == 0 {
-            match Box::pin(self.store.reserve_call_rate(self.length, Timestamp::now())).await {
-                Ok(start) => tokio::time::sleep(elapsed(Timestamp::now(), start)).await,
-                Err(failure) => tracing::warn!(error = failure.message, "capping only this invocation's calls"),
-            }
-            *calls_left = self.calls;
+        let mut turn = self.latest.lock().await;
+        if turn.calls_left == 0 {
+            let reserved = Box::pin(self.store.reserve_call_rate(self.length, Timestamp::now())).await;
+            let start = reserved.unwrap_or_else(|failure| {
+                tracing::warn!(error = failure.message, "capping only this invocation's calls");
+                Timestamp::now()
+            });
+            // Before the wait, so that the turn is not lost if this call is abandoned.
+            *turn = Turn { start, calls_left: self.calls };
         }
-        *calls_left -= 1;
+        let wait = elapsed(Timestamp::now(), turn.start);
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+        turn.calls_left -= 1;
     }
 }
 
@@ -85,13 +97,16 @@ impl CallRateLimiter {
     pub fn shared_through(self, store: Store) -> Self {
         let calls = self.calls_a_second.saturating_mul(MOST_SECONDS_IN_A_TURN).min(MOST_CALLS_IN_A_TURN);
         let length = Duration::from_secs(calls.into()) / self.calls_a_second;
-        Self { turns: Some(Arc::new(Turns { store, calls, length, calls_left: Mutex::new(0) })), ..self }
+        Self { turns: Some(Arc::new(Turns { store, calls, length, latest: Mutex::default() })), ..self }
     }
 
     /// A configuration whose requests, retries included, count against the cap.
     pub fn applied_to(&self, config: &SdkConfig) -> SdkConfig {
         let inner = config.http_client().expect("config_loader sets a client");
-        config.to_builder().http_client(RateLimited { inner, cap: self.clone() }).build()
+        // The SDK would take a wait for the cap for a stalled upload. The read timeout still ends a real one.
+        let protection = StalledStreamProtectionConfig::enabled().upload_enabled(false).build();
+        let capped = config.to_builder().http_client(RateLimited { inner, cap: self.clone() });
+        capped.stalled_stream_protection(protection).build()
     }
 }
 

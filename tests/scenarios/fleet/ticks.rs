@@ -149,3 +149,19 @@ async fn invocations_that_sweep_at_the_same_time_share_one_cap() {
     let allowed = began.elapsed().as_secs_f64() * CALLS_A_SECOND as f64 + TURN as f64;
     assert!(calls > 6 * TURN && calls as f64 <= allowed, "{calls} calls, and {allowed} were allowed");
 }
+
+#[tokio::test]
+async fn a_long_wait_for_the_shared_cap_fails_no_call_and_loses_no_turn() {
+    let world = World::fleet(clusters(2), 1).await;
+    // The SDK gives up on an upload that has sent nothing for 5 seconds.
+    let until = json!(Timestamp::now() + Duration::from_secs(10));
+    world.edit_stored("stack", |item| item.get_mut("until").into_iter().for_each(|it| *it = until.clone()));
+    world.function.kill();
+    let (mark, began) = (world.mark(), Instant::now());
+    let reply = world.function.invoke(json!({"action": "sweep", "cluster": "sandbox-2"})).await.unwrap();
+    assert!(reply["complete"] == true && began.elapsed() > Duration::from_secs(8), "{reply}");
+
+    let calls = world.calls_since(mark);
+    let turns = calls.iter().filter(|call| call.write && call.input.to_string().contains("call-rate"));
+    assert_eq!(turns.count(), 1);
+}
