@@ -11,19 +11,17 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::tools::{Estate, assets, eventually, real_crds};
+use crate::{
+    support::shell::Shell,
+    tools::{Estate, assets, eventually, real_crds},
+};
 
 #[tokio::test]
 async fn a_change_is_undone_from_outside_and_sigterm_leaves_no_process() {
     let folder = tempfile::tempdir().unwrap();
     let (estate, env_file) = (Estate::of_examples(), folder.path().join("sandbox.env"));
     let mut server = Server::start(&estate, &env_file);
-    let variables: BTreeMap<String, String> = eventually("the env file is written", async || {
-        assert_eq!(server.0.try_wait().unwrap(), None, "the sandbox ended");
-        let text = std::fs::read_to_string(&env_file).ok()?;
-        Some(text.lines().map(|line| line.split_once('=').unwrap()).map(|(k, v)| (k.into(), v.into())).collect())
-    })
-    .await;
+    let variables = server.variables(&env_file).await;
     let endpoint = variables["AWS_ENDPOINT_URL"].clone();
     let mut boto3 = estate.boto3(variables);
 
@@ -50,21 +48,56 @@ async fn a_change_is_undone_from_outside_and_sigterm_leaves_no_process() {
     assert!(!server.has_processes(), "a process outlived the sandbox");
 }
 
+#[tokio::test]
+async fn each_of_several_clusters_gets_the_routes_and_a_context() {
+    let mut shell = Shell::offline();
+    let env_file = shell.home.path().join("sandbox.env");
+    let mut server = Server::spawn(Server::command(&env_file).args(["--clusters", "3", "--routes", "2"]));
+    shell.variables.extend(server.variables(&env_file).await);
+    for flag in ["--all-clusters", "--all-contexts"] {
+        let status = shell.run(&format!("undrift status {flag} -o json")).await.exits(0).json();
+        let clusters = status["clusters"].as_array().unwrap().iter();
+        let found = Value::from_iter(clusters.map(|it| json!([it["cluster"], it["mode"], it["owners"]])));
+        assert_eq!(found, json!([["sandbox", "enforce", 3], ["sandbox-2", "enforce", 3], ["sandbox-3", "enforce", 3]]));
+    }
+    assert!(signal("TERM", server.0.id().into()));
+    eventually("the sandbox ends", async || server.0.try_wait().unwrap()).await;
+}
+
 /// It leads a process group, in which all that it starts can be found.
 struct Server(Child);
 
 impl Server {
-    fn start(estate: &Estate, env_file: &Path) -> Self {
+    fn command(env_file: &Path) -> Command {
         let binary = Path::new(env!("CARGO_BIN_EXE_undrift-lambda")).with_file_name("undrift-sandbox");
         let mut command = Command::new(binary);
-        command.arg("serve").arg("--env-file").arg(env_file).arg("--real-cluster").arg(assets());
+        command.arg("serve").arg("--env-file").arg(env_file);
+        command
+    }
+
+    fn start(estate: &Estate, env_file: &Path) -> Self {
+        let mut command = Self::command(env_file);
+        command.arg("--real-cluster").arg(assets());
         if let Some(crds) = real_crds() {
             command.arg("--crds").arg(crds);
         }
         for file in &estate.files {
             command.arg("--manifests").arg(file);
         }
+        Self::spawn(&mut command)
+    }
+
+    fn spawn(command: &mut Command) -> Self {
         Self(command.process_group(0).spawn().expect("`cargo build --workspace` has built undrift-sandbox"))
+    }
+
+    async fn variables(&mut self, env_file: &Path) -> BTreeMap<String, String> {
+        eventually("the env file is written", async || {
+            assert_eq!(self.0.try_wait().unwrap(), None, "the sandbox ended");
+            let text = std::fs::read_to_string(env_file).ok()?;
+            Some(text.lines().map(|line| line.split_once('=').unwrap()).map(|(k, v)| (k.into(), v.into())).collect())
+        })
+        .await
     }
 
     fn group(&self) -> i64 {
