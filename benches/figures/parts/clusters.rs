@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use undrift_sandbox::{
+    Cluster,
     faults::{Effect, Fault, FaultHandle},
     manifests,
 };
@@ -55,21 +56,25 @@ pub async fn hanging(build: &Build, routes: usize) -> Vec<Figure> {
     for service in services.by_ref().take(MOST - 1) {
         on_an_event(&estate, &service).await;
     }
-    for (state, hangs) in [("all are up", false), ("one hangs", true)] {
-        let name = |what| format!("{MOST} clusters of {routes} routes, when {state}: {what}");
-        if hangs {
-            estate.clusters[0].hang();
-        }
+    let name = |state, what| format!("{MOST} clusters of {routes} routes, when {state}: {what}");
+    let states: [(_, fn(&Cluster)); 2] = [("all are up", Cluster::recover), ("one hangs", Cluster::hang)];
+    // Before any tick, which starts more processes, and those have not signed in.
+    for (state, enter) in states {
+        enter(&estate.clusters[0]);
         let mut times = Vec::new();
         for service in services.by_ref().take(RUNS) {
             times.push(on_an_event(&estate, &service).await);
         }
-        figures.push(Figure::new(name("from an event to the write"), format!("{:.0?}", median(times, |it| *it))));
-
+        let time = median(times, |it| *it);
+        figures.push(Figure::new(name(state, "from an event to the write"), format!("{time:.0?}")));
+    }
+    for (route, (state, enter)) in states.into_iter().enumerate() {
+        enter(&estate.clusters[0]);
         // The first cluster has a lost event too, so that the tick has to ask it.
-        estate.break_route(hangs.into());
-        let lost = in_a_tick(&estate, &services.next().unwrap()).await;
-        figures.push(Figure::new(name("from a tick's start to the repair of a lost event"), format!("{lost:.1?}")));
+        estate.break_route(route);
+        let time = in_a_tick(&estate, &services.next().unwrap()).await;
+        let what = "from a tick's start to the repair of a lost event";
+        figures.push(Figure::new(name(state, what), format!("{time:.1?}")));
     }
     figures
 }
