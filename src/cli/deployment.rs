@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_sqs::types::QueueAttributeName;
 use serde::Deserialize;
 use serde_json::Value;
 use undrift_core::{
@@ -42,6 +43,14 @@ pub struct Stack(pub undrift_audits::stacks::Stack);
 /// The clusters in a value of `AdditionalClusters`.
 pub fn names_in(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').filter_map(|item| item.split(':').next()).map(str::trim).filter(|name| !name.is_empty())
+}
+
+/// `None` if SQS does not say.
+pub async fn count_messages(config: &SdkConfig, queue_url: &str) -> Result<Option<u64>> {
+    let (client, name) = (aws_sdk_sqs::Client::new(config), QueueAttributeName::ApproximateNumberOfMessages);
+    let reply = client.get_queue_attributes().queue_url(queue_url).attribute_names(name.clone()).send().await;
+    let attributes = reply.during("sqs:GetQueueAttributes")?.attributes.unwrap_or_default();
+    Ok(attributes.get(&name).and_then(|count| count.parse().ok()))
 }
 
 impl Stack {

@@ -7,13 +7,8 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tokio::sync::OnceCell;
-use undrift_core::{
-    failure::{Failure, FailureKind, Tolerate},
-    model::Origin,
-    report::LeftOut,
-};
+use undrift_core::{failure::Failure, model::Origin, report::LeftOut};
 use undrift_platform::{
-    aws::During,
     cluster::{Context, Contexts},
     event_history::LookupLimiters,
     rate_limit::CallRateLimiter,
@@ -22,6 +17,7 @@ use undrift_platform::{
 use super::{Run, SHORT_WAIT, Visit, side_by_side, within};
 use crate::cli::{
     arguments::Connection,
+    preflight::eks,
     session::{Installation, Need, Session, ShellVariables, StackSearch, Target},
 };
 
@@ -166,10 +162,10 @@ async fn leads_to_eks(search: &StackSearch, name: &str, contexts: &Contexts) -> 
     if !name.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it)) {
         return Ok(false);
     }
-    let reply = aws_sdk_eks::Client::new(&search.config).describe_cluster().name(name).send().await;
-    let cluster = reply.during("eks:DescribeCluster").tolerate(FailureKind::NotFound)?.and_then(|reply| reply.cluster);
-    let address = cluster.and_then(|cluster| cluster.endpoint.zip(cluster.certificate_authority?.data));
-    Ok(address.is_some_and(|(endpoint, authority)| contexts.for_endpoint(&endpoint, &authority).is_ok()))
+    // One that is being created has neither.
+    let cluster =
+        eks::describe(&search.config, name).await?.filter(|it| !it.endpoint.is_empty() && !it.authority.is_empty());
+    Ok(cluster.is_some_and(|it| contexts.for_endpoint(&it.endpoint, &it.authority).is_ok()))
 }
 
 fn left_out(context: &Context, reason: String) -> LeftOut {

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use aws_sdk_eventbridge::{operation::describe_rule::DescribeRuleOutput as Rule, types::RuleState};
-use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::Value;
 use undrift_audits::stacks;
 use undrift_core::{
@@ -13,7 +12,10 @@ use undrift_core::{
 use undrift_platform::aws::{During, in_region};
 
 use super::{CheckResult, Deployment, broken};
-use crate::cli::{deployment::Stack, preflight::trail::Trail};
+use crate::cli::{
+    deployment::{Stack, count_messages},
+    preflight::trail::Trail,
+};
 
 impl Deployment<'_> {
     pub(super) async fn trail(&self, region: &str) -> Result<CheckResult> {
@@ -95,18 +97,15 @@ impl Deployment<'_> {
         let forwarders = forwarders.iter().map(|(stack, region)| (stack, *region));
         let stacks = [(&self.stack, &*session.region)].into_iter().chain(forwarders);
         for (stack, region) in stacks {
-            let (url, name) = (stack.output("DeadLetterQueueUrl")?, QueueAttributeName::ApproximateNumberOfMessages);
-            let client = aws_sdk_sqs::Client::new(&in_region(&session.config, region));
-            let reply = client.get_queue_attributes().queue_url(url).attribute_names(name.clone()).send().await;
-            let attributes = reply.during("sqs:GetQueueAttributes")?.attributes.unwrap_or_default();
-            if let Some(count @ 1..) = attributes.get(&name).and_then(|count| count.parse().ok()) {
+            let url = stack.output("DeadLetterQueueUrl")?;
+            if let Some(count @ 1..) = count_messages(&in_region(&session.config, region), url).await? {
                 let receive =
                     format!("aws sqs receive-message --queue-url {url} --region {region} --max-number-of-messages 10");
                 let all = if session.settings.has_several_clusters() { " --all-clusters" } else { "" };
                 let flags = session.cli_flags();
                 let fix =
                     format!("{receive} | undrift replay - --apply {flags}{all}  # until all are sent; then purge");
-                return broken(format!("{} in {region} could not be delivered", counted(count, "event")), fix);
+                return broken(format!("{} in {region} could not be delivered", counted(count as usize, "event")), fix);
             }
         }
         Ok(CheckResult::ok("none"))

@@ -1,7 +1,7 @@
 //! `undrift preflight`: checks what a deployment depends on, and says what to deploy. It changes nothing.
 //!
 //! `target.rs` settles what is asked for, `observe.rs` reads AWS and the clusters, and `plan` decides.
-//! `doctor` shares `eks.rs` and `trail.rs`.
+//! `doctor` shares `eks.rs` and `trail.rs`, and `--all-contexts` the first.
 
 pub mod eks;
 mod observe;

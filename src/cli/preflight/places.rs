@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 const PLACES: usize = 15;
 
 /// The cluster of an item such as `blue:enforce`.
-pub fn name_of(item: &str) -> &str {
+fn name_of(item: &str) -> &str {
     item.split(':').next().unwrap_or_default()
 }
 

@@ -8,9 +8,10 @@ use undrift_core::policy::Mode;
 use undrift_platform::settings::{WatchedCluster, all_clusters};
 
 use super::{
-    places::{arrange, name_of},
+    places::arrange,
     template::{Parameters, Template},
 };
+use crate::cli::deployment::names_in;
 
 const ADDITIONAL: &str = "AdditionalClusters";
 
@@ -98,7 +99,7 @@ impl Target {
 pub fn clusters_of(stack: &Stack) -> Vec<String> {
     let is_ours =
         ["ClusterName", "ControllerRoleArns", "SweepMode"].iter().all(|it| stack.parameters.contains_key(*it));
-    let additional = value(&stack.parameters, ADDITIONAL).split(',').map(name_of);
+    let additional = names_in(value(&stack.parameters, ADDITIONAL));
     let all = [value(&stack.parameters, "ClusterName")].into_iter().chain(additional);
     all.filter(|name| is_ours && !name.is_empty()).map(str::to_owned).collect()
 }
@@ -128,7 +129,7 @@ fn settle(
     let first = WatchedCluster { name: value(&parameters, "ClusterName").to_owned(), mode };
     let wanted = value(&parameters, ADDITIONAL).to_owned();
     let mut seen = BTreeSet::from([first.name.as_str()]);
-    if let Some(name) = wanted.split(',').map(|it| name_of(it.trim())).find(|it| !it.is_empty() && !seen.insert(*it)) {
+    if let Some(name) = names_in(&wanted).find(|it| !seen.insert(*it)) {
         bail!("{name} is named twice; name each cluster once, in ClusterName or in {ADDITIONAL}");
     }
     let arranged = arrange(value(&kept, ADDITIONAL), &wanted)?;

@@ -3,11 +3,13 @@
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use anyhow::Result;
-use aws_sdk_sqs::types::QueueAttributeName;
 use tokio::sync::OnceCell;
-use undrift_platform::aws::{During, required};
+use undrift_platform::aws::required;
 
-use crate::cli::session::Session;
+use crate::cli::{
+    deployment::{Stack, count_messages},
+    session::Session,
+};
 
 pub struct StackFacts {
     pub dead_letters: Result<u64>,
@@ -34,13 +36,11 @@ async fn read(session: &Session) -> StackFacts {
         Err(error) => return StackFacts { dead_letters: Err(error), max_sweep_age: None },
     };
     let seconds = stack.0.parameters.get("MaxSweepAgeSeconds").and_then(|seconds| seconds.parse().ok());
-    let dead_letters = async { count_messages(session, stack.output("DeadLetterQueueUrl")?).await }.await;
+    let dead_letters = count_dead_letters(session, &stack).await;
     StackFacts { dead_letters, max_sweep_age: seconds.map(Duration::from_secs) }
 }
 
-async fn count_messages(session: &Session, url: &str) -> Result<u64> {
-    let (client, name) = (aws_sdk_sqs::Client::new(&session.config), QueueAttributeName::ApproximateNumberOfMessages);
-    let reply = client.get_queue_attributes().queue_url(url).attribute_names(name.clone()).send().await;
-    let attributes = reply.during("sqs:GetQueueAttributes")?.attributes.unwrap_or_default();
-    Ok(required(attributes.get(&name).and_then(|count| count.parse().ok()), "the number of messages")?)
+async fn count_dead_letters(session: &Session, stack: &Stack) -> Result<u64> {
+    let count = count_messages(&session.config, stack.output("DeadLetterQueueUrl")?).await?;
+    Ok(required(count, "the number of messages")?)
 }
