@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=policy.schema.json
 #
 # Put it in force with:
-#   kubectl -n undrift create configmap policy --from-file=policy.yaml=THIS_FILE --dry-run=client -o yaml | kubectl apply -f -
+#   kubectl -n undrift create configmap policy --from-file=policy.yaml=infra/policy.example.yaml \
+#     --dry-run=client -o yaml | kubectl apply -f -
 
 # The first rule that matches a drift decides: enforce, audit (report only) or ignore. Drift that matches none is
 # enforced. In a stack whose Mode is audit, no rule makes undrift write.
@@ -23,7 +24,13 @@ rules:
   - name: previews
     namespaces: [preview-*]
     kinds: [HTTPRoute, GRPCRoute]
+    names: [pr-*]
     action: audit
+
+  # Another tool sets the billing tags.
+  - name: billing
+    tagKeys: [CostCenter, "billing:*"]
+    action: ignore
 
   # Whoever may edit an object may set its labels, and so exempt it.
   - name: migrating

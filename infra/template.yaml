@@ -217,6 +217,12 @@ Parameters:
     AllowedPattern: '([\w.-]{3,255})?'
     ConstraintDescription: must be the name of a DynamoDB table
     Default: ""
+  HistoryDays:
+    Type: Number
+    Description: The table keeps each entry of `undrift history` for this long. A change applies to new entries.
+    MinValue: 1
+    MaxValue: 3660
+    Default: 400
   LogRetentionDays:
     Type: Number
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
@@ -307,6 +313,7 @@ Resources:
           UNDRIFT_SWEEP_MODE: !Ref SweepMode
           UNDRIFT_SWEEP_INTERVAL_MINUTES: !Ref SweepIntervalMinutes
           UNDRIFT_FULL_SWEEP_MINUTES: !Ref FullSweepMinutes
+          UNDRIFT_HISTORY_DAYS: !Ref HistoryDays
           UNDRIFT_CONTROLLER_ROLE_ARNS: !Ref ControllerRoleArns
           UNDRIFT_CONTROLLER_CLUSTER_NAME: !Ref ControllerClusterName
           UNDRIFT_CONTROLLER_NAMESPACE: !Ref ControllerNamespace

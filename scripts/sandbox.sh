@@ -22,7 +22,7 @@ In another terminal, with AWS CLI 2.13 or 1.29 or later, turn a service's authen
   cart=\$(aws vpc-lattice list-services --query "items[?name=='cart-shop'].id" --output text)
   aws vpc-lattice update-service --service-identifier "\$cart" --auth-type NONE
 
-A moment later it is AWS_IAM again, and the function's log has the finding:
+A moment later it is AWS_IAM again, and undrift's message appears in this terminal:
 
   aws vpc-lattice get-service --service-identifier "\$cart" --query authType
 

@@ -19,7 +19,7 @@ skip() {
 
 provide_kubernetes || skip "no kube-apiserver, etcd and kubectl.
     Install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder that holds them." \
-  adopt api_versions cluster deploy drift karpenter rights runbook serve
+  adopt api_versions cluster deploy drift karpenter manual rights serve
 
 if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python

@@ -9,9 +9,12 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
-use undrift_sandbox::aws::Quotas;
+use undrift_core::text::plain;
+use undrift_sandbox::aws::{Published, Quotas};
 use undrift_sandbox::cluster::ServedVersions;
 use undrift_sandbox::{Backend, Mode, Options, Sandbox, manifests};
+
+const MESSAGE_POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -113,7 +116,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         eprintln!("The sandbox is ready at {}", sandbox.endpoint());
         eprintln!("  use it:         set -a; . {}; set +a", std::path::absolute(&arguments.env_file)?.display());
         eprintln!("  function's log: {}", sandbox.function.log_file().display());
-        std::future::pending().await
+        eprintln!("The messages that undrift sends appear here.");
+        show_messages(&sandbox).await
     };
     let result = tokio::select! {
         failure = serve => failure,
@@ -121,6 +125,24 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     sandbox.stop().await;
     result
+}
+
+/// Prints each message as a subscriber by email would get it.
+async fn show_messages(sandbox: &Sandbox) -> anyhow::Result<()> {
+    // A thread writes them, so that an output which nobody reads cannot stop the sandbox.
+    let (sender, texts) = std::sync::mpsc::channel::<String>();
+    std::thread::spawn(move || texts.iter().try_for_each(|text| std::io::stdout().write_all(text.as_bytes())));
+    let mut shown = 0;
+    loop {
+        for Published { subject, message, .. } in sandbox.aws.published_after(shown) {
+            let by_protocol: Value = serde_json::from_str(&message).unwrap_or_default();
+            let lines = by_protocol["email"].as_str().unwrap_or(&message).lines();
+            let body: String = lines.map(|line| format!("| {}\n", plain(line))).collect();
+            _ = sender.send(format!("\nSubject: {}\n{body}", plain(&subject.unwrap_or_default())));
+            shown += 1;
+        }
+        tokio::time::sleep(MESSAGE_POLL).await;
+    }
 }
 
 pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {

@@ -3,26 +3,36 @@
 use anyhow::Result;
 use undrift_core::{
     check::Previews,
+    model::Finding,
     report::{ControllerRelease, Report},
 };
 use undrift_engine::Reconciler;
 
 use super::{
     Exit,
-    arguments::{Audit, AuditFormat, Connection},
+    arguments::{Audit, AuditFormat, Connection, FailOn},
     clusters::{LONG_WAIT, Run, SHORT_WAIT, within},
+    manifests,
     output::audit::{self, Audited},
+    proposal,
     session::{Need, Session},
     terminal,
 };
 
-pub async fn run(connection: &Connection, Audit { selection, clusters, output }: &Audit) -> Result<Exit> {
+pub async fn run(
+    connection: &Connection,
+    Audit { selection, files, fail_on, clusters, output }: &Audit,
+) -> Result<Exit> {
+    let manifests = manifests::read(files)?;
     let audit_one = async |session: &Session| {
         if session.is_one_of_several {
             // Each request has a time limit of its own, but the kubeconfig's command for a token has none.
             within(clusters.timeout_or(SHORT_WAIT), async { Ok(session.cluster.facts().await?) }).await?;
         }
-        let previews = session.preview(selection).await?;
+        let previews = match files.is_empty() {
+            true => session.preview(selection).await?,
+            false => Box::pin(proposal::preview(session, selection, &manifests)).await?,
+        };
         Ok(Audited { controllers: controllers_of(session, &previews).await, previews })
     };
     let results = Run { connection, clusters, need: Need::Nothing, default_timeout: LONG_WAIT }.each(audit_one).await?;
@@ -32,8 +42,21 @@ pub async fn run(connection: &Connection, Audit { selection, clusters, output }:
         AuditFormat::Markdown => audit::markdown(&results),
         AuditFormat::Junit => audit::junit(&results),
     })?;
-    let exits = results.done.iter().map(|(_, audited)| Exit::after(&Report::of_previews(&audited.previews).findings));
-    Ok(exits.fold(results.finish(), Exit::max))
+    let findings = results.done.iter().flat_map(|(_, audited)| Report::of_previews(&audited.previews).findings);
+    Ok(findings.map(|finding| exit_for(&finding, fail_on)).fold(results.finish(), Exit::max))
+}
+
+/// No choice makes an incomplete audit pass.
+fn exit_for(finding: &Finding, fail_on: &[FailOn]) -> Exit {
+    let is_chosen = |choice: &FailOn| match *choice {
+        FailOn::Outcome(outcome) => finding.outcome == outcome,
+        FailOn::Class(class) => finding.class == Some(class),
+        FailOn::Nothing => false,
+    };
+    match Exit::of(finding.outcome) {
+        Exit::Found if !fail_on.is_empty() => Exit::found_if(fail_on.iter().any(is_chosen)),
+        exit => exit,
+    }
 }
 
 fn report_of(Audited { previews, controllers }: &Audited) -> Report {

@@ -15,8 +15,8 @@ use undrift_core::{
 use super::{Exit, arguments::Explain, session::Session, terminal};
 
 pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit> {
-    let (owner, runtime) = (&session.owner(owner)?, &session.runtime);
-    let ([declared, latest], controls, mut record) = futures::try_join!(
+    let (owner, runtime) = (&session.owner(owner).await?, &session.runtime);
+    let ([declared, latest], controls, record) = futures::try_join!(
         runtime.domain_of(owner.kind)?.outlines(owner),
         runtime.control.peek(session.clock()),
         runtime.store.record::<Value>(owner),
@@ -49,9 +49,8 @@ pub async fn run(session: &Session, Explain { owner }: &Explain) -> Result<Exit>
         facts.extend((!hold.is_for_kept_moves()).then(|| ("hold", format!("{hold} {tense} {:.0}", hold.until))));
     }
     facts.extend(controls.stop.as_ref().map(|stop| ("stop", stop.reason())));
-    controls.breaker_limits().inspect(|limits| record.breakers.drop_expired(*limits, now));
-    if record.breakers.is_any_open() {
-        facts.push(("breaker", "open; `undrift history` names the rival".to_owned()));
+    if let Some(until) = controls.breaker_limits().and_then(|limits| record.breakers.open_until(limits, now)) {
+        facts.push(("breaker", format!("open until {until:.0}; `undrift history` names the other writer")));
     }
     facts.extend(controls.policy.as_ref().err().map(|bad| ("policy", bad.to_string())));
     facts.dedup();
@@ -83,7 +82,7 @@ fn rules(controls: &Controls, owner: &Owner, spec: &DesiredState<Vec<Outline>>, 
         });
         let budgets = controls.spent.balances(policy, controls.owners, class, now);
         let budgets = if budgets.is_empty() { "none".to_owned() } else { budgets.join("; ") };
-        [class.to_string(), Vec::from_iter(rules).join(" for its principals, else "), budgets]
+        [class.to_string(), Vec::from_iter(rules).join(" where it matches, else "), budgets]
     });
     let heading = ["CLASS", "ACTION", "BUDGETS"].map(str::to_owned);
     Some(format!("\n{}", terminal::table(iter::once(heading).chain(rows))))

@@ -25,7 +25,7 @@ pub async fn hold(connection: &Connection, arguments: &Hold) -> Result<Exit> {
         return hold_everywhere(connection, arguments).await;
     }
     let session = &Box::pin(Session::open(connection, Need::Table)).await?;
-    let scope = session.scope(&arguments.scope)?;
+    let scope = session.scope(&arguments.scope).await?;
     // A hold on a misspelt owner would protect nothing.
     if let Scope::Owner(owner) = &scope
         && session.runtime.store.record::<Value>(owner).await?.uid.is_empty()
@@ -68,7 +68,7 @@ pub async fn release(connection: &Connection, Release { scope, clusters }: &Rele
         return release_everywhere(on_scope_all(connection, clusters, scope)?).await;
     }
     let session = &Box::pin(Session::open(connection, Need::Table)).await?;
-    let (scope, holds) = (session.scope(scope)?, session.runtime.store.holds().await?);
+    let (scope, holds) = (session.scope(scope).await?, session.runtime.store.holds().await?);
     if !holds.iter().any(|hold| hold.scope == scope) {
         let held = Vec::from_iter(holds.iter().map(|hold| hold.scope.to_string()));
         let place = if session.settings.has_several_clusters() {

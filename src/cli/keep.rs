@@ -19,7 +19,7 @@ pub async fn run(session: &Session, arguments: arguments::Keep) -> Result<Exit> 
         let path = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
         text += &review::heading(&finding.owner.to_string());
         text += &format!("  {}\n", plain(&format!("{path}, changed by {}", finding.blame.actor)));
-        text.extend(review::value_lines(&finding.differences).map(|line| line.styled()));
+        text.extend(review::value_lines(&finding.shown_differences()).map(|line| line.styled()));
     }
     text += &format!("\n{}\n", plain(preview.message.as_deref().unwrap_or_default()));
     let steps = Vec::from_iter(preview.plans.iter().flat_map(|plan| &plan.steps));

@@ -55,7 +55,7 @@ impl<'a> ManualRepair<'a> {
                 return Ok(false);
             }
             let begun = self.ended(Outcome::Deferred, "repair begun").await?;
-            store.journal_plan(owner, session.clock().now(), steps, begun).await?;
+            store.journal_plan(owner, session.clock().now(), steps, begun, Default::default()).await?;
             lock.extend().await?;
             write.await?;
             anyhow::Ok(true)

@@ -1,4 +1,4 @@
-//! `undrift`, the command line. `docs/cli.md` is its manual.
+//! `undrift`, the command line. `docs/reference.md` is its manual.
 
 mod adopt;
 mod arguments;
@@ -9,14 +9,18 @@ mod deployment;
 mod doctor;
 mod explain;
 mod files;
-mod history;
 mod holds;
+mod journal;
 mod keep;
+mod manifests;
 mod manual_repair;
 mod nodes;
 mod output;
+mod owner_names;
+mod policy;
 mod preflight;
 mod progress;
+mod proposal;
 mod repair;
 mod replay;
 mod saved_events;
@@ -83,22 +87,22 @@ async fn run(Arguments { command, connection }: Arguments) -> Result<Exit> {
             Box::pin(repair::run(&open(need).await?, &it)).await
         }
         Command::Adopt(it) => {
-            let need = if it.change.is_some() { Need::Table } else { Need::Nothing };
+            let need = if it.change.is_some() || it.owner.is_none() { Need::Table } else { Need::Nothing };
             Box::pin(adopt::run(&open(need).await?, &it)).await
         }
         Command::Keep(it) => Box::pin(keep::run(&open(Need::Nothing).await?, it)).await,
         Command::Hold(it) => Box::pin(holds::hold(&connection, &it)).await,
         Command::Release(it) => Box::pin(holds::release(&connection, &it)).await,
         Command::Holds(it) => Box::pin(holds::list(&connection, &it)).await,
-        Command::History(it) => Box::pin(history::run(&connection, &it)).await,
+        Command::History(it) => Box::pin(journal::run(&connection, &it)).await,
         Command::Explain(it) => Box::pin(explain::run(&open(Need::Nothing).await?, &it)).await,
         Command::Replay(it) => {
-            let payloads = files::payloads(&it.file)?;
+            let payloads = saved_events::read(&it.file)?;
             Box::pin(replay::run(&open(Need::Nothing).await?, &it, payloads)).await
         }
         Command::Doctor(it) => Box::pin(doctor::run(&open(Need::Nothing).await?, &it)).await,
         Command::Preflight(it) => Box::pin(preflight::run(&connection, &it)).await,
-        Command::Policy(PolicyCommand::Check { file }) => files::check_policy(&file),
+        Command::Policy(PolicyCommand::Check(it)) => Box::pin(policy::check(&connection, &it)).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "undrift", &mut script);

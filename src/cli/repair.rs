@@ -12,19 +12,22 @@ use undrift_core::{
 };
 use undrift_engine::Command;
 
-use super::{Exit, arguments::Repair, nodes, output::review, progress, session::Session, stacks, terminal};
+use super::{
+    Exit, arguments::Repair, nodes, output::review, progress, selection::Choice, session::Session, stacks, terminal,
+};
 
 pub async fn run(session: &Session, arguments: &Repair) -> Result<Exit> {
-    match arguments.selection.owner.as_deref().map(|text| session.owner(text)).transpose()? {
-        Some(owner) if owner.kind == STACK => Box::pin(stacks::repair(session, &owner, arguments)).await,
-        Some(owner) if owner.kind == NODE_CLAIM => Box::pin(nodes::repair(session, &owner, arguments)).await,
-        _ => repair(session, arguments).await,
+    let choice = session.choice(&arguments.selection).await?;
+    match &choice.owner {
+        Some(owner) if owner.kind == STACK => Box::pin(stacks::repair(session, owner, arguments)).await,
+        Some(owner) if owner.kind == NODE_CLAIM => Box::pin(nodes::repair(session, owner, arguments)).await,
+        _ => repair(session, &choice, arguments).await,
     }
 }
 
-async fn repair(session: &Session, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
+async fn repair(session: &Session, choice: &Choice, Repair { selection, yes, dry_run }: &Repair) -> Result<Exit> {
     let stopped = stopped_owners(session).await?;
-    let previews = session.preview(selection).await?;
+    let previews = session.preview_chosen(choice).await?;
     terminal::print(&review::text(&previews))?;
     let as_found = Exit::after(&Report::of_previews(&previews).findings);
     let (repairable, others): (Vec<&Preview>, Vec<&Preview>) =

@@ -1,7 +1,6 @@
 //! `undrift replay`.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
 use undrift_core::{
     check::Previews,
     model::{Change, Finding},
@@ -22,14 +21,16 @@ use crate::cli::output::review;
 pub async fn run(
     session: &Session,
     Replay { file, apply, all_clusters, .. }: &Replay,
-    payloads: Vec<Value>,
+    payloads: Vec<String>,
 ) -> Result<Exit> {
     ensure!(session.namespace.is_none(), "a file is replayed whole, so leave -n out");
     // All are read before any is sent.
     let (mut changes, mut dropped) = (Vec::new(), Vec::new());
     for (payload, number) in payloads.into_iter().zip(1..) {
-        let trigger = parse_payload(payload.clone(), &session.runtime.event_sources(), &session.settings.trusted_roles);
-        match trigger.with_context(|| format!("cannot use event {number} of {}", file.display()))? {
+        let cannot_use = || format!("cannot use event {number} of {}", file.display());
+        let event = payload.parse().with_context(cannot_use)?;
+        let trigger = parse_payload(event, &session.runtime.event_sources(), &session.settings.trusted_roles);
+        match trigger.with_context(cannot_use)? {
             Trigger::Change { service, change } => changes.push((service, change, payload)),
             Trigger::Ignored(why) => dropped.push(why),
             Trigger::Schedule | Trigger::Action { action: Action::Sweep | Action::Tick(_), .. } => {
@@ -54,7 +55,7 @@ pub async fn run(
         terminal::print(&review::heading(&format!("{operation} by {actor} at {at:.0} (change {id})")))?;
         let (text, ending) = match &function {
             None => dry_run(session, service, change).await?,
-            Some(function) => match function.invoke(payload).await?.findings {
+            Some(function) => match function.invoke(&payload.parse()?).await?.findings {
                 findings if findings.is_empty() => ("The function found nothing to do.\n".to_owned(), Exit::Fine),
                 findings if *all_clusters => (endings_by_cluster(&findings), Exit::after(&findings)),
                 findings => (review::endings(&findings), Exit::after(&findings)),

@@ -19,6 +19,7 @@ mod live;
 mod model;
 pub mod objects;
 mod plan;
+mod readable;
 mod releases;
 mod step;
 

@@ -154,6 +154,13 @@ impl GlobalAccelerator {
         self.spec.listeners.iter().flat_map(|listener| &listener.endpoint_groups).flat_map(|group| &group.endpoints)
     }
 
+    /// As if the controller had seen the latest edit. Its objections to an earlier one are dropped.
+    pub fn presume_taken_up(&mut self) {
+        if self.status.observed_generation.replace(self.metadata.generation) != Some(self.metadata.generation) {
+            self.status.conditions.clear();
+        }
+    }
+
     pub fn reference(&self, endpoint: &EndpointSpec) -> Reference {
         let (namespace, name) = match endpoint.r#type.as_str() {
             "EndpointID" => ("", &endpoint.endpoint_id),

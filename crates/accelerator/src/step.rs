@@ -3,10 +3,12 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::Serialize;
-use undrift_core::model::{Owner, json};
+use undrift_core::model::Owner;
 
-use crate::model::{Endpoints, GroupSettings, ListenerSettings, Overrides, Ports, Tags};
+use crate::{
+    model::{Endpoints, GroupSettings, ListenerSettings, Overrides, Ports, Tags},
+    readable,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -26,24 +28,21 @@ pub enum Step {
 
 /// An update sends only what it is to change, so that it cannot undo what someone else changes meanwhile. Like the
 /// controller, it relies on AWS keeping the members that a request omits.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AcceleratorEdit {
     pub name: Option<String>,
     pub ip_address_type: Option<String>,
     pub enabled: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListenerEdit {
     /// With their protocol, which cannot always be set without them.
     pub ports: Option<(String, Ports)>,
     pub client_affinity: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupEdit {
     pub traffic_dial_percentage: Option<f32>,
     pub port_overrides: Option<Overrides>,
@@ -63,11 +62,10 @@ impl Step {
     }
 }
 
-/// The members that an edit sets.
-fn members(edit: impl Serialize) -> String {
-    let all = json(edit).as_object().cloned().unwrap_or_default();
-    let set = all.into_iter().filter(|(_, value)| !value.is_null());
-    Vec::from_iter(set.map(|(name, value)| format!("{name} to {value}"))).join(" and ")
+/// Each field that an edit has, with its value.
+fn write_edit<const N: usize>(f: &mut fmt::Formatter, arn: &str, fields: [(&str, Option<String>); N]) -> fmt::Result {
+    let set = fields.into_iter().filter_map(|(name, value)| Some(format!("{name} to {}", value?)));
+    write!(f, "set {} on {arn}", Vec::from_iter(set).join(" and "))
 }
 
 impl fmt::Display for Step {
@@ -77,17 +75,37 @@ impl fmt::Display for Step {
                 write!(f, "set the tags {} on {arn}", Vec::from_iter(tags.keys().cloned()).join(", "))
             }
             Self::Untag { arn, keys } => write!(f, "remove the tags {} from {arn}", keys.join(", ")),
-            Self::UpdateAccelerator { arn, edit } => write!(f, "set {} on {arn}", members(edit)),
+            Self::UpdateAccelerator { arn, edit: AcceleratorEdit { name, ip_address_type, enabled } } => {
+                let (name, kind, enabled) = (name.clone(), ip_address_type.clone(), enabled.map(|it| it.to_string()));
+                write_edit(f, arn, [("name", name), ("ipAddressType", kind), ("enabled", enabled)])
+            }
             Self::CreateListener { accelerator, settings } => {
                 write!(f, "create the listener {settings} on {accelerator}")
             }
-            Self::UpdateListener { arn, edit } => write!(f, "set {} on {arn}", members(edit)),
-            Self::CreateGroup { listener, region, settings } => {
-                write!(f, "create the endpoint group for {region} on {listener} with {}", json(settings))
+            Self::UpdateListener { arn, edit } => {
+                let ports = edit.ports.as_ref().map(|(protocol, ports)| format!("{protocol}:{ports}"));
+                write_edit(f, arn, [("portRanges", ports), ("clientAffinity", edit.client_affinity.clone())])
             }
-            Self::UpdateGroup { arn, edit } => write!(f, "set {} on {arn}", members(edit)),
-            Self::AddEndpoints { arn, endpoints } => write!(f, "add the endpoints {} to {arn}", json(endpoints)),
-            Self::RemoveEndpoints { arn, ids } => write!(f, "remove the endpoints {} from {arn}", ids.join(", ")),
+            Self::CreateGroup { listener, region, settings } => {
+                write!(f, "create the endpoint group for {region} on {listener} with {}", readable::group(settings))
+            }
+            Self::UpdateGroup { arn, edit } => {
+                let dial = edit.traffic_dial_percentage.map(|it| it.to_string());
+                let overrides = edit.port_overrides.as_ref().map(readable::overrides);
+                let endpoints = edit.endpoints.as_ref().map(readable::endpoints);
+                write_edit(
+                    f,
+                    arn,
+                    [("trafficDialPercentage", dial), ("portOverrides", overrides), ("endpoints", endpoints)],
+                )
+            }
+            Self::AddEndpoints { arn, endpoints } => {
+                write!(f, "add the endpoints {} to {arn}", readable::endpoints(endpoints))
+            }
+            Self::RemoveEndpoints { arn, ids } => {
+                let names = Vec::from_iter(ids.iter().map(|id| readable::endpoint_name(id)));
+                write!(f, "remove the endpoints {} from {arn}", names.join(", "))
+            }
             Self::DeleteListener { arn } | Self::DeleteGroup { arn } => write!(f, "delete {arn}"),
             Self::WakeController { object, .. } => write!(f, "annotate {object} to wake its controller"),
         }

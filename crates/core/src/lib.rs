@@ -1,6 +1,6 @@
 //! undrift's data and decisions. Nothing here does I/O or reads a clock.
 //!
-//! Each module imports only from those listed before it in `docs/architecture.md`. Start at [`check`].
+//! Each module imports only from those listed before it in `docs/internals/architecture.md`. Start at [`check`].
 
 pub mod arn;
 pub mod check;
@@ -10,6 +10,7 @@ pub mod digest;
 pub mod domain;
 pub mod evidence;
 pub mod failure;
+pub mod forecast;
 pub mod kubernetes;
 pub mod model;
 pub mod policy;
@@ -18,6 +19,7 @@ pub mod report;
 pub mod sweep;
 pub mod text;
 pub mod time;
+pub mod yaml;
 
 #[doc(hidden)]
 pub use inventory;

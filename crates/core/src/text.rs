@@ -29,11 +29,18 @@ pub fn for_code_block(lines: &str) -> String {
     lines.replace('`', "ˋ").replace('<', "‹").replace('@', "＠")
 }
 
-/// A spreadsheet takes a cell that starts in one of these ways for a formula, unless an apostrophe comes first.
+/// A spreadsheet takes a cell that starts in one of these ways for a formula, unless an apostrophe comes first. Where
+/// it splits lines at semicolons, a cell can start after each of those, whatever quotes are around it.
 pub fn for_csv_cell(text: &str) -> String {
-    let text = plain(text);
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula { format!("'{text}") } else { text }
+    let guarded = |part: &str| {
+        let start = part.trim_start_matches(|it: char| it.is_whitespace() || it == '"');
+        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            format!("'{part}")
+        } else {
+            part.to_owned()
+        }
+    };
+    plain(text).split_inclusive(';').map(guarded).collect()
 }
 
 /// A text as it is, and any other value as JSON.
@@ -70,6 +77,12 @@ mod tests {
     fn what_a_terminal_would_act_on_is_spelt_out_and_the_rest_is_kept() {
         assert_eq!(plain("a\nb\u{1b}[2J\u{9b}\u{202e}\u{2028}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}\u{2028}");
         assert_eq!(plain(r#"Zoë's "店" \ 1"#), r#"Zoë's "店" \ 1"#);
+    }
+
+    #[test]
+    fn no_formula_starts_a_cell_whichever_separator_the_spreadsheet_uses() {
+        let cells = ["=1", "x;=3+3", r#"x; "@a;-1"#, "a; b=c", "x\t=1"].map(for_csv_cell);
+        assert_eq!(cells, ["'=1", "x;'=3+3", r#"x;' "@a;'-1"#, "a; b=c", r"x\t=1"]);
     }
 
     #[test]

@@ -57,6 +57,11 @@ pub trait Domain: DomainModel + 'static {
         Ok(Ownership::Foreign)
     }
 
+    /// For a person who gives an ARN, an id or a name: the ids that `owner_of` takes.
+    async fn ids_called(&self, _text: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The cluster that the resource's tags name. It asks only AWS, so a cluster that is down cannot delay it.
     async fn tagged_cluster(&self, _id: &str) -> Result<Option<String>> {
         Ok(None)

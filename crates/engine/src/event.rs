@@ -48,7 +48,7 @@ impl<D: Domain> Engine<D> {
             }
             let accepting = self.accept_change(owner, &change, &owner_state, clock);
             let Some(lock) = self.store.lock_while(owner, accepting, clock).await? else {
-                let reason = "another invocation is checking this owner, and will look again for this change";
+                let reason = "another invocation is checking this owner, and will check again for this change";
                 report.add([Finding::about_owner(owner, Outcome::Deferred, reason)]);
                 continue;
             };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use undrift_core::{
     check::{CheckRequest, CheckState, POLL, Purpose},
-    domain::{Declared, DesiredState},
+    domain::{Declared, DesiredState, readable_steps},
     failure::{Failure, Result},
     model::{Class, Finding, Outcome, Rule},
     policy::{Authority, Hold, Mode, Period, Scope},
@@ -111,7 +111,8 @@ impl<D: Domain> Engine<D> {
         report.checked = 1;
         if request.dry_run {
             let mut keeping = self.start_keep(reverts, clock).await?;
-            report.add_plan(owner, Vec::from_iter(keeping.steps().await?.iter().map(ToString::to_string)));
+            let steps = keeping.steps().await?;
+            report.add_plan(owner, readable_steps(&steps, &keeping.check.record.memory));
             report.add(reverts.to_vec());
             report.message = Some(format!("{owner} would be held until {until:.0}."));
             return Ok(report);
@@ -157,7 +158,7 @@ impl<D: Domain> LockedOwner<'_, D> {
         let Self { engine, owner, clock, .. } = *self;
         let mut keeping = engine.start_keep(reverts, clock).await?;
         let steps = keeping.steps().await?;
-        report.add_plan(owner, Vec::from_iter(steps.iter().map(ToString::to_string)));
+        report.add_plan(owner, readable_steps(&steps, &keeping.check.record.memory));
         let ended = |outcome, reason: &str| {
             let end =
                 |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);

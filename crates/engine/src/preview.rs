@@ -1,6 +1,10 @@
 //! Checks for a person, which write nothing, not even to the table.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -41,7 +45,7 @@ struct PreviewContext<'a, D: Domain> {
     clock: Clock,
 }
 
-/// The part of a `Reconciler` that only looks.
+/// The part of a `Reconciler` that only reads.
 #[async_trait(?Send)]
 pub trait Previewer {
     /// `None` if the controller has nothing to do with the owner.
@@ -54,13 +58,18 @@ pub trait Previewer {
         clock: Clock,
     ) -> Result<Previews>;
     async fn dry_run(&self, change: &Change, clock: Clock) -> Result<DryRun>;
-    /// Adopts `findings`, or else all the drift that there is now. Drift that the policy ignores counts too.
-    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>>;
+    /// Adopts what `choose` makes of the drift that there is now, which includes drift that the policy ignores.
+    async fn adopt(&self, owner: &Owner, choose: &FindingFilter, clock: Clock) -> Result<Option<Adoption>>;
+    /// For each owner, a text that changes with its desired state, or with the reason why it has none.
+    async fn spec_versions(&self) -> Result<BTreeMap<Owner, String>>;
+    /// Of the resources with this ARN, id or name.
+    async fn owners_called(&self, text: &str, clock: Clock) -> Result<BTreeSet<Owner>>;
     /// With the owner's findings. Here and above, `None` is for an owner that the controller has nothing to do with.
     async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>>;
 }
 
 type OwnerFilter<'a> = dyn Fn(&Owner) -> bool + 'a;
+type FindingFilter<'a> = dyn Fn(Vec<Finding>) -> Vec<Finding> + 'a;
 
 #[async_trait(?Send)]
 impl<D: Domain> Previewer for Engine<D> {
@@ -113,7 +122,30 @@ impl<D: Domain> Previewer for Engine<D> {
         Ok(DryRun::Owners(previews))
     }
 
-    async fn adopt(&self, owner: &Owner, findings: Option<Vec<Finding>>, clock: Clock) -> Result<Option<Adoption>> {
+    async fn spec_versions(&self) -> Result<BTreeMap<Owner, String>> {
+        let version = |declared: &Declared<D::Desired>| match declared {
+            Declared::Desired(spec) => format!("{} {:?}", spec.fingerprint, spec.why_partial),
+            Declared::SetAside { reason, .. } => reason.clone(),
+            Declared::Absent => String::new(),
+        };
+        let list = self.domain.list(&D::Listings::default(), ReadDepth::UseTagIndex).await?;
+        Ok(list.owners.into_iter().map(|listed| (listed.owner, listed.spec.read(version))).collect())
+    }
+
+    async fn owners_called(&self, text: &str, clock: Clock) -> Result<BTreeSet<Owner>> {
+        let mut owners = BTreeSet::new();
+        for id in self.domain.ids_called(text).await? {
+            // The table answers while the cluster is down, and for a resource that is gone.
+            let bound = self.store.binding(&id, clock.now()).await?.owners;
+            let found = if bound.is_empty() { self.domain.owner_of(&id).await? } else { Ownership::Owners(bound) };
+            if let Ownership::Owners(found) = found {
+                owners.extend(found);
+            }
+        }
+        Ok(owners)
+    }
+
+    async fn adopt(&self, owner: &Owner, choose: &FindingFilter, clock: Clock) -> Result<Option<Adoption>> {
         let cannot_compare = |reason| Err(Failure::invalid(format!("cannot compare {owner}: {reason}")));
         let spec = match self.domain.intended(owner).await? {
             Declared::Absent => return Ok(None),
@@ -126,7 +158,9 @@ impl<D: Domain> Previewer for Engine<D> {
         if let Some(unknown) = preview.findings.iter().find(|finding| finding.outcome == Outcome::Unknown) {
             return cannot_compare(&unknown.reason);
         }
-        self.domain.adopt(owner, &snapshot, &findings.unwrap_or(preview.findings)).await.map(Some)
+        let findings = choose(preview.findings);
+        let adoption = self.domain.adopt(owner, &snapshot, &findings).await?;
+        Ok(Some(Adoption { findings, ..adoption }))
     }
 
     async fn ownership_tag(&self, owner: &Owner, clock: Clock) -> Result<Option<(Option<OwnershipTag>, Vec<Finding>)>> {

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use undrift_core::{
     failure::Result,
+    model::Owner,
     policy::Controls,
     report::{Measure, Report},
-    sweep::SweepStart,
+    sweep::{Gap, SweepStart},
     time::elapsed,
 };
-use undrift_platform::{clock::Clock, event_history::TickHistory, rate_limit};
+use undrift_platform::{clock::Clock, event_history::TickHistory, rate_limit, store::Entry};
 
 use crate::{domain::SweepSchedule, reconciler::Reconciler, runtime::ClusterRuntime, sweep::OnRepair};
 
@@ -78,6 +79,7 @@ impl ClusterRuntime {
         let (began, all) = (clock.now(), self.active_domains().map(|domain| (domain, start_of(domain))));
         let (sweeps, reporting): (Vec<_>, Vec<_>) = all.partition(|(domain, _)| domain.info().repairs());
 
+        let controls = self.control.read(clock).await.inspect_err(|_| self.log(&report))?;
         // Messages go out beside the sweeps, which can take minutes.
         let (queued, mut news) = watch::channel(());
         let sending = async {
@@ -87,7 +89,7 @@ impl ClusterRuntime {
         };
         let sweeping = async {
             let on_queued = move || _ = queued.send(());
-            self.review_and_sweep(sweeps, &reporting, &on_queued, clock).await
+            self.review_and_sweep(sweeps, &reporting, &controls, &on_queued, clock).await
         };
         // The sweeps read again each owner that the catch-up checked.
         let ((), swept) = futures::join!(sending, Box::pin(sweeping));
@@ -109,23 +111,44 @@ impl ClusterRuntime {
         }
         let oldest = state.oldest_cycle_start(&self.control.repairing_domains);
         report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
+        self.record_coverage(&controls, state.recorded_since, unknown, began).await?;
         Ok(report)
+    }
+
+    /// `controls` are from before the sweep that `began` then.
+    async fn record_coverage(
+        &self,
+        controls: &Controls,
+        recorded_since: Option<Timestamp>,
+        unknown_owners: usize,
+        began: Timestamp,
+    ) -> Result<()> {
+        if recorded_since.is_none() {
+            self.store.set_recorded_since(began).await?;
+        }
+        let schedule = self.settings.schedule();
+        let overdue = controls.oldest_read.and_then(|oldest| Gap::of_overdue(oldest, schedule, began));
+        match overdue.or(Gap::of_unknown(unknown_owners, schedule.interval, began)) {
+            Some(gap) => self.store.journal(&Owner::cluster(&self.settings.cluster), began, Entry::Gap(gap)).await,
+            None => Ok(()),
+        }
     }
 
     async fn review_and_sweep(
         &self,
         sweeps: Vec<Sweep<'_>>,
         reporting: &[Sweep<'_>],
+        controls: &Controls,
         on_queued: &OnRepair<'_>,
         clock: Clock,
     ) -> Result<Report> {
-        let (controls, mut report) = (self.control.read(clock).await?, Report::default());
-        report.add(Box::pin(self.control.review_holds_and_policy(&controls, clock)).await?);
+        let mut report = Report::default();
+        report.add(Box::pin(self.control.review_holds_and_policy(controls, clock)).await?);
         if !report.findings.is_empty() {
             on_queued();
         }
         let repairs = async {
-            let swept = sweep_in_turn(sweeps, &controls, on_queued, clock).await?;
+            let swept = sweep_in_turn(sweeps, controls, on_queued, clock).await?;
             let may_take_minutes =
                 reporting.iter().any(|(it, _)| matches!(it.schedule(), SweepSchedule::AtMostEvery(_)));
             if may_take_minutes && !swept.findings.is_empty() {

@@ -38,13 +38,14 @@ impl<'a, D: Domain> LockedOwner<'a, D> {
             return Ok(());
         }
         let steps = plan.iter().map(|planned| planned.step.to_string()).collect();
-        let (mut unjournalled, mut failed) = (Some((steps, check.begin_round(plan, now))), None);
+        let recorded = check.take_recorded();
+        let (mut unjournalled, mut failed) = (Some((steps, check.begin_round(plan, now), recorded)), None);
         for planned in plan {
             check.begin_step(planned, clock.now());
             self.lock.extend().await?;
             let journalling = async {
-                let Some((steps, overwrites)) = unjournalled.take() else { return Ok(()) };
-                store.journal_plan(owner, now, steps, overwrites).await
+                let Some((steps, overwrites, recorded)) = unjournalled.take() else { return Ok(()) };
+                store.journal_plan(owner, now, steps, overwrites, recorded).await
             };
             let ((), (), holds) = futures::try_join!(journalling, self.save(check), store.holds())?;
             if !check.may_take_step(planned, &holds, clock.time()) {
@@ -93,6 +94,10 @@ impl<'a, D: Domain> LockedOwner<'a, D> {
         store.enqueue(owner, now, &new_findings, &settings.channels()).await?;
         for finding in &conclusion.exempt {
             store.journal(owner, now, Entry::Exempt(finding.clone().into())).await?;
+        }
+        let recorded = check.take_recorded();
+        if !recorded.is_empty() {
+            store.journal(owner, now, Entry::Check(recorded)).await?;
         }
         for hold in &conclusion.adopted {
             store.replace_hold(hold, None).await?;

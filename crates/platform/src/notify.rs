@@ -12,7 +12,7 @@ use undrift_core::{
     failure::{Failure, FailureKind, Result, Tolerate},
     kubernetes::{Ignored, Kind, Object},
     model::{Origin, Owner, OwnerKind},
-    report::{Channel, Notification, commands, message},
+    report::{Channel, Notification, commands, message, subject},
 };
 
 use crate::{
@@ -112,7 +112,7 @@ impl Notifier {
             MessageAttributeValue::builder().data_type("String").string_value(value).build().expect("it has a type")
         };
         let request = (self.sns.publish().topic_arn(topic).message_structure("json"))
-            .subject(message::subject(notification, cluster))
+            .subject(subject(notification, domain, cluster))
             .message(message::for_topic(notification, domain, &self.origin, &self.cli_flags).to_string())
             .message_attributes("cluster", attribute(cluster.clone()))
             .message_attributes("outcome", attribute(notification.headline().to_string()));

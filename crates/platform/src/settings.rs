@@ -34,6 +34,8 @@ pub struct Settings {
     /// Zero if the variable is not set.
     pub sweep_interval: Duration,
     pub full_sweep: Duration,
+    /// For how long the journal keeps an entry.
+    pub history: Duration,
     pub topic: Option<String>,
     pub event_bus: Option<String>,
     /// Only a stack with several clusters has one.
@@ -64,6 +66,7 @@ const TICK_QUEUE: &str = "UNDRIFT_TICK_QUEUE_URL";
 const DEFAULT_CALL_RATE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const DEFAULT_SWEEP_INTERVAL: Duration = Duration::from_mins(5);
 const DEFAULT_HOLD_MINUTES: u16 = 240;
+const DEFAULT_HISTORY_DAYS: u16 = 400;
 
 impl Settings {
     pub fn read(variables: &Variables) -> Result<Self, SettingsError> {
@@ -98,6 +101,8 @@ impl Settings {
             variables.list("UNDRIFT_BREAK_GLASS_ROLE_ARNS", expected, |arn| arn.to_owned().try_into().ok())?;
         let hold: Option<NonZeroU16> =
             variables.optional("UNDRIFT_BREAK_GLASS_HOLD_MINUTES", "a number of minutes from 1 to 65535")?;
+        let history: Option<NonZeroU16> =
+            variables.optional("UNDRIFT_HISTORY_DAYS", "a number of days from 1 to 65535")?;
         let cluster: String = variables.required("UNDRIFT_CLUSTER", "the name of the EKS cluster")?;
         let first = WatchedCluster { name: cluster.clone(), mode };
         let expected = "the other clusters, each once and separated by commas, as NAME, NAME:audit or NAME:enforce";
@@ -109,6 +114,7 @@ impl Settings {
             break_glass_hold: Duration::from_mins(hold.map_or(DEFAULT_HOLD_MINUTES, NonZeroU16::get).into()),
             sweep_interval: variables.minutes("UNDRIFT_SWEEP_INTERVAL_MINUTES", 0)?,
             full_sweep: variables.minutes("UNDRIFT_FULL_SWEEP_MINUTES", 60)?,
+            history: Duration::from_hours(24 * u64::from(history.map_or(DEFAULT_HISTORY_DAYS, NonZeroU16::get))),
             topic: variables.parsed("UNDRIFT_TOPIC_ARN", "the ARN of an SNS topic", topic_arn)?,
             event_bus: variables.text("UNDRIFT_EVENT_BUS"),
             cluster,

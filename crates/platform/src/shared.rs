@@ -5,6 +5,7 @@ use undrift_core::failure::Result;
 
 use crate::{event_history::LookupLimiters, rate_limit::CallRateLimiter, settings::Settings, store::Store};
 
+#[derive(Clone)]
 pub struct Shared {
     pub config: SdkConfig,
     /// The same, under the call-rate cap.
@@ -21,7 +22,7 @@ impl Shared {
             config: config.clone(),
             capped_config: CallRateLimiter::new(settings.call_rate).applied_to(config),
             lookup_limiters: LookupLimiters::default(),
-            store: Store::new(config, settings.table.clone()),
+            store: Store::new(config, settings),
             first_cluster: settings.clusters[0].name.clone(),
         }
     }

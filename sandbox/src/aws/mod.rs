@@ -164,7 +164,11 @@ impl Aws {
     }
 
     pub fn published(&self) -> Vec<Published> {
-        self.state().world.published.clone()
+        self.published_after(0)
+    }
+
+    pub fn published_after(&self, count: usize) -> Vec<Published> {
+        self.state().world.published.iter().skip(count).cloned().collect()
     }
 
     pub fn custom_events(&self) -> Vec<Value> {

@@ -130,7 +130,10 @@ impl Cluster {
         };
         setup.aws.set_cluster_endpoint(setup.name, &url, &credentials.authority_pem);
         let cluster = Cluster { name: setup.name.to_owned(), api, availability, versions, kubeconfig, requests };
-        cluster.create_namespace("default").await?;
+        // The second comes with undrift's RBAC, which the embedded API holds as rules and not as objects.
+        for namespace in ["default", "undrift"] {
+            cluster.create_namespace(namespace).await?;
+        }
         Ok((cluster, running))
     }
 

@@ -38,7 +38,6 @@ async fn run_steps(sandbox: &Sandbox) -> anyhow::Result<()> {
 
     let mut screen = Screen::open();
     for step in STEPS {
-        screen.learn_names(&onlooker);
         screen.step(step.title);
         let mut is_repaired = run_step(sandbox, step, &screen).await?;
         if let Some(owner) = step.kept_for {

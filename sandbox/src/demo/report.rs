@@ -3,6 +3,7 @@
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
+use undrift_core::model::Difference;
 use undrift_sandbox::FunctionError;
 
 #[derive(Debug, Deserialize)]
@@ -23,8 +24,9 @@ impl Report {
 pub struct Finding {
     pub owner: String,
     pub resource: Option<String>,
-    pub drift: Option<String>,
     pub differences: Vec<Difference>,
+    #[serde(default)]
+    pub readable_differences: Vec<Difference>,
     pub actor: String,
     pub operation: Option<String>,
     pub outcome: String,
@@ -36,13 +38,6 @@ impl Finding {
     pub fn is_repaired(&self) -> bool {
         matches!(self.outcome.as_str(), "repaired" | "replaced")
     }
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Difference {
-    pub field: String,
-    pub desired: Value,
-    pub live: Value,
 }
 
 #[derive(Debug, Deserialize)]

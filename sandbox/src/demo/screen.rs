@@ -1,39 +1,29 @@
 //! Puts the demo on a terminal. `anstream` drops the colours for a pipe and for `NO_COLOR`.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anstream::println;
 use anstyle::{AnsiColor, Style};
-use serde_json::{Value, json};
-use undrift_sandbox::Console;
-use undrift_sandbox::console::backend_of;
+use undrift_core::model::Difference;
+use undrift_core::text::plain;
 
-use super::report::{Difference, Finding, Report};
+use super::report::{Finding, Report};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const FAINT: Style = Style::new().dimmed();
-const LIVE: Style = AnsiColor::Red.on_default();
-const DESIRED: Style = AnsiColor::Green.on_default();
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
 
 pub struct Screen {
-    /// Target groups' ids, and the backends that they stand for.
-    names: BTreeMap<String, String>,
     steps: usize,
 }
 
 impl Screen {
     pub fn open() -> Screen {
         line(&[(BOLD, "undrift"), (PLAIN, ": the real Lambda binary, an emulated AWS, and examples/shop.yaml")]);
-        line(&[(LIVE, "- what it found in AWS"), (PLAIN, "   "), (DESIRED, "+ what the cluster declares")]);
-        Screen { names: BTreeMap::new(), steps: 0 }
-    }
-
-    pub fn learn_names(&mut self, aws: &Console) {
-        for group in aws.list("ListTargetGroups", json!({})) {
-            self.names.insert(group["id"].as_str().unwrap_or_default().to_owned(), backend_of(&group).to_owned());
-        }
+        line(&[(RED, "- what the cluster declares"), (PLAIN, "   "), (GREEN, "+ what it found in AWS")]);
+        Screen { steps: 0 }
     }
 
     pub fn step(&mut self, title: &str) {
@@ -61,36 +51,19 @@ impl Screen {
         let resource = finding.resource.as_deref().unwrap_or_default();
         detail(&[(PLAIN, &finding.owner), (FAINT, &format!("  {resource}"))]);
         if let Some(replacement) = &finding.replacement {
-            let drift = finding.drift.as_deref().unwrap_or_default();
-            detail(&[(LIVE, &format!("- {} {drift}", without_account(&replacement.old_arn)))]);
-            detail(&[(DESIRED, &format!("+ {} {}", without_account(&replacement.new_arn), finding.reason))]);
+            let [old, new] = [&replacement.old_arn, &replacement.new_arn].map(|arn| without_account(arn));
+            detail(&[(PLAIN, &format!("  {old} is now {new}"))]);
         } else {
-            for Difference { field, desired, live } in &finding.differences {
-                for (style, sign, value) in [(LIVE, '-', live), (DESIRED, '+', desired)] {
-                    detail(&[(style, &format!("{sign} {field}: {}", self.readable(value)))]);
-                }
+            let readable = Some(&finding.readable_differences).filter(|it| !it.is_empty());
+            for (sign, line) in readable.unwrap_or(&finding.differences).iter().flat_map(Difference::signed_lines) {
+                detail(&[(if sign == '-' { RED } else { GREEN }, &format!("{sign} {line}"))]);
             }
         }
         let cause = format!("  {} by {}", finding.operation.as_deref().unwrap_or("changed"), actor(&finding.actor));
-        let style = if finding.is_repaired() { DESIRED } else { LIVE };
+        let style = if finding.is_repaired() { GREEN } else { RED };
         detail(&[(style.bold(), &format!("{} in {} ms", finding.outcome, took.as_millis())), (PLAIN, &cause)]);
         if !finding.is_repaired() {
-            detail(&[(LIVE, &finding.reason)]);
-        }
-    }
-
-    fn readable(&self, value: &Value) -> String {
-        match value {
-            Value::Null => "none".to_owned(),
-            Value::String(text) => self.names.get(text).unwrap_or(text).clone(),
-            Value::Array(items) => Vec::from_iter(items.iter().map(|item| self.readable(item))).join(", "),
-            Value::Object(share) if share.contains_key("targetGroup") => {
-                format!("{} (weight {})", self.readable(&value["targetGroup"]), value["weight"])
-            }
-            Value::Object(members) => {
-                Vec::from_iter(members.iter().map(|(name, it)| format!("{name} {}", self.readable(it)))).join(", ")
-            }
-            Value::Bool(_) | Value::Number(_) => value.to_string(),
+            detail(&[(RED, &finding.reason)]);
         }
     }
 }
@@ -120,10 +93,5 @@ fn line(parts: &[(Style, &str)]) {
 
 /// Whoever changes a resource chooses some of a report's text, so control characters must not reach the terminal.
 fn styled(parts: &[(Style, &str)]) -> String {
-    let harmless = |text: &str| -> String {
-        let show =
-            |it: char| if matches!(it, '\'' | '"' | '\\') { it.to_string() } else { it.escape_debug().collect() };
-        text.chars().map(show).collect()
-    };
-    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", harmless(text))).collect()
+    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", plain(text))).collect()
 }

@@ -31,12 +31,9 @@ pub fn read(path: impl AsRef<Path>) -> anyhow::Result<Vec<Value>> {
 
 /// The objects in a stream of YAML documents, with each `List` unpacked.
 pub fn parse(text: &str) -> anyhow::Result<Vec<Value>> {
-    // The default budget stops at about a thousand documents, which an export of a cluster exceeds.
-    let options = serde_saphyr::options! { budget: None };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
-        .map_err(|error| anyhow::anyhow!("invalid YAML: {error}"))?;
+    let documents = undrift_core::yaml::documents(text).map_err(|error| anyhow::anyhow!("invalid YAML: {error}"))?;
     let mut objects = Vec::new();
-    for (index, document) in documents.into_iter().filter(|document| !document.is_null()).enumerate() {
+    for (index, document) in documents.into_iter().enumerate() {
         unpack(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
     }
     Ok(objects)

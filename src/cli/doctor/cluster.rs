@@ -111,7 +111,7 @@ impl Deployment<'_> {
             ownership_tags.iter().partition(|it| it.found.as_ref() == Some(&it.ours));
         let Some(OwnershipTag { arn, key, ours: expected, found }) = others.first() else {
             return Ok(CheckResult::ok(match ours.len() {
-                0 => "there is no resource to look at".to_owned(),
+                0 => "there is no resource to check".to_owned(),
                 count => format!("looked at {}, and all are this cluster's", counted(count, "resource")),
             }));
         };

@@ -58,7 +58,7 @@ impl CheckResults {
 }
 
 pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
-    let canary = arguments.canary.as_deref().map(|text| session.owner(text)).transpose()?;
+    let canary = session.optional_owner(arguments.canary.as_deref()).await?;
     let (stack, function) = session.deployment().await?;
     let (deployment, mut results, home) =
         (Deployment { session, stack, function }, CheckResults::default(), &session.region);

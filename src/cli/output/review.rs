@@ -6,9 +6,9 @@ use anstyle::{AnsiColor, Style};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 use undrift_core::{
     check::{Preview, Previews},
-    model::{Difference, Finding, Outcome, Owner},
+    model::{Difference, Finding, Outcome, Owner, Rule},
     report::ControllerRelease,
-    text::{bare, counted, plain},
+    text::{counted, plain},
 };
 
 pub const BOLD: Style = Style::new().bold();
@@ -48,10 +48,8 @@ pub fn heading(text: &str) -> String {
 
 /// The declared and the live value of each field, where it has one.
 pub fn value_lines(differences: &[Difference]) -> impl Iterator<Item = Line> {
-    differences.iter().flat_map(Difference::leaves).flat_map(|Difference { field, desired, live }| {
-        let sides = [('-', RED, desired), ('+', GREEN, live)].into_iter().filter(|(.., value)| !value.is_null());
-        sides.map(move |(sign, style, value)| Line::new(sign, style, &format!("  {field}: {}", bare(&value))))
-    })
+    let lines = differences.iter().flat_map(Difference::signed_lines);
+    lines.map(|(sign, line)| Line::new(sign, if sign == '-' { RED } else { GREEN }, &format!("  {line}")))
 }
 
 pub fn text(previews: &Previews) -> String {
@@ -131,7 +129,7 @@ fn ending(finding: &Finding) -> String {
 
 fn by_owner(previews: &Previews) -> BTreeMap<&Owner, OwnerReport<'_>> {
     let mut by_owner: BTreeMap<&Owner, OwnerReport> = (previews.owners.iter())
-        .map(|it| (&it.owner, OwnerReport { findings: it.in_manifest_terms.iter().collect(), preview: Some(it) }))
+        .map(|it| (&it.owner, OwnerReport { findings: it.findings.iter().collect(), preview: Some(it) }))
         .collect();
     previews.unowned.iter().for_each(|finding| by_owner.entry(&finding.owner).or_default().findings.push(finding));
     by_owner
@@ -143,10 +141,14 @@ fn summary(previews: &Previews) -> String {
     let (in_sync, unknown) =
         (owned().filter(|it| it.findings.is_empty()).count(), owned().filter(|it| it.is_unknown()).count());
     let unlisted = previews.unowned.iter().filter(|finding| finding.outcome == Outcome::Unknown).count();
-    let drifted = previews.owners.len() - in_sync - unknown;
+    let is_only_edited =
+        |it: &&OwnerReport| !it.findings.is_empty() && it.findings.iter().all(|it| it.rule == Rule::MANIFESTS);
+    let edited = owned().filter(is_only_edited).count();
+    let drifted = previews.owners.len() - in_sync - unknown - edited;
     let orphans = previews.unowned.len() - unlisted;
 
     let mut parts = vec![format!("{in_sync} in sync")];
+    parts.extend((edited > 0).then(|| format!("{edited} that the manifests would change (- manifests, + live)")));
     parts.extend((drifted > 0).then(|| format!("{drifted} with drift (- declared, + live)")));
     parts.extend((unknown > 0).then(|| format!("{unknown} unknown")));
     let orphans = if orphans > 0 { format!(" {}.", counted(orphans, "orphan")) } else { String::new() };
@@ -166,11 +168,11 @@ impl OwnerReport<'_> {
     fn lines(&self) -> Vec<Line> {
         let mut lines = Vec::new();
         let remark = |style, text: String| Line::new(' ', style, &text);
-        for Finding { resource, drift, class, differences, blame, outcome, rule, reason, .. } in &self.findings {
+        for finding @ Finding { resource, drift, class, blame, outcome, rule, reason, .. } in &self.findings {
             if let (Some(resource), Some(drift), Some(class)) = (resource, drift, class) {
                 lines.push(remark(PLAIN, format!("{drift}: {resource} ({class})")));
             }
-            lines.extend(value_lines(differences));
+            lines.extend(value_lines(&finding.shown_differences()));
             if let (Some(operation), Some(at)) = (&blame.operation, blame.changed_at) {
                 lines.push(remark(FAINT, format!("  by {}, with {operation} at {at:.0}", blame.actor)));
             }

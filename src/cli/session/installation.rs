@@ -123,6 +123,8 @@ impl Installation {
             default_namespace: target.default_namespace.clone(),
             is_one_of_several: false,
             kubeconfig: connection.kubeconfig.clone(),
+            shared: self.shared.clone(),
+            variables: self.variables.clone(),
             stack: self.stack.clone(),
             is_stack_named: self.stack_name.is_some(),
         })

@@ -6,14 +6,19 @@ mod stack_search;
 mod target;
 mod variables;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use jiff::Timestamp;
-use undrift_core::report::commands;
+use undrift_core::{kubernetes::Manifest, report::commands};
 use undrift_engine::ClusterRuntime;
-use undrift_platform::{clock::Clock, cluster::Cluster, settings::Settings};
+use undrift_platform::{
+    clock::Clock,
+    cluster::Cluster,
+    settings::{Settings, Variables},
+    shared::Shared,
+};
 
 pub use self::{
     installation::Installation,
@@ -27,6 +32,7 @@ use super::{
     deployment::{Function, Stack},
     terminal,
 };
+use crate::domains::DOMAINS;
 
 /// Nothing but a person ends a command, so this only has to be longer than any of them takes.
 const TIME_ALLOWED: Duration = Duration::from_hours(12);
@@ -54,6 +60,8 @@ pub struct Session {
     /// The command works on other clusters at the same time, so its remarks have to name this one.
     pub is_one_of_several: bool,
     kubeconfig: Option<PathBuf>,
+    shared: Shared,
+    variables: BTreeMap<String, String>,
     /// `None` if there is none, or if the variables gave the table.
     stack: Option<Stack>,
     is_stack_named: bool,
@@ -68,6 +76,14 @@ impl Session {
         target.check_account(&installation.account)?;
         installation.require(need)?;
         installation.session(cluster, &target, connection)
+    }
+
+    /// One that sees `manifests` in place of the cluster's objects. It is only for reading.
+    pub fn runtime_with(&self, manifests: &[Manifest]) -> Result<ClusterRuntime> {
+        let kept = DOMAINS.iter().flat_map(|domain| domain.info.controller_annotations).copied().collect();
+        let cluster = self.cluster.with_manifests(manifests, &self.default_namespace, kept);
+        let (lookup, account) = (|key: &str| self.variables.get(key).cloned(), &self.runtime.origin.account);
+        Ok(ClusterRuntime::new(DOMAINS, self.settings.clone(), &Variables(&lookup), &self.shared, cluster, account)?)
     }
 
     pub fn clock(&self) -> Clock {

@@ -117,7 +117,7 @@ pub struct Context<'a> {
 }
 
 pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desired> {
-    let spec = settled(context.object).and_then(|(addresses, deployment_failed)| {
+    let spec = settled(context).and_then(|(addresses, deployment_failed)| {
         let mut others = all.iter().filter(|other| other.metadata.uid != context.object.metadata.uid);
         if let Some(other) = others.find(|other| other.status.accelerator_arn.as_ref() == Some(&addresses.arn)) {
             let Metadata { namespace, name, .. } = &other.metadata;
@@ -144,8 +144,8 @@ pub fn declared(context: &Context, all: &[GlobalAccelerator]) -> Declared<Desire
 }
 
 /// The accelerator of an object that the controller is done with, and whether its last pass failed in AWS.
-fn settled(object: &GlobalAccelerator) -> Result<(Addresses, bool), Refusal> {
-    let GlobalAccelerator { metadata, status, .. } = object;
+fn settled(context: &Context) -> Result<(Addresses, bool), Refusal> {
+    let GlobalAccelerator { metadata, status, .. } = context.object;
     Refusal::if_deleting(metadata)?;
     if status.observed_generation != Some(metadata.generation) {
         return Err(Refusal::not_taken_up(metadata));
@@ -157,7 +157,9 @@ fn settled(object: &GlobalAccelerator) -> Result<(Addresses, bool), Refusal> {
             let ips = status.ip_sets.iter().flat_map(|set| set.ip_addresses.clone()).collect();
             Ok((Addresses { arn: arn.clone(), dns_name: status.dns_name.clone(), ips }, reason.is_some()))
         }
-        (None, _) => Err(Refusal::Pending("the controller has not made its accelerator yet".to_owned())),
+        (None, _) => {
+            build(context).and(Err(Refusal::Pending("the controller has not made its accelerator yet".to_owned())))
+        }
         (Some(reason), _) => Err(Refusal::Rejected(format!("{reason}; see the object's Events"))),
     }
 }

@@ -13,7 +13,7 @@ use super::{Accelerators, owner_of};
 use crate::{
     controller::Controller,
     model::{Tags, key},
-    objects::{ACCELERATOR, GLOBAL_ACCELERATOR, GlobalAccelerator},
+    objects::{GLOBAL_ACCELERATOR, GlobalAccelerator},
     step::Step,
 };
 
@@ -26,7 +26,7 @@ impl Accelerators {
         }
         // The account first: an accelerator that is listed then has its object in the cluster, unless it is an orphan.
         let listing = self.api.accelerators().await;
-        let objects = self.cluster.list(&ACCELERATOR, "", None).await?;
+        let objects = self.objects().await?;
         let declared = objects.iter().zip(self.declare(&objects, &objects, &deployments).await);
         list.owners.extend(declared.map(|(object, declared)| {
             Listed::new(

@@ -38,9 +38,9 @@ use crate::{
     diff::{self, Memory},
     fields, keep,
     live::Live,
-    model::{Ports, key},
+    model::key,
     objects::{ACCELERATOR, GLOBAL_ACCELERATOR, GlobalAccelerator, Surroundings},
-    plan,
+    plan, readable,
     step::Step,
 };
 
@@ -91,7 +91,15 @@ impl Accelerators {
     }
 
     async fn read_all(&self, search: Search) -> Result<(Vec<ControllerDeployment>, Vec<GlobalAccelerator>)> {
-        try_join!(self.cluster.controllers(&PROFILE, "", search), self.cluster.list(&ACCELERATOR, "", None))
+        try_join!(self.cluster.controllers(&PROFILE, "", search), self.objects())
+    }
+
+    async fn objects(&self) -> Result<Vec<GlobalAccelerator>> {
+        let mut all = self.cluster.list(&ACCELERATOR, "", None).await?;
+        if self.cluster.has_manifests() {
+            all.iter_mut().for_each(GlobalAccelerator::presume_taken_up);
+        }
+        Ok(all)
     }
 
     /// Of those that the spec names by ARN. Another account's cannot be described from here.
@@ -171,12 +179,8 @@ impl DomainModel for Accelerators {
         inspect::outline(desired)
     }
 
-    fn in_manifest_terms(_: &Memory, difference: &Difference) -> Vec<Difference> {
-        let ports = |value: &Value| Ports::deserialize(value).ok().map(|ports| ports.to_string());
-        match difference.field.as_str() {
-            "portRanges" => vec![Difference::new("portRanges", ports(&difference.desired), ports(&difference.live))],
-            _ => vec![difference.clone()],
-        }
+    fn readable(_: &Memory, difference: &Difference) -> Vec<Difference> {
+        vec![readable::difference(difference)]
     }
 
     fn ownership_tag(desired: &Desired, live: &Live) -> Option<OwnershipTag> {
@@ -194,6 +198,7 @@ impl Domain for Accelerators {
             (finding.outcome == Outcome::Requested)
                 .then_some("Expect a second message with the new accelerator's addresses, and be ready to update DNS.")
         },
+        short_field_names: &[("trafficDialPercentage", "dial")],
         ..DomainInfo::new("accelerator", &[GLOBAL_ACCELERATOR])
     };
 
@@ -217,7 +222,7 @@ impl Domain for Accelerators {
 
     async fn intended(&self, owner: &Owner) -> Result<Declared<Desired>> {
         let (deployments, mut all) = self.read_all(Search::Quick).await?;
-        all.iter_mut().for_each(|object| object.status.observed_generation = Some(object.metadata.generation));
+        all.iter_mut().for_each(GlobalAccelerator::presume_taken_up);
         self.declare_one(owner, &all, &deployments).await
     }
 
@@ -236,6 +241,18 @@ impl Domain for Accelerators {
 
     async fn owner_of(&self, arn: &str) -> Result<Ownership> {
         self.owner_of_arn(arn).await
+    }
+
+    async fn ids_called(&self, text: &str) -> Result<Vec<String>> {
+        if text.starts_with("arn:") {
+            return Ok(accelerator_arns(text).into_iter().take(1).collect());
+        }
+        // A cluster that has none may have no route to Global Accelerator.
+        if self.objects().await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_meant = |(arn, name): &(String, String)| name == text || arn.rsplit('/').next() == Some(text);
+        Ok(self.api.accelerators().await?.into_iter().filter(is_meant).map(|(arn, _)| arn).collect())
     }
 
     async fn tagged_cluster(&self, arn: &str) -> Result<Option<String>> {

@@ -38,6 +38,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         let was_set_by_the_change = change.is_some() && attribution.unaccounted_for(now).is_none();
         Case {
             classes: drift.classes().collect(),
+            tag_key: drift.tag_key(),
             authors: attribution.authors.iter().chain(inherited_author).collect(),
             unwritable: match &drift.remedy {
                 Remedy::Step(_) | Remedy::Await(_) | Remedy::Needs(_) => None,

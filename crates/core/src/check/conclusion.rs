@@ -8,7 +8,7 @@ use super::{CheckState, Ending, progress::RepairProgress};
 use crate::{
     decide::{Decision, Verdict},
     digest,
-    domain::{DomainMemory, DomainModel, ReadDepth},
+    domain::{DomainMemory, DomainModel, ReadDepth, add_readable_differences},
     model::{Change, Finding, Outcome, Path, Remedy, Rule, merge_findings},
     policy::{Hold, Scope},
     record::OwnerRecord,
@@ -75,6 +75,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             if finding.is_a_revert() && finding.omitted_differences.is_none() && M::can_keep(finding) {
                 finding.keep = Some(finding.blame.change.clone().unwrap_or_else(|| digest::hex(&(owner, now))));
             }
+        }
+        for finding in findings.iter_mut().chain(&mut due.findings).chain(&mut due.follow_ups).chain(&mut *exempt) {
+            add_readable_differences::<M>(finding, &self.record.memory);
         }
         let known = [&findings[..], exempt].concat();
         self.record.notified = self.already_notified.after(&known, self.record.breakers.is_any_open());

@@ -36,12 +36,15 @@ impl<M: DomainModel> CheckState<'_, M> {
         let confirmed_for = self.note_first_seen(&drifts, now);
 
         let values = ObservedFields { fields: &fields, revision: revision.as_deref() };
+        let (mut decisions, mut recorded) = (Vec::new(), std::mem::take(&mut self.recording.unjournalled));
         let observation =
             Observation { spec, changes: &changes, last_seen: &last_seen, values, inputs: self.inputs(spec, now) };
-        let mut decisions = Vec::new();
         for ((drift, attribution), seen_for) in drifts.into_iter().zip(&attributions).zip(confirmed_for) {
             let drift = self.with_previous_values(drift, &observation);
             let case = self.case(&drift, attribution, seen_for, &observation);
+            if let Some(new) = self.case_to_record(&drift, attribution, &case, &observation) {
+                recorded.add(new, &observation.inputs);
+            }
             decisions.push(decide(&drift, &case, &observation.inputs));
         }
         keep_related_moves_together(&mut decisions);
@@ -53,6 +56,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             (!is_partial).then(|| self.record.values.after(&fields, decisions.iter().map(|it| &it.drift)));
         (self.latest.decisions, self.latest.is_not_ours, self.record.last_seen) =
             (decisions, is_not_ours, Some(last_seen));
+        self.recording.unjournalled = recorded;
         self.queue_notices(&changes, now);
         if !has_holds && !self.decisions().iter().any(Decision::is_held) {
             self.record.held = HeldValues::default();

@@ -98,7 +98,7 @@ impl<Step: Clone> RepairProgress<Step> {
             // A new notice is sent as a pending message instead.
             (_, Remedy::Notice(_), _) if drift.is_new || drift.explanation(changes).is_none() => return None,
             (Verdict::Leave(outcome, reason), ..) => (*outcome, reason.as_str(), rule),
-            (Verdict::ObserveAgain(_), ..) => (Outcome::Deferred, "no second look has confirmed it yet", rule),
+            (Verdict::ObserveAgain(_), ..) => (Outcome::Deferred, "no second read has confirmed it yet", rule),
             (Verdict::Repair, Remedy::Step(_) | Remedy::Needs(_), Some(ignoring)) => {
                 (Outcome::Reported, "its repair has to wait for drift that the policy ignores", &ignoring.rule)
             }

@@ -12,6 +12,7 @@ mod next;
 mod observation;
 mod preview;
 mod progress;
+mod recording;
 mod result;
 mod round;
 #[cfg(test)]
@@ -27,7 +28,7 @@ use jiff::Timestamp;
 
 use self::{
     approval::Approval, evaluate::FirstSeen, history::HistoryAnswer, next::RetryLimits, observation::Reads,
-    progress::RepairProgress, round::Writes,
+    progress::RepairProgress, recording::Recording, round::Writes,
 };
 use crate::{
     decide::Decision,
@@ -104,6 +105,7 @@ pub struct CheckState<'m, M: DomainModel> {
     /// By the scope of each drift that the event history was asked about.
     history: BTreeMap<Path, HistoryAnswer>,
     held_changes: HeldValueChanges,
+    recording: Recording,
     limits: RetryLimits,
     /// Something that other owners depend on is back under a new id.
     concerns_others: bool,
@@ -155,6 +157,7 @@ impl<'m, M: DomainModel> CheckState<'m, M> {
             progress: RepairProgress::new(stored.record.rebuilding.clone()),
             history: BTreeMap::new(),
             held_changes: HeldValueChanges::default(),
+            recording: Recording { known: stored.record.attributions.clone(), ..Recording::default() },
             limits: RetryLimits::default(),
             concerns_others: false,
             stored,

@@ -8,16 +8,14 @@ use super::{
 };
 use crate::{
     decide::{Decision, Verdict},
-    domain::{DesiredState, DomainModel},
-    model::{Finding, Outcome, Owner, merge_findings},
+    domain::{DesiredState, DomainModel, add_readable_differences, readable_steps},
+    model::{Blame, Finding, Outcome, Owner, Rule, merge_findings},
     policy::Authority,
 };
 
 pub struct Preview {
     pub owner: Owner,
     pub findings: Vec<Finding>,
-    /// The same findings, with the manifest's names in place of AWS ids.
-    pub in_manifest_terms: Vec<Finding>,
     /// The first round of a repair.
     pub steps: Vec<String>,
     pub has_later_rounds: bool,
@@ -46,8 +44,34 @@ impl Preview {
         let reason = "left to the controller, which has not taken up the latest edit yet";
         let defer =
             |it: Finding| if it.outcome == Outcome::Unknown { it } else { it.with_outcome(Outcome::Deferred, reason) };
-        let deferred = |findings: Vec<Finding>| findings.into_iter().filter(|_| !self.is_in_sync).map(defer).collect();
-        Self { in_manifest_terms: deferred(self.in_manifest_terms), ..Self::of(&self.owner, deferred(self.findings)) }
+        Self::of(&self.owner, self.findings.into_iter().filter(|_| !self.is_in_sync).map(defer).collect())
+    }
+
+    /// For a preview against manifests that change the owner. Drift that the `current` spec shows too stays drift.
+    pub fn of_manifests(self, current: Option<&Self>) -> Self {
+        let existing = current.map_or(&[][..], |it| &it.findings);
+        let mut findings = Vec::new();
+        for finding in self.findings {
+            let standing = existing.iter().find(|it| it.overlaps(&finding));
+            findings.push(match standing {
+                _ if finding.drift.is_none() || finding.outcome == Outcome::Unknown => finding,
+                Some(Finding { outcome, rule, .. }) => {
+                    let reason =
+                        "AWS differs from the cluster here already, and applying the manifests would overwrite that";
+                    finding.with_outcome(*outcome, reason).with_rule(rule.clone())
+                }
+                None => Finding { blame: Blame::of(None), ..finding }
+                    .with_outcome(Outcome::Deferred, "applying the manifests would change this")
+                    .with_rule(Rule::MANIFESTS),
+            });
+        }
+        Self::of(&self.owner, findings)
+    }
+
+    /// For an owner that the manifests take away from its controller.
+    pub fn dropped_by_manifests(owner: &Owner) -> Self {
+        let reason = "with the manifests applied, the controller would no longer look after it";
+        Self::of(owner, vec![Finding::about_owner(owner, Outcome::Deferred, reason).with_rule(Rule::MANIFESTS)])
     }
 
     /// For a reconcile that writes only what this preview showed.
@@ -58,8 +82,7 @@ impl Preview {
 
     fn of(owner: &Owner, findings: Vec<Finding>) -> Self {
         let (steps, has_later_rounds, is_in_sync, offered, hints) = Default::default();
-        let (owner, in_manifest_terms) = (owner.clone(), findings.clone());
-        Self { owner, in_manifest_terms, findings, steps, has_later_rounds, is_in_sync, offered, hints }
+        Self { owner: owner.clone(), findings, steps, has_later_rounds, is_in_sync, offered, hints }
     }
 }
 
@@ -71,27 +94,22 @@ impl<M: DomainModel> CheckState<'_, M> {
         let planned = BTreeSet::from_iter(plan.iter().flat_map(|planned| &planned.scopes));
         let mut has_later_rounds = false;
         let repairable = decisions.iter_mut().filter(|it| it.verdict == Verdict::Repair && !plan.is_empty());
-        for Decision { drift, verdict, rule, why_kept, .. } in repairable {
+        for Decision { drift, verdict, rule, unattended, .. } in repairable {
             has_later_rounds |=
                 !planned.contains(&drift.scope) || (drift.is_missing_resource() && drift.scope.is_root());
-            (*verdict, *rule) = match why_kept.take().filter(|_| self.setup.authority == Authority::Person) {
-                Some((reason, kept_by)) => (Verdict::Leave(Outcome::Held, reason), kept_by),
+            (*verdict, *rule) = match unattended.take().filter(|_| self.setup.authority == Authority::Person) {
+                Some(objection) => objection,
                 None => (Verdict::Leave(Outcome::Reported, Preview::REPAIRABLE.to_owned()), rule.clone()),
             };
         }
 
         let mut findings = merge_findings(self.progress.standing(&self.owner, &decisions, &self.stored.open));
         findings.extend(spec.set_aside(&self.owner));
-        let in_manifest_terms = |difference| M::in_manifest_terms(&self.record.memory, difference);
-        let reworded = findings.iter().map(|finding| Finding {
-            differences: finding.differences.iter().flat_map(in_manifest_terms).collect(),
-            ..finding.clone()
-        });
+        findings.iter_mut().for_each(|finding| add_readable_differences::<M>(finding, &self.record.memory));
         Preview {
             owner: self.owner.clone(),
-            in_manifest_terms: reworded.collect(),
             findings,
-            steps: plan.iter().map(|planned| planned.step.to_string()).collect(),
+            steps: readable_steps(plan.iter().map(|planned| &planned.step), &self.record.memory),
             has_later_rounds,
             is_in_sync: spec.why_partial.is_none() && !decisions.iter().any(Decision::breaks_sync),
             offered,

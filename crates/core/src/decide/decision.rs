@@ -18,8 +18,8 @@ pub struct Decision<Step> {
     pub has_evidence: bool,
     /// Only for a traffic move.
     pub protection: Option<Protection>,
-    /// For a traffic move that a person may revert: why undrift would keep it.
-    pub why_kept: Option<(String, Rule)>,
+    /// For drift that a person may repair: why the function would leave it, as a kept move or behind a breaker.
+    pub unattended: Option<(Verdict, Rule)>,
     /// CloudTrail's event history may tell who made it, and has not been asked.
     pub needs_history: bool,
 }

@@ -1,4 +1,4 @@
-//! The one function that decides about a drift. `docs/policy.md` lists its steps in the same order.
+//! The one function that decides about a drift. `docs/internals/decisions.md` lists its steps in the same order.
 
 mod decision;
 mod traffic;
@@ -45,6 +45,7 @@ impl<'a> Inputs<'a> {
 pub struct Case<'a> {
     /// The drift's class, and that of any other field which the repair would rewrite.
     pub classes: Vec<Class>,
+    pub tag_key: Option<&'a str>,
     pub authors: Vec<&'a Principal>,
     /// The outcome and the reason, if no write of ours can remove the drift.
     pub unwritable: Option<(Outcome, &'a str)>,
@@ -105,8 +106,10 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
             _ => Protection::Held,
         });
     let is_kept_or_dead = case.is_kept || case.traffic.is_some_and(|it| it.dead_end.is_some());
-    let why_kept = match traffic::kept(case, KEPT_EARLIER) {
-        (Verdict::Leave(_, reason), rule) if is_kept_or_dead && verdict == Verdict::Repair => Some((reason, rule)),
+    let unattended = match breaker(case) {
+        _ if verdict != Verdict::Repair => None,
+        _ if is_kept_or_dead => Some(traffic::kept(case, KEPT_EARLIER)),
+        Some((Verdict::Leave(_, reason), rule)) => Some(leave(Outcome::Deferred, reason, rule)),
         _ => None,
     };
     let (verdict, rule) = match &case.out_of_tries {
@@ -115,7 +118,7 @@ pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) ->
     };
     let (has_evidence, needs_history) = (case.evidence.suffices(), case.is_worth_a_lookup(drift, &verdict));
     let drift = drift.clone();
-    Decision { drift, verdict, rule, counts_as_mass_drift, has_evidence, protection, why_kept, needs_history }
+    Decision { drift, verdict, rule, counts_as_mass_drift, has_evidence, protection, unattended, needs_history }
 }
 
 /// Reverting one half of a failover could leave the traffic with nowhere to go.
@@ -157,8 +160,19 @@ fn objection(case: &Case, inputs: &Inputs, action: Action, chosen: &Rule) -> Opt
     }
     let is_for_an_event = case.is_requested_by_event && inputs.mode_for_events == Mode::Enforce;
     if inputs.authority == Authority::Stack(Mode::Audit) && !is_for_an_event {
-        return Some(leave(Outcome::Reported, "audit mode: enforce mode would repair it", Rule::MODE));
+        // The wait for an event only delays what enforce mode does.
+        let forecast = match limit(&Case { unaccounted_for: None, ..case.clone() }, inputs, policy) {
+            Some((Verdict::Leave(Outcome::Held, reason), _)) => format!("would keep it: {reason}"),
+            Some((Verdict::Leave(_, reason), _)) => format!("would not repair it now: {reason}"),
+            _ => "would repair it".to_owned(),
+        };
+        return Some(leave(Outcome::Reported, format!("audit mode: enforce mode {forecast}"), Rule::MODE));
     }
+    limit(case, inputs, policy)
+}
+
+/// The first limit on unattended repairs that applies.
+fn limit(case: &Case, inputs: &Inputs, policy: &Policy) -> Option<(Verdict, Rule)> {
     let is_released = case.traffic.is_some_and(|it| matches!(it.precedent, Precedent::Protected { .. }));
     traffic::objection(case)
         .or_else(|| grace(case, inputs, policy))
@@ -170,13 +184,12 @@ fn objection(case: &Case, inputs: &Inputs, action: Action, chosen: &Rule) -> Opt
 fn most_lenient(policy: &Policy, case: &Case, inputs: &Inputs) -> (Action, Rule) {
     let unknown = Principal::default();
     let authors = if case.authors.is_empty() { &[&unknown][..] } else { &case.authors };
-    let rules = (case.classes.iter().rev())
-        .flat_map(|class| authors.iter().map(|author| policy.rule_for(inputs.owner, inputs.labels, *class, author)));
+    let rule_for = |class, author| policy.rule_for(inputs.owner, inputs.labels, class, case.tag_key, author);
+    let rules = case.classes.iter().rev().flat_map(|class| authors.iter().map(|author| rule_for(*class, author)));
     let (action, rule) = rules.max_by_key(|(action, _)| *action).unwrap_or((Action::Enforce, Rule::DEFAULT));
     // Drift that cannot be repaired without an ignored field is still reported.
-    let is_own =
-        |author: &&Principal| policy.rule_for(inputs.owner, inputs.labels, case.classes[0], author).0 == Action::Ignore;
-    if action == Action::Ignore && !authors.iter().any(is_own) { (Action::Audit, rule) } else { (action, rule) }
+    let is_own = authors.iter().any(|author| rule_for(case.classes[0], author).0 == Action::Ignore);
+    if action == Action::Ignore && !is_own { (Action::Audit, rule) } else { (action, rule) }
 }
 
 /// An active hold, or else an expired one that may be all that keeps a failover in place.

@@ -67,6 +67,7 @@ fn the_first_rule_whose_every_key_matches_decides_and_the_mode_is_the_ceiling() 
     let case = Case { authors: vec![&role], ..explained(Class::Traffic) };
     for (matching, other) in [
         ("namespaces: [a, sh*]", "namespaces: [sho]"),
+        ("names: [orders, ca*]", "names: [car]"),
         ("labels: {tier: gold}", "labels: {tier: gold, team: a}"),
         ("kinds: [httproute]", "kinds: [GRPCRoute]"),
         ("classes: [tags, traffic]", "classes: [routing]"),
@@ -80,6 +81,14 @@ fn the_first_rule_whose_every_key_matches_decides_and_the_mode_is_the_ceiling() 
     assert_eq!(decided_in(Authority::Stack(Mode::Audit), &enforcing, &case), "reported mode");
     assert_eq!(decided(&controls("rules: []"), &case), "Repair default");
     assert_eq!(decided(&controls("rulez: []"), &case), "reported bad-policy");
+}
+
+#[test]
+fn a_rule_with_tag_keys_matches_only_those_tags() {
+    let controls = controls("rules: [{tagKeys: ['cost:*', team], action: ignore}]");
+    let tag = |key| decided(&controls, &Case { tag_key: Some(key), ..explained(Class::Tags) });
+    assert_eq!(["cost:centre", "team", "Team"].map(tag), ["Ignore policy:1", "Ignore policy:1", "Repair default"]);
+    assert_eq!(decided(&controls, &explained(Class::Access)), "Repair default");
 }
 
 #[test]

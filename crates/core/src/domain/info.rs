@@ -18,6 +18,10 @@ pub struct DomainInfo {
     pub rbac: Option<&'static str>,
     /// What a message tells people to do next, where the usual advice does not fit.
     pub advice: fn(&Finding) -> Option<&'static str>,
+    /// Fields with a shorter name, for a message's subject.
+    pub short_field_names: &'static [(&'static str, &'static str)],
+    /// The annotations that its controller or undrift writes, and that no manifest in Git has.
+    pub controller_annotations: &'static [&'static str],
     /// The AWS CLI commands, for this Region, that put back what no spec declares.
     pub restore_commands: fn(&[Finding], &str) -> Vec<String>,
 }
@@ -33,6 +37,8 @@ impl DomainInfo {
             sweep_share: 0.5,
             rbac: None,
             advice: |_| None,
+            short_field_names: &[],
+            controller_annotations: &[],
             restore_commands: |_, _| Vec::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 mod declared;
 mod info;
+mod readable;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,6 +16,7 @@ use serde_json::Value;
 pub use self::{
     declared::{Declared, DesiredState, Refusal},
     info::DomainInfo,
+    readable::{add_readable_differences, readable_steps},
 };
 use crate::{
     decide::Decision,
@@ -89,7 +91,7 @@ pub trait DomainModel: Sized {
     fn outline(desired: &Self::Desired) -> Vec<Outline>;
 
     /// The same difference, with the manifest's names in place of AWS ids.
-    fn in_manifest_terms(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
+    fn readable(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
         vec![difference.clone()]
     }
 

@@ -72,8 +72,18 @@ impl Attributions {
         self.0.values().any(|attribution| attribution.changes.contains(&change.id))
     }
 
+    /// Whether this value of the drift, or the change that explains it, is not among them.
+    pub fn is_news(&self, scope: &Path, latest: &Attribution) -> bool {
+        self.0.get(scope).is_none_or(|known| (&known.value, &known.changes) != (&latest.value, &latest.changes))
+    }
+
+    /// The scopes of the drift that stands.
+    pub fn open(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, attribution)| attribution.value.is_some()).map(|(scope, _)| scope)
+    }
+
     pub fn has_open_drift(&self) -> bool {
-        self.0.values().any(|attribution| attribution.value.is_some())
+        self.open().next().is_some()
     }
 
     /// After our write, the same value would be somebody's new change.

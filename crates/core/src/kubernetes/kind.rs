@@ -11,6 +11,9 @@ pub struct Kind {
     pub plural: &'static str,
     /// Defined by a CRD, which may not be installed.
     pub custom: bool,
+    pub has_namespaces: bool,
+    /// As kubectl takes it.
+    pub short_name: Option<&'static str>,
 }
 
 impl Kind {
@@ -18,20 +21,29 @@ impl Kind {
     pub const CONFIG_MAP: Self = Self::built_in("v1", "configmaps");
     pub const DEPLOYMENT: Self = Self::built_in("apps/v1", "deployments");
     pub const EVENT: Self = Self::built_in("v1", "events");
-    pub const GATEWAY: Self = Self::custom(GATEWAY_API, "gateways").also_in(&["v1beta1", "v1alpha2"]);
+    pub const GATEWAY: Self =
+        Self::custom(GATEWAY_API, "gateways").also_in(&["v1beta1", "v1alpha2"]).shortened_to("gtw");
     pub const GRANT: Self =
         Self::custom("gateway.networking.k8s.io/v1beta1", "referencegrants").also_in(&["v1", "v1alpha2"]);
 
     pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
-        Self { api_version, other_versions: &[], plural, custom: false }
+        Self { api_version, other_versions: &[], plural, custom: false, has_namespaces: true, short_name: None }
     }
 
     pub const fn custom(api_version: &'static str, plural: &'static str) -> Self {
-        Self { api_version, other_versions: &[], plural, custom: true }
+        Self { custom: true, ..Self::built_in(api_version, plural) }
     }
 
     pub const fn also_in(self, other_versions: &'static [&'static str]) -> Self {
         Self { other_versions, ..self }
+    }
+
+    pub const fn cluster_wide(self) -> Self {
+        Self { has_namespaces: false, ..self }
+    }
+
+    pub const fn shortened_to(self, short_name: &'static str) -> Self {
+        Self { short_name: Some(short_name), ..self }
     }
 
     pub fn group(&self) -> &'static str {

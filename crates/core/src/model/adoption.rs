@@ -8,6 +8,8 @@ use super::{Difference, Finding, Path};
 
 #[derive(Default)]
 pub struct Adoption {
+    /// The drift that it was made from.
+    pub findings: Vec<Finding>,
     pub drafts: Vec<Draft>,
     pub left: Vec<Left>,
     /// What else the edits bring about.
@@ -56,6 +58,16 @@ impl Draft {
 
     pub fn get(&self, pointer: &str) -> &Value {
         self.after.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    /// Such as `HTTPRoute shop/cart`.
+    pub fn title(&self) -> String {
+        let [kind, namespace, name] = self.kind_and_names();
+        format!("{kind} {namespace}/{name}")
+    }
+
+    pub fn kind_and_names(&self) -> [&str; 3] {
+        ["/kind", "/metadata/namespace", "/metadata/name"].map(|pointer| self.get(pointer).as_str().unwrap_or_default())
     }
 
     /// Creates the maps above it as need be. `null` removes it.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Cause, Change, Outcome};
+use crate::text::bare;
 
 /// A resource's place under its owner, such as `service cart-shop > listener HTTP:80`.
 /// Unlike an id, it survives deletion and rebuilding.
@@ -37,6 +38,11 @@ impl Path {
 
     pub fn last_segment(&self) -> &str {
         self.0.rsplit(SEPARATOR).next().unwrap_or_default()
+    }
+
+    /// Without its first segment, unless that is all.
+    pub fn below_root(&self) -> &str {
+        self.0.split_once(SEPARATOR).map_or(&self.0, |(_, rest)| rest)
     }
 
     /// Whether `other` is this path or lies under it.
@@ -136,6 +142,12 @@ impl Difference {
             |key| Self::new(format!("{}.{key}", self.field), desired.get(key).cloned(), live.get(key).cloned());
         members.flat_map(|key| member(key).leaves()).collect()
     }
+
+    /// As in a diff from declared to live: `-` for the declared value and `+` for the live one, where there is one.
+    pub fn signed_lines(&self) -> impl Iterator<Item = (char, String)> {
+        let sides = [('-', &self.desired), ('+', &self.live)].into_iter().filter(|(_, value)| !value.is_null());
+        sides.map(|(sign, value)| (sign, format!("{}: {}", self.field, bare(value))))
+    }
 }
 
 pub fn parsed<T: DeserializeOwned>(value: &Value) -> Option<T> {
@@ -211,7 +223,7 @@ pub struct Drift<Step> {
 }
 
 /// A drift that takes traffic away from somewhere.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrafficMove {
     /// The moves under this path share out the same traffic, so none is reverted while another is kept.
     pub within: Path,
@@ -271,6 +283,11 @@ impl<Step> Drift<Step> {
     /// `None` if it concerns the whole resource.
     pub fn field_name(&self) -> Option<&str> {
         self.scope.0.strip_prefix(&self.resource.path.0)?.strip_prefix(SEPARATOR)
+    }
+
+    /// `None` unless it is about one tag.
+    pub fn tag_key(&self) -> Option<&str> {
+        self.field_name()?.strip_prefix("tag ")
     }
 
     /// Whether the resource itself is missing, as opposed to a part of it.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Change, Class, Difference, Drift, Origin, Owner, Path, Rule, State, json};
+use super::{Change, Class, Difference, Drift, Origin, Owner, Path, Rule, State, is_same_value, json};
 use crate::{digest, text::shortened};
 
 const MAX_REASON_BYTES: usize = 2000;
@@ -25,11 +25,24 @@ pub enum Outcome {
     Reported,
     /// A hold covers it.
     Held,
-    /// Left for a later look.
+    /// Left for a later check.
     Deferred,
     Failed,
     /// We could not tell.
     Unknown,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 8] = [
+        Self::Repaired,
+        Self::Replaced,
+        Self::Requested,
+        Self::Reported,
+        Self::Held,
+        Self::Deferred,
+        Self::Failed,
+        Self::Unknown,
+    ];
 }
 
 impl fmt::Display for Outcome {
@@ -50,6 +63,9 @@ pub struct Finding {
     pub drift: Option<State>,
     pub class: Option<Class>,
     pub differences: Vec<Difference>,
+    /// The same for people, with names in place of AWS ids. It is left out where that would change nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readable_differences: Vec<Difference>,
     /// By field, what undrift last saw there before the live value, where that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub previous: BTreeMap<String, Value>,
@@ -61,7 +77,7 @@ pub struct Finding {
     pub outcome: Outcome,
     pub rule: Rule,
     pub reason: String,
-    /// When a look found the repair complete.
+    /// When a read found the repair complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub repaired_at: Option<Timestamp>,
@@ -118,6 +134,7 @@ impl Finding {
             drift: None,
             class: None,
             differences: Vec::new(),
+            readable_differences: Vec::new(),
             previous: BTreeMap::new(),
             omitted_differences: None,
             blame: Blame::of(None),
@@ -157,6 +174,19 @@ impl Finding {
         Self { rule, ..self }
     }
 
+    /// One for each value that differs, as people should read it.
+    pub fn shown_differences(&self) -> Vec<Difference> {
+        let shown = if self.readable_differences.is_empty() { &self.differences } else { &self.readable_differences };
+        shown.iter().flat_map(Difference::leaves).collect()
+    }
+
+    /// The values in `previous` that are not simply the declared ones.
+    pub fn undeclared_previous(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.previous.iter().filter(|(field, value)| {
+            !self.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
+        })
+    }
+
     /// Whether every check gives this finding again until someone acts.
     pub fn is_persistent(&self) -> bool {
         matches!(self.outcome, Outcome::Requested | Outcome::Reported | Outcome::Held | Outcome::Failed)
@@ -190,8 +220,10 @@ impl Finding {
         let mut previous = self.previous.clone();
         previous
             .retain(|field, value| differences.iter().any(|it| it.field == *field) && value.to_string().len() <= bytes);
+        let has_room = omitted == 0 && used + self.readable_differences.iter().map(size).sum::<usize>() <= bytes;
         Self {
             differences,
+            readable_differences: if has_room { self.readable_differences.clone() } else { Vec::new() },
             previous,
             omitted_differences: (omitted > 0).then_some(omitted),
             reason: shortened(&self.reason, MAX_REASON_BYTES),
@@ -206,6 +238,19 @@ impl Finding {
         let values = (*rule != Rule::BREAKER).then_some((id, differences));
         let fields = Vec::from_iter(differences.iter().map(|difference| &difference.field));
         digest::text(&(owner, resource, drift, fields, values, outcome, rule, resource.is_none().then_some(reason)))
+    }
+
+    /// Whether both found the same live value in some field of one resource.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.differences.iter().any(|difference| other.has_live_value(self, difference))
+    }
+
+    /// Whether this also has the live side of `difference`, which is one of `other`'s.
+    pub fn has_live_value(&self, other: &Self, difference: &Difference) -> bool {
+        let is_same_resource = self.resource == other.resource || self.id.is_some() && self.id == other.id;
+        is_same_resource
+            && self.drift == other.drift
+            && self.differences.iter().any(|it| (&it.field, &it.live) == (&difference.field, &difference.live))
     }
 
     pub fn differs_only_in_fields(&self, other: &Self) -> bool {

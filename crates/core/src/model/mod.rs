@@ -13,7 +13,7 @@ mod rule;
 pub use self::{
     adoption::{Adoption, Draft, Left},
     change::{Author, Calls, Cause, Change, RETAGGING, SetValue, detail, in_order, is_same_value},
-    drift::{Class, Difference, Drift, Path, Remedy, Resource, State, absent, json, parsed, unwanted},
+    drift::{Class, Difference, Drift, Path, Remedy, Resource, State, TrafficMove, absent, json, parsed, unwanted},
     fields::{ABSENT, Fields, LiveResource, PRESENT, Values, key_of},
     finding::{Blame, Finding, Outcome, Replacement, merge_findings, supersede_findings},
     origin::Origin,

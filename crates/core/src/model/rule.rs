@@ -1,4 +1,4 @@
-//! What decided a finding's outcome. `docs/findings.md` lists them.
+//! What decided a finding's outcome. `docs/reference.md` lists them.
 
 use std::{borrow::Cow, fmt};
 
@@ -31,6 +31,8 @@ impl Rule {
     pub const GRACE: Self = Self::named("grace");
     pub const BREAKER: Self = Self::named("breaker");
     pub const MASS_DRIFT: Self = Self::named("mass-drift");
+    /// Only in `undrift audit -f`.
+    pub const MANIFESTS: Self = Self::named("manifests");
 
     const fn named(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))

@@ -68,6 +68,12 @@ impl Breakers {
         self.0.values().any(|history| history.opened_at.is_some())
     }
 
+    /// When the last of the open ones closes.
+    pub fn open_until(&self, limits: BreakerLimits, now: Timestamp) -> Option<Timestamp> {
+        let opened_at = self.0.values().filter_map(|history| history.opened_at).max()?;
+        Some(opened_at + limits.cool_down.0).filter(|until| *until > now)
+    }
+
     pub fn drop_expired(&mut self, limits: BreakerLimits, now: Timestamp) {
         self.0.retain(|_, history| {
             history.drop_expired(limits, now);

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Allowance, AnyOf, KindName, NamespacePattern, Period, Schedule};
+use super::values::{Allowance, AnyOf, KindName, NamespacePattern, Pattern, Period, Schedule};
 use crate::{
     model::{Class, Owner, Principal, PrincipalPattern, Rule},
     text::counted,
+    yaml,
 };
 
 const MAX_BYTES: usize = 256 * 1024;
@@ -32,12 +33,15 @@ pub struct Policy {
 }
 
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct PolicyRule {
     /// Findings cite it. Without one they give the rule's position.
     name: Option<String>,
     #[serde(default)]
     namespaces: AnyOf<NamespacePattern>,
+    /// The owner's own name.
+    #[serde(default)]
+    names: AnyOf<Pattern>,
     /// The owner must have all of these.
     #[serde(default)]
     labels: BTreeMap<String, String>,
@@ -45,6 +49,9 @@ struct PolicyRule {
     kinds: AnyOf<KindName>,
     #[serde(default)]
     classes: AnyOf<Class>,
+    /// With this, the rule matches only drift of these tags.
+    #[serde(default)]
+    tag_keys: AnyOf<Pattern>,
     #[serde(default)]
     principals: AnyOf<PrincipalPattern>,
     action: Action,
@@ -104,20 +111,29 @@ pub struct MassDriftLimits {
 
 impl PolicyRule {
     fn is_a_catch_all(&self) -> bool {
-        let Self { namespaces, labels, kinds, classes, principals, .. } = self;
+        let Self { namespaces, names, labels, kinds, classes, tag_keys, principals, .. } = self;
         namespaces.is_everything()
+            && names.is_everything()
+            && tag_keys.is_everything()
             && labels.is_empty()
             && kinds.is_everything()
             && classes.is_everything()
             && principals.is_everything()
     }
 
+    fn has_useless_tag_keys(&self) -> bool {
+        !self.tag_keys.is_everything() && !self.classes.admits(|class| *class == Class::Tags)
+    }
+
     fn matches_all_of(&self, other: &Self) -> bool {
         self.labels.iter().all(|(key, value)| other.labels.get(key) == Some(value))
             && (self.namespaces.admits(|own| own.matches("*"))
                 || self.namespaces.includes(&other.namespaces, |own, other| own.matches(&other.to_string())))
+            && (self.names.admits(|own| own.matches("*")) || self.names.includes(&other.names, Pattern::includes))
+            && self.tag_keys.includes(&other.tag_keys, Pattern::includes)
             && self.kinds.includes(&other.kinds, PartialEq::eq)
-            && self.classes.includes(&other.classes, PartialEq::eq)
+            && (self.classes.includes(&other.classes, PartialEq::eq)
+                || !other.tag_keys.is_everything() && self.classes.admits(|own| *own == Class::Tags))
             && self.principals.includes(&other.principals, PartialEq::eq)
     }
 }
@@ -163,14 +179,16 @@ impl Policy {
         if text.len() > MAX_BYTES {
             return Err(format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len()));
         }
-        let mut documents: Vec<Self> =
-            serde_saphyr::from_multiple(text).map_err(|error| error.without_snippet().to_string())?;
+        let mut documents: Vec<Self> = serde_saphyr::from_multiple(text).map_err(|error| yaml::explained(&error))?;
         match documents.pop() {
             // A template that rendered to nothing must not lift every exemption.
             None => Err("it is empty; to have no rules, write `rules: []`".to_owned()),
             Some(_) if !documents.is_empty() => Err("it has several YAML documents; join them into one".to_owned()),
             Some(policy) if policy.rules.len() > MAX_RULES || policy.budgets.len() > MAX_BUDGETS => {
                 Err(format!("it may have {MAX_RULES} rules and {MAX_BUDGETS} budgets at most"))
+            }
+            Some(policy) if let Some(position) = policy.rules.iter().position(PolicyRule::has_useless_tag_keys) => {
+                Err(format!("rule {} has tagKeys, and its classes leave out tags; remove one of the two", position + 1))
             }
             Some(policy) => policy.unreachable_rule().map_or(Ok(policy), Err),
         }
@@ -208,19 +226,23 @@ impl Policy {
         owner: &Owner,
         labels: &BTreeMap<String, String>,
         class: Class,
+        tag_key: Option<&str>,
         principal: &Principal,
     ) -> (Action, Rule) {
         let mut rules = self.rules_on(owner, labels, class);
-        let first = rules.find(|(rule, _)| rule.principals.admits(|pattern| pattern.matches(principal)));
+        let first = rules.find(|(rule, _)| {
+            rule.principals.admits(|pattern| pattern.matches(principal))
+                && rule.tag_keys.admits(|pattern| tag_key.is_some_and(|key| pattern.matches(key)))
+        });
         first.map_or((Action::Enforce, Rule::DEFAULT), |(rule, name)| (rule.action, name))
     }
 
-    /// The rules that can decide, in order. All but the last apply only to some principals.
+    /// The rules that can decide, in order. All but the last apply only to some principals or tag keys.
     pub fn rules_for(&self, owner: &Owner, labels: &BTreeMap<String, String>, class: Class) -> Vec<(Action, Rule)> {
         let mut rules = Vec::new();
         for (rule, name) in self.rules_on(owner, labels, class) {
             rules.push((rule.action, name));
-            if rule.principals.is_everything() {
+            if rule.principals.is_everything() && rule.tag_keys.is_everything() {
                 return rules;
             }
         }
@@ -240,6 +262,8 @@ impl Policy {
     ) -> impl Iterator<Item = (&PolicyRule, Rule)> {
         let matching = self.rules.iter().zip(1..).filter(move |(rule, _)| {
             rule.namespaces.admits(|pattern| pattern.matches(&owner.namespace))
+                && rule.names.admits(|pattern| pattern.matches(&owner.name))
+                && (class == Class::Tags || rule.tag_keys.is_everything())
                 && rule.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
                 && rule.kinds.admits(|kind| kind.0 == owner.kind)
                 && rule.classes.admits(|listed| *listed == class)
@@ -265,7 +289,7 @@ mod tests {
             ("grace: 1m\n\ngrace: 2m".to_owned(), "duplicate"),
             ("grace: 1m\nmassDrift:\n  percent: 200".to_owned(), "from 0 to 100"),
             (rule("principals: ['arn:aws:iam:111122223333:role/x']"), "two colons after iam"),
-            (rule("namespace: [shop]"), "name, namespaces, labels, kinds, classes, principals, action"),
+            (rule("namespace: [shop]"), "name, namespaces, names, labels, kinds, classes, tagKeys, principals, action"),
             (rule("classes: [trafic]"), "access, routing, traffic, targets, logging, tags"),
             (rule("kinds: [Route]"), "HTTPRoute, GRPCRoute"),
             (rule("classes: []"), "leave the key out"),
@@ -293,6 +317,10 @@ mod tests {
             ("namespaces: [team-a]", "namespaces: [team-*]", false),
             ("classes: [traffic]", "classes: [traffic, tags]", false),
             ("labels: {a: b}", "name: rest", false),
+            ("classes: [tags]", "tagKeys: [team]", true),
+            ("tagKeys: ['cost:*']", "tagKeys: ['cost:centre'], names: [cart]", true),
+            ("tagKeys: ['*']", "classes: [tags]", false),
+            ("names: [cart]", "names: [cart*]", false),
         ] {
             let parsed = Policy::parse(&format!("rules: [{{{first}, action: enforce}}, {{{second}, action: ignore}}]"));
             assert_eq!(

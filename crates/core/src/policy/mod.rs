@@ -9,6 +9,8 @@ mod values;
 
 use std::{str::FromStr, sync::Arc};
 
+use jiff::Timestamp;
+
 use self::document::BreakerLimits;
 pub use self::{
     breaker::{Breakers, OpenBreaker},
@@ -61,6 +63,8 @@ pub struct Controls {
     pub spent: Spent,
     /// How many owners the last sweeps counted.
     pub owners: usize,
+    /// Sweeps have read every owner since.
+    pub oldest_read: Option<Timestamp>,
 }
 
 impl Controls {
@@ -74,6 +78,7 @@ impl Controls {
             stop: None,
             spent: Spent::default(),
             owners: 0,
+            oldest_read: None,
         }
     }
 

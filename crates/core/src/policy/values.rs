@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 
 use crate::{kubernetes::is_name, model::OwnerKind};
 
-/// As long as the table keeps anything.
+/// As long as the table keeps an owner's record.
 const LONGEST: Duration = Duration::from_hours(90 * 24);
 
 /// Such as `90s`, `15m`, `1h30m` or `2d`.
@@ -131,6 +131,34 @@ impl TryFrom<String> for NamespacePattern {
         match is_name(&text.replace('*', "a")) && text == text.to_lowercase() {
             true => Ok(Self(WildMatch::new(&text))),
             false => Err(format!("no namespace can be called {text:?}; use lower-case letters, digits, - and *")),
+        }
+    }
+}
+
+/// A text in which `*` stands for any text, and `?` for one character. Case counts.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
+#[serde(try_from = "String")]
+pub struct Pattern(WildMatch);
+
+impl Pattern {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        self.matches(&other.0.to_string())
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.is_empty() {
+            Err("the pattern is empty; write * to match any text")
+        } else {
+            Ok(Self(WildMatch::new(&text)))
         }
     }
 }

@@ -169,7 +169,7 @@ impl PendingMessage {
         let finding = self.finding.clone();
         let reason = match standing {
             Some(scopes) if !scopes.iter().any(|scope| scope.contains(&self.scope)) => {
-                return finding.with_outcome(Outcome::Repaired, "a later look found it as declared");
+                return finding.with_outcome(Outcome::Repaired, "a later check found it as declared");
             }
             Some(_) => "and it differs all the same",
             None => "and could not read it back",

@@ -2,18 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Notification, commands};
+use super::{Notification, commands, subject::subject};
 use crate::{
     digest,
     domain::DomainInfo,
-    model::{Difference, Finding, Origin, Outcome, OwnerKind, Rule, is_same_value},
-    text::{for_code_block, plain, shortened},
+    model::{Difference, Finding, Origin, Outcome, OwnerKind, Rule},
+    text::{bare, for_code_block, plain, shortened},
 };
 
 const DIFFERENCES_SHOWN: usize = 8;
 const LINE_BYTES: usize = 1000;
-/// The limits of SNS, Amazon Q Developer and Kubernetes.
-const SUBJECT_BYTES: usize = 99;
+/// The limits of Amazon Q Developer and Kubernetes.
 const CHAT_DESCRIPTION_BYTES: usize = 7900;
 const CHAT_STEP_BYTES: usize = 350;
 const EVENT_NOTE_BYTES: usize = 1024;
@@ -30,7 +29,7 @@ const STEPS_BY_RULE: [(Rule, &str); 13] = [
         "Mend the side that the traffic left, then fail back with `undrift release`. Or put the value in the Kubernetes manifest.",
     ),
     (Rule::KEPT_BY_REQUEST, "Put the change in the Kubernetes manifest before the controller overwrites it."),
-    (Rule::UNCONFIRMED_WRITE, "undrift looks again in its next sweep. If the change was meant to stay, keep it."),
+    (Rule::UNCONFIRMED_WRITE, "undrift checks again in its next sweep. If the change was meant to stay, keep it."),
     (Rule::LATE_EVENT, AFTER_A_REVERT),
     (
         Rule::UNDECLARED,
@@ -51,13 +50,6 @@ const STEPS_BY_RULE: [(Rule, &str); 13] = [
     (Rule::MASS_DRIFT, "Run `undrift audit`. If it is right, `undrift repair` repairs the drift and clears the stop."),
 ];
 
-/// ASCII with no markup, so that it also serves as a chat's title.
-pub fn subject(notification: &Notification, cluster: &str) -> String {
-    let subject = format!("undrift {}: {} in {cluster}", notification.headline(), notification.owner);
-    let sanitize = |it: char| if it.is_ascii_alphanumeric() || " :/.-_".contains(it) { it } else { '?' };
-    shortened(&subject.chars().map(sanitize).collect::<String>(), SUBJECT_BYTES)
-}
-
 /// One SNS message with a text for each protocol. A chat subscribes over HTTPS, and so gets `default`.
 ///
 /// `domain` is the owner's, if it has one.
@@ -68,7 +60,8 @@ pub fn for_topic(
     cli_flags: &str,
 ) -> Value {
     let restoring = domain.map(|domain| (domain.restore_commands)(&notification.findings, region));
-    let (subject, body, steps) = (subject(notification, cluster), body(notification), next_steps(notification, domain));
+    let subject = subject(notification, domain, cluster);
+    let (body, steps) = (body(notification), next_steps(notification, domain));
     let offers = [
         ("To keep such a change for now, and for good:", commands::for_notification(notification, cli_flags)),
         ("To put it back:", restoring.unwrap_or_default()),
@@ -121,7 +114,7 @@ pub fn for_cluster(notification: &Notification, api_version: &str, uid: &str) ->
     let Notification { owner, at, findings, .. } = notification;
     let outcome = notification.headline().to_string();
     let notes = findings.iter().map(|finding| {
-        let fields = Vec::from_iter(finding.differences.iter().map(|it| it.field.as_str())).join(", ");
+        let fields = Vec::from_iter(finding.shown_differences().into_iter().map(|it| it.field)).join(", ");
         let fields = if fields.is_empty() { fields } else { format!(" ({})", shortened(&fields, 200)) };
         let actor = finding.resource.as_ref().map(|_| format!(", by {}", finding.blame.actor)).unwrap_or_default();
         format!("{}{fields}{actor}: {}", heading(finding), finding.reason)
@@ -156,6 +149,9 @@ fn heading(finding: &Finding) -> String {
 
 fn body(notification: &Notification) -> String {
     let mut parts: Vec<String> = notification.findings.iter().map(describe).collect();
+    if notification.findings.iter().any(|finding| !finding.differences.is_empty()) {
+        parts.push("Lines with - are what Kubernetes declares, and lines with + what undrift found in AWS.".to_owned());
+    }
     if notification.omitted > 0 {
         parts.push(format!("{} more findings are in the function's log.", notification.omitted));
     }
@@ -163,7 +159,7 @@ fn body(notification: &Notification) -> String {
 }
 
 fn describe(finding: &Finding) -> String {
-    let Finding { owner, blame, differences, .. } = finding;
+    let (Finding { owner, blame, .. }, differences) = (finding, finding.shown_differences());
     let mut lines = vec![owner.to_string()];
     if finding.resource.is_some() {
         lines.push(format!("  {}", heading(finding)));
@@ -172,14 +168,10 @@ fn describe(finding: &Finding) -> String {
             _ => "  by:       unknown (no CloudTrail event explains it)".to_owned(),
         });
     }
-    for Difference { field, desired, live } in differences.iter().take(DIFFERENCES_SHOWN) {
-        let shown = |value: &Value| if value.is_null() { "(none)".to_owned() } else { value.to_string() };
-        lines.push(format!("  {field}"));
-        lines.push(format!("    declared: {}", shown(desired)));
-        let previous = finding.previous.get(field).filter(|previous| !is_same_value(previous, desired));
-        lines.extend(previous.map(|previous| format!("    before:   {}", shown(previous))));
-        lines.push(format!("    found:    {}", shown(live)));
-    }
+    let values = differences.iter().take(DIFFERENCES_SHOWN).flat_map(Difference::signed_lines);
+    lines.extend(values.map(|(sign, line)| format!("  {sign} {line}")));
+    let before = finding.undeclared_previous().take(DIFFERENCES_SHOWN);
+    lines.extend(before.map(|(field, value)| format!("  before:   {field}: {}", bare(value))));
     let more = differences.len().saturating_sub(DIFFERENCES_SHOWN) + finding.omitted_differences.unwrap_or(0);
     lines.extend((more > 0).then(|| format!("  and {more} more fields")));
     lines.push(format!("  outcome:  {}: {}", finding.outcome, finding.reason));
@@ -231,7 +223,7 @@ fn next_step(notification: &Notification, domain: Option<&DomainInfo>, finding: 
         Outcome::Reported => {
             "undrift has not changed it. Put it back with `undrift repair`, or change the Kubernetes manifest to match."
         }
-        Outcome::Deferred | Outcome::Unknown => "undrift looks again in its next sweep.",
+        Outcome::Deferred | Outcome::Unknown => "undrift checks again in its next sweep.",
         Outcome::Failed => "The drift is still there. Remove the cause above, or put the resource right by hand.",
     }
 }

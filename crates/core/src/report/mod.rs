@@ -6,6 +6,7 @@ mod controller;
 pub mod message;
 pub mod metrics;
 mod notification;
+mod subject;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ pub use self::{
     controller::ControllerRelease,
     metrics::Measure,
     notification::{Channel, Notification},
+    subject::subject,
 };
 use crate::{
     check::{Preview, Previews},
@@ -47,7 +49,7 @@ pub struct Report {
     skipped: Option<Vec<LeftOut>>,
     /// Everything in scope was read. False after an `unknown`, or when a sweep ran out of time.
     pub complete: bool,
-    /// How many owners were looked at.
+    /// How many owners were checked.
     pub checked: usize,
     pub findings: Vec<Finding>,
     /// How many more there are than fit. The log has them all.

@@ -1,5 +1,6 @@
 //! Which owners a sweep reads, when it repairs them, and what it leaves for the next.
 
+mod coverage;
 mod history_position;
 mod last_reads;
 mod scans;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    coverage::Gap,
     history_position::{HISTORY_LOOKBACK, HistoryPosition},
     last_reads::{LastReads, ReadResult, spec_version},
     scans::{DifferingOwner, Scans},

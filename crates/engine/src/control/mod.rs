@@ -19,7 +19,12 @@ use undrift_core::{
     model::{Change, Class, Owner},
     policy::{BadPolicy, Controls, Hold, Policy, Scope},
 };
-use undrift_platform::{clock::Clock, cluster::Cluster, settings::Settings, store::Store};
+use undrift_platform::{
+    clock::Clock,
+    cluster::Cluster,
+    settings::Settings,
+    store::{Entry, Store},
+};
 
 pub const POLICY_KEY: &str = "policy.yaml";
 
@@ -84,6 +89,7 @@ impl Control {
             policy_version,
             holds,
             owners: state.total(&self.repairing_domains, |cycle| cycle.owners),
+            oldest_read: state.oldest_cycle_start(&self.repairing_domains),
             stop: state.stops.into_values().find(|stop| stop.cleared_by.is_none()),
             spent: state.spent,
         };
@@ -113,10 +119,11 @@ impl Control {
 
     /// Sets a hold on `scope` if a break-glass role made the change.
     pub async fn hold_if_break_glass(&self, change: &Change, scope: Scope, now: Timestamp) -> Result<()> {
-        match self.hold_for(change, scope, now) {
-            Some(hold) => self.store.set_hold(&hold).await.map(drop),
-            None => Ok(()),
-        }
+        let Some(hold) = self.hold_for(change, scope, now) else { return Ok(()) };
+        self.store.set_hold(&hold).await?;
+        // At the change's time, so that a repeated event gives the same entry.
+        let owner = hold.scope.owner(&self.settings.cluster);
+        self.store.journal(&owner, change.at, Entry::Hold(Hold { since: change.at, ..hold })).await
     }
 
     pub fn hold_for(&self, change: &Change, scope: Scope, now: Timestamp) -> Option<Hold> {

@@ -8,10 +8,8 @@ use super::{
 use crate::{
     kinds,
     model::{key, tag},
-    objects::types::ServiceExport,
+    objects::types::{EXPORT_FINALIZER, ServiceExport},
 };
-
-const FINALIZER: &str = "serviceexport.k8s.aws/resources";
 
 pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let Context { owner, objects, .. } = context;
@@ -20,7 +18,7 @@ pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
     let export = objects.exports.get(&owner.namespace, &owner.name).filter(is_for_lattice).ok_or(Refusal::NotOurs)?;
     Refusal::if_deleting(&export.metadata)?;
     // An export has no status, so its finalizer is the only sign of the controller.
-    if !export.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+    if !export.metadata.finalizers.iter().any(|finalizer| finalizer == EXPORT_FINALIZER) {
         return Err(Refusal::Pending("the controller has not taken it up yet".to_owned()));
     }
     let service_name = if context.has(Behavior::ExportAliases) { export.service_name() } else { &owner.name };

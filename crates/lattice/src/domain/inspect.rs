@@ -173,7 +173,7 @@ pub fn outline(desired: &Desired) -> Vec<Outline> {
     service.chain(network).chain(desired.groups.iter().map(group)).collect()
 }
 
-pub fn in_manifest_terms(memory: &Memory, difference: &Difference) -> Vec<Difference> {
+pub fn readable(memory: &Memory, difference: &Difference) -> Vec<Difference> {
     let Difference { field, desired, live } = difference;
     let named = |value: &Value| Some(with_names(Action::deserialize(value).ok()?, memory));
     let sides = match field.as_str() {

@@ -3,6 +3,7 @@
 mod cluster_name;
 mod inspect;
 mod list;
+mod names;
 mod orphans;
 mod owner_lookup;
 
@@ -55,7 +56,10 @@ pub struct Lattice {
 
 impl Lattice {
     async fn read(&self, gathering: impl Future<Output = Result<Objects>>) -> Result<(Objects, Controller)> {
-        let objects = Box::pin(gathering).await?;
+        let mut objects = Box::pin(gathering).await?;
+        if self.cluster.has_manifests() {
+            objects.presume_taken_up();
+        }
         let controller = self.controller(&objects).await?;
         Ok((objects, controller))
     }
@@ -118,8 +122,8 @@ impl DomainModel for Lattice {
         inspect::outline(desired)
     }
 
-    fn in_manifest_terms(memory: &Memory, difference: &Difference) -> Vec<Difference> {
-        inspect::in_manifest_terms(memory, difference)
+    fn readable(memory: &Memory, difference: &Difference) -> Vec<Difference> {
+        inspect::readable(memory, difference)
     }
 
     fn ownership_tag(desired: &Desired, live: &Live) -> Option<OwnershipTag> {
@@ -135,6 +139,7 @@ impl Domain for Lattice {
     const INFO: &'static DomainInfo = &DomainInfo {
         event_source: Some(cloudtrail::SOURCE),
         sweep_share: 0.8,
+        controller_annotations: &[key::SERVICE_ARN, key::DOMAIN_NAME, key::SUBSCRIPTION],
         restore_commands: advice::restore_commands,
         ..DomainInfo::new("lattice", &kinds::OWNERS)
     };
@@ -184,6 +189,10 @@ impl Domain for Lattice {
 
     async fn owner_of(&self, id: &str) -> Result<Ownership> {
         Ok(self.owner_of_existing(id).await.tolerate(FailureKind::NotFound)?.unwrap_or(Ownership::Gone))
+    }
+
+    async fn ids_called(&self, text: &str) -> Result<Vec<String>> {
+        self.ids_of_resources_called(text).await
     }
 
     async fn tagged_cluster(&self, id: &str) -> Result<Option<String>> {

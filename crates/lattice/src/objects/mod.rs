@@ -6,12 +6,12 @@ pub mod types;
 use std::collections::BTreeMap;
 
 use undrift_core::{
-    kubernetes::{Condition, ObjectTable},
+    kubernetes::{Condition, Metadata, Object, ObjectTable},
     model::{Owner, OwnerKind},
 };
 use undrift_platform::cluster::ControllerDeployment;
 
-use crate::kinds;
+use crate::{kinds, model::key};
 use types::*;
 
 /// Either the whole cluster, or all that one owner depends on. What is not here does not exist.
@@ -42,15 +42,23 @@ impl Objects {
         networks.chain(others).chain(self.routes.keys().cloned()).collect()
     }
 
-    /// As if the controller had seen the latest edit of each object, and had no new objection.
+    /// As if the controller had seen the latest edit of each object. Its objections to earlier ones are dropped.
     pub fn presume_taken_up(&mut self) {
-        for route in self.routes.values_mut() {
-            for condition in route.status.parents.iter_mut().flat_map(|parent| &mut parent.conditions) {
-                condition.observed_generation = Some(route.metadata.generation);
+        for Route { metadata, status, .. } in self.routes.values_mut() {
+            let own = status.parents.iter().filter(|parent| parent.controller_name == key::CONTROLLER);
+            let mut conditions = own.flat_map(|parent| &parent.conditions).peekable();
+            if conditions.peek().is_none() || !conditions.all(|condition| condition.is_current(metadata)) {
+                let (controller_name, conditions) = (key::CONTROLLER.to_owned(), [accepted(metadata)].into());
+                status.parents = [ParentStatus { controller_name, conditions }].into();
             }
         }
+        for export in self.exports.all_mut() {
+            export.metadata.finalizers.push(EXPORT_FINALIZER.to_owned());
+        }
+        self.networks.all_mut().for_each(presume_judged);
         self.group_policies.all_mut().for_each(presume_judged);
         self.auth_policies.all_mut().for_each(presume_judged);
+        self.log_policies.all_mut().for_each(presume_judged);
         self.vpc_policies.all_mut().for_each(presume_judged);
     }
 
@@ -69,13 +77,13 @@ impl Objects {
     }
 }
 
-fn presume_judged<Body: Default>(policy: &mut Policy<Body>) {
-    let conditions = &mut policy.status.conditions;
-    // The CRD's defaults, which say that no controller has looked yet.
-    conditions.retain(|condition| condition.status != "Unknown");
-    if conditions.is_empty() {
-        let (r#type, status, reason) = ("Accepted".to_owned(), "True".to_owned(), "Accepted".to_owned());
-        conditions.push(Condition { r#type, status, reason, ..Condition::default() });
+fn presume_judged<Spec: Default>(Object { metadata, status, .. }: &mut Object<Spec, Conditions>) {
+    if !status.conditions.iter().any(|condition| condition.is_current(metadata)) {
+        status.conditions = vec![accepted(metadata)];
     }
-    conditions.iter_mut().for_each(|condition| condition.observed_generation = Some(policy.metadata.generation));
+}
+
+fn accepted(object: &Metadata) -> Condition {
+    let (r#type, status, reason) = ("Accepted".to_owned(), "True".to_owned(), "Accepted".to_owned());
+    Condition { r#type, status, reason, observed_generation: Some(object.generation), ..Condition::default() }
 }

@@ -13,6 +13,7 @@ use undrift_platform::cluster::Selector;
 use crate::model::HealthCheck;
 
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub const EXPORT_FINALIZER: &str = "serviceexport.k8s.aws/resources";
 
 /// For what a sweep holds by the thousand. A `Vec` read from JSON keeps room for at least four.
 type List<T> = Box<[T]>;

@@ -6,6 +6,7 @@ mod deployment;
 mod discovery;
 mod environment;
 mod login;
+mod overlay;
 mod permissions;
 mod retry;
 mod selector;
@@ -36,6 +37,7 @@ use discovery::{KnownKinds, unexplained_404};
 pub use environment::Unreadable;
 pub use login::Facts;
 use login::Login;
+use overlay::Overlay;
 pub use selector::Selector;
 
 const PAGE_SIZE: u32 = 250;
@@ -68,6 +70,7 @@ pub struct Cluster {
     known_kinds: Arc<KnownKinds>,
     last_full_searches: Arc<LastFullSearches>,
     missing_kinds: MissingKinds,
+    overlay: Option<Arc<Overlay>>,
 }
 
 #[derive(Deserialize)]
@@ -103,7 +106,7 @@ impl Cluster {
 
     fn with(login: Login) -> Self {
         let (known_kinds, last_full_searches, missing_kinds) = Default::default();
-        Self { login: Arc::new(login), known_kinds, last_full_searches, missing_kinds }
+        Self { login: Arc::new(login), known_kinds, last_full_searches, missing_kinds, overlay: None }
     }
 
     pub async fn facts(&self) -> Result<Facts> {
@@ -116,6 +119,11 @@ impl Cluster {
 
     /// `None` if the object, or its CRD, does not exist.
     pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<T>> {
+        let Some(overlay) = self.overlay_on(kind) else { return self.get_stored(kind, namespace, name).await };
+        Box::pin(self.get_overlaid(overlay, kind, namespace, name)).await?.map(|it| it.parse(kind)).transpose()
+    }
+
+    async fn get_stored<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<T>> {
         // A reference may hold any text, and must not be able to reach another path.
         if !is_name(name) || !(namespace.is_empty() || is_name(namespace)) {
             return Ok(None);
@@ -136,7 +144,8 @@ impl Cluster {
         labels: Option<&str>,
     ) -> Result<Vec<T>> {
         let params = ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() };
-        self.pages(kind, namespace, params, |_| true).await
+        let Some(overlay) = self.overlay_on(kind) else { return self.pages(kind, namespace, params, |_| true).await };
+        Box::pin(self.list_overlaid(overlay, kind, namespace, params)).await?.iter().map(|it| it.parse(kind)).collect()
     }
 
     /// In all namespaces, by a field selector.

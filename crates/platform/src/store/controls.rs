@@ -30,6 +30,8 @@ pub struct ControlState {
     pub streaks: Streaks,
     /// There has been a policy, so its absence is an accident.
     pub expects_policy: bool,
+    /// The first sweep of a release that records gaps and the facts for a forecast.
+    pub recorded_since: Option<Timestamp>,
 }
 
 impl ControlState {
@@ -53,6 +55,7 @@ impl Store {
                 ("spent", _) => state.spent = item.content()?,
                 ("streaks", _) => state.streaks = item.content()?,
                 ("policy", _) => state.expects_policy = true,
+                ("recorded-since", _) => state.recorded_since = Some(item.content()?),
                 _ => {}
             }
         }
@@ -65,6 +68,10 @@ impl Store {
 
     pub async fn set_streaks(&self, streaks: &Streaks, now: Timestamp) -> Result<()> {
         self.put(Key::new(CONTROL, "streaks"), streaks, now).await
+    }
+
+    pub async fn set_recorded_since(&self, now: Timestamp) -> Result<()> {
+        self.table.put(&Item::new(Key::new(CONTROL, "recorded-since"), &now), Retention::FOREVER).await
     }
 
     pub async fn expect_policy(&self, is_expected: bool, now: Timestamp) -> Result<()> {

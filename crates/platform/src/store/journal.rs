@@ -7,8 +7,10 @@ use undrift_core::{
     digest,
     evidence::ValuesBefore,
     failure::{Failure, Result},
+    forecast::RecordedCheck,
     model::{Change, Finding, Owner},
     policy::Hold,
+    sweep::Gap,
 };
 
 use super::{
@@ -35,7 +37,13 @@ pub enum Entry {
     Plan {
         steps: Vec<String>,
         overwrites: Vec<Finding>,
+        /// Here, so that a repair needs no call for it.
+        #[serde(default, skip_serializing_if = "RecordedCheck::is_empty")]
+        recorded: RecordedCheck,
     },
+    /// The facts for a forecast, if no plan has them.
+    Check(RecordedCheck),
+    Gap(Gap),
     Finding(Box<Finding>),
     Hold(Hold),
     Release {
@@ -58,15 +66,19 @@ pub struct Line {
 impl Store {
     pub async fn journal(&self, owner: &Owner, at: Timestamp, entry: Entry) -> Result<()> {
         let key = Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(&entry)));
-        // CloudTrail's clock must not shorten the time to live.
-        self.put(key, &entry, Timestamp::now()).await
+        self.table.put(&Item::new(key, &entry), self.journal_retention()).await
+    }
+
+    /// From our own clock, since CloudTrail's must not shorten it.
+    fn journal_retention(&self) -> Retention {
+        Retention::until(Timestamp::now() + self.history)
     }
 
     /// Keeps the first entry for a change, which has the most accurate previous values.
     pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
         let item =
             Item::new(change_key(owner, change), &Entry::Change { change: change.clone(), before: before.to_vec() });
-        self.table.swap(None, &item, Retention::standard(Timestamp::now())).await.map(drop)
+        self.table.swap(None, &item, self.journal_retention()).await.map(drop)
     }
 
     pub async fn is_journalled(&self, owner: &Owner, change: &Change) -> Result<bool> {
@@ -79,8 +91,13 @@ impl Store {
         at: Timestamp,
         steps: Vec<String>,
         overwrites: Vec<Finding>,
+        mut recorded: RecordedCheck,
     ) -> Result<()> {
-        let entry = |part: &[Finding]| Entry::Plan { steps: steps.clone(), overwrites: part.to_vec() };
+        let mut entry = |part: &[Finding]| Entry::Plan {
+            steps: steps.clone(),
+            overwrites: part.to_vec(),
+            recorded: std::mem::take(&mut recorded),
+        };
         let puts = overwrites.chunks(DRIFTS_PER_ENTRY).map(|part| self.journal(owner, at, entry(part)));
         try_join_all(puts).await.map(drop)
     }

@@ -1,4 +1,4 @@
-//! What undrift keeps in DynamoDB. `docs/state.md` lists the items.
+//! What undrift keeps in DynamoDB. `docs/internals/state.md` lists the items.
 
 mod controls;
 mod journal;
@@ -26,6 +26,8 @@ pub use journal::{Entry, Line};
 pub use lock::{Claim, Lease, Lock, WRITE_TIMEOUT};
 use table::{Item, Key, Retention, Table};
 
+use crate::settings::Settings;
+
 /// A resource can become ours without an event, when the controller adopts it.
 const FOREIGN_FOR: Duration = Duration::from_secs(3600);
 const RECORD: &str = "record";
@@ -34,6 +36,8 @@ const FOREIGN: &str = "foreign";
 #[derive(Clone)]
 pub struct Store {
     table: Table,
+    /// For how long the journal keeps an entry.
+    history: Duration,
 }
 
 /// What the table knows of whose a resource is.
@@ -45,8 +49,8 @@ pub struct Binding {
 }
 
 impl Store {
-    pub fn new(config: &SdkConfig, table: Option<String>) -> Self {
-        Self { table: Table::new(config, table) }
+    pub fn new(config: &SdkConfig, settings: &Settings) -> Self {
+        Self { table: Table::new(config, settings.table.clone()), history: settings.history }
     }
 
     pub async fn owner_state<Memory: Default + DeserializeOwned>(&self, owner: &Owner) -> Result<OwnerState<Memory>> {

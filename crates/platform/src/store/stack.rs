@@ -35,7 +35,7 @@ impl Store {
 
     pub fn for_cluster(&self, cluster: &str, first_cluster: &str) -> Self {
         let prefix = if cluster == first_cluster { String::new() } else { format!("cluster#{cluster}#") };
-        Self { table: self.table.with_prefix(prefix) }
+        Self { table: self.table.with_prefix(prefix), ..*self }
     }
 
     /// Reserves the call-rate cap for `length`, after the turns of the other invocations. Returns when this one starts.

@@ -71,7 +71,8 @@ pub struct ObservedFields<'a> {
 }
 
 /// What the declared, the last seen and the live value say of a drift.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Comparison {
     /// The declared and the last seen value agree.
     AwsMoved,

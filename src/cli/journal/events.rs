@@ -1,0 +1,197 @@
+//! The journal as people ask about it: who changed what, and what became of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+use undrift_core::{
+    evidence::ValuesBefore,
+    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value},
+    policy::Hold,
+    sweep::Gap,
+    text::bare,
+    time::elapsed,
+};
+use undrift_platform::store::{Entry, Line};
+
+/// An older revert is not what someone who runs `adopt` now has in mind.
+const RECENT: Duration = Duration::from_hours(24);
+
+/// What an event can be besides a finding's outcome.
+pub const OTHER_KINDS: [&str; 7] = ["begun", "change", "exempt", "hold", "release", "resume", "gap"];
+
+#[derive(Default, Serialize)]
+pub struct Event {
+    pub owner: String,
+    /// A finding's outcome, or one of `OTHER_KINDS`.
+    pub what: String,
+    pub actor: String,
+    pub operation: Option<String>,
+    pub change: Option<String>,
+    pub changed_at: Option<Timestamp>,
+    pub seen_at: Option<Timestamp>,
+    pub repaired_at: Option<Timestamp>,
+    pub resource: Option<Path>,
+    pub class: Option<Class>,
+    pub differences: Vec<Difference>,
+    /// By field, what undrift last saw there before the change.
+    pub previous: BTreeMap<String, Value>,
+    pub rule: Option<String>,
+    pub reason: String,
+    #[serde(skip)]
+    pub at: Timestamp,
+    /// The end of a hold or of a gap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    /// The differences, for people.
+    #[serde(skip)]
+    pub shown: Vec<Difference>,
+    /// Of a hold or a release.
+    #[serde(skip)]
+    pub hold: Option<Hold>,
+}
+
+impl Event {
+    /// Whether it is about a change or a drift, and not about undrift's own controls.
+    pub fn is_a_change(&self) -> bool {
+        self.resource.is_some() || self.change.is_some()
+    }
+
+    pub fn time_to_repair(&self) -> Option<Duration> {
+        Some(elapsed(self.changed_at?, self.repaired_at?))
+    }
+
+    /// What undrift saw before the change, where that was not simply the declared value.
+    pub fn values_before(&self) -> impl Iterator<Item = String> {
+        let is_informative = |(field, value): &(&String, &Value)| {
+            !self.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
+        };
+        self.previous.iter().filter(is_informative).map(|(field, value)| format!("{field} before: {}", bare(value)))
+    }
+
+    pub fn of_gap(Gap { from, to, cause }: &Gap, cluster: &Owner) -> Self {
+        let (owner, what, actor) = (cluster.to_string(), "gap".to_owned(), "undrift".to_owned());
+        let reason = format!("until {to:.0}, {cause}");
+        Self { owner, what, actor, reason, changed_at: Some(*from), at: *from, until: Some(*to), ..Self::default() }
+    }
+
+    fn by(actor: &str, what: &str, reason: String, Line { at, owner, .. }: &Line) -> Self {
+        let (owner, what, actor) = (owner.to_string(), what.to_owned(), actor.to_owned());
+        Self { owner, what, actor, reason, changed_at: Some(*at), at: *at, ..Self::default() }
+    }
+
+    /// For a change whose effect no check has found.
+    fn of_change(change: &Change, before: &[ValuesBefore], line: &Line) -> Self {
+        let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
+        let difference =
+            |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
+        let known = || change.sets.iter().filter_map(|set| Some((set, before(set)?)));
+        let reason = match known().find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
+            Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
+            Some(_) => "no read found the values that it set",
+            None => "no drift was traced to it",
+        };
+        let differences = Vec::from_iter(change.sets.iter().map(difference));
+        Self {
+            operation: Some(change.operation.clone()),
+            change: Some(change.id.clone()),
+            shown: differences.iter().flat_map(Difference::leaves).collect(),
+            differences,
+            previous: known().map(|(set, it)| (set.field.clone(), it.previous.clone())).collect(),
+            ..Self::by(&change.actor, "change", reason.to_owned(), line)
+        }
+    }
+
+    fn of(finding: &Finding, what: &str, seen_at: Timestamp, line: &Line) -> Self {
+        let Finding { blame, resource, class, differences, previous, rule, reason, repaired_at, .. } = finding.clone();
+        Self {
+            operation: blame.operation,
+            change: blame.change,
+            changed_at: blame.changed_at,
+            seen_at: Some(seen_at),
+            repaired_at,
+            resource,
+            class,
+            shown: finding.shown_differences(),
+            differences,
+            previous,
+            rule: Some(rule.to_string()),
+            ..Self::by(&blame.actor, what, reason, line)
+        }
+    }
+}
+
+/// A change and a plan get an event of their own only if no finding covers them.
+pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
+    let cited: BTreeSet<(&Owner, &String)> =
+        findings(lines.clone()).filter_map(|finding| Some((&finding.owner, finding.blame.change.as_ref()?))).collect();
+    let (mut events, mut begun) = (Vec::new(), Vec::<(&Line, &Finding)>::new());
+    for line in lines {
+        match &line.entry {
+            Entry::Plan { overwrites, .. } => begun.extend(overwrites.iter().map(|finding| (line, finding))),
+            Entry::Finding(finding) => {
+                let is_part = |(_, part): &mut (&Line, &Finding)| {
+                    let is_within =
+                        finding.resource.as_ref().zip(part.resource.as_ref()).is_some_and(|(a, b)| a.contains(b));
+                    part.owner == finding.owner && is_within && finding.outcome != Outcome::Reported
+                };
+                let seen_at = begun.extract_if(.., is_part).map(|(plan, _)| plan.at).min();
+                events.push(Event::of(finding, &finding.outcome.to_string(), seen_at.unwrap_or(line.at), line));
+            }
+            Entry::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
+            Entry::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
+            Entry::Change { change, before } => events.push(Event::of_change(change, before, line)),
+            Entry::Hold(hold) => {
+                let reason = format!("{} until {:.0}: {}", hold.scope, hold.until, hold.reason);
+                let (until, hold_event) = (Some(hold.until), Event::by(&hold.by, "hold", reason, line));
+                events.push(Event { until, hold: Some(hold.clone()), ..hold_event });
+            }
+            Entry::Release { hold, by } => {
+                events.push(Event { hold: Some(hold.clone()), ..Event::by(by, "release", hold.to_string(), line) })
+            }
+            Entry::Resume { cause, by } => events.push(Event::by(by, "resume", cause.clone(), line)),
+            Entry::Check(_) | Entry::Gap(_) => {}
+        }
+    }
+    events.extend(begun.iter().map(|(line, finding)| Event::of(finding, "begun", line.at, line)));
+    events.sort_by_key(|event| event.at);
+    events
+}
+
+/// The drift that a change made, as it was first recorded.
+pub fn drift_of(change: &str, lines: &[Line]) -> Vec<Finding> {
+    let mut drift: Vec<Finding> = Vec::new();
+    for finding in findings(lines.iter()).filter(|it| id_of(it) == Some(change)) {
+        let own = drift.iter().filter(|earlier| earlier.resource == finding.resource);
+        let known: Vec<&String> = own.flat_map(|earlier| &earlier.differences).map(|it| &it.field).collect();
+        let differences = Vec::from_iter(finding.differences.iter().filter(|it| !known.contains(&&it.field)).cloned());
+        drift.extend((!differences.is_empty()).then(|| Finding { differences, ..finding.clone() }));
+    }
+    drift
+}
+
+/// With its time and the id that `drift_of` takes.
+pub fn last_revert(lines: &[Line]) -> Option<(Timestamp, &Finding, &str)> {
+    let mut recent = lines.iter().rev().take_while(|line| elapsed(line.at, Timestamp::now()) < RECENT);
+    recent.find_map(|line| match &line.entry {
+        Entry::Finding(finding) if finding.is_a_revert() => Some((line.at, &**finding, id_of(finding)?)),
+        _ => None,
+    })
+}
+
+/// A revert that no change explains may have an id of its own.
+fn id_of(finding: &Finding) -> Option<&str> {
+    finding.blame.change.as_deref().or(finding.keep.as_deref())
+}
+
+fn findings<'l>(lines: impl Iterator<Item = &'l Line>) -> impl Iterator<Item = &'l Finding> {
+    lines.flat_map(|line| match &line.entry {
+        Entry::Plan { overwrites, .. } => &overwrites[..],
+        Entry::Finding(finding) | Entry::Exempt(finding) => std::slice::from_ref(&**finding),
+        _ => &[],
+    })
+}

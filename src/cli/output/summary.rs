@@ -1,0 +1,111 @@
+//! The journal's changes, counted by actor, class and outcome, and by day.
+
+use std::{cmp::Reverse, collections::BTreeMap, iter};
+
+use jiff::{civil::Date, tz::TimeZone};
+use serde::Serialize;
+use undrift_core::{
+    model::{Origin, json},
+    text::{counted, for_csv_cell},
+};
+
+use super::history::csv_of;
+use crate::cli::{journal::events::Event, terminal};
+
+const BAR_WIDTH: usize = 40;
+/// Over a longer time, the chart leaves out the days with nothing.
+const MAX_DAYS_IN_FULL: usize = 31;
+
+#[derive(Serialize)]
+pub struct Group<'a> {
+    pub actor: &'a str,
+    pub class: String,
+    pub outcome: &'a str,
+    pub count: usize,
+}
+
+impl Group<'_> {
+    fn cells(&self) -> [String; 4] {
+        [self.count.to_string(), self.outcome.to_owned(), self.class.clone(), self.actor.to_owned()]
+    }
+}
+
+fn changes<'a>(events: &[(&Origin, &'a Event)]) -> Vec<&'a Event> {
+    events.iter().map(|(_, event)| *event).filter(|event| event.is_a_change()).collect()
+}
+
+/// The largest first.
+pub fn groups<'a>(events: &[(&Origin, &'a Event)]) -> Vec<Group<'a>> {
+    let mut counts = BTreeMap::new();
+    for Event { actor, class, what, .. } in changes(events) {
+        *counts.entry((actor, class.map_or("none".to_owned(), |it| it.to_string()), what)).or_insert(0) += 1;
+    }
+    let mut groups = Vec::from_iter(counts.into_iter().map(|((actor, class, outcome), count)| Group {
+        actor,
+        class,
+        outcome,
+        count,
+    }));
+    groups.sort_by_key(|group| Reverse(group.count));
+    groups
+}
+
+/// In UTC.
+fn by_day(events: &[(&Origin, &Event)]) -> BTreeMap<Date, usize> {
+    let mut days = BTreeMap::new();
+    for event in changes(events) {
+        *days.entry(event.at.to_zoned_datetime(TimeZone::UTC).date()).or_insert(0) += 1;
+    }
+    if let (Some(first), Some(last)) = (days.keys().next().copied(), days.keys().next_back().copied()) {
+        let all =
+            Vec::from_iter(iter::successors(Some(first), |day| day.tomorrow().ok()).take_while(|day| *day <= last));
+        all.iter().filter(|_| all.len() <= MAX_DAYS_IN_FULL).for_each(|day| _ = days.entry(*day).or_insert(0));
+    }
+    days
+}
+
+pub fn text(events: &[(&Origin, &Event)]) -> String {
+    let (groups, days) = (groups(events), by_day(events));
+    let Some(&most) = days.values().max() else { return String::new() };
+    let heading = ["COUNT", "OUTCOME", "CLASS", "ACTOR"].map(str::to_owned);
+    let table = terminal::table(iter::once(heading).chain(groups.iter().map(Group::cells)));
+    let bar = |(day, count): (&Date, &usize)| {
+        [day.to_string(), count.to_string(), "#".repeat((count * BAR_WIDTH).div_ceil(most.max(BAR_WIDTH / 4)))]
+    };
+    let chart = terminal::table(iter::once(["DAY (UTC)", "COUNT", ""].map(str::to_owned)).chain(days.iter().map(bar)));
+    format!("{table}\n{chart}\n{} in all.\n", counted(days.values().sum(), "finding"))
+}
+
+pub fn json_lines(events: &[(&Origin, &Event)]) -> String {
+    groups(events).iter().map(|group| format!("{}\n", json(group))).collect()
+}
+
+pub fn csv(events: &[(&Origin, &Event)]) -> String {
+    let rows = groups(events).into_iter().map(|group| group.cells().map(|cell| for_csv_cell(&cell)));
+    csv_of(&Vec::from_iter(iter::once(["count", "outcome", "class", "actor"].map(str::to_owned)).chain(rows)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_are_counted_by_group_and_by_day_and_holds_are_not() {
+        let origin = Origin { account: String::new(), region: String::new(), cluster: String::new() };
+        let event = |day: u8, actor: &str, what: &str| Event {
+            at: format!("2026-03-{day:02}T23:59:00Z").parse().unwrap(),
+            actor: actor.to_owned(),
+            what: what.to_owned(),
+            change: (what != "hold").then(String::new),
+            ..Event::default()
+        };
+        let events =
+            [event(1, "b", "repaired"), event(1, "a", "held"), event(3, "b", "repaired"), event(9, "a", "hold")];
+        let text = text(&Vec::from_iter(events.iter().map(|event| (&origin, event))));
+        let words =
+            Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))).join("|");
+        let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a||DAY (UTC) COUNT|\
+                        2026-03-01 2 ########|2026-03-02 0|2026-03-03 1 ####||3 findings in all.";
+        assert_eq!(words, expected);
+    }
+}
