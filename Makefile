@@ -19,10 +19,10 @@ planted-bugs: ## Take safeguards out of a copy, and check that the fault simulat
 soak: ## Run 10,000 seeds of the fault simulation, or SEEDS=n
 	@scripts/soak.sh
 
-bench: ## Measure calls, time and memory beside the last release, in 40 minutes; see docs/performance.md
+bench: ## Measure calls, time and memory beside the last release, in 40 minutes; see docs/internals/performance.md
 	@scripts/bench.sh
 
-interop: ## Test beside the real controllers; docs/interop.md says what it needs
+interop: ## Test beside the real controllers; docs/internals/interop.md says what it needs
 	@scripts/interop.sh
 
 lint: ## Check the Rust, Python, shell, CloudFormation, workflows and packages
@@ -34,7 +34,7 @@ build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
 test-build: build ## Have that artifact repair drift in the sandbox and under AWS's emulator; needs Linux on x86_64
 	@scripts/test-build.sh
 
-dist: ## Build into dist/ what installs with no Rust; ARCH='x86_64 arm64' for both. See docs/distribution.md
+dist: ## Build into dist/ what installs with no Rust; ARCH='x86_64 arm64' for both. See docs/internals/distribution.md
 	@scripts/dist.sh
 
 test-dist: ## Check the checksums in dist/, and run its demo outside the checkout

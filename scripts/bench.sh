@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prints the figures of docs/performance.md and docs/cost.md, for the function that ships and for the last release.
+# Prints the figures of docs/internals/performance.md and docs/internals/cost.md,
+# for the function that ships and for the last release.
 # It takes about 40 minutes after the builds, and about 6 GB of memory.
 #
 #   FIGURES          The parts to run, separated by commas. All by default: size, repairs, start, events,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds into dist/ what installs with no Rust. See docs/distribution.md.
+# Builds into dist/ what installs with no Rust. See docs/internals/distribution.md.
 #
 #   ARCH              The function's architectures, separated by spaces: x86_64, the default, and arm64.
 #   UNDRIFT_LAMBDA    The function to ship, in place of what `make build` makes.

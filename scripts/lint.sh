@@ -40,7 +40,7 @@ for template in infra/{template,monitoring,trail,forwarder}.yaml; do
 done
 cfn-lint examples/deploy/*.template
 ! command -v tofu || tofu fmt -check -diff examples/deploy
-! command -v actionlint || actionlint .github/workflows/*.yml
+! command -v actionlint || actionlint .github/workflows/*.yml infra/pipeline.example.yaml
 cargo package --locked --workspace --no-verify --allow-dirty --quiet --target-dir "$crates"
 python -B scripts/distribution/check_crates.py "$crates/package"
 wait "$clippy"

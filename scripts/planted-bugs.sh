@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Shows that the seeds which `make test` plays catch each bug in tests/simulation/bugs. See docs/simulation.md.
+# Shows that the seeds which `make test` plays catch each bug in tests/simulation/bugs.
+# See docs/internals/simulation.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/common.sh

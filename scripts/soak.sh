@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The fault simulation at full length. docs/simulation.md says what it shows.
+# The fault simulation at full length. docs/internals/simulation.md says what it shows.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/common.sh

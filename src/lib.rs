@@ -1,7 +1,7 @@
 //! undrift puts Amazon VPC Lattice and AWS Global Accelerator resources back to what an EKS cluster declares.
 //!
 //! The stable interface is [`run_lambda`] and `run_cli`, which needs the default feature `cli`.
-//! `docs/architecture.md` maps the crates.
+//! `docs/internals/architecture.md` maps the crates.
 
 #[cfg(feature = "cli")]
 mod cli;

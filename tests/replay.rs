@@ -1,4 +1,4 @@
-//! Worlds that the real controllers built, restored from their snapshots. See `docs/interop.md`.
+//! Worlds that the real controllers built, restored from their snapshots. See `docs/internals/interop.md`.
 
 mod support;
 mod worlds;

@@ -1,4 +1,5 @@
-//! A whole domain in one file, which no product crate knows of. `docs/architecture.md` uses it as the example.
+//! A whole domain in one file, which no product crate knows of.
+//! `docs/internals/architecture.md` uses it as the example.
 
 use std::{cell::Cell, collections::BTreeMap, fmt, time::Duration};
 

@@ -1,4 +1,5 @@
-//! Prints the figures of `docs/performance.md` and `docs/cost.md`, for two builds of the function side by side.
+//! Prints the figures of `docs/internals/performance.md` and `docs/internals/cost.md`,
+//! for two builds of the function side by side.
 
 mod calls;
 mod estate;

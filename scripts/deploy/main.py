@@ -67,7 +67,7 @@ def deploy(session: Session, variables: Mapping[str, str]) -> None:
         raise Refusal(f"no kubectl context leads to {', '.join(lacking)}; add one, or name a proxy's with CONTEXT=NAME")
     deployed = find_stack(session, stack, region) or {}
     if any(it["ParameterKey"] == "CodeBucket" for it in deployed.get("Parameters", [])):
-        raise Refusal(f"{stack} is from cloudformation.yaml, which SAM cannot update; see docs/distribution.md")
+        raise Refusal(f"SAM cannot update {stack}, from cloudformation.yaml; see docs/internals/distribution.md")
     if leaving := [cluster["name"] for cluster in plan["clusters"] if not cluster["mode"]]:
         warn(f"{stack} will stop watching {', '.join(leaving)}. AdditionalClusters has to name each cluster that stays")
     modes = ", ".join(f"{cluster['name']} in {cluster['mode']} mode" for cluster in watched)

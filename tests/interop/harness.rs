@@ -28,7 +28,7 @@ const MOST_RECONCILES: usize = 10;
 
 pub fn path_in(variable: &str, what: &str) -> PathBuf {
     let path = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.exists());
-    path.unwrap_or_else(|| panic!("set {variable} to the path of {what}; see docs/interop.md"))
+    path.unwrap_or_else(|| panic!("set {variable} to the path of {what}; see docs/internals/interop.md"))
 }
 
 pub fn shared() -> PathBuf {

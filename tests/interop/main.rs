@@ -1,4 +1,4 @@
-//! undrift beside the real controllers, on a real API server. See `docs/interop.md`.
+//! undrift beside the real controllers, on a real API server. See `docs/internals/interop.md`.
 
 #[path = "../support/mod.rs"]
 mod support;

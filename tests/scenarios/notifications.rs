@@ -105,7 +105,7 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
 
 #[tokio::test]
 async fn the_documented_filter_takes_a_failed_repair_and_not_one_that_worked() {
-    let page = std::fs::read_to_string(in_repository("docs/notifications.md")).unwrap();
+    let page = std::fs::read_to_string(in_repository("docs/internals/notifications.md")).unwrap();
     let filter = page.lines().find(|line| line.starts_with(r#"{"metadata""#)).unwrap().replace("prod", "sandbox");
     let mut matcher = quamina::Quamina::new();
     matcher.add_pattern("filter", &filter).unwrap();

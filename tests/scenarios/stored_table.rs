@@ -1,4 +1,4 @@
-//! This release reads everything that an earlier one stored. `docs/state.md` says how a table is saved.
+//! This release reads everything that an earlier one stored. `docs/internals/state.md` says how a table is saved.
 
 use std::time::Duration;
 

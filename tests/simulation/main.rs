@@ -1,4 +1,5 @@
-//! The fault simulation: the real engine against the sandbox, in process and on virtual time. See `docs/simulation.md`.
+//! The fault simulation: the real engine against the sandbox, in process and on virtual time.
+//! See `docs/internals/simulation.md`.
 
 mod alarms;
 mod content;

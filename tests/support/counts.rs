@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md` that are counts. Tests assert them, and `make bench` prints them.
+//! The figures of `docs/internals/performance.md` that are counts. Tests assert them, and `make bench` prints them.
 
 use std::{collections::BTreeMap, time::Duration};
 

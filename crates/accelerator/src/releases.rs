@@ -1,4 +1,5 @@
-//! The releases of the AWS Load Balancer Controller that undrift knows, and how they differ. See `docs/releases.md`.
+//! The releases of the AWS Load Balancer Controller that undrift knows, and how they differ.
+//! See `docs/internals/releases.md`.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,5 @@
-//! The releases of the AWS Gateway API Controller that undrift knows, and how they differ. See `docs/releases.md`.
+//! The releases of the AWS Gateway API Controller that undrift knows, and how they differ.
+//! See `docs/internals/releases.md`.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,5 @@
-//! The alarms of `infra/monitoring.yaml`, played on the function's own metrics. The times are `docs/notifications.md`'s.
+//! The alarms of `infra/monitoring.yaml`, played on the function's own metrics.
+//! The times are `docs/internals/notifications.md`'s.
 
 mod cloudwatch;
 mod estate;

@@ -1,4 +1,5 @@
-//! What is remembered about an owner between checks. The serde names are the table's format: see `docs/state.md`.
+//! What is remembered about an owner between checks.
+//! The serde names are the table's format: see `docs/internals/state.md`.
 
 mod held;
 mod in_sync;
