@@ -3,8 +3,8 @@
 #
 # Whoever can open a pull request from a branch can use the role, so give it only these reads:
 # - in IAM, the Get, List and Describe actions of the function's role in template.yaml, and cloudtrail:LookupEvents;
-# - to see holds and the policy, cloudformation:DescribeStacks on undrift's stack, and dynamodb:GetItem and
-#   dynamodb:Query on its table;
+# - to see holds and settings, cloudformation:DescribeStacks on undrift's stack, lambda:GetFunctionConfiguration on
+#   its function, and dynamodb:GetItem and dynamodb:Query on its table;
 # - in the cluster, an EKS access entry whose group has the `get` and `list` rules of rbac.yaml and rbac-controller.yaml.
 name: undrift
 

@@ -63,14 +63,14 @@ async fn try_it() {
     let audit = terminal.next(page, "audit").await.exits(0);
     page.shows(&[&audit]);
 
-    for part in ["ga()", "list-accelerators", "list-listeners", "list-endpoint-groups", "update-endpoint-group"] {
+    for part in ["aga()", "list-accelerators", "list-listeners", "list-endpoint-groups", "update-endpoint-group"] {
         terminal.next(page, part).await.exits(0);
     }
     let has_arrived = async || Some(terminal.read(&messages)).filter(|text| text.contains("| undrift adopt"));
     let message = eventually("the revert's message is printed", has_arrived).await;
     page.shows_text(&message);
     let dial =
-        r#"ga describe-endpoint-group --endpoint-group-arn "$group" --query EndpointGroup.TrafficDialPercentage"#;
+        r#"aga describe-endpoint-group --endpoint-group-arn "$group" --query EndpointGroup.TrafficDialPercentage"#;
     assert_eq!(terminal.run(dial).await.exits(0).out.trim().parse(), Ok(100.0));
 
     let change = message.split("undrift keep ").nth(1).unwrap().split(' ').next().unwrap();
@@ -167,18 +167,18 @@ async fn incident() {
 async fn git() {
     let (world, page) = (example().await, &mut Commands::of_page(GIT));
     let (mut terminal, deployed) = (Terminal::new(world.shell()), read("examples/shop.yaml"));
-    terminal.save("base/shop.yaml", &deployed);
+    let base = deployed.replace("  namespace: shop\n", "");
+    terminal.save("base/shop.yaml", &base);
     terminal.save("base/kustomization.yaml", "resources: [shop.yaml]");
-    terminal.save("overlays/prod/kustomization.yaml", "resources: [../../base]");
-    let template = deployed.replace("  namespace: shop\n", "").replace("weight: 90", "weight: {{ .Values.weight }}");
-    terminal.save("chart/templates/shop.yaml", &template);
+    terminal.save("overlays/prod/kustomization.yaml", "namespace: shop\nresources: [../../base]");
+    terminal.save("chart/templates/shop.yaml", &base.replace("weight: 90", "weight: {{ .Values.weight }}"));
     terminal.save("chart/values.yaml", "weight: 50");
     terminal.save("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
     terminal.save(".gitconfig", "[user]\nname = test\nemail = test@example.com\n");
     terminal.run("git init --quiet && git add manifests base && git commit --quiet -m Start").await.exits(0);
 
-    for file in ["manifests/shop.yaml", "base/shop.yaml"] {
-        terminal.save(file, &deployed.replace("weight: 90", "weight: 50"));
+    for (file, text) in [("manifests/shop.yaml", &deployed), ("base/shop.yaml", &base)] {
+        terminal.save(file, &text.replace("weight: 90", "weight: 50"));
     }
     let files = terminal.next(page, "audit -f").await.exits(1);
     page.shows(&[&files]);
@@ -187,6 +187,11 @@ async fn git() {
     }
     let gate = page.next("--fail-on");
     terminal.run(&gate).await.exits(0).says("deferred");
+    terminal.save("manifests/shop.yaml", &deployed.replace("name: orders, port", "name: misspelt, port"));
+    terminal.run(&gate).await.exits(0).says("respond 500");
+    terminal
+        .save("manifests/shop.yaml", &deployed.replace("PathPrefix, value: /orders", "RegularExpression, value: x"));
+    terminal.run(&gate).await.exits(1).says("the controller rejects this spec");
     terminal.run("git checkout manifests base").await.exits(0);
 
     let reverted = reverted_shift(&world, 30).await;
@@ -208,7 +213,7 @@ async fn git() {
     terminal.next(page, "-o kustomize").await.exits(0);
     terminal.next(page, "kustomize edit").await.exits(0);
     terminal.next(page, "kustomize build").await.exits(0).says("4 in sync");
-    assert_eq!(terminal.read("base/shop.yaml"), deployed);
+    assert_eq!(terminal.read("base/shop.yaml"), base);
 
     terminal.run("kubectl -n shop annotate httproute cart meta.helm.sh/release-name=shop").await.exits(0);
     let advice = terminal.next(page, "adopt").await.exits(0);

@@ -42,15 +42,14 @@ async fn each_example_does_what_its_command_is_for() {
     terminal.next(help, "status --all-clusters").await.exits(0).says("enforce");
 
     shift(&world, Caller::Operator, 60);
-    let event = world.events.take().remove(0);
     terminal.next(help, "audit -n").await.exits(1).says("weight of shop/cart-v1: 60");
     terminal.next(help, "audit -f").await.exits(1).says("weight of shop/cart-v1: 60");
-    terminal.next(help, "--dry-run").await.says("weight of shop/cart-v1: 60");
+    terminal.next(help, "--dry-run").await.exits(1).says("weight of shop/cart-v1: 60");
     assert_eq!(weight(&world), 60);
     terminal.next(help, "adopt").await.exits(0).says("weight: 60");
     terminal.next(help, "--into").await.exits(0);
     assert!(terminal.read("manifests/shop.yaml").contains("{name: cart-v1, port: 80, weight: 60}"));
-    world.deliver_these(vec![event.clone()]).await.only(CART, "repaired");
+    world.deliver_one_at_a_time().await.only(CART, "repaired");
 
     terminal.next(help, "keep").await.exits(0);
     assert_eq!(weight(&world), 70);
@@ -67,8 +66,10 @@ async fn each_example_does_what_its_command_is_for() {
     assert!(terminal.read("q3.html").contains("changes from 2026-07-01 to 2026-09-30"));
     let by_owner = terminal.next(help, "explain").await.exits(0).says("/checkout");
     assert_eq!(terminal.next(help, "explain cart-shop").await.exits(0).out, by_owner.out);
-    terminal.save("event.json", &event.to_string());
-    terminal.next(help, "replay").await.exits(0).says("UpdateRule by").says(CART);
+    shift(&world, Caller::Operator, 40);
+    terminal.save("event.json", &world.events.take().pop().unwrap().to_string());
+    terminal.next(help, "replay").await.exits(1).says("weight of shop/cart-v1: 40");
+    assert_eq!(weight(&world), 40);
     terminal.next(help, "policy check").await.exits(0).says("is valid, with 1 rule");
     terminal.next(help, "--since").await.exits(0).says("0 reverted").says("ignored ");
     terminal.next(help, "preflight").await.exits(0).says("Mode=enforce");
