@@ -18,6 +18,7 @@ env:
   ROLE: arn:aws:iam::111122223333:role/undrift-pull-requests
   MANIFESTS: manifests
   # A rejected spec or drift fails the job, and an intended change does not. Add `access` to stop at any change of auth.
+  # The audit sees neither a deleted object nor a field that the CRD's schema lacks.
   FAIL_ON: reported,held
   # Where undrift's releases are, and the one that your stack runs.
   UNDRIFT_REPOSITORY: example/undrift

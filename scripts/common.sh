@@ -81,6 +81,16 @@ provide_program() {
   PATH=$PATH:$cache/$1/bin
 }
 
+# Puts Firefox and its driver on the PATH. False if they cannot be had.
+provide_firefox() {
+  command -v firefox >/dev/null && command -v geckodriver >/dev/null && return
+  [[ -d $cache/firefox/lib/gtk-3.0 ]] ||
+    install_from_conda "$cache/firefox" firefox geckodriver gtk3 alsa-lib xorg-libxtst || return
+  export UNDRIFT_FIREFOX_LIBRARIES=$cache/firefox/lib
+  # The first is a script, which the driver does not take for a browser.
+  PATH=$cache/firefox/bin/FirefoxApp:$PATH:$cache/firefox/bin
+}
+
 has_node() {
   [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20))
 }

@@ -25,7 +25,7 @@ if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python
 else
   skip "no AWS CLI, boto3 and moto.
-    Install Python 3.10 or later with its venv module, and let pip reach PyPI." distribution drift serve stacks state
+    Install Python 3.10 or later with its venv module, and let pip reach PyPI." browser distribution drift manual serve stacks state
 fi
 
 if provide_python sam-python scripts/deploy-requirements.txt; then
@@ -40,6 +40,13 @@ provide_iam_simulator || skip "no IAM simulator.
 provide_event_ruler || skip "no event-ruler.
     Install Maven and Java 17 or later, or micromamba, mamba or conda, and let Maven and pip reach their registries." \
   patterns
+
+{ command -v git >/dev/null && provide_program kustomize kustomize=5 && provide_program helm kubernetes-helm=3; } ||
+  skip "no git, kustomize and helm.
+    Put each on the PATH, or install git and one of micromamba, mamba and conda." adopt manual repository
+
+provide_firefox || skip "no Firefox and geckodriver.
+    Put both on the PATH, or install micromamba, mamba or conda." browser
 
 provide_lambda_emulator || skip "no Lambda runtime interface emulator. It needs Linux and the SAM CLI." emulator
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use undrift_core::{
     check::Previews,
-    model::Finding,
+    model::{Finding, Rule, State},
     report::{ControllerRelease, Report},
 };
 use undrift_engine::Reconciler;
@@ -48,9 +48,12 @@ pub async fn run(
 
 /// No choice makes an incomplete audit pass.
 fn exit_for(finding: &Finding, fail_on: &[FailOn]) -> Exit {
+    // An owner that the manifests add or drop brings or takes things of every class.
+    let is_a_whole_owner = finding.rule == Rule::MANIFESTS
+        && finding.resource.as_ref().is_none_or(|it| it.is_root() && finding.drift == Some(State::Missing));
     let is_chosen = |choice: &FailOn| match *choice {
         FailOn::Outcome(outcome) => finding.outcome == outcome,
-        FailOn::Class(class) => finding.class == Some(class),
+        FailOn::Class(class) => finding.class == Some(class) || is_a_whole_owner,
         FailOn::Nothing => false,
     };
     match Exit::of(finding.outcome) {

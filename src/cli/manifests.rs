@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
-use undrift_core::{kubernetes::Manifest, yaml};
+use undrift_core::{kubernetes::Manifest, model::OwnerKind, yaml};
 use walkdir::WalkDir;
 
 use super::{files, terminal};
@@ -24,6 +24,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
             if file.file_stem().is_some_and(|stem| stem == "kustomization") {
                 terminal::warning(&format!("{source} is not applied; give what `kustomize build` prints"));
             }
+            documents.iter().try_for_each(check_spelling).with_context(|| format!("cannot use {source}"))?;
             for (_, object) in documents.iter().flat_map(objects_in) {
                 manifests.push(Manifest { source: source.clone(), object: object.clone() });
             }
@@ -36,6 +37,19 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
         );
     }
     Ok(manifests)
+}
+
+/// A slip that makes an owner look like something else must not pass a gate.
+fn check_spelling(object: &Value) -> Result<()> {
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let Some(known) = OwnerKind::named(kind).and_then(OwnerKind::object) else { return Ok(()) };
+    let version = object["apiVersion"].as_str().unwrap_or_default();
+    let is_near = strsim::damerau_levenshtein(version.rsplit_once('/').unwrap_or_default().0, known.group()) <= 4;
+    let is_served = known.versions().any(|it| known.api_version(it) == version);
+    let usual = known.api_version(known.preferred_version());
+    ensure!(is_served || !is_near && !version.is_empty(), "a {kind} has the apiVersion {version:?}; write {usual}");
+    ensure!(!is_served || object["metadata"]["name"].is_string(), "a {kind} has no metadata.name; give it one");
+    Ok(())
 }
 
 /// The path itself unless it is a folder. Hidden files and folders are left out.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use undrift_audits::stacks::STACK;
 use undrift_core::{
     arn::Arn,
-    failure,
+    failure::{self, FailureKind, Tolerate},
     model::{Owner, OwnerKind},
     policy::Scope,
 };
@@ -34,17 +34,15 @@ impl Session {
 
     /// Of the resource with this ARN, id or name.
     async fn owner_in_aws(&self, text: &str) -> Result<Owner> {
-        let mut owners = BTreeSet::new();
+        let (mut owners, mut unread) = (BTreeSet::new(), None);
         for domain in self.runtime.domains() {
-            let found = domain.owners_called(text, self.clock()).await.or_else(|failure| match failure.kind {
-                failure::FailureKind::NotFound => Ok(BTreeSet::new()),
-                _ => Err(failure),
-            });
-            owners.extend(
-                found.with_context(|| {
-                    format!("cannot tell whose {text} is; give its owner, like httproute/shop/cart")
-                })?,
-            );
+            match domain.owners_called(text, self.clock()).await.tolerate(FailureKind::NotFound) {
+                Ok(found) => owners.extend(found.into_iter().flatten()),
+                Err(failure) => unread = Some(failure),
+            }
+        }
+        if let (Some(failure), true) = (unread, owners.is_empty()) {
+            bail!("cannot tell whose {text} is ({failure}); give its owner, like httproute/shop/cart");
         }
         let (names, cluster) = (Vec::from_iter(owners.iter().map(Owner::to_string)).join(", "), &self.settings.cluster);
         match (owners.pop_first(), owners.is_empty()) {

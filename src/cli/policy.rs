@@ -90,6 +90,9 @@ async fn play(session: &Session, policy: Policy, period: &Period) -> Result<Vec<
             counted(unplayed, "finding")
         ));
     }
+    for (at, owner, _) in checks.iter().filter(|(at, _, check)| check.is_cut && is_in_period(*at)) {
+        terminal::warning(&format!("at {at:.0}, {owner} had more drift than the journal keeps, so the counts are low"));
+    }
 
     // All are played, since earlier changes and other namespaces count towards breakers and budgets.
     let mut forecasts = forecast::play(Arc::new(policy), &checks);

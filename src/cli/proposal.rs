@@ -15,6 +15,7 @@ use super::{arguments::Selection, progress::Reading, session::Session, terminal}
 pub async fn preview(session: &Session, selection: &Selection, manifests: &[Manifest]) -> Result<Previews> {
     let (proposed, clock) = (session.runtime_with(manifests)?, session.clock());
     let (choice, in_files) = (session.choice(selection).await?, owners_in(manifests, &session.default_namespace));
+    note_presumed_namespace(session, manifests);
     let (reading, mut all) = (Reading::start(session.prefix(), "listing"), Previews::default());
     for (current, proposed) in session.runtime.domains().zip(proposed.domains()).filter(|(it, _)| it.info().repairs()) {
         let count = reading.next_domain(current.info().name);
@@ -57,10 +58,22 @@ pub async fn preview(session: &Session, selection: &Selection, manifests: &[Mani
     Ok(all)
 }
 
+/// In the wrong namespace, an edit looks like a new object, and its drift goes unseen.
+fn note_presumed_namespace(session: &Session, manifests: &[Manifest]) {
+    let lacks_one = |it: &&Manifest| it.namespace().is_none() && kind_of(it).is_some_and(OwnerKind::has_namespaces);
+    if let (Some(manifest), None) = (manifests.iter().find(lacks_one), &session.namespace) {
+        let (kind, name, presumed) = (manifest.kind(), manifest.name(), &session.default_namespace);
+        terminal::warning(&format!("the {kind} {name} names no namespace, so it goes in {presumed}; -n gives another"));
+    }
+}
+
+fn kind_of(manifest: &Manifest) -> Option<OwnerKind> {
+    OwnerKind::named(manifest.kind()).filter(|it| it.object().is_some_and(|it| it.group() == manifest.group()))
+}
+
 fn owners_in(manifests: &[Manifest], default_namespace: &str) -> BTreeSet<Owner> {
     let owner = |manifest: &Manifest| {
-        let kind = OwnerKind::named(manifest.kind())
-            .filter(|it| it.object().is_some_and(|it| it.group() == manifest.group()))?;
+        let kind = kind_of(manifest)?;
         let namespace = if kind.has_namespaces() { manifest.namespace().unwrap_or(default_namespace) } else { "" };
         Some(Owner::new(kind, namespace, manifest.name()))
     };

@@ -1,4 +1,5 @@
 //! The round trip: a hand change, `adopt`, its output through kubectl, and an audit that finds nothing.
+//! The same through files in Git, with `adopt --into` and `audit -f`.
 //!
 //! The changes build on one another, since each test has one API server.
 
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{Console, aws::REGION};
 
 use crate::{
+    repository::Repository,
     support::{
         World,
         accelerator_changes::{self, WEB, edit, edit_endpoints, group, listener, ranges},
@@ -126,14 +128,16 @@ async fn every_adoptable_field_makes_the_round_trip() {
         ("discovered ports", "globalaccelerator/edge/auto", ga("discovered_port_removed")),
     ];
     let world = estate().await;
-    let shell = world.shell();
+    let (shell, mut repository) = (world.shell(), Repository::new(&world).await);
     for (name, owner, change) in changes {
         change(&world.operator);
-        shell.run(&format!("undrift audit {owner}")).await.exits(1);
+        world.aws.settle();
+        repository.round_trip(owner, name).await;
         round_trip(&world, &shell, owner, name).await;
         let spec = &world.cluster.get("GlobalAccelerator", "edge", "web").await.unwrap().unwrap()["spec"];
         assert!(!spec.to_string().contains(&format!(":{REGION}:")), "{name}: an ARN has no reference: {spec}");
     }
+    insta::assert_snapshot!(repository.diffs);
 }
 
 #[tokio::test]

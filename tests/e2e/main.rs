@@ -1,5 +1,5 @@
-//! The real function beside other people's programs: kube-apiserver, etcd, boto3, moto, an IAM simulator, and AWS's
-//! event matcher and Lambda emulator.
+//! The real function beside other people's programs: kube-apiserver, etcd, boto3, moto, Kustomize, Helm,
+//! Firefox, an IAM simulator, and AWS's event matcher and Lambda emulator.
 //!
 //! `cargo test` leaves this target out. `make test` installs those programs and runs it, and `scripts/test.sh`
 //! knows which module needs which.
@@ -9,6 +9,7 @@ mod support;
 
 mod adopt;
 mod api_versions;
+mod browser;
 mod cluster;
 mod deploy;
 mod distribution;
@@ -18,6 +19,7 @@ mod iam;
 mod karpenter;
 mod manual;
 mod patterns;
+mod repository;
 mod rights;
 mod serve;
 mod stacks;

@@ -31,9 +31,10 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
 /// With its line, and without the text around it, which may be a secret.
 pub fn explained(error: &Error) -> String {
     let text = error.without_snippet().render_with_formatter(&UserMessageFormatter);
-    match error.without_snippet() {
-        Error::Budget { .. } => format!("{text}; split the file, and write out what its aliases repeat"),
-        _ => text,
+    // By its text, since an alias wraps the error of what it repeats.
+    match text.contains("limits breached") || text.contains("too large or too complex") {
+        true => "it is too large or nested too deeply once its aliases are written out; split the file".to_owned(),
+        false => text,
     }
 }
 
@@ -56,9 +57,9 @@ mod tests {
     fn aliases_that_would_fill_the_memory_are_refused() {
         let long_text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(40_000));
         let nested: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-        for text in [long_text, format!("a0: &a0 [x]\n{nested}"), "[".repeat(10_000)] {
+        for text in [long_text, format!("a0: &a0 [x]\n{nested}"), "[".repeat(200) + &"]".repeat(200)] {
             let error = documents(&text).map(drop).unwrap_err();
-            assert!(error.contains("too large or too complex") && error.len() < 400, "{error}");
+            assert!(error.ends_with("split the file"), "{error}");
         }
     }
 }

@@ -124,7 +124,9 @@ impl<D: Domain> Previewer for Engine<D> {
 
     async fn spec_versions(&self) -> Result<BTreeMap<Owner, String>> {
         let version = |declared: &Declared<D::Desired>| match declared {
-            Declared::Desired(spec) => format!("{} {:?}", spec.fingerprint, spec.why_partial),
+            Declared::Desired(spec) => {
+                format!("{} {:?} {:?}", spec.fingerprint, spec.why_partial, D::spec_faults(&spec.desired))
+            }
             Declared::SetAside { reason, .. } => reason.clone(),
             Declared::Absent => String::new(),
         };

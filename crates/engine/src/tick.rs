@@ -10,7 +10,7 @@ use undrift_core::{
     model::Owner,
     policy::Controls,
     report::{Measure, Report},
-    sweep::{Gap, SweepStart},
+    sweep::{Gap, RetentionHistory, SweepStart},
     time::elapsed,
 };
 use undrift_platform::{clock::Clock, event_history::TickHistory, rate_limit, store::Entry};
@@ -111,7 +111,7 @@ impl ClusterRuntime {
         }
         let oldest = state.oldest_cycle_start(&self.control.repairing_domains);
         report.measures.extend(oldest.map(|started_at| Measure::Time("SweepAge", elapsed(started_at, clock.now()))));
-        self.record_coverage(&controls, state.recorded_since, unknown, began).await?;
+        self.record_coverage(&controls, state.retention.as_ref(), unknown, began).await?;
         Ok(report)
     }
 
@@ -119,12 +119,13 @@ impl ClusterRuntime {
     async fn record_coverage(
         &self,
         controls: &Controls,
-        recorded_since: Option<Timestamp>,
+        stored: Option<&RetentionHistory>,
         unknown_owners: usize,
         began: Timestamp,
     ) -> Result<()> {
-        if recorded_since.is_none() {
-            self.store.set_recorded_since(began).await?;
+        let retention = RetentionHistory::with(stored, self.settings.history, began);
+        if stored != Some(&retention) {
+            self.store.set_retention(&retention).await?;
         }
         let schedule = self.settings.schedule();
         let overdue = controls.oldest_read.and_then(|oldest| Gap::of_overdue(oldest, schedule, began));

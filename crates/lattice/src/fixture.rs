@@ -131,7 +131,7 @@ impl Scenario {
                 counts_as_mass_drift: false,
                 has_evidence: true,
                 protection: None,
-                why_kept: None,
+                unattended: None,
                 needs_history: false,
             }
         };

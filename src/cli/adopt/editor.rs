@@ -10,7 +10,7 @@ use serde_saphyr::{DoubleQuoted, FlowSeq, SingleQuoted};
 use undrift_core::{model::Draft, yaml};
 use yaml_edit::{Document, ScalarValue, YamlFile, YamlNode};
 
-const SHARED: &str = "the value is behind an alias, or an anchor shares it with another place";
+const SHARED: &str = "the value is behind an alias, an anchor shares it with another place, or its key is repeated";
 /// As people write manifests. Other keys follow in the order of the alphabet.
 const FIRST_KEYS: [&str; 13] = [
     "apiVersion",

@@ -37,13 +37,17 @@ pub async fn render(
     }
 }
 
-pub fn next_step(format: AdoptFormat) -> Option<&'static str> {
-    match format {
-        AdoptFormat::Diff => Some("Nothing has changed. `--into DIR` makes this edit in your files."),
-        AdoptFormat::Kustomize => Some(
-            "Save this, and list the file under `patches:` in a kustomization whose resources have their namespace.",
-        ),
-        AdoptFormat::Kubectl | AdoptFormat::Json => None,
+pub fn next_step(format: AdoptFormat, drafts: &[Draft]) -> Option<String> {
+    const ADD_PATCH: &str = "Save this beside a kustomization, and there run: kustomize edit add patch --path FILE";
+    match (format, drafts) {
+        (AdoptFormat::Diff, _) => Some("Nothing has changed. `--into DIR` makes this edit in your files.".to_owned()),
+        // With a target, the patch also finds an object that gets its namespace from the kustomization.
+        (AdoptFormat::Kustomize, [draft]) => {
+            let [kind, _, name] = draft.kind_and_names();
+            Some(format!("{ADD_PATCH} --kind {kind} --name {name}"))
+        }
+        (AdoptFormat::Kustomize, _) => Some(format!("{ADD_PATCH}. Its resources must have their namespace already.")),
+        (AdoptFormat::Kubectl | AdoptFormat::Json, _) => None,
     }
 }
 

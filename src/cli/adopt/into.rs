@@ -1,8 +1,10 @@
 //! `undrift adopt --into`: the edits are worked out from the files' own objects, which may be ahead of the cluster's.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use undrift_core::{
-    model::{Adoption, Draft, Finding, Left, Owner},
+    model::{Adoption, Class, Draft, Finding, Left, Owner, State},
     text::counted,
 };
 
@@ -22,9 +24,13 @@ pub async fn edit(
     }
     let manifests = Vec::from_iter(of_cluster.drafts.iter().filter_map(|draft| repository.manifest_of(draft)));
     let runtime = session.runtime_with(&manifests)?;
+    let conflicts = RefCell::new(Adoption::default());
     let choose = |found: Vec<Finding>| match wanted {
         Wanted::Reverted(findings) => findings.clone(),
-        Wanted::All | Wanted::Held => only_drift(found, &of_cluster.findings),
+        Wanted::All | Wanted::Held => {
+            conflicts.replace(conflicts_with(&found, &of_cluster.findings));
+            only_drift(found, &of_cluster.findings)
+        }
     };
     let of_files = match runtime.domain_of(owner.kind)?.adopt(owner, &choose, session.clock()).await {
         Ok(Some(adoption)) => adoption,
@@ -37,6 +43,8 @@ pub async fn edit(
     };
 
     let mut made = Adoption { findings: of_cluster.findings, drafts: Vec::new(), ..of_files };
+    made.left.extend(conflicts.borrow_mut().left.drain(..));
+    made.notes.extend(conflicts.take().notes);
     for draft in of_files.drafts {
         // The files' version has lost the marks of its manager.
         let in_cluster = of_cluster.drafts.iter().find(|it| it.title() == draft.title()).unwrap_or(&draft);
@@ -65,6 +73,30 @@ fn only_drift(mut of_files: Vec<Finding>, drift: &[Finding]) -> Vec<Finding> {
     }
     of_files.retain(|finding| !finding.differences.is_empty());
     of_files
+}
+
+/// Where an edit that is waiting in the files meets the drift: what is left out, and what the adoption overwrites.
+fn conflicts_with(of_files: &[Finding], drift: &[Finding]) -> Adoption {
+    let mut conflicts = Adoption::default();
+    for (finding, difference) in drift.iter().flat_map(|it| it.differences.iter().map(move |own| (it, own))) {
+        let (Some(resource), field) = (&finding.resource, &difference.field) else { continue };
+        let is_about_it = |it: &&Finding| {
+            let is_parent =
+                it.drift != Some(State::Modified) && it.resource.as_ref().is_some_and(|it| it.contains(resource));
+            it.id.is_some() && it.id == finding.id || it.resource == finding.resource || is_parent
+        };
+        let mut related = of_files.iter().filter(is_about_it);
+        if let Some(same) = related.clone().find(|it| it.has_live_value(finding, difference)) {
+            let is_edited = same.differences.iter().any(|it| it.field == *field && it.desired != difference.desired);
+            let note =
+                format!("The files had an edit of {resource} > {field} that is not deployed. This overwrites it.");
+            conflicts.notes.extend(is_edited.then_some(note));
+        } else if related.any(|it| it.drift != finding.drift && it.class != Some(Class::Targets)) {
+            let reason = "the files have an edit there that is not deployed; set the value in them by hand".to_owned();
+            conflicts.left.push(Left { resource: Some(resource.clone()), field: Some(field.clone()), reason });
+        }
+    }
+    conflicts
 }
 
 fn by_hand(draft: &Draft, why: &str) -> Left {

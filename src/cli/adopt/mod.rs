@@ -3,6 +3,7 @@
 mod editor;
 mod formats;
 mod into;
+mod kustomization;
 mod managers;
 mod minimal;
 mod repository;
@@ -153,7 +154,7 @@ async fn remark(session: &Session, arguments: &Adopt, owner: Option<&Owner>, all
         (true, true, _) if arguments.into.is_some() => terminal::note("The files need no edit."),
         (true, true, Some(owner)) => terminal::note(&format!("{owner} already declares this.")),
         (false, ..) if arguments.into.is_none() => {
-            formats::next_step(arguments.output).into_iter().for_each(terminal::note)
+            formats::next_step(arguments.output, &all.drafts).iter().for_each(|step| terminal::note(step))
         }
         _ => {}
     }

@@ -17,7 +17,7 @@ use undrift_core::{
 
 use super::{
     editor::{self, Syntax},
-    minimal,
+    kustomization, minimal,
 };
 use crate::cli::{files, manifests};
 
@@ -32,6 +32,8 @@ struct File {
     text: String,
     /// Those that are maps. `None` if the file is not YAML, as a Helm template seldom is.
     documents: Option<Vec<Value>>,
+    /// The one that the kustomization in its folder sets.
+    namespace: Option<String>,
 }
 
 struct Place<'a> {
@@ -54,7 +56,8 @@ impl Repository {
             // A link and its target are one file.
             if seen.insert(path.canonicalize()?) {
                 let text = files::read(&path).unwrap_or_default();
-                files.push(File { path, on_disk: text.clone(), documents: maps_in(&text), text });
+                let namespace = kustomization::namespace_beside(&path);
+                files.push(File { path, on_disk: text.clone(), documents: maps_in(&text), text, namespace });
             }
         }
         Ok(Self { root: root.to_owned(), files })
@@ -80,6 +83,13 @@ impl Repository {
         };
         let Place { file: index, document, pointer, object } = self.place_of(names)?;
         let file = &self.files[index];
+        let patches_it = |it: &&File| {
+            it.documents.iter().flatten().any(|content| kustomization::patches(&it.path, content, object, &file.path))
+        };
+        if let Some(other) = self.files.iter().find(patches_it).filter(|_| draft.before.is_some()) {
+            let (other, own) = (other.path.display(), file.path.display());
+            bail!("{other} has a patch that may override the edit; use --output kustomize, or else --into {own}");
+        }
         let syntax = if file.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
             Syntax::Json
         } else {
@@ -109,7 +119,8 @@ impl Repository {
         for (file, own) in self.files.iter().enumerate() {
             for (document, content) in own.documents.iter().flatten().enumerate() {
                 let objects = manifests::objects_in(content).into_iter().filter(|(_, it)| {
-                    let own = it["metadata"]["namespace"].as_str().filter(|own| !own.contains("{{"));
+                    let written = it["metadata"]["namespace"].as_str().filter(|own| !own.contains("{{"));
+                    let own = written.or(own.namespace.as_deref());
                     it["kind"] == kind && it["metadata"]["name"] == name && own.is_none_or(|own| own == namespace)
                 });
                 places.extend(objects.map(|(pointer, object)| Place { file, document, pointer, object }));
@@ -125,7 +136,7 @@ impl Repository {
             }
             (None, _) => match self.files.iter().find(|it| it.documents.is_none() && it.text.contains(kind)) {
                 Some(file) => bail!("{} may have it, and is a template or not valid YAML", file.path.display()),
-                None => bail!("no file under {} has the {kind} {name}", self.root.display()),
+                None => bail!("no file under {} has the {kind} {name} of {namespace}", self.root.display()),
             },
         }
     }

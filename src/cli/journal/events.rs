@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
     evidence::ValuesBefore,
-    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value},
+    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, undeclared},
     policy::Hold,
     sweep::Gap,
     text::bare,
@@ -67,10 +67,7 @@ impl Event {
 
     /// What undrift saw before the change, where that was not simply the declared value.
     pub fn values_before(&self) -> impl Iterator<Item = String> {
-        let is_informative = |(field, value): &(&String, &Value)| {
-            !self.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
-        };
-        self.previous.iter().filter(is_informative).map(|(field, value)| format!("{field} before: {}", bare(value)))
+        undeclared(&self.previous, &self.differences).map(|(field, value)| format!("{field} before: {}", bare(value)))
     }
 
     pub fn of_gap(Gap { from, to, cause }: &Gap, cluster: &Owner) -> Self {
@@ -90,7 +87,7 @@ impl Event {
         let difference =
             |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
         let known = || change.sets.iter().filter_map(|set| Some((set, before(set)?)));
-        let reason = match known().find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
+        let reason = match known().find(|(set, it)| !undeclared(&set.value, &it.declared)) {
             Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
             Some(_) => "no read found the values that it set",
             None => "no drift was traced to it",

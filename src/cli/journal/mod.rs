@@ -97,7 +97,7 @@ async fn record_of(session: &Session, arguments: &History) -> Result<Record> {
     holds.retain(|it| period.overlaps(it.at, it.until.unwrap_or(it.at)));
 
     let mut events = events::events(lines.iter().filter(|line| is_chosen(&line.owner)));
-    events.retain(|event| period.overlaps(event.at, event.at));
+    events.retain(|event| period.overlaps(event.changed_at.map_or(event.at, |at| at.min(event.at)), event.at));
     events.extend(listed_gaps);
     let actor = actor.as_deref().unwrap_or_default().to_lowercase();
     events.retain(|event| {

@@ -5,13 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
+use undrift_core::sweep::RetentionHistory;
 use undrift_platform::store::ControlState;
 
 use crate::cli::session::Session;
 
 const DAY: Duration = Duration::from_hours(24);
-/// What releases without `HistoryDays` kept.
-const EARLIER_RETENTION: Duration = Duration::from_hours(90 * 24);
 const FORMS: &str = "write a duration such as 2h or 14d, a date such as 2026-01-02, or a time with its offset such as 2026-01-02T03:04:05Z";
 
 #[derive(Args, Clone, Copy)]
@@ -58,16 +57,12 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn of(session: &Session, ControlState { recorded_since, .. }: &ControlState) -> Self {
-        Self::at(session.settings.history, *recorded_since, Timestamp::now())
-    }
-
-    fn at(history: Duration, recorded_since: Option<Timestamp>, now: Timestamp) -> Self {
-        let with_long_retention = recorded_since.unwrap_or(now).min(now - EARLIER_RETENTION);
+    pub fn of(session: &Session, ControlState { retention, .. }: &ControlState) -> Self {
+        let (history, now) = (session.settings.history, Timestamp::now());
         Self {
             days: history.as_secs() / DAY.as_secs(),
-            since: (now - history).max(with_long_retention),
-            recorded_since,
+            since: RetentionHistory::with(retention.as_ref(), history, now).whole_since(now),
+            recorded_since: retention.as_ref().map(|it| it.recorded_since),
         }
     }
 
@@ -75,7 +70,7 @@ impl Kept {
         let Self { days, since, .. } = self;
         // The flag's duration was counted from a moment ago.
         let is_older = period.since.or(period.until).is_some_and(|asked| asked < *since - Duration::from_hours(1));
-        is_older.then(|| format!("the journal goes back only to {}, so earlier changes are missing; HistoryDays is {days}, and applies to entries written since it was set", since.strftime("%F")))
+        is_older.then(|| format!("the journal has nothing from before {}; HistoryDays is {days}, and applies to entries written since it was set", since.strftime("%F")))
     }
 }
 
@@ -91,14 +86,5 @@ mod tests {
         let times = ["2026-06-30T23:59:59Z", "2026-07-01T00:00:00Z", "2026-09-30T23:59:59Z", "2026-10-01T00:00:00Z"];
         assert_eq!(times.map(has), [false, true, true, false]);
         assert_eq!(["400d", "2026-07-01T10:00", "yesterday"].map(|it| moment(it, DAY).is_ok()), [true, false, false]);
-    }
-
-    #[test]
-    fn what_an_earlier_release_wrote_has_gone_after_90_days() {
-        let now: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
-        let days_kept = |(history, upgraded): (u32, u32)| {
-            now.duration_since(Kept::at(DAY * history, Some(now - DAY * upgraded), now).since).as_hours() / 24
-        };
-        assert_eq!([(400, 10), (400, 200), (400, 500), (30, 10)].map(days_kept), [90, 200, 400, 30]);
     }
 }

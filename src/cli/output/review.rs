@@ -144,12 +144,16 @@ fn summary(previews: &Previews) -> String {
     let is_only_edited =
         |it: &&OwnerReport| !it.findings.is_empty() && it.findings.iter().all(|it| it.rule == Rule::MANIFESTS);
     let edited = owned().filter(is_only_edited).count();
-    let drifted = previews.owners.len() - in_sync - unknown - edited;
+    let is_set_aside = |it: &Finding| it.resource.is_none() && it.outcome == Outcome::Reported;
+    let set_aside =
+        owned().filter(|it| !it.findings.is_empty() && it.findings.iter().all(|it| is_set_aside(it))).count();
+    let drifted = previews.owners.len() - in_sync - unknown - edited - set_aside;
     let orphans = previews.unowned.len() - unlisted;
 
     let mut parts = vec![format!("{in_sync} in sync")];
     parts.extend((edited > 0).then(|| format!("{edited} that the manifests would change (- manifests, + live)")));
     parts.extend((drifted > 0).then(|| format!("{drifted} with drift (- declared, + live)")));
+    parts.extend((set_aside > 0).then(|| format!("{set_aside} whose spec cannot be built or enforced")));
     parts.extend((unknown > 0).then(|| format!("{unknown} unknown")));
     let orphans = if orphans > 0 { format!(" {}.", counted(orphans, "orphan")) } else { String::new() };
     let doubt = if unknown + unlisted > 0 { " Not everything could be read." } else { "" };

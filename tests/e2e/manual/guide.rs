@@ -188,7 +188,7 @@ async fn git() {
     let gate = page.next("--fail-on");
     terminal.run(&gate).await.exits(0).says("deferred");
     terminal.save("manifests/shop.yaml", &deployed.replace("name: orders, port", "name: misspelt, port"));
-    terminal.run(&gate).await.exits(0).says("respond 500");
+    terminal.run(&gate).await.exits(1).says("respond 500");
     terminal
         .save("manifests/shop.yaml", &deployed.replace("PathPrefix, value: /orders", "RegularExpression, value: x"));
     terminal.run(&gate).await.exits(1).says("the controller rejects this spec");

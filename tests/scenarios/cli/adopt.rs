@@ -65,6 +65,35 @@ async fn each_kind_of_drift_is_either_adopted_or_listed() {
 }
 
 #[tokio::test]
+async fn no_kind_of_drift_shows_json_or_a_backends_id_in_a_plan_or_a_message() {
+    let world = shop_and_edge().await.without_repair_limits().await;
+    let (shell, mut subjects) = (world.shell(), String::new());
+    let changes =
+        [hand_changes::ROUTING, hand_changes::TARGETS, accelerator_changes::LISTENERS, accelerator_changes::GROUPS];
+    // A backend that has been deleted is known only by its id.
+    for change in changes.into_iter().flatten().filter(|it| !it.name.ends_with("group_deleted")) {
+        let sent = world.aws.published().len();
+        (change.make)(&world.operator);
+        world.aws.settle();
+        let audit = shell.run("undrift audit").await.exits(1).out;
+        world.deliver_one_at_a_time().await;
+        world.aws.settle();
+        let messages = world.aws.published_after(sent);
+        // Of several calls in one second, none may be blamed.
+        let subject = messages[0].subject.as_ref().unwrap().replace("your change", "a change");
+        subjects += &format!("{}: {subject}\n", change.name);
+        let emails = messages
+            .iter()
+            .map(|it| it.message.parse::<serde_json::Value>().unwrap()["email"].as_str().unwrap().to_owned());
+        for line in String::from_iter(emails.chain([audit])).lines() {
+            let is_plain = !line.contains("tg-") && !line.contains("{\"") && !line.contains(":loadbalancer/");
+            assert!(is_plain && line.len() < 200, "{}: {line}", change.name);
+        }
+    }
+    insta::assert_snapshot!(redact_variable_text(&subjects));
+}
+
+#[tokio::test]
 async fn drift_that_the_policy_ignores_is_adopted_too() {
     let world = World::shop().await;
     world.set_policy("rules: [{classes: [traffic], action: ignore}]").await;

@@ -7,7 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use super::*;
 use crate::support::shell::Shell;
 
-fn as_people_save(text: &str) -> Vec<Vec<u8>> {
+pub fn as_people_save(text: &str) -> Vec<Vec<u8>> {
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [format!("\u{feff}{text}"), text.replace('\n', "\r\n"), format!("# saved by hand\n---\n{text}\n---\n")];
     texts.map(String::into_bytes).into_iter().chain([utf16]).collect()
@@ -45,6 +45,25 @@ async fn a_replay_is_a_dry_run_of_the_same_event_in_any_wrapping() {
 }
 
 #[tokio::test]
+async fn a_large_log_is_read_and_a_file_of_aliases_refused_in_little_memory() {
+    let world = World::shop().await;
+    shift_weights(&world, 20, 80);
+    let (mut event, shell) = (world.events.take().remove(0), world.shell());
+    let mut other = event["detail"].clone();
+    other["eventSource"] = "s3.amazonaws.com".into();
+    let other = format!("{other},");
+    shell.save(
+        "log.json",
+        format!(r#"{{"Records": [{}{}]}}"#, other.repeat(60_000_000 / other.len()), event["detail"].take()),
+    );
+    shell.save("aliases.yaml", format!("a: &a {}\nb: [{}]", "x".repeat(120_000), "*a,".repeat(40_000)));
+    // In KiB, of what the process allocates.
+    let replay = |file| format!("ulimit -d 300000; undrift replay {file}");
+    shell.run(&replay("log.json")).await.exits(1).says("weight of shop/orders: 20");
+    shell.run(&replay("aliases.yaml")).await.exits(2).says("split the file");
+}
+
+#[tokio::test]
 async fn a_policy_is_checked_offline() {
     let shell = Shell::offline();
     let policy = "rules:\n  - &dials {classes: [traffic], action: ignore}\n  - {<<: *dials, classes: [tags]}\n";
@@ -59,7 +78,8 @@ async fn a_policy_is_checked_offline() {
     shell.save("typo.yaml", "rules:\n  - classes: [trafic]\n    action: ignore\n");
     shell.save("map.yaml", "kind: ConfigMap\ndata:\n  policy.yaml: |\n    rule: []\n");
     shell.save("name.yaml", "kind: ConfigMap\nmetadata: {name: undrift-policy}\ndata: {policy.yaml: ''}\n");
-    let lines =
-        ["policy", "example", "typo", "map", "name", "absent"].map(|name| format!("undrift policy check {name}.yaml"));
+    shell.save("twice.yaml", "grace: 1m\ngrace: 2m\n");
+    let lines = ["policy", "example", "typo", "map", "name", "twice", "absent"]
+        .map(|name| format!("undrift policy check {name}.yaml"));
     insta::assert_snapshot!(shell.transcript(&lines.each_ref().map(String::as_str)).await);
 }

@@ -7,9 +7,14 @@ mod contexts;
 mod doctor;
 mod errors;
 mod files;
+mod forecast;
+mod into_files;
 mod journal;
 mod keep;
+mod owner_names;
 mod preflight;
+mod pull_requests;
+mod record;
 mod releases;
 mod repair;
 mod status;
@@ -32,6 +37,17 @@ async fn shop_and_edge() -> World {
 
 async fn example() -> World {
     World::converged(manifests::read(in_repository("examples/shop.yaml")).unwrap()).await
+}
+
+fn example_text() -> String {
+    std::fs::read_to_string(in_repository("examples/shop.yaml")).unwrap()
+}
+
+/// On the estate of `example`.
+fn shift_carts_weights(world: &World, first: u16) {
+    let aws = &world.operator;
+    let action = forward(&[(&aws.group("shop-cart-v1"), first), (&aws.group("shop-cart-v2"), 100 - first)]);
+    aws.edit("UpdateRule", &aws.rule("cart-shop", 80, 1), json!({"action": action}));
 }
 
 /// `sandbox`, `sandbox-2` and `sandbox-3`, each with two generated routes. The last is in audit mode.

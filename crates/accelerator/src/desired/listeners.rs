@@ -65,6 +65,9 @@ fn build_group(resolver: &Resolver, spec: &GroupSpec) -> Result<Group, Refusal> 
 fn check_ports(listeners: &[Listener]) -> Result<(), String> {
     let mut users = BTreeMap::new();
     for (index, Listener { settings, groups }) in listeners.iter().enumerate() {
+        if settings.port_ranges.0.iter().any(|(from, to)| from > to) {
+            return Err(format!("the listener {settings} has a range whose fromPort is above its toPort"));
+        }
         let mut earlier =
             listeners[..index].iter().map(|other| &other.settings).filter(|other| other.protocol == settings.protocol);
         if let Some(other) = earlier.find(|other| other.port_ranges.count_shared(&settings.port_ranges) > 0) {

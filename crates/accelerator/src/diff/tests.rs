@@ -21,7 +21,7 @@ fn a_lowered_dial_is_a_traffic_move() {
     let report = check(|it| it.group("us-east-1").settings.traffic_dial_percentage = 0.0);
     assert_snapshot!(report, @"
     modified traffic: accelerator > listener TCP:443 > endpoint group us-east-1 > trafficDialPercentage [traffic move]
-    1. set trafficDialPercentage to 100.0 on group-us-east-1
+    1. set trafficDialPercentage to 100 on group-us-east-1
     ");
 }
 
@@ -30,7 +30,7 @@ fn a_weight_is_restored_with_the_whole_list_of_endpoints() {
     let report = check(|it| it.group("us-east-1").settings.endpoints.get_mut("lb-a").unwrap().weight = Some(0));
     assert_snapshot!(report, @r#"
     modified traffic: accelerator > listener TCP:443 > endpoint group us-east-1 > weight of lb-a [traffic move]
-    1. set endpoints to {"lb-a":{"clientIPPreservationEnabled":true,"weight":128},"lb-b":{"clientIPPreservationEnabled":true,"weight":128}} on group-us-east-1
+    1. set endpoints to lb-a (weight 128), lb-b (weight 128) on group-us-east-1
     "#);
 }
 
@@ -39,7 +39,7 @@ fn a_missing_endpoint_is_added_without_writing_the_others() {
     let report = check(|it| _ = it.group("us-east-1").settings.endpoints.remove("lb-a"));
     assert_snapshot!(report, @r#"
     missing targets: accelerator > listener TCP:443 > endpoint group us-east-1 > endpoint lb-a [traffic move]
-    1. add the endpoints {"lb-a":{"clientIPPreservationEnabled":true,"weight":128}} to group-us-east-1
+    1. add the endpoints lb-a (weight 128) to group-us-east-1
     "#);
 }
 
@@ -48,7 +48,7 @@ fn a_missing_group_is_created_with_its_endpoints() {
     let report = check(|it| _ = it.listener().groups.pop());
     assert_snapshot!(report, @r#"
     missing routing: accelerator > listener TCP:443 > endpoint group eu-west-1 [traffic move]
-    1. create the endpoint group for eu-west-1 on listener-1 with {"endpoints":{"lb-c":{"clientIPPreservationEnabled":true,"weight":128}},"healthCheck":{"intervalSeconds":null,"path":null,"port":null,"protocol":null,"thresholdCount":null},"portOverrides":{},"trafficDialPercentage":100.0}
+    1. create the endpoint group for eu-west-1 on listener-1 with dial 100; endpoints lb-c (weight 128)
     "#);
 }
 
@@ -72,7 +72,7 @@ fn an_extra_listener_on_the_declared_ports_is_deleted_first() {
     extra routing: accelerator > extra listener TCP:443
     1. delete group-extra
     2. delete listener-extra
-    3. set ports to ["TCP",[[443,443]]] on listener-1
+    3. set portRanges to TCP:443 on listener-1
     "#);
 }
 
@@ -113,7 +113,7 @@ fn one_healthy_endpoint_is_enough_to_raise_a_dial() {
     });
     assert_snapshot!(report, @"
     modified traffic: accelerator > listener TCP:443 > endpoint group us-east-1 > trafficDialPercentage [traffic move]
-    1. set trafficDialPercentage to 100.0 on group-us-east-1
+    1. set trafficDialPercentage to 100 on group-us-east-1
     ");
 }
 

@@ -17,7 +17,7 @@ fn a_drift_that_is_not_permitted_gets_no_step() {
         it.group("eu-west-1").settings.traffic_dial_percentage = 50.0;
     });
     let (enable, dial) =
-        ("set enabled to true on accelerator-1", "set trafficDialPercentage to 100.0 on group-eu-west-1");
+        ("set enabled to true on accelerator-1", "set trafficDialPercentage to 100 on group-eu-west-1");
     assert_eq!(scenario.steps(|_| true), [enable, dial]);
     assert_eq!(scenario.steps(|drift| drift.class != Class::Traffic), [enable]);
     assert_eq!(scenario.steps(|_| false), NO_STEPS);
@@ -29,7 +29,7 @@ fn an_extra_listener_that_is_not_in_the_way_is_deleted_last() {
         it.listener().settings.client_affinity = "SOURCE_IP".to_owned();
         it.add_extra_listener("UDP", 53);
     });
-    let affinity = r#"set clientAffinity to "NONE" on listener-1"#;
+    let affinity = "set clientAffinity to NONE on listener-1";
     assert_eq!(scenario.steps(|_| true), [affinity, "delete group-extra", "delete listener-extra"]);
 }
 
@@ -55,8 +55,8 @@ fn a_dial_is_raised_only_once_its_group_has_an_endpoint() {
         it.group("eu-west-1").settings.endpoints.clear();
         it.group("eu-west-1").settings.traffic_dial_percentage = 0.0;
     });
-    let add = r#"add the endpoints {"lb-c":{"clientIPPreservationEnabled":true,"weight":128}} to group-eu-west-1"#;
-    assert_eq!(scenario.steps(|_| true), [add, "set trafficDialPercentage to 100.0 on group-eu-west-1"]);
+    let add = "add the endpoints lb-c (weight 128) to group-eu-west-1";
+    assert_eq!(scenario.steps(|_| true), [add, "set trafficDialPercentage to 100 on group-eu-west-1"]);
     assert_eq!(scenario.steps(|drift| drift.class == Class::Traffic), NO_STEPS);
 }
 
@@ -67,7 +67,7 @@ fn an_extra_endpoint_is_removed_only_in_the_call_that_restores_the_missing_one()
         let settings = endpoints.remove("lb-c").unwrap();
         endpoints.insert("lb-extra".to_owned(), settings);
     });
-    let replace = r#"set endpoints to {"lb-c":{"clientIPPreservationEnabled":true,"weight":128}} on group-eu-west-1"#;
+    let replace = "set endpoints to lb-c (weight 128) on group-eu-west-1";
     assert_eq!(scenario.steps(|_| true), [replace]);
     assert_eq!(scenario.steps(|drift| drift.state == State::Extra), NO_STEPS);
 }

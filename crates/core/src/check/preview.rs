@@ -20,6 +20,7 @@ pub struct Preview {
     pub steps: Vec<String>,
     pub has_later_rounds: bool,
     pub is_in_sync: bool,
+    spec_faults: Vec<String>,
     offered: ApprovedDrift,
     hints: BTreeSet<String>,
 }
@@ -50,10 +51,16 @@ impl Preview {
     /// For a preview against manifests that change the owner. Drift that the `current` spec shows too stays drift.
     pub fn of_manifests(self, current: Option<&Self>) -> Self {
         let existing = current.map_or(&[][..], |it| &it.findings);
-        let mut findings = Vec::new();
-        for finding in self.findings {
+        let is_new = |part: &&String| current.is_none_or(|it| !it.spec_faults.contains(part));
+        let dropped = self.spec_faults.iter().filter(is_new);
+        let mut findings = Vec::from_iter(dropped.map(|it| Finding::about_owner(&self.owner, Outcome::Reported, it)));
+        // What is left then is the controller's to clean up, such as a target group that no rule uses any more.
+        for finding in self.findings.into_iter().filter(|_| !self.is_in_sync) {
             let standing = existing.iter().find(|it| it.overlaps(&finding));
             findings.push(match standing {
+                _ if finding.drift.is_none() && finding.outcome == Outcome::Deferred && current.is_none() => finding
+                    .with_outcome(Outcome::Deferred, "applying the manifests would create this")
+                    .with_rule(Rule::MANIFESTS),
                 _ if finding.drift.is_none() || finding.outcome == Outcome::Unknown => finding,
                 Some(Finding { outcome, rule, .. }) => {
                     let reason =
@@ -71,7 +78,7 @@ impl Preview {
     /// For an owner that the manifests take away from its controller.
     pub fn dropped_by_manifests(owner: &Owner) -> Self {
         let reason = "with the manifests applied, the controller would no longer look after it";
-        Self::of(owner, vec![Finding::about_owner(owner, Outcome::Deferred, reason).with_rule(Rule::MANIFESTS)])
+        Self::of(owner, vec![Finding::about_owner(owner, Outcome::Reported, reason).with_rule(Rule::MANIFESTS)])
     }
 
     /// For a reconcile that writes only what this preview showed.
@@ -81,8 +88,8 @@ impl Preview {
     }
 
     fn of(owner: &Owner, findings: Vec<Finding>) -> Self {
-        let (steps, has_later_rounds, is_in_sync, offered, hints) = Default::default();
-        Self { owner: owner.clone(), findings, steps, has_later_rounds, is_in_sync, offered, hints }
+        let (steps, has_later_rounds, is_in_sync, spec_faults, offered, hints) = Default::default();
+        Self { owner: owner.clone(), findings, steps, has_later_rounds, is_in_sync, spec_faults, offered, hints }
     }
 }
 
@@ -112,6 +119,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             steps: readable_steps(plan.iter().map(|planned| &planned.step), &self.record.memory),
             has_later_rounds,
             is_in_sync: spec.why_partial.is_none() && !decisions.iter().any(Decision::breaks_sync),
+            spec_faults: M::spec_faults(&spec.desired),
             offered,
             hints,
         }

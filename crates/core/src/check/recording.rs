@@ -8,7 +8,7 @@ use crate::{
     domain::{DomainModel, add_readable_differences},
     evidence::{Attribution, Attributions},
     forecast::{RecordedCase, RecordedCheck},
-    model::{Drift, Outcome, Path, Remedy},
+    model::{Change, Drift, Outcome, Path, Remedy},
 };
 
 #[derive(Default)]
@@ -27,7 +27,10 @@ impl<M: DomainModel> CheckState<'_, M> {
         case: &Case,
         observation: &Observation<M::Desired>,
     ) -> Option<RecordedCase> {
-        let change = drift.explanation(observation.changes);
+        // An earlier change stays open while its drift stands, and may have the same second as a later one.
+        let is_new =
+            |change: &&Change| drift.is_explained_by(change) && !self.recording.known.traces(&drift.scope, change);
+        let change = observation.changes.iter().filter(is_new).max_by_key(|change| change.at);
         let is_drift = match drift.remedy {
             Remedy::Notice(_) | Remedy::Ends(Outcome::Unknown, _) => false,
             _ => !case.evidence.under_way && (change.is_some() || case.evidence.wait().is_none()),

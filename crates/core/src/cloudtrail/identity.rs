@@ -24,14 +24,20 @@ impl Identity {
     pub fn principal(&self, caller_account: Option<&str>) -> Principal {
         let issuer = self.session_context["sessionIssuer"]["arn"].as_str();
         let arn = issuer.or(self.arn.as_deref().filter(|arn| arn.contains(":iam::"))).map(str::to_owned);
-        let account = caller_account.map(|account| format!("arn:aws:iam::{account}:root"));
+        let account = self.account(caller_account).map(|account| format!("arn:aws:iam::{account}:root"));
         Principal(arn.or(account).into_iter().chain(self.invoked_by.clone()).collect())
     }
 
-    /// `caller_account` is all that a cross-account service event says of its caller.
+    /// For a caller of whom the record gives only the account. A service event gives it as `caller_account`.
+    fn account<'a>(&'a self, caller_account: Option<&'a str>) -> Option<&'a str> {
+        let is_unnamed =
+            self.invoked_by.is_none() && self.on_behalf_of.is_null() && self.arn.as_ref().is_none_or(String::is_empty);
+        caller_account.or(self.account_id.as_deref().filter(|_| is_unnamed))
+    }
+
     pub fn describe(&self, caller_account: Option<&str>) -> String {
         let user = self.on_behalf_of["userId"].as_str();
-        let account = caller_account.or(self.account_id.as_deref().filter(|_| self.invoked_by.is_none()));
+        let account = self.account(caller_account);
         let principal = (self.arn.clone().filter(|arn| !arn.is_empty()))
             .or_else(|| user.map(|user| format!("Identity Center user {user}")))
             .or_else(|| account.map(|account| format!("account {account}")));

@@ -90,6 +90,11 @@ pub trait DomainModel: Sized {
     /// For `undrift explain`.
     fn outline(desired: &Self::Desired) -> Vec<Outline>;
 
+    /// For `undrift audit -f`: a sentence on each part of the spec that the controller leaves out, or that AWS refuses.
+    fn spec_faults(_desired: &Self::Desired) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The same difference, with the manifest's names in place of AWS ids.
     fn readable(_memory: &Self::Memory, difference: &Difference) -> Vec<Difference> {
         vec![difference.clone()]

@@ -72,6 +72,11 @@ impl Attributions {
         self.0.values().any(|attribution| attribution.changes.contains(&change.id))
     }
 
+    /// The same, for the drift with this scope.
+    pub fn traces(&self, scope: &Path, change: &Change) -> bool {
+        self.0.get(scope).is_some_and(|attribution| attribution.changes.contains(&change.id))
+    }
+
     /// Whether this value of the drift, or the change that explains it, is not among them.
     pub fn is_news(&self, scope: &Path, latest: &Attribution) -> bool {
         self.0.get(scope).is_none_or(|known| (&known.value, &known.changes) != (&latest.value, &latest.changes))

@@ -21,6 +21,9 @@ const FINDING_BYTES: usize = 1000;
 pub struct RecordedCheck {
     /// The drift that has a new value or a new change.
     pub cases: Vec<RecordedCase>,
+    /// There were more cases than fit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     /// The scopes of earlier drift that has gone without a write by undrift.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub ended: BTreeSet<Path>,
@@ -71,6 +74,7 @@ impl RecordedCheck {
         self.cases.retain(|earlier| earlier.scope != case.scope);
         self.cases.push(case);
         self.cases.sort_by_key(|case| case.facts.contains(&Fact::Churns));
+        self.is_cut |= self.cases.len() > MAX_CASES;
         self.cases.truncate(MAX_CASES);
         self.labels.clone_from(inputs.labels);
         self.holds = inputs.holds().filter(|hold| !hold.is_for_kept_moves()).cloned().collect();

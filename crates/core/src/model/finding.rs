@@ -180,11 +180,8 @@ impl Finding {
         shown.iter().flat_map(Difference::leaves).collect()
     }
 
-    /// The values in `previous` that are not simply the declared ones.
     pub fn undeclared_previous(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.previous.iter().filter(|(field, value)| {
-            !self.differences.iter().any(|it| it.field == **field && is_same_value(&it.desired, value))
-        })
+        undeclared(&self.previous, &self.differences)
     }
 
     /// Whether every check gives this finding again until someone acts.
@@ -258,6 +255,16 @@ impl Finding {
             && (&self.blame, self.outcome, &self.rule, &self.reason)
                 == (&other.blame, other.outcome, &other.rule, &other.reason)
     }
+}
+
+/// The values in `previous` that are not simply the declared ones of `differences`.
+pub fn undeclared<'a>(
+    previous: &'a BTreeMap<String, Value>,
+    differences: &'a [Difference],
+) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    let is_declared =
+        |field: &str, value| differences.iter().any(|it| it.field == field && is_same_value(&it.desired, value));
+    previous.iter().filter(move |(field, value)| !is_declared(field, value))
 }
 
 /// Joins one owner's findings that differ only in their fields, such as the targets of one call.

@@ -15,7 +15,7 @@ pub use self::{
     change::{Author, Calls, Cause, Change, RETAGGING, SetValue, detail, in_order, is_same_value},
     drift::{Class, Difference, Drift, Path, Remedy, Resource, State, TrafficMove, absent, json, parsed, unwanted},
     fields::{ABSENT, Fields, LiveResource, PRESENT, Values, key_of},
-    finding::{Blame, Finding, Outcome, Replacement, merge_findings, supersede_findings},
+    finding::{Blame, Finding, Outcome, Replacement, merge_findings, supersede_findings, undeclared},
     origin::Origin,
     owner::{KindInfo, Owner, OwnerKind},
     principal::{Principal, PrincipalPattern},

@@ -147,7 +147,9 @@ impl Pattern {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        self.matches(&other.0.to_string())
+        // A `?` would match the other's `*`, which stands for more than one character.
+        let other = other.0.to_string();
+        self.matches(&other) && !(other.contains('*') && self.0.to_string().contains('?'))
     }
 }
 

@@ -5,14 +5,13 @@ use serde_json::Value;
 use super::Notification;
 use crate::{
     domain::DomainInfo,
-    model::{Difference, Finding, Outcome, Rule, State},
+    model::{Class, Difference, Finding, Outcome, Rule, State},
     text::{bare, shortened},
 };
 
 /// The limit of SNS.
 const SUBJECT_BYTES: usize = 99;
-/// A long owner's name is cut before the change is cut to less than this.
-const LEAST_CHANGE_BYTES: usize = 30;
+const LEAST_FIELD_BYTES: usize = 20;
 const VALUE_BYTES: usize = 16;
 
 const BY_RULE: [(Rule, &str); 8] = [
@@ -29,11 +28,19 @@ const BY_RULE: [(Rule, &str); 8] = [
 /// ASCII with no markup, so that it also serves as a chat's title. `domain` is the owner's, if it has one.
 pub fn subject(notification: &Notification, domain: Option<&DomainInfo>, cluster: &str) -> String {
     let finding = &notification.findings[0];
-    let (start, place) =
-        (format!("undrift {}", what_happened(finding)), format!(" ({} in {cluster})", notification.owner));
-    let room = SUBJECT_BYTES.saturating_sub(start.len() + place.len()).max(LEAST_CHANGE_BYTES);
-    let change = change(finding, domain).map(|it| shortened(&format!(": {it}"), room)).unwrap_or_default();
-    shortened(&(start + &change + &only(&place, " :/.-_()")), SUBJECT_BYTES)
+    let start = format!("undrift {}", what_happened(finding));
+    let (what, values) =
+        change(finding, domain).map(|(what, values)| (format!(": {what}"), values)).unwrap_or_default();
+    let place = |owner: &str| only(&format!(" ({owner} in {cluster})"), " :/.-_()");
+    let owner = notification.owner.to_string();
+    let whole = [start.as_str(), &what, &values, &place(&owner)].concat();
+    if whole.len() <= SUBJECT_BYTES {
+        return whole;
+    }
+    // The owner's kind goes first, then the end of the field's name, and then the end of the owner's.
+    let place = place(owner.split_once('/').map_or(&owner, |(_, name)| name));
+    let room = SUBJECT_BYTES.saturating_sub(start.len() + values.len() + place.len()).max(LEAST_FIELD_BYTES);
+    shortened(&[start, shortened(&what, room), values, place].concat(), SUBJECT_BYTES)
 }
 
 fn what_happened(finding: &Finding) -> &'static str {
@@ -54,27 +61,29 @@ fn what_happened(finding: &Finding) -> &'static str {
     }
 }
 
-/// The first field that differs. Its arrow is undrift's write if there was one, and otherwise the change itself.
-fn change(finding: &Finding, domain: Option<&DomainInfo>) -> Option<String> {
+/// What differs first, and its values. The arrow is undrift's write if there was one, and otherwise the change itself.
+fn change(finding: &Finding, domain: Option<&DomainInfo>) -> Option<(String, String)> {
     // Whoever made the change chose some of these names, and with a dot a chat could make a link of one.
-    let name = |text: &str| only(text, " :/-_,");
-    let (resource, is_revert) = (finding.resource.as_ref()?, finding.is_a_revert());
-    let differences = finding.shown_differences();
-    let (Some(State::Modified), Some(Difference { field, desired, live })) = (finding.drift, differences.first())
-    else {
-        let resource = name(resource.last_segment());
-        return Some(match (finding.drift, finding.outcome) {
-            (Some(State::Missing), outcome) if outcome != Outcome::Replaced => format!("deleted {resource}"),
-            _ => resource,
-        });
+    let name = |text: &str| only(&text.replace('.', " "), " :/-_,");
+    let (resource, differences) = (name(finding.resource.as_ref()?.last_segment()), finding.shown_differences());
+    let is_about_targets = finding.class == Some(Class::Targets);
+    // A member's field is its kind and its address.
+    let member = differences.first().and_then(|it| it.field.split_once(' ')).filter(|_| is_about_targets);
+    let what = match (finding.drift, member, differences.first()) {
+        (Some(State::Missing), ..) if finding.outcome == Outcome::Replaced => resource,
+        (Some(State::Missing), Some((kind, _)), _) => format!("removed {} from {resource}", name(kind)),
+        (Some(State::Missing), None, _) => format!("deleted {resource}"),
+        (Some(State::Extra), Some((kind, _)), _) => format!("added {} to {resource}", name(kind)),
+        (Some(State::Extra), None, _) => format!("added {}", resource.trim_start_matches("extra ")),
+        (Some(State::Modified), _, Some(Difference { field, desired, live })) => {
+            let short = domain.into_iter().flat_map(|it| it.short_field_names).find(|(long, _)| long == field);
+            let (from, to) = if finding.is_a_revert() { (live, desired) } else { (desired, live) };
+            let values = word(from).zip(word(to)).map(|(from, to)| format!(" {from} -> {to}"));
+            return Some((name(short.map_or(field, |(_, short)| short)), values.unwrap_or_default()));
+        }
+        _ => resource,
     };
-    let short = domain.into_iter().flat_map(|it| it.short_field_names).find(|(long, _)| long == field);
-    let field = name(short.map_or(field, |(_, short)| short));
-    let (from, to) = if is_revert { (live, desired) } else { (desired, live) };
-    Some(match word(from).zip(word(to)) {
-        Some((from, to)) => format!("{field} {from} -> {to}"),
-        None => field,
-    })
+    Some((what, String::new()))
 }
 
 /// `None` for a value that is too long or too odd for a subject.
@@ -124,9 +133,9 @@ mod tests {
     fn no_text_of_a_user_makes_markup_or_a_link_or_pushes_out_the_change() {
         let tag =
             subject_of("httproute/a/b", Outcome::Held, Difference::new("tag <x.example>", (), "http://x.example"));
-        assert_eq!(tag, "undrift kept your change: tag ?x?example? (httproute/a/b in prod)");
+        assert_eq!(tag, "undrift kept your change: tag ?x example? (httproute/a/b in prod)");
         let long =
             subject_of(&format!("httproute/a/{}", "b".repeat(200)), Outcome::Held, Difference::new("long", 1, 2));
-        assert!(long.len() == SUBJECT_BYTES && long.contains("dial 1 -> 2 (httproute/a/bb"), "{long}");
+        assert!(long.len() == SUBJECT_BYTES && long.contains("dial 1 -> 2 (a/bb"), "{long}");
     }
 }

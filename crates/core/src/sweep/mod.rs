@@ -3,6 +3,7 @@
 mod coverage;
 mod history_position;
 mod last_reads;
+mod retention;
 mod scans;
 mod selection;
 mod streaks;
@@ -16,6 +17,7 @@ pub use self::{
     coverage::Gap,
     history_position::{HISTORY_LOOKBACK, HistoryPosition},
     last_reads::{LastReads, ReadResult, spec_version},
+    retention::RetentionHistory,
     scans::{DifferingOwner, Scans},
     selection::{Selection, TickSchedule},
     streaks::Streaks,

@@ -60,7 +60,9 @@ impl Control {
 
     /// As `read`, for someone who may not write.
     pub async fn peek(&self, clock: Clock) -> Result<Controls> {
-        Ok(self.load(clock).await?.0)
+        let controls = self.load(clock).await?.0;
+        // The controller applies manifests whatever the policy ignores.
+        Ok(if self.cluster.has_manifests() { Controls { policy: Ok(Arc::default()), ..controls } } else { controls })
     }
 
     /// Also says whether a policy is to be expected from now on, if the table has that wrong.

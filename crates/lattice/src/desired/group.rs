@@ -128,11 +128,13 @@ pub struct Backends<'a> {
     pub context: Context<'a>,
     pub route: &'a Route,
     pub groups: Vec<Group>,
+    /// The kind and name of each reference that the controller drops.
+    pub dropped: BTreeSet<String>,
 }
 
 impl<'a> Backends<'a> {
     pub fn new(context: Context<'a>, route: &'a Route) -> Self {
-        Self { context, route, groups: Vec::new() }
+        Self { context, route, groups: Vec::new(), dropped: BTreeSet::new() }
     }
 
     /// `None` for a reference that the controller drops.
@@ -141,7 +143,10 @@ impl<'a> Backends<'a> {
         match (reference.kind(), self.context.objects.services.get(namespace, &reference.name)) {
             ("Service", Some(service)) => self.own(service, reference.port).map(Some),
             ("ServiceImport", _) => self.import(namespace, &reference.name).map(Some),
-            (kind, _) if kind == "Service" || self.context.has(Behavior::DropsUnknownBackendKinds) => Ok(None),
+            (kind, _) if kind == "Service" || self.context.has(Behavior::DropsUnknownBackendKinds) => {
+                self.dropped.insert(format!("{kind} {namespace}/{}", reference.name));
+                Ok(None)
+            }
             (kind, _) => {
                 rejected(format!("its backend {} is a {kind}, not a Service or a ServiceImport", reference.name))
             }

@@ -54,6 +54,8 @@ pub struct Desired {
     /// From `Objects::rule_sources`, if the route was read by itself.
     #[serde(skip)]
     pub rule_sources: Option<String>,
+    #[serde(skip)]
+    pub dropped_backends: BTreeSet<String>,
 }
 
 impl Desired {
@@ -274,8 +276,8 @@ struct BuildOutput<'a> {
 impl Context<'_> {
     fn empty_desired(&self) -> Desired {
         let (identity, model) = (self.controller.identity.clone(), self.model());
-        let (service, groups, network, has_only_policies, rule_sources) = Default::default();
-        Desired { identity, service, groups, network, model, has_only_policies, rule_sources }
+        let (service, groups, network, has_only_policies, rule_sources, dropped_backends) = Default::default();
+        Desired { identity, service, groups, network, model, has_only_policies, rule_sources, dropped_backends }
     }
 
     fn model(&self) -> ReleaseModel {

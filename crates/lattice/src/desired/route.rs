@@ -54,7 +54,8 @@ pub fn build(context: Context<'_>) -> Built<BuildOutput<'_>> {
         policies: policies::of_service_or_network(context.objects, context.owner, context.model()),
         references: references(context, route),
     };
-    let desired = Desired { service: Some(service), groups: backends.groups, ..context.empty_desired() };
+    let Backends { groups, dropped: dropped_backends, .. } = backends;
+    let desired = Desired { service: Some(service), groups, dropped_backends, ..context.empty_desired() };
     Ok(BuildOutput { object: &route.metadata, desired, controller_active_at })
 }
 

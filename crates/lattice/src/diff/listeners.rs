@@ -1,6 +1,6 @@
 //! A service's listeners, and the actions that they share with rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use undrift_core::model::{Cause, Class, Difference, Path, Resource, State, absent, json, unwanted};
@@ -9,7 +9,8 @@ use super::{DiffBuilder, Drift, Remedy, recreation::deletion_of, tags::creation_
 use crate::{
     desired::{self, Backend, Import},
     live::{self, Health, Status},
-    model::{Action, Tags, Weighted, has_tags},
+    memory::Memory,
+    model::{Action, Tags, Weighted, has_tags, key},
     paths::listener_path,
     step::{ListenerId, Step},
 };
@@ -197,4 +198,22 @@ fn free_name(name: &str, service: &live::Service) -> String {
     let mut names = std::iter::once(name.to_owned()).chain((2..).map(|count| format!("{name}-{count}")));
     let is_free = |name: &String| !service.listeners.iter().any(|listener| listener.meta.name == *name);
     names.find(is_free).expect("there are more names than listeners")
+}
+
+/// Of the groups that are imported, or that the spec no longer has.
+pub(super) fn backend_names(
+    desired: &desired::Desired,
+    live: &live::Live,
+    memory: &Memory,
+) -> BTreeMap<String, String> {
+    let name = |group: &live::Group| {
+        let import = desired.backends().find_map(|it| match it {
+            Backend::Import(import) if import.is_met_by(group) => Some(import.label.clone()),
+            _ => None,
+        });
+        let tag = |key| group.meta.tags.get(key);
+        import.or_else(|| Some(format!("{}/{}", tag(key::SERVICE_NAMESPACE)?, tag(key::SERVICE_NAME)?)))
+    };
+    let others = live.groups.iter().filter(|group| memory.path_of(&group.meta.id).is_none());
+    others.filter_map(|group| Some((group.meta.id.clone(), name(group)?))).collect()
 }

@@ -103,6 +103,7 @@ pub fn diff(
     diff.keep_unobserved_creations();
     if diff.memory != Memory::default() {
         diff.memory.former_ids = diff.former_ids;
+        diff.memory.backend_names = listeners::backend_names(desired, live, &diff.memory);
     }
     let DiffBuilder { drifts, memory, recreation, is_not_ours, concerns_others, .. } = diff;
     Diff { drifts, memory, recreation, is_not_ours, concerns_others }

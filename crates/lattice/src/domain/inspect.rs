@@ -116,7 +116,7 @@ fn in_words(field: &str, sides: [Option<impl ToString>; 2]) -> Difference {
 fn with_names(action: Action, memory: &Memory) -> Action {
     action.map_groups(|id| {
         let name = memory.path_of(id).and_then(|path| path.last_segment().rsplit(' ').next());
-        name.unwrap_or(id).to_owned()
+        name.or(memory.backend_names.get(id).map(String::as_str)).unwrap_or(id).to_owned()
     })
 }
 

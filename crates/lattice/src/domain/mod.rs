@@ -122,6 +122,14 @@ impl DomainModel for Lattice {
         inspect::outline(desired)
     }
 
+    fn spec_faults(desired: &Desired) -> Vec<String> {
+        let reason = |it| format!("the controller finds no backend {it}, and leaves it out of its rule");
+        let auth = desired.service.iter().map(|it| &it.policies).chain(desired.network.iter().map(|it| &it.policies));
+        let invalid = auth.filter_map(|it| serde_json::from_str::<Value>(it.auth.as_ref()?).err());
+        let invalid = invalid.map(|error| format!("AWS refuses its IAMAuthPolicy, which is not JSON ({error})"));
+        desired.dropped_backends.iter().map(reason).chain(invalid).collect()
+    }
+
     fn readable(memory: &Memory, difference: &Difference) -> Vec<Difference> {
         inspect::readable(memory, difference)
     }

@@ -41,6 +41,9 @@ pub struct Memory {
     /// The last observed auth of the service or the network, unless an IAMAuthPolicy declared it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undeclared_auth: Option<SeenAuth>,
+    /// By id, the backends of the target groups that are not in `known`. It only names them in messages.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backend_names: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

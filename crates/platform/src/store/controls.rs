@@ -7,7 +7,7 @@ use undrift_core::{
     failure::Result,
     model::{Owner, Path},
     policy::{Hold, Spent, Stop},
-    sweep::{Streaks, SweepCycle},
+    sweep::{RetentionHistory, Streaks, SweepCycle},
 };
 
 use super::{
@@ -30,8 +30,7 @@ pub struct ControlState {
     pub streaks: Streaks,
     /// There has been a policy, so its absence is an accident.
     pub expects_policy: bool,
-    /// The first sweep of a release that records gaps and the facts for a forecast.
-    pub recorded_since: Option<Timestamp>,
+    pub retention: Option<RetentionHistory>,
 }
 
 impl ControlState {
@@ -55,7 +54,7 @@ impl Store {
                 ("spent", _) => state.spent = item.content()?,
                 ("streaks", _) => state.streaks = item.content()?,
                 ("policy", _) => state.expects_policy = true,
-                ("recorded-since", _) => state.recorded_since = Some(item.content()?),
+                ("retention", _) => state.retention = Some(item.content()?),
                 _ => {}
             }
         }
@@ -70,8 +69,8 @@ impl Store {
         self.put(Key::new(CONTROL, "streaks"), streaks, now).await
     }
 
-    pub async fn set_recorded_since(&self, now: Timestamp) -> Result<()> {
-        self.table.put(&Item::new(Key::new(CONTROL, "recorded-since"), &now), Retention::FOREVER).await
+    pub async fn set_retention(&self, retention: &RetentionHistory) -> Result<()> {
+        self.table.put(&Item::new(Key::new(CONTROL, "retention"), retention), Retention::FOREVER).await
     }
 
     pub async fn expect_policy(&self, is_expected: bool, now: Timestamp) -> Result<()> {

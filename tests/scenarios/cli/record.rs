@@ -1,0 +1,96 @@
+//! What an auditor gets: for how long the journal keeps it, its filters, and the gaps in the sweeps.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use undrift_sandbox::aws::TABLE;
+
+use super::*;
+
+async fn kinds(shell: &Shell, flags: &str) -> Vec<String> {
+    let ran = shell.run(&format!("undrift history -o jsonl {flags}")).await.exits(0);
+    ran.out.lines().map(|line| line.parse::<Value>().unwrap()["what"].as_str().unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn every_entry_of_the_journal_is_kept_for_history_days() {
+    for (parameter, days) in [(None, 400), (Some("30"), 30)] {
+        let parameters = parameter.iter().map(|days| ("HistoryDays".to_owned(), (*days).to_owned())).collect();
+        let world = World::converged_with(Options { parameters, ..World::options() }, fixture("shop")).await;
+        let shell = world.shell();
+        shift_weights(&world, 20, 80);
+        world.deliver().await.only(ORDERS, "repaired");
+        shell.run("undrift hold all --for 1h --reason x").await.exits(0);
+        let table = world.aws.call(Caller::Operator, "dynamodb", "Scan", json!({"TableName": TABLE})).unwrap();
+        let journal = table["Items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["pk"]["S"].as_str().unwrap().starts_with("journal#"));
+        let days_left = |item: &Value| {
+            let expires_at: i64 = item["expires_at"]["N"].as_str().unwrap().parse().unwrap();
+            (expires_at - Timestamp::now().as_second() + 3600) / 86_400
+        };
+        assert_eq!(Vec::from_iter(journal.map(days_left)), [days; 4]);
+        assert_eq!(shell.run("undrift history --since 30d").await.exits(0).err, "");
+        shell.run("undrift history --since 401d").await.exits(0).says(&format!("HistoryDays is {days}"));
+    }
+}
+
+#[tokio::test]
+async fn the_filters_narrow_the_list_and_the_summary() {
+    let world = shop_and_edge().await;
+    let shell = world.shell();
+    shift_weights(&world, 20, 80);
+    world.deliver().await;
+    shell.run("undrift hold ns/edge --for 1h --reason x").await.exits(0);
+    turn_dial(&world, 0);
+    world.deliver().await;
+    world.operator.edit("TagResource", &world.operator.service("cart-shop"), json!({"tags": {"a": "b"}}));
+    world.deliver().await;
+
+    assert_eq!(kinds(&shell, "").await, ["repaired", "hold", "held", "repaired"]);
+    assert_eq!(kinds(&shell, "--outcome held,hold").await, ["hold", "held"]);
+    assert_eq!(kinds(&shell, "--class traffic --since 1h --until 0s").await, ["repaired", "held"]);
+    assert_eq!(kinds(&shell, "--until 1h").await, [""; 0]);
+    let lines = ["--summary -o csv", "--summary --class tags -o jsonl", "--outcome reverted", "--since 1h --until 2h"];
+    let lines = lines.map(|rest| format!("undrift history {rest}"));
+    insta::assert_snapshot!(shell.transcript(&lines.each_ref().map(String::as_str)).await);
+}
+
+#[tokio::test]
+async fn an_outage_of_the_function_or_of_the_cluster_is_a_gap_while_it_lasts_and_afterwards() {
+    let world = World::shop().await;
+    let shell = world.shell();
+    let minutes_of_gaps = async || {
+        let lines = shell.run("undrift history --outcome gap -o jsonl").await.exits(0).out;
+        let time = |gap: &Value, key: &str| gap[key].as_str().unwrap().parse::<Timestamp>().unwrap();
+        let gaps = lines.lines().map(|line| line.parse::<Value>().unwrap());
+        Vec::from_iter(gaps.map(|gap| time(&gap, "until").duration_since(time(&gap, "changed_at")).as_mins()))
+    };
+    world.pass_minutes(60);
+    world.assert_sweep_is_clean().await;
+    assert_eq!(minutes_of_gaps().await, [0; 0]);
+
+    world.cluster.refuse();
+    assert!(!world.sweep().await.complete);
+    world.cluster.recover();
+    assert_eq!(minutes_of_gaps().await, [5]);
+
+    // The first hour is within FullSweepMinutes, and the gap above runs on for five minutes.
+    world.pass_minutes(180);
+    assert!(matches!(minutes_of_gaps().await[..], [123..=125]));
+    world.assert_sweep_is_clean().await;
+    assert!(matches!(minutes_of_gaps().await[..], [123..=125]));
+}
+
+#[tokio::test]
+async fn a_break_glass_hold_is_on_record_once() {
+    let parameters = [("BreakGlassRoleArns".to_owned(), Caller::Sso.role_arn().unwrap())].into();
+    let world = World::converged_with(Options { parameters, ..World::options() }, fixture("shop")).await;
+    world.console(Caller::Sso).edit("TagResource", &world.operator.service("orders-shop"), json!({"tags": {"a": "b"}}));
+    let events = world.events.take();
+    for _ in 0..2 {
+        world.deliver_these(events.clone()).await.only(ORDERS, "held");
+    }
+    assert_eq!(kinds(&world.shell(), "").await, ["hold", "held"]);
+}
