@@ -40,19 +40,23 @@ struct Certificate {
 }
 
 fn perform(world: &mut World, context: &Context) -> Reply {
-    let World { acm, lattice, .. } = world;
+    let World { acm, lattice, elb, .. } = world;
+    let users = |arn: &str| {
+        let services = lattice.services_with_certificate(arn).into_iter().map(Value::from);
+        Vec::from_iter(services.chain(elb.balancers_with_certificate(arn).into_iter().map(Value::from)))
+    };
     match context.operation {
         "RequestCertificate" => acm.request(context),
         "ListCertificates" => acm.list(context),
         "DescribeCertificate" => {
             let (arn, certificate) = acm.find(context)?;
             let mut detail = certificate.render(arn, "SubjectAlternativeNames");
-            detail["InUseBy"] = lattice.services_with_certificate(arn).into();
+            detail["InUseBy"] = users(arn).into();
             Ok(json!({"Certificate": detail}))
         }
         "DeleteCertificate" => {
             let (arn, _) = acm.find(context)?;
-            if !lattice.services_with_certificate(arn).is_empty() {
+            if !users(arn).is_empty() {
                 return Err(ApiError::new(400, "ResourceInUseException", format!("Certificate {arn} is in use")));
             }
             acm.certificates.remove(arn);
@@ -63,6 +67,15 @@ fn perform(world: &mut World, context: &Context) -> Reply {
 }
 
 impl Acm {
+    pub fn has(&self, arn: &str) -> bool {
+        self.certificates.contains_key(arn)
+    }
+
+    pub fn put(&mut self, arn: &str) {
+        let certificate = Certificate { names: vec!["sandbox.invalid".to_owned()], issued: Time::LONG_AGO };
+        self.certificates.entry(arn.to_owned()).or_insert(certificate);
+    }
+
     fn request(&mut self, context: &Context) -> Reply {
         let input = context.input;
         let domain = input.present("DomainName", input.text("DomainName", 1..=253)?)?;

@@ -11,8 +11,8 @@ use super::deployment::{lambda, queues, trail};
 use super::input::Input;
 use super::world::World;
 use super::{
-    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, cloudformation, dynamodb, eks, elb, lattice, ram, sns,
-    sts, tagging,
+    ApiError, AwsOptions, Caller, REGION, accelerator, acm, bus, cloudformation, dynamodb, ec2, eks, elb, lattice, ram,
+    sns, sts, tagging,
 };
 
 const APIS: &[&Api] = &[
@@ -25,6 +25,7 @@ const APIS: &[&Api] = &[
     &ram::API,
     &accelerator::API,
     &elb::API,
+    &ec2::API,
     &sns::API,
     &bus::API,
     &cloudformation::API,
@@ -73,8 +74,16 @@ pub struct Api {
 
 pub enum Protocol {
     RestJson(&'static [Route]),
-    Json { content_type: &'static str },
-    Query { namespace: &'static str },
+    Json {
+        content_type: &'static str,
+    },
+    Query {
+        namespace: &'static str,
+    },
+    /// The query protocol's requests, with replies of another form.
+    Ec2 {
+        namespace: &'static str,
+    },
 }
 
 /// The service's names for the errors that all services have.
@@ -111,7 +120,7 @@ impl Api {
     pub fn route(&self, operation: &str) -> Option<&'static Route> {
         match self.protocol {
             Protocol::RestJson(routes) => routes.iter().find(|route| route.operation == operation),
-            Protocol::Json { .. } | Protocol::Query { .. } => None,
+            Protocol::Json { .. } | Protocol::Query { .. } | Protocol::Ec2 { .. } => None,
         }
     }
 
@@ -135,6 +144,9 @@ impl Api {
             503 => ("ServiceUnavailableException", "The service is unavailable"),
             _ => (self.errors.internal, "An internal error occurred"),
         };
+        if let Some((status, code)) = ec2::injected(status).filter(|_| self.name == ec2::API.name) {
+            return ApiError::new(status, code, message);
+        }
         let own_code = match self.name {
             name if name == accelerator::API.name => accelerator::injected_code(status),
             name if name == elb::API.name => elb::injected_code(status),
@@ -146,7 +158,7 @@ impl Api {
         let flattened = match self.protocol {
             Protocol::RestJson(_) => false,
             Protocol::Json { .. } => status < 500,
-            Protocol::Query { .. } => status < 500 && status != 403,
+            Protocol::Query { .. } | Protocol::Ec2 { .. } => status < 500 && status != 403,
         };
         let error = ApiError::new(if flattened { 400 } else { status }, code, message);
         if matches!(status, 402 | 429) {

@@ -1,7 +1,7 @@
 //! CloudTrail's event history: `LookupEvents`, which needs no trail.
 //!
-//! On AWS it also has every read, and the calls of every service. Here it has the writes to Lattice and Global
-//! Accelerator.
+//! On AWS it also has every read, and the calls of every service. Here it has the writes to Lattice, Global
+//! Accelerator, Elastic Load Balancing and EC2.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -13,6 +13,7 @@ mod clock;
 mod cloudformation;
 mod deployment;
 mod dynamodb;
+mod ec2;
 mod eks;
 mod elb;
 mod error;
@@ -48,6 +49,7 @@ pub(crate) use self::deployment::Deployed;
 pub(crate) use self::deployment::lambda::{FUNCTION_NAME, check_function_name, function_arn};
 pub(crate) use self::deployment::queues::Message;
 pub use self::dynamodb::TableUnits;
+pub use self::ec2::{CLUSTER_SECURITY_GROUP, DEFAULT_SECURITY_GROUP, SUBNETS, Subnet};
 pub use self::elb::LoadBalancer;
 pub use self::error::ApiError;
 pub use self::iam::Access;
@@ -260,6 +262,16 @@ impl Aws {
         self.state().world.elb.all().cloned().collect()
     }
 
+    /// Puts in an issued certificate with this ARN, unless there is one. No call is logged.
+    pub fn put_certificate(&self, arn: &str) {
+        self.state().world.acm.put(arn);
+    }
+
+    /// Fills Elastic Load Balancing's buckets for Describe calls, as four seconds without a call would.
+    pub fn refill_describe_buckets(&self) {
+        self.state().describe_buckets = Default::default();
+    }
+
     /// Finishes every pending transition and drain, and brings reads and tag search up to date.
     pub fn settle(&self) {
         let mut state = self.state();
@@ -291,8 +303,8 @@ impl Aws {
         lattice.fail(id)
     }
 
-    /// One EventBridge envelope for each mutation of Lattice or Global Accelerator that reaches our trail
-    /// from now on, failed ones included.
+    /// One EventBridge envelope for each mutation that reaches our trail from now on, failed ones included.
+    /// Once stacks are deployed, only for the sources that their rules name.
     pub fn subscribe(&self) -> UnboundedReceiver<Value> {
         let (sender, receiver) = unbounded_channel();
         self.state().subscribers.push(sender);

@@ -4,38 +4,79 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// The only members read here that are not text.
-const NUMBERS: [&str; 2] = ["PageSize", "Port"];
+const NUMBERS: [&str; 14] = [
+    "DurationSeconds",
+    "FromPort",
+    "HealthCheckIntervalSeconds",
+    "HealthCheckTimeoutSeconds",
+    "HealthyThresholdCount",
+    "MaxResults",
+    "Order",
+    "PageSize",
+    "Port",
+    "Priority",
+    "SessionTimeout",
+    "ToPort",
+    "UnhealthyThresholdCount",
+    "Weight",
+];
+const FLAGS: [&str; 7] = [
+    "DryRun",
+    "Enabled",
+    "HealthCheckEnabled",
+    "IgnoreClientCertificateExpiry",
+    "IsDefault",
+    "ResetTransforms",
+    "UseExistingClientSecret",
+];
+/// More than any shape of these APIs has. It bounds the recursion.
+const DEEPEST: usize = 16;
 
-/// `Names.member.1` becomes an item of `Names`. An item that is a structure stays flat: `{"SubnetId": ...}`.
-pub fn structure(flat: &Value) -> Value {
-    let mut input = serde_json::Map::new();
-    let mut lists = BTreeMap::<&str, BTreeMap<usize, Value>>::new();
-    for (name, value) in flat.as_object().into_iter().flatten() {
-        match list_item(name) {
-            Some((list, index, "")) => {
-                lists.entry(list).or_default().insert(index, value.clone());
-            }
-            Some((list, index, member)) => {
-                let item = lists.entry(list).or_default().entry(index).or_default();
-                if item.is_null() || item.is_object() {
-                    item[member] = value.clone();
-                }
-            }
-            // This is how an empty list is sent.
-            None if value == "" => {}
-            None => {
-                let number = value.as_str().filter(|_| NUMBERS.contains(&name.as_str())).map(str::parse::<i64>);
-                input.insert(name.clone(), number.and_then(Result::ok).map_or_else(|| value.clone(), Value::from));
-            }
-        }
-    }
-    input.extend(lists.into_iter().map(|(name, items)| (name.to_owned(), items.into_values().collect())));
-    input.into()
+#[derive(Default)]
+struct Node<'a> {
+    value: Option<&'a Value>,
+    members: BTreeMap<&'a str, Node<'a>>,
+    items: BTreeMap<usize, Node<'a>>,
 }
 
-fn list_item(name: &str) -> Option<(&str, usize, &str)> {
-    let (list, rest) = name.split_once(".member.")?;
-    let (index, member) = rest.split_once('.').unwrap_or((rest, ""));
-    Some((list, index.parse().ok()?, member))
+/// `Names.member.1`, or EC2's `Names.1`, becomes an item of `Names`, and `Matcher.HttpCode` a member of `Matcher`.
+pub fn structure(flat: &Value) -> Value {
+    let mut root = Node::default();
+    for (name, value) in flat.as_object().into_iter().flatten() {
+        // This is how an empty list is sent.
+        let is_empty_list = value == "" && (!name.contains('.') || name.ends_with('s'));
+        if is_empty_list || name == "Action" || name == "Version" {
+            continue;
+        }
+        let mut node = &mut root;
+        for part in name.splitn(DEEPEST, '.').filter(|part| *part != "member") {
+            node = match part.parse() {
+                Ok(index) => node.items.entry(index).or_default(),
+                Err(_) => node.members.entry(part).or_default(),
+            };
+        }
+        node.value = Some(value);
+    }
+    root.members.into_iter().map(|(name, node)| (name, node.into_value("", name))).collect()
+}
+
+impl Node<'_> {
+    fn into_value(self, parent: &str, name: &str) -> Value {
+        match self.value {
+            Some(value) => typed(parent, name, value).unwrap_or_else(|| value.clone()),
+            None if self.items.is_empty() => {
+                self.members.into_iter().map(|(member, node)| (member, node.into_value(name, member))).collect()
+            }
+            None => self.items.into_values().map(|node| node.into_value(name, "")).collect(),
+        }
+    }
+}
+
+fn typed(parent: &str, name: &str, value: &Value) -> Option<Value> {
+    let text = value.as_str()?;
+    // A redirect's port is text, since it can be `#{port}`.
+    if NUMBERS.contains(&name) && parent != "RedirectConfig" {
+        return text.parse::<i64>().ok().map(Value::from);
+    }
+    text.parse::<bool>().ok().filter(|_| FLAGS.contains(&name)).map(Value::from)
 }

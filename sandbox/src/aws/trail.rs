@@ -1,5 +1,6 @@
 //! CloudTrail records, in the envelope that EventBridge delivers them in.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -10,7 +11,8 @@ use super::{ACCOUNT, Caller, REGION, wire};
 #[derive(Clone)]
 pub struct Record {
     service: &'static str,
-    region: &'static str,
+    region: String,
+    version: Option<&'static str>,
     name: String,
     body: Body,
     /// The AWS service that made the call on a caller's behalf. It is logged instead of that caller.
@@ -38,7 +40,8 @@ impl Record {
         }
         Record {
             service: api.name,
-            region: api.region(),
+            region: api.region().to_owned(),
+            version: None,
             name: operation.to_owned(),
             body: Body::ApiCall { request, reply },
             by: None,
@@ -48,11 +51,21 @@ impl Record {
     pub fn service_event(api: &Api, name: String, resource_type: &'static str, resource_arn: String) -> Record {
         Record {
             service: api.name,
-            region: api.region(),
+            region: api.region().to_owned(),
+            version: None,
             name,
             body: Body::ServiceEvent { resource_type, resource_arn },
             by: None,
         }
+    }
+
+    pub fn in_region(self, region: &str) -> Record {
+        Record { region: region.to_owned(), ..self }
+    }
+
+    /// For a service that logs the version of its API.
+    pub fn of_version(self, version: &'static str) -> Record {
+        Record { version: Some(version), ..self }
     }
 
     pub fn into_event(self, caller: Caller, now: Time) -> Value {
@@ -82,7 +95,10 @@ impl Record {
         detail["eventTime"] = time.as_str().into();
         detail["eventSource"] = source.into();
         detail["eventName"] = self.name.into();
-        detail["awsRegion"] = self.region.into();
+        detail["awsRegion"] = self.region.as_str().into();
+        if let Some(version) = self.version {
+            detail["apiVersion"] = version.into();
+        }
         detail["requestID"] = Uuid::new_v4().to_string().into();
         detail["eventID"] = Uuid::new_v4().to_string().into();
         detail["readOnly"] = false.into();
@@ -100,6 +116,28 @@ impl Record {
             "resources": [],
             "detail": detail,
         })
+    }
+}
+
+/// A request or a reply as most services log it: members start in lower case, and dates are US-style text.
+pub fn in_lower_camel_case(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(in_lower_camel_case).collect(),
+        Value::Object(members) => members.iter().map(|(name, member)| logged_member(name, member)).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+fn logged_member(name: &str, value: &Value) -> (String, Value) {
+    let mut lowered = name.to_owned();
+    if let Some(first) = lowered.get_mut(..1) {
+        first.make_ascii_lowercase();
+    }
+    let in_seconds = value.as_f64().and_then(|seconds| Timestamp::from_second(seconds as i64).ok());
+    match in_seconds.or_else(|| value.as_str()?.parse().ok()).filter(|_| name.ends_with("Time")) {
+        Some(time) => (lowered, time.strftime("%b %-d, %Y %-I:%M:%S %p").to_string().into()),
+        None if name == "ClientSecret" => (lowered, "HIDDEN_DUE_TO_SECURITY_REASONS".into()),
+        None => (lowered, in_lower_camel_case(value)),
     }
 }
 

@@ -11,6 +11,7 @@ use super::clock::Time;
 use super::cloudformation::CloudFormation;
 use super::deployment::Deployment;
 use super::dynamodb::Table;
+use super::ec2::Ec2;
 use super::eks::Endpoint;
 use super::elb::Elb;
 use super::event_history::EventHistory;
@@ -32,6 +33,8 @@ pub struct World {
     pub global_accelerator: GlobalAccelerator,
     #[serde(default, skip_serializing_if = "Elb::is_unused")]
     pub elb: Elb,
+    #[serde(default, skip_serializing_if = "Ec2::is_unused")]
+    pub ec2: Ec2,
     #[serde(skip)]
     pub tag_search: TagSearch,
     #[serde(skip)]

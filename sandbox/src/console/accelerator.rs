@@ -123,7 +123,7 @@ impl Console {
 }
 
 #[track_caller]
-fn all_pages(
+pub(super) fn all_pages(
     plural: &str,
     [sent_token, given_token]: [&str; 2],
     mut input: Value,
@@ -158,6 +158,6 @@ fn sorted_pairs(list: &Value, members: [&str; 2]) -> Vec<[u64; 2]> {
     pairs
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

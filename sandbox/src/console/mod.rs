@@ -1,10 +1,13 @@
 //! Helpers with which tests act as a person at a terminal: resources are found by name, and a failed call panics.
 
 mod accelerator;
+mod load_balancer;
+mod load_balancer_state;
 mod normalized_state;
 
 use serde_json::{Value, json};
 
+pub use self::load_balancer_state::LoadBalancerState;
 pub use self::normalized_state::NormalizedState;
 use crate::aws::{ApiError, Aws, Caller, without_nulls};
 

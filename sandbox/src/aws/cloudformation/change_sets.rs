@@ -113,8 +113,9 @@ impl CloudFormation {
             next.resources.get_mut(name).filter(|it| it.kind == import["ResourceType"] && !it.policies[0].is_null());
         let resource =
             resource.ok_or_else(|| invalid(format!("{name} must be in the template, with a DeletionPolicy")))?;
-        let key = identifier_key(&resource.kind).filter(|key| import["ResourceIdentifier.entry.1.key"] == *key);
-        let id = key.and(import["ResourceIdentifier.entry.1.value"].as_str());
+        let identifier = &import["ResourceIdentifier"]["entry"][0];
+        let key = identifier_key(&resource.kind).filter(|key| identifier["key"] == *key);
+        let id = key.and(identifier["value"].as_str());
         resource.physical_id = id.ok_or_else(|| invalid(format!("Invalid resource identifier for {name}")))?.to_owned();
         if resource.actual(world, context).is_none() || self.owner_of(&resource.physical_id).is_some() {
             return Err(invalid(format!("{} does not exist, or is in a stack already", resource.physical_id)));

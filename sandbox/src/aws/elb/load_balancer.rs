@@ -1,11 +1,14 @@
-//! A load balancer and its listeners.
+//! A load balancer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Pairs;
+use super::listeners::Listener;
 use crate::aws::clock::Time;
+use crate::aws::ec2::{DEFAULT_SECURITY_GROUP, Subnet};
 use crate::aws::{ACCOUNT, OTHER_ACCOUNT, VPC};
 
 /// Its name, type and Region are those in its ARN.
@@ -19,6 +22,16 @@ pub struct LoadBalancer {
     pub security_groups: Vec<String>,
     /// The protocol on each port.
     pub listeners: BTreeMap<u16, String>,
+    /// The rest of each listener that a call has made or changed, by port.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) listener_settings: BTreeMap<u16, Listener>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) subnets: BTreeSet<String>,
+    /// Those that have been set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) attributes: Pairs,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) rules_on_private_link: Option<String>,
     #[serde(skip)]
     pub(super) created: Time,
     #[serde(skip)]
@@ -51,8 +64,12 @@ impl LoadBalancer {
             dns_name: dns_name.to_owned(),
             internal: false,
             dual_stack: true,
-            security_groups: vec!["sg-0a1b2c3d4e5f60718".to_owned()],
+            security_groups: vec![DEFAULT_SECURITY_GROUP.to_owned()],
             listeners: listeners.iter().map(|&(protocol, port)| (port, protocol.to_owned())).collect(),
+            listener_settings: BTreeMap::new(),
+            subnets: BTreeSet::new(),
+            attributes: Pairs::new(),
+            rules_on_private_link: None,
             created: Time::LONG_AGO,
             active_at: Time::LONG_AGO,
         })
@@ -92,6 +109,7 @@ impl LoadBalancer {
     }
 
     pub(super) fn render(&self, now: Time) -> Value {
+        let zone = |it: &Subnet| json!({"ZoneName": format!("{}{}", self.region(), it.zone), "SubnetId": it.id});
         json!({
             "LoadBalancerArn": self.arn,
             "LoadBalancerName": self.name(),
@@ -101,18 +119,12 @@ impl LoadBalancer {
             "IpAddressType": if self.dual_stack { "dualstack" } else { "ipv4" },
             "SecurityGroups": (!self.security_groups.is_empty()).then_some(&self.security_groups),
             "State": {"Code": if now < self.active_at { "provisioning" } else { "active" }},
+            "AvailabilityZones": Vec::from_iter(self.subnets.iter().filter_map(|id| Subnet::with_id(id)).map(zone)),
+            "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": self.rules_on_private_link,
+            "EnablePrefixForIpv6SourceNat": (!self.is_application()).then_some("off"),
             "VpcId": VPC,
             "CreatedTime": self.created.iso(),
         })
-    }
-
-    /// By the listener's ARN.
-    pub(super) fn render_listeners(&self) -> BTreeMap<String, Value> {
-        let render = |(port, protocol): (&u16, &String)| {
-            let arn = format!("{}/{port:016x}", self.arn.replacen(":loadbalancer/", ":listener/", 1));
-            (arn.clone(), json!({"ListenerArn": arn, "LoadBalancerArn": self.arn, "Port": port, "Protocol": protocol}))
-        };
-        self.listeners.iter().map(render).collect()
     }
 
     fn parts(&self) -> Arn<'_> {

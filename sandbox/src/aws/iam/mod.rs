@@ -78,6 +78,14 @@ impl Call {
                 _ => &[],
             });
         }
+        if self.operation.starts_with("Create") && self.operation != "CreateTags" {
+            let mut members = self.input.as_object().into_iter().flatten();
+            let is_tagged = members.any(|(name, _)| name.starts_with("Tag"));
+            others.extend(
+                (is_tagged && self.service == "elasticloadbalancing").then_some("elasticloadbalancing:AddTags"),
+            );
+            others.extend((is_tagged && self.service == "ec2").then_some("ec2:CreateTags"));
+        }
         [own].into_iter().chain(others.into_iter().map(str::to_owned)).collect()
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::aws::accelerator::arn::Arn;
 use crate::aws::lattice::identifier::{self, Kind};
-use crate::aws::{ACCOUNT, Call};
+use crate::aws::{ACCOUNT, Call, api, query};
 
 /// Stands for the id of what a call creates, which IAM cannot know.
 const NEW: &str = "new";
@@ -27,6 +27,14 @@ pub fn of(call: &Call, action: &str) -> Vec<String> {
             .into_iter()
             .find_map(arn_in)
             .filter(|arn| Arn::parse(arn).is_some()),
+        ("elasticloadbalancing", operation) if api::is_write(operation) => return in_load_balancing(call),
+        ("ec2", operation) if api::is_write(operation) => {
+            let input = query::structure(input);
+            let mut ids =
+                Vec::from_iter(items(&input["ResourceId"]).chain([&input["GroupId"]]).filter_map(Value::as_str));
+            ids.extend((call.operation == "CreateSecurityGroup").then_some(NEW));
+            return ids.into_iter().map(|id| named("ec2", "security-group", id)).collect();
+        }
         ("events", "PutEvents") => {
             let bus = |entry: &Value| named("events", "event-bus", entry["EventBusName"].as_str().unwrap_or("default"));
             return items(&input["Entries"]).map(bus).collect();
@@ -50,6 +58,23 @@ pub fn of(call: &Call, action: &str) -> Vec<String> {
         _ => Some("*".to_owned()),
     };
     Vec::from_iter(one)
+}
+
+/// A listener or a rule is created on its parent.
+fn in_load_balancing(call: &Call) -> Vec<String> {
+    let input = query::structure(&call.input);
+    let created = match call.operation.as_str() {
+        "CreateLoadBalancer" if input["Type"] == "network" => Some("loadbalancer/net"),
+        "CreateLoadBalancer" => Some("loadbalancer/app"),
+        "CreateTargetGroup" => Some("targetgroup"),
+        _ => None,
+    };
+    if let Some((kind, name)) = created.zip(input["Name"].as_str()) {
+        return vec![format!("arn:aws:elasticloadbalancing:{}:{ACCOUNT}:{kind}/{name}/{NEW}", call.region)];
+    }
+    let single = ["LoadBalancerArn", "ListenerArn", "RuleArn", "TargetGroupArn"].map(|member| &input[member]);
+    let listed = items(&input["ResourceArns"]).chain(items(&input["RulePriorities"]).map(|pair| &pair["RuleArn"]));
+    single.into_iter().chain(listed).filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 fn in_lattice(call: &Call, operation: &str) -> Vec<String> {

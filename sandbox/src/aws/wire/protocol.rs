@@ -21,7 +21,7 @@ pub fn decode(api: &Api, parts: &Parts, body: &[u8]) -> Result<(String, Value), 
                 .ok_or_else(|| api.not_emulated("over any protocol but JSON with an X-Amz-Target header"))?;
             Ok((operation.to_owned(), json_body(body)?.into()))
         }
-        Protocol::Query { .. } => {
+        Protocol::Query { .. } | Protocol::Ec2 { .. } => {
             let query = parts.uri.query().unwrap_or_default().as_bytes();
             let fields = form_urlencoded::parse(query).chain(form_urlencoded::parse(body));
             let input: Value = fields.map(|(name, text)| (name.into_owned(), text.into_owned())).collect();
@@ -88,12 +88,20 @@ pub fn encode(api: &Api, operation: &str, reply: Reply) -> Response {
         (Protocol::Json { content_type }, reply) => ([(CONTENT_TYPE, *content_type)], reply.map(Json)).into_response(),
         (Protocol::Query { namespace }, Ok(reply)) => {
             let result = json!({format!("{operation}Result"): reply});
-            xml_document(StatusCode::OK, &format!("{operation}Response"), namespace, &result)
+            xml_document(StatusCode::OK, &format!("{operation}Response"), namespace, xml(&result, "member"))
         }
         (Protocol::Query { namespace }, Err(error)) => {
             let fault = if error.status < 500 { "Sender" } else { "Receiver" };
             let content = json!({"Error": {"Type": fault, "Code": error.code, "Message": error.message}});
-            xml_document(status_code(error.status), "ErrorResponse", namespace, &content)
+            xml_document(status_code(error.status), "ErrorResponse", namespace, xml(&content, "member"))
+        }
+        (Protocol::Ec2 { namespace }, Ok(reply)) => {
+            xml_document(StatusCode::OK, &format!("{operation}Response"), namespace, xml(&reply, "item"))
+        }
+        (Protocol::Ec2 { .. }, Err(error)) => {
+            let errors = json!({"Errors": {"Error": {"Code": error.code, "Message": error.message}}});
+            let content = json!({"Response": errors});
+            (status_code(error.status), [(CONTENT_TYPE, "text/xml")], xml(&content, "item")).into_response()
         }
     }
 }
@@ -102,16 +110,17 @@ fn status_code(status: u16) -> StatusCode {
     StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
-fn xml_document(status: StatusCode, root: &str, namespace: &str, content: &Value) -> Response {
-    let document = format!(r#"<{root} xmlns="{namespace}">{}</{root}>"#, xml(content));
+fn xml_document(status: StatusCode, root: &str, namespace: &str, content: String) -> Response {
+    let document = format!(r#"<{root} xmlns="{namespace}">{content}</{root}>"#);
     (status, [(CONTENT_TYPE, "text/xml")], document).into_response()
 }
 
-fn xml(value: &Value) -> String {
-    let element = |name: &str, content| format!("<{name}>{}</{name}>", xml(content));
+/// `item_name` is the element that holds each item of a list.
+fn xml(value: &Value, item_name: &str) -> String {
+    let element = |name: &str, content| format!("<{name}>{}</{name}>", xml(content, item_name));
     match value {
         Value::Object(members) => members.iter().map(|(name, member)| element(name, member)).collect(),
-        Value::Array(items) => items.iter().map(|item| element("member", item)).collect(),
+        Value::Array(items) => items.iter().map(|item| element(item_name, item)).collect(),
         Value::String(text) => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
         scalar => scalar.to_string(),
     }
