@@ -11,6 +11,7 @@ use tower::ServiceExt;
 use crate::aws::{Aws, AwsOptions};
 use crate::cluster::Cluster;
 use crate::faults::Faults;
+use crate::load_balancer_controller::LoadBalancerController;
 use crate::mode::Mode;
 use crate::stack::Stack;
 use crate::{manifests, seed};
@@ -19,6 +20,7 @@ pub struct InProcess {
     pub aws: Aws,
     pub faults: Faults,
     pub cluster: Cluster,
+    pub load_balancer_controller: LoadBalancerController,
     /// The function's environment variables, as the stack sets them.
     pub variables: BTreeMap<String, String>,
     aws_api: Router,
@@ -35,8 +37,17 @@ impl InProcess {
         cluster.create_if_absent(manifests::controller_deployment()).await?;
         cluster.create_if_absent(manifests::load_balancer_controller_deployment(cluster.name())).await?;
         seed::add(&aws, &cluster, objects).await?;
-        seed::seed(&aws, &cluster).await?;
-        Ok(Self { aws_api: aws.router(), aws, faults, cluster, variables: stack.variables().collect(), kubernetes_api })
+        let load_balancer_controller = LoadBalancerController::new(&aws, &cluster);
+        seed::seed(&aws, &cluster, &load_balancer_controller).await?;
+        Ok(Self {
+            aws_api: aws.router(),
+            aws,
+            faults,
+            cluster,
+            load_balancer_controller,
+            variables: stack.variables().collect(),
+            kubernetes_api,
+        })
     }
 
     pub async fn ask_aws(&self, request: http::Request<Vec<u8>>) -> http::Response<Bytes> {

@@ -24,7 +24,7 @@ pub struct Kind {
 }
 
 /// In an order in which they can be created: what is referred to comes before what refers to it.
-pub static KINDS: [Kind; 29] = [
+pub static KINDS: [Kind; 30] = [
     Kind::built_in("Namespace", "namespaces", "").short(&["ns"]).cluster_scoped(),
     Kind::built_in("ConfigMap", "configmaps", "").short(&["cm"]).without_status(),
     Kind::built_in("Secret", "secrets", "").without_status(),
@@ -36,6 +36,7 @@ pub static KINDS: [Kind; 29] = [
     Kind::built_in("PodDisruptionBudget", "poddisruptionbudgets", "policy").short(&["pdb"]),
     Kind::built_in("Service", "services", "").short(&["svc"]),
     Kind::built_in("EndpointSlice", "endpointslices", "discovery.k8s.io").without_status(),
+    Kind::built_in("IngressClass", "ingressclasses", "networking.k8s.io").cluster_scoped().without_status(),
     Kind::built_in("Ingress", "ingresses", "networking.k8s.io").short(&["ing"]),
     Kind::custom("GatewayClass", "gatewayclasses", GATEWAY_API, &["v1", "v1beta1"]).short(&["gc"]).cluster_scoped(),
     Kind::custom("Gateway", "gateways", GATEWAY_API, &["v1", "v1beta1"]).short(&["gtw"]),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::task::JoinSet;
 
 use crate::aws::{self, Aws, AwsOptions, Caller};
 use crate::cluster::{self, Backend, Cluster, Rights, ServedVersions};
@@ -14,6 +15,7 @@ use crate::console::Console;
 use crate::faults::Faults;
 use crate::function::{self, Events, Function, TickQueue};
 use crate::kinds;
+use crate::load_balancer_controller::LoadBalancerController;
 use crate::manifests;
 use crate::mode::Mode;
 use crate::seed;
@@ -40,6 +42,8 @@ pub struct Options {
     /// Variables of the function, beside or instead of the stack's.
     pub settings: BTreeMap<String, String>,
     pub function_timeout: Duration,
+    /// Whether the stand-in for the Load Balancer Controller keeps watch, or makes a pass only when it is called.
+    pub run_load_balancer_controller: bool,
 }
 
 impl Options {
@@ -55,6 +59,7 @@ impl Options {
             parameters: BTreeMap::new(),
             settings: BTreeMap::new(),
             function_timeout: Duration::from_secs(900),
+            run_load_balancer_controller: false,
         }
     }
 
@@ -87,12 +92,17 @@ pub struct Sandbox {
     /// The first of `clusters`.
     pub cluster: Cluster,
     pub clusters: Vec<Cluster>,
+    /// The first of `load_balancer_controllers`.
+    pub load_balancer_controller: LoadBalancerController,
+    /// One for each cluster.
+    pub load_balancer_controllers: Vec<LoadBalancerController>,
     pub function: Function,
     pub events: Events,
     pub ticks: TickQueue,
     /// With a context for each cluster.
     kubeconfig: PathBuf,
     server: Server,
+    _background: JoinSet<()>,
     _cluster_parts: Vec<cluster::Running>,
     /// Last, so that it is removed after the processes that write to it have ended.
     _directory: TempDir,
@@ -139,16 +149,23 @@ impl Sandbox {
         let victim = function.clone();
         faults.on_kill(move || victim.kill());
 
+        let controllers = Vec::from_iter(clusters.iter().map(|cluster| LoadBalancerController::new(&aws, cluster)));
+        let running = controllers.iter().filter(|_| options.run_load_balancer_controller);
+        let background = running.cloned().map(LoadBalancerController::run).collect();
+
         Ok(Sandbox {
             aws,
             faults,
             cluster: clusters[0].clone(),
             clusters,
+            load_balancer_controller: controllers[0].clone(),
+            load_balancer_controllers: controllers,
             function,
             events,
             ticks,
             kubeconfig,
             server,
+            _background: background,
             _cluster_parts: cluster_parts,
             _directory: directory,
         })
@@ -181,9 +198,9 @@ impl Sandbox {
 
     /// The same, for the cluster with this index.
     pub async fn load_into(&self, cluster: usize, objects: Vec<Value>) -> anyhow::Result<()> {
-        seed::add(&self.aws, &self.clusters[cluster], objects).await?;
         let _discarding = self.events.discard();
-        seed::seed(&self.aws, &self.clusters[cluster]).await
+        seed::add(&self.aws, &self.clusters[cluster], objects).await?;
+        seed::seed(&self.aws, &self.clusters[cluster], &self.load_balancer_controllers[cluster]).await
     }
 
     /// Puts the objects in the cluster, along with those that they depend on, and builds nothing.

@@ -36,6 +36,9 @@ pub struct Arguments {
     /// Deliver no CloudTrail events, so that only a sweep finds drift
     #[arg(long)]
     no_events: bool,
+    /// Run a stand-in for the Load Balancer Controller, which acts when an Ingress or a Service changes
+    #[arg(long)]
+    load_balancer_controller: bool,
     /// How long a change takes to appear in CloudTrail's event history. On AWS it is some minutes
     #[arg(long, value_name = "N", default_value_t = 0)]
     history_lag_seconds: u32,
@@ -66,6 +69,7 @@ impl Arguments {
         options.clusters = self.clusters;
         options.served_versions = ServedVersions::implied_by(objects);
         options.deliver_events = !self.no_events;
+        options.run_load_balancer_controller = self.load_balancer_controller;
         options.settings.extend(self.settings.iter().cloned());
         options.parameters.extend(self.parameters.iter().cloned());
         options.aws.latency = Duration::from_millis(self.latency_ms);

@@ -36,6 +36,7 @@ mod repair_limits;
 mod reported;
 mod speed;
 mod stacks;
+mod stand_in_controller;
 mod stored_stack;
 mod stored_table;
 mod sweeps;

@@ -5,6 +5,7 @@ pub mod accelerator_changes;
 pub mod access_log;
 pub mod counts;
 pub mod hand_changes;
+pub mod load_balancer_changes;
 pub mod operations;
 pub mod patterns;
 pub mod releases;

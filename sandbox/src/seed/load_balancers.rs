@@ -11,6 +11,7 @@ use super::{Key, items, key_of_object, text};
 use crate::aws::{ACCOUNT, Aws, LoadBalancer, REGION};
 use crate::cluster::Cluster;
 use crate::kinds::Kind;
+use crate::load_balancer_controller::owners;
 use crate::manifests::shape;
 
 /// If a GlobalAccelerator sets this to "false", the missing objects that it names are not created.
@@ -130,7 +131,8 @@ fn invent((kind, namespace, name): &Key) -> Value {
 /// Makes sure of a load balancer for each of the object's hostnames, after giving it one if it has none.
 /// Returns whether it wrote a status. `replaced` is the stored object whose place this one takes.
 fn provide_for(aws: &Aws, object: &mut Value, replaced: Option<&Value>) -> bool {
-    if object["kind"] == "Service" && object["spec"]["type"] != "LoadBalancer" {
+    // A controller, real or not, builds the load balancer of an object that is its own.
+    if owners::is_owned(object) || (object["kind"] == "Service" && object["spec"]["type"] != "LoadBalancer") {
         return false;
     }
     let listeners = listeners(object);

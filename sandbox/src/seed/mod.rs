@@ -16,6 +16,7 @@ use serde_json::Value;
 use self::builder::Builder;
 use crate::aws::{ACCOUNT, Aws, VPC};
 use crate::cluster::Cluster;
+use crate::load_balancer_controller::{LoadBalancerController, owners};
 use crate::manifests;
 
 const PREFIX: &str = "application-networking.k8s.aws/";
@@ -24,13 +25,22 @@ const CONCURRENT_WRITES: usize = 16;
 /// Puts the objects in the cluster, along with those that they depend on.
 pub async fn add(aws: &Aws, cluster: &Cluster, objects: Vec<Value>) -> anyhow::Result<()> {
     let objects = load_balancers::complete(aws, cluster, objects).await?;
+    objects
+        .iter()
+        .filter(|it| owners::is_owned(it))
+        .flat_map(owners::certificates)
+        .for_each(|arn| aws.put_certificate(arn));
     let mut present = cluster.list("GatewayClass").await?;
     present.extend(cluster.list("EndpointSlice").await?);
     cluster.restore(manifests::complete_beside(objects, &present)).await
 }
 
 /// Builds only what is not there yet, so it can follow each batch of objects.
-pub async fn seed(aws: &Aws, cluster: &Cluster) -> anyhow::Result<()> {
+pub async fn seed(aws: &Aws, cluster: &Cluster, balancers: &LoadBalancerController) -> anyhow::Result<()> {
+    // First, since an accelerator needs its endpoints' hostnames. A new load balancer is not usable at once.
+    if !balancers.pass().await?.is_empty() {
+        aws.settle();
+    }
     let objects = cluster.objects().await?;
     let taking_up = status::take_up(&objects, &describe(&objects, cluster)?);
     apply(cluster, taking_up).await?;
