@@ -40,12 +40,12 @@ fi
 
 # `make bench` runs only the baselines, and with an optimised sandbox.
 suite=(cargo test --locked --workspace --test interop)
-lattice=(--skip accelerator:: --skip baseline::)
-accelerator=(accelerator:: --skip baseline::)
+lattice=(--skip accelerator:: --skip load_balancer:: --skip baseline::)
+accelerator=(accelerator:: load_balancer:: --skip baseline::)
 if [[ ${1:-} == baselines ]]; then
   suite+=(--profile optimized --quiet)
-  lattice=(baseline:: --skip accelerator::)
-  accelerator=(accelerator::baseline::)
+  lattice=(baseline:: --skip accelerator:: --skip load_balancer::)
+  accelerator=(accelerator::baseline:: load_balancer::baseline::)
 fi
 # Crates cannot be fetched from inside the namespace.
 "${suite[@]}" --no-run
@@ -59,5 +59,5 @@ if [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]]; then
 fi
 [[ -n ${GATEWAY_CONTROLLER_BIN:-} ]] || echo "Not run: the Lattice suite, which needs GATEWAY_CONTROLLER_BIN"
 [[ -n ${LOAD_BALANCER_CONTROLLER_BIN:-} ]] ||
-  echo "Not run: the Global Accelerator suite, which needs LOAD_BALANCER_CONTROLLER_BIN"
+  echo "Not run: the Global Accelerator and load balancer suites, which need LOAD_BALANCER_CONTROLLER_BIN"
 exit "$status"

@@ -10,6 +10,7 @@ mod baseline;
 mod controller;
 mod harness;
 mod installed;
+mod load_balancer;
 mod own_worlds;
 mod process;
 mod published;

@@ -1,7 +1,7 @@
 //! The Load Balancer Controller's flags and process, and the reconciles that its log shows.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{Ipv4Addr, TcpListener},
     path::Path,
     process::Command,
@@ -21,6 +21,7 @@ use crate::{
     worlds::{items, owner_name, text},
 };
 
+const DEPLOYMENT: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 /// Every client that it makes, by the SDK's service id.
 const SERVICES: [&str; 10] = [
     "Global Accelerator",
@@ -34,11 +35,12 @@ const SERVICES: [&str; 10] = [
     "Route 53",
     "Resource Groups Tagging API",
 ];
+const STACK_KINDS: [&str; 2] = ["ingress", "service"];
 /// Longer than it takes the controller to write a status and to get the watch event for it.
 const QUIET_PERIOD: Duration = Duration::from_millis(400);
 
 /// The flags of every world. Paths are relative to the controller's folder, so that none gets into a snapshot.
-pub fn flags(sandbox: &Sandbox) -> Vec<String> {
+fn flags(sandbox: &Sandbox) -> Vec<String> {
     let endpoints = SERVICES.map(|service| format!("{service}={}", sandbox.endpoint())).join(",");
     let webhook = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
     let chosen = [
@@ -66,6 +68,19 @@ pub fn flags(sandbox: &Sandbox) -> Vec<String> {
     chosen.into_iter().chain(fixed.into_iter().chain(newer).map(str::to_owned)).collect()
 }
 
+pub async fn deployment(sandbox: &Sandbox) -> Value {
+    sandbox.cluster.get("Deployment", DEPLOYMENT.0, DEPLOYMENT.1).await.unwrap().unwrap()
+}
+
+/// Gives the Deployment the release's image and the flags of every world, followed by `more`, which overrule them.
+pub async fn describe(sandbox: &Sandbox, more: &[&str]) {
+    let mut deployment = deployment(sandbox).await;
+    let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
+    container["args"] = flags(sandbox).into_iter().chain(more.iter().map(|flag| (*flag).to_owned())).collect();
+    container["image"] = installed::image(installed::version()).into();
+    sandbox.cluster.apply(deployment).await.unwrap();
+}
+
 /// A folder with the files that the flags name. Nothing calls the webhook, but it does not start without a key.
 pub fn folder(sandbox: &Sandbox) -> TempDir {
     let folder = TempDir::with_prefix("undrift-controller-").unwrap();
@@ -86,8 +101,10 @@ struct Reconciles {
 
 pub struct Controller {
     process: Process,
-    /// It works on one object at a time.
+    /// It works on one accelerator at a time.
     running: Option<String>,
+    /// The load balancers that it is at, each as `ingress/` or `service/` and its stack.
+    deploying: BTreeSet<String>,
     last_active: Instant,
     /// By owner, as findings name it.
     reconciles: BTreeMap<String, Reconciles>,
@@ -99,7 +116,13 @@ impl Controller {
         isolation::assert_only_loopback();
         let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
         let process = Process::spawn(confined(binary, sandbox).args(flags).current_dir(folder));
-        Self { process, running: None, last_active: Instant::now(), reconciles: BTreeMap::new() }
+        Self {
+            process,
+            running: None,
+            deploying: BTreeSet::new(),
+            last_active: Instant::now(),
+            reconciles: BTreeMap::new(),
+        }
     }
 
     pub fn reconciles_of(&mut self, owner: &str) -> usize {
@@ -119,7 +142,7 @@ impl Controller {
     pub async fn quiet(&mut self) {
         let began = Instant::now();
         self.last_active = began;
-        while self.running.is_some() || self.last_active.elapsed() < QUIET_PERIOD {
+        while self.running.is_some() || !self.deploying.is_empty() || self.last_active.elapsed() < QUIET_PERIOD {
             self.process.pause("it to come to rest", began).await;
             self.read_log();
         }
@@ -142,19 +165,49 @@ impl Controller {
                 "Reconciler error" if fields["controller"] == "globalAccelerator" => {
                     self.end_reconcile(Some(text(&fields["error"]).to_owned()));
                 }
+                "successfully built model" => {
+                    let model: Value = serde_json::from_str(text(&fields["model"])).unwrap_or_default();
+                    let kind = text(&fields["logger"]).rsplit('.').next().filter(|it| STACK_KINDS.contains(it));
+                    self.deploying.extend(kind.map(|kind| stack_owner(kind, &model["id"])));
+                }
+                "successfully deployed model" => {
+                    for (kind, field) in STACK_KINDS.into_iter().zip(["ingressGroup", "service"]) {
+                        if let Some(stack) = fields.get(field) {
+                            self.end(stack_owner(kind, stack), None);
+                        }
+                    }
+                }
+                "Reconciler error" if STACK_KINDS.contains(&text(&fields["controller"])) => {
+                    self.end(
+                        stack_owner(text(&fields["controller"]), &fields),
+                        Some(text(&fields["error"]).to_owned()),
+                    );
+                }
                 _ => {}
             }
         }
     }
 
     fn end_reconcile(&mut self, error: Option<String>) {
-        let Some(owner) = self.running.take() else { return };
+        if let Some(owner) = self.running.take() {
+            self.end(owner, error);
+        }
+    }
+
+    fn end(&mut self, owner: String, error: Option<String>) {
+        self.deploying.remove(&owner);
         let reconciles = self.reconciles.entry(owner).or_default();
         if reconciles.error.is_none() || error.is_none() {
             self.last_active = Instant::now();
         }
         *reconciles = Reconciles { ended: reconciles.ended + 1, error };
     }
+}
+
+/// The log has a stack as text, or as a name and a namespace, which a group lacks.
+fn stack_owner(kind: &str, stack: &Value) -> String {
+    let parts = [kind, text(stack), text(&stack["namespace"]), text(&stack["name"])];
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/")
 }
 
 /// The GlobalAccelerator with this namespace and name, as findings have it.

@@ -10,12 +10,10 @@ use undrift_sandbox::{
 };
 
 use super::{
-    controller::{self, Controller, owner},
+    controller::{self, Controller, deployment, owner},
     installed, isolation,
 };
 use crate::{harness::path_in, support::World, worlds::text};
-
-const DEPLOYMENT: (&str, &str) = ("kube-system", "aws-load-balancer-controller");
 
 pub struct Harness {
     /// Declared first, so that it is dropped before its API server.
@@ -44,13 +42,7 @@ impl Harness {
         options.aws.quotas.accelerators = Quotas::raised().accelerators;
         let world = World::start(options).await.without_repair_limits().await;
 
-        let mut args = controller::flags(&world);
-        args.extend(flags.iter().map(|flag| (*flag).to_owned()));
-        let mut deployment = deployment(&world).await;
-        deployment["spec"]["template"]["spec"]["containers"][0]["args"] = args.into();
-        deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
-            installed::image(installed::version()).into();
-        world.cluster.apply(deployment).await.unwrap();
+        controller::describe(&world, flags).await;
         let binary = std::path::absolute(binary).unwrap();
         Self { controller: None, binary, folder: controller::folder(&world), world }
     }
@@ -115,16 +107,9 @@ impl Harness {
     }
 }
 
-async fn deployment(world: &World) -> Value {
-    world.cluster.get("Deployment", DEPLOYMENT.0, DEPLOYMENT.1).await.unwrap().unwrap()
-}
-
 /// The real CRDs, and schemaless ones for two kinds that the controller watches and no world has.
 fn crds() -> TempDir {
-    let folder = TempDir::with_prefix("undrift-crds-").unwrap();
-    for entry in installed::crds().flat_map(|folder| folder.read_dir().unwrap()).map(Result::unwrap) {
-        std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
-    }
+    let folder = installed::crds_with(None);
     let watched = [
         ("TargetGroupBinding", "targetgroupbindings", "Namespaced"),
         ("IngressClassParams", "ingressclassparams", "Cluster"),

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use tempfile::TempDir;
+
 use crate::harness::shared;
 
 pub type Version = [u32; 3];
@@ -24,7 +26,15 @@ pub fn image([major, minor, patch]: Version) -> String {
     format!("sandbox.invalid/aws-load-balancer-controller:v{major}.{minor}.{patch}")
 }
 
-/// The folders of CRDs. A file in a later one replaces that of the same name.
-pub fn crds() -> impl Iterator<Item = PathBuf> {
-    std::iter::once(shared().join("crds")).chain(std::env::var_os("LOAD_BALANCER_CONTROLLER_CRDS").map(PathBuf::from))
+/// The shared CRDs, those in `more`, and the release's own. A later file replaces that of the same name.
+pub fn crds_with(more: Option<PathBuf>) -> TempDir {
+    let own = std::env::var_os("LOAD_BALANCER_CONTROLLER_CRDS").map(PathBuf::from);
+    let gathered = TempDir::with_prefix("undrift-crds-").unwrap();
+    for folder in [Some(shared().join("crds")), more, own].into_iter().flatten() {
+        let entries = folder.read_dir().unwrap_or_else(|error| panic!("cannot read {}: {error}", folder.display()));
+        for entry in entries.map(Result::unwrap) {
+            std::fs::copy(entry.path(), gathered.path().join(entry.file_name())).unwrap();
+        }
+    }
+    gathered
 }

@@ -1,9 +1,9 @@
 //! undrift beside the real AWS Load Balancer Controller.
 
 mod baseline;
-mod controller;
+pub mod controller;
 mod harness;
-mod installed;
+pub mod installed;
 pub mod isolation;
 mod own_worlds;
 mod published;

@@ -1,0 +1,5 @@
+//! The real AWS Load Balancer Controller at work on Ingresses and Services.
+
+mod harness;
+mod passes;
+mod pods;
