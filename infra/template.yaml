@@ -102,7 +102,7 @@ Parameters:
     Default: "600"
   ControllerWaitSeconds:
     Type: String
-    Description: How long the Load Balancer Controller has to replace a deleted accelerator before that counts as failed.
+    Description: How long the Load Balancer Controller has to do what undrift woke it for, before that counts as failed.
     AllowedPattern: "[0-9]{1,7}"
     ConstraintDescription: must be a whole number of seconds
     Default: "600"
@@ -123,6 +123,13 @@ Parameters:
     Description: >-
       In enforce mode, lets undrift put a rebuilt service or service network back in its RAM shares.
       The role can then add to any resource share of the account, and write Lattice resource policies.
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  WatchLoadBalancers:
+    Type: String
+    Description: >-
+      Whether undrift also watches the Load Balancer Controller's ALBs and NLBs. It has that controller put back a hand
+      change, and itself only reads them. It needs that controller's role in ControllerRoleArns.
     AllowedValues: ["true", "false"]
     Default: "false"
   AuditStacks:
@@ -234,6 +241,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref ControllerRoleArns, ""]]
         AssertDescription: Enforce mode needs ControllerRoleArns, or it would take the controllers' writes for hand changes.
+  LoadBalancersNeedTheControllersRole:
+    RuleCondition: !Equals [!Ref WatchLoadBalancers, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ControllerRoleArns, ""]]
+        AssertDescription: WatchLoadBalancers needs ControllerRoleArns, or it would take the controller's writes for hand changes.
   SubnetsComeWithSecurityGroups:
     RuleCondition: !Not [!Equals [!Ref SubnetIds, ""]]
     Assertions:
@@ -244,6 +256,7 @@ Conditions:
   Enforces: !Equals [!Ref Mode, enforce]
   WritesLogDestinations: !And [!Condition Enforces, !Equals [!Ref AllowLogDestinationWrites, "true"]]
   WritesResourceShares: !And [!Condition Enforces, !Equals [!Ref AllowResourceShareWrites, "true"]]
+  WatchesLoadBalancers: !Equals [!Ref WatchLoadBalancers, "true"]
   AuditsStacks: !Not [!Equals [!Ref AuditStacks, ""]]
   ReadsStackResources: !And [!Condition AuditsStacks, !Not [!Equals [!Ref StackAuditPolicyArn, ""]]]
   SweepsEveryMinute: !Equals [!Ref SweepIntervalMinutes, "1"]
@@ -323,6 +336,7 @@ Resources:
           UNDRIFT_SETTLING_SECONDS: !Ref SettlingSeconds
           UNDRIFT_CONTROLLER_WAIT_SECONDS: !Ref ControllerWaitSeconds
           UNDRIFT_CLEAR_STANDALONE: !Ref ClearStandaloneAssociations
+          UNDRIFT_WATCH_LOAD_BALANCERS: !Ref WatchLoadBalancers
           UNDRIFT_AUDIT_STACKS: !Ref AuditStacks
           UNDRIFT_STACK_AUDIT_MINUTES: !Ref StackAuditMinutes
           UNDRIFT_AUDIT_KARPENTER: !Ref AuditKarpenter
@@ -385,6 +399,57 @@ Resources:
           RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
           DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
 
+  # Targets come and go with pods, and tags are not watched.
+  LoadBalancerRule:
+    Type: AWS::Events::Rule
+    Condition: WatchesLoadBalancers
+    Properties:
+      Description: !Sub Hand changes to load balancers, for undrift on ${ClusterName}
+      EventPattern:
+        source: [aws.elasticloadbalancing]
+        detail:
+          eventName: [{anything-but: [RegisterTargets, DeregisterTargets, AddTags, RemoveTags]}]
+          errorCode: [{exists: false}]
+          userIdentity:
+            sessionContext:
+              sessionIssuer:
+                arn:
+                  - anything-but: !Split [",", !Sub "${Role.Arn},${ControllerRoleArns}"]
+                  - exists: false
+      Targets:
+        - Id: function
+          Arn: !GetAtt Function.Arn
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
+  # A pattern cannot tell a group's tags, so the function drops the changes to other groups.
+  SecurityGroupRule:
+    Type: AWS::Events::Rule
+    Condition: WatchesLoadBalancers
+    Properties:
+      Description: !Sub Hand changes to security groups, for undrift on ${ClusterName}
+      EventPattern:
+        source: [aws.ec2]
+        detail:
+          eventName:
+            - AuthorizeSecurityGroupIngress
+            - RevokeSecurityGroupIngress
+            - AuthorizeSecurityGroupEgress
+            - RevokeSecurityGroupEgress
+            - ModifySecurityGroupRules
+          errorCode: [{exists: false}]
+          userIdentity:
+            sessionContext:
+              sessionIssuer:
+                arn:
+                  - anything-but: !Split [",", !Sub "${Role.Arn},${ControllerRoleArns}"]
+                  - exists: false
+      Targets:
+        - Id: function
+          Arn: !GetAtt Function.Arn
+          RetryPolicy: {MaximumRetryAttempts: 185, MaximumEventAgeInSeconds: 21600}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
   # The function adds the jitter.
   SweepRule:
     Type: AWS::Events::Rule
@@ -418,6 +483,24 @@ Resources:
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
       SourceArn: !GetAtt AcceleratorRule.Arn
+
+  LoadBalancerRuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: WatchesLoadBalancers
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt LoadBalancerRule.Arn
+
+  SecurityGroupRuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: WatchesLoadBalancers
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SecurityGroupRule.Arn
 
   SweepRuleMayInvoke:
     Type: AWS::Lambda::Permission
@@ -476,6 +559,8 @@ Resources:
                 aws:SourceArn:
                   - !GetAtt LatticeRule.Arn
                   - !GetAtt AcceleratorRule.Arn
+                  - !If [WatchesLoadBalancers, !GetAtt LoadBalancerRule.Arn, !Ref AWS::NoValue]
+                  - !If [WatchesLoadBalancers, !GetAtt SecurityGroupRule.Arn, !Ref AWS::NoValue]
                   - !GetAtt SweepRule.Arn
                   - !If [CreatesTopic, !Ref Topic, !Ref NotificationTopicArn]
 
@@ -915,6 +1000,27 @@ Resources:
                   Resource:
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:service/*
                     - !Sub arn:${AWS::Partition}:vpc-lattice:${AWS::Region}:${AWS::AccountId}:servicenetwork/*
+          - !Ref AWS::NoValue
+        - !If
+          - WatchesLoadBalancers
+          - PolicyName: load-balancers
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                # Enforce mode needs no more, since the controller does the writing. None of these takes a resource.
+                - Sid: ReadLoadBalancers
+                  Effect: Allow
+                  Action:
+                    - ec2:DescribeSecurityGroups
+                    - elasticloadbalancing:DescribeListenerAttributes
+                    - elasticloadbalancing:DescribeListenerCertificates
+                    - elasticloadbalancing:DescribeLoadBalancerAttributes
+                    - elasticloadbalancing:DescribeRules
+                    - elasticloadbalancing:DescribeTags
+                    - elasticloadbalancing:DescribeTargetGroupAttributes
+                    - elasticloadbalancing:DescribeTargetGroups
+                    - elasticloadbalancing:DescribeTargetHealth
+                  Resource: "*"
           - !Ref AWS::NoValue
         - !If
           - AuditsStacks

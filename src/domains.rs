@@ -4,11 +4,13 @@ use undrift_accelerator::Accelerators;
 use undrift_audits::{nodes::NodeClaims, stacks::Stacks};
 use undrift_engine::DomainEntry;
 use undrift_lattice::Lattice;
+use undrift_load_balancers::LoadBalancers;
 
 /// Under a budget, an earlier one is swept first.
 pub const DOMAINS: &[DomainEntry] = &[
     DomainEntry::of::<Lattice>(),
     DomainEntry::of::<Accelerators>(),
+    DomainEntry::of::<LoadBalancers>(),
     DomainEntry::of::<Stacks>(),
     DomainEntry::of::<NodeClaims>(),
 ];

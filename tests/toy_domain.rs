@@ -98,7 +98,7 @@ impl DomainModel for Queues {
 #[async_trait(?Send)]
 impl Domain for Queues {
     const INFO: &'static DomainInfo = &DomainInfo {
-        event_source: Some(EventSource {
+        event_sources: &[EventSource {
             title: "Toy Queues",
             service: "toy",
             forwarding: None,
@@ -108,7 +108,7 @@ impl Domain for Queues {
                 targets.resources.insert(call.request_parameters["queue"].as_str()?.to_owned());
                 Some(targets)
             },
-        }),
+        }],
         advice: |finding| (finding.outcome == Outcome::Repaired).then_some("Check that no message was lost."),
         ..DomainInfo::new("queues", &[QUEUE])
     };

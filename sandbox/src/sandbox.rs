@@ -119,12 +119,13 @@ impl Sandbox {
         let (mut clusters, mut cluster_parts) = (Vec::new(), Vec::new());
         for name in (0..options.clusters).map(aws::cluster_name) {
             let audits_karpenter = variables["UNDRIFT_AUDIT_KARPENTER"] == "true";
+            let watches_load_balancers = variables["UNDRIFT_WATCH_LOAD_BALANCERS"] == "true";
             let setup = cluster::Setup {
                 name: &name,
                 aws: &aws,
                 faults: &faults,
                 latency: options.aws.latency,
-                rights: Rights { mode: stack.mode_of(&name), audits_karpenter },
+                rights: Rights { mode: stack.mode_of(&name), audits_karpenter, watches_load_balancers },
                 versions: &options.served_versions,
                 directory: &directory.path().join(&name),
             };

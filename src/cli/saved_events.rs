@@ -75,7 +75,7 @@ fn unwrap(saved: &str, depth: usize, payloads: &mut Vec<String>) -> Result<()> {
 }
 
 fn event_sources() -> Vec<&'static EventSource> {
-    DOMAINS.iter().filter_map(|domain| domain.info.event_source.as_ref()).collect()
+    DOMAINS.iter().flat_map(|domain| domain.info.event_sources).collect()
 }
 
 fn in_its_envelope(record: &str, event_source: &RawValue) -> Option<String> {

@@ -13,7 +13,7 @@ mod domain;
 mod fields;
 #[cfg(test)]
 mod fixture;
-mod flags;
+pub mod flags;
 mod keep;
 mod live;
 mod model;

@@ -8,13 +8,14 @@ use std::{
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use undrift_core::{
+    cloudtrail::EventSource,
     domain::{Attempt, Declared, DesiredState, DomainInfo, DomainModel, ReadDepth, SubjectOf},
     failure::{Failure, Result},
     model::{Adoption, Drift, Finding, Owner},
 };
 use undrift_platform::{
     cluster::Cluster,
-    event_history::LookupLimiters,
+    event_history::{EventHistory, LookupLimiters},
     settings::{Settings, SettingsError, Variables},
     store::{Lock, Store},
 };
@@ -111,6 +112,12 @@ pub struct DomainContext<'a> {
     pub settings: &'a Settings,
     /// For settings of its own.
     pub variables: &'a Variables<'a>,
+}
+
+impl DomainContext<'_> {
+    pub fn event_history(&self, sources: &'static [EventSource]) -> EventHistory {
+        EventHistory::new(self.config, sources, self.settings, self.lookup_limiters)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

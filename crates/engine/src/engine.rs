@@ -32,9 +32,8 @@ pub struct Engine<D> {
 
 impl<D: Domain> Engine<D> {
     pub fn new(context: &DomainContext, store: &Store, control: &Control) -> Result<Self, SettingsError> {
-        let DomainContext { config, settings, lookup_limiters, .. } = *context;
-        let history =
-            D::INFO.event_source.as_ref().map(|source| EventHistory::new(config, source, settings, lookup_limiters));
+        let (settings, sources) = (context.settings, D::INFO.event_sources);
+        let history = (!sources.is_empty()).then(|| context.event_history(sources));
         let domain = D::new(context)?;
         let (store, other_clusters) = (store.clone(), context.other_clusters.clone());
         Ok(Self { domain, store, other_clusters, control: control.clone(), settings: settings.clone(), history })

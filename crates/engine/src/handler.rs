@@ -7,6 +7,7 @@ use tracing::{Instrument, Span};
 use undrift_core::{
     failure::Result,
     model::{Change, Finding, Origin, Outcome, Owner, json},
+    policy::Mode,
     report::{FINDING_BYTES, Report},
 };
 use undrift_platform::clock::Clock;
@@ -59,7 +60,9 @@ impl ClusterRuntime {
     pub(crate) async fn check_access(&self, clock: Clock) -> Report {
         let trying = async {
             self.store.holds().await?;
-            let extra_rbac = Vec::from_iter(self.active_domains().filter_map(|domain| domain.info().rbac));
+            let enforces = self.settings.mode == Mode::Enforce;
+            let files = self.active_domains().map(|it| [it.info().rbac, it.info().rbac_to_enforce.filter(|_| enforces)]);
+            let extra_rbac = Vec::from_iter(files.flatten().flatten());
             let missing = self.cluster.missing_permissions(self.settings.mode, &extra_rbac).await?;
             if !missing.is_empty() {
                 return Ok(vec![format!("it may not {}; apply the RBAC in infra/ to the cluster", missing.join(", "))]);

@@ -29,8 +29,8 @@ pub trait ControllerChecks {
 
 pub struct DoctorNames {
     pub controller: &'static str,
-    /// The labels of its three checks.
-    pub rule_check: &'static str,
+    /// The labels of its checks, with a rule for each event source.
+    pub rule_checks: &'static [&'static str],
     pub controller_check: &'static str,
     pub tags_check: &'static str,
 }

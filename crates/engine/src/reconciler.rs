@@ -42,6 +42,7 @@ pub trait Reconciler: Previewer {
     fn info(&self) -> &'static DomainInfo;
     fn domain(&self) -> &dyn Any;
     fn schedule(&self) -> SweepSchedule;
+    fn set_control(&mut self, control: &Control);
     /// The name under which the table has the state of its sweep.
     fn sweeper(&self) -> Owner;
     fn controller(&self) -> Option<&dyn ControllerChecks>;
@@ -74,6 +75,10 @@ impl<D: Domain> Reconciler for Engine<D> {
 
     fn schedule(&self) -> SweepSchedule {
         self.domain.schedule()
+    }
+
+    fn set_control(&mut self, control: &Control) {
+        self.control = control.clone();
     }
 
     fn sweeper(&self) -> Owner {

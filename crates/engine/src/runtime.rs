@@ -1,9 +1,11 @@
 //! Everything that serves one cluster: its table, its controls and an engine for each domain.
 
+use std::collections::BTreeSet;
+
 use undrift_core::{
     cloudtrail::EventSource,
     failure::{Failure, Result},
-    model::{Origin, OwnerKind},
+    model::{Origin, Owner, OwnerKind},
 };
 use undrift_platform::{
     cluster::Cluster,
@@ -44,7 +46,6 @@ impl ClusterRuntime {
             (shared, shared.store_of(&settings.cluster));
         let region = config.region().map(ToString::to_string).unwrap_or_default();
         let origin = Origin { account: account.to_owned(), region, cluster: settings.cluster.clone() };
-        let control = Control::new(store.clone(), cluster.clone(), &settings, &infos);
         let others = settings.clusters.iter().filter(|it| it.name != settings.cluster);
         let other_clusters = &others.map(|it| (it.name.clone(), shared.store_of(&it.name))).collect();
         let context = DomainContext {
@@ -56,8 +57,13 @@ impl ClusterRuntime {
             settings: &settings,
             variables,
         };
-        let domains =
-            domains.iter().map(|entry| (entry.build)(&context, &store, &control)).collect::<Result<_, _>>()?;
+        let mut control = Control::new(store.clone(), cluster.clone(), &settings);
+        let built = domains.iter().map(|entry| (entry.build)(&context, &store, &control));
+        let mut domains: Vec<_> = built.collect::<Result<_, _>>()?;
+        // Only a domain that has been built can say whether it is switched on.
+        let repairing = domains.iter().filter(|it| it.info().repairs() && it.schedule() != SweepSchedule::Off);
+        control.repairing_domains = repairing.map(|it| it.info().name).collect();
+        domains.iter_mut().for_each(|domain| domain.set_control(&control));
         let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, origin.clone(), infos);
         Ok(Self { origin, settings, cluster, store, control, notifier, domains })
     }
@@ -76,12 +82,18 @@ impl ClusterRuntime {
         domain.ok_or_else(|| Failure::invalid(format!("undrift does not look after the kind {}", kind.name())))
     }
 
+    /// Every object of a kind that the function repairs, whether or not a controller looks after it.
+    pub async fn objects(&self, labels: Option<&str>) -> Result<BTreeSet<Owner>> {
+        let kinds = self.active_domains().flat_map(|domain| domain.info().kinds).filter(|it| !it.is_report_only());
+        self.cluster.owners(&Vec::from_iter(kinds.copied()), labels).await
+    }
+
     /// For a command that only one domain has.
     pub fn domain<D: Domain>(&self) -> &D {
         self.domains().find_map(|it| it.domain().downcast_ref()).expect("the domain is in the list")
     }
 
     pub fn event_sources(&self) -> Vec<&'static EventSource> {
-        self.domains().filter_map(|domain| domain.info().event_source.as_ref()).collect()
+        self.domains().flat_map(|domain| domain.info().event_sources).collect()
     }
 }

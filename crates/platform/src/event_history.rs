@@ -34,11 +34,11 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 /// About 70 pages.
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(40);
 
-/// The event history of one AWS service.
+/// The event history of one domain's AWS services.
 pub struct EventHistory {
     client: Lazy<aws_sdk_cloudtrail::Client>,
     limiter: Arc<RateLimiter>,
-    source: &'static EventSource,
+    sources: &'static [EventSource],
     own_role: Option<Role>,
     trusted_roles: Vec<Role>,
 }
@@ -107,15 +107,15 @@ impl LookupLimiters {
 impl EventHistory {
     pub fn new(
         config: &SdkConfig,
-        source: &'static EventSource,
+        sources: &'static [EventSource],
         settings: &Settings,
         limiters: &LookupLimiters,
     ) -> Self {
-        let config = source.forwarding.map_or(config.clone(), |it| in_region(config, it.region));
+        let config = sources[0].forwarding.map_or(config.clone(), |it| in_region(config, it.region));
         let limiter = limiters.for_region(&config);
         let Settings { own_role, trusted_roles, .. } = settings.clone();
         let client = lazy(&config, aws_sdk_cloudtrail::Client::new);
-        Self { client, limiter, source, own_role, trusted_roles }
+        Self { client, limiter, sources, own_role, trusted_roles }
     }
 
     /// The calls of these operations that succeeded, the latest first. After one failure, `lookups` tries no more.
@@ -145,7 +145,7 @@ impl EventHistory {
     /// The hand changes from `since` to `now`, or to the time at which this tick read them for another cluster.
     pub async fn changes_since(&self, since: Timestamp, now: Timestamp, tick: &TickHistory) -> Result<RecentChanges> {
         let magnitude = elapsed(since, now).max(Duration::from_hours(1)).as_secs().ilog2();
-        let shared = tick.reads.borrow_mut().entry((self.source.service, magnitude)).or_default().clone();
+        let shared = tick.reads.borrow_mut().entry((self.sources[0].service, magnitude)).or_default().clone();
         let mut shared = shared.lock().await;
         let read = match shared.as_ref().filter(|(from, read)| *from <= since || read.is_err()) {
             Some((_, read)) => read,
@@ -163,15 +163,16 @@ impl EventHistory {
     /// all services, unless those fill more pages than there are operations to ask for by name.
     async fn read_changes(&self, since: Timestamp, now: Timestamp) -> Result<RecentChanges> {
         let (mut found, deadline) = (Vec::new(), Instant::now() + TIME_TO_CATCH_UP);
+        let operations = Vec::from_iter(self.sources.iter().flat_map(|source| source.operations));
         let is_quiet = |pages: usize, reached: Timestamp| {
             let rest = elapsed(since, reached).div_duration_f64(elapsed(reached, now)) * pages as f64;
-            rest < self.source.operations.len() as f64 && pages < self.source.operations.len()
+            rest < operations.len() as f64 && pages < operations.len()
         };
         let mut is_complete =
             self.look_up((LookupAttributeKey::ReadOnly, "false"), since, is_quiet, &mut found).await?;
         if !is_complete {
             is_complete = true;
-            for operation in self.source.operations {
+            for operation in operations {
                 let by_name = (LookupAttributeKey::EventName, *operation);
                 is_complete = is_complete
                     && Instant::now() < deadline
@@ -217,6 +218,6 @@ impl EventHistory {
             Some(role) if self.trusted_roles.contains(&role) => Author::Controller,
             _ => Author::Other,
         };
-        Some((author, call.into_change(&[self.source], &[]).ok()?.1))
+        Some((author, call.into_change(&Vec::from_iter(self.sources), &[]).ok()?.1))
     }
 }

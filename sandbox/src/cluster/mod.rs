@@ -140,7 +140,7 @@ impl Cluster {
     /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
     pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
         let (versions, requests, availability) = (Arc::default(), Arc::default(), watch::Sender::default());
-        let api = embedded_api(Rights { mode, audits_karpenter: false }, &versions)?;
+        let api = embedded_api(Rights { mode, audits_karpenter: false, watches_load_balancers: true }, &versions)?;
         let frontend = ApiFrontend {
             api: api.clone(),
             availability: watch::Sender::clone(&availability),

@@ -12,6 +12,8 @@ pub const GROUP: &str = "undrift";
 const READ: &str = include_str!("../../infra/rbac.yaml");
 const ENFORCE: &str = include_str!("../../infra/rbac-enforce.yaml");
 const CONTROLLER: &str = include_str!("../../infra/rbac-controller.yaml");
+const LOAD_BALANCERS: &str = include_str!("../../infra/rbac-load-balancers.yaml");
+const LOAD_BALANCERS_ENFORCE: &str = include_str!("../../infra/rbac-load-balancers-enforce.yaml");
 const KARPENTER: &str = include_str!("../../infra/rbac-karpenter.yaml");
 
 /// The settings that decide which files are applied.
@@ -19,6 +21,7 @@ const KARPENTER: &str = include_str!("../../infra/rbac-karpenter.yaml");
 pub struct Rights {
     pub mode: Mode,
     pub audits_karpenter: bool,
+    pub watches_load_balancers: bool,
 }
 
 impl Rights {
@@ -37,7 +40,7 @@ impl Rights {
     }
 
     fn objects(self, granted: bool) -> anyhow::Result<Vec<Value>> {
-        let files = [(READ, true), (ENFORCE, self.mode == Mode::Enforce), (KARPENTER, self.audits_karpenter)];
+        let files = [(READ, true), (ENFORCE, self.mode == Mode::Enforce), (KARPENTER, self.audits_karpenter), (LOAD_BALANCERS, self.watches_load_balancers), (LOAD_BALANCERS_ENFORCE, self.watches_load_balancers && self.mode == Mode::Enforce)];
         let chosen = files.into_iter().filter(|(_, is_granted)| *is_granted == granted);
         Ok(chosen.map(|(file, _)| manifests::parse(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
     }

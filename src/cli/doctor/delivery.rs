@@ -35,9 +35,7 @@ impl Deployment<'_> {
         match self.stack.0.parameters.get("AcceleratorForwarder")?.as_str() {
             "false" => Some(CheckResult::note(format!("switched off, so repairs in {title} wait for a tick"))),
             "auto" => {
-                let domain = self.session.runtime.domains().find(|domain| {
-                    domain.info().event_source.as_ref().is_some_and(|it| it.service == source.service)
-                })?;
+                let domain = self.session.runtime.domains().find(|domain| domain.info().watches(source.service))?;
                 let is_unused = domain.list().await.ok()?.0.is_empty();
                 is_unused.then(|| CheckResult::ok(format!("not needed, since the cluster does not use {title}")))
             }

@@ -74,8 +74,9 @@ pub async fn run(session: &Session, arguments: &Doctor) -> Result<Exit> {
     }
     let controllers = || session.runtime.domains().filter_map(|domain| Some((domain, domain.controller()?)));
     for (domain, controller) in controllers() {
-        let Some(source) = &domain.info().event_source else { continue };
-        results.check(controller.names().rule_check, deployment.event_rule(source)).await?;
+        for (label, source) in controller.names().rule_checks.iter().zip(domain.info().event_sources) {
+            results.check(label, deployment.event_rule(source)).await?;
+        }
     }
     results.check("sweep rule", deployment.sweep_rule()).await?;
     if session.settings.has_several_clusters() {

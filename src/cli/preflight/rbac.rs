@@ -20,7 +20,8 @@ pub struct Rbac {
 
 impl Rbac {
     /// A cluster with no `mode` is leaving.
-    pub fn new(cluster: &ObservedCluster, mode: Option<Mode>, audits_karpenter: bool) -> Self {
+    pub fn new(cluster: &ObservedCluster, mode: Option<Mode>, is_set: &dyn Fn(&str) -> bool) -> Self {
+        let (enforces, has_policies) = (mode == Some(Mode::Enforce), cluster.description.has_admission_policies());
         let command = |words: &[&str]| {
             let flags = cluster.kubectl_flags.iter().flatten().cloned();
             Vec::from_iter(flags.chain(words.iter().map(|word| (*word).to_owned())))
@@ -28,8 +29,10 @@ impl Rbac {
         let mut rbac = Self::default();
         for (file, is_wanted, is_possible) in [
             ("rbac.yaml", mode.is_some(), true),
-            ("rbac-enforce.yaml", mode == Some(Mode::Enforce), cluster.description.has_admission_policies()),
-            ("rbac-karpenter.yaml", mode.is_some() && audits_karpenter, true),
+            ("rbac-enforce.yaml", enforces, has_policies),
+            ("rbac-load-balancers.yaml", mode.is_some() && is_set("WatchLoadBalancers"), true),
+            ("rbac-load-balancers-enforce.yaml", enforces && is_set("WatchLoadBalancers"), has_policies),
+            ("rbac-karpenter.yaml", mode.is_some() && is_set("AuditKarpenter"), true),
         ] {
             if is_wanted {
                 rbac.apply.push(command(&["apply", "-f", file]));

@@ -46,7 +46,7 @@ impl ControllerChecks for Accelerators {
     fn names(&self) -> DoctorNames {
         DoctorNames {
             controller: PROFILE.name,
-            rule_check: "accelerator rule",
+            rule_checks: &["accelerator rule"],
             controller_check: "GA controller",
             tags_check: "GA tags",
         }

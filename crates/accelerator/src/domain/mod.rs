@@ -193,7 +193,7 @@ impl DomainModel for Accelerators {
 #[async_trait(?Send)]
 impl Domain for Accelerators {
     const INFO: &'static DomainInfo = &DomainInfo {
-        event_source: Some(cloudtrail::SOURCE),
+        event_sources: &[cloudtrail::SOURCE],
         advice: |finding| {
             (finding.outcome == Outcome::Requested)
                 .then_some("Expect a second message with the new accelerator's addresses, and be ready to update DNS.")

@@ -113,7 +113,7 @@ impl NodeClaims {
     }
 
     async fn workload(&self, node: &str) -> Result<(Vec<Pod>, Vec<DisruptionBudget>)> {
-        let pods: Vec<Pod> = self.cluster.list_where(&POD, &format!("spec.nodeName={node}")).await?;
+        let pods: Vec<Pod> = self.cluster.list_where(&POD, "", &format!("spec.nodeName={node}")).await?;
         let namespaces = BTreeSet::from_iter(pods.iter().map(|pod| pod.metadata.namespace.as_str()));
         let budgets =
             try_join_all(namespaces.into_iter().map(|it| self.cluster.list(&DISRUPTION_BUDGET, it, None))).await?;

@@ -57,7 +57,10 @@ impl<M: DomainModel> CheckState<'_, M> {
             }),
             is_requested_by_event: change.is_some_and(|change| change.is_enforced) || progress.is_under_way(drift),
             evidence: Evidence {
-                comparison: observation.last_seen.compare(drift, &observation.values),
+                comparison: match drift.may_be_the_controllers {
+                    true => Comparison::ControllerMayHaveMovedIt,
+                    false => observation.last_seen.compare(drift, &observation.values),
+                },
                 doubt: spec.doubt(),
                 explained: change.is_some(),
                 was_set_by_the_change,

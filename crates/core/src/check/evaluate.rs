@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{CheckState, Purpose, case::Observation};
 use crate::{
-    decide::{Decision, Inputs, Verdict, decide, keep_related_moves_together},
+    decide::{Decision, Inputs, Verdict, decide, keep_related_moves_together, repair_all_or_none},
     domain::{DesiredState, Diff, DomainMemory, DomainModel, ReadDepth},
     evidence::{LastSeen, ObservedFields},
     model::{Blame, Change, Class, Difference, Drift, Fields, Finding, Outcome, Path, Remedy, Rule},
@@ -48,6 +48,9 @@ impl<M: DomainModel> CheckState<'_, M> {
             decisions.push(decide(&drift, &case, &observation.inputs));
         }
         keep_related_moves_together(&mut decisions);
+        if M::REPAIRS_ALL_AT_ONCE {
+            repair_all_or_none(&mut decisions);
+        }
         let has_holds = observation.inputs.holds().next().is_some();
 
         let judged = decisions.iter().map(|decision| (&decision.drift, decision.has_evidence));

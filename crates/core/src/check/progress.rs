@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     decide::Decision,
     domain::Recreation,
-    model::{Blame, Change, Class, Drift, Finding, Outcome, Owner, Path, Rule},
+    model::{Blame, Change, Class, Drift, Finding, Outcome, Owner, Path, Remedy, Rule},
     policy::Breakers,
     record::PendingRebuild,
 };
@@ -76,7 +76,8 @@ impl<Step: Clone> RepairProgress<Step> {
         now: Timestamp,
     ) {
         for Repair { drift, .. } in self.repairs.iter().filter(|repair| repair.tries > 0 && !repair.is_part) {
-            if !decisions.iter().any(|decision| decision.drift.stands_over(&drift.scope)) {
+            let is_requested = |it: &Drift<Step>| matches!(it.remedy, Remedy::Ends(Outcome::Requested, _));
+            if !decisions.iter().any(|it| it.drift.stands_over(&drift.scope) && !is_requested(&it.drift)) {
                 breakers.repaired(drift, drift.explanation(changes), now);
             }
         }

@@ -13,7 +13,7 @@ pub use self::{
 };
 use crate::{
     evidence::{Evidence, Precedent, Protection},
-    model::{Class, Drift, Outcome, Owner, Principal, Rule},
+    model::{Class, Drift, Outcome, Owner, Principal, Remedy, Rule},
     policy::{Action, Authority, Controls, Hold, Mode, OpenBreaker, Policy},
     time::MAX_HISTORY_LAG,
 };
@@ -130,6 +130,29 @@ pub fn keep_related_moves_together<Step>(decisions: &mut [Decision<Step>]) {
         let reason = "it shares out the same traffic as a move that is kept, so it stays too until a person decides";
         decision.verdict = Verdict::Leave(Outcome::Held, reason.to_owned());
         (decision.rule, decision.protection) = (Rule::KEPT_MOVE, Some(Protection::Kept));
+    }
+}
+
+/// For a domain whose one step puts back every drift.
+pub fn repair_all_or_none<Step>(decisions: &mut [Decision<Step>]) {
+    let would_be_lost = |it: &&Decision<Step>| {
+        let is_undecided = matches!(it.drift.remedy, Remedy::Ends(Outcome::Deferred, _));
+        it.verdict != Verdict::Repair && (it.drift.step().is_some() || is_undecided)
+    };
+    let Some(Decision { drift, verdict, rule, .. }) = decisions.iter().filter(would_be_lost).max_by_key(|it| it.is_held())
+    else {
+        return;
+    };
+    let (outcome, state) = match verdict {
+        Verdict::Leave(Outcome::Held, _) => (Outcome::Reported, "is held or kept"),
+        Verdict::Leave(Outcome::Reported | Outcome::Failed, _) => (Outcome::Reported, "may not be repaired"),
+        Verdict::Ignore => (Outcome::Reported, "the policy exempts"),
+        _ => (Outcome::Deferred, "has to wait"),
+    };
+    let reason = format!("the controller was not woken, since it would also put back {}, which {state}", drift.scope);
+    let rule = if outcome == Outcome::Deferred { rule.clone() } else { Rule::SAFETY };
+    for decision in decisions.iter_mut().filter(|it| it.verdict == Verdict::Repair) {
+        (decision.verdict, decision.rule) = leave(outcome, &reason, rule.clone());
     }
 }
 

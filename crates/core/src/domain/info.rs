@@ -9,13 +9,18 @@ pub struct DomainInfo {
     /// The key of its sweep's items in the table.
     pub name: &'static str,
     pub kinds: &'static [OwnerKind],
-    pub event_source: Option<EventSource>,
+    /// All in one Region.
+    pub event_sources: &'static [EventSource],
     /// Whether it also wants a change from another domain's source.
     pub is_concerned_by: fn(&Change) -> bool,
     /// The most of a sweep's remaining time that it gets while another domain is waiting.
     pub sweep_share: f64,
     /// The RBAC that it needs besides `infra/rbac.yaml`, as YAML.
     pub rbac: Option<&'static str>,
+    /// The same, in enforce mode.
+    pub rbac_to_enforce: Option<&'static str>,
+    /// If not, it can neither audit manifests nor adopt a change into them.
+    pub knows_what_specs_build: bool,
     /// What a message tells people to do next, where the usual advice does not fit.
     pub advice: fn(&Finding) -> Option<&'static str>,
     /// Fields with a shorter name, for a message's subject.
@@ -32,10 +37,12 @@ impl DomainInfo {
         Self {
             name,
             kinds,
-            event_source: None,
+            event_sources: &[],
             is_concerned_by: |_| false,
             sweep_share: 0.5,
             rbac: None,
+            rbac_to_enforce: None,
+            knows_what_specs_build: true,
             advice: |_| None,
             short_field_names: &[],
             controller_annotations: &[],
@@ -44,7 +51,7 @@ impl DomainInfo {
     }
 
     pub fn watches(&self, service: &str) -> bool {
-        self.event_source.as_ref().is_some_and(|source| source.service == service)
+        self.event_sources.iter().any(|source| source.service == service)
     }
 
     pub fn repairs(&self) -> bool {

@@ -33,6 +33,9 @@ pub trait DomainModel: Sized {
     type Memory: DomainMemory;
     type Step: Clone + Display;
 
+    /// Its one step puts back all of an owner's drift, so none is repaired while any has to stay.
+    const REPAIRS_ALL_AT_ONCE: bool = false;
+
     fn diff(&self, subject: &SubjectOf<'_, Self>, live: &Self::Live, now: Timestamp) -> DiffOf<Self>;
 
     /// Every field that `diff` compares. `memory` is the one that it returned.

@@ -205,6 +205,8 @@ pub struct Drift<Step> {
     pub churns: bool,
     /// The user asked for this repair even where the drift predates us.
     pub opted_in: bool,
+    /// Nothing declares the desired side, so only a change that explains it shows that it is not the controller's work.
+    pub may_be_the_controllers: bool,
     /// This check's own writes caused it.
     pub self_made: bool,
     /// What it lacks comes from undrift's memory of a deleted resource, and not from the spec.
@@ -250,6 +252,7 @@ impl<Step> Drift<Step> {
             remedy,
             churns: false,
             opted_in: false,
+            may_be_the_controllers: false,
             self_made: false,
             from_memory: false,
             entails: None,

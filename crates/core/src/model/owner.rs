@@ -25,8 +25,9 @@ pub struct OwnerKind(pub &'static KindInfo);
 pub struct KindInfo {
     /// Owners are repaired and listed in this order, so what others depend on needs a lower number.
     pub order: u8,
-    /// As Kubernetes spells it.
     pub name: &'static str,
+    /// As Kubernetes spells it. It differs from `name` only where two controllers share a kind.
+    pub object_name: &'static str,
     /// `None` if it is no Kubernetes object.
     pub object: Option<Kind>,
     pub has_namespaces: bool,
@@ -49,12 +50,12 @@ macro_rules! owner_kinds {
 impl KindInfo {
     /// A namespaced Kubernetes object whose drift the function repairs.
     pub const fn repaired(order: u8, name: &'static str, object: Kind) -> Self {
-        Self { order, name, object: Some(object), has_namespaces: true, is_repaired: true }
+        Self { order, name, object_name: name, object: Some(object), has_namespaces: true, is_repaired: true }
     }
 
     /// A kind without namespaces whose drift the function only reports.
     pub const fn reported(order: u8, name: &'static str, object: Option<Kind>) -> Self {
-        Self { order, name, object, has_namespaces: false, is_repaired: false }
+        Self { order, name, object_name: name, object, has_namespaces: false, is_repaired: false }
     }
 }
 

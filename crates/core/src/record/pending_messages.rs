@@ -38,6 +38,8 @@ enum Kind {
     Write,
     /// The write has been reported, with no actor.
     Actor,
+    /// The write asked the controller for the repair, and that has been reported. Its result has not.
+    Request,
     Notice,
 }
 
@@ -56,7 +58,7 @@ impl PendingMessages {
 
     /// Whether a write or a notice has not been reported yet, because its invocation crashed or is still running.
     pub fn has_unsent_message(&self) -> bool {
-        self.0.iter().any(|message| message.kind != Kind::Actor)
+        self.0.iter().any(|message| matches!(message.kind, Kind::Write | Kind::Notice))
     }
 
     pub fn awaiting_actor(&self) -> impl Iterator<Item = &PendingMessage> {
@@ -115,7 +117,15 @@ impl PendingMessages {
                 message.finding.blame = Blame::of(Some(change));
             }
             let (finding, is_named) = (message.finding.clone(), message.finding.blame.change.is_some());
+            if message.is_still_requested(findings, standing) {
+                message.kind = Kind::Request;
+                return true;
+            }
             match message.kind {
+                Kind::Request if findings.iter().any(|it| message.is_about(it) || it.replacement.is_some()) => {}
+                Kind::Request => {
+                    due.findings.push(finding.with_outcome(Outcome::Repaired, "the controller has put it back"));
+                }
                 Kind::Notice => due.findings.push(finding),
                 Kind::Write if findings.iter().any(|it| message.is_reported_by(it)) => {}
                 Kind::Write => due.findings.push(message.as_written(standing)),
@@ -155,14 +165,30 @@ impl PendingMessage {
             && change.could_have_set(id.as_deref(), differences)
     }
 
-    fn is_reported_by(&self, finding: &Finding) -> bool {
+    /// A later write for the same drift has a message of its own.
+    fn is_still_requested(&self, findings: &[Finding], standing: Option<&[&Path]>) -> bool {
+        let mut own = findings.iter().filter(|it| self.is_about(it));
+        match self.kind {
+            Kind::Write => own.any(|it| it.outcome == Outcome::Requested),
+            Kind::Request => {
+                own.all(|it| it.outcome == Outcome::Failed)
+                    && standing.is_none_or(|scopes| scopes.iter().any(|scope| scope.contains(&self.scope)))
+            }
+            Kind::Actor | Kind::Notice => false,
+        }
+    }
+
+    fn is_about(&self, finding: &Finding) -> bool {
         let own = &self.finding;
         let has_the_field =
             own.differences.iter().any(|own| finding.differences.iter().any(|it| it.field == own.field));
-        let is_about_it = finding.resource == own.resource && (has_the_field || own.differences.is_empty());
+        finding.resource == own.resource && (has_the_field || own.differences.is_empty())
+    }
+
+    fn is_reported_by(&self, finding: &Finding) -> bool {
         let is_about_a_write = finding.rule == Rule::UNCONFIRMED_WRITE
             || matches!(finding.outcome, Outcome::Repaired | Outcome::Replaced | Outcome::Requested | Outcome::Failed);
-        is_about_it && is_about_a_write
+        self.is_about(finding) && is_about_a_write
     }
 
     fn as_written(&self, standing: Option<&[&Path]>) -> Finding {

@@ -18,7 +18,7 @@ pub fn cli_flags(cluster: &str, region: &str, stack: Option<&str>) -> String {
 }
 
 /// Includes only names and ids that need no shell quoting, since people paste these unread.
-pub fn for_notification(notification: &Notification, cli_flags: &str) -> Vec<String> {
+pub fn for_notification(notification: &Notification, can_adopt: bool, cli_flags: &str) -> Vec<String> {
     let owner: &Owner = &notification.owner;
     let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);
     if Scope::try_from(owner.to_string()).is_err() || owner.kind.is_report_only() {
@@ -39,7 +39,7 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Vec<Str
         _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
     let mut commands = Vec::new();
-    for command in keep.chain(hold).chain(adopt) {
+    for command in keep.chain(hold).chain(adopt.filter(|_| can_adopt)) {
         commands.extend((!commands.contains(&command)).then_some(command));
     }
     commands

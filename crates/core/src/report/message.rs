@@ -62,8 +62,9 @@ pub fn for_topic(
     let restoring = domain.map(|domain| (domain.restore_commands)(&notification.findings, region));
     let subject = subject(notification, domain, cluster);
     let (body, steps) = (body(notification), next_steps(notification, domain));
+    let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
     let offers = [
-        ("To keep such a change for now, and for good:", commands::for_notification(notification, cli_flags)),
+        ("To keep such a change for now, and for good:", commands::for_notification(notification, can_adopt, cli_flags)),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| -> String {
@@ -125,7 +126,7 @@ pub fn for_cluster(notification: &Notification, api_version: &str, uid: &str) ->
         "metadata": {"name": format!("undrift.{}", notification.id)},
         "involvedObject": {
             "apiVersion": api_version,
-            "kind": owner.kind.name(),
+            "kind": owner.kind.0.object_name,
             "namespace": owner.namespace,
             "name": owner.name,
             "uid": uid,

@@ -13,7 +13,6 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use undrift_core::{
     digest,
-    domain::DomainInfo,
     failure::Result,
     kubernetes::Kind,
     model::{Change, Class, Owner},
@@ -44,9 +43,8 @@ struct ConfigMap {
 }
 
 impl Control {
-    pub fn new(store: Store, cluster: Cluster, settings: &Settings, domains: &[&DomainInfo]) -> Self {
-        let repairing_domains = domains.iter().filter(|it| it.repairs()).map(|it| it.name).collect();
-        Self { store, cluster, settings: settings.clone(), repairing_domains }
+    pub fn new(store: Store, cluster: Cluster, settings: &Settings) -> Self {
+        Self { store, cluster, settings: settings.clone(), repairing_domains: Vec::new() }
     }
 
     /// Fails if the table cannot be read: without the holds, nothing may be written.

@@ -71,7 +71,7 @@ impl Fleet {
 
     /// Tells without a `Fleet`, whose start reads the table.
     pub fn would_ignore(domains: &[DomainEntry], settings: &Settings, payload: &Value) -> bool {
-        let sources = Vec::from_iter(domains.iter().filter_map(|entry| entry.info.event_source.as_ref()));
+        let sources = Vec::from_iter(domains.iter().flat_map(|entry| entry.info.event_sources));
         matches!(parse_payload(payload.clone(), &sources, &settings.trusted_roles), Ok(Trigger::Ignored(_)))
     }
 

@@ -77,7 +77,7 @@ impl ControllerChecks for Lattice {
     fn names(&self) -> DoctorNames {
         DoctorNames {
             controller: PROFILE.name,
-            rule_check: "Lattice rule",
+            rule_checks: &["Lattice rule"],
             controller_check: "Lattice controller",
             tags_check: "Lattice tags",
         }

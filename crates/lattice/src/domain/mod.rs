@@ -145,7 +145,7 @@ impl DomainModel for Lattice {
 #[async_trait(?Send)]
 impl Domain for Lattice {
     const INFO: &'static DomainInfo = &DomainInfo {
-        event_source: Some(cloudtrail::SOURCE),
+        event_sources: &[cloudtrail::SOURCE],
         sweep_share: 0.8,
         controller_annotations: &[key::SERVICE_ARN, key::DOMAIN_NAME, key::SUBSCRIPTION],
         restore_commands: advice::restore_commands,

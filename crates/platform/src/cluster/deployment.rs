@@ -126,6 +126,10 @@ impl ControllerDeployment {
         Some(Self { deployment, environment, container_index, release })
     }
 
+    pub fn release(&self) -> &Release {
+        &self.release
+    }
+
     pub fn container(&self) -> &Container {
         &self.deployment.spec.template.spec.containers[self.container_index]
     }

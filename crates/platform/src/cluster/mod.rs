@@ -148,9 +148,9 @@ impl Cluster {
         Box::pin(self.list_overlaid(overlay, kind, namespace, params)).await?.iter().map(|it| it.parse(kind)).collect()
     }
 
-    /// In all namespaces, by a field selector.
-    pub async fn list_where<T: DeserializeOwned>(&self, kind: &Kind, fields: &str) -> Result<Vec<T>> {
-        self.pages(kind, "", ListParams::default().fields(fields), |_| true).await
+    /// By a field selector.
+    pub async fn list_where<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, fields: &str) -> Result<Vec<T>> {
+        self.pages(kind, namespace, ListParams::default().fields(fields), |_| true).await
     }
 
     async fn pages<T: DeserializeOwned>(
@@ -185,9 +185,9 @@ impl Cluster {
         Ok(items)
     }
 
-    /// Every object of a kind that undrift repairs, whether or not a controller looks after it.
-    pub async fn owners(&self, labels: Option<&str>) -> Result<BTreeSet<Owner>> {
-        let kinds = OwnerKind::all().filter(|it| !it.is_report_only()).filter_map(|it| Some((it, it.object()?)));
+    /// Every object of these kinds, whether or not a controller looks after it.
+    pub async fn owners(&self, kinds: &[OwnerKind], labels: Option<&str>) -> Result<BTreeSet<Owner>> {
+        let kinds = kinds.iter().filter_map(|it| Some((it, it.object()?)));
         let lists = kinds.map(async |(owner, kind)| {
             let objects: ObjectTable<Object<Ignored>> = self.list(kind, "", labels).await?.into_iter().collect();
             Ok(Vec::from_iter(owner.owners(&objects)))

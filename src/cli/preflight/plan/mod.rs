@@ -158,7 +158,7 @@ impl ClusterPlan {
             ));
         }
         checks.extend(check_context(cluster, name, region));
-        let rbac = Rbac::new(cluster, Some(*mode), target.parameter("AuditKarpenter") == "true");
+        let rbac = Rbac::new(cluster, Some(*mode), &|name| target.parameter(name) == "true");
         Self { has_context: cluster.kubectl_flags.is_some(), rbac, ..Self::new(name, Some(*mode), checks) }
     }
 

@@ -1,0 +1,100 @@
+//! One observation: the load balancer, and then what it takes to judge its differences.
+
+use std::{cell::OnceCell, time::Duration};
+
+use futures::{future::try_join_all, join};
+use jiff::Timestamp;
+use serde_json::Value;
+use undrift_core::{
+    failure::{Result, retry_if_not_found},
+    kubernetes::Kind,
+    model::Calls,
+};
+use undrift_platform::event_history::Lookups;
+
+use super::LoadBalancers;
+use crate::{
+    aws::Tags,
+    cloudtrail::SOURCES,
+    diff::{self, Live, Subject},
+    fields::text,
+    part::Part,
+    passes::{Event, Passes},
+};
+
+/// All that the event history has.
+const WHOLE_HISTORY: Duration = Duration::from_hours(90 * 24 - 1);
+/// The lookups must not outlast an owner's lock.
+const TIME_FOR_LOOKUPS: Duration = Duration::from_secs(12);
+
+#[derive(Default)]
+pub struct Listings {
+    load_balancers: tokio::sync::OnceCell<Vec<Value>>,
+    lookups: OnceCell<Lookups>,
+}
+
+impl LoadBalancers {
+    pub(super) async fn read(&self, subject: &Subject<'_>, listings: &Listings) -> Result<Live> {
+        let mut live = Live { region: self.region.clone(), are_calls_the_record: !self.has_table, ..Live::default() };
+        // First, so that the load balancer is read after each pass that these tell of.
+        let has_standing_drift = subject.memory.has_standing_drift();
+        if has_standing_drift {
+            live.passes = self.passes(subject).await?;
+        }
+        live.read_at = Timestamp::now();
+        if let Some((tree, tags)) = retry_if_not_found(async || self.tree(subject, listings).await).await? {
+            (live.tree, live.tags) = (Some(tree), tags);
+        }
+        if live.are_calls_the_record {
+            let operations = Vec::from_iter(SOURCES.iter().flat_map(|source| source.operations).copied());
+            live.calls = self.calls(&operations, WHOLE_HISTORY, listings).await?;
+        }
+
+        let questions = diff::questions(subject, &live, self.waits);
+        let passes = async {
+            if questions.has_differences && !has_standing_drift { self.passes(subject).await } else { Ok(live.passes.clone()) }
+        };
+        let operations = Vec::from_iter(questions.operations.iter().map(String::as_str));
+        let lookback = 2 * self.full_sweep + Duration::from_hours(1);
+        let calls = tokio::time::timeout(TIME_FOR_LOOKUPS, self.calls(&operations, lookback, listings));
+        let health = try_join_all(questions.groups.iter().map(|arn| self.api.has_no_healthy_target(arn)));
+        let (passes, calls, health) = join!(passes, calls, health);
+        live.unhealthy_groups.extend(questions.groups.iter().zip(health?).filter(|it| it.1).map(|it| it.0.clone()));
+        live.passes = passes?;
+        // Without the history, a difference only waits, and is then reported.
+        if let (Ok(Ok(calls)), false) = (calls, live.are_calls_the_record) {
+            live.calls = calls;
+        }
+        Ok(live)
+    }
+
+    /// Of the load balancer that the status names.
+    async fn tree(&self, subject: &Subject<'_>, listings: &Listings) -> Result<Option<(Part, Tags)>> {
+        let is_named = |name: &str| name.eq_ignore_ascii_case(&subject.desired.hostname);
+        let arn_among = |all: &[Value]| {
+            all.iter().find(|it| is_named(text(&it["dNSName"]))).map(|it| text(&it["loadBalancerArn"]).to_owned())
+        };
+        let arn = match subject.memory.expected.as_ref().filter(|it| is_named(&it.name) && !it.id.is_empty()) {
+            Some(known) => Some(known.id.clone()),
+            None => match arn_among(listings.load_balancers.get_or_try_init(|| self.api.load_balancers()).await?) {
+                // A sweep's listing may be older than the status.
+                None => arn_among(&self.api.load_balancers().await?),
+                found => found,
+            },
+        };
+        let Some(arn) = arn else { return Ok(None) };
+        let Some(item) = self.api.load_balancer(&arn).await? else { return Ok(None) };
+        self.api.parts(&item).await.map(Some)
+    }
+
+    /// Each member of a group gets the same Events.
+    async fn passes(&self, subject: &Subject<'_>) -> Result<Passes> {
+        let (object, uid) = &subject.desired.members[0];
+        let own = format!("involvedObject.uid={uid}");
+        Ok(Passes::of(&self.cluster.list_where::<Event>(&Kind::EVENT, &object.namespace, &own).await?))
+    }
+
+    async fn calls(&self, operations: &[&str], lookback: Duration, listings: &Listings) -> Result<Calls> {
+        self.history.calls_of(operations, listings.lookups.get_or_init(|| Lookups::since(Timestamp::now() - lookback))).await
+    }
+}

@@ -1,0 +1,47 @@
+//! How the controller's passes over an object went, from its Kubernetes Events. Pure.
+//!
+//! The controller drops Events when it has sent many, and they expire after an hour. So a missing one proves nothing.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use undrift_core::{kubernetes::Metadata, lenient, text::shortened};
+
+/// It is the last act of a pass.
+const SUCCESS: &str = "SuccessfullyReconciled";
+const FAILURES: [&str; 4] = ["FailedBuildModel", "FailedDeployModel", "FailedLoadGroupID", "FailedUpdateStatus"];
+
+lenient! {
+    pub struct Event {
+        metadata: Metadata,
+        reason: String,
+        message: String,
+        count: u64,
+        last_timestamp: Option<Timestamp>,
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Passes {
+    pub last_success: Option<Success>,
+    /// The controller's error, if its latest pass failed.
+    pub failure: Option<String>,
+}
+
+/// A repeat counts up the earlier Event, and two may come within the same second.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Success {
+    pub at: Timestamp,
+    pub count: u64,
+}
+
+impl Passes {
+    pub fn of(events: &[Event]) -> Self {
+        let order = |it: &&Event| (it.last_timestamp, it.metadata.resource_version.parse::<u64>().ok());
+        let own = || events.iter().filter(|it| it.reason == SUCCESS || FAILURES.contains(&it.reason.as_str()));
+        let success = own().filter(|it| it.reason == SUCCESS).max_by_key(order);
+        Self {
+            last_success: success.and_then(|it| Some(Success { at: it.last_timestamp?, count: it.count })),
+            failure: own().max_by_key(order).filter(|it| it.reason != SUCCESS).map(|it| shortened(&it.message, 300)),
+        }
+    }
+}
