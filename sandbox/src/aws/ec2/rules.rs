@@ -177,7 +177,10 @@ impl Ec2 {
         let mut revoked = Vec::new();
         for id in ids {
             let rule = rules.remove(&id).filter(|rule| rule.is_egress == is_egress).ok_or_else(|| no_such_rule(&id))?;
-            revoked.push(rule.render(group, &id));
+            let mut rendered = rule.render(group, &id);
+            // Here a group is named by its id alone.
+            rendered["referencedGroupId"] = rendered["referencedGroupInfo"].take()["groupId"].take();
+            revoked.push(rendered);
         }
         Ok(json!({"return": true, "revokedSecurityGroupRuleSet": revoked}))
     }

@@ -71,7 +71,7 @@ impl Elb {
         self.target_groups.get_mut(arn).ok_or_else(|| not_found(arn))
     }
 
-    fn visible_groups<'a>(&'a self, context: &Context) -> Vec<(&'a String, &'a TargetGroup)> {
+    fn visible_groups(&self, context: &Context) -> Vec<(&String, &TargetGroup)> {
         let prefix = arn_prefix(context);
         self.target_groups.iter().filter(|(arn, _)| arn.starts_with(&prefix)).collect()
     }
