@@ -9,7 +9,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 
 use crate::aws::{Aws, AwsOptions};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Rights};
 use crate::faults::Faults;
 use crate::load_balancer_controller::LoadBalancerController;
 use crate::mode::Mode;
@@ -30,10 +30,23 @@ pub struct InProcess {
 impl InProcess {
     /// Puts `objects` in the cluster, and builds their AWS resources as the controllers would.
     pub async fn start(time: Timestamp, mode: Mode, options: AwsOptions, objects: Vec<Value>) -> anyhow::Result<Self> {
+        Self::with_parameters(time, mode, &BTreeMap::new(), options, objects).await
+    }
+
+    /// `parameters` are the stack's, beside or instead of the sandbox's own.
+    pub async fn with_parameters(
+        time: Timestamp,
+        mode: Mode,
+        parameters: &BTreeMap<String, String>,
+        options: AwsOptions,
+        objects: Vec<Value>,
+    ) -> anyhow::Result<Self> {
         let faults = Faults::default();
-        let (aws, stack) = (Aws::starting_at(time, options, faults.clone()), Stack::deploy(mode, &BTreeMap::new())?);
+        let (aws, stack) = (Aws::starting_at(time, options, faults.clone()), Stack::deploy(mode, parameters)?);
         aws.grant(stack.actions());
-        let (cluster, kubernetes_api) = Cluster::in_process(&faults, mode)?;
+        let watches_load_balancers = parameters.get("WatchLoadBalancers").is_some_and(|it| it == "true");
+        let rights = Rights { mode, audits_karpenter: false, watches_load_balancers };
+        let (cluster, kubernetes_api) = Cluster::in_process(&faults, rights)?;
         cluster.create_if_absent(manifests::controller_deployment()).await?;
         cluster.create_if_absent(manifests::load_balancer_controller_deployment(cluster.name())).await?;
         seed::add(&aws, &cluster, objects).await?;

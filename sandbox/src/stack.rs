@@ -39,6 +39,8 @@ impl Stack {
             ("AcceleratorBus.Arn", &format!("{events}:event-bus/{bus}")),
             ("AcceleratorRule.Arn", &format!("{events}:rule/{bus}/{NAME}-AcceleratorRule")),
             ("LatticeRule.Arn", &format!("{events}:rule/{NAME}-LatticeRule")),
+            ("LoadBalancerRule.Arn", &format!("{events}:rule/{NAME}-LoadBalancerRule")),
+            ("SecurityGroupRule.Arn", &format!("{events}:rule/{NAME}-SecurityGroupRule")),
             ("SweepRule.Arn", &format!("{events}:rule/undrift-sweep-{ID}")),
             ("DeadLetters", &queue_url(REGION, "DeadLetters")),
             ("LogGroup", NAME),

@@ -94,7 +94,7 @@ impl Session {
     pub async fn candidate_owners(&self, owner: &Owner) -> failure::Result<BTreeSet<Owner>> {
         match self.runtime.domain_of(owner.kind)?.all_owners().await {
             Some(owners) => owners,
-            None => self.runtime.objects(None).await,
+            None => self.runtime.control.objects(None).await,
         }
     }
 

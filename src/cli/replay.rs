@@ -31,7 +31,9 @@ pub async fn run(
         let event = payload.parse().with_context(cannot_use)?;
         let trigger = parse_payload(event, &session.runtime.event_sources(), &session.settings.trusted_roles);
         match trigger.with_context(cannot_use)? {
-            Trigger::Change { service, .. } if !session.runtime.active_domains().any(|it| it.info().watches(service)) => {
+            Trigger::Change { service, .. }
+                if !session.runtime.active_domains().any(|it| it.info().watches(service)) =>
+            {
                 dropped.push("the stack's parameters leave that service unwatched")
             }
             Trigger::Change { service, change } => changes.push((service, change, payload)),

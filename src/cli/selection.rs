@@ -58,7 +58,7 @@ impl Session {
     pub async fn choice(&self, selection: &Selection) -> Result<Choice> {
         let owner = self.optional_owner(selection.owner.as_deref()).await?;
         let labelled = match &selection.selector {
-            Some(labels) => Some(self.runtime.objects(Some(labels)).await?),
+            Some(labels) => Some(self.runtime.control.objects(Some(labels)).await?),
             None => None,
         };
         Ok(Choice { owner, namespace: self.chosen_namespace(selection).map(str::to_owned), labelled })

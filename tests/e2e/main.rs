@@ -17,6 +17,7 @@ mod drift;
 mod emulator;
 mod iam;
 mod karpenter;
+mod load_balancers;
 mod manual;
 mod patterns;
 mod repository;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use undrift_sandbox::{Mode, Options};
 
 use crate::{
-    support::{World, fixture, tag_key},
+    support::{World, fixture, tag_key, watching_load_balancers},
     tools::{client_of, eventually, on_a_real_cluster},
 };
 
@@ -62,6 +62,36 @@ async fn estate(mode: Mode) -> (World, Client) {
         assert!(status.contains("cannot patch"), "{path}");
     }
     (world, client)
+}
+
+#[tokio::test]
+async fn on_an_ingress_or_a_service_it_can_set_only_its_annotation_and_only_if_it_watches_them() {
+    let objects = ["/apis/networking.k8s.io/v1/namespaces/shop/ingresses/web", "/api/v1/namespaces/shop/services/tcp"];
+    let wake = annotation("undrift/reconcile-requested-at");
+    let world = World::converged_with(watching_load_balancers(on_a_real_cluster()), fixture("load-balancers")).await;
+    let client = client_of(&world, Some("undrift")).await;
+    let patch = async |path: &str, body| refusal(&client, Method::PATCH, path, body).await;
+    eventually("the policy is in force", async || (!patch(objects[0], annotation("a")).await.is_empty()).then_some(()))
+        .await;
+    for (path, spec) in
+        objects.into_iter().zip([json!({"tls": [{"hosts": ["a.example.com"]}]}), json!({"selector": {"a": "b"}})])
+    {
+        let others = [
+            json!({"spec": spec}),
+            json!({"metadata": {"finalizers": null}}),
+            annotation("alb.ingress.kubernetes.io/scheme"),
+        ];
+        for body in others {
+            assert!(patch(path, body.clone()).await.contains("undrift may"), "{path} {body}");
+        }
+        assert_eq!(patch(path, wake.clone()).await, "", "{path}");
+    }
+
+    let (_world, client) = estate(Mode::Enforce).await;
+    assert!(refusal(&client, Method::GET, "/api/v1/events", Value::Null).await.contains("forbidden"));
+    for path in objects {
+        assert!(refusal(&client, Method::PATCH, path, wake.clone()).await.contains("cannot patch"), "{path}");
+    }
 }
 
 #[tokio::test]

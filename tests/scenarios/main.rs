@@ -17,6 +17,7 @@ mod fleet;
 mod holds;
 mod kept_moves;
 mod last_seen;
+mod load_balancers;
 mod notifications;
 mod older_releases;
 mod orders;

@@ -80,6 +80,13 @@ async fn delete_a_shared_service(world: &World) -> String {
 }
 
 #[test]
+fn watching_load_balancers_adds_only_reads() {
+    let watching = BTreeMap::from([("WatchLoadBalancers".to_owned(), "true".to_owned())]);
+    let added = &granted(Mode::Enforce, &watching) - &granted(Mode::Enforce, &BTreeMap::new());
+    assert!(!added.is_empty() && added.iter().all(|action| action.starts_with("elasticloadbalancing:Describe")));
+}
+
+#[test]
 fn audit_mode_can_only_read_and_enforce_mode_cannot_delete_what_has_a_name_or_an_address() {
     let is_read = |action: &str| [":Get", ":List", ":Describe", ":Lookup"].iter().any(|verb| action.contains(verb));
     let mut writes = granted(Mode::Audit, &BTreeMap::new());

@@ -10,6 +10,7 @@ mod evidence;
 mod hand_changes;
 mod history;
 mod lambda;
+mod load_balancers;
 mod messages;
 mod process;
 mod referee;

@@ -148,6 +148,17 @@ pub fn delete_a_target_group(aws: &Console) {
     aws.elb_on("DeleteTargetGroup", &aws.elb_target_group(SHARED, "blog:80"), json!({}));
 }
 
+/// The stand-in for the controller registers none, and undrift sends no traffic back to an empty group.
+pub fn register_targets(aws: &Console) {
+    for (_, group) in STACKS.iter().flat_map(|(stack, _)| aws.elb_target_groups(stack)) {
+        aws.elb_on("RegisterTargets", &group, json!({"Targets": [{"Id": "10.0.1.10", "Port": 8080}]}));
+    }
+}
+
+pub fn named(name: &str) -> fn(&Console) {
+    all().find(|(_, change)| change.name == name).unwrap_or_else(|| panic!("no change {name}")).1.make
+}
+
 fn edit_listener(aws: &Console, stack: &str, port: u16, input: Value) {
     aws.elb_on("ModifyListener", &aws.elb_listener(stack, port), input);
 }

@@ -6,6 +6,7 @@ pub mod access_log;
 pub mod counts;
 pub mod hand_changes;
 pub mod load_balancer_changes;
+pub mod load_balancer_outcomes;
 pub mod operations;
 pub mod patterns;
 pub mod releases;
@@ -32,6 +33,11 @@ pub fn in_repository(path: &str) -> PathBuf {
 
 pub fn fixture(name: &str) -> Vec<Value> {
     manifests::read(in_repository(&format!("tests/fixtures/{name}.yaml"))).unwrap()
+}
+
+pub fn watching_load_balancers(mut options: undrift_sandbox::Options) -> undrift_sandbox::Options {
+    options.parameters.insert("WatchLoadBalancers".to_owned(), "true".to_owned());
+    options
 }
 
 pub fn objects(yaml: &str) -> Vec<Value> {

@@ -22,7 +22,7 @@ const FOR_ACCELERATORS: &[&str] = &["accelerator", "forwarder"];
 const NONE: &[&str] = &[];
 
 /// Each with the name of its rule.
-pub type Patterns = [(&'static str, Value); 3];
+pub type Patterns = [(&'static str, Value); 5];
 /// An event, and the sorted names of the rules that take it.
 pub type Case = (Value, &'static [&'static str]);
 
@@ -33,6 +33,7 @@ pub fn patterns(own_role: &str, controllers: &str) -> Patterns {
         ("ControllerRoleArns", controllers),
         ("TrustedRoleArns", trusted.trim_end_matches(',')),
         ("BusArn", "home"),
+        ("WatchLoadBalancers", "true"),
         ("AWS::StackName", "undrift"),
     ];
     let values = BTreeMap::from(values.map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -42,6 +43,8 @@ pub fn patterns(own_role: &str, controllers: &str) -> Patterns {
     [
         ("lattice", &home["LatticeRule"]),
         ("accelerator", &home["AcceleratorRule"]),
+        ("load balancer", &home["LoadBalancerRule"]),
+        ("security group", &home["SecurityGroupRule"]),
         ("forwarder", &forwarder["AcceleratorRule"]),
     ]
     .map(|(name, rule)| (name, rule["EventPattern"].clone()))
@@ -58,6 +61,13 @@ pub fn deployed() -> Patterns {
 /// A call to Lattice and one to Global Accelerator, with this `userIdentity`.
 fn calls_by(identity: &Value) -> [Value; 2] {
     ["api-call.json", "accelerator-dial.json"].map(|file| with(&sample(file), "userIdentity", identity.clone()))
+}
+
+fn call_to(service: &str, operation: &str, identity: &Value) -> Value {
+    let mut event =
+        with(&with(&calls_by(identity)[0], "eventSource", format!("{service}.amazonaws.com")), "eventName", operation);
+    event["source"] = format!("aws.{service}").into();
+    event
 }
 
 fn sample(file: &str) -> Value {
@@ -105,6 +115,11 @@ pub fn hand_changes() -> Vec<Case> {
     let mut cases = Vec::new();
     for identity in identities_of_others() {
         let [to_lattice, to_accelerator] = calls_by(&identity);
+        let mut watched = undrift::DOMAINS.iter().flat_map(|domain| domain.info.event_sources);
+        for (service, rule) in [("elasticloadbalancing", &["load balancer"]), ("ec2", &["security group"])] {
+            let operations = watched.find(|source| source.service == service).unwrap().operations;
+            cases.extend(operations.iter().map(|name| (call_to(service, name, &identity), &rule[..])));
+        }
         cases.extend(lattice.iter().map(|name| (with(&to_lattice, "eventName", &**name), FOR_LATTICE)));
         cases.extend(accelerator.iter().map(|name| (with(&to_accelerator, "eventName", &**name), FOR_ACCELERATORS)));
     }
@@ -137,6 +152,12 @@ pub fn unwanted_events() -> Vec<Case> {
             events.push(event);
         }
     }
+    for identity in OURS.map(identity_of) {
+        events.push(call_to("elasticloadbalancing", "ModifyRule", &identity));
+        events.push(call_to("ec2", "AuthorizeSecurityGroupIngress", &identity));
+    }
+    let others = [("elasticloadbalancing", "RegisterTargets"), ("ec2", "RunInstances")];
+    events.extend(others.map(|(service, name)| call_to(service, name, &identity_of(Caller::Operator))));
     events.extend(["failed-call.json", "schedule.json"].map(sample));
     events.into_iter().map(|event| (event, NONE)).collect()
 }

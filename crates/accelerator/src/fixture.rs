@@ -91,7 +91,16 @@ impl Scenario {
     pub fn diff(&mut self) -> Vec<Drift<Step>> {
         let Self { desired, memory, attempts, .. } = &*self;
         let (owner, hints) = (&Owner::new(GLOBAL_ACCELERATOR, "shop", "web"), &Default::default());
-        let subject = Subject { owner, desired, memory, hints, changes: &[], attempts, read_depth: ReadDepth::Full };
+        let subject = Subject {
+            owner,
+            desired,
+            memory,
+            hints,
+            changes: &[],
+            attempts,
+            read_depth: ReadDepth::Full,
+            began: Default::default(),
+        };
         let diff = diff(&subject, &self.live, self.now, CONTROLLER_WAIT);
         self.memory = diff.memory;
         diff.drifts

@@ -61,7 +61,8 @@ impl ClusterRuntime {
         let trying = async {
             self.store.holds().await?;
             let enforces = self.settings.mode == Mode::Enforce;
-            let files = self.active_domains().map(|it| [it.info().rbac, it.info().rbac_to_enforce.filter(|_| enforces)]);
+            let files =
+                self.active_domains().map(|it| [it.info().rbac, it.info().rbac_to_enforce.filter(|_| enforces)]);
             let extra_rbac = Vec::from_iter(files.flatten().flatten());
             let missing = self.cluster.missing_permissions(self.settings.mode, &extra_rbac).await?;
             if !missing.is_empty() {

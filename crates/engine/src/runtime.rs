@@ -1,11 +1,9 @@
 //! Everything that serves one cluster: its table, its controls and an engine for each domain.
 
-use std::collections::BTreeSet;
-
 use undrift_core::{
     cloudtrail::EventSource,
     failure::{Failure, Result},
-    model::{Origin, Owner, OwnerKind},
+    model::{Origin, OwnerKind},
 };
 use undrift_platform::{
     cluster::Cluster,
@@ -62,7 +60,7 @@ impl ClusterRuntime {
         let mut domains: Vec<_> = built.collect::<Result<_, _>>()?;
         // Only a domain that has been built can say whether it is switched on.
         let repairing = domains.iter().filter(|it| it.info().repairs() && it.schedule() != SweepSchedule::Off);
-        control.repairing_domains = repairing.map(|it| it.info().name).collect();
+        control.set_repairing(&Vec::from_iter(repairing.map(|it| it.info())));
         domains.iter_mut().for_each(|domain| domain.set_control(&control));
         let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, origin.clone(), infos);
         Ok(Self { origin, settings, cluster, store, control, notifier, domains })
@@ -80,12 +78,6 @@ impl ClusterRuntime {
     pub fn domain_of(&self, kind: OwnerKind) -> Result<&dyn Reconciler> {
         let domain = self.domains().find(|domain| domain.info().kinds.contains(&kind));
         domain.ok_or_else(|| Failure::invalid(format!("undrift does not look after the kind {}", kind.name())))
-    }
-
-    /// Every object of a kind that the function repairs, whether or not a controller looks after it.
-    pub async fn objects(&self, labels: Option<&str>) -> Result<BTreeSet<Owner>> {
-        let kinds = self.active_domains().flat_map(|domain| domain.info().kinds).filter(|it| !it.is_report_only());
-        self.cluster.owners(&Vec::from_iter(kinds.copied()), labels).await
     }
 
     /// For a command that only one domain has.

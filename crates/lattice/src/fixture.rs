@@ -98,7 +98,8 @@ impl Scenario {
     pub fn diff(&mut self) -> Vec<Drift<Step>> {
         let Self { owner, desired, memory, attempts, .. } = &*self;
         let (hints, read_depth) = (&Default::default(), ReadDepth::Full);
-        let subject = Subject { owner, desired, memory, hints, changes: &[], attempts, read_depth };
+        let subject =
+            Subject { owner, desired, memory, hints, changes: &[], attempts, read_depth, began: Default::default() };
         let clock = SettlingClock { now: Timestamp::UNIX_EPOCH, settling_time: Duration::from_mins(10) };
         let diff = diff(&subject, &self.live, clock, false);
         self.memory = diff.memory;

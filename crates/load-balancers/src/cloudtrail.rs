@@ -167,7 +167,8 @@ pub fn edits(kind: PartKind, id: &str, field: &str, is_present: bool) -> Vec<Cau
         (_, "healthCheckPath" | "matcher") => members(&[field, "healthCheckProtocol"]),
         _ => members(&[field]),
     };
-    let mut causes = Vec::from_iter(details.into_iter().map(|it| Cause::new(operation(kind, field, is_present), id).touching(it)));
+    let mut causes =
+        Vec::from_iter(details.into_iter().map(|it| Cause::new(operation(kind, field, is_present), id).touching(it)));
     // AWS keeps a listener's former default certificate in its list.
     if field.starts_with(CERTIFICATE) {
         causes.push(Cause::new(&["ModifyListener"], id).touching(detail::member("certificates")));

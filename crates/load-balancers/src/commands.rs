@@ -30,16 +30,25 @@ pub fn to_restore(part: &Part, Difference { field, desired, live }: &Difference,
         PartKind::TargetGroup => "targetGroupArn",
         PartKind::SecurityGroup | PartKind::SharedSecurityGroup => {
             let permission = if desired.is_null() { live } else { desired };
-            return Some(command("ec2", operation, &json!({"groupId": part.id, "ipPermissions": [permission]}), region));
+            return Some(command(
+                "ec2",
+                operation,
+                &json!({"groupId": part.id, "ipPermissions": [permission]}),
+                region,
+            ));
         }
     };
     let mut input = match (field.as_str(), desired) {
-        (name, _) if let Some(arn) = name.strip_prefix(CERTIFICATE) => json!({"certificates": [{"certificateArn": arn}]}),
+        (name, _) if let Some(arn) = name.strip_prefix(CERTIFICATE) => {
+            json!({"certificates": [{"certificateArn": arn}]})
+        }
         (STICKINESS, _) => with_stickiness(part, desired)?,
         ("alpnPolicy", Value::Null) => json!({field: ["None"]}),
         ("mutualAuthentication", Value::Null) => json!({field: {"mode": "off"}}),
         (_, Value::Null) | ("priority", _) => return None,
-        (name, _) if let Some(key) = name.strip_prefix(ATTRIBUTE) => json!({"attributes": [{"key": key, "value": desired}]}),
+        (name, _) if let Some(key) = name.strip_prefix(ATTRIBUTE) => {
+            json!({"attributes": [{"key": key, "value": desired}]})
+        }
         ("enforceSecurityGroupInboundRulesOnPrivateLinkTraffic", _) => {
             json!({field: desired, "securityGroups": part.fields.get("securityGroups")})
         }
@@ -53,7 +62,8 @@ fn with_stickiness(part: &Part, stickiness: &Value) -> Option<Value> {
     let (name, actions) = ["actions", "defaultActions"].into_iter().find_map(|name| part.fields.get_key_value(name))?;
     let numbered = items(actions).cloned().zip(1..).map(|(mut action, order)| {
         if action["type"] == "forward" {
-            action["forwardConfig"][STICKINESS] = if stickiness.is_null() { json!({"enabled": false}) } else { stickiness.clone() };
+            action["forwardConfig"][STICKINESS] =
+                if stickiness.is_null() { json!({"enabled": false}) } else { stickiness.clone() };
         }
         action["order"] = order.into();
         action
@@ -70,13 +80,16 @@ fn command(service: &str, operation: &str, input: &Value, region: &str) -> Strin
 
 /// With the API's spelling and types.
 fn as_input(name: &str, value: &Value) -> Value {
-    let raised = |key: &str| key.chars().take(1).flat_map(char::to_uppercase).chain(key.chars().skip(1)).collect::<String>();
-    let is_typed = name.ends_with("Seconds") || NUMBERS.iter().any(|it| name.ends_with(it)) && name != "healthCheckPort";
+    let raised =
+        |key: &str| key.chars().take(1).flat_map(char::to_uppercase).chain(key.chars().skip(1)).collect::<String>();
+    let is_typed =
+        name.ends_with("Seconds") || NUMBERS.iter().any(|it| name.ends_with(it)) && name != "healthCheckPort";
     match value {
         Value::Array(all) => all.iter().map(|item| as_input(name, item)).collect(),
         Value::Object(all) => {
             // A redirect's port is text.
-            let member = |(key, it): (&String, _)| (raised(key), as_input(if name == "redirectConfig" { "" } else { key }, it));
+            let member =
+                |(key, it): (&String, _)| (raised(key), as_input(if name == "redirectConfig" { "" } else { key }, it));
             all.iter().map(member).collect()
         }
         Value::String(text) if is_typed || FLAGS.contains(&name) => text.parse().unwrap_or_else(|_| value.clone()),

@@ -49,7 +49,8 @@ pub fn as_text(value: &Value) -> Value {
     match value {
         Value::Array(all) => all.iter().map(as_text).collect(),
         Value::Object(all) => {
-            Map::from_iter(all.iter().map(|(key, it)| (key.clone(), as_text(it))).filter(|(_, it)| !is_empty(it))).into()
+            Map::from_iter(all.iter().map(|(key, it)| (key.clone(), as_text(it))).filter(|(_, it)| !is_empty(it)))
+                .into()
         }
         Value::Null => Value::Null,
         scalar => bare(scalar).into(),
@@ -76,7 +77,9 @@ pub fn of(kind: PartKind, item: &Value) -> Fields {
 
 /// An attribute that is empty is still a field, so that a key which AWS adds can be told from a change.
 pub fn attributes(item: &Value) -> Fields {
-    items(&item["attributes"]).map(|it| (format!("{ATTRIBUTE}{}", text(&it["key"])), text(&it["value"]).into())).collect()
+    items(&item["attributes"])
+        .map(|it| (format!("{ATTRIBUTE}{}", text(&it["key"])), text(&it["value"]).into()))
+        .collect()
 }
 
 /// Those besides the default one.
@@ -123,7 +126,8 @@ fn action(action: &Value) -> Value {
         return action;
     }
     let listed = Vec::from_iter(items(&action["forwardConfig"]["targetGroups"]));
-    let share = |it: &Value| json!({"targetGroupArn": it["targetGroupArn"], "weight": it.get("weight").unwrap_or(&json!("1"))});
+    let share =
+        |it: &Value| json!({"targetGroupArn": it["targetGroupArn"], "weight": it.get("weight").unwrap_or(&json!("1"))});
     let shares = if listed.is_empty() { json!([share(action)]) } else { listed.into_iter().map(share).collect() };
     json!({"type": "forward", "forwardConfig": {"targetGroups": in_order(&shares)}})
 }
@@ -156,7 +160,8 @@ mod tests {
             "conditions": [{"field": "path-pattern", "values": ["/b", "/a"]}],
             "actions": [{"type": "forward", "targetGroupArn": "x"}],
         });
-        let config = json!({"targetGroups": [{"targetGroupArn": "x", "weight": "1"}], STICKINESS: {"enabled": "false"}});
+        let config =
+            json!({"targetGroups": [{"targetGroupArn": "x", "weight": "1"}], STICKINESS: {"enabled": "false"}});
         let paths = json!(["/a", "/b"]);
         let reply = json!({
             "priority": "5",

@@ -71,10 +71,12 @@ impl From<Value> for Object {
         let mut metadata: Metadata = parsed(&object["metadata"]).unwrap_or_default();
         metadata.annotations.remove(WAKE_ANNOTATION);
         let status = &object["status"];
-        let hostname = status["loadBalancer"]["ingress"][0]["hostname"].as_str().or(status["addresses"][0]["value"].as_str());
+        let hostname =
+            status["loadBalancer"]["ingress"][0]["hostname"].as_str().or(status["addresses"][0]["value"].as_str());
         let is_an_edit = |it: &&Value| {
             let fields = &it["fieldsV1"];
-            it["manager"] != "undrift" && (fields["f:spec"].is_object() || fields["f:metadata"]["f:annotations"].is_object())
+            it["manager"] != "undrift"
+                && (fields["f:spec"].is_object() || fields["f:metadata"]["f:annotations"].is_object())
         };
         let edits = items(&object["metadata"]["managedFields"]).filter(is_an_edit);
         Self {
@@ -141,7 +143,9 @@ pub fn declared(
         ([], _) => Refusal::NotOurs,
         _ if staying.is_empty() => Refusal::Pending("it is being deleted".to_owned()),
         (_, None) => Refusal::Pending("its status names no load balancer yet".to_owned()),
-        (_, Some(hostname)) => return Declared::Desired(desired_state(owner, &staying, hostname, deployments, cluster)),
+        (_, Some(hostname)) => {
+            return Declared::Desired(desired_state(owner, &staying, hostname, deployments, cluster));
+        }
     };
     Err(refusal).into()
 }
@@ -175,7 +179,10 @@ fn desired_state(
         sharers: metadata().map(as_owner).filter(|it| it != owner).collect(),
         report_only: running.is_none().then(|| "the controller is not running, so undrift only reports".to_owned()),
         // No release is in doubt, since nothing here depends on what it builds.
-        release: Release { image: running.map(|it| it.container().image.clone()).unwrap_or_default(), ..Release::default() },
+        release: Release {
+            image: running.map(|it| it.container().image.clone()).unwrap_or_default(),
+            ..Release::default()
+        },
         ..DesiredState::without_controller(uid, labels, version, declaration)
     }
 }

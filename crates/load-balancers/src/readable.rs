@@ -8,7 +8,8 @@ use crate::fields::{EGRESS, INGRESS, items, shares, text};
 pub fn difference(Difference { field, desired, live }: &Difference) -> Vec<Difference> {
     if has_the_same_groups(desired, live) {
         let pairs = shares(desired).zip(shares(live)).filter(|(before, after)| before != after);
-        let weight = |((arn, before), (_, after))| Difference::new(format!("weight of {}", group_name(arn)), before, after);
+        let weight =
+            |((arn, before), (_, after))| Difference::new(format!("weight of {}", group_name(arn)), before, after);
         return pairs.map(weight).collect();
     }
     let [desired, live] = [desired, live].map(|value| match (field.as_str(), value) {

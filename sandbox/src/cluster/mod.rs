@@ -32,7 +32,6 @@ use crate::aws::{Aws, CLUSTER};
 use crate::faults::Faults;
 use crate::kinds::{KINDS, Kind};
 use crate::lock::lock;
-use crate::mode::Mode;
 use crate::process::Process;
 use crate::server::Server;
 
@@ -138,9 +137,9 @@ impl Cluster {
     }
 
     /// The embedded API, and the router by which undrift reaches it. It has no kubeconfig.
-    pub(crate) fn in_process(faults: &Faults, mode: Mode) -> anyhow::Result<(Cluster, axum::Router)> {
+    pub(crate) fn in_process(faults: &Faults, rights: Rights) -> anyhow::Result<(Cluster, axum::Router)> {
         let (versions, requests, availability) = (Arc::default(), Arc::default(), watch::Sender::default());
-        let api = embedded_api(Rights { mode, audits_karpenter: false, watches_load_balancers: true }, &versions)?;
+        let api = embedded_api(rights, &versions)?;
         let frontend = ApiFrontend {
             api: api.clone(),
             availability: watch::Sender::clone(&availability),

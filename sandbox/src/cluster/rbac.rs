@@ -40,7 +40,13 @@ impl Rights {
     }
 
     fn objects(self, granted: bool) -> anyhow::Result<Vec<Value>> {
-        let files = [(READ, true), (ENFORCE, self.mode == Mode::Enforce), (KARPENTER, self.audits_karpenter), (LOAD_BALANCERS, self.watches_load_balancers), (LOAD_BALANCERS_ENFORCE, self.watches_load_balancers && self.mode == Mode::Enforce)];
+        let files = [
+            (READ, true),
+            (ENFORCE, self.mode == Mode::Enforce),
+            (KARPENTER, self.audits_karpenter),
+            (LOAD_BALANCERS, self.watches_load_balancers),
+            (LOAD_BALANCERS_ENFORCE, self.watches_load_balancers && self.mode == Mode::Enforce),
+        ];
         let chosen = files.into_iter().filter(|(_, is_granted)| *is_granted == granted);
         Ok(chosen.map(|(file, _)| manifests::parse(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
     }

@@ -1,5 +1,6 @@
 //! `undrift-sandbox demo`: hand changes, and what the real function reports as it puts them back.
 
+mod load_balancer;
 mod report;
 mod screen;
 mod steps;
@@ -21,7 +22,9 @@ const MANIFESTS: &str = include_str!("shop.yaml");
 
 pub async fn run() -> anyhow::Result<()> {
     let stop = stop_signal()?;
-    let sandbox = Sandbox::start(Options::new(function_binary()?)).await?;
+    let mut options = Options::new(function_binary()?);
+    options.parameters.insert("WatchLoadBalancers".to_owned(), "true".to_owned());
+    let sandbox = Sandbox::start(options).await?;
     let result = tokio::select! {
         result = run_steps(&sandbox) => result,
         () = stop => Err(anyhow::anyhow!("interrupted")),
@@ -53,6 +56,7 @@ async fn run_steps(sandbox: &Sandbox) -> anyhow::Result<()> {
         // Check AWS itself, and not only the function's report.
         ensure!(onlooker.normalized_state() == declared, "AWS still differs from the cluster after this change");
     }
+    load_balancer::run_step(sandbox, &mut screen).await?;
 
     let started = Instant::now();
     let checked = check_sweep_is_clean(sandbox).await.context("the last sweep")?;

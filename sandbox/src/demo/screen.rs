@@ -60,10 +60,10 @@ impl Screen {
             }
         }
         let cause = format!("  {} by {}", finding.operation.as_deref().unwrap_or("changed"), actor(&finding.actor));
-        let style = if finding.is_repaired() { GREEN } else { RED };
+        let style = if finding.is_repaired() || finding.outcome == "requested" { GREEN } else { RED };
         detail(&[(style.bold(), &format!("{} in {} ms", finding.outcome, took.as_millis())), (PLAIN, &cause)]);
         if !finding.is_repaired() {
-            detail(&[(RED, &finding.reason)]);
+            detail(&[(style, &finding.reason)]);
         }
     }
 }

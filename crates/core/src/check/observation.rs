@@ -92,6 +92,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             changes: &self.stored.open,
             attempts: &self.writes.attempts,
             read_depth: self.reads.depth,
+            began: self.reads.began,
         }
     }
 }

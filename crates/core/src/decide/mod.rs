@@ -139,7 +139,8 @@ pub fn repair_all_or_none<Step>(decisions: &mut [Decision<Step>]) {
         let is_undecided = matches!(it.drift.remedy, Remedy::Ends(Outcome::Deferred, _));
         it.verdict != Verdict::Repair && (it.drift.step().is_some() || is_undecided)
     };
-    let Some(Decision { drift, verdict, rule, .. }) = decisions.iter().filter(would_be_lost).max_by_key(|it| it.is_held())
+    let Some(Decision { drift, verdict, rule, .. }) =
+        decisions.iter().filter(would_be_lost).max_by_key(|it| it.is_held())
     else {
         return;
     };

@@ -148,6 +148,8 @@ pub struct Subject<'a, Desired, Memory, Step> {
     /// The writes of this check so far.
     pub attempts: &'a [Attempt<Step>],
     pub read_depth: ReadDepth,
+    /// When the observation began.
+    pub began: Timestamp,
 }
 
 pub type SubjectOf<'a, D> =

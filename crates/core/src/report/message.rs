@@ -64,7 +64,10 @@ pub fn for_topic(
     let (body, steps) = (body(notification), next_steps(notification, domain));
     let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
     let offers = [
-        ("To keep such a change for now, and for good:", commands::for_notification(notification, can_adopt, cli_flags)),
+        (
+            "To keep such a change for now, and for good:",
+            commands::for_notification(notification, can_adopt, cli_flags),
+        ),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| -> String {

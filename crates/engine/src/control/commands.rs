@@ -95,10 +95,10 @@ impl Control {
         let is_in_the_cluster = match scope {
             Scope::All => return Ok(None),
             Scope::Owner(owner) if !self.store.record::<Value>(owner).await?.uid.is_empty() => return Ok(None),
-            Scope::Owner(owner) => !owner.kind.is_report_only(),
+            Scope::Owner(owner) => !owner.kind.is_report_only() && owner.kind.object().is_some(),
             Scope::Namespace(_) => true,
         };
-        let listing = async { if is_in_the_cluster { self.cluster.owners(None).await.ok() } else { None } };
+        let listing = async { if is_in_the_cluster { self.objects(None).await.ok() } else { None } };
         match tokio::time::timeout(SCOPE_CHECK, listing).await.ok().flatten() {
             Some(owners) if owners.iter().any(|owner| scope.covers(owner)) => Ok(None),
             Some(owners) => {

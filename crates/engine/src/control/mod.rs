@@ -13,9 +13,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use undrift_core::{
     digest,
+    domain::DomainInfo,
     failure::Result,
     kubernetes::Kind,
-    model::{Change, Class, Owner},
+    model::{Change, Class, Owner, OwnerKind},
     policy::{BadPolicy, Controls, Hold, Policy, Scope},
 };
 use undrift_platform::{
@@ -34,6 +35,7 @@ pub struct Control {
     settings: Settings,
     /// By name. Each sweep covers these, and budgets count their owners.
     pub repairing_domains: Vec<&'static str>,
+    repaired_kinds: Vec<OwnerKind>,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +46,18 @@ struct ConfigMap {
 
 impl Control {
     pub fn new(store: Store, cluster: Cluster, settings: &Settings) -> Self {
-        Self { store, cluster, settings: settings.clone(), repairing_domains: Vec::new() }
+        Self { store, cluster, settings: settings.clone(), repairing_domains: Vec::new(), repaired_kinds: Vec::new() }
+    }
+
+    pub(crate) fn set_repairing(&mut self, domains: &[&DomainInfo]) {
+        self.repairing_domains = domains.iter().map(|it| it.name).collect();
+        self.repaired_kinds =
+            domains.iter().flat_map(|it| it.kinds).copied().filter(|it| !it.is_report_only()).collect();
+    }
+
+    /// Every object of a kind that the function repairs, whether or not a controller looks after it.
+    pub async fn objects(&self, labels: Option<&str>) -> Result<BTreeSet<Owner>> {
+        self.cluster.owners(&self.repaired_kinds, labels).await
     }
 
     /// Fails if the table cannot be read: without the holds, nothing may be written.

@@ -21,6 +21,14 @@ pub type Tags = BTreeMap<String, String>;
 /// The most that DescribeTags takes.
 const ARNS_IN_A_CALL: usize = 20;
 
+/// Of a target group.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Health {
+    MayServe,
+    NoHealthyTarget,
+    Gone,
+}
+
 pub struct Api {
     balancing: Client,
     ec2: Client,
@@ -74,7 +82,9 @@ impl Api {
     }
 
     async fn tags_by_arn(&self, arns: &[&str]) -> Result<BTreeMap<String, Tags>> {
-        let read = |arns: &[&str]| self.list("DescribeTags", "tagDescriptions", numbered("ResourceArns.member", arns.to_vec()));
+        let read = |arns: &[&str]| {
+            self.list("DescribeTags", "tagDescriptions", numbered("ResourceArns.member", arns.to_vec()))
+        };
         let all = try_join_all(arns.chunks(ARNS_IN_A_CALL).map(read)).await?.concat();
         Ok(all.iter().map(|it| (text(&it["resourceArn"]).to_owned(), tags_in(&it["tags"]))).collect())
     }
@@ -95,7 +105,8 @@ impl Api {
         )?;
         let mut part = Part::new(PartKind::LoadBalancer, arn, fields::of(PartKind::LoadBalancer, item));
         part.fields.extend(attributes);
-        (part.name, part.children) = (text(&item["dNSName"]).to_owned(), [listeners, target_groups, security_groups].concat());
+        (part.name, part.children) =
+            (text(&item["dNSName"]).to_owned(), [listeners, target_groups, security_groups].concat());
         // AWS lists in no fixed order, and the stored tree must not change with it.
         part.children.sort_by_key(Part::label);
         Ok((part, tags))
@@ -162,7 +173,8 @@ impl Api {
     async fn security_groups(&self, ids: &[&str]) -> Result<Vec<Part>> {
         let part = |item: &Value| {
             let tags = Some(tags_in(&item["tagSet"])).filter(|tags| tags.contains_key(tag::CLUSTER))?;
-            let kind = if tag::owner(&tags).is_some() { PartKind::SecurityGroup } else { PartKind::SharedSecurityGroup };
+            let kind =
+                if tag::owner(&tags).is_some() { PartKind::SecurityGroup } else { PartKind::SharedSecurityGroup };
             let mut fields = fields::permissions(INGRESS, &item["ipPermissions"]);
             fields.extend(fields::permissions(EGRESS, &item["ipPermissionsEgress"]));
             Some(Part { name: text(&item["groupName"]).to_owned(), ..Part::new(kind, text(&item["groupId"]), fields) })
@@ -170,8 +182,7 @@ impl Api {
         Ok(self.describe_security_groups(ids).await?.iter().filter_map(part).collect())
     }
 
-    /// A group that is gone does not count, since the controller would make it again and register its pods.
-    pub async fn has_no_healthy_target(&self, group: &str) -> Result<bool> {
+    pub async fn health(&self, group: &str) -> Result<Health> {
         let reading = self.list("DescribeTargetHealth", "targetHealthDescriptions", one("TargetGroupArn", group));
         // The targets of a group that no rule uses are not checked, and may well be healthy.
         let is_out = |it: &Value| {
@@ -179,6 +190,10 @@ impl Api {
             ["unhealthy", "draining", "unhealthy.draining"].contains(&text(&health["state"]))
                 || health["reason"] == "Target.InvalidState"
         };
-        Ok(reading.await.tolerate(FailureKind::NotFound)?.is_some_and(|all| all.iter().all(is_out)))
+        Ok(match reading.await.tolerate(FailureKind::NotFound)? {
+            None => Health::Gone,
+            Some(targets) if targets.iter().all(is_out) => Health::NoHealthyTarget,
+            Some(_) => Health::MayServe,
+        })
     }
 }

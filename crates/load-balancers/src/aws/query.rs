@@ -55,7 +55,8 @@ impl Client {
         let name = format!("{}:{action}", self.service);
         let once = async || {
             let sent = Box::pin(self.send(action, &body)).await;
-            let reply = sent.map_err(|error| Failure::no_answer(format!("{name} failed ({})", with_causes(&*error))))?;
+            let reply =
+                sent.map_err(|error| Failure::no_answer(format!("{name} failed ({})", with_causes(&*error))))?;
             read(&name, action, reply)
         };
         once.retry(RETRIES).when(Failure::is_transient).await
@@ -67,7 +68,8 @@ impl Client {
         let region = config.region().ok_or("no Region is set")?.to_string();
         let fips = if config.use_fips() == Some(true) && !region.starts_with("us-gov-") { "-fips" } else { "" };
         let suffix = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let endpoint = config.endpoint_url().map_or(format!("https://{service}{fips}.{region}.{suffix}"), str::to_owned);
+        let endpoint =
+            config.endpoint_url().map_or(format!("https://{service}{fips}.{region}.{suffix}"), str::to_owned);
 
         let (identity, url) = (self.credentials().await?.into(), format!("{}/", endpoint.trim_end_matches('/')));
         let signer = v4::SigningParams::builder().identity(&identity).region(&region).name(service);
@@ -128,6 +130,8 @@ fn as_json(node: Node) -> Value {
     match children.first().map(|first| first.tag_name().name()) {
         None => node.text().filter(|text| !text.trim().is_empty()).into(),
         Some("member" | "item" | "entry") => children.into_iter().map(as_json).collect(),
-        Some(_) => children.into_iter().map(|it| -> (String, _) { (lowered(it.tag_name().name()), as_json(it)) }).collect(),
+        Some(_) => {
+            children.into_iter().map(|it| -> (String, _) { (lowered(it.tag_name().name()), as_json(it)) }).collect()
+        }
     }
 }

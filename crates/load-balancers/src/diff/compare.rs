@@ -46,15 +46,16 @@ impl Found<'_> {
 
     /// The target groups that would get a larger share of the traffic if it were put back.
     pub fn groups_that_would_gain(&self) -> Vec<&str> {
-        let actions = self.drift.differences.iter().filter(|it| it.field.ends_with("ctions"));
-        let gaining = actions.flat_map(|Difference { desired, live, .. }| {
-            let share = |actions, group: &str| {
-                let own: u32 = shares(actions).filter(|(arn, _)| *arn == group).map(|(_, weight)| weight).sum();
-                f64::from(own) / f64::from(shares(actions).map(|(_, weight)| weight).sum::<u32>().max(1))
-            };
-            shares(desired).map(|(arn, _)| arn).filter(move |arn| share(desired, arn) > share(live, arn))
-        });
-        gaining.filter(|_| self.drift.traffic_move.is_some()).collect()
+        if self.drift.state == State::Missing {
+            let fields = self.part.all().into_iter().flat_map(|(_, part)| part.fields.values());
+            return fields.flat_map(shares).filter(|(_, weight)| *weight > 0).map(|(arn, _)| arn).collect();
+        }
+        let share = |actions, group: &str| {
+            let own: u32 = shares(actions).filter(|(arn, _)| *arn == group).map(|(_, weight)| weight).sum();
+            f64::from(own) / f64::from(shares(actions).map(|(_, weight)| weight).sum::<u32>().max(1))
+        };
+        let Difference { desired, live, .. } = &self.drift.differences[0];
+        shares(desired).map(|(arn, _)| arn).filter(|arn| share(desired, arn) > share(live, arn)).collect()
     }
 }
 
@@ -116,7 +117,8 @@ pub fn modified<'a>(path: &Path, expected: &Part, live: &'a Part, field: &str) -
     let [before, after] = [expected, live].map(|part| part.fields.get(field).cloned().unwrap_or_default());
     let mut causes = edits(live.kind, &live.id, field, !after.is_null());
     causes.extend((expected.id != live.id && !live.kind.is_a_group()).then(|| creation(live.kind, &live.id)));
-    let (class, is_a_permission) = (class_of(live.kind, field, &before, &after), field.starts_with(INGRESS) || field.starts_with(EGRESS));
+    let (class, is_a_permission) =
+        (class_of(live.kind, field, &before, &after), field.starts_with(INGRESS) || field.starts_with(EGRESS));
     let is_opened = is_a_permission && before.is_null();
     let difference = Difference::new(field, before, after);
     let drift = Drift::field(&Resource::new(path, &live.id), class, difference, undecided()).caused_by(causes);
@@ -140,7 +142,8 @@ fn extra<'a>(parent: &Path, part: &'a Part) -> Found<'a> {
 }
 
 fn whole<'a>(path: &Path, part: &'a Part, state: State, differences: Vec<Difference>, cause: Cause) -> Found<'a> {
-    let drift = Drift::whole(&Resource::new(path, &part.id), state, Class::Routing, differences, undecided()).caused_by([cause]);
+    let drift = Drift::whole(&Resource::new(path, &part.id), state, Class::Routing, differences, undecided())
+        .caused_by([cause]);
     Found { drift: if part.kind == PartKind::Rule { drift.moving_traffic(path, None) } else { drift }, part }
 }
 

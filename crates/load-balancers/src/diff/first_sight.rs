@@ -39,7 +39,8 @@ pub fn without_hand_changes(live: &Part, calls: &[(Author, Change)]) -> Part {
     for id in std::collections::BTreeSet::from_iter(named.filter(|id| parent_arn(id).as_ref() == Some(&live.id))) {
         // Whatever the controller has made there since is most likely its replacement.
         let causes: [Cause; 2] = [deletion(kind, id), creation(kind, &live.id)];
-        let latest = calls.iter().find(|(by, call)| causes[0].fits(call) || *by == Author::Controller && causes[1].fits(call));
+        let latest =
+            calls.iter().find(|(by, call)| causes[0].fits(call) || *by == Author::Controller && causes[1].fits(call));
         if latest.is_some_and(|(by, _)| *by == Author::Other) && !is_by_hand(&|call| creation(kind, id).fits(call)) {
             let name = id.rsplit('/').next().unwrap_or_default().to_owned();
             expected.children.push(Part { name, ..Part::new(kind, id, Default::default()) });

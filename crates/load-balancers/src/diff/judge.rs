@@ -17,6 +17,7 @@ use super::{
     memory::{Memory, Standing},
 };
 use crate::{
+    aws::Health,
     commands,
     fields::{ATTRIBUTE, items},
     readable::group_name,
@@ -53,7 +54,10 @@ pub fn value_of(drift: &Drift<Wake>) -> String {
 /// The latest of `changes` that set the live side.
 pub fn hand_change<'c>(drift: &Drift<Wake>, changes: &'c [Change], memory: &Memory) -> Option<&'c Change> {
     let set_another_value = |change: &Change| {
-        memory.explanations.iter().any(|it| it.change == change.id && it.scope == drift.scope && it.value != value_of(drift))
+        memory
+            .explanations
+            .iter()
+            .any(|it| it.change == change.id && it.scope == drift.scope && it.value != value_of(drift))
     };
     changes.iter().filter(|it| drift.is_explained_by(it) && !set_another_value(it)).max_by_key(|it| it.at)
 }
@@ -83,7 +87,15 @@ impl Judge<'_> {
             }
             let (since, version, earlier_pass) = (self.now, self.version.to_owned(), self.live.passes.last_success);
             let (change, woken_at) = (change_id, None);
-            return Judgement::Stands(Standing { value, since, change, version, earlier_pass, woken_at, is_left: false });
+            return Judgement::Stands(Standing {
+                value,
+                since,
+                change,
+                version,
+                earlier_pass,
+                woken_at,
+                is_left: false,
+            });
         };
 
         let mut standing = Standing { change: change_id, ..earlier.clone() };
@@ -115,7 +127,7 @@ impl Judge<'_> {
     fn has_outlasted_a_pass(&self, standing: &Standing) -> bool {
         let is_later = |it: &_| Some(*it) > standing.earlier_pass;
         let pass = self.live.passes.last_success.filter(is_later).filter(|_| self.woken_at.is_none());
-        pass.is_some_and(|pass| elapsed(pass.at, self.live.read_at) >= READ_LAG) && !self.is_behind()
+        pass.is_some_and(|pass| elapsed(pass.at, self.subject.began) >= READ_LAG) && !self.is_behind()
     }
 
     /// For a value that a pass has left.
@@ -131,7 +143,9 @@ impl Judge<'_> {
         match (found.field(), found.field().strip_prefix(ATTRIBUTE)) {
             (_, Some(key)) => annotations.split([',', '\n']).any(|it| it.trim() == format!("{key}={}", bare(live))),
             ("subnets" | "alpnPolicy", _) => live.is_array() && items(live).all(|it| annotations.contains(&bare(it))),
-            ("mutualAuthentication", _) => live["mode"].as_str().is_some_and(|it| annotations.contains(&format!("\"{it}\""))),
+            ("mutualAuthentication", _) => {
+                live["mode"].as_str().is_some_and(|it| annotations.contains(&format!("\"{it}\"")))
+            }
             _ => false,
         }
     }
@@ -139,14 +153,16 @@ impl Judge<'_> {
     /// An Event can be dropped, so an edit that is no longer recent counts as applied.
     fn is_behind(&self) -> bool {
         let (declaration, passes) = (self.subject.desired, &self.live.passes);
-        let is_waiting = |at| elapsed(at, self.now) < self.waits.for_a_pass && passes.last_success.is_none_or(|it| it.at < at);
+        let is_waiting =
+            |at| elapsed(at, self.now) < self.waits.for_a_pass && passes.last_success.is_none_or(|it| it.at < at);
         declaration.is_status_behind || declaration.edited_at.is_some_and(is_waiting)
     }
 
     /// `presumed_at` is when a value was last taken for the controller's without proof.
     pub fn with_remedy(&self, found: Found, standing: &Standing, presumed_at: Option<Timestamp>) -> Drift<Wake> {
         let remedy = self.remedy(&found, standing, presumed_at);
-        let dead_end = found.groups_that_would_gain().into_iter().find(|arn| self.live.unhealthy_groups.contains(*arn));
+        let is_unhealthy = |arn: &&str| self.live.health.get(*arn) == Some(&Health::NoHealthyTarget);
+        let dead_end = found.groups_that_would_gain().into_iter().find(is_unhealthy);
         let dead_end = dead_end.map(|arn| format!("the target group {} has no healthy target", group_name(arn)));
         let mut drift = Drift { remedy, may_be_the_controllers: true, ..found.drift };
         drift.traffic_move.iter_mut().for_each(|it| it.dead_end.clone_from(&dead_end));
@@ -162,19 +178,36 @@ impl Judge<'_> {
                 ends(Outcome::Deferred, "it may be the controller's work, and undrift waits for CloudTrail to tell")
             }
             _ if standing.is_left || reconciled == Reconciled::Never => self.left(found),
-            (Some(_), Some(error)) => ends(Outcome::Failed, &format!("the controller was woken, and has failed: {error}")),
+            (Some(_), Some(error)) => {
+                ends(Outcome::Failed, &format!("the controller was woken, and has failed: {error}"))
+            }
             (Some(_), None) if !is_overdue => ends(Outcome::Requested, "the controller was woken to put it back"),
             (Some(_), None) if reconciled == Reconciled::IfDeclared => self.left(found),
             (Some(at), None) => ends(
                 Outcome::Failed,
-                &format!("the controller was woken at {at:.0} and has not put it back; check that it is running, and its logs"),
+                &format!(
+                    "the controller was woken at {at:.0} and has not put it back; check that it is running, and its logs"
+                ),
             ),
-            (None, Some(error)) => Remedy::Blocked(format!("the controller was not woken, since it is failing on the spec: {error}")),
+            (None, Some(error)) => {
+                Remedy::Blocked(format!("the controller was not woken, since it is failing on the spec: {error}"))
+            }
+            // Its pass would make an empty group, send traffic there, and then fail on the old group's binding.
+            (None, None) if let Some((arn, _)) = self.live.health.iter().find(|(_, it)| **it == Health::Gone) => {
+                let name = group_name(arn);
+                Remedy::Blocked(format!(
+                    "the controller was not woken, since it cannot rebuild the deleted target group {name}; delete the \
+                     TargetGroupBinding {name}, and then change any annotation of {}",
+                    self.subject.desired.members[0].0
+                ))
+            }
             (None, None) if self.is_behind() => {
                 ends(Outcome::Deferred, "the controller was not woken, since it has not finished with the latest edit")
             }
             (None, None) if presumed_at.is_some_and(|at| elapsed(at, self.now) < self.waits.for_an_event) => {
-                Remedy::Await("other values have just moved, and an event may yet show that a person moved them".to_owned())
+                Remedy::Await(
+                    "other values have just moved, and an event may yet show that a person moved them".to_owned(),
+                )
             }
             (None, None) => {
                 let (object, uid) = self.subject.desired.members[0].clone();
@@ -199,5 +232,6 @@ pub const LEFT: &str = "the controller leaves this as it is";
 
 /// AWS adds and retires attributes by itself, and with another protocol or address type.
 fn is_new_to_aws(found: &Found) -> bool {
-    found.field().starts_with(ATTRIBUTE) && found.drift.differences.iter().any(|it| it.desired.is_null() || it.live.is_null())
+    found.field().starts_with(ATTRIBUTE)
+        && found.drift.differences.iter().any(|it| it.desired.is_null() || it.live.is_null())
 }

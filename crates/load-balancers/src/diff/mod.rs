@@ -4,15 +4,20 @@ mod compare;
 mod first_sight;
 mod judge;
 mod memory;
-#[cfg(test)]
-mod tests;
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use undrift_core::{
     domain::{self, Diff, DomainMemory, Recreation},
-    model::{Author, Calls, Cause, Change, Class, Difference, Drift, Outcome, Owner, Remedy, Replacement, Resource, State, json},
+    model::{
+        Author, Calls, Cause, Change, Class, Difference, Drift, Outcome, Owner, Remedy, Replacement, Resource, State,
+        json,
+    },
     time::{MAX_HISTORY_LAG, elapsed},
 };
 
@@ -24,7 +29,7 @@ use self::{
 };
 pub use self::{judge::LEFT, memory::Memory};
 use crate::{
-    aws::Tags,
+    aws::{Health, Tags},
     cloudtrail::deletion,
     objects::{Declaration, tag},
     part::{Part, PartKind, root},
@@ -57,7 +62,6 @@ impl fmt::Display for Wake {
 #[derive(Default)]
 pub struct Live {
     pub region: String,
-    pub read_at: Timestamp,
     /// `None` if the load balancer that the status names does not exist.
     pub tree: Option<Part>,
     pub tags: Tags,
@@ -66,7 +70,8 @@ pub struct Live {
     pub calls: Calls,
     /// With no stack nothing has opened the changes in `calls`, so they count as they are.
     pub are_calls_the_record: bool,
-    pub unhealthy_groups: BTreeSet<String>,
+    /// By the target group's ARN.
+    pub health: BTreeMap<String, Health>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +95,7 @@ pub struct Questions {
     pub has_differences: bool,
     /// The calls to look for in the event history.
     pub operations: BTreeSet<String>,
-    /// The target groups whose health decides whether a traffic move stays.
+    /// The target groups that a repair would send traffic to.
     pub groups: BTreeSet<String>,
 }
 
@@ -104,7 +109,7 @@ pub fn questions(subject: &Subject, live: &Live, waits: Waits) -> Questions {
         if is_by_hand || standing.is_some() {
             questions.groups.extend(found.groups_that_would_gain().into_iter().map(str::to_owned));
         }
-        if !is_by_hand && !(standing.is_none() && are_writes_expected(subject, waits, live.read_at)) {
+        if !is_by_hand && !(standing.is_none() && are_writes_expected(subject, waits, subject.began)) {
             questions.operations.extend(found.drift.causes.iter().flat_map(Cause::operations).map(str::to_owned));
         }
     }
@@ -126,7 +131,8 @@ fn expected_state<'a>(subject: &Subject<'a>, live: &Live, changes: &[Change]) ->
     match (&memory.expected, &live.tree) {
         (Some(expected), tree) if tree.as_ref().is_none_or(|tree| tree.id == expected.id) => {
             let late = Vec::from_iter(changes.iter().filter(|change| memory.has_missed(change)).cloned());
-            let Some(superseded) = memory.superseded.as_ref().filter(|it| it.expected.id == expected.id && !late.is_empty())
+            let Some(superseded) =
+                memory.superseded.as_ref().filter(|it| it.expected.id == expected.id && !late.is_empty())
             else {
                 return (expected.clone(), &memory.version);
             };
@@ -178,7 +184,8 @@ pub fn diff(subject: &Subject, live: &Live, waits: Waits, now: Timestamp) -> Dif
         }
     };
 
-    memory.standing = standing.iter().take(MAX_STANDING).map(|(it, state)| (it.drift.scope.clone(), state.clone())).collect();
+    memory.standing =
+        standing.iter().take(MAX_STANDING).map(|(it, state)| (it.drift.scope.clone(), state.clone())).collect();
     memory.note_explanations();
     let is_prompted = before.version != declaration.version;
     memory.prompted_at = woken_at.max(if is_prompted { Some(now) } else { before.prompted_at });
@@ -206,7 +213,8 @@ impl Memory {
         }
         self.superseded.take_if(|it| elapsed(if has_moved { it.first_at } else { it.last_at }, now) > KEEP_SUPERSEDED);
         if has_moved && is_known && 2 * stored_bytes(&to) <= MAX_STORED_BYTES {
-            let first = || Superseded { expected: from.clone(), version: version.to_owned(), first_at: now, last_at: now };
+            let first =
+                || Superseded { expected: from.clone(), version: version.to_owned(), first_at: now, last_at: now };
             self.superseded.get_or_insert_with(first).last_at = now;
         }
         self.expected = Some(to);
@@ -221,14 +229,16 @@ fn stored_bytes(tree: &Part) -> usize {
 fn why_not_watched(subject: &Subject, tree: &Part, tags: &Tags) -> Option<Drift<Wake>> {
     let (cluster, resource) = (tags.get(tag::CLUSTER), Resource::new(&root(), &tree.id));
     let is_ours = subject.memory.expected.as_ref().is_some_and(|it| it.id == tree.id)
-        || cluster.is_some_and(|it| subject.desired.cluster_names.contains(it)) && tag::owner(tags).as_ref() == Some(subject.owner);
+        || cluster.is_some_and(|it| subject.desired.cluster_names.contains(it))
+            && tag::owner(tags).as_ref() == Some(subject.owner);
     let (class, differences, remedy) = if !is_ours {
         let found = tag::owner(tags).zip(cluster).map(|(owner, cluster)| format!("{owner} in {cluster}"));
         let ours = format!("{} in {}", subject.owner, subject.desired.cluster_names.join(" or "));
         let reason = "the status names this load balancer, and its tracking tags do not make it this object's";
         (Class::Tags, vec![Difference::new("tracking tags", ours, found)], Remedy::Blocked(reason.to_owned()))
     } else if stored_bytes(tree) > MAX_STORED_BYTES {
-        let reason = format!("its settings take over {MAX_STORED_BYTES} bytes, which is more than undrift stores; split it up");
+        let reason =
+            format!("its settings take over {MAX_STORED_BYTES} bytes, which is more than undrift stores; split it up");
         (Class::Routing, Vec::new(), Remedy::Ends(Outcome::Unknown, reason))
     } else {
         return None;
@@ -239,7 +249,8 @@ fn why_not_watched(subject: &Subject, tree: &Part, tags: &Tags) -> Option<Drift<
 /// The controller also replaces a load balancer for an edit, as of its scheme. That is no finding.
 fn recreation(subject: &Subject, live: &Live, changes: &[Change], waits: Waits) -> Option<Recreation> {
     let (old, new) = subject.memory.expected.as_ref().zip(live.tree.as_ref()).filter(|(old, new)| old.id != new.id)?;
-    let was_deleted = subject.memory.standing.contains_key(&root()) || changes.iter().any(|it| deletion(old.kind, &old.id).fits(it));
+    let was_deleted =
+        subject.memory.standing.contains_key(&root()) || changes.iter().any(|it| deletion(old.kind, &old.id).fits(it));
     let replacement = Replacement {
         old_arn: old.id.clone(),
         new_arn: new.id.clone(),
@@ -252,5 +263,5 @@ fn recreation(subject: &Subject, live: &Live, changes: &[Change], waits: Waits) 
         ..Replacement::default()
     };
     let recreation = Recreation { path: root(), id: new.id.clone(), replacement, is_new: true };
-    (was_deleted || !are_writes_expected(subject, waits, live.read_at)).then_some(recreation)
+    (was_deleted || !are_writes_expected(subject, waits, subject.began)).then_some(recreation)
 }

@@ -11,11 +11,15 @@ use serde_json::json;
 use undrift_core::{
     decide::{Decision, Verdict},
     digest,
-    domain::{Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, ReadDepth, SubjectOf},
+    domain::{
+        Attempt, Declared, DiffOf, DomainInfo, DomainModel, Outline, OwnershipTag, Planned, ReadDepth, SubjectOf,
+    },
     failure::Result,
     model::{Change, Class, Difference, Finding, Outcome, Owner, Resource},
 };
-use undrift_engine::{ControllerChecks, Domain, DomainContext, OwnerList, Ownership, SweepSchedule, WriteLease, async_trait};
+use undrift_engine::{
+    ControllerChecks, Domain, DomainContext, OwnerList, Ownership, SweepSchedule, WriteLease, async_trait,
+};
 use undrift_platform::{cluster::Cluster, event_history::EventHistory, settings::SettingsError};
 
 use self::observe::Listings;
@@ -57,7 +61,8 @@ impl DomainModel for LoadBalancers {
     fn settings_digest(live: &Live, _: &Memory, resource: &Resource, _: Class) -> Option<String> {
         let is_it = |id: &String| Some(id) == resource.id.as_ref();
         let all = live.tree.as_ref()?.all();
-        let (_, part) = all.iter().find(|(_, part)| is_it(&part.id)).or(all.iter().find(|(path, _)| *path == resource.path))?;
+        let (_, part) =
+            all.iter().find(|(_, part)| is_it(&part.id)).or(all.iter().find(|(path, _)| *path == resource.path))?;
         Some(digest::text(&part.fields))
     }
 

@@ -41,25 +41,28 @@ impl LoadBalancers {
         if has_standing_drift {
             live.passes = self.passes(subject).await?;
         }
-        live.read_at = Timestamp::now();
         if let Some((tree, tags)) = retry_if_not_found(async || self.tree(subject, listings).await).await? {
             (live.tree, live.tags) = (Some(tree), tags);
         }
         if live.are_calls_the_record {
             let operations = Vec::from_iter(SOURCES.iter().flat_map(|source| source.operations).copied());
-            live.calls = self.calls(&operations, WHOLE_HISTORY, listings).await?;
+            live.calls = self.calls(&operations, subject.began - WHOLE_HISTORY, listings).await?;
         }
 
         let questions = diff::questions(subject, &live, self.waits);
         let passes = async {
-            if questions.has_differences && !has_standing_drift { self.passes(subject).await } else { Ok(live.passes.clone()) }
+            if questions.has_differences && !has_standing_drift {
+                self.passes(subject).await
+            } else {
+                Ok(live.passes.clone())
+            }
         };
         let operations = Vec::from_iter(questions.operations.iter().map(String::as_str));
-        let lookback = 2 * self.full_sweep + Duration::from_hours(1);
-        let calls = tokio::time::timeout(TIME_FOR_LOOKUPS, self.calls(&operations, lookback, listings));
-        let health = try_join_all(questions.groups.iter().map(|arn| self.api.has_no_healthy_target(arn)));
+        let since = subject.began - 2 * self.full_sweep - Duration::from_hours(1);
+        let calls = tokio::time::timeout(TIME_FOR_LOOKUPS, self.calls(&operations, since, listings));
+        let health = try_join_all(questions.groups.iter().map(|arn| self.api.health(arn)));
         let (passes, calls, health) = join!(passes, calls, health);
-        live.unhealthy_groups.extend(questions.groups.iter().zip(health?).filter(|it| it.1).map(|it| it.0.clone()));
+        live.health = questions.groups.iter().cloned().zip(health?).collect();
         live.passes = passes?;
         // Without the history, a difference only waits, and is then reported.
         if let (Ok(Ok(calls)), false) = (calls, live.are_calls_the_record) {
@@ -94,7 +97,7 @@ impl LoadBalancers {
         Ok(Passes::of(&self.cluster.list_where::<Event>(&Kind::EVENT, &object.namespace, &own).await?))
     }
 
-    async fn calls(&self, operations: &[&str], lookback: Duration, listings: &Listings) -> Result<Calls> {
-        self.history.calls_of(operations, listings.lookups.get_or_init(|| Lookups::since(Timestamp::now() - lookback))).await
+    async fn calls(&self, operations: &[&str], since: Timestamp, listings: &Listings) -> Result<Calls> {
+        self.history.calls_of(operations, listings.lookups.get_or_init(|| Lookups::since(since))).await
     }
 }

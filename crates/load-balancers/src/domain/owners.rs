@@ -27,9 +27,16 @@ impl LoadBalancers {
         self.cluster.list(kind.object().expect("a member is a Kubernetes object"), "", None).await
     }
 
-    fn declare(&self, owner: &Owner, members: &[&Object], deployments: &[ControllerDeployment]) -> Declared<Declaration> {
+    fn declare(
+        &self,
+        owner: &Owner,
+        members: &[&Object],
+        deployments: &[ControllerDeployment],
+    ) -> Declared<Declaration> {
         match objects::declared(owner, members, deployments, &self.cluster_name) {
-            Declared::Desired(_) if !self.knows_the_controllers_role => Err(Refusal::Unknown(NO_ROLE.to_owned())).into(),
+            Declared::Desired(_) if !self.knows_the_controllers_role => {
+                Err(Refusal::Unknown(NO_ROLE.to_owned())).into()
+            }
             declared => declared,
         }
     }
@@ -46,9 +53,10 @@ impl LoadBalancers {
         let members = Vec::from_iter(candidates.iter().filter(|it| it.owners(kind).any(|own| own == *owner)));
         let group = candidates.iter().flat_map(|it| it.owners(kind)).find(|it| it.kind == INGRESS_GROUP);
         Ok(match group.filter(|_| members.is_empty() && owner.kind == INGRESS) {
-            Some(group) => {
-                Declared::SetAside { outcome: Outcome::Deferred, reason: format!("its load balancer is that of {group}") }
-            }
+            Some(group) => Declared::SetAside {
+                outcome: Outcome::Deferred,
+                reason: format!("its load balancer is that of {group}"),
+            },
             None => self.declare(owner, &members, &deployments),
         })
     }
@@ -64,7 +72,8 @@ impl LoadBalancers {
         let listed = by_owner.into_iter().map(|(owner, members)| {
             let declared = self.declare(&owner, &members, &deployments);
             // A new name in the status then brings the owner's turn forward.
-            let hints = if let Declared::Desired(it) = &declared { [it.desired.hostname.clone()].into() } else { [].into() };
+            let hints =
+                if let Declared::Desired(it) = &declared { [it.desired.hostname.clone()].into() } else { [].into() };
             Listed { hints, ..Listed::new(owner, declared) }
         });
         Ok(OwnerList { owners: listed.collect(), ..OwnerList::default() })
@@ -87,7 +96,9 @@ impl LoadBalancers {
             return Ok(Vec::from_iter(std::iter::successors(Some(given.to_owned()), |it| parent_arn(it)).last()));
         }
         let all = if given.starts_with("arn:") { Vec::new() } else { self.api.load_balancers().await? };
-        let called = all.iter().filter(|it| ["loadBalancerName", "dNSName"].iter().any(|key| text(&it[key]).eq_ignore_ascii_case(given)));
+        let called = all
+            .iter()
+            .filter(|it| ["loadBalancerName", "dNSName"].iter().any(|key| text(&it[key]).eq_ignore_ascii_case(given)));
         Ok(called.map(|it| text(&it["loadBalancerArn"]).to_owned()).collect())
     }
 }

@@ -9,7 +9,7 @@ pub struct Selector {
     fields: Vec<Requirement>,
 }
 
-const FIELDS: [&str; 3] = ["metadata.name", "metadata.namespace", "spec.nodeName"];
+const FIELDS: [&str; 4] = ["involvedObject.uid", "metadata.name", "metadata.namespace", "spec.nodeName"];
 
 struct Requirement {
     key: String,

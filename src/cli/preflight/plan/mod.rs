@@ -175,7 +175,7 @@ impl ClusterPlan {
             (Ok(None), _) => Self::new(name, None, Vec::new()),
             (Ok(Some(cluster)), _) => Self {
                 has_context: cluster.kubectl_flags.is_some(),
-                rbac: Rbac::new(cluster, None, false),
+                rbac: Rbac::new(cluster, None, &|_| false),
                 ..Self::new(name, None, Vec::from_iter(check_context(cluster, name, &target.region)))
             },
         }
