@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
     evidence::ValuesBefore,
-    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, undeclared},
+    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, undeclared},
     policy::Hold,
     sweep::Gap,
     text::bare,
@@ -87,7 +87,7 @@ impl Event {
         let difference =
             |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
         let known = || change.sets.iter().filter_map(|set| Some((set, before(set)?)));
-        let reason = match known().find(|(set, it)| !undeclared(&set.value, &it.declared)) {
+        let reason = match known().find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
             Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
             Some(_) => "no read found the values that it set",
             None => "no drift was traced to it",
