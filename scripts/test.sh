@@ -25,7 +25,7 @@ if provide_python test-python tests/e2e/requirements.txt; then
   export UNDRIFT_PYTHON=$cache/test-python/bin/python
 else
   skip "no AWS CLI, boto3 and moto.
-    Install Python 3.10 or later with its venv module, and let pip reach PyPI." browser distribution drift manual serve stacks state
+    Install Python 3.10 or later with its venv module, and let pip reach PyPI." browser distribution drift load_balancers manual serve stacks state
 fi
 
 if provide_python sam-python scripts/deploy-requirements.txt; then

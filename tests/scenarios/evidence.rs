@@ -48,6 +48,7 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
         "rule": "default",
         "repaired_at": report.findings[0]["repaired_at"].as_str().unwrap(),
         "reason": "read back and found as declared",
+        "readable_differences": [{"field": "weight of shop/orders-next", "desired": 0, "live": 9}],
     });
     assert_eq!((report.checked, &report.findings[..]), (1, &[expected][..]));
     assert_eq!(world.writes_since(mark), ["UpdateRule"]);
@@ -106,7 +107,12 @@ async fn drift_from_before_us_is_reported_while_a_new_change_beside_it_is_undone
     for why in ["never seen", "last saw"] {
         assert!(reason(world.sweep().await.only(ORDERS, "reported")).contains(why));
     }
-    assert_eq!(world.stored(&format!("journal#{ORDERS}")).len(), 1, "a standing finding is journalled once");
+    let journal = world.stored(&format!("journal#{ORDERS}"));
+    assert_eq!(
+        journal.iter().filter(|entry| entry["entry"] == "finding").count(),
+        1,
+        "a standing finding is journalled once"
+    );
 
     world.break_rule(2);
     assert_eq!(world.deliver().await.outcomes(), [(ORDERS, "repaired"), (ORDERS, "reported")]);

@@ -57,18 +57,22 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
     assert_eq!(world.notification_counts().await, [1, 1, 1]);
 
     let published = &world.aws.published()[0];
-    assert_eq!(json!(published.subject), "undrift repaired: httproute/shop/orders in sandbox");
+    assert_eq!(
+        json!(published.subject),
+        "undrift reverted your change: priority 50 -> 1 (httproute/shop/orders in sandbox)"
+    );
     let email = world.messages("email").remove(0);
     let (_, account) = email.split_once("\n\n").unwrap();
     insta::assert_snapshot!(redact_variable_text(account), @r#"
     httproute/shop/orders
       service orders-shop > listener HTTP:80 > rule prefix /new was modified
       by:       arn:aws:sts::111122223333:assumed-role/operator/on-call, with UpdateRule at 2026-01-02T03:04:05Z
-      priority
-        declared: 1
-        found:    50
+      - priority: 1
+      + priority: 50
       outcome:  repaired: read back and found as declared
       rule:     default
+
+    Lines with - are what Kubernetes declares, and lines with + what undrift found in AWS.
 
     What to do next:
     - Nothing, unless the change was meant to stay. Then keep it, and make it in the Kubernetes manifest.

@@ -340,7 +340,7 @@ fn the_operations_that_are_looked_up_by_name_are_those_that_are_watched() {
         Vec::from_iter(LATTICE.iter().flat_map(|(verbs, noun, _)| names(verbs, noun)).chain(of_other_accounts));
     let accelerator = Vec::from_iter(ACCELERATOR.iter().flat_map(|(verbs, noun)| names(verbs, noun)));
 
-    let sources = undrift::DOMAINS.iter().filter_map(|domain| domain.info.event_source.as_ref());
+    let sources = undrift::DOMAINS.iter().flat_map(|domain| domain.info.event_sources);
     for (source, writes) in sources.zip([lattice, accelerator]) {
         let is_watched = |name: &&str| {
             let record =

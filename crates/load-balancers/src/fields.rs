@@ -60,6 +60,8 @@ pub fn as_text(value: &Value) -> Value {
 pub fn of(kind: PartKind, item: &Value) -> Fields {
     let present = members(kind).iter().filter_map(|name| Some(((*name).to_owned(), in_order(item.get(name)?))));
     let mut fields = Fields::from_iter(present);
+    // These say the same as no value.
+    fields.retain(|_, value| *value != json!(["None"]) && value["mode"] != "off");
     for name in ["actions", "defaultActions"].into_iter().filter(|name| item[name].is_array()) {
         let mut all = Vec::from_iter(items(&item[name]));
         all.sort_by_key(|action| text(&action["order"]).parse::<u32>().ok());

@@ -3,7 +3,6 @@
 //! The controller drops Events when it has sent many, and they expire after an hour. So a missing one proves nothing.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use undrift_core::{kubernetes::Metadata, lenient, text::shortened};
 
 /// It is the last act of a pass.
@@ -15,7 +14,6 @@ lenient! {
         metadata: Metadata,
         reason: String,
         message: String,
-        count: u64,
         last_timestamp: Option<Timestamp>,
     }
 }
@@ -27,20 +25,25 @@ pub struct Passes {
     pub failure: Option<String>,
 }
 
-/// A repeat counts up the earlier Event, and two may come within the same second.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Success {
     pub at: Timestamp,
-    pub count: u64,
+    /// The Event's resource version, since two passes may end within one second.
+    pub id: String,
 }
 
 impl Passes {
+    pub fn last_id(&self) -> Option<String> {
+        self.last_success.as_ref().map(|it| it.id.clone())
+    }
+
     pub fn of(events: &[Event]) -> Self {
         let order = |it: &&Event| (it.last_timestamp, it.metadata.resource_version.parse::<u64>().ok());
         let own = || events.iter().filter(|it| it.reason == SUCCESS || FAILURES.contains(&it.reason.as_str()));
         let success = own().filter(|it| it.reason == SUCCESS).max_by_key(order);
         Self {
-            last_success: success.and_then(|it| Some(Success { at: it.last_timestamp?, count: it.count })),
+            last_success: success
+                .and_then(|it| Some(Success { at: it.last_timestamp?, id: it.metadata.resource_version.clone() })),
             failure: own().max_by_key(order).filter(|it| it.reason != SUCCESS).map(|it| shortened(&it.message, 300)),
         }
     }

@@ -67,7 +67,8 @@ impl LoadBalancerState {
 fn strip(value: &mut Value, labels: &BTreeMap<String, String>) {
     match value {
         Value::Object(members) => {
-            members.retain(|name, _| !PASSING.contains(&name.as_str()));
+            // The ALPN policy `None` is the same as none.
+            members.retain(|name, member| !PASSING.contains(&name.as_str()) && *member != json!(["None"]));
             members.values_mut().for_each(|member| strip(member, labels));
         }
         Value::Array(items) => {

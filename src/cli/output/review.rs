@@ -141,12 +141,12 @@ fn summary(previews: &Previews) -> String {
     let (in_sync, unknown) =
         (owned().filter(|it| it.findings.is_empty()).count(), owned().filter(|it| it.is_unknown()).count());
     let unlisted = previews.unowned.iter().filter(|finding| finding.outcome == Outcome::Unknown).count();
-    let is_only_edited =
-        |it: &&OwnerReport| !it.findings.is_empty() && it.findings.iter().all(|it| it.rule == Rule::MANIFESTS);
-    let edited = owned().filter(is_only_edited).count();
-    let is_set_aside = |it: &Finding| it.resource.is_none() && it.outcome == Outcome::Reported;
-    let set_aside =
-        owned().filter(|it| !it.findings.is_empty() && it.findings.iter().all(|it| is_set_aside(it))).count();
+    let is_edited = |it: &&Finding| it.rule == Rule::MANIFESTS;
+    let is_set_aside = |it: &&Finding| it.resource.is_none() && it.outcome == Outcome::Reported;
+    let without_drift =
+        owned().filter(|it| !it.findings.is_empty() && it.findings.iter().all(|it| is_edited(it) || is_set_aside(it)));
+    let (edited, set_aside): (Vec<_>, Vec<_>) = without_drift.partition(|it| it.findings.iter().all(is_edited));
+    let (edited, set_aside) = (edited.len(), set_aside.len());
     let drifted = previews.owners.len() - in_sync - unknown - edited - set_aside;
     let orphans = previews.unowned.len() - unlisted;
 

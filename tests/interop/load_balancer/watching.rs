@@ -90,3 +90,46 @@ async fn each_hand_change_ends_as_the_table_says() {
     assert_eq!((harness.writes_since(mark), harness.controller().errors()), (Vec::new(), [].into()));
     println!("{} kinds of hand change ended as the table says", load_balancer_changes::all().count());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_accelerator_follows_a_load_balancer_that_is_replaced() {
+    let mut harness = watched().await;
+    let groups = json!([{"endpoints": [{"type": "Ingress", "name": "web"}]}]);
+    let listener =
+        json!({"protocol": "TCP", "portRanges": [{"fromPort": 443, "toPort": 443}], "endpointGroups": groups});
+    let metadata = json!({"namespace": "shop", "name": "front"});
+    harness
+        .cluster
+        .apply(json!({"kind": "GlobalAccelerator", "metadata": metadata, "spec": {"listeners": [listener]}}))
+        .await
+        .unwrap();
+    let aws = harness.operator.clone();
+    let is_in_front = async |harness: &mut Harness| {
+        let began = std::time::Instant::now();
+        let endpoints = || {
+            let listeners = aws.accelerators().iter().flat_map(|it| aws.ga_listeners(it)).collect::<Vec<_>>();
+            Vec::from_iter(
+                listeners.iter().flat_map(|it| aws.endpoint_groups(it)).map(|mut it| it["EndpointDescriptions"].take()),
+            )
+        };
+        let is_it = |all: &serde_json::Value| {
+            all[1].is_null() && all[0]["EndpointId"] == aws.load_balancer(WEB)["LoadBalancerArn"]
+        };
+        while !endpoints().iter().any(is_it) {
+            assert!(began.elapsed().as_secs() < 90, "{:?} {:?}", endpoints(), harness.controller().errors());
+            harness.aws.settle();
+            harness.idle().await;
+        }
+        harness.idle().await;
+    };
+    is_in_front(&mut harness).await;
+    harness.assert_sweep_is_clean().await;
+
+    let (mark, passes) = (harness.mark(), harness.passes(WEB));
+    load_balancer_changes::named("load_balancer_deleted")(&aws);
+    harness.deliver().await.only("ingress/shop/web", "requested");
+    harness.wait_for_pass(WEB, passes).await;
+    is_in_front(&mut harness).await;
+    harness.sweep().await.only("ingress/shop/web", "replaced");
+    assert_eq!(harness.writes_since(mark), [""; 0]);
+}

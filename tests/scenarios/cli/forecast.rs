@@ -64,6 +64,9 @@ async fn make(world: &World, changes: &[HandChange]) -> Vec<(Value, Vec<Value>)>
     world.shell().run("undrift hold grpcroute/shop/stock --for 1h --reason test").await.exits(0);
     let mut results = Vec::new();
     for (caller, change) in changes {
+        // CloudTrail's times have no fractions, so of two changes in one second either may be named.
+        let rest = 1000 - u64::try_from(world.aws.now().subsec_millisecond()).unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(rest)).await;
         change(&world.console(*caller));
         world.aws.settle();
         let events = world.events.take();

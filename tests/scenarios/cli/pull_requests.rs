@@ -78,8 +78,11 @@ async fn a_misspelt_backend_fails_the_gate_and_a_missing_namespace_is_pointed_ou
     let audit = audit.says("finds no backend Service shop/cart-v3").says("shop/cart-v2 (weight 10)");
     assert!(!audit.out.contains("tg-"), "{}", audit.out);
 
-    let one_endpoint = NEW_OBJECTS.replace(", {type: Ingress, name: b}", "");
-    shell.save("new.yaml", one_endpoint);
+    let valid = NEW_OBJECTS.replace(
+        "[{endpointGroups: [{endpoints: [{type: Ingress, name: a}, {type: Ingress, name: b}]}]}]",
+        "[{protocol: TCP, portRanges: [{fromPort: 80, toPort: 80}]}]",
+    );
+    shell.save("new.yaml", valid);
     let audit = shell.run("undrift audit -f new.yaml --fail-on none").await.exits(0);
     audit.says("names no namespace, so it goes in default").says("the manifests would create this");
 }

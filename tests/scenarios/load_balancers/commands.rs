@@ -43,7 +43,7 @@ async fn with_no_stack_audit_lists_the_hand_changes_that_the_history_has() {
 
     let mut shell = world.shell();
     shell.variables.retain(|name, _| !name.starts_with("UNDRIFT_"));
-    let audit = "UNDRIFT_WATCH_LOAD_BALANCERS=true undrift audit --cluster sandbox --stack absent -o json";
+    let audit = "UNDRIFT_WATCH_LOAD_BALANCERS=true UNDRIFT_STACK=absent undrift audit --cluster sandbox -o json";
     shell.run(audit).await.exits(2).says("UNDRIFT_CONTROLLER_ROLE_ARNS");
     shell.variables.insert("UNDRIFT_CONTROLLER_ROLE_ARNS".to_owned(), Caller::Controller.role_arn().unwrap());
     let report = shell.run(audit).await.exits(1).json();

@@ -19,7 +19,7 @@ async fn not_while_anything_there_is_held_and_at_once_when_it_is_released() {
     assert!(open["outcome"] == "reported" && reason(open).contains("actions, which is held"), "{report:?}");
     assert!(!was_woken(&world).await);
 
-    shell.run(&format!("undrift release {OWNER} --yes")).await;
+    shell.run(&format!("undrift release {OWNER}")).await.exits(0);
     world.sweep().await;
     assert_eq!(pass(&world).await, [WEB]);
     assert_eq!(world.sweep().await.outcomes(), [(OWNER, "repaired"); 2]);
@@ -106,7 +106,7 @@ async fn a_writer_that_keeps_coming_back_opens_the_breaker() {
         pass(&world).await;
         world.sweep().await;
     }
-    assert_eq!(verdicts, ["requested default", "requested default", "requested default", "deferred breaker"]);
+    assert_eq!(verdicts, ["requested safety", "requested safety", "requested safety", "deferred breaker"]);
 }
 
 #[tokio::test]

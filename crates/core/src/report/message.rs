@@ -61,7 +61,7 @@ pub fn for_topic(
 ) -> Value {
     let restoring = domain.map(|domain| (domain.restore_commands)(&notification.findings, region));
     let subject = subject(notification, domain, cluster);
-    let (body, steps) = (body(notification), next_steps(notification, domain));
+    let (body, steps) = (body(notification, domain), next_steps(notification, domain));
     let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
     let offers = [
         (
@@ -151,10 +151,12 @@ fn heading(finding: &Finding) -> String {
     }
 }
 
-fn body(notification: &Notification) -> String {
+fn body(notification: &Notification, domain: Option<&DomainInfo>) -> String {
     let mut parts: Vec<String> = notification.findings.iter().map(describe).collect();
     if notification.findings.iter().any(|finding| !finding.differences.is_empty()) {
-        parts.push("Lines with - are what Kubernetes declares, and lines with + what undrift found in AWS.".to_owned());
+        let is_declared = domain.is_none_or(|domain| domain.knows_what_specs_build);
+        let expected = if is_declared { "Kubernetes declares" } else { "the controller had set" };
+        parts.push(format!("Lines with - are what {expected}, and lines with + what undrift found in AWS."));
     }
     if notification.omitted > 0 {
         parts.push(format!("{} more findings are in the function's log.", notification.omitted));

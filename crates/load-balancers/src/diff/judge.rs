@@ -85,7 +85,7 @@ impl Judge<'_> {
             if change.is_none() && are_writes_expected(self.subject, self.waits, self.now) {
                 return Judgement::Presumed;
             }
-            let (since, version, earlier_pass) = (self.now, self.version.to_owned(), self.live.passes.last_success);
+            let (since, version, earlier_pass) = (self.now, self.version.to_owned(), self.live.passes.last_id());
             let (change, woken_at) = (change_id, None);
             return Judgement::Stands(Standing {
                 value,
@@ -108,7 +108,7 @@ impl Judge<'_> {
         if self.woken_at.is_some() && standing.woken_at.is_none() {
             standing.woken_at = self.woken_at;
         } else if standing.woken_at.is_none() && standing.version == self.subject.desired.version {
-            standing.earlier_pass = self.live.passes.last_success;
+            standing.earlier_pass = self.live.passes.last_id();
         }
         Judgement::Stands(standing)
     }
@@ -125,8 +125,8 @@ impl Judge<'_> {
     }
 
     fn has_outlasted_a_pass(&self, standing: &Standing) -> bool {
-        let is_later = |it: &_| Some(*it) > standing.earlier_pass;
-        let pass = self.live.passes.last_success.filter(is_later).filter(|_| self.woken_at.is_none());
+        let is_later = self.live.passes.last_id() != standing.earlier_pass && self.woken_at.is_none();
+        let pass = self.live.passes.last_success.as_ref().filter(|_| is_later);
         pass.is_some_and(|pass| elapsed(pass.at, self.subject.began) >= READ_LAG) && !self.is_behind()
     }
 
@@ -153,8 +153,9 @@ impl Judge<'_> {
     /// An Event can be dropped, so an edit that is no longer recent counts as applied.
     fn is_behind(&self) -> bool {
         let (declaration, passes) = (self.subject.desired, &self.live.passes);
-        let is_waiting =
-            |at| elapsed(at, self.now) < self.waits.for_a_pass && passes.last_success.is_none_or(|it| it.at < at);
+        let is_waiting = |at| {
+            elapsed(at, self.now) < self.waits.for_a_pass && passes.last_success.as_ref().is_none_or(|it| it.at < at)
+        };
         declaration.is_status_behind || declaration.edited_at.is_some_and(is_waiting)
     }
 

@@ -9,7 +9,7 @@ use undrift_core::{
     model::{Change, Path},
 };
 
-use crate::{part::Part, passes::Success};
+use crate::part::Part;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,7 +51,7 @@ pub(super) struct Standing {
     /// Of the declaration that the expected side is from.
     pub version: String,
     /// The controller's latest pass that cannot have seen it.
-    pub earlier_pass: Option<Success>,
+    pub earlier_pass: Option<String>,
     pub woken_at: Option<Timestamp>,
     /// A pass has left it as it is.
     pub is_left: bool,
@@ -68,6 +68,12 @@ impl Memory {
     pub fn has_standing_drift(&self) -> bool {
         !self.standing.is_empty()
     }
+
+    /// Whether what `change` set may have been taken for the controller's work.
+    pub(super) fn may_have_absorbed(&self, change: &Change) -> bool {
+        self.superseded.as_ref().is_some_and(|it| change.at <= it.last_at)
+            && !self.explanations.iter().any(|it| it.change == change.id)
+    }
 }
 
 impl DomainMemory for Memory {
@@ -78,7 +84,6 @@ impl DomainMemory for Memory {
     }
 
     fn has_missed(&self, change: &Change) -> bool {
-        self.superseded.as_ref().is_some_and(|it| change.at <= it.last_at)
-            && !self.explanations.iter().any(|it| it.change == change.id)
+        self.may_have_absorbed(change) || self.standing.values().any(|it| it.change.as_ref() == Some(&change.id))
     }
 }

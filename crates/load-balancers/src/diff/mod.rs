@@ -13,7 +13,7 @@ use std::{
 
 use jiff::Timestamp;
 use undrift_core::{
-    domain::{self, Diff, DomainMemory, Recreation},
+    domain::{self, Diff, Recreation},
     model::{
         Author, Calls, Cause, Change, Class, Difference, Drift, Outcome, Owner, Remedy, Replacement, Resource, State,
         json,
@@ -130,7 +130,7 @@ fn expected_state<'a>(subject: &Subject<'a>, live: &Live, changes: &[Change]) ->
     let (memory, declaration) = (subject.memory, subject.desired);
     match (&memory.expected, &live.tree) {
         (Some(expected), tree) if tree.as_ref().is_none_or(|tree| tree.id == expected.id) => {
-            let late = Vec::from_iter(changes.iter().filter(|change| memory.has_missed(change)).cloned());
+            let late = Vec::from_iter(changes.iter().filter(|change| memory.may_have_absorbed(change)).cloned());
             let Some(superseded) =
                 memory.superseded.as_ref().filter(|it| it.expected.id == expected.id && !late.is_empty())
             else {

@@ -6,8 +6,8 @@ use futures::{future::try_join_all, try_join};
 use undrift_accelerator::controller::PROFILE;
 use undrift_core::{
     domain::{Declared, Refusal},
-    failure::Result,
-    model::{Outcome, Owner, OwnerKind},
+    failure::{Failure, Result},
+    model::{Owner, OwnerKind},
 };
 use undrift_engine::{Listed, OwnerList, Ownership};
 use undrift_platform::cluster::{ControllerDeployment, Search};
@@ -52,13 +52,10 @@ impl LoadBalancers {
         let (candidates, deployments) = try_join!(candidates, self.cluster.controllers(&PROFILE, "", Search::Quick))?;
         let members = Vec::from_iter(candidates.iter().filter(|it| it.owners(kind).any(|own| own == *owner)));
         let group = candidates.iter().flat_map(|it| it.owners(kind)).find(|it| it.kind == INGRESS_GROUP);
-        Ok(match group.filter(|_| members.is_empty() && owner.kind == INGRESS) {
-            Some(group) => Declared::SetAside {
-                outcome: Outcome::Deferred,
-                reason: format!("its load balancer is that of {group}"),
-            },
-            None => self.declare(owner, &members, &deployments),
-        })
+        match group.filter(|_| members.is_empty() && owner.kind == INGRESS) {
+            Some(group) => Err(Failure::invalid(format!("{owner} shares the load balancer of {group}; name that"))),
+            None => Ok(self.declare(owner, &members, &deployments)),
+        }
     }
 
     pub(super) async fn list_owners(&self) -> Result<OwnerList<Self>> {
