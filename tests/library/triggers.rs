@@ -15,7 +15,7 @@ const RULE: &str = "rule-0123456789abcdef2";
 const ARN: &str = "arn:aws:vpc-lattice:us-west-2:111122223333";
 
 fn parse(payload: Value, trusted_roles: &[Role]) -> Result<Trigger, UnknownPayload> {
-    let sources = Vec::from_iter(DOMAINS.iter().filter_map(|domain| domain.info.event_source.as_ref()));
+    let sources = Vec::from_iter(DOMAINS.iter().flat_map(|domain| domain.info.event_sources));
     parse_payload(payload, &sources, trusted_roles)
 }
 
