@@ -31,25 +31,30 @@ fn documented(name: &str) -> Vec<String> {
     outcomes.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
-/// Makes the change, delivers its events and checks the report. Returns its stack, and whether that has been woken.
-pub async fn make_and_deliver(world: &World, change: &HandChange) -> (&'static str, bool) {
+/// Makes the change, delivers its events and checks the report. Returns its stack, whether that has been woken, and
+/// the findings on what a quick controller had put back before undrift read it again.
+pub async fn make_and_deliver(world: &World, change: &HandChange) -> (&'static str, bool, Vec<Value>) {
     let state = |stack| world.operator.load_balancer_state(stack);
     let before = STACKS.map(|(stack, _)| (stack, state(stack)));
     world.events.take();
     (change.make)(&world.operator);
     let (stack, _) = before.into_iter().find(|(stack, before)| state(stack) != *before).unwrap();
-    let (report, expected) = (world.deliver_one_at_a_time().await, documented(change.name));
-    assert_all(&report, stack, &expected[0], change.name);
-    (stack, expected[0] == "requested")
+    let (mut report, expected) = (world.deliver_one_at_a_time().await, documented(change.name));
+    let early = Vec::from_iter(report.findings.extract_if(.., |it| it["repaired_at"].is_string()));
+    if early.is_empty() || !report.findings.is_empty() {
+        assert_all(&report, stack, &expected[0], change.name);
+    }
+    (stack, expected[0] == "requested", early)
 }
 
-/// After the controller's pass. What is left is put back with the command from its finding, which is then returned.
-pub async fn assert_ending(world: &World, stack: &str, fate: Fate, change: &HandChange) -> Vec<String> {
+/// After the controller's pass. Returns the commands that the findings give for what is left.
+pub async fn assert_ending(world: &World, stack: &str, fate: Fate, change: &HandChange, early: Vec<Value>) -> Vec<String> {
     if fate == Fate::Left {
         tokio::time::sleep(AFTER_A_PASS).await;
     }
     world.aws.refill_describe_buckets();
-    let (report, outcome) = (world.sweep().await, documented(change.name).pop().unwrap());
+    let (mut report, outcome) = (world.sweep().await, documented(change.name).pop().unwrap());
+    report.findings.extend(early);
     assert_eq!(outcome == "reported", fate == Fate::Left, "{}", change.name);
     assert_all(&report, stack, &outcome, change.name);
     let mut commands = Vec::from_iter(report.findings.iter().filter_map(command_in));

@@ -43,8 +43,9 @@ pub async fn edit(
     };
 
     let mut made = Adoption { findings: of_cluster.findings, drafts: Vec::new(), ..of_files };
-    made.left.extend(conflicts.borrow_mut().left.drain(..));
-    made.notes.extend(conflicts.take().notes);
+    let Adoption { left, notes, .. } = conflicts.take();
+    made.left.extend(left);
+    made.notes.extend(notes);
     for draft in of_files.drafts {
         // The files' version has lost the marks of its manager.
         let in_cluster = of_cluster.drafts.iter().find(|it| it.title() == draft.title()).unwrap_or(&draft);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::harness::Harness;
 use crate::support::{
     World,
-    load_balancer_changes::{self, Fate, SHARED, STACKS, TCP, WEB},
+    load_balancer_changes::{self, SHARED, STACKS, TCP, WEB},
     load_balancer_outcomes::{assert_ending, make_and_deliver, run_command},
     watching_load_balancers,
 };
@@ -28,7 +28,7 @@ fn edit(number: usize) -> (&'static str, serde_json::Value) {
     let split = json!({"type": "forward", "forwardConfig": {"targetGroups": [share("web-v1", 100 - number), share("web-v2", number)]}});
     let path = |path: String| json!({"path": path, "pathType": "Prefix", "backend": {"service": {"name": "docs", "port": {"number": 80}}}});
     let paths = Vec::from_iter((0..=number % 3).map(|index| path(format!("/docs-{number}-{index}"))));
-    let ports = [80, 1000 + number].map(|port| json!({"name": format!("p{port}"), "port": port, "targetPort": 8080}));
+    let ports = [80, 443, 1000 + number].map(|port| json!({"name": format!("p{port}"), "port": port, "targetPort": 8080}));
     match number % 8 {
         // As a rollout tool does.
         0 | 4 => (WEB, of_ingress("actions.split", split.to_string())),
@@ -77,12 +77,12 @@ async fn each_hand_change_ends_as_the_table_says() {
             harness.restart_controller().await;
         }
         let passes = STACKS.map(|(stack, _)| (stack, harness.passes(stack)));
-        let (stack, is_woken) = make_and_deliver(&harness, change).await;
+        let (stack, is_woken, early) = make_and_deliver(&harness, change).await;
         if is_woken {
             harness.wait_for_pass(stack, passes.iter().find(|(it, _)| *it == stack).unwrap().1).await;
             harness.idle().await;
         }
-        assert_ending(&harness, stack, fate, change).await.iter().for_each(|command| run_command(&harness, command));
+        assert_ending(&harness, stack, fate, change, early).await.iter().for_each(|command| run_command(&harness, command));
         assert_eq!(settings(&harness), built, "{}", change.name);
         harness.aws.refill_describe_buckets();
         harness.sweep().await.assert_clean();

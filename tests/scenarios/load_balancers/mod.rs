@@ -56,9 +56,9 @@ async fn each_ends_as_the_table_says(wanted: Fate) {
     let (mark, settings) = (world.mark(), || STACKS.map(|(it, _)| world.operator.load_balancer_state(it).settings));
     let built = settings();
     for (fate, change) in load_balancer_changes::all().filter(|(fate, _)| *fate == wanted) {
-        let (stack, is_woken) = make_and_deliver(&world, change).await;
+        let (stack, is_woken, early) = make_and_deliver(&world, change).await;
         assert_eq!(pass(&world).await, Vec::from_iter(is_woken.then_some(stack)), "{}", change.name);
-        assert_ending(&world, stack, fate, change).await.iter().for_each(|command| run_command(&world, command));
+        assert_ending(&world, stack, fate, change, early).await.iter().for_each(|command| run_command(&world, command));
         assert_eq!(settings(), built, "{}", change.name);
         world.aws.refill_describe_buckets();
         world.sweep().await.assert_clean();

@@ -109,7 +109,8 @@ pub fn questions(subject: &Subject, live: &Live, waits: Waits) -> Questions {
         if is_by_hand || standing.is_some() {
             questions.groups.extend(found.groups_that_would_gain().into_iter().map(str::to_owned));
         }
-        if !is_by_hand && !(standing.is_none() && are_writes_expected(subject, waits, subject.began)) {
+        let is_presumed = standing.is_none() && are_writes_expected(subject, waits, subject.began);
+        if !is_by_hand && !is_presumed {
             questions.operations.extend(found.drift.causes.iter().flat_map(Cause::operations).map(str::to_owned));
         }
     }
