@@ -9,6 +9,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # These tell whether waking the controller for a Service would also wake it for an Ingress or a Gateway.
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [targetgroupbindings]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

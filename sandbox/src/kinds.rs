@@ -24,7 +24,7 @@ pub struct Kind {
 }
 
 /// In an order in which they can be created: what is referred to comes before what refers to it.
-pub static KINDS: [Kind; 30] = [
+pub static KINDS: [Kind; 31] = [
     Kind::built_in("Namespace", "namespaces", "").short(&["ns"]).cluster_scoped(),
     Kind::built_in("ConfigMap", "configmaps", "").short(&["cm"]).without_status(),
     Kind::built_in("Secret", "secrets", "").without_status(),
@@ -54,6 +54,7 @@ pub static KINDS: [Kind; 30] = [
     Kind::custom("VpcAssociationPolicy", "vpcassociationpolicies", LATTICE, &["v1alpha1"]),
     Kind::custom("DNSEndpoint", "dnsendpoints", "externaldns.k8s.io", &["v1alpha1"]),
     Kind::custom("GlobalAccelerator", "globalaccelerators", ACCELERATOR, &["v1beta1"]),
+    Kind::custom("TargetGroupBinding", "targetgroupbindings", "elbv2.k8s.aws", &["v1beta1"]),
     Kind::custom("NodePool", "nodepools", "karpenter.sh", &["v1"]).cluster_scoped(),
     Kind::custom("NodeClaim", "nodeclaims", "karpenter.sh", &["v1"]).cluster_scoped(),
 ];

@@ -35,7 +35,9 @@ pub async fn hold(connection: &Connection, arguments: &Hold) -> Result<Exit> {
     print_answer(session, &execute(session, hold_command(session, &scope, arguments).await?).await?.0)?;
     note_other_clusters(session, &scope, "holds");
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
-    if !matches!(&scope, Scope::Owner(owner) if owner.kind.is_report_only()) {
+    let has_edits =
+        |kind| session.runtime.domain_of(kind).is_ok_and(|it| it.info().repairs() && it.info().knows_what_specs_build);
+    if !matches!(&scope, Scope::Owner(owner) if !has_edits(owner.kind) || owner.kind.is_report_only()) {
         terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.cli_flags()));
     }
     Ok(Exit::Fine)
@@ -128,7 +130,7 @@ fn table(holds: &[(&Origin, &policy::Hold)], names_clusters: bool) -> String {
         let (cluster, scope, by) = (label(origin), hold.scope.to_string(), hold.by.clone());
         if hold.is_for_kept_moves() {
             let moves = Vec::from_iter(hold.kept_moves.iter().map(ToString::to_string)).join("; ");
-            return [cluster, scope, "kept".to_owned(), "released".to_owned(), by, moves];
+            return [cluster, scope, "kept".to_owned(), "a person decides".to_owned(), by, moves];
         }
         let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };
         let state = match hold.classes.is_empty() {

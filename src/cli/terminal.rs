@@ -34,7 +34,7 @@ pub fn confirm(question: &str) -> Result<bool> {
     anstream::eprint!("{question} [y/N] ");
     let mut answer = String::new();
     let length = std::io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    ensure!(length > 0, "there is nobody to answer, so nothing was written; pass --yes to repair without asking");
+    ensure!(length > 0, "there is nobody to answer, so nothing was written; pass --yes to write without being asked");
     let is_agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
     if !is_agreed {
         note("Nothing was written.");

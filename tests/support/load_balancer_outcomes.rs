@@ -48,7 +48,13 @@ pub async fn make_and_deliver(world: &World, change: &HandChange) -> (&'static s
 }
 
 /// After the controller's pass. Returns the commands that the findings give for what is left.
-pub async fn assert_ending(world: &World, stack: &str, fate: Fate, change: &HandChange, early: Vec<Value>) -> Vec<String> {
+pub async fn assert_ending(
+    world: &World,
+    stack: &str,
+    fate: Fate,
+    change: &HandChange,
+    early: Vec<Value>,
+) -> Vec<String> {
     if fate == Fate::Left {
         tokio::time::sleep(AFTER_A_PASS).await;
     }

@@ -169,7 +169,7 @@ impl<D: Domain> LockedOwner<'_, D> {
             return Ok(());
         }
         // Queued before the write, so that it is reported even after a crash.
-        let announced = ended(Outcome::Held, &format!("undrift is writing these values back, under {hold}"));
+        let announced = ended(Outcome::Held, &format!("kept on request, by writing these values back, under {hold}"));
         engine.store.enqueue(owner, clock.now(), &announced, &engine.settings.channels()).await?;
         keeping.check.record.moves.forget_reverts();
         self.save(&mut keeping.check).await?;

@@ -54,7 +54,7 @@ const SECURITY_GROUPS: EventSource = EventSource {
 pub const SOURCES: &[EventSource] = &[BALANCING, SECURITY_GROUPS];
 
 /// The detail of a call that gives its rules by id, as the console's do.
-const ANY_RULE: &str = "any rule";
+pub const ANY_RULE: &str = "any rule";
 
 fn of_balancing(call: &Call) -> Option<ChangeTargets> {
     let (request, response) = (as_text(&call.request_parameters), &call.response_elements);
@@ -88,7 +88,8 @@ fn of_balancing(call: &Call) -> Option<ChangeTargets> {
         }
         targets.details.extend(fields::attributes(request).into_keys());
         for (field, value) in fields::of(kind, request).into_iter().chain(fields::attributes(request)) {
-            let is_as_described = is_stored_as_sent(&field, &value);
+            // A part that was added by hand stays so, whatever is set on it later.
+            let is_as_described = created.is_none() && is_stored_as_sent(&field, &value);
             targets.set(arn, field, is_as_described.then_some(value));
         }
     }
@@ -109,8 +110,8 @@ fn of_security_group(call: &Call) -> Option<ChangeTargets> {
     targets.resources.insert(group.filter(|_| SECURITY_GROUPS.operations.contains(&&*call.event_name))?.to_owned());
     let direction = if call.event_name.ends_with("Egress") { EGRESS } else { INGRESS };
     targets.details.extend(fields::permissions(direction, &request["ipPermissions"]).into_keys());
-    // A protocol may be given by its number, and a range with bits that AWS clears.
-    let is_canonical = |it: &String| !it.split(' ').nth(1).is_some_and(|it| ["1", "6", "17"].contains(&it));
+    // A protocol may be given by its number.
+    let is_canonical = |it: &String| !it.split(' ').nth(1).is_some_and(|it| ["1", "6", "17", "58"].contains(&it));
     if targets.details.is_empty() || !targets.details.iter().all(is_canonical) {
         targets.details.insert(ANY_RULE.to_owned());
     }

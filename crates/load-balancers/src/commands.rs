@@ -6,11 +6,12 @@ use undrift_core::model::Difference;
 
 use crate::{
     cloudtrail::operation,
-    fields::{ATTRIBUTE, CERTIFICATE, STICKINESS, items},
+    fields::{ATTRIBUTE, CERTIFICATE, STICKINESS, items, text},
     part::{Part, PartKind},
 };
 
 const NUMBERS: [&str; 7] = ["port", "fromPort", "toPort", "priority", "weight", "sessionTimeout", "ThresholdCount"];
+const EXTRA_PARAMETERS: &str = "authenticationRequestExtraParams";
 const FLAGS: [&str; 3] = ["enabled", "healthCheckEnabled", "ignoreClientCertificateExpiry"];
 
 /// For a listener or a rule that is extra.
@@ -65,6 +66,15 @@ fn with_stickiness(part: &Part, stickiness: &Value) -> Option<Value> {
             action["forwardConfig"][STICKINESS] =
                 if stickiness.is_null() { json!({"enabled": false}) } else { stickiness.clone() };
         }
+        // Describe gives no secret, and gives a map as a list of entries.
+        if let Some(config) = action.get_mut("authenticateOidcConfig") {
+            config["useExistingClientSecret"] = true.into();
+        }
+        for config in action.as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
+            if let Some(entries) = config.get_mut(EXTRA_PARAMETERS) {
+                *entries = items(entries).map(|it| (text(&it["key"]).to_owned(), it["value"].clone())).collect();
+            }
+        }
         action["order"] = order.into();
         action
     });
@@ -85,6 +95,7 @@ fn as_input(name: &str, value: &Value) -> Value {
     let is_typed =
         name.ends_with("Seconds") || NUMBERS.iter().any(|it| name.ends_with(it)) && name != "healthCheckPort";
     match value {
+        _ if name == EXTRA_PARAMETERS => value.clone(),
         Value::Array(all) => all.iter().map(|item| as_input(name, item)).collect(),
         Value::Object(all) => {
             // A redirect's port is text.
@@ -94,5 +105,22 @@ fn as_input(name: &str, value: &Value) -> Value {
         }
         Value::String(text) if is_typed || FLAGS.contains(&name) => text.parse().unwrap_or_else(|_| value.clone()),
         _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_authentication_action_is_sent_back_as_the_api_takes_it() {
+        let described = json!({"clientId": "a", EXTRA_PARAMETERS: [{"key": "port", "value": "1"}]});
+        let actions = json!([{"type": "authenticate-oidc", "authenticateOidcConfig": described}]);
+        let rule = Part::new(PartKind::Rule, "arn", [("actions".to_owned(), actions)].into());
+        let input = as_input("", &with_stickiness(&rule, &Value::Null).unwrap());
+        assert_eq!(
+            input["Actions"][0]["AuthenticateOidcConfig"],
+            json!({"ClientId": "a", "UseExistingClientSecret": true, "AuthenticationRequestExtraParams": {"port": "1"}})
+        );
     }
 }

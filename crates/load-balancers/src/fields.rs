@@ -1,5 +1,6 @@
 //! The watched fields, from the reply to a Describe call or from the request in a CloudTrail record. Pure.
 
+use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 use undrift_core::{model::in_order, text::bare};
 
@@ -111,6 +112,8 @@ pub fn permissions(direction: &str, permissions: &Value) -> Fields {
             ("groups", "userIdGroupPairs", "groupId"),
         ] {
             for peer in items(&permission[list]).map(|it| text(&it[member])) {
+                // EC2 clears the host bits of a range.
+                let peer = peer.parse::<IpNet>().map_or(peer.to_owned(), |range| range.trunc().to_string());
                 let (mut one, word) = (ports.clone(), if direction == INGRESS { "from" } else { "to" });
                 one[in_a_request] = json!([{member: peer}]);
                 fields.insert(format!("{direction}{traffic} {word} {peer}"), one);
@@ -176,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_permission_is_a_field_for_each_of_its_sources() {
-        let ranges = json!({"items": [{"cidrIp": "0.0.0.0/0"}, {"cidrIp": "10.0.0.0/8", "description": "x"}]});
+        let ranges = json!({"items": [{"cidrIp": "0.0.0.0/0"}, {"cidrIp": "10.1.2.3/8", "description": "x"}]});
         let logged = json!({"items": [
             {"ipProtocol": "tcp", "fromPort": 22, "toPort": 22, "ipRanges": ranges, "groups": {}},
             {"ipProtocol": "-1", "fromPort": -1, "toPort": -1, "groups": {"items": [{"groupId": "sg-1"}]}},

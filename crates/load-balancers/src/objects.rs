@@ -21,6 +21,7 @@ use crate::fields::{items, text};
 pub const WAKE_ANNOTATION: &str = "undrift/reconcile-requested-at";
 const GROUP_FINALIZER: &str = "group.ingress.k8s.aws/";
 const INGRESSES: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses").shortened_to("ing");
+pub const BINDINGS: Kind = Kind::custom("elbv2.k8s.aws/v1beta1", "targetgroupbindings");
 
 undrift_core::owner_kinds! {
     pub const INGRESS = KindInfo::repaired(14, "Ingress", INGRESSES);
@@ -100,6 +101,22 @@ impl Object {
             (INGRESS, other) => Some(Owner::new(INGRESS_GROUP, "", other.strip_prefix(GROUP_FINALIZER)?)),
             _ => None,
         })
+    }
+}
+
+/// A TargetGroupBinding.
+#[derive(Deserialize)]
+pub struct Binding {
+    pub metadata: Metadata,
+    #[serde(default)]
+    spec: Value,
+}
+
+impl Binding {
+    /// Whether the controller has made it for an Ingress or a Gateway that forwards to the Service.
+    pub fn makes_a_backend_of(&self, service: &str) -> bool {
+        let is_theirs = |label: &String| ["ingress.k8s.aws/", "gateway.k8s.aws"].iter().any(|it| label.starts_with(it));
+        self.spec["serviceRef"]["name"] == service && self.metadata.labels.keys().any(is_theirs)
     }
 }
 

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use undrift_core::{model::Path, text::bare};
 
+use crate::fields::{items, shares, text};
+
 /// Under the names that AWS's API gives them. Every scalar is text, since Describe calls and CloudTrail differ in types.
 pub type Fields = BTreeMap<String, Value>;
 
@@ -68,6 +70,16 @@ impl Part {
             _ => None,
         };
         format!("{} {}", self.kind.noun(), field.map_or(self.name.clone(), bare))
+    }
+
+    /// The ARNs that it, or anything below it, forwards to.
+    pub fn target_groups(&self) -> impl Iterator<Item = &str> {
+        self.all().into_iter().flat_map(|(_, part)| part.fields.values()).flat_map(shares).map(|(arn, _)| arn)
+    }
+
+    /// Those, and the ids of its security groups.
+    pub fn named_groups(&self) -> impl Iterator<Item = &str> {
+        self.target_groups().chain(self.fields.get("securityGroups").into_iter().flat_map(items).map(text))
     }
 
     /// Itself and all below it, each with its path.

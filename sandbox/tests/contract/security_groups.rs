@@ -75,7 +75,7 @@ fn writes_are_logged_in_the_shapes_that_cloudtrail_has() {
 
     let rule = &added["securityGroupRuleSet"][0]["securityGroupRuleId"];
     let update =
-        json!({"SecurityGroupRuleId": rule, "SecurityGroupRule": {"IpProtocol": "-1", "CidrIpv4": "10.0.0.0/8"}});
+        json!({"SecurityGroupRuleId": rule, "SecurityGroupRule": {"IpProtocol": "-1", "CidrIpv4": "10.1.2.3/8"}});
     aws.ec2("ModifySecurityGroupRules", json!({"GroupId": id, "SecurityGroupRule": [update]}));
     assert_eq!(next()["requestParameters"]["ModifySecurityGroupRulesRequest"]["GroupId"], *id);
     let described = aws.ec2("DescribeSecurityGroupRules", json!({"SecurityGroupRuleId": [rule]}));

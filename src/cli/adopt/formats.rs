@@ -46,7 +46,9 @@ pub fn next_step(format: AdoptFormat, drafts: &[Draft]) -> Option<String> {
             let [kind, _, name] = draft.kind_and_names();
             Some(format!("{ADD_PATCH} --kind {kind} --name {name}"))
         }
-        (AdoptFormat::Kustomize, _) => Some(format!("{ADD_PATCH}. Its resources must have their namespace already.")),
+        (AdoptFormat::Kustomize, _) => {
+            Some(format!("{ADD_PATCH}. If it sets a namespace, adopt one owner to a file instead."))
+        }
         (AdoptFormat::Kubectl | AdoptFormat::Json, _) => None,
     }
 }

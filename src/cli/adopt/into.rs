@@ -116,6 +116,9 @@ pub fn finish(repository: &Repository, is_dry_run: bool) -> Result<()> {
         let name = path.display().to_string();
         terminal::print(&formats::diff((&name, before), (&name, after)))?;
     }
+    if !edited.is_empty() && repository.kustomizations() > 1 {
+        terminal::warning("an edit to a base reaches each of its overlays; `-o kustomize` gives a patch for just one");
+    }
     let files = counted(edited.len(), "file");
     match (edited.is_empty(), is_dry_run) {
         (true, _) => {}

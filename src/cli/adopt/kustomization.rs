@@ -9,6 +9,10 @@ use crate::cli::files;
 
 const FILE_NAMES: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
 
+pub fn is_one(path: &Path) -> bool {
+    FILE_NAMES.iter().any(|name| path.ends_with(name))
+}
+
 pub fn namespace_beside(manifest: &Path) -> Option<String> {
     let text = FILE_NAMES.iter().find_map(|name| files::read(&manifest.with_file_name(name)).ok())?;
     Some(yaml::documents(&text).ok()?.first()?["namespace"].as_str()?.to_owned())
@@ -26,5 +30,5 @@ pub fn patches(path: &Path, content: &Value, object: &Value, manifest: &Path) ->
     };
     let is_itself = |patch: &Value| patch["path"].as_str().is_some_and(|it| path.with_file_name(it) == manifest);
     let mut all = ["patches", "patchesJson6902"].into_iter().filter_map(|key| content[key].as_array()).flatten();
-    FILE_NAMES.iter().any(|name| path.ends_with(name)) && all.any(|patch| is_aimed(patch) && !is_itself(patch))
+    is_one(path) && all.any(|patch| is_aimed(patch) && !is_itself(patch))
 }

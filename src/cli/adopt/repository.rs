@@ -63,6 +63,10 @@ impl Repository {
         Ok(Self { root: root.to_owned(), files })
     }
 
+    pub fn kustomizations(&self) -> usize {
+        self.files.iter().filter(|file| kustomization::is_one(&file.path)).count()
+    }
+
     /// The files' version of the draft's object. A Kustomize patch gets the parts that it lacks from the cluster's.
     pub fn manifest_of(&self, draft: &Draft) -> Option<Manifest> {
         let Place { file, object, .. } = self.place_of(draft.kind_and_names()).ok()?;

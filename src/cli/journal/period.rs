@@ -11,7 +11,7 @@ use undrift_platform::store::ControlState;
 use crate::cli::session::Session;
 
 const DAY: Duration = Duration::from_hours(24);
-const FORMS: &str = "write a duration such as 2h or 14d, a date such as 2026-01-02, or a time with its offset such as 2026-01-02T03:04:05Z";
+const FORMS: &str = "write a duration such as 2h or 14d, a date that exists such as 2026-01-02, or a time with its offset such as 2026-01-02T03:04:05Z";
 
 #[derive(Args, Clone, Copy)]
 pub struct Period {
@@ -67,10 +67,13 @@ impl Kept {
     }
 
     pub fn warning(&self, period: &Period) -> Option<String> {
-        let Self { days, since, .. } = self;
+        let Self { days, since, recorded_since } = self;
         // The flag's duration was counted from a moment ago.
         let is_older = period.since.or(period.until).is_some_and(|asked| asked < *since - Duration::from_hours(1));
-        is_older.then(|| format!("the journal has nothing from before {}; HistoryDays is {days}, and applies to entries written since it was set", since.strftime("%F")))
+        let start = recorded_since.filter(|start| start > since).map(|start| start.strftime("%F"));
+        let start = start.map(|start| format!("no sweep is on record before {start}, and ")).unwrap_or_default();
+        let expired = format!("any entries from before {} have expired", since.strftime("%F"));
+        is_older.then(|| format!("{start}{expired}; HistoryDays is {days}, for entries written since it was set"))
     }
 }
 

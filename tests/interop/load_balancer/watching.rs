@@ -28,7 +28,8 @@ fn edit(number: usize) -> (&'static str, serde_json::Value) {
     let split = json!({"type": "forward", "forwardConfig": {"targetGroups": [share("web-v1", 100 - number), share("web-v2", number)]}});
     let path = |path: String| json!({"path": path, "pathType": "Prefix", "backend": {"service": {"name": "docs", "port": {"number": 80}}}});
     let paths = Vec::from_iter((0..=number % 3).map(|index| path(format!("/docs-{number}-{index}"))));
-    let ports = [80, 443, 1000 + number].map(|port| json!({"name": format!("p{port}"), "port": port, "targetPort": 8080}));
+    let ports =
+        [80, 443, 1000 + number].map(|port| json!({"name": format!("p{port}"), "port": port, "targetPort": 8080}));
     match number % 8 {
         // As a rollout tool does.
         0 | 4 => (WEB, of_ingress("actions.split", split.to_string())),
@@ -82,7 +83,10 @@ async fn each_hand_change_ends_as_the_table_says() {
             harness.wait_for_pass(stack, passes.iter().find(|(it, _)| *it == stack).unwrap().1).await;
             harness.idle().await;
         }
-        assert_ending(&harness, stack, fate, change, early).await.iter().for_each(|command| run_command(&harness, command));
+        assert_ending(&harness, stack, fate, change, early)
+            .await
+            .iter()
+            .for_each(|command| run_command(&harness, command));
         assert_eq!(settings(&harness), built, "{}", change.name);
         harness.aws.refill_describe_buckets();
         harness.sweep().await.assert_clean();

@@ -26,6 +26,65 @@ async fn not_while_anything_there_is_held_and_at_once_when_it_is_released() {
 }
 
 #[tokio::test]
+async fn not_while_a_held_change_is_on_a_group_that_has_been_detached() {
+    let world = estate().await;
+    let (aws, shell) = (&world.operator, world.shell());
+    shell.run(&format!("undrift hold {OWNER} --class targets --for 1h --reason probes")).await.exits(0);
+    aws.elb_on("ModifyTargetGroup", &aws.elb_target_group(WEB, "web-v1:80"), json!({"HealthCheckPath": "/held"}));
+    world.deliver().await.only(OWNER, "held");
+    for port in [80, 443] {
+        aws.elb_on("DeleteRule", &aws.elb_rule(WEB, port, "/cart"), json!({}));
+    }
+    for report in [world.deliver().await, world.sweep().await] {
+        assert!(report.findings.iter().any(|it| reason(it).contains("healthCheckPath, which is held")), "{report:?}");
+    }
+    assert!(!was_woken(&world).await);
+}
+
+#[tokio::test]
+async fn not_for_a_service_that_is_also_the_backend_of_an_ingress() {
+    let world = estate().await;
+    let bind = async |name: &str, label: &str| {
+        let metadata = json!({"namespace": "shop", "name": name, "labels": {label: "any"}});
+        let spec = json!({"serviceRef": {"name": "tcp", "port": 80}});
+        world.cluster.apply(json!({"kind": "TargetGroupBinding", "metadata": metadata, "spec": spec})).await.unwrap();
+    };
+    bind("own", "service.k8s.aws/stack-name").await;
+    named("nlb_listener_added")(&world.operator);
+    world.deliver().await.only("service/shop/tcp", "requested");
+    pass(&world).await;
+    world.sweep().await.only("service/shop/tcp", "repaired");
+
+    bind("theirs", "ingress.k8s.aws/stack").await;
+    named("nlb_health_check_changed")(&world.operator);
+    assert!(reason(world.deliver().await.only("service/shop/tcp", "reported")).contains("TargetGroupBinding theirs"));
+    assert_eq!(pass(&world).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn not_if_a_group_is_gone_that_would_get_no_traffic() {
+    let world = unseen().await;
+    let ingress = world.cluster.get("Ingress", "shop", "web").await.unwrap().unwrap();
+    let split = ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/actions.split"].as_str().unwrap();
+    annotate(&world, "actions.split", &split.replace("10}", "0}")).await;
+    pass(&world).await;
+    world.assert_sweep_is_clean().await;
+    world.pass_minutes(3);
+    let aws = &world.operator;
+    let [blue, green] = ["web-v1:80", "web-v2:80"].map(|it| aws.elb_target_group(WEB, it));
+    let actions = json!({"Actions": [{"Type": "forward", "TargetGroupArn": blue["TargetGroupArn"]}]});
+    for port in [80, 443] {
+        aws.elb_on("ModifyRule", &aws.elb_rule(WEB, port, "/cart"), actions.clone());
+    }
+    aws.elb_on("DeleteTargetGroup", &green, json!({}));
+    world.deliver().await;
+    let report = world.sweep().await;
+    assert_eq!(report.outcomes(), [(OWNER, "reported"); 2]);
+    assert!(reason(&report.findings[0]).contains("deleted target group"));
+    assert!(!was_woken(&world).await);
+}
+
+#[tokio::test]
 async fn not_while_anything_there_is_exempt_or_a_member_of_the_group_is_held() {
     let world = estate().await;
     world.set_policy("rules: [{classes: [targets], action: ignore}]").await;

@@ -18,7 +18,10 @@ const OWNER: &str = "ingress/shop/web";
 const WAKE: &str = "undrift/reconcile-requested-at";
 
 async fn unseen() -> World {
-    let world = World::start(watching_load_balancers(World::options())).await;
+    let mut options = watching_load_balancers(World::options());
+    // The stack's default, which no slow test outlasts.
+    options.parameters.insert("ControllerWaitSeconds".to_owned(), "600".to_owned());
+    let world = World::start(options).await;
     world.load(fixture("load-balancers")).await.unwrap();
     register_targets(&world.console(Caller::Controller));
     world
@@ -28,7 +31,7 @@ async fn unseen() -> World {
 async fn estate() -> World {
     let world = unseen().await;
     world.assert_sweep_is_clean().await;
-    world.pass_minutes(1);
+    world.pass_minutes(3);
     world
 }
 

@@ -17,7 +17,7 @@ async fn an_edit_is_no_drift_and_its_value_is_what_a_later_change_is_compared_wi
     pass(&world).await;
     world.sweep().await.assert_clean();
 
-    world.pass_minutes(1);
+    world.pass_minutes(3);
     world.operator.elb_on(
         "ModifyTargetGroup",
         &world.operator.elb_target_group(WEB, "web-api:80"),
@@ -93,6 +93,47 @@ async fn a_value_that_the_controller_left_stays_reported_until_the_spec_declares
         tokio::time::sleep(AFTER_A_PASS).await;
         assert_eq!(world.sweep().await.outcomes(), vec![(OWNER, "reported"); findings], "{key}");
     }
+}
+
+#[tokio::test]
+async fn a_listener_that_was_added_and_then_edited_stands_until_it_is_gone() {
+    let (world, answer) = (estate().await, json!({"StatusCode": "200", "ContentType": "text/plain"}));
+    let aws = &world.operator;
+    named("listener_added")(aws);
+    world.deliver().await.only(OWNER, "requested");
+    let edit = json!({"DefaultActions": [{"Type": "fixed-response", "FixedResponseConfig": answer}]});
+    aws.elb_on("ModifyListener", &aws.elb_listener(WEB, 8080), edit);
+    world.deliver().await.only(OWNER, "requested");
+    world.sweep().await.only(OWNER, "requested");
+    pass(&world).await;
+    assert_eq!(world.sweep().await.only(OWNER, "repaired")["operation"], "CreateListener");
+}
+
+#[tokio::test]
+async fn a_change_that_names_a_rule_by_its_id_does_not_explain_the_controllers_later_rules() {
+    let world = estate().await;
+    let (aws, group) = (&world.operator, world.operator.managed_security_group(WEB)["groupId"].take());
+    let all = aws.ec2("DescribeSecurityGroupRules", json!({"Filter": [{"Name": "group-id", "Value": [group]}]}));
+    let egress = all["securityGroupRuleSet"].as_array().unwrap().iter().find(|it| it["isEgress"] == true).unwrap();
+    let narrower = json!({"IpProtocol": "-1", "CidrIpv4": "10.0.0.0/8"});
+    let edit = json!({"SecurityGroupRuleId": egress["securityGroupRuleId"], "SecurityGroupRule": narrower});
+    aws.ec2("ModifySecurityGroupRules", json!({"GroupId": group, "SecurityGroupRule": [edit]}));
+    assert_eq!(world.deliver().await.outcomes(), [(OWNER, "reported"); 2]);
+
+    annotate(&world, "listen-ports", r#"[{"HTTP": 80}, {"HTTP": 8080}, {"HTTPS": 443}]"#).await;
+    pass(&world).await;
+    assert_eq!(world.sweep().await.outcomes(), [(OWNER, "reported"); 2]);
+}
+
+#[tokio::test]
+async fn a_range_with_host_bits_has_its_actor() {
+    let world = estate().await;
+    let group = world.operator.managed_security_group(WEB);
+    world.operator.edit_security_group("AuthorizeSecurityGroupIngress", &group, Some(22), "10.1.2.3/8");
+    assert_eq!(
+        world.deliver().await.only(OWNER, "requested")["differences"][0]["field"],
+        "ingress tcp 22 from 10.0.0.0/8"
+    );
 }
 
 #[tokio::test]

@@ -108,6 +108,7 @@ impl PendingMessages {
         now: Timestamp,
     ) -> DueMessages {
         let (mut due, mut named) = (DueMessages::default(), Vec::<(Path, String)>::new());
+        let written = Vec::from_iter(self.0.iter().filter(|it| it.kind == Kind::Write).map(|it| it.scope.clone()));
         self.0.retain_mut(|message| {
             // Of two writes to one field, a change explains the earlier.
             let is_free = |it: &&Change| !named.contains(&(message.scope.clone(), it.id.clone()));
@@ -117,7 +118,7 @@ impl PendingMessages {
                 message.finding.blame = Blame::of(Some(change));
             }
             let (finding, is_named) = (message.finding.clone(), message.finding.blame.change.is_some());
-            if message.is_still_requested(findings, standing) {
+            if message.is_still_requested(findings, standing, &written) {
                 message.kind = Kind::Request;
                 return true;
             }
@@ -166,12 +167,13 @@ impl PendingMessage {
     }
 
     /// A later write for the same drift has a message of its own.
-    fn is_still_requested(&self, findings: &[Finding], standing: Option<&[&Path]>) -> bool {
+    fn is_still_requested(&self, findings: &[Finding], standing: Option<&[&Path]>, written: &[Path]) -> bool {
         let mut own = findings.iter().filter(|it| self.is_about(it));
         match self.kind {
             Kind::Write => own.any(|it| it.outcome == Outcome::Requested),
             Kind::Request => {
-                own.all(|it| it.outcome == Outcome::Failed)
+                !written.contains(&self.scope)
+                    && own.all(|it| matches!(it.outcome, Outcome::Requested | Outcome::Failed))
                     && standing.is_none_or(|scopes| scopes.iter().any(|scope| scope.contains(&self.scope)))
             }
             Kind::Actor | Kind::Notice => false,

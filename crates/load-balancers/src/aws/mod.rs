@@ -123,9 +123,9 @@ impl Api {
             true => self.list(action, member, one("ListenerArn", arn)).await,
             false => Ok(Vec::new()),
         };
-        // As the controller has it, the listeners of other protocols have no attributes.
+        // As the controller has it, a TLS listener has no attributes.
         let attributes = async {
-            match ["HTTP", "HTTPS", "TCP", "TCP_UDP"].contains(&protocol) {
+            match protocol != "TLS" {
                 true => self.attributes("DescribeListenerAttributes", "ListenerArn", arn).await,
                 false => Ok(Fields::new()),
             }
@@ -151,14 +151,28 @@ impl Api {
         let mut tags = self.tags_by_arn(&arns).await?;
         let is_the_controllers =
             |item: &&Value| tags.get(text(&item["targetGroupArn"])).is_some_and(|it| it.contains_key(tag::CLUSTER));
-        let read = async |item: &Value| {
-            let (arn, name) = (text(&item["targetGroupArn"]), text(&item["targetGroupName"]).to_owned());
-            let mut fields = self.attributes("DescribeTargetGroupAttributes", "TargetGroupArn", arn).await?;
-            fields.extend(fields::of(PartKind::TargetGroup, item));
-            Ok(Part { name, ..Part::new(PartKind::TargetGroup, arn, fields) })
+        let groups = try_join_all(all.iter().filter(is_the_controllers).map(|item| self.target_group(item))).await?;
+        Ok((groups, tags.remove(load_balancer).unwrap_or_default()))
+    }
+
+    async fn target_group(&self, item: &Value) -> Result<Part> {
+        let (arn, name) = (text(&item["targetGroupArn"]), text(&item["targetGroupName"]).to_owned());
+        let mut fields = self.attributes("DescribeTargetGroupAttributes", "TargetGroupArn", arn).await?;
+        fields.extend(fields::of(PartKind::TargetGroup, item));
+        Ok(Part { name, ..Part::new(PartKind::TargetGroup, arn, fields) })
+    }
+
+    /// A group that no longer belongs to its load balancer, as it is now. `None` if it does not exist.
+    pub async fn detached(&self, group: &Part) -> Result<Option<Part>> {
+        if group.kind != PartKind::TargetGroup {
+            return Ok(self.security_groups(&[&group.id]).await?.pop());
+        }
+        let read = async {
+            let own = numbered("TargetGroupArns.member", [group.id.as_str()]);
+            let all = self.list("DescribeTargetGroups", "targetGroups", own).await?;
+            try_join_all(all.iter().map(|item| self.target_group(item))).await
         };
-        let groups: Result<_> = try_join_all(all.iter().filter(is_the_controllers).map(read)).await;
-        Ok((groups?, tags.remove(load_balancer).unwrap_or_default()))
+        Ok(read.await.tolerate(FailureKind::NotFound)?.and_then(|mut all| all.pop()))
     }
 
     /// A filter, unlike a list of ids, does not fail for a group that is gone.

@@ -44,6 +44,14 @@ impl Found<'_> {
         }
     }
 
+    /// The target groups that have to exist for it to be put back.
+    pub fn groups_that_are_needed(&self) -> Vec<&str> {
+        match self.drift.state {
+            State::Missing => self.part.target_groups().collect(),
+            _ => shares(&self.drift.differences[0].desired).map(|(arn, _)| arn).collect(),
+        }
+    }
+
     /// The target groups that would get a larger share of the traffic if it were put back.
     pub fn groups_that_would_gain(&self) -> Vec<&str> {
         if self.drift.state == State::Missing {
@@ -61,7 +69,11 @@ impl Found<'_> {
 
 /// The tree that has the expected side of each difference for which `is_drift` holds, and is otherwise as `live`.
 pub fn merge<'a>(expected: &'a Part, live: &'a Part, is_drift: &mut dyn FnMut(Found<'a>) -> bool) -> Part {
-    merge_at(&root(), expected, live, is_drift)
+    let mut merged = merge_at(&root(), expected, live, is_drift);
+    // A group that a hand change has detached comes back with the repair, so it stays watched until then.
+    let named = Vec::from_iter([&merged, live].into_iter().flat_map(Part::named_groups).map(str::to_owned));
+    merged.children.retain(|child| !child.kind.is_a_group() || named.contains(&child.id));
+    merged
 }
 
 pub fn differences<'a>(expected: &'a Part, live: &'a Part) -> Vec<Found<'a>> {
@@ -86,7 +98,7 @@ fn merge_at<'a>(path: &Path, expected: &'a Part, live: &'a Part, is_drift: &mut 
         merged.children.extend(match pair {
             (Some(before), Some(after)) => Some(merge_at(&path.child(before.label()), before, after, is_drift)),
             (Some(gone), None) => {
-                (!gone.kind.is_a_group() && is_drift(missing(&path.child(gone.label()), gone))).then(|| gone.clone())
+                (gone.kind.is_a_group() || is_drift(missing(&path.child(gone.label()), gone))).then(|| gone.clone())
             }
             (None, new) => new.filter(|new| new.kind.is_a_group() || !is_drift(extra(path, new))).cloned(),
         });

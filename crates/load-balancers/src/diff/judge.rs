@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     aws::Health,
+    cloudtrail::ANY_RULE,
     commands,
     fields::{ATTRIBUTE, items},
     readable::group_name,
@@ -48,26 +49,37 @@ pub(super) struct Judge<'a> {
 }
 
 pub fn value_of(drift: &Drift<Wake>) -> String {
-    digest::short(&Vec::from_iter(drift.differences.iter().map(|it| &it.live)))
+    match drift.state {
+        // It is the same drift however it is edited.
+        State::Extra => digest::short(&drift.resource.id),
+        _ => digest::short(&Vec::from_iter(drift.differences.iter().map(|it| &it.live))),
+    }
+}
+
+/// Whether `change` fits only because it does not say which of a security group's rules it is about.
+pub fn is_a_guess(change: &Change, drift: &Drift<Wake>) -> bool {
+    change.details.contains(ANY_RULE) && drift.field_name().is_none_or(|field| !change.details.contains(field))
 }
 
 /// The latest of `changes` that set the live side.
 pub fn hand_change<'c>(drift: &Drift<Wake>, changes: &'c [Change], memory: &Memory) -> Option<&'c Change> {
-    let set_another_value = |change: &Change| {
-        memory
-            .explanations
-            .iter()
-            .any(|it| it.change == change.id && it.scope == drift.scope && it.value != value_of(drift))
+    let did_something_else = |change: &Change| {
+        let known = Vec::from_iter(memory.explanations.iter().filter(|it| it.change == change.id));
+        match known.iter().any(|it| it.scope == drift.scope) {
+            true => known.iter().any(|it| it.scope == drift.scope && it.value != value_of(drift)),
+            false => !known.is_empty() && is_a_guess(change, drift),
+        }
     };
-    changes.iter().filter(|it| drift.is_explained_by(it) && !set_another_value(it)).max_by_key(|it| it.at)
+    changes.iter().filter(|it| drift.is_explained_by(it) && !did_something_else(it)).max_by_key(|it| it.at)
 }
 
 /// Whether the controller has just been given a reason to write.
 pub fn are_writes_expected(subject: &Subject, waits: Waits, now: Timestamp) -> bool {
     let memory = subject.memory;
+    let is_awaited = |at| elapsed(at, now) < waits.for_the_controller;
     memory.version != subject.desired.version
         || memory.prompted_at.is_some_and(|at| elapsed(at, now) < waits.for_a_pass)
-        || memory.standing.values().any(|it| it.woken_at.is_some() && !it.is_left)
+        || memory.standing.values().any(|it| it.woken_at.is_some_and(is_awaited) && !it.is_left)
         || !subject.attempts.is_empty()
 }
 
@@ -116,8 +128,15 @@ impl Judge<'_> {
     /// By the event history, where that has been read.
     fn is_set_by_the_controller(&self, drift: &Drift<Wake>, by_hand: Option<&Change>) -> bool {
         let latest = self.live.calls.iter().find(|(_, call)| drift.causes.iter().any(|cause| cause.fits(call)));
+        // A creation is no proof of the values that an edit has set since.
+        let is_edited = |made: &Change| {
+            let is_later =
+                |it: &Change| it.at >= made.at && it.resources.iter().any(|id| Some(id) == drift.resource.id.as_ref());
+            made.operation.starts_with("Create") && by_hand.is_none() && self.changes.iter().any(is_later)
+        };
         latest.is_some_and(|(author, call)| {
-            *author == Author::Controller
+            !is_edited(call)
+                && *author == Author::Controller
                 && drift.is_explained_by(call)
                 && call.at + CLOCK_SKEW >= self.subject.memory.settled_at
                 && by_hand.is_none_or(|change| change.at < call.at)
@@ -202,6 +221,11 @@ impl Judge<'_> {
                     self.subject.desired.members[0].0
                 ))
             }
+            (None, None) if let Some(binding) = &self.live.other_binding => Remedy::Blocked(format!(
+                "the controller was not woken, since its pass would also cover the Ingress or Gateway that has this \
+                 Service as a backend, by the TargetGroupBinding {binding}; if nothing there has to stay, change any \
+                 annotation of the Service"
+            )),
             (None, None) if self.is_behind() => {
                 ends(Outcome::Deferred, "the controller was not woken, since it has not finished with the latest edit")
             }

@@ -24,7 +24,7 @@ use undrift_core::{
 use self::{
     compare::{Found, differences, merge, missing},
     first_sight::without_hand_changes,
-    judge::{Judge, Judgement, are_writes_expected, hand_change},
+    judge::{Judge, Judgement, are_writes_expected, hand_change, is_a_guess},
     memory::{Explanation, Superseded},
 };
 pub use self::{judge::LEFT, memory::Memory};
@@ -72,6 +72,8 @@ pub struct Live {
     pub are_calls_the_record: bool,
     /// By the target group's ARN.
     pub health: BTreeMap<String, Health>,
+    /// For a Service, a binding of an Ingress or a Gateway that has it as a backend.
+    pub other_binding: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -95,7 +97,7 @@ pub struct Questions {
     pub has_differences: bool,
     /// The calls to look for in the event history.
     pub operations: BTreeSet<String>,
-    /// The target groups that a repair would send traffic to.
+    /// The target groups that a repair would forward to.
     pub groups: BTreeSet<String>,
 }
 
@@ -105,9 +107,10 @@ pub fn questions(subject: &Subject, live: &Live, waits: Waits) -> Questions {
     for found in all_differences(&expected, live) {
         questions.has_differences = true;
         let standing = subject.memory.standing.get(&found.drift.scope);
-        let is_by_hand = hand_change(&found.drift, &changes, subject.memory).is_some();
-        if is_by_hand || standing.is_some() {
-            questions.groups.extend(found.groups_that_would_gain().into_iter().map(str::to_owned));
+        let change = hand_change(&found.drift, &changes, subject.memory);
+        let is_by_hand = change.is_some_and(|it| !is_a_guess(it, &found.drift));
+        if change.is_some() || standing.is_some() {
+            questions.groups.extend(found.groups_that_are_needed().into_iter().map(str::to_owned));
         }
         let is_presumed = standing.is_none() && are_writes_expected(subject, waits, subject.began);
         if !is_by_hand && !is_presumed {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use undrift_core::{
     failure::{Result, retry_if_not_found},
     kubernetes::Kind,
-    model::Calls,
+    model::{Calls, Owner},
 };
 use undrift_platform::event_history::Lookups;
 
@@ -18,6 +18,7 @@ use crate::{
     cloudtrail::SOURCES,
     diff::{self, Live, Subject},
     fields::text,
+    objects::{BINDINGS, Binding, SERVICE},
     part::Part,
     passes::{Event, Passes},
 };
@@ -64,6 +65,9 @@ impl LoadBalancers {
         let (passes, calls, health) = join!(passes, calls, health);
         live.health = questions.groups.iter().cloned().zip(health?).collect();
         live.passes = passes?;
+        if questions.has_differences && subject.owner.kind == SERVICE {
+            live.other_binding = self.other_binding(subject.owner).await?;
+        }
         // Without the history, a difference only waits, and is then reported.
         if let (Ok(Ok(calls)), false) = (calls, live.are_calls_the_record) {
             live.calls = calls;
@@ -87,7 +91,18 @@ impl LoadBalancers {
         };
         let Some(arn) = arn else { return Ok(None) };
         let Some(item) = self.api.load_balancer(&arn).await? else { return Ok(None) };
-        self.api.parts(&item).await.map(Some)
+        let (mut tree, tags) = self.api.parts(&item).await?;
+        let known = subject.memory.expected.iter().filter(|it| it.id == tree.id).flat_map(|it| &it.children);
+        let is_detached = |it: &&Part| it.kind.is_a_group() && tree.children.iter().all(|own| own.id != it.id);
+        let detached = try_join_all(known.filter(is_detached).map(|group| self.api.detached(group))).await?;
+        tree.children.extend(detached.into_iter().flatten());
+        Ok(Some((tree, tags)))
+    }
+
+    /// A change to a Service's annotations also starts a pass over each load balancer that has it as a backend.
+    async fn other_binding(&self, owner: &Owner) -> Result<Option<String>> {
+        let all: Vec<Binding> = self.cluster.list(&BINDINGS, &owner.namespace, None).await?;
+        Ok(all.into_iter().find(|it| it.makes_a_backend_of(&owner.name)).map(|it| it.metadata.name))
     }
 
     /// Each member of a group gets the same Events.

@@ -1,10 +1,8 @@
 //! The rules of a security group. A rule has one peer, and a permission is the rules that share a protocol and ports.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 use super::filters::Listing;
 use super::{Ec2, listed, refusal};
@@ -56,7 +54,7 @@ impl Rule {
         Rule { is_egress, protocol: "-1".to_owned(), ports: None, peer, description: None }
     }
 
-    fn read(traffic: Input, is_egress: bool, peer: Peer, description: Option<&str>) -> Result<Rule, ApiError> {
+    fn read(traffic: Input, is_egress: bool, mut peer: Peer, description: Option<&str>) -> Result<Rule, ApiError> {
         let given = traffic.required::<&str>("IpProtocol")?.to_lowercase();
         let protocol = match given.as_str() {
             "6" => "tcp",
@@ -79,8 +77,11 @@ impl Rule {
             }
             _ => None,
         };
-        if let Peer::Ipv4(block) | Peer::Ipv6(block) = &peer {
-            traffic.ensure(is_block(block, matches!(peer, Peer::Ipv6(_))), "CidrIp", "is not a CIDR block")?;
+        let is_ipv6 = matches!(peer, Peer::Ipv6(_));
+        if let Peer::Ipv4(block) | Peer::Ipv6(block) = &mut peer {
+            let range = block.parse::<ipnet::IpNet>().ok().filter(|it| it.addr().is_ipv6() == is_ipv6);
+            // EC2 stores a range without its host bits.
+            *block = range.ok_or_else(|| traffic.invalid("CidrIp", "is not a CIDR block"))?.trunc().to_string();
         }
         Ok(Rule { is_egress, protocol: protocol.to_owned(), ports, peer, description: description.map(str::to_owned) })
     }
@@ -236,12 +237,6 @@ fn named_rules(input: Input, is_egress: bool) -> Result<Vec<Rule>, ApiError> {
         }
     }
     Ok(rules)
-}
-
-fn is_block(text: &str, is_ipv6: bool) -> bool {
-    let (address, length) = text.split_once('/').unwrap_or_default();
-    address.parse::<IpAddr>().is_ok_and(|address| address.is_ipv6() == is_ipv6)
-        && length.parse::<u8>().is_ok_and(|length| length <= if is_ipv6 { 128 } else { 32 })
 }
 
 fn no_such_rule(id: &str) -> ApiError {

@@ -40,6 +40,12 @@ pub fn page(
     let from = arguments.period.since.or(first).unwrap_or(to).min(to);
 
     let spans = |events: &Events| Vec::from_iter(events.iter().filter_map(|it| Some((it.1.at, end_of(it, events)?))));
+    // An empty page must not read as a clean record.
+    let unrecorded = Vec::from_iter(results.done.iter().filter_map(|(origin, record)| {
+        let end = record.kept.recorded_since.map_or(to, |start| start.max(record.kept.since).min(to));
+        (from < end).then_some((origin, end))
+    }));
+    let unrecorded_spans = Vec::from_iter(unrecorded.iter().map(|(_, end)| (from, *end)));
     let marks = Vec::from_iter(changes.iter().map(|(_, event)| *event));
     let place = |origin: &Origin| html! { @if results.is_several { small { (plain(&label(origin))) } } };
     let page = html! {
@@ -54,6 +60,7 @@ pub fn page(
             }
             body {
                 h1 { "Changes made outside Kubernetes" }
+                p { "To the AWS resources that undrift watches. A finding is one difference from what was declared, with what became of it." }
                 dl {
                     dt { "Clusters" }
                     dd { (plain(&Vec::from_iter(results.done.iter().map(|(origin, _)| label(origin))).join(", "))) }
@@ -61,10 +68,15 @@ pub fn page(
                     dt { "Filters" } dd { (plain(&filters(arguments, namespace))) }
                     dt { "Written" } dd { (time(now)) " by undrift " (env!("CARGO_PKG_VERSION")) }
                 }
-                @for warning in warnings(results, arguments, from) { p.warning { (plain(&warning)) } }
+                @for warning in warnings(results, arguments) { p.warning { (plain(&warning)) } }
+                @for (origin, end) in &unrecorded { p.warning { (not_on_record(origin, from, *end)) } }
 
                 h2 { "Timeline" }
-                (timeline::draw(&marks, &spans(&holds), &spans(&gaps), (from, to)))
+                (timeline::draw(&marks, &spans(&holds), &spans(&gaps), &unrecorded_spans, (from, to)))
+                p.legend {
+                    @for what in ["repaired", "held", "reported", "failed"] { (word(what)) " " }
+                    span.unrecorded { "no record" }
+                }
 
                 h2 { "Summary" }
                 p { (counted(changes.len(), "finding")) ". " (repair_times(&marks)) }
@@ -78,15 +90,18 @@ pub fn page(
                     changes.iter().enumerate().map(|(position, (origin, event))| change(position, event, place(origin)))))
 
                 h2 { "Holds" }
+                p { "Under a hold, undrift leaves a change in place and reports it as held." }
                 (table("holds", &["When", "What", "Scope", "By", "Until", "Reason"], holds.iter().map(|(origin, event)| hold(event, place(origin)))))
 
                 h2 { "Gaps in sweep coverage" }
-                p { "In a gap, undrift may have missed a change whose event did not reach it." }
+                p { "A sweep reads every resource. In a gap, undrift may have missed a change whose event did not reach it." }
+                @for (origin, end) in &unrecorded { p.warning { (not_on_record(origin, from, *end)) } }
                 (table("gaps", &["From", "Cause"], gaps.iter().map(|(origin, gap)| html! {
                     tr { td { (time(gap.at)) (place(origin)) } td { (plain(&gap.reason)) } }
                 })))
 
                 h2 { "Other findings" }
+                p { "These are about no single resource, as when undrift could not read an owner." }
                 (table("others", &["When", "Owner", "Outcome", "Reason"], others.iter().map(|(origin, event)| html! {
                     tr {
                         td { (time(event.at)) } td { (plain(&event.owner)) (place(origin)) }
@@ -119,34 +134,28 @@ fn filters(History { owner, actor, outcomes, classes, .. }: &History, namespace:
 }
 
 /// The page is read without the terminal that these also go to.
-fn warnings(results: &Results<Record>, arguments: &History, from: Timestamp) -> Vec<String> {
+fn warnings(results: &Results<Record>, arguments: &History) -> Vec<String> {
     let mut warnings = Vec::from_iter(
         results.left_out().map(|(word, it)| format!("{} is missing ({word}): {}", left_out_label(it), it.reason)),
     );
     for (origin, Record { kept, .. }) in &results.done {
-        let unrecorded = match kept.recorded_since {
-            None => Some("no sweep is on record, so its coverage is not known".to_owned()),
-            Some(since) => (from < since).then(|| format!("sweep coverage is on record only from {since:.0}")),
-        };
-        warnings.extend(
-            kept.warning(&arguments.period)
-                .into_iter()
-                .chain(unrecorded)
-                .map(|it| format!("In {}, {it}.", origin.cluster)),
-        );
+        warnings.extend(kept.warning(&arguments.period).map(|it| format!("In {}, {it}.", origin.cluster)));
     }
     warnings
+}
+
+fn not_on_record(origin: &Origin, from: Timestamp, to: Timestamp) -> Markup {
+    html! {
+        "In " (plain(&origin.cluster)) ", no sweep is on record from " (time(from)) " to " (time(to)) ". "
+        "undrift may not have been running then, so this page does not show that nothing changed."
+    }
 }
 
 fn repair_times(changes: &[&Event]) -> String {
     let mut times = Vec::from_iter(changes.iter().filter_map(|event| event.time_to_repair()));
     times.sort_unstable();
     let Some(longest) = times.last() else { return String::new() };
-    format!(
-        "From the change to its repair took {} at the median, and {} at most.",
-        seconds(times[times.len() / 2]),
-        seconds(*longest)
-    )
+    format!("The median time to repair was {}, and the longest {}.", seconds(times[times.len() / 2]), seconds(*longest))
 }
 
 /// CloudTrail gives no fractions.
@@ -182,7 +191,8 @@ fn change(position: usize, event: &Event, place: Markup) -> Markup {
                 @for line in event.values_before() { code { (plain(&line)) } }
             }
             td {
-                (plain(&event.actor))
+                @let name = event.actor.split_once('/').map_or(&*event.actor, |(_, name)| name);
+                (plain(name)) @if name != event.actor { small { (plain(&event.actor)) } }
                 @if let (Some(operation), Some(id)) = (&event.operation, &event.change) { small { (plain(&format!("{operation}, event {id}"))) } }
             }
             td { (word(&event.what)) @if let Some(class) = event.class { " (" (class) ")" } small { (plain(&event.reason)) } }

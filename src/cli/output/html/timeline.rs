@@ -15,6 +15,7 @@ pub fn draw(
     changes: &[&Event],
     holds: &[(Timestamp, Timestamp)],
     gaps: &[(Timestamp, Timestamp)],
+    unrecorded: &[(Timestamp, Timestamp)],
     (from, to): (Timestamp, Timestamp),
 ) -> Markup {
     let length = to.duration_since(from);
@@ -33,7 +34,7 @@ pub fn draw(
                 @let anchor = match tick { 0 => "start", TICKS => "end", _ => "middle" };
                 text x=(x(at)) y="102" text-anchor=(anchor) { (at.strftime("%F %H:%M")) }
             }
-            @for (row, class, spans) in [(40, "hold", holds), (66, "gap", gaps)] {
+            @for (row, class, spans) in [(40, "hold", holds), (66, "unrecorded", unrecorded), (66, "gap", gaps)] {
                 @for (start, end) in spans {
                     rect class=(class) x=(x(*start)) y=(row) width=((x(*end) - x(*start)).max(2.0)) height="12" {
                         title { (format!("{start:.0} to {end:.0}")) }
@@ -41,8 +42,10 @@ pub fn draw(
                 }
             }
             @for (position, event) in changes.iter().enumerate() {
+                // A repair must not cover a change that was left in place.
+                @let height = if event.repaired_at.is_some() { 14 } else { 26 };
                 a href={"#change-" (position)} {
-                    circle class=(event.what) cx=(x(event.at)) cy="20" r="5" {
+                    circle class=(event.what) cx=(x(event.at)) cy=(height) r="5" {
                         title { (plain(&format!("{:.0} {}: {}", event.at, event.owner, event.what))) }
                     }
                 }
