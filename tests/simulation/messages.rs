@@ -23,8 +23,9 @@ impl UnnotifiedWrites {
 
     /// Records a successful call to SNS or EventBridge.
     pub fn add_message(&mut self, call: &Call) {
-        let subject = text(&call.input["Subject"]);
-        self.on_the_topic.retain(|owner| !subject.contains(&owner.path()));
+        // A long subject shortens the owner, and the text has it in full on a line of its own.
+        let message = serde_json::from_str::<Value>(text(&call.input["Message"])).unwrap_or_default();
+        self.on_the_topic.retain(|owner| text(&message["email"]).lines().all(|line| line != owner.path()));
         for entry in items(&call.input["Entries"]) {
             let finding = serde_json::from_str::<Value>(text(&entry["Detail"])).unwrap()["finding"].take();
             self.on_the_bus.retain(|(owner, path)| finding["owner"] != owner.path() || !is_about(&finding, path));

@@ -24,10 +24,10 @@ const INGRESSES: Kind = Kind::built_in("networking.k8s.io/v1", "ingresses").shor
 pub const BINDINGS: Kind = Kind::custom("elbv2.k8s.aws/v1beta1", "targetgroupbindings");
 
 undrift_core::owner_kinds! {
-    pub const INGRESS = KindInfo::repaired(14, "Ingress", INGRESSES);
-    pub const INGRESS_GROUP = KindInfo { is_repaired: true, ..KindInfo::reported(15, "IngressGroup", None) };
-    pub const SERVICE = KindInfo::repaired(16, "Service", Kind::SERVICE.shortened_to("svc"));
-    pub const GATEWAY = KindInfo { object_name: "Gateway", ..KindInfo::repaired(17, "ELBGateway", Kind::GATEWAY) };
+    pub const INGRESS = KindInfo::repaired(16, "Ingress", INGRESSES);
+    pub const INGRESS_GROUP = KindInfo { is_repaired: true, ..KindInfo::reported(17, "IngressGroup", None) };
+    pub const SERVICE = KindInfo::repaired(18, "Service", Kind::SERVICE.shortened_to("svc"));
+    pub const GATEWAY = KindInfo { object_name: "Gateway", ..KindInfo::repaired(19, "ELBGateway", Kind::GATEWAY) };
 }
 
 pub mod tag {

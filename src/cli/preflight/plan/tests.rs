@@ -71,8 +71,9 @@ fn each_cluster_gets_the_rbac_of_its_mode_and_adds_its_roles() {
     let [_, blue, green, red] = &plan.clusters[..] else { panic!() };
     assert_eq!(files(&blue.rbac.apply), ["rbac", "rbac-enforce", "rbac-controller"]);
     assert_eq!(files(&green.rbac.apply), ["rbac", "rbac-controller"]);
-    assert_eq!(files(&green.rbac.delete), ["rbac-enforce", "rbac-karpenter"]);
-    assert_eq!((red.rbac.apply.len(), files(&red.rbac.delete)), (0, vec!["rbac", "rbac-enforce", "rbac-karpenter"]));
+    let all = ["rbac", "rbac-enforce", "rbac-load-balancers", "rbac-load-balancers-enforce", "rbac-karpenter"];
+    assert_eq!(files(&green.rbac.delete), all[1..]);
+    assert_eq!((red.rbac.apply.len(), files(&red.rbac.delete)), (0, all.to_vec()));
     assert!(red.rbac.delete.iter().all(|command| command[..2] == ["--context", "red"]));
 }
 
