@@ -5,6 +5,4 @@ cd "$(dirname "$0")/.."
 source scripts/common.sh
 
 provide_sam || fail "the SAM CLI and cargo-lambda come from PyPI; install Python 3.10 or later with its venv module"
-# The function is stripped and aborts on a panic, so nothing reads these tables. They are an eighth of its size.
-export CARGO_BUILD_RUSTFLAGS="-C force-unwind-tables=no ${CARGO_BUILD_RUSTFLAGS:-}"
 exec python scripts/deploy/main.py "$1"
