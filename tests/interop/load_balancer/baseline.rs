@@ -45,7 +45,10 @@ async fn from_the_event_to_the_controllers_write() {
         };
         times.push(tokio::join!(harness.deliver(), corrected).1);
         harness.idle().await;
-        harness.sweep().await.only("ingress/shop/web", "repaired");
+        let report = harness.sweep().await;
+        let mut outcomes = report.outcomes();
+        outcomes.dedup();
+        assert_eq!(outcomes, [("ingress/shop/web", "repaired")], "{change}");
     }
     times.sort_unstable();
     let figure = format!("{} ms ({} to {}); by itself it resyncs every 10 hours", times[2], times[0], times[4]);

@@ -11,9 +11,14 @@ use crate::support::{
 };
 
 const EDITS: usize = 50;
+const DEFAULT_WAIT: u32 = 600;
+/// Then little is taken for the controller's work without proof.
+const SHORT_WAIT: u32 = 10;
 
-async fn watched() -> Harness {
-    let harness = Harness::start(watching_load_balancers(World::options()), &[]).await;
+async fn watched(controller_wait_seconds: u32) -> Harness {
+    let mut options = watching_load_balancers(World::options());
+    options.parameters.insert("ControllerWaitSeconds".to_owned(), controller_wait_seconds.to_string());
+    let harness = Harness::start(options, &[]).await;
     harness.assert_sweep_is_clean().await;
     harness
 }
@@ -44,7 +49,7 @@ fn edit(number: usize) -> (&'static str, serde_json::Value) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn edits_and_pod_changes_give_no_finding() {
-    let mut harness = watched().await;
+    let mut harness = watched(SHORT_WAIT).await;
     for number in 0..EDITS {
         let (stack, patch) = edit(number);
         let (before, passes) = (harness.operator.load_balancer_state(stack), harness.passes(stack));
@@ -68,7 +73,7 @@ async fn edits_and_pod_changes_give_no_finding() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_hand_change_ends_as_the_table_says() {
-    let mut harness = watched().await;
+    let mut harness = watched(DEFAULT_WAIT).await;
     harness.set_policy("{breaker: {within: 0s, coolDown: 0s}}").await;
     let settings = |harness: &Harness| STACKS.map(|(it, _)| harness.operator.load_balancer_state(it).settings);
     let (built, mark) = (settings(&harness), harness.mark());
@@ -97,7 +102,7 @@ async fn each_hand_change_ends_as_the_table_says() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_accelerator_follows_a_load_balancer_that_is_replaced() {
-    let mut harness = watched().await;
+    let mut harness = watched(SHORT_WAIT).await;
     let groups = json!([{"endpoints": [{"type": "Ingress", "name": "web"}]}]);
     let listener =
         json!({"protocol": "TCP", "portRanges": [{"fromPort": 443, "toPort": 443}], "endpointGroups": groups});
