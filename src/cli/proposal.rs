@@ -17,11 +17,8 @@ pub async fn preview(session: &Session, selection: &Selection, manifests: &[Mani
     let (choice, in_files) = (session.choice(selection).await?, owners_in(manifests, &session.default_namespace));
     note_presumed_namespace(session, manifests);
     let (reading, mut all) = (Reading::start(session.prefix(), "listing"), Previews::default());
-    for (current, proposed) in session
-        .runtime
-        .domains()
-        .zip(proposed.domains())
-        .filter(|(it, _)| it.info().repairs() && it.info().knows_what_specs_build)
+    for (current, proposed) in
+        session.runtime.domains().zip(proposed.domains()).filter(|(it, _)| it.info().works_with_manifests())
     {
         let count = reading.next_domain(current.info().name);
         let listing = async { futures::try_join!(current.spec_versions(), proposed.spec_versions()) };

@@ -7,12 +7,7 @@ use undrift_core::{
     model::{Owner, OwnerKind},
     policy::Authority,
 };
-use undrift_platform::{
-    clock::Clock,
-    event_history::EventHistory,
-    settings::{Settings, SettingsError},
-    store::Store,
-};
+use undrift_platform::{clock::Clock, event_history::EventHistory, settings::Settings, store::Store};
 
 use crate::{
     control::Control,
@@ -31,12 +26,11 @@ pub struct Engine<D> {
 }
 
 impl<D: Domain> Engine<D> {
-    pub fn new(context: &DomainContext, store: &Store, control: &Control) -> Result<Self, SettingsError> {
+    pub fn new(domain: D, context: &DomainContext, store: &Store, control: &Control) -> Self {
         let (settings, sources) = (context.settings, D::INFO.event_sources);
         let history = (!sources.is_empty()).then(|| context.event_history(sources));
-        let domain = D::new(context)?;
         let (store, other_clusters) = (store.clone(), context.other_clusters.clone());
-        Ok(Self { domain, store, other_clusters, control: control.clone(), settings: settings.clone(), history })
+        Self { domain, store, other_clusters, control: control.clone(), settings: settings.clone(), history }
     }
 
     /// The pseudo-owner under which the sweep's lock, its position and changes with no known owner are stored.

@@ -25,15 +25,28 @@ use crate::{
 
 pub struct DomainEntry {
     pub info: &'static DomainInfo,
-    pub(crate) build: Build,
+    pub(crate) build: fn(&DomainContext) -> Result<Box<dyn BuiltDomain>, SettingsError>,
 }
-
-type Build = fn(&DomainContext, &Store, &Control) -> Result<Box<dyn Reconciler>, SettingsError>;
 
 impl DomainEntry {
     pub const fn of<D: Domain>() -> Self {
-        let build: Build = |context, store, control| Ok(Box::new(Engine::<D>::new(context, store, control)?));
-        Self { info: D::INFO, build }
+        Self { info: D::INFO, build: |context| Ok(Box::new(D::new(context)?)) }
+    }
+}
+
+/// A domain before it has an engine, whose controls depend on which domains are switched on.
+pub(crate) trait BuiltDomain {
+    fn is_switched_on(&self) -> bool;
+    fn into_engine(self: Box<Self>, context: &DomainContext, store: &Store, control: &Control) -> Box<dyn Reconciler>;
+}
+
+impl<D: Domain> BuiltDomain for D {
+    fn is_switched_on(&self) -> bool {
+        self.schedule() != SweepSchedule::Off
+    }
+
+    fn into_engine(self: Box<Self>, context: &DomainContext, store: &Store, control: &Control) -> Box<dyn Reconciler> {
+        Box::new(Engine::new(*self, context, store, control))
     }
 }
 
@@ -42,7 +55,6 @@ pub trait Reconciler: Previewer {
     fn info(&self) -> &'static DomainInfo;
     fn domain(&self) -> &dyn Any;
     fn schedule(&self) -> SweepSchedule;
-    fn set_control(&mut self, control: &Control);
     /// The name under which the table has the state of its sweep.
     fn sweeper(&self) -> Owner;
     fn controller(&self) -> Option<&dyn ControllerChecks>;
@@ -75,10 +87,6 @@ impl<D: Domain> Reconciler for Engine<D> {
 
     fn schedule(&self) -> SweepSchedule {
         self.domain.schedule()
-    }
-
-    fn set_control(&mut self, control: &Control) {
-        self.control = control.clone();
     }
 
     fn sweeper(&self) -> Owner {

@@ -55,13 +55,11 @@ impl ClusterRuntime {
             settings: &settings,
             variables,
         };
-        let mut control = Control::new(store.clone(), cluster.clone(), &settings);
-        let built = domains.iter().map(|entry| (entry.build)(&context, &store, &control));
-        let mut domains: Vec<_> = built.collect::<Result<_, _>>()?;
-        // Only a domain that has been built can say whether it is switched on.
-        let repairing = domains.iter().filter(|it| it.info().repairs() && it.schedule() != SweepSchedule::Off);
-        control.set_repairing(&Vec::from_iter(repairing.map(|it| it.info())));
-        domains.iter_mut().for_each(|domain| domain.set_control(&control));
+        let built: Vec<_> = domains.iter().map(|entry| (entry.build)(&context)).collect::<Result<_, _>>()?;
+        let repairing = infos.iter().zip(&built).filter(|(info, domain)| info.repairs() && domain.is_switched_on());
+        let repairing = Vec::from_iter(repairing.map(|(info, _)| *info));
+        let control = Control::new(store.clone(), cluster.clone(), &settings, &repairing);
+        let domains = built.into_iter().map(|domain| domain.into_engine(&context, &store, &control)).collect();
         let notifier = Notifier::new(config, store.clone(), cluster.clone(), &settings, origin.clone(), infos);
         Ok(Self { origin, settings, cluster, store, control, notifier, domains })
     }

@@ -98,11 +98,7 @@ async fn held_owners(session: &Session) -> Result<Vec<Owner>> {
             && session.namespace.as_ref().is_none_or(|it| *it == owner.namespace)
     };
     let mut owners = Vec::new();
-    for domain in session
-        .runtime
-        .domains()
-        .filter(|domain| domain.info().repairs() && domain.info().knows_what_specs_build && !holds.is_empty())
-    {
+    for domain in session.runtime.domains().filter(|domain| domain.info().works_with_manifests() && !holds.is_empty()) {
         for preview in domain.preview_all(&is_covered, &|_, _| {}, session.clock()).await?.owners {
             if let Some(unknown) = preview.findings.iter().find(|it| it.outcome == Outcome::Unknown) {
                 anyhow::bail!(

@@ -57,4 +57,9 @@ impl DomainInfo {
     pub fn repairs(&self) -> bool {
         !self.kinds.iter().all(|kind| kind.is_report_only())
     }
+
+    /// Whether `audit -f` and `adopt --into` cover its owners.
+    pub fn works_with_manifests(&self) -> bool {
+        self.repairs() && self.knows_what_specs_build
+    }
 }

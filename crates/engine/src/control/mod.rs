@@ -45,14 +45,12 @@ struct ConfigMap {
 }
 
 impl Control {
-    pub fn new(store: Store, cluster: Cluster, settings: &Settings) -> Self {
-        Self { store, cluster, settings: settings.clone(), repairing_domains: Vec::new(), repaired_kinds: Vec::new() }
-    }
-
-    pub(crate) fn set_repairing(&mut self, domains: &[&DomainInfo]) {
-        self.repairing_domains = domains.iter().map(|it| it.name).collect();
-        self.repaired_kinds =
-            domains.iter().flat_map(|it| it.kinds).copied().filter(|it| !it.is_report_only()).collect();
+    /// `repairing` are the domains that repair, and are switched on.
+    pub fn new(store: Store, cluster: Cluster, settings: &Settings, repairing: &[&DomainInfo]) -> Self {
+        let repairing_domains = repairing.iter().map(|it| it.name).collect();
+        let repaired_kinds =
+            repairing.iter().flat_map(|it| it.kinds).copied().filter(|it| !it.is_report_only()).collect();
+        Self { store, cluster, settings: settings.clone(), repairing_domains, repaired_kinds }
     }
 
     /// Every object of a kind that the function repairs, whether or not a controller looks after it.

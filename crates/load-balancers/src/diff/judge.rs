@@ -153,8 +153,8 @@ impl Judge<'_> {
     fn is_declared_now(&self, found: &Found, standing: &Standing) -> bool {
         let is_edited = standing.version != self.subject.desired.version;
         let is_always_reconciled = found.reconciled() == Reconciled::Always && !standing.is_left;
-        let is_a_guess = found.drift.differences[0].desired == NOT_KNOWN || found.part.fields.is_empty();
-        is_always_reconciled && (is_edited || is_a_guess) || is_edited && self.is_in_an_annotation(found)
+        let has_no_earlier_value = found.drift.differences[0].desired == NOT_KNOWN || found.part.fields.is_empty();
+        is_always_reconciled && (is_edited || has_no_earlier_value) || is_edited && self.is_in_an_annotation(found)
     }
 
     fn is_in_an_annotation(&self, found: &Found) -> bool {
