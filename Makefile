@@ -31,7 +31,7 @@ lint: ## Check the Rust, Python, shell, CloudFormation, workflows and packages
 build: ## Build the function with SAM and cargo-lambda; ARCH=arm64 for Graviton
 	@scripts/stack.sh build
 
-test-build: build ## Have that artifact repair drift in the sandbox and under AWS's emulator; needs Linux on x86_64
+test-build: build ## Run that artifact in the sandbox and under AWS's emulator, and deploy it to a local account; needs Linux on x86_64
 	@scripts/test-build.sh
 
 dist: ## Build into dist/ what installs with no Rust; ARCH='x86_64 arm64' for both. See docs/internals/distribution.md

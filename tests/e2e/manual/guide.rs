@@ -13,7 +13,7 @@ use super::{
     CART, DECLARED_WEIGHT, events_by_role, example, example_with,
     page::{Commands, blocks},
     read, recipes, reverted_shift, shift,
-    stand_ins::{assert_ci_runs, assert_test_install_runs, plan_of},
+    stand_ins::{assert_ci_runs, assert_test_install_runs},
     terminal::Terminal,
     weight,
 };
@@ -99,12 +99,8 @@ async fn install() {
     terminal.next(page, "preflight").await.exits(0).says("ClusterName=sandbox");
     assert!(world.aws.calls_after(mark).iter().all(|call| !call.write));
 
-    let plan = plan_of(&mut terminal, &page.next("make deploy")).await;
-    assert_eq!(plan["parameters"]["NotificationEmail"], "platform@example.com");
     terminal.next(page, "doctor").await.exits(0).says("Every hop works");
     terminal.next(page, "status").await.exits(0).says("audit");
-    assert_eq!(plan_of(&mut terminal, &page.next("make deploy")).await["clusters"][0]["mode"], "audit");
-    assert_eq!(plan_of(&mut terminal, &page.next("make undeploy")).await["clusters"][0]["mode"], Value::Null);
 }
 
 #[tokio::test]
@@ -124,7 +120,6 @@ async fn enforce() {
 
     terminal.next(page, "kubectl").await.exits(0);
     world.assert_sweep_is_clean().await;
-    assert_eq!(plan_of(&mut terminal, &page.next("make deploy")).await["clusters"][0]["mode"], "enforce");
 }
 
 #[tokio::test]
@@ -263,10 +258,6 @@ async fn fleet() {
     let (world, page) =
         (example_with(Options { clusters: 3, ..World::options() }).await, &mut Commands::of_page(FLEET));
     let mut terminal = Terminal::new(world.shell());
-    let plan = plan_of(&mut terminal, &page.next("make deploy")).await;
-    let modes = Value::from_iter(plan["clusters"].as_array().unwrap().iter().map(|it| it["mode"].clone()));
-    assert_eq!(modes, json!(["enforce", "enforce", "audit"]));
-
     reverted_shift(&world, 70).await;
     for part in ["status --all-clusters", "audit --all-clusters", "status --all-contexts"] {
         terminal.next(page, part).await.exits(0).says("sandbox-2").says("sandbox-3");

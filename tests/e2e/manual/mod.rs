@@ -1,5 +1,6 @@
 //! Runs every command of the user guide and of `--help` against the sandbox, and checks the pages' links and length.
 
+mod deploy;
 mod guide;
 mod help;
 mod page;

@@ -16,12 +16,16 @@ impl Commands {
         Self { source: source.to_owned(), commands: commands.into_iter().collect(), samples: VecDeque::new() }
     }
 
-    /// Each line of an `sh` block is a command, and each `text` block a sample.
+    /// All but those that deploy. Each `text` block is a sample.
     pub fn of_page(path: &str) -> Self {
-        let (scripts, samples) = (blocks(path, "sh").concat(), blocks(path, "text").into());
-        let mut page = Self::new(path, scripts.replace("\\\n", "").lines().map(str::to_owned));
-        page.samples = samples;
+        let mut page = Self::new(path, commands(path).into_iter().filter(|it| !deploys(it)));
+        page.samples = blocks(path, "text").into();
         page
+    }
+
+    /// They need the release build, so they have a test of their own.
+    pub fn that_deploy(pages: &[&str]) -> Self {
+        Self::new("the guide", pages.iter().flat_map(|page| commands(page)).filter(|it| deploys(it)))
     }
 
     #[track_caller]
@@ -56,6 +60,15 @@ impl Drop for Commands {
         let is_done = commands.is_empty() && samples.is_empty();
         assert!(is_done || std::thread::panicking(), "no test covers this in {source}: {commands:#?} {samples:#?}");
     }
+}
+
+/// Each line of an `sh` block is one.
+fn commands(path: &str) -> Vec<String> {
+    blocks(path, "sh").concat().replace("\\\n", "").lines().map(str::to_owned).collect()
+}
+
+fn deploys(command: &str) -> bool {
+    command.starts_with("make deploy ") || command.starts_with("make undeploy ")
 }
 
 /// The code blocks whose fence has this label.
