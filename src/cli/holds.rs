@@ -35,8 +35,7 @@ pub async fn hold(connection: &Connection, arguments: &Hold) -> Result<Exit> {
     print_answer(session, &execute(session, hold_command(session, &scope, arguments).await?).await?.0)?;
     note_other_clusters(session, &scope, "holds");
     let owner = if let Scope::Owner(owner) = &scope { owner.to_string() } else { "OWNER".to_owned() };
-    let has_edits =
-        |kind| session.runtime.domain_of(kind).is_ok_and(|it| it.info().repairs() && it.info().knows_what_specs_build);
+    let has_edits = |kind| session.runtime.domain_of(kind).is_ok_and(|it| it.info().works_with_manifests());
     if !matches!(&scope, Scope::Owner(owner) if !has_edits(owner.kind) || owner.kind.is_report_only()) {
         terminal::note(&format!("This prints the edit: undrift adopt {owner} {}", session.cli_flags()));
     }
@@ -110,6 +109,11 @@ pub async fn list(connection: &Connection, Holds { clusters, output }: &Holds) -
         TextOrJson::Text if results.is_complete() => terminal::note("There are no holds."),
         TextOrJson::Text => {}
     }
+    if matches!(output, TextOrJson::Text) && all.iter().any(|(_, hold)| hold.is_for_kept_moves()) {
+        terminal::note(
+            "For a kept move, `undrift audit SCOPE` shows who set what and why it stays, and `undrift release SCOPE` fails back.",
+        );
+    }
     Ok(results.finish())
 }
 
@@ -130,7 +134,8 @@ fn table(holds: &[(&Origin, &policy::Hold)], names_clusters: bool) -> String {
         let (cluster, scope, by) = (label(origin), hold.scope.to_string(), hold.by.clone());
         if hold.is_for_kept_moves() {
             let moves = Vec::from_iter(hold.kept_moves.iter().map(ToString::to_string)).join("; ");
-            return [cluster, scope, "kept".to_owned(), "a person decides".to_owned(), by, moves];
+            let reason = format!("traffic was moved at {moves}");
+            return [cluster, scope, "kept".to_owned(), "a person decides".to_owned(), by, reason];
         }
         let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };
         let state = match hold.classes.is_empty() {

@@ -49,6 +49,7 @@ async fn a_finding_and_the_journal_say_what_was_overwritten_and_who_had_set_it()
         "repaired_at": report.findings[0]["repaired_at"].as_str().unwrap(),
         "reason": "read back and found as declared",
         "readable_differences": [{"field": "weight of shop/orders-next", "desired": 0, "live": 9}],
+        "readable_previous": {"weight of shop/orders-next": 0},
     });
     assert_eq!((report.checked, &report.findings[..]), (1, &[expected][..]));
     assert_eq!(world.writes_since(mark), ["UpdateRule"]);

@@ -77,17 +77,21 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
     What to do next:
     - Nothing, unless the change was meant to stay. Then keep it, and make it in the Kubernetes manifest.
 
-    To keep such a change for now, and for good:
+    To keep such a change for now:
     undrift keep UUID --cluster sandbox --region us-east-1
+
+    To keep it for good, make the manifest edit that this prints:
     undrift adopt httproute/shop/orders --change UUID --cluster sandbox --region us-east-1
     "#);
 
     let chat: Value = serde_json::from_str(&world.messages("default")[0]).unwrap();
     assert_eq!((&chat["version"], &chat["source"]), (&json!("1.0"), &json!("custom")));
-    let (diff, commands) = (account.split_once("\n\nWhat").unwrap().0, account.split_once("for good:\n").unwrap().1);
+    let diff = account.split_once("\n\nWhat").unwrap().0;
     let description = chat["content"]["description"].as_str().unwrap();
     assert!(description.starts_with(&format!("```\n{diff}\n```")), "{description}");
-    assert!(description.ends_with(&format!("```\n{}\n```", commands.trim_end())), "{description}");
+    for command in account.lines().filter(|line| line.starts_with("undrift ")) {
+        assert!(description.contains(&format!(":\n```\n{command}\n```")), "{description}");
+    }
     assert_eq!(chat["content"]["nextSteps"].as_array().unwrap().len(), 1);
 
     let event = &world.aws.custom_events()[0];

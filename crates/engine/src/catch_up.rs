@@ -129,7 +129,7 @@ impl<D: Domain> Engine<D> {
             if is_open {
                 self.open_change(&owner, change, &owner_state.open, clock).await?;
             }
-            self.store.journal_change(&owner, change, &owner_state.record.values.before(change)).await?;
+            self.journal_change(&owner, change, &owner_state.record).await?;
             if is_open {
                 missed.entry(owner).or_default().push(change.clone());
             }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use undrift_core::{
     check::Checked,
+    evidence::ChangedValues,
     failure::Result,
     model::{Change, Owner},
     policy::Scope,
-    record::OwnerState,
+    record::{OwnerRecord, OwnerState},
 };
 use undrift_platform::clock::Clock;
 
@@ -25,9 +26,13 @@ impl<D: Domain> Engine<D> {
         owner_state: &OwnerState<D::Memory>,
         clock: Clock,
     ) -> Result<()> {
-        let before = owner_state.record.values.before(change);
-        let journalling = self.store.journal_change(owner, change, &before);
+        let journalling = self.journal_change(owner, change, &owner_state.record);
         futures::try_join!(journalling, self.open_change(owner, change, &owner_state.open, clock)).map(drop)
+    }
+
+    pub async fn journal_change(&self, owner: &Owner, change: &Change, record: &OwnerRecord<D::Memory>) -> Result<()> {
+        let values = ChangedValues::new(change, &record.values, |it| D::readable(&record.memory, it));
+        self.store.journal_change(owner, change, values).await
     }
 
     /// Stores a change for the owner's next check. Any hold is set first, so that no check sees the change without it.
@@ -46,7 +51,7 @@ impl<D: Domain> Engine<D> {
             self.control.hold_if_break_glass(change, Scope::All, clock.now()).await?;
         }
         self.store.open_change(&self.sweeper(), change, clock.now()).await?;
-        self.store.journal_change(&self.sweeper(), change, &[]).await
+        self.store.journal_change(&self.sweeper(), change, ChangedValues::default()).await
     }
 
     /// Leaves the change to the sweeps too, if its owner's check has shown that it may concern others.

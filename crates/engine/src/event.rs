@@ -43,7 +43,7 @@ impl<D: Domain> Engine<D> {
         for owner in &owners {
             let owner_state = self.store.owner_state::<D::Memory>(owner).await?;
             if owner_state.record.can_skip(&change) {
-                self.store.journal_change(owner, &change, &owner_state.record.values.before(&change)).await?;
+                self.journal_change(owner, &change, &owner_state.record).await?;
                 continue;
             }
             let accepting = self.accept_change(owner, &change, &owner_state, clock);

@@ -8,9 +8,10 @@ use undrift_core::{
     check::{CheckRequest, CheckState, POLL, Purpose},
     domain::{Declared, DesiredState, readable_steps},
     failure::{Failure, Result},
-    model::{Class, Finding, Outcome, Rule},
+    forecast::RecordedCheck,
+    model::{Class, Drift, Finding, Outcome, Rule},
     policy::{Authority, Hold, Mode, Period, Scope},
-    report::Report,
+    report::{Notification, Report},
     time::MAX_READ_LAG,
 };
 use undrift_platform::{
@@ -149,7 +150,7 @@ impl<D: Domain> Engine<D> {
         };
         let setup = self.setup(Purpose::Reconcile, Authority::Person, clock);
         let check = CheckState::new(&self.domain, owner, setup, CheckRequest::default(), stored, controls.into());
-        Ok(KeepRun { engine: self, reverts, check, spec, clock })
+        Ok(KeepRun { engine: self, reverts, check, spec, drifts: Vec::new(), clock })
     }
 }
 
@@ -168,20 +169,55 @@ impl<D: Domain> LockedOwner<'_, D> {
             report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
             return Ok(());
         }
-        // Queued before the write, so that it is reported even after a crash.
+        // All before the write, so that it is reported and has its actor even after a crash.
+        let (store, channels, now) = (&engine.store, engine.settings.channels(), clock.now());
         let announced = ended(Outcome::Held, &format!("kept on request, by writing these values back, under {hold}"));
-        engine.store.enqueue(owner, clock.now(), &announced, &engine.settings.channels()).await?;
+        let notifications = Notification::for_findings(owner, now, &announced, &channels);
+        let planned = steps.iter().map(ToString::to_string).collect();
+        futures::try_join!(
+            store.journal_plan(owner, now, planned, announced, RecordedCheck::default()),
+            store.put_notifications(&notifications),
+            self.reopen_changes(reverts),
+        )?;
         keeping.check.record.moves.forget_reverts();
         self.save(&mut keeping.check).await?;
         match keeping.write_until_kept(steps, self).await {
-            Ok(()) => report.add(ended(Outcome::Held, &format!("written back and read back, under {hold}"))),
+            Ok(()) => {
+                let kept = ended(Outcome::Held, &format!("written back and read back, under {hold}"));
+                // The values are in AWS whatever the table says, and the next check brings it up to date.
+                if let Err(failure) = self.record_as_kept(keeping, &kept).await {
+                    tracing::error!(%owner, error = failure.message, "kept, but not recorded");
+                }
+                report.add(kept);
+            }
             Err(failure) => {
                 let failed = ended(Outcome::Failed, &format!("it is held, but was not written back: {failure}"));
-                engine.store.enqueue(owner, clock.now(), &failed, &engine.settings.channels()).await?;
+                store.enqueue(owner, clock.now(), &failed, &channels).await?;
                 report.add(failed);
             }
         }
         Ok(())
+    }
+
+    /// A change is open while its drift stands, so that findings name its actor.
+    async fn reopen_changes(&self, reverts: &[Finding]) -> Result<()> {
+        let store = &self.engine.store;
+        for line in store.read_journal(Some(self.owner)).await? {
+            let Entry::Change { change, .. } = line.entry else { continue };
+            if reverts.iter().any(|it| it.blame.change.as_ref() == Some(&change.id)) {
+                store.open_change(self.owner, &change, self.clock.now()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn record_as_kept(&mut self, mut keeping: KeepRun<'_, D>, kept: &[Finding]) -> Result<()> {
+        self.lock.extend().await?;
+        for finding in kept {
+            self.engine.store.journal(self.owner, self.clock.now(), Entry::Finding(finding.clone().into())).await?;
+        }
+        keeping.check.note_kept(keeping.drifts, keeping.reverts, self.clock.now());
+        self.save(&mut keeping.check).await
     }
 
     async fn apply_all(&mut self, steps: &[D::Step]) -> Result<()> {
@@ -198,6 +234,8 @@ struct KeepRun<'a, D: Domain> {
     reverts: &'a [Finding],
     check: CheckState<'a, D>,
     spec: DesiredState<D::Desired>,
+    /// Of the latest observation.
+    drifts: Vec<Drift<D::Step>>,
     clock: Clock,
 }
 
@@ -209,6 +247,7 @@ impl<D: Domain> KeepRun<'_, D> {
         if diff.is_not_ours {
             return Err(Failure::invalid("its resources are no longer this cluster's"));
         }
+        self.drifts = diff.drifts;
         D::steps_to_keep(&live, &diff.memory, self.reverts)
     }
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
-    evidence::ValuesBefore,
-    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, SetValue, is_same_value, undeclared},
+    evidence::ChangedValues,
+    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, Rule, ShownValues, is_same_value},
     policy::Hold,
     sweep::Gap,
     text::bare,
@@ -40,16 +40,15 @@ pub struct Event {
     pub differences: Vec<Difference>,
     /// By field, what undrift last saw there before the change.
     pub previous: BTreeMap<String, Value>,
-    pub rule: Option<String>,
+    pub rule: Option<Rule>,
     pub reason: String,
     #[serde(skip)]
     pub at: Timestamp,
     /// The end of a hold or of a gap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-    /// The differences, for people.
     #[serde(skip)]
-    pub shown: Vec<Difference>,
+    pub shown: ShownValues,
     /// Of a hold or a release.
     #[serde(skip)]
     pub hold: Option<Hold>,
@@ -67,7 +66,7 @@ impl Event {
 
     /// What undrift saw before the change, where that was not simply the declared value.
     pub fn values_before(&self) -> impl Iterator<Item = String> {
-        undeclared(&self.previous, &self.differences).map(|(field, value)| format!("{field} before: {}", bare(value)))
+        self.shown.undeclared_previous().map(|(field, value)| format!("{field} before: {}", bare(value)))
     }
 
     pub fn of_gap(Gap { from, to, cause }: &Gap, cluster: &Owner) -> Self {
@@ -82,23 +81,19 @@ impl Event {
     }
 
     /// For a change whose effect no check has found.
-    fn of_change(change: &Change, before: &[ValuesBefore], line: &Line) -> Self {
-        let before = |set: &SetValue| before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field));
-        let difference =
-            |set: &SetValue| Difference::new(&set.field, before(set).map(|it| it.declared.clone()), set.value.clone());
-        let known = || change.sets.iter().filter_map(|set| Some((set, before(set)?)));
-        let reason = match known().find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
-            Some((_, values)) if values.declared.is_null() => "no spec declares what it set",
+    fn of_change(change: &Change, values: &ChangedValues, line: &Line) -> Self {
+        let mut known = change.sets.iter().filter_map(|set| Some((set, values.before(set)?)));
+        let reason = match known.find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
+            Some((_, before)) if before.declared.is_null() => "no spec declares what it set",
             Some(_) => "no read found the values that it set",
             None => "no drift was traced to it",
         };
-        let differences = Vec::from_iter(change.sets.iter().map(difference));
         Self {
             operation: Some(change.operation.clone()),
             change: Some(change.id.clone()),
-            shown: differences.iter().flat_map(Difference::leaves).collect(),
-            differences,
-            previous: known().map(|(set, it)| (set.field.clone(), it.previous.clone())).collect(),
+            shown: values.shown(change),
+            differences: values.differences(change),
+            previous: values.previous(),
             ..Self::by(&change.actor, "change", reason.to_owned(), line)
         }
     }
@@ -113,10 +108,10 @@ impl Event {
             repaired_at,
             resource,
             class,
-            shown: finding.shown_differences(),
+            shown: finding.shown(),
             differences,
             previous,
-            rule: Some(rule.to_string()),
+            rule: Some(rule),
             ..Self::by(&blame.actor, what, reason, line)
         }
     }
@@ -141,7 +136,7 @@ pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
             }
             Entry::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
             Entry::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
-            Entry::Change { change, before } => events.push(Event::of_change(change, before, line)),
+            Entry::Change { change, values } => events.push(Event::of_change(change, values, line)),
             Entry::Hold(hold) => {
                 let reason = format!("{} until {:.0}: {}", hold.scope, hold.until, hold.reason);
                 let (until, hold_event) = (Some(hold.until), Event::by(&hold.by, "hold", reason, line));

@@ -1,6 +1,7 @@
 //! `undrift history`.
 
 pub mod events;
+pub mod outcomes;
 pub mod period;
 
 use anyhow::Result;
@@ -71,6 +72,7 @@ async fn record_of(session: &Session, arguments: &History) -> Result<Record> {
     }
     let kept = Kept::of(session, &state);
     kept.warning(period).into_iter().for_each(|it| terminal::warning(&format!("{}{it}", session.prefix())));
+    kept.note_on_start(period).into_iter().for_each(|it| terminal::note(&format!("{}{it}", session.prefix())));
 
     let is_chosen = |own: &Owner| match &owner {
         Some(owner) => owner == own,

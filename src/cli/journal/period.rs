@@ -43,6 +43,10 @@ impl Period {
         Ok(())
     }
 
+    fn reaches_before(&self, time: Timestamp) -> bool {
+        self.since.or(self.until).is_some_and(|asked| asked < time)
+    }
+
     pub fn overlaps(&self, from: Timestamp, to: Timestamp) -> bool {
         self.since.is_none_or(|since| to >= since) && self.until.is_none_or(|until| from <= until)
     }
@@ -67,13 +71,19 @@ impl Kept {
     }
 
     pub fn warning(&self, period: &Period) -> Option<String> {
-        let Self { days, since, recorded_since } = self;
         // The flag's duration was counted from a moment ago.
-        let is_older = period.since.or(period.until).is_some_and(|asked| asked < *since - Duration::from_hours(1));
-        let start = recorded_since.filter(|start| start > since).map(|start| start.strftime("%F"));
-        let start = start.map(|start| format!("no sweep is on record before {start}, and ")).unwrap_or_default();
-        let expired = format!("any entries from before {} have expired", since.strftime("%F"));
-        is_older.then(|| format!("{start}{expired}; HistoryDays is {days}, for entries written since it was set"))
+        let is_older = period.reaches_before(self.since - Duration::from_hours(1));
+        let expired = format!("any entries from before {} have expired", self.since.strftime("%F"));
+        is_older.then(|| format!("{expired}; HistoryDays is {}, for entries written since it was set", self.days))
+    }
+
+    /// So that an empty export does not read as a clean record.
+    pub fn note_on_start(&self, period: &Period) -> Option<String> {
+        match self.recorded_since {
+            None => Some("No sweep is on record yet, so changes may be missing.".to_owned()),
+            Some(start) => (start > self.since && period.reaches_before(start))
+                .then(|| format!("No sweep is on record before {start:.0}, so earlier changes may be missing.")),
+        }
     }
 }
 

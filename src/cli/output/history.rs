@@ -50,7 +50,7 @@ pub fn text(events: &[(&Origin, &Event)], names_clusters: bool) -> String {
         let call = call.map(|(operation, change)| format!(", with {operation} (change {change})")).unwrap_or_default();
         text += &format!("  by {}\n", plain(&format!("{actor}{call}")));
         text.extend(event.resource.iter().map(|resource| format!("  {}\n", plain(&resource.to_string()))));
-        text.extend(review::value_lines(&event.shown).map(|line| line.styled()));
+        text.extend(review::value_lines(&event.shown.differences).map(|line| line.styled()));
         text.extend(event.values_before().map(|line| format!("    {}\n", plain(&line))));
         let times = [("changed", event.changed_at), ("seen", event.seen_at), ("repaired", event.repaired_at)];
         let times = Vec::from_iter(times.iter().filter_map(|(what, at)| Some(format!("{what} {:.0}", (*at)?))));
@@ -64,19 +64,23 @@ pub fn json_lines(events: &[(&Origin, &Event)]) -> String {
     events.iter().map(|&(origin, event)| format!("{}\n", json(Export { origin, event }))).collect()
 }
 
-/// A row for each field that differed.
+/// A row for each value that differed, with the names and the whole seconds of the text.
 pub fn csv(events: &[(&Origin, &Event)]) -> String {
     let mut rows = vec![COLUMNS.map(str::to_owned)];
     for &(origin, event) in events {
-        let (mut row, mut leaves) =
-            (json(Export { origin, event }), Vec::from_iter(event.differences.iter().flat_map(Difference::leaves)));
-        leaves.extend(leaves.is_empty().then(|| Difference::new("", (), ())));
-        for Difference { field, desired, live } in leaves {
-            let member = |(name, value): (&String, &Value)| {
-                let rest = field.strip_prefix(name.as_str()).filter(|rest| rest.is_empty() || rest.starts_with('.'))?;
-                value.pointer(&rest.replace('.', "/")).cloned()
-            };
-            row["previous"] = event.previous.iter().find_map(member).unwrap_or_default();
+        let (mut row, mut differences) = (json(Export { origin, event }), event.shown.differences.clone());
+        let times = [("changed_at", event.changed_at), ("seen_at", event.seen_at), ("repaired_at", event.repaired_at)];
+        for (column, at) in times {
+            row[column] = at.map(|at| format!("{at:.0}")).into();
+        }
+        // Such as a fixed response that came before new weights.
+        let has_no_row = |(field, _): &(&String, &Value)| differences.iter().all(|it| it.field != **field);
+        let only_earlier =
+            event.shown.previous.iter().filter(has_no_row).map(|(field, _)| Difference::new(field, (), ()));
+        differences.extend(Vec::from_iter(only_earlier));
+        differences.extend(differences.is_empty().then(|| Difference::new("", (), ())));
+        for Difference { field, desired, live } in differences {
+            row["previous"] = event.shown.previous.get(&field).cloned().unwrap_or_default();
             (row["field"], row["before"], row["after"]) = (field.into(), desired, live);
             rows.push(COLUMNS.map(|column| match &row[column] {
                 Value::Null => String::new(),

@@ -1,4 +1,4 @@
-//! The journal's changes, counted by actor, class and outcome, and by day.
+//! The journal's differences, counted by actor, class and last outcome, and by day.
 
 use std::{cmp::Reverse, collections::BTreeMap, iter};
 
@@ -10,7 +10,13 @@ use undrift_core::{
 };
 
 use super::history::csv_of;
-use crate::cli::{journal::events::Event, terminal};
+use crate::cli::{
+    journal::{
+        events::Event,
+        outcomes::{LastOutcome, last_outcomes},
+    },
+    terminal,
+};
 
 const BAR_WIDTH: usize = 40;
 /// Over a longer time, the chart leaves out the days with nothing.
@@ -30,14 +36,17 @@ impl Group<'_> {
     }
 }
 
-fn changes<'a>(events: &[(&Origin, &'a Event)]) -> Vec<&'a Event> {
-    events.iter().map(|(_, event)| *event).filter(|event| event.is_a_change()).collect()
+pub fn total(events: &[(&Origin, &Event)]) -> String {
+    let outcomes = last_outcomes(events);
+    let put_back = outcomes.iter().filter(|it| it.is_put_back()).count();
+    let (all, others) = (counted(outcomes.len(), "difference"), outcomes.len() - put_back);
+    format!("{all}, each counted by its last outcome: {put_back} put back, {others} not.")
 }
 
 /// The largest first.
 pub fn groups<'a>(events: &[(&Origin, &'a Event)]) -> Vec<Group<'a>> {
     let mut counts = BTreeMap::new();
-    for Event { actor, class, what, .. } in changes(events) {
+    for LastOutcome { actor, class, what, .. } in last_outcomes(events) {
         *counts.entry((actor, class.map_or("none".to_owned(), |it| it.to_string()), what)).or_insert(0) += 1;
     }
     let mut groups = Vec::from_iter(counts.into_iter().map(|((actor, class, outcome), count)| Group {
@@ -53,8 +62,8 @@ pub fn groups<'a>(events: &[(&Origin, &'a Event)]) -> Vec<Group<'a>> {
 /// In UTC.
 fn by_day(events: &[(&Origin, &Event)]) -> BTreeMap<Date, usize> {
     let mut days = BTreeMap::new();
-    for event in changes(events) {
-        *days.entry(event.at.to_zoned_datetime(TimeZone::UTC).date()).or_insert(0) += 1;
+    for outcome in last_outcomes(events) {
+        *days.entry(outcome.at.to_zoned_datetime(TimeZone::UTC).date()).or_insert(0) += 1;
     }
     if let (Some(first), Some(last)) = (days.keys().next().copied(), days.keys().next_back().copied()) {
         let all =
@@ -73,7 +82,7 @@ pub fn text(events: &[(&Origin, &Event)]) -> String {
         [day.to_string(), count.to_string(), "#".repeat((count * BAR_WIDTH).div_ceil(most.max(BAR_WIDTH / 4)))]
     };
     let chart = terminal::table(iter::once(["DAY (UTC)", "COUNT", ""].map(str::to_owned)).chain(days.iter().map(bar)));
-    format!("{table}\n{chart}\n{} in all.\n", counted(days.values().sum(), "finding"))
+    format!("{table}\n{chart}\n{}\n", total(events))
 }
 
 pub fn json_lines(events: &[(&Origin, &Event)]) -> String {
@@ -96,7 +105,7 @@ mod tests {
             at: format!("2026-03-{day:02}T23:59:00Z").parse().unwrap(),
             actor: actor.to_owned(),
             what: what.to_owned(),
-            change: (what != "hold").then(String::new),
+            change: (what != "hold").then(|| format!("{actor}{day}")),
             ..Event::default()
         };
         let events =
@@ -105,7 +114,8 @@ mod tests {
         let words =
             Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))).join("|");
         let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a||DAY (UTC) COUNT|\
-                        2026-03-01 2 ########|2026-03-02 0|2026-03-03 1 ####||3 findings in all.";
+                        2026-03-01 2 ########|2026-03-02 0|2026-03-03 1 ####||\
+                        3 differences, each counted by its last outcome: 2 put back, 1 not.";
         assert_eq!(words, expected);
     }
 }

@@ -99,3 +99,52 @@ async fn a_failover_of_two_calls_is_kept_whole() {
     world.shell().run(&format!("{} --yes", first_offer(&world))).await.exits(0).says("eu-west-1");
     assert_eq!((dial(&world), standby()["TrafficDialPercentage"].as_f64()), (0.0, Some(100.0)));
 }
+
+#[tokio::test]
+async fn a_kept_change_stays_one_change_with_one_actor_and_needs_no_further_message() {
+    let world = World::orders().await;
+    let shell = world.shell();
+    shift_weights(&world, 0, 1);
+    let revert = world.deliver().await.only(ORDERS, "repaired").clone();
+    shell.run(&format!("{} --yes", first_offer(&world))).await.exits(0);
+    let status = shell.run("undrift status -o json").await.exits(1).json();
+    assert_eq!(status["clusters"][0]["open_drift"]["owners"], json!([ORDERS]));
+
+    let held = world.sweep().await.only(ORDERS, "held").clone();
+    assert_eq!((&held["actor"], &held["change"]), (&revert["actor"], &revert["change"]));
+    assert_eq!(world.messages("email").len(), 2);
+    let lines = ["undrift history", "undrift history --summary -o csv"];
+    insta::assert_snapshot!(shell.transcript(&lines).await);
+
+    shell.run(&format!("undrift release {ORDERS}")).await.exits(0);
+    assert_eq!(world.sweep().await.only(ORDERS, "repaired")["actor"], revert["actor"]);
+    shell.run("undrift history --summary").await.exits(0).says("1 difference,").says("1 put back, 0 not");
+    world.assert_sweep_is_clean().await;
+    shell.run("undrift status").await.exits(0);
+}
+
+#[tokio::test]
+async fn an_owner_in_place_of_the_id_gets_the_command_and_no_write() {
+    let world = edge().await;
+    let (shell, by_owner) = (world.shell(), format!("undrift keep {OWNER} --yes"));
+    shell.run(&by_owner).await.exits(2).says("is an owner").says("undrift hold");
+    turn_dial(&world, 0);
+    world.deliver().await.only(OWNER, "repaired");
+    shell.run(&by_owner).await.exits(2).says(&first_offer(&world));
+    assert_eq!((dial(&world), world.held_scopes().await.len()), (100.0, 0));
+}
+
+#[tokio::test]
+async fn a_kept_moves_message_has_the_command_that_fails_back() {
+    let world = edge().await;
+    for outcome in ["repaired", "held"] {
+        turn_dial(&world, 0);
+        world.deliver().await.only(OWNER, outcome);
+    }
+    let message = world.messages("email").pop().unwrap();
+    assert!(!message.contains("for now"), "{message}");
+    world.shell().run("undrift holds").await.exits(0).says("traffic was moved at").says("undrift audit");
+    let command = message.split_once("To fail back:\n").expect(&message).1.lines().next().unwrap();
+    world.shell().run(command).await.exits(0);
+    world.sweep().await.only(OWNER, "repaired");
+}

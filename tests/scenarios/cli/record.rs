@@ -31,7 +31,7 @@ async fn every_entry_of_the_journal_is_kept_for_history_days() {
             (expires_at - Timestamp::now().as_second() + 3600) / 86_400
         };
         assert_eq!(Vec::from_iter(journal.map(days_left)), [days; 4]);
-        assert_eq!(shell.run("undrift history --since 30d").await.exits(0).err, "");
+        assert!(!shell.run("undrift history --since 30d").await.exits(0).err.contains("HistoryDays"));
         shell.run("undrift history --since 401d").await.exits(0).says(&format!("HistoryDays is {days}"));
     }
 }
@@ -93,4 +93,45 @@ async fn a_break_glass_hold_is_on_record_once() {
         world.deliver_these(events.clone()).await.only(ORDERS, "held");
     }
     assert_eq!(kinds(&world.shell(), "").await, ["hold", "held"]);
+}
+
+#[tokio::test]
+async fn every_export_says_so_if_its_period_began_before_the_first_sweep() {
+    let world = World::orders().await;
+    world.pass_minutes(30);
+    for format in ["text", "csv", "jsonl", "html"] {
+        let since =
+            async |ago: &str| world.shell().run(&format!("undrift history --since {ago} -o {format}")).await.err;
+        assert_eq!(
+            [since("1h").await, since("20m").await].map(|it| it.contains("No sweep is on record")),
+            [true, false]
+        );
+    }
+}
+
+#[tokio::test]
+async fn backends_go_by_name_in_earlier_values_and_in_a_change_that_was_undone() {
+    let world = World::orders_with(|options| options.mode = Mode::Audit).await;
+    let (shell, rule) = (world.shell(), world.operator.rule("orders-shop", 80, 1));
+    shift_weights(&world, 5, 5);
+    world.operator.edit("UpdateRule", &rule, json!({"action": rule["action"]}));
+    world.deliver_one_at_a_time().await.assert_clean();
+    for (first, second) in [(20, 80), (0, 100)] {
+        shift_weights(&world, first, second);
+        world.deliver().await.only(ORDERS, "reported");
+    }
+
+    let csv = shell.run("undrift history -o csv").await.exits(0).out;
+    let values = csv::Reader::from_reader(csv.as_bytes()).into_deserialize().map(|row| {
+        let row: std::collections::BTreeMap<String, String> = row.unwrap();
+        assert!(row["changed_at"].len() == 20 && [0, 20].contains(&row["seen_at"].len()), "{row:?}");
+        ["what", "field", "before", "previous", "after"].map(|column| row[column].as_str()).join(",")
+    });
+    let mut values = Vec::from_iter(values);
+    values.sort();
+    insta::assert_snapshot!(values.join("\n"));
+    let [text, page] = [shell.run("undrift history").await.out, shell.run("undrift history -o html").await.out];
+    for output in [text, page, world.messages("email").pop().unwrap()] {
+        assert!(output.contains("before") && !output.contains("tg-") && !output.contains("forward\""), "{output}");
+    }
 }

@@ -8,6 +8,7 @@ mod conclusion;
 mod evaluate;
 mod findings;
 mod history;
+mod keep;
 mod next;
 mod observation;
 mod preview;

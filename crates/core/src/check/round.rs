@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::CheckState;
 use crate::{
     decide::Decision,
-    domain::{Attempt, DomainModel, Planned},
+    domain::{Attempt, DomainModel, Planned, add_readable_differences},
     failure::{Failure, FailureKind, Result},
     model::{Class, Drift, Finding, Path},
     policy::Hold,
@@ -54,13 +54,14 @@ impl<M: DomainModel> CheckState<'_, M> {
     pub fn begin_round(&mut self, plan: &[Planned<M::Step>], now: Timestamp) -> Vec<Finding> {
         let (record, mut overwrites) = (&mut self.record, Vec::new());
         for decision @ Decision { drift, .. } in repaired_by(plan, &self.latest.decisions) {
-            let finding = self.progress.begin(&self.owner, decision, &self.stored.open);
+            let mut finding = self.progress.begin(&self.owner, decision, &self.stored.open);
             match self.progress.rebuilds.iter().find(|it| !it.is_reported && it.scope.contains(&drift.scope)) {
                 Some(rebuild) if rebuild.scope != drift.scope => record.pending_messages.add_rebuild(rebuild, now),
                 _ => record.pending_messages.add_write(drift, &finding, now),
             }
             record.attributions.overwrite(&drift.scope);
             record.last_seen.iter_mut().for_each(|last_seen| last_seen.note_write(drift));
+            add_readable_differences::<M>(&mut finding, &record.memory);
             overwrites.push(finding);
         }
         overwrites

@@ -1,11 +1,16 @@
 //! Findings and steps with names in place of AWS ids.
 
 use super::{DomainMemory, DomainModel};
-use crate::model::Finding;
+use crate::model::{Finding, ShownValues};
 
 pub fn add_readable_differences<M: DomainModel>(finding: &mut Finding, memory: &M::Memory) {
     let readable = Vec::from_iter(finding.differences.iter().flat_map(|difference| M::readable(memory, difference)));
-    finding.readable_differences = if readable == finding.differences { Vec::new() } else { readable };
+    (finding.readable_differences, finding.readable_previous) = match readable == finding.differences {
+        true => Default::default(),
+        false => {
+            (readable, ShownValues::new(&finding.differences, &finding.previous, |it| M::readable(memory, it)).previous)
+        }
+    };
 }
 
 /// Each id or ARN in a step becomes that resource's path. That of a resource which no spec declares stays.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Change, Drift, Fields, is_same_value};
+use crate::model::{Change, Difference, Drift, Fields, SetValue, ShownValues, is_same_value};
 
 /// These bound the size of an owner's record.
 const MAX_VALUES: usize = 150;
@@ -33,6 +33,42 @@ pub struct ValuesBefore {
     pub field: String,
     pub previous: Value,
     pub declared: Value,
+}
+
+/// What the journal keeps beside a change, for the case that no check finds its drift.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ChangedValues {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    before: Vec<ValuesBefore>,
+    /// With names in place of AWS ids. It is left out where that would change nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    readable: Option<ShownValues>,
+}
+
+impl ChangedValues {
+    pub fn new(change: &Change, known: &KnownValues, readable: impl Fn(&Difference) -> Vec<Difference>) -> Self {
+        let values = Self { before: known.before(change), readable: None };
+        let shown = ShownValues::new(&values.differences(change), &values.previous(), readable);
+        Self { readable: (shown != values.shown(change)).then_some(shown), ..values }
+    }
+
+    pub fn before(&self, set: &SetValue) -> Option<&ValuesBefore> {
+        self.before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field))
+    }
+
+    /// From each declared value to the one that `change` set.
+    pub fn differences(&self, change: &Change) -> Vec<Difference> {
+        let declared = |set| self.before(set).map(|it| it.declared.clone());
+        change.sets.iter().map(|set| Difference::new(&set.field, declared(set), set.value.clone())).collect()
+    }
+
+    pub fn previous(&self) -> BTreeMap<String, Value> {
+        self.before.iter().map(|it| (it.field.clone(), it.previous.clone())).collect()
+    }
+
+    pub fn shown(&self, change: &Change) -> ShownValues {
+        self.readable.clone().unwrap_or_else(|| ShownValues::plain(&self.differences(change), &self.previous()))
+    }
 }
 
 impl KnownValues {
@@ -75,7 +111,7 @@ impl KnownValues {
         })
     }
 
-    pub fn before(&self, change: &Change) -> Vec<ValuesBefore> {
+    fn before(&self, change: &Change) -> Vec<ValuesBefore> {
         let known = change.sets.iter().filter_map(|set| Some((set, self.0.get(&set.id)?.get(&set.field)?)));
         let values = known.map(|(set, known)| ValuesBefore {
             id: set.id.clone(),

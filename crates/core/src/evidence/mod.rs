@@ -7,7 +7,7 @@ mod moves;
 mod proof;
 pub use self::{
     attribution::{Attribution, Attributions},
-    known_values::{KnownValues, ValuesBefore},
+    known_values::{ChangedValues, KnownValues},
     last_seen::{Comparison, LastSeen, ObservedFields, UNKNOWN_REVISION},
     moves::{MoveContext, Moves, Precedent, Protection},
     proof::Evidence,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Change, Class, Difference, Drift, Origin, Owner, Path, Rule, State, is_same_value, json};
+use super::{Change, Class, Difference, Drift, Origin, Owner, Path, Rule, ShownValues, State, json};
 use crate::{digest, text::shortened};
 
 const MAX_REASON_BYTES: usize = 2000;
@@ -69,6 +69,9 @@ pub struct Finding {
     /// By field, what undrift last saw there before the live value, where that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub previous: BTreeMap<String, Value>,
+    /// The same, by the fields of `readable_differences`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub readable_previous: BTreeMap<String, Value>,
     /// How many more there are than fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted_differences: Option<usize>,
@@ -136,6 +139,7 @@ impl Finding {
             differences: Vec::new(),
             readable_differences: Vec::new(),
             previous: BTreeMap::new(),
+            readable_previous: BTreeMap::new(),
             omitted_differences: None,
             blame: Blame::of(None),
             outcome,
@@ -180,8 +184,11 @@ impl Finding {
         shown.iter().flat_map(Difference::leaves).collect()
     }
 
-    pub fn undeclared_previous(&self) -> impl Iterator<Item = (&String, &Value)> {
-        undeclared(&self.previous, &self.differences)
+    pub fn shown(&self) -> ShownValues {
+        match self.readable_differences.is_empty() {
+            true => ShownValues::plain(&self.differences, &self.previous),
+            false => ShownValues { differences: self.shown_differences(), previous: self.readable_previous.clone() },
+        }
     }
 
     /// Whether every check gives this finding again until someone acts.
@@ -218,10 +225,13 @@ impl Finding {
         previous
             .retain(|field, value| differences.iter().any(|it| it.field == *field) && value.to_string().len() <= bytes);
         let has_room = omitted == 0 && used + self.readable_differences.iter().map(size).sum::<usize>() <= bytes;
+        let mut readable_previous = self.readable_previous.clone();
+        readable_previous.retain(|_, value| has_room && value.to_string().len() <= bytes);
         Self {
             differences,
             readable_differences: if has_room { self.readable_differences.clone() } else { Vec::new() },
             previous,
+            readable_previous,
             omitted_differences: (omitted > 0).then_some(omitted),
             reason: shortened(&self.reason, MAX_REASON_BYTES),
             ..self.clone()
@@ -255,16 +265,6 @@ impl Finding {
             && (&self.blame, self.outcome, &self.rule, &self.reason)
                 == (&other.blame, other.outcome, &other.rule, &other.reason)
     }
-}
-
-/// The values in `previous` that are not simply the declared ones of `differences`.
-pub fn undeclared<'a>(
-    previous: &'a BTreeMap<String, Value>,
-    differences: &'a [Difference],
-) -> impl Iterator<Item = (&'a String, &'a Value)> {
-    let is_declared =
-        |field: &str, value| differences.iter().any(|it| it.field == field && is_same_value(&it.desired, value));
-    previous.iter().filter(move |(field, value)| !is_declared(field, value))
 }
 
 /// Joins one owner's findings that differ only in their fields, such as the targets of one call.

@@ -17,18 +17,25 @@ pub fn cli_flags(cluster: &str, region: &str, stack: Option<&str>) -> String {
     format!("--cluster {cluster} --region {region}{}", stack.unwrap_or_default())
 }
 
+/// What a message offers to do about a change.
+#[derive(Default)]
+pub struct Offered {
+    pub for_now: Vec<String>,
+    pub for_good: Vec<String>,
+    pub fail_back: Vec<String>,
+}
+
 /// Includes only names and ids that need no shell quoting, since people paste these unread.
-pub fn for_notification(notification: &Notification, can_adopt: bool, cli_flags: &str) -> Vec<String> {
+pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered {
     let owner: &Owner = &notification.owner;
     let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);
     if Scope::try_from(owner.to_string()).is_err() || owner.kind.is_report_only() {
-        return Vec::new();
+        return Offered::default();
     }
     let keep =
         drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {cli_flags}"));
-    let needs_a_hold = |it: &Finding| {
-        it.keep.is_none() && ![Rule::KEPT_MOVE, Rule::KEPT_DEAD_END, Rule::KEPT_BY_REQUEST].contains(&it.rule)
-    };
+    let is_a_kept_move = |it: &Finding| [Rule::KEPT_MOVE, Rule::KEPT_DEAD_END].contains(&it.rule);
+    let needs_a_hold = |it: &Finding| it.keep.is_none() && !is_a_kept_move(it) && it.rule != Rule::KEPT_BY_REQUEST;
     let hold =
         drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {cli_flags}"#));
     let adopt = drift().filter_map(|finding| match (finding.outcome, finding.blame.change.as_ref().filter(is_an_id)) {
@@ -38,8 +45,13 @@ pub fn for_notification(notification: &Notification, can_adopt: bool, cli_flags:
         (Outcome::Repaired | Outcome::Replaced | Outcome::Requested, _) => None,
         _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
+    let release = drift().any(is_a_kept_move).then(|| format!("undrift release {owner} {cli_flags}"));
+    Offered { for_now: distinct(keep.chain(hold)), for_good: distinct(adopt), fail_back: Vec::from_iter(release) }
+}
+
+fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {
     let mut commands = Vec::new();
-    for command in keep.chain(hold).chain(adopt.filter(|_| can_adopt)) {
+    for command in all {
         commands.extend((!commands.contains(&command)).then_some(command));
     }
     commands

@@ -63,11 +63,14 @@ pub fn for_topic(
     let subject = subject(notification, domain, cluster);
     let (body, steps) = (body(notification, domain), next_steps(notification, domain));
     let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
+    let commands::Offered { for_now, for_good, fail_back } = commands::for_notification(notification, cli_flags);
     let offers = [
+        ("To keep such a change for now:", for_now),
         (
-            "To keep such a change for now, and for good:",
-            commands::for_notification(notification, can_adopt, cli_flags),
+            "To keep it for good, make the manifest edit that this prints:",
+            if can_adopt { for_good } else { Vec::new() },
         ),
+        ("To fail back:", fail_back),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| -> String {
@@ -165,7 +168,7 @@ fn body(notification: &Notification, domain: Option<&DomainInfo>) -> String {
 }
 
 fn describe(finding: &Finding) -> String {
-    let (Finding { owner, blame, .. }, differences) = (finding, finding.shown_differences());
+    let (Finding { owner, blame, .. }, shown) = (finding, finding.shown());
     let mut lines = vec![owner.to_string()];
     if finding.resource.is_some() {
         lines.push(format!("  {}", heading(finding)));
@@ -174,11 +177,11 @@ fn describe(finding: &Finding) -> String {
             _ => "  by:       unknown (no CloudTrail event explains it)".to_owned(),
         });
     }
-    let values = differences.iter().take(DIFFERENCES_SHOWN).flat_map(Difference::signed_lines);
+    let values = shown.differences.iter().take(DIFFERENCES_SHOWN).flat_map(Difference::signed_lines);
     lines.extend(values.map(|(sign, line)| format!("  {sign} {line}")));
-    let before = finding.undeclared_previous().take(DIFFERENCES_SHOWN);
+    let before = shown.undeclared_previous().take(DIFFERENCES_SHOWN);
     lines.extend(before.map(|(field, value)| format!("  before:   {field}: {}", bare(value))));
-    let more = differences.len().saturating_sub(DIFFERENCES_SHOWN) + finding.omitted_differences.unwrap_or(0);
+    let more = shown.differences.len().saturating_sub(DIFFERENCES_SHOWN) + finding.omitted_differences.unwrap_or(0);
     lines.extend((more > 0).then(|| format!("  and {more} more fields")));
     lines.push(format!("  outcome:  {}: {}", finding.outcome, finding.reason));
     lines.push(format!("  rule:     {}", finding.rule));

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
     digest,
-    evidence::ValuesBefore,
+    evidence::ChangedValues,
     failure::{Failure, Result},
     forecast::RecordedCheck,
     model::{Change, Finding, Owner},
@@ -28,8 +28,8 @@ pub enum Entry {
     Change {
         #[serde(flatten)]
         change: Change,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        before: Vec<ValuesBefore>,
+        #[serde(flatten)]
+        values: ChangedValues,
     },
     /// A drift that the policy ignores.
     Exempt(Box<Finding>),
@@ -75,9 +75,8 @@ impl Store {
     }
 
     /// Keeps the first entry for a change, which has the most accurate previous values.
-    pub async fn journal_change(&self, owner: &Owner, change: &Change, before: &[ValuesBefore]) -> Result<()> {
-        let item =
-            Item::new(change_key(owner, change), &Entry::Change { change: change.clone(), before: before.to_vec() });
+    pub async fn journal_change(&self, owner: &Owner, change: &Change, values: ChangedValues) -> Result<()> {
+        let item = Item::new(change_key(owner, change), &Entry::Change { change: change.clone(), values });
         self.table.swap(None, &item, self.journal_retention()).await.map(drop)
     }
 

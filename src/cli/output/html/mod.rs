@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use undrift_core::{
     model::{Difference, Origin},
     policy::Period,
-    text::{counted, plain},
+    text::plain,
 };
 
 use super::summary;
@@ -60,7 +60,7 @@ pub fn page(
             }
             body {
                 h1 { "Changes made outside Kubernetes" }
-                p { "To the AWS resources that undrift watches. A finding is one difference from what was declared, with what became of it." }
+                p { "These are the differences that undrift found between AWS and what Kubernetes declared, and what became of each." }
                 dl {
                     dt { "Clusters" }
                     dd { (plain(&Vec::from_iter(results.done.iter().map(|(origin, _)| label(origin))).join(", "))) }
@@ -79,13 +79,16 @@ pub fn page(
                 }
 
                 h2 { "Summary" }
-                p { (counted(changes.len(), "finding")) ". " (repair_times(&marks)) }
+                p { (summary::total(events)) " " (repair_times(&marks)) }
                 (table("summary", &["Count", "Outcome", "Class", "Actor"], summary::groups(events).iter().map(|group| html! {
                     tr { td { (group.count) } td { (word(group.outcome)) } td { (group.class) } td { (plain(group.actor)) } }
                 })))
 
                 h2 { "Changes" }
-                p { "Lines with - are what Kubernetes declared, and lines with + what undrift found in AWS." }
+                p {
+                    "A difference has a row for each outcome, such as a revert and then a decision to keep it. "
+                    "Lines with - are what Kubernetes declared, and lines with + what undrift found in AWS."
+                }
                 (table("changes", &["When", "Resource and values", "Actor", "Outcome", "Time to repair"],
                     changes.iter().enumerate().map(|(position, (origin, event))| change(position, event, place(origin)))))
 
@@ -181,11 +184,11 @@ fn table(id: &str, headings: &[&str], rows: impl ExactSizeIterator<Item = Markup
 fn change(position: usize, event: &Event, place: Markup) -> Markup {
     html! {
         tr id={"change-" (position)} {
-            td { (time(event.changed_at.unwrap_or(event.at))) @if let Some(at) = event.seen_at { small { "seen " (time(at)) } } }
+            td { (time(event.at)) @if let (Some(at), Some(_)) = (event.changed_at, event.seen_at) { small { "changed " (time(at)) } } }
             td {
                 strong { (plain(&event.owner)) } (place)
                 @if let Some(resource) = &event.resource { small { (plain(&resource.to_string())) } }
-                @for (sign, line) in event.shown.iter().flat_map(Difference::signed_lines) {
+                @for (sign, line) in event.shown.differences.iter().flat_map(Difference::signed_lines) {
                     code class=(if sign == '-' { "declared" } else { "live" }) { (sign) " " (plain(&line)) }
                 }
                 @for line in event.values_before() { code { (plain(&line)) } }

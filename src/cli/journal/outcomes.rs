@@ -1,0 +1,116 @@
+//! What became of each difference in the end. The journal has an event for every step on the way.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use undrift_core::model::{Class, Origin, Outcome, Rule};
+
+use super::events::Event;
+
+pub struct LastOutcome<'a> {
+    /// Of its first event.
+    pub at: Timestamp,
+    pub actor: &'a str,
+    pub class: Option<Class>,
+    pub what: &'a str,
+    change: Option<&'a String>,
+    latest: &'a Event,
+}
+
+/// `events` are in order of time.
+pub fn last_outcomes<'a>(events: &[(&Origin, &'a Event)]) -> Vec<LastOutcome<'a>> {
+    let mut by_resource = BTreeMap::<_, Vec<LastOutcome>>::new();
+    for &(origin, event) in events.iter().filter(|(_, event)| event.is_a_change()) {
+        let earlier = by_resource.entry((origin, &event.owner, &event.resource, event.class)).or_default();
+        match earlier.iter_mut().rfind(|it| it.goes_on_with(event)) {
+            Some(earlier) => earlier.add(event),
+            None => earlier.push(LastOutcome::new(event)),
+        }
+    }
+    by_resource.into_values().flatten().collect()
+}
+
+impl<'a> LastOutcome<'a> {
+    fn new(event: &'a Event) -> Self {
+        let Event { at, actor, class, what, change, .. } = event;
+        Self { at: *at, actor, class: *class, what, change: change.as_ref(), latest: event }
+    }
+
+    pub fn is_put_back(&self) -> bool {
+        [Outcome::Repaired, Outcome::Replaced].iter().any(|it| it.to_string() == self.what)
+    }
+
+    fn goes_on_with(&self, event: &Event) -> bool {
+        let latest = self.latest;
+        let shares_a_value = latest.differences.is_empty()
+            || event.differences.is_empty()
+            || event
+                .differences
+                .iter()
+                .any(|it| latest.differences.iter().any(|own| (&own.field, &own.live) == (&it.field, &it.live)));
+        if let Some((own, other)) = self.change.zip(event.change.as_ref()) {
+            return own == other && shares_a_value;
+        }
+        // A finding that stands is recorded once, so the same one again is about drift that had gone and come back.
+        let is_repeated = (&latest.what, &latest.rule, &latest.actor) == (&event.what, &event.rule, &event.actor);
+        let is_about_the_revert = has_rule(event, &Rule::KEPT_BY_REQUEST) || has_rule(event, &Rule::LATE_EVENT);
+        shares_a_value && !is_repeated && (is_about_the_revert || !self.is_put_back())
+    }
+
+    fn add(&mut self, event: &'a Event) {
+        if event.change.is_some() {
+            (self.actor, self.change) = (&event.actor, event.change.as_ref());
+        }
+        // That one only names the actor of a revert.
+        if !has_rule(event, &Rule::LATE_EVENT) {
+            (self.what, self.latest) = (&event.what, event);
+        }
+    }
+}
+
+fn has_rule(event: &Event, rule: &Rule) -> bool {
+    event.rule.as_ref() == Some(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use undrift_core::model::{Difference, Path, parsed};
+
+    use super::*;
+
+    /// Each event is `WHAT RULE CHANGE DIAL`. A change's id is its actor too, and `?` is none.
+    fn outcomes(events: &[&str]) -> Vec<String> {
+        let origin = Origin { account: String::new(), region: String::new(), cluster: String::new() };
+        let event = |text: &&str| {
+            let [what, rule, change, dial] = Vec::from_iter(text.split(' ')).try_into().unwrap();
+            Event {
+                what: what.to_owned(),
+                rule: parsed(&rule.into()),
+                actor: change.to_owned(),
+                change: (change != "?").then(|| change.to_owned()),
+                resource: Some(Path::root("group")),
+                differences: vec![Difference::new("dial", "100", dial)],
+                ..Event::default()
+            }
+        };
+        let events = Vec::from_iter(events.iter().map(event));
+        let outcomes = last_outcomes(&Vec::from_iter(events.iter().map(|event| (&origin, event))));
+        outcomes.iter().map(|it| format!("{} {}", it.what, it.actor)).collect()
+    }
+
+    #[test]
+    fn the_steps_of_one_difference_count_once() {
+        assert_eq!(outcomes(&["repaired default a 0", "held keep a 0"]), ["held a"]);
+        assert_eq!(outcomes(&["repaired default ? 0", "held keep ? 0", "repaired default ? 0"]), ["repaired ?"]);
+        assert_eq!(outcomes(&["repaired default ? 0", "reported late-event a 0"]), ["repaired a"]);
+        assert_eq!(outcomes(&["reported mode ? 0", "reported mode a 0", "repaired person:b ? 0"]), ["repaired a"]);
+    }
+
+    #[test]
+    fn a_change_that_is_made_again_counts_again() {
+        assert_eq!(outcomes(&["repaired default a 0", "held kept-move b 0"]), ["repaired a", "held b"]);
+        assert_eq!(outcomes(&["repaired default ? 0", "held kept-move ? 0"]), ["repaired ?", "held ?"]);
+        assert_eq!(outcomes(&["reported mode ? 0", "reported mode ? 0"]), ["reported ?"; 2]);
+        assert_eq!(outcomes(&["reported mode a 0", "reported mode ? 50"]), ["reported a", "reported ?"]);
+    }
+}
