@@ -14,6 +14,9 @@ from samcli.yamlhelper import parse_yaml_file
 
 ROLE = "arn:aws:iam::111122223333:role/"
 GATEWAY_NAMESPACE = "aws-application-networking-system"
+RBAC_KINDS = (
+    "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+)
 ACCELERATOR = {
     "apiVersion": "aga.k8s.aws/v1beta1",
     "kind": "GlobalAccelerator",
@@ -160,10 +163,14 @@ def kubectl(*arguments: str, given: object = None) -> str:
     return subprocess.run(command, input=json.dumps(given), capture_output=True, text=True, check=True).stdout
 
 
+def rbac_objects(cluster: str) -> list[str]:
+    """undrift's own, as KIND/NAME."""
+    names = kubectl("--context", cluster, "get", RBAC_KINDS, "--all-namespaces", "--output=name").split()
+    return sorted({f"{name.split('.')[0]}/{name.split('/')[1]}" for name in names if "undrift" in name})
+
+
 def installed(cluster: str) -> list[str]:
-    kinds = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies"
-    names = kubectl("--context", cluster, "get", kinds, "--all-namespaces", "--output=name").split()
-    return sorted({name.split("/")[1] for name in names if "undrift" in name})
+    return sorted({name.split("/")[1] for name in rbac_objects(cluster)})
 
 
 def join_kubeconfigs(files: dict[str, str]) -> str:

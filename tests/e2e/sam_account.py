@@ -20,6 +20,7 @@ from samcli.yamlhelper import yaml_parse
 
 from account import (
     ACCELERATOR,
+    RBAC_KINDS,
     ROLE,
     SERVERS,
     Account,
@@ -27,8 +28,8 @@ from account import (
     Request,
     error,
     give_irsa_role,
-    installed,
     kubectl,
+    rbac_objects,
     result,
     serve,
     xml,
@@ -115,7 +116,7 @@ class SamAccount(Account):
         return 200, result(action, members)
 
     def change_set(self, key: Key, request: dict[str, str]) -> ChangeSet:
-        """Refuses the parameters, capabilities and sizes that CloudFormation would."""
+        """Checks the size, the IAM capability, and each parameter against its allowed values and pattern."""
         if (request["ChangeSetType"] == "UPDATE") != (key in self.stacks):
             raise Invalid(f"{key} cannot take a change set of the type {request['ChangeSetType']}")
         if len(request.get("TemplateBody", "").encode()) > MAX_TEMPLATE_BODY_BYTES:
@@ -181,9 +182,10 @@ def state(account: SamAccount) -> dict[str, Any]:
         built = hashlib.sha256(file.read()).hexdigest()
     return {
         "variables": {name: os.environ[name] for name in ["AWS_ENDPOINT_URL", "KUBECONFIG", "KUBECACHEDIR"]},
-        "stacks": {name: parameters for (_, name), parameters in account.stacks.items()},
-        "stacks_with_the_build": [key[1] for key in account.stacks if account.bootstrap_digest(key) == built],
-        "rbac": {cluster: installed(cluster) for cluster in SERVERS},
+        "stacks": {"/".join(key): parameters for key, parameters in account.stacks.items()},
+        "updates": sum(map(len, account.events.values())),
+        "stacks_with_the_build": ["/".join(key) for key in account.stacks if account.bootstrap_digest(key) == built],
+        "rbac": {cluster: rbac_objects(cluster) for cluster in SERVERS},
     }
 
 
@@ -191,6 +193,8 @@ if __name__ == "__main__":
     serve(dict(argument.split("=", 1) for argument in sys.argv[1:]))
     for cluster in SERVERS:
         give_irsa_role(f"{ROLE}{cluster}", cluster)
+        # The sandbox has applied its own.
+        kubectl("--context", cluster, "delete", RBAC_KINDS, "--all-namespaces", "-l", "app.kubernetes.io/name=undrift")
     kubectl("apply", "--filename=-", given=ACCELERATOR)
     Handler.account = sam_account = SamAccount()
     for _ in sys.stdin:

@@ -9,7 +9,7 @@ use undrift_core::{
     domain::{Declared, DesiredState, readable_steps},
     failure::{Failure, Result},
     forecast::RecordedCheck,
-    model::{Class, Drift, Finding, Outcome, Rule},
+    model::{Change, Class, Drift, Finding, Outcome, Rule},
     policy::{Authority, Hold, Mode, Period, Scope},
     report::{Notification, Report},
     time::MAX_READ_LAG,
@@ -169,23 +169,25 @@ impl<D: Domain> LockedOwner<'_, D> {
             report.add(ended(Outcome::Held, &format!("AWS has these values already, under {hold}")));
             return Ok(());
         }
-        // All before the write, so that it is reported and has its actor even after a crash.
+        // Only an actor's name depends on it, so it must not stop the write.
+        let changes = self.reopen_changes(&keeping).await.unwrap_or_else(|failure| {
+            tracing::error!(%owner, error = failure.message, "the kept change may lose its actor");
+            Vec::new()
+        });
+        keeping.check.record.moves.forget_reverts();
+        self.save(&mut keeping.check).await?;
+        // Queued before the write, so that it is reported even after a crash.
         let (store, channels, now) = (&engine.store, engine.settings.channels(), clock.now());
         let announced = ended(Outcome::Held, &format!("kept on request, by writing these values back, under {hold}"));
         let notifications = Notification::for_findings(owner, now, &announced, &channels);
         let planned = steps.iter().map(ToString::to_string).collect();
-        futures::try_join!(
-            store.journal_plan(owner, now, planned, announced, RecordedCheck::default()),
-            store.put_notifications(&notifications),
-            self.reopen_changes(reverts),
-        )?;
-        keeping.check.record.moves.forget_reverts();
-        self.save(&mut keeping.check).await?;
+        store.journal_plan(owner, now, planned, announced, RecordedCheck::default()).await?;
+        store.put_notifications(&notifications).await?;
         match keeping.write_until_kept(steps, self).await {
             Ok(()) => {
                 let kept = ended(Outcome::Held, &format!("written back and read back, under {hold}"));
                 // The values are in AWS whatever the table says, and the next check brings it up to date.
-                if let Err(failure) = self.record_as_kept(keeping, &kept).await {
+                if let Err(failure) = self.record_as_kept(keeping, &kept, &changes).await {
                     tracing::error!(%owner, error = failure.message, "kept, but not recorded");
                 }
                 report.add(kept);
@@ -199,24 +201,30 @@ impl<D: Domain> LockedOwner<'_, D> {
         Ok(())
     }
 
-    /// A change is open while its drift stands, so that findings name its actor.
-    async fn reopen_changes(&self, reverts: &[Finding]) -> Result<()> {
+    async fn reopen_changes(&self, keeping: &KeepRun<'_, D>) -> Result<Vec<Change>> {
         let store = &self.engine.store;
-        for line in store.read_journal(Some(self.owner)).await? {
-            let Entry::Change { change, .. } = line.entry else { continue };
-            if reverts.iter().any(|it| it.blame.change.as_ref() == Some(&change.id)) {
-                store.open_change(self.owner, &change, self.clock.now()).await?;
-            }
+        let journalled = store.read_journal(Some(self.owner)).await?.into_iter().filter_map(|line| match line.entry {
+            Entry::Change { change, .. } => Some(change),
+            _ => None,
+        });
+        let changes = keeping.check.changes_to_reopen(journalled, keeping.reverts);
+        for change in &changes {
+            store.open_change(self.owner, change, self.clock.now()).await?;
         }
-        Ok(())
+        Ok(changes)
     }
 
-    async fn record_as_kept(&mut self, mut keeping: KeepRun<'_, D>, kept: &[Finding]) -> Result<()> {
+    async fn record_as_kept(
+        &mut self,
+        mut keeping: KeepRun<'_, D>,
+        kept: &[Finding],
+        changes: &[Change],
+    ) -> Result<()> {
         self.lock.extend().await?;
         for finding in kept {
             self.engine.store.journal(self.owner, self.clock.now(), Entry::Finding(finding.clone().into())).await?;
         }
-        keeping.check.note_kept(keeping.drifts, keeping.reverts, self.clock.now());
+        keeping.check.note_kept(keeping.drifts, keeping.reverts, changes, self.clock.now());
         self.save(&mut keeping.check).await
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
     evidence::ChangedValues,
-    model::{Change, Class, Difference, Finding, Outcome, Owner, Path, Rule, ShownValues, is_same_value},
+    model::{Change, Class, Difference, Finding, Outcome, Owner, OwnerKind, Path, Rule, ShownValues, is_same_value},
     policy::Hold,
     sweep::Gap,
     text::bare,
@@ -121,6 +121,12 @@ impl Event {
 pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
     let cited: BTreeSet<(&Owner, &String)> =
         findings(lines.clone()).filter_map(|finding| Some((&finding.owner, finding.blame.change.as_ref()?))).collect();
+    let is_unowned = |line: &Line| line.owner.kind == OwnerKind::CLUSTER;
+    let of_owners = lines.clone().filter_map(|line| match &line.entry {
+        Entry::Change { change, .. } if !is_unowned(line) => Some(&change.id),
+        _ => None,
+    });
+    let with_an_owner = BTreeSet::from_iter(of_owners.chain(cited.iter().map(|(_, id)| *id)));
     let (mut events, mut begun) = (Vec::new(), Vec::<(&Line, &Finding)>::new());
     for line in lines {
         match &line.entry {
@@ -136,6 +142,7 @@ pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
             }
             Entry::Exempt(finding) => events.push(Event::of(finding, "exempt", line.at, line)),
             Entry::Change { change, .. } if cited.contains(&(&line.owner, &change.id)) => {}
+            Entry::Change { change, .. } if is_unowned(line) && with_an_owner.contains(&change.id) => {}
             Entry::Change { change, values } => events.push(Event::of_change(change, values, line)),
             Entry::Hold(hold) => {
                 let reason = format!("{} until {:.0}: {}", hold.scope, hold.until, hold.reason);

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use undrift_core::model::{Class, Origin, Outcome, Rule};
+use undrift_core::{
+    model::{Class, Origin, Outcome, Rule},
+    time::CLOCK_SKEW,
+};
 
 use super::events::Event;
 
@@ -36,6 +39,11 @@ impl<'a> LastOutcome<'a> {
         Self { at: *at, actor, class: *class, what, change: change.as_ref(), latest: event }
     }
 
+    /// As opposed to a change that left no drift.
+    pub fn is_a_difference(&self) -> bool {
+        self.latest.resource.is_some()
+    }
+
     pub fn is_put_back(&self) -> bool {
         [Outcome::Repaired, Outcome::Replaced].iter().any(|it| it.to_string() == self.what)
     }
@@ -48,21 +56,23 @@ impl<'a> LastOutcome<'a> {
                 .differences
                 .iter()
                 .any(|it| latest.differences.iter().any(|own| (&own.field, &own.live) == (&it.field, &it.live)));
-        if let Some((own, other)) = self.change.zip(event.change.as_ref()) {
-            return own == other && shares_a_value;
+        if let Some(own) = self.change {
+            return shares_a_value && event.change.as_ref() == Some(own);
         }
         // A finding that stands is recorded once, so the same one again is about drift that had gone and come back.
-        let is_repeated = (&latest.what, &latest.rule, &latest.actor) == (&event.what, &event.rule, &event.actor);
+        let is_repeated = (&latest.what, &latest.rule) == (&event.what, &event.rule) && event.change.is_none();
+        let is_a_later_change = event.changed_at.is_some_and(|at| at > self.at + CLOCK_SKEW);
         let is_about_the_revert = has_rule(event, &Rule::KEPT_BY_REQUEST) || has_rule(event, &Rule::LATE_EVENT);
-        shares_a_value && !is_repeated && (is_about_the_revert || !self.is_put_back())
+        shares_a_value && !is_repeated && !is_a_later_change && (is_about_the_revert || !self.is_put_back())
     }
 
     fn add(&mut self, event: &'a Event) {
         if event.change.is_some() {
             (self.actor, self.change) = (&event.actor, event.change.as_ref());
         }
-        // That one only names the actor of a revert.
-        if !has_rule(event, &Rule::LATE_EVENT) {
+        let is_a_failed_keep = has_rule(event, &Rule::KEPT_BY_REQUEST) && event.what == Outcome::Failed.to_string();
+        // After either of these, the revert still stands.
+        if !has_rule(event, &Rule::LATE_EVENT) && !is_a_failed_keep {
             (self.what, self.latest) = (&event.what, event);
         }
     }
@@ -78,7 +88,7 @@ mod tests {
 
     use super::*;
 
-    /// Each event is `WHAT RULE CHANGE DIAL`. A change's id is its actor too, and `?` is none.
+    /// Each event is `WHAT RULE CHANGE DIAL`. A change's id is its actor too, and `?` is none. `late` is made an hour later.
     fn outcomes(events: &[&str]) -> Vec<String> {
         let origin = Origin { account: String::new(), region: String::new(), cluster: String::new() };
         let event = |text: &&str| {
@@ -88,6 +98,7 @@ mod tests {
                 rule: parsed(&rule.into()),
                 actor: change.to_owned(),
                 change: (change != "?").then(|| change.to_owned()),
+                changed_at: (change == "late").then(|| Timestamp::from_second(3600).unwrap()),
                 resource: Some(Path::root("group")),
                 differences: vec![Difference::new("dial", "100", dial)],
                 ..Event::default()
@@ -103,7 +114,8 @@ mod tests {
         assert_eq!(outcomes(&["repaired default a 0", "held keep a 0"]), ["held a"]);
         assert_eq!(outcomes(&["repaired default ? 0", "held keep ? 0", "repaired default ? 0"]), ["repaired ?"]);
         assert_eq!(outcomes(&["repaired default ? 0", "reported late-event a 0"]), ["repaired a"]);
-        assert_eq!(outcomes(&["reported mode ? 0", "reported mode a 0", "repaired person:b ? 0"]), ["repaired a"]);
+        assert_eq!(outcomes(&["reported mode ? 0", "reported mode a 0", "repaired person:b a 0"]), ["repaired a"]);
+        assert_eq!(outcomes(&["repaired default a 0", "failed keep a 0"]), ["repaired a"]);
     }
 
     #[test]
@@ -111,6 +123,8 @@ mod tests {
         assert_eq!(outcomes(&["repaired default a 0", "held kept-move b 0"]), ["repaired a", "held b"]);
         assert_eq!(outcomes(&["repaired default ? 0", "held kept-move ? 0"]), ["repaired ?", "held ?"]);
         assert_eq!(outcomes(&["reported mode ? 0", "reported mode ? 0"]), ["reported ?"; 2]);
-        assert_eq!(outcomes(&["reported mode a 0", "reported mode ? 50"]), ["reported a", "reported ?"]);
+        assert_eq!(outcomes(&["reported mode a 0", "reported mode ? 0"]), ["reported a", "reported ?"]);
+        assert_eq!(outcomes(&["reported mode ? 0", "reported mode late 0"]), ["reported ?", "reported late"]);
+        assert_eq!(outcomes(&["reported mode ? 0", "held hold ? 50"]), ["reported ?", "held ?"]);
     }
 }

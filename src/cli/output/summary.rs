@@ -37,10 +37,12 @@ impl Group<'_> {
 }
 
 pub fn total(events: &[(&Origin, &Event)]) -> String {
-    let outcomes = last_outcomes(events);
-    let put_back = outcomes.iter().filter(|it| it.is_put_back()).count();
-    let (all, others) = (counted(outcomes.len(), "difference"), outcomes.len() - put_back);
-    format!("{all}, each counted by its last outcome: {put_back} put back, {others} not.")
+    let (differences, others): (Vec<_>, Vec<_>) =
+        last_outcomes(events).into_iter().partition(|it| it.is_a_difference());
+    let put_back = differences.iter().filter(|it| it.is_put_back()).count();
+    let (all, rest) = (counted(differences.len(), "difference"), differences.len() - put_back);
+    let others = (!others.is_empty()).then(|| format!(" {} left no drift.", counted(others.len(), "other change")));
+    format!("{all}, each counted by its last outcome: {put_back} put back, {rest} not.{}", others.unwrap_or_default())
 }
 
 /// The largest first.
@@ -96,6 +98,8 @@ pub fn csv(events: &[(&Origin, &Event)]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use undrift_core::model::Path;
+
     use super::*;
 
     #[test]
@@ -106,16 +110,18 @@ mod tests {
             actor: actor.to_owned(),
             what: what.to_owned(),
             change: (what != "hold").then(|| format!("{actor}{day}")),
+            resource: (!["hold", "change"].contains(&what)).then(|| Path::root("rule")),
             ..Event::default()
         };
         let events =
-            [event(1, "b", "repaired"), event(1, "a", "held"), event(3, "b", "repaired"), event(9, "a", "hold")];
+            [(1, "b", "repaired"), (1, "a", "held"), (3, "b", "repaired"), (3, "c", "change"), (9, "a", "hold")];
+        let events = events.map(|(day, actor, what)| event(day, actor, what));
         let text = text(&Vec::from_iter(events.iter().map(|event| (&origin, event))));
         let words =
             Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))).join("|");
-        let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a||DAY (UTC) COUNT|\
-                        2026-03-01 2 ########|2026-03-02 0|2026-03-03 1 ####||\
-                        3 differences, each counted by its last outcome: 2 put back, 1 not.";
+        let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a|1 change none c||DAY (UTC) COUNT|\
+                        2026-03-01 2 ########|2026-03-02 0|2026-03-03 2 ########||\
+                        3 differences, each counted by its last outcome: 2 put back, 1 not. 1 other change left no drift.";
         assert_eq!(words, expected);
     }
 }

@@ -1,19 +1,22 @@
 //! The guide's `make deploy` and `make undeploy`, as they are written, with the real Cargo, SAM CLI and kubectl.
 
-use std::{collections::BTreeMap, env};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+};
 
 use serde_json::{Value, json};
 use tokio::process::Command;
 use undrift_sandbox::{Mode, Options};
 
-use super::{guide::TESTED_PAGES, page::Commands};
+use super::{guide::TESTED_PAGES, page::Commands, read};
 use crate::{
     support::{World, in_repository, shell::Shell},
     tools::{Script, assets, on_a_real_cluster, required},
 };
 
-const STACK: &str = "undrift-prod";
-const FORWARDER: &str = "undrift-prod-forwarder-us-east-1";
+const STACK: &str = "us-east-1/undrift-prod";
+const FORWARDER: &str = "us-west-2/undrift-prod-forwarder-us-east-1";
 /// What could lead to a real account, change what is deployed, or make Cargo build again.
 const NOT_INHERITED: [&str; 13] = [
     "AWS_",
@@ -75,6 +78,13 @@ impl Checkout {
     }
 }
 
+/// The objects in these files of `infra/`, as `sam_account.py` lists them.
+fn rbac_in(files: &[&str]) -> Value {
+    let objects = files.iter().flat_map(|file| undrift_core::yaml::documents(&read(&format!("infra/{file}"))).unwrap());
+    let name = |it: Value| format!("{}/{}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap());
+    json!(BTreeSet::from_iter(objects.filter(|it| it["kind"] != "Namespace").map(|it| name(it).to_lowercase())))
+}
+
 #[tokio::test]
 #[ignore = "`make test-build` runs it, after `make build`"]
 async fn install_upgrade_remove_enforce_and_add_clusters() {
@@ -82,8 +92,9 @@ async fn install_upgrade_remove_enforce_and_add_clusters() {
     let (prod, blue, green) = tokio::join!(start(), start(), start());
     let mut checkout = Checkout::new([("prod", &prod), ("blue", &blue), ("green", &green)]).await;
     let guide = &mut Commands::that_deploy(&TESTED_PAGES);
-    let (auditing, enforcing) =
-        (json!(["undrift", "undrift-controller"]), json!(["undrift", "undrift-controller", "undrift-enforce"]));
+    let auditing = rbac_in(&["rbac.yaml", "rbac-controller.yaml"]);
+    let enforcing = rbac_in(&["rbac.yaml", "rbac-controller.yaml", "rbac-enforce.yaml"]);
+    assert_eq!(checkout.account.ask("state").await["rbac"], json!({"prod": [], "blue": [], "green": []}));
 
     let installed = checkout.run(&guide.next("NotificationEmail"), "is running for prod in audit mode").await;
     assert_eq!(installed["stacks"][STACK]["Mode"], "audit");

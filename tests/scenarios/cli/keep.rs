@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use undrift_sandbox::{Mode, aws::Caller, stack::Stack};
 
 use super::{ORDERS, repairs_since, shift_weights, turn_dial};
@@ -147,4 +147,39 @@ async fn a_kept_moves_message_has_the_command_that_fails_back() {
     let command = message.split_once("To fail back:\n").expect(&message).1.lines().next().unwrap();
     world.shell().run(command).await.exits(0);
     world.sweep().await.only(OWNER, "repaired");
+}
+
+#[tokio::test]
+async fn the_same_value_on_another_resource_is_still_told() {
+    let world = World::orders().await;
+    let tag = |resource: &Value| world.operator.edit("TagResource", resource, json!({"tags": {"a": "b"}}));
+    tag(&world.operator.service("orders-shop"));
+    world.deliver().await.only(ORDERS, "repaired");
+    tag(&world.operator.listener("orders-shop", 80));
+    world.shell().run(&format!("{} --yes", first_offer(&world))).await.exits(0);
+    world.deliver().await;
+    let message = world.messages("email").pop().unwrap();
+    assert!(message.contains("listener HTTP:80 was modified") && !message.contains("orders-shop was"), "{message}");
+}
+
+#[tokio::test]
+async fn the_policy_takes_a_kept_value_for_its_actors_however_late_the_event_was() {
+    for minutes_late in [0, 3] {
+        let world = World::orders().await;
+        let service = || world.operator.service("orders-shop");
+        world.console(Caller::Sso).edit("TagResource", &service(), json!({"tags": {"a": "b"}}));
+        world.pass_minutes(minutes_late);
+        world.deliver().await.only(ORDERS, "repaired");
+        world.shell().run(&format!("{} --yes", first_offer(&world))).await.exits(0);
+        assert_eq!(world.sweep().await.only(ORDERS, "held")["actor"], Caller::Sso.arn());
+
+        world
+            .set_policy(&format!("rules: [{{principals: ['{}'], action: ignore}}]", Caller::Sso.role_arn().unwrap()))
+            .await;
+        world.shell().run(&format!("undrift release {ORDERS}")).await.exits(0);
+        world.pass_minutes(30);
+        let mark = world.mark();
+        world.sweep().await.assert_clean();
+        assert_eq!(repairs_since(&world, mark), [""; 0]);
+    }
 }

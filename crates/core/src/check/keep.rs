@@ -5,23 +5,42 @@ use jiff::Timestamp;
 use super::CheckState;
 use crate::{
     domain::DomainModel,
-    model::{Drift, Finding, Outcome, Rule, merge_findings},
+    model::{Change, Drift, Finding, Outcome, Rule, State, merge_findings},
 };
 
 impl<M: DomainModel> CheckState<'_, M> {
-    /// Notes that the values of `reverts` stand again, and that people have been told so. `drifts` are those of the
-    /// observation that read them back.
-    pub fn note_kept(&mut self, drifts: Vec<Drift<M::Step>>, reverts: &[Finding], now: Timestamp) {
-        let (mut kept, mut held) = (Vec::new(), Vec::new());
+    /// The changes behind `reverts`, to be opened again so that later findings name their actor.
+    pub fn changes_to_reopen(&self, journalled: impl Iterator<Item = Change>, reverts: &[Finding]) -> Vec<Change> {
+        let is_kept = |change: &Change| reverts.iter().any(|it| it.blame.change.as_ref() == Some(&change.id));
+        // It would be blamed for a later revert of the same value, whose own event has yet to come.
+        let would_mislead =
+            |change: &Change| self.record.pending_messages.awaiting_actor().any(|it| it.is_explained_by(change));
+        // Its event's repair is over, so a sweep that only audits has none to finish.
+        journalled
+            .filter(|it| is_kept(it) && !would_mislead(it))
+            .map(|it| Change { is_enforced: false, ..it })
+            .collect()
+    }
+
+    /// Notes that the values of `reverts` stand again, whose they are, and that people have been told so. `drifts` are
+    /// those of the observation that read them back.
+    pub fn note_kept(&mut self, drifts: Vec<Drift<M::Step>>, reverts: &[Finding], changes: &[Change], now: Timestamp) {
+        let mut held = Vec::new();
         for drift in drifts {
-            let has_its_value = |it: &&Finding| it.differences.iter().any(|own| drift.differences.contains(own));
-            let Some(revert) = reverts.iter().find(has_its_value) else { continue };
+            let Some(revert) = reverts.iter().find(|revert| is_written_back(revert, &drift)) else { continue };
+            let change = changes.iter().find(|it| Some(&it.id) == revert.blame.change.as_ref());
+            self.record.attributions.note_written_back(&drift, change, now);
             let finding = Finding::about_drift(&self.owner, &drift, revert.blame.clone(), Outcome::Held, "");
             held.push(finding.with_rule(Rule::HOLD));
-            kept.push(drift);
         }
-        self.record.attributions.update(&kept, true, &[], now);
-        self.record.drift_is_ignored &= kept.is_empty();
+        self.record.drift_is_ignored &= held.is_empty();
         self.record.notified = self.record.notified.after(&merge_findings(held), true);
     }
+}
+
+fn is_written_back<Step>(revert: &Finding, drift: &Drift<Step>) -> bool {
+    let (Some(reverted), path) = (&revert.resource, &drift.resource.path) else { return false };
+    // An extra resource is made again, under a new id.
+    let is_there = reverted == path || drift.state == State::Extra && reverted.parent() == path.parent();
+    is_there && revert.drift == Some(drift.state) && drift.differences.iter().all(|it| revert.differences.contains(it))
 }

@@ -40,11 +40,11 @@ pub struct Attribution {
 }
 
 impl Attributions {
-    /// Returns each drift's attribution. An observation that was `is_not_ours` removes none.
+    /// Returns each drift's attribution. An observation that `is_partial` removes none.
     pub fn update<Step>(
         &mut self,
         drifts: &[Drift<Step>],
-        is_not_ours: bool,
+        is_partial: bool,
         changes: &[Change],
         now: Timestamp,
     ) -> Vec<Attribution> {
@@ -59,12 +59,21 @@ impl Attributions {
         // Drift of a whole resource, such as one that could not be read, hides that of its fields.
         let (hidden, gone): (Vec<_>, Vec<_>) = earlier
             .into_iter()
-            .partition(|(scope, _)| is_not_ours || drifts.iter().any(|drift| drift.scope.contains(scope)));
+            .partition(|(scope, _)| is_partial || drifts.iter().any(|drift| drift.scope.contains(scope)));
         let gone = gone.into_iter().filter_map(|(scope, attribution)| Some((scope, attribution.without_drift(now)?)));
         let by_priority =
             steady.into_iter().map(entry).chain(hidden).chain(churning.into_iter().map(entry)).chain(gone);
         self.0.extend(by_priority.take(MAX_ATTRIBUTIONS));
         attributions
+    }
+
+    /// For `keep`: the drift stands again, and is the work of whoever made `change`.
+    pub fn note_written_back<Step>(&mut self, drift: &Drift<Step>, change: Option<&Change>, now: Timestamp) {
+        self.update(std::slice::from_ref(drift), true, &[], now);
+        if let Some((attribution, change)) = self.0.get_mut(&drift.scope).zip(change) {
+            attribution.authors.insert(change.principal.clone());
+            attribution.is_accounted_for = true;
+        }
     }
 
     /// Whether an observation has traced a drift to it.

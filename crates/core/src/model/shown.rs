@@ -37,6 +37,7 @@ impl ShownValues {
             if own.is_empty() {
                 // A change that set the declared value still says what it set.
                 own = compare(&Value::Null, live);
+                own.iter_mut().for_each(|it| it.desired = it.live.clone());
             }
             if let Some(previous) = previous.get(field) {
                 // Where the declared and the live part differ, the earlier one differs from at least one of them.

@@ -45,7 +45,9 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
         (Outcome::Repaired | Outcome::Replaced | Outcome::Requested, _) => None,
         _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
-    let release = drift().any(is_a_kept_move).then(|| format!("undrift release {owner} {cli_flags}"));
+    // At a dead end, a release would send the traffic nowhere.
+    let can_fail_back = drift().any(is_a_kept_move) && drift().all(|it| it.rule != Rule::KEPT_DEAD_END);
+    let release = can_fail_back.then(|| format!("undrift release {owner} {cli_flags}"));
     Offered { for_now: distinct(keep.chain(hold)), for_good: distinct(adopt), fail_back: Vec::from_iter(release) }
 }
 
