@@ -111,7 +111,7 @@ pub async fn list(connection: &Connection, Holds { clusters, output }: &Holds) -
     }
     if matches!(output, TextOrJson::Text) && all.iter().any(|(_, hold)| hold.is_for_kept_moves()) {
         terminal::note(
-            "For a kept move, `undrift audit SCOPE` shows who set what and why it stays, and `undrift release SCOPE` fails back.",
+            "For a kept move, `undrift history SCOPE` shows who set what and why it stays, and `undrift release SCOPE` fails back.",
         );
     }
     Ok(results.finish())

@@ -77,6 +77,9 @@ async fn repair(session: &Session, choice: &Choice, Repair { selection, yes, dry
         findings.append(&mut ended);
     }
     drop(bar);
+    if findings.iter().any(Finding::is_a_revert) {
+        terminal::note("The function sends its message about this by its next sweep.");
+    }
     if findings.iter().any(|it| it.outcome == Outcome::Replaced) && others.iter().any(|it| !it.findings.is_empty()) {
         terminal::note("Run this again for the owners that were waiting for what has been rebuilt.");
     }

@@ -7,7 +7,7 @@ use undrift_core::{
     model::detail,
 };
 
-use crate::model::REGION;
+use crate::model::{REGION, dial_as_json};
 
 pub const SOURCE: EventSource = EventSource {
     title: "Global Accelerator",
@@ -61,8 +61,10 @@ fn targets_of(request: &Value, response: &Value) -> ChangeTargets {
 
     // Each of the ARNs that a call names starts with the one before.
     let Some(arn) = targets.resources.last().cloned() else { return targets };
-    let members = ["enabled", "name", "ipAddressType", "protocol", "clientAffinity", "trafficDialPercentage"];
+    let members = ["enabled", "name", "ipAddressType", "protocol", "clientAffinity"];
     targets.set_members(&arn, &request, &members);
+    let dial = request["trafficDialPercentage"].as_f64().map(|dial| dial_as_json(dial as f32));
+    targets.set(&arn, "trafficDialPercentage", dial);
     let list = |member: &str| request[member].as_array().map(|items| items.iter());
     let ranges = list("portRanges").map(|all| all.map(|it| json!([it["fromPort"], it["toPort"]])));
     targets.set(&arn, "portRanges", ranges.map(Value::from_iter));

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use undrift_core::{
     check::Checked,
-    evidence::ChangedValues,
     failure::Result,
     model::{Change, Owner},
     policy::Scope,
-    record::{OwnerRecord, OwnerState},
+    record::{ChangedValues, OwnerRecord, OwnerState},
 };
 use undrift_platform::clock::Clock;
 
@@ -31,8 +30,7 @@ impl<D: Domain> Engine<D> {
     }
 
     pub async fn journal_change(&self, owner: &Owner, change: &Change, record: &OwnerRecord<D::Memory>) -> Result<()> {
-        let values = ChangedValues::new(change, &record.values, |it| D::readable(&record.memory, it));
-        self.store.journal_change(owner, change, values).await
+        self.store.journal_change(owner, change, ChangedValues::new::<D>(change, record)).await
     }
 
     /// Stores a change for the owner's next check. Any hold is set first, so that no check sees the change without it.

@@ -161,8 +161,9 @@ impl<D: Domain> LockedOwner<'_, D> {
         let steps = keeping.steps().await?;
         report.add_plan(owner, readable_steps(&steps, &keeping.check.record.memory));
         let ended = |outcome, reason: &str| {
-            let end =
-                |it: &Finding| Finding { keep: None, repaired_at: None, ..it.clone() }.with_outcome(outcome, reason);
+            let end = |it: &Finding| {
+                Finding { keep: None, repaired_at: None, was_held: false, ..it.clone() }.with_outcome(outcome, reason)
+            };
             Vec::from_iter(reverts.iter().map(|it| end(it).with_rule(Rule::KEPT_BY_REQUEST)))
         };
         if steps.is_empty() {

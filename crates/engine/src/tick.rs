@@ -123,7 +123,8 @@ impl ClusterRuntime {
         unknown_owners: usize,
         began: Timestamp,
     ) -> Result<()> {
-        let retention = RetentionHistory::with(stored, self.settings.history, began);
+        let was_swept = controls.oldest_read.is_some() || controls.owners > 0;
+        let retention = RetentionHistory::with(stored, was_swept, self.settings.history, began);
         if stored != Some(&retention) {
             self.store.set_retention(&retention).await?;
         }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
-    evidence::ChangedValues,
-    model::{Change, Class, Difference, Finding, Outcome, Owner, OwnerKind, Path, Rule, ShownValues, is_same_value},
+    model::{Change, Class, Difference, Finding, Outcome, Owner, OwnerKind, Path, Rule, ShownValues},
     policy::Hold,
+    record::ChangedValues,
     sweep::Gap,
     text::bare,
     time::elapsed,
@@ -52,6 +52,8 @@ pub struct Event {
     /// Of a hold or a release.
     #[serde(skip)]
     pub hold: Option<Hold>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_held: bool,
 }
 
 impl Event {
@@ -82,19 +84,14 @@ impl Event {
 
     /// For a change whose effect no check has found.
     fn of_change(change: &Change, values: &ChangedValues, line: &Line) -> Self {
-        let mut known = change.sets.iter().filter_map(|set| Some((set, values.before(set)?)));
-        let reason = match known.find(|(set, it)| !is_same_value(&set.value, &it.declared)) {
-            Some((_, before)) if before.declared.is_null() => "no spec declares what it set",
-            Some(_) => "no read found the values that it set",
-            None => "no drift was traced to it",
-        };
         Self {
             operation: Some(change.operation.clone()),
             change: Some(change.id.clone()),
+            resource: values.resource.clone(),
             shown: values.shown(change),
             differences: values.differences(change),
             previous: values.previous(),
-            ..Self::by(&change.actor, "change", reason.to_owned(), line)
+            ..Self::by(&change.actor, "change", values.effect(change).to_owned(), line)
         }
     }
 
@@ -112,6 +109,7 @@ impl Event {
             differences,
             previous,
             rule: Some(rule),
+            was_held: finding.was_held,
             ..Self::by(&blame.actor, what, reason, line)
         }
     }
@@ -157,8 +155,37 @@ pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
         }
     }
     events.extend(begun.iter().map(|(line, finding)| Event::of(finding, "begun", line.at, line)));
+    name_writes_of_repairs(&mut events);
     events.sort_by_key(|event| event.at);
     events
+}
+
+/// `undrift repair` writes with the person's own rights, so CloudTrail has its calls as their changes.
+fn name_writes_of_repairs(events: &mut [Event]) {
+    let repair = |it: &Event| Some((it.owner.clone(), it.rule.as_ref()?.person()?.to_owned(), it.seen_at?, it.at));
+    let repairs = Vec::from_iter(events.iter().filter_map(repair));
+    for change in events.iter_mut().filter(|event| event.what == "change") {
+        // CloudTrail gives no fractions of a second.
+        let during = repairs.iter().find(|(owner, person, began, ended)| {
+            (owner, person) == (&change.owner, &change.actor)
+                && (began.as_second()..=ended.as_second()).contains(&change.at.as_second())
+        });
+        if let Some((_, _, began, _)) = during {
+            change.at = change.at.max(*began);
+            change.reason = format!("made during this person's `undrift repair`; {}", change.reason);
+        }
+    }
+}
+
+/// The start of each kept traffic move, in the form of a hold.
+pub fn kept_moves<'l>(lines: impl Iterator<Item = &'l Line>) -> impl Iterator<Item = Event> {
+    lines.filter_map(|line| {
+        let Entry::Finding(finding) = &line.entry else { return None };
+        let path = finding.resource.clone().filter(|_| finding.is_a_kept_move())?;
+        let reason = format!("{path}: {}", finding.reason);
+        let hold = Hold { reason: reason.clone(), ..Hold::for_kept_moves(&line.owner, [path].into(), line.at) };
+        Some(Event { hold: Some(hold), ..Event::by("undrift", "kept", reason, line) })
+    })
 }
 
 /// The drift that a change made, as it was first recorded.

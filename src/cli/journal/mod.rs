@@ -96,6 +96,8 @@ async fn record_of(session: &Session, arguments: &History) -> Result<Record> {
         _ => false,
     };
     let mut holds = events::events(lines.iter().filter(may_cover));
+    holds.extend(events::kept_moves(lines.iter().filter(|line| is_chosen(&line.owner))));
+    holds.sort_by_key(|event| event.at);
     holds.retain(|it| period.overlaps(it.at, it.until.unwrap_or(it.at)));
 
     let mut events = events::events(lines.iter().filter(|line| is_chosen(&line.owner)));

@@ -41,7 +41,7 @@ impl<'a> LastOutcome<'a> {
 
     /// As opposed to a change that left no drift.
     pub fn is_a_difference(&self) -> bool {
-        self.latest.resource.is_some()
+        self.what != "change"
     }
 
     pub fn is_put_back(&self) -> bool {
@@ -56,6 +56,10 @@ impl<'a> LastOutcome<'a> {
                 .differences
                 .iter()
                 .any(|it| latest.differences.iter().any(|own| (&own.field, &own.live) == (&it.field, &it.live)));
+        // A later call that set the same value again has taken the first one's place in the findings.
+        if shares_a_value && event.was_held && self.what == Outcome::Held.to_string() {
+            return true;
+        }
         if let Some(own) = self.change {
             return shares_a_value && event.change.as_ref() == Some(own);
         }
@@ -67,9 +71,10 @@ impl<'a> LastOutcome<'a> {
     }
 
     fn add(&mut self, event: &'a Event) {
-        if event.change.is_some() {
-            (self.actor, self.change) = (&event.actor, event.change.as_ref());
+        if self.change.is_none() && event.change.is_some() {
+            self.actor = &event.actor;
         }
+        self.change = event.change.as_ref().or(self.change);
         let is_a_failed_keep = has_rule(event, &Rule::KEPT_BY_REQUEST) && event.what == Outcome::Failed.to_string();
         // After either of these, the revert still stands.
         if !has_rule(event, &Rule::LATE_EVENT) && !is_a_failed_keep {

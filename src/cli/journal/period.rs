@@ -54,6 +54,8 @@ impl Period {
 
 pub struct Kept {
     pub days: u64,
+    /// Older entries were written under a shorter retention.
+    was_shorter: bool,
     /// Entries from before this may have expired.
     pub since: Timestamp,
     /// Gaps in the sweeps, and the facts for a forecast, have been recorded since.
@@ -61,11 +63,13 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn of(session: &Session, ControlState { retention, .. }: &ControlState) -> Self {
+    pub fn of(session: &Session, ControlState { retention, cycles, .. }: &ControlState) -> Self {
         let (history, now) = (session.settings.history, Timestamp::now());
+        let since = RetentionHistory::with(retention.as_ref(), !cycles.is_empty(), history, now).whole_since(now);
         Self {
             days: history.as_secs() / DAY.as_secs(),
-            since: RetentionHistory::with(retention.as_ref(), history, now).whole_since(now),
+            was_shorter: since > now - history,
+            since,
             recorded_since: retention.as_ref().map(|it| it.recorded_since),
         }
     }
@@ -73,8 +77,11 @@ impl Kept {
     pub fn warning(&self, period: &Period) -> Option<String> {
         // The flag's duration was counted from a moment ago.
         let is_older = period.reaches_before(self.since - Duration::from_hours(1));
-        let expired = format!("any entries from before {} have expired", self.since.strftime("%F"));
-        is_older.then(|| format!("{expired}; HistoryDays is {}, for entries written since it was set", self.days))
+        let (day, days) = (self.since.strftime("%F"), self.days);
+        is_older.then(|| match self.was_shorter {
+            true => format!("entries from before {day} may have expired; HistoryDays is {days}, but was shorter then"),
+            false => format!("the journal keeps nothing from before {day}, since HistoryDays is {days}"),
+        })
     }
 
     /// So that an empty export does not read as a clean record.

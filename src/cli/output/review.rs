@@ -188,7 +188,9 @@ impl OwnerReport<'_> {
             }
         }
         if let Some(Preview { steps, has_later_rounds, .. }) = self.preview.filter(|it| !it.steps.is_empty()) {
-            lines.push(remark(PLAIN, "a repair would:".to_owned()));
+            let is_held = self.findings.iter().all(|it| it.outcome == Outcome::Held);
+            let heading = if is_held { "if you run `undrift repair`, it would:" } else { "a repair would:" };
+            lines.push(remark(PLAIN, heading.to_owned()));
             let rest = has_later_rounds.then(|| "go on with what those steps make possible".to_owned());
             let numbered = steps.iter().chain(&rest).zip(1..);
             lines.extend(numbered.map(|(step, number)| remark(PLAIN, format!("  {number}. {step}"))));

@@ -41,7 +41,7 @@ pub fn total(events: &[(&Origin, &Event)]) -> String {
         last_outcomes(events).into_iter().partition(|it| it.is_a_difference());
     let put_back = differences.iter().filter(|it| it.is_put_back()).count();
     let (all, rest) = (counted(differences.len(), "difference"), differences.len() - put_back);
-    let others = (!others.is_empty()).then(|| format!(" {} left no drift.", counted(others.len(), "other change")));
+    let others = (!others.is_empty()).then(|| format!(" {} left no new drift.", counted(others.len(), "other change")));
     format!("{all}, each counted by its last outcome: {put_back} put back, {rest} not.{}", others.unwrap_or_default())
 }
 
@@ -98,8 +98,6 @@ pub fn csv(events: &[(&Origin, &Event)]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use undrift_core::model::Path;
-
     use super::*;
 
     #[test]
@@ -110,7 +108,6 @@ mod tests {
             actor: actor.to_owned(),
             what: what.to_owned(),
             change: (what != "hold").then(|| format!("{actor}{day}")),
-            resource: (!["hold", "change"].contains(&what)).then(|| Path::root("rule")),
             ..Event::default()
         };
         let events =
@@ -121,7 +118,7 @@ mod tests {
             Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))).join("|");
         let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a|1 change none c||DAY (UTC) COUNT|\
                         2026-03-01 2 ########|2026-03-02 0|2026-03-03 2 ########||\
-                        3 differences, each counted by its last outcome: 2 put back, 1 not. 1 other change left no drift.";
+                        3 differences, each counted by its last outcome: 2 put back, 1 not. 1 other change left no new drift.";
         assert_eq!(words, expected);
     }
 }

@@ -143,7 +143,7 @@ async fn a_kept_moves_message_has_the_command_that_fails_back() {
     }
     let message = world.messages("email").pop().unwrap();
     assert!(!message.contains("for now"), "{message}");
-    world.shell().run("undrift holds").await.exits(0).says("traffic was moved at").says("undrift audit");
+    world.shell().run("undrift holds").await.exits(0).says("traffic was moved at").says("undrift history");
     let command = message.split_once("To fail back:\n").expect(&message).1.lines().next().unwrap();
     world.shell().run(command).await.exits(0);
     world.sweep().await.only(OWNER, "repaired");

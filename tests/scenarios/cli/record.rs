@@ -31,7 +31,7 @@ async fn every_entry_of_the_journal_is_kept_for_history_days() {
             (expires_at - Timestamp::now().as_second() + 3600) / 86_400
         };
         assert_eq!(Vec::from_iter(journal.map(days_left)), [days; 4]);
-        assert!(!shell.run("undrift history --since 30d").await.exits(0).err.contains("HistoryDays"));
+        assert!(!shell.run(&format!("undrift history --since {days}d")).await.exits(0).err.contains("HistoryDays"));
         shell.run("undrift history --since 401d").await.exits(0).says(&format!("HistoryDays is {days}"));
     }
 }
@@ -134,4 +134,33 @@ async fn backends_go_by_name_in_earlier_values_and_in_a_change_that_was_undone()
     for output in [text, page, world.messages("email").pop().unwrap()] {
         assert!(output.contains("before") && !output.contains("tg-") && !output.contains("forward\""), "{output}");
     }
+}
+
+#[tokio::test]
+async fn a_fail_back_and_a_value_that_is_set_again_are_recorded_as_what_they_are() {
+    let world = shop_and_edge().await;
+    let shell = world.shell();
+    let latest_subject = || world.aws.published().pop().unwrap().subject.unwrap();
+    for _ in 0..2 {
+        turn_dial(&world, 0);
+        shift_weights(&world, 0, 1);
+        world.deliver().await;
+    }
+    world.pass_minutes(1);
+    turn_dial(&world, 0);
+    world.deliver().await;
+
+    shell.run("undrift audit").await.exits(1).says("if you run `undrift repair`, it would:");
+    shell.run("undrift repair httproute/shop/orders --yes").await.exits(0);
+    world.deliver().await;
+    world.sweep().await;
+    assert!(latest_subject().contains("reverted a change on request"), "{}", latest_subject());
+    insta::assert_snapshot!(shell.transcript(&["undrift history --outcome change"]).await);
+    shell.run("undrift release globalaccelerator/edge/web").await.exits(0);
+    assert_eq!(world.sweep().await.findings[0]["was_held"], true);
+    assert!(latest_subject().contains("no longer held: dial 0 -> 100"), "{}", latest_subject());
+
+    let page = shell.run("undrift history -o html").await.exits(0).says("4 put back, 0 not. 1 other change").out;
+    let counts = ["with its hold", ">kept</span>"].map(|part| page.matches(part).count());
+    assert_eq!(counts, [2, 2], "{page}");
 }

@@ -40,7 +40,7 @@ impl<M: DomainModel> CheckState<'_, M> {
         let observation =
             Observation { spec, changes: &changes, last_seen: &last_seen, values, inputs: self.inputs(spec, now) };
         for ((drift, attribution), seen_for) in drifts.into_iter().zip(&attributions).zip(confirmed_for) {
-            let drift = self.with_previous_values(drift, &observation);
+            let drift = Drift { was_held: attribution.was_held, ..self.with_previous_values(drift, &observation) };
             let case = self.case(&drift, attribution, seen_for, &observation);
             if let Some(new) = self.case_to_record(&drift, attribution, &case, &observation) {
                 recorded.add(new, &observation.inputs);
@@ -56,10 +56,13 @@ impl<M: DomainModel> CheckState<'_, M> {
         let judged = decisions.iter().map(|decision| (&decision.drift, decision.has_evidence));
         self.latest.last_seen = (!is_not_ours).then(|| last_seen.after(judged, &values));
         self.latest.values =
-            (!is_partial).then(|| self.record.values.after(&fields, decisions.iter().map(|it| &it.drift)));
+            (!is_partial).then(|| self.record.values.after(&fields, decisions.iter().map(|it| &it.drift), now));
         (self.latest.decisions, self.latest.is_not_ours, self.record.last_seen) =
             (decisions, is_not_ours, Some(last_seen));
         self.recording.unjournalled = recorded;
+        for held in self.latest.decisions.iter().filter(|decision| decision.is_held()) {
+            self.record.attributions.note_held(&held.drift.scope);
+        }
         self.queue_notices(&changes, now);
         if !has_holds && !self.decisions().iter().any(Decision::is_held) {
             self.record.held = HeldValues::default();

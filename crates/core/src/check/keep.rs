@@ -30,6 +30,7 @@ impl<M: DomainModel> CheckState<'_, M> {
             let Some(revert) = reverts.iter().find(|revert| is_written_back(revert, &drift)) else { continue };
             let change = changes.iter().find(|it| Some(&it.id) == revert.blame.change.as_ref());
             self.record.attributions.note_written_back(&drift, change, now);
+            self.record.values.note_written_back(&drift, now);
             let finding = Finding::about_drift(&self.owner, &drift, revert.blame.clone(), Outcome::Held, "");
             held.push(finding.with_rule(Rule::HOLD));
         }

@@ -37,6 +37,9 @@ pub struct Attribution {
     changes: Vec<String>,
     /// They are kept after the change is closed, and when someone later sets the same value again.
     pub authors: BTreeSet<Principal>,
+    /// This value has been held or kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_held: bool,
 }
 
 impl Attributions {
@@ -67,9 +70,16 @@ impl Attributions {
         attributions
     }
 
+    pub fn note_held(&mut self, scope: &Path) {
+        if let Some(attribution) = self.0.get_mut(scope) {
+            attribution.was_held = true;
+        }
+    }
+
     /// For `keep`: the drift stands again, and is the work of whoever made `change`.
     pub fn note_written_back<Step>(&mut self, drift: &Drift<Step>, change: Option<&Change>, now: Timestamp) {
         self.update(std::slice::from_ref(drift), true, &[], now);
+        self.note_held(&drift.scope);
         if let Some((attribution, change)) = self.0.get_mut(&drift.scope).zip(change) {
             attribution.authors.insert(change.principal.clone());
             attribution.is_accounted_for = true;
@@ -113,6 +123,7 @@ impl Attribution {
         let value = Some(digest::text(&Vec::from_iter(drift.differences.iter().map(|difference| &difference.live))));
         if self.value != value {
             (self.value, self.since, self.is_accounted_for, self.set_at) = (value, now, false, None);
+            self.was_held = false;
             // Part of a value that spans two classes may still be the earlier author's.
             self.authors.retain(|_| drift.entails.is_some());
         }

@@ -3,10 +3,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Change, Difference, Drift, Fields, SetValue, ShownValues, is_same_value};
+use crate::{
+    model::{Change, Difference, Drift, Fields, is_same_value},
+    time::CLOCK_SKEW,
+};
 
 /// These bound the size of an owner's record.
 const MAX_VALUES: usize = 150;
@@ -24,6 +28,9 @@ struct KnownValue {
     /// What an observation saw before `live`.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     previous: Value,
+    /// When an observation first saw `live` in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since: Option<Timestamp>,
 }
 
 /// The previous and the declared value of a field that a change set.
@@ -35,48 +42,17 @@ pub struct ValuesBefore {
     pub declared: Value,
 }
 
-/// What the journal keeps beside a change, for the case that no check finds its drift.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ChangedValues {
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    before: Vec<ValuesBefore>,
-    /// With names in place of AWS ids. It is left out where that would change nothing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    readable: Option<ShownValues>,
-}
-
-impl ChangedValues {
-    pub fn new(change: &Change, known: &KnownValues, readable: impl Fn(&Difference) -> Vec<Difference>) -> Self {
-        let values = Self { before: known.before(change), readable: None };
-        let shown = ShownValues::new(&values.differences(change), &values.previous(), readable);
-        Self { readable: (shown != values.shown(change)).then_some(shown), ..values }
-    }
-
-    pub fn before(&self, set: &SetValue) -> Option<&ValuesBefore> {
-        self.before.iter().find(|it| (&it.id, &it.field) == (&set.id, &set.field))
-    }
-
-    /// From each declared value to the one that `change` set.
-    pub fn differences(&self, change: &Change) -> Vec<Difference> {
-        let declared = |set| self.before(set).map(|it| it.declared.clone());
-        change.sets.iter().map(|set| Difference::new(&set.field, declared(set), set.value.clone())).collect()
-    }
-
-    pub fn previous(&self) -> BTreeMap<String, Value> {
-        self.before.iter().map(|it| (it.field.clone(), it.previous.clone())).collect()
-    }
-
-    pub fn shown(&self, change: &Change) -> ShownValues {
-        self.readable.clone().unwrap_or_else(|| ShownValues::plain(&self.differences(change), &self.previous()))
-    }
-}
-
 impl KnownValues {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn after<'d, Step: 'd>(&self, fields: &Fields, drifts: impl Iterator<Item = &'d Drift<Step>> + Clone) -> Self {
+    pub fn after<'d, Step: 'd>(
+        &self,
+        fields: &Fields,
+        drifts: impl Iterator<Item = &'d Drift<Step>> + Clone,
+        now: Timestamp,
+    ) -> Self {
         let mut known = BTreeMap::<String, BTreeMap<String, KnownValue>>::new();
         let all =
             fields.live.iter().flat_map(|(id, it)| it.values.plain().map(move |(field, live)| (id, it, field, live)));
@@ -88,11 +64,32 @@ impl KnownValues {
                 None if resource.path.as_ref().is_some_and(|path| fields.is_declared(path, field)) => live.clone(),
                 None => Value::Null,
             };
-            let previous = self.previous(id, field, live).cloned().unwrap_or_default();
-            let value = KnownValue { live: live.clone(), declared, previous };
+            let value = self.next_value(id, field, live, declared, now);
             known.entry(id.clone()).or_default().insert(field.clone(), value);
         }
         Self(known)
+    }
+
+    /// For `keep`, which has read these values back.
+    pub fn note_written_back<Step>(&mut self, drift: &Drift<Step>, now: Timestamp) {
+        let Some(id) = &drift.resource.id else { return };
+        for Difference { field, desired, live } in &drift.differences {
+            let value = self.next_value(id, field, live, desired.clone(), now);
+            if let Some(known) = self.0.get_mut(id).and_then(|fields| fields.get_mut(field)) {
+                *known = value;
+            }
+        }
+    }
+
+    fn next_value(&self, id: &str, field: &str, live: &Value, declared: Value, now: Timestamp) -> KnownValue {
+        let known = self.0.get(id).and_then(|fields| fields.get(field));
+        let since = known.and_then(|it| if is_same_value(&it.live, live) { it.since } else { Some(now) });
+        KnownValue {
+            live: live.clone(),
+            declared,
+            previous: self.previous(id, field, live).cloned().unwrap_or_default(),
+            since,
+        }
     }
 
     /// What an observation last saw there, other than `value`.
@@ -111,13 +108,19 @@ impl KnownValues {
         })
     }
 
-    fn before(&self, change: &Change) -> Vec<ValuesBefore> {
+    pub fn before(&self, change: &Change) -> Vec<ValuesBefore> {
         let known = change.sets.iter().filter_map(|set| Some((set, self.0.get(&set.id)?.get(&set.field)?)));
-        let values = known.map(|(set, known)| ValuesBefore {
-            id: set.id.clone(),
-            field: set.field.clone(),
-            previous: self.previous(&set.id, &set.field, &set.value).unwrap_or(&known.live).clone(),
-            declared: known.declared.clone(),
+        let values = known.map(|(set, known)| {
+            // Otherwise an observation may have seen this change before its event came.
+            let is_older = known.since.is_some_and(|since| since + CLOCK_SKEW < change.at);
+            let earlier = self.previous(&set.id, &set.field, &set.value).filter(|_| !is_older);
+            let (id, field) = (set.id.clone(), set.field.clone());
+            ValuesBefore {
+                id,
+                field,
+                previous: earlier.unwrap_or(&known.live).clone(),
+                declared: known.declared.clone(),
+            }
         });
         values.collect()
     }

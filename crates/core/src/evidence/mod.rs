@@ -7,7 +7,7 @@ mod moves;
 mod proof;
 pub use self::{
     attribution::{Attribution, Attributions},
-    known_values::{ChangedValues, KnownValues},
+    known_values::{KnownValues, ValuesBefore},
     last_seen::{Comparison, LastSeen, ObservedFields, UNKNOWN_REVISION},
     moves::{MoveContext, Moves, Precedent, Protection},
     proof::Evidence,

@@ -145,7 +145,8 @@ impl Difference {
 
     /// As in a diff from declared to live: `-` for the declared value and `+` for the live one, where there is one.
     pub fn signed_lines(&self) -> impl Iterator<Item = (char, String)> {
-        let sides = [('-', &self.desired), ('+', &self.live)].into_iter().filter(|(_, value)| !value.is_null());
+        let declared = if self.desired == self.live { &Value::Null } else { &self.desired };
+        let sides = [('-', declared), ('+', &self.live)].into_iter().filter(|(_, value)| !value.is_null());
         sides.map(|(sign, value)| (sign, format!("{}: {}", self.field, bare(value))))
     }
 }
@@ -220,6 +221,8 @@ pub struct Drift<Step> {
     pub traffic_move: Option<TrafficMove>,
     /// A notice that no earlier observation found. It is sent even if no change explains it.
     pub is_new: bool,
+    /// An earlier check left this value as `held`.
+    pub was_held: bool,
     /// By field, what an observation last saw there before the live value, where that is known.
     pub previous: BTreeMap<String, Value>,
 }
@@ -260,6 +263,7 @@ impl<Step> Drift<Step> {
             may_loosen_access: false,
             traffic_move: None,
             is_new: false,
+            was_held: false,
             previous: BTreeMap::new(),
         }
     }

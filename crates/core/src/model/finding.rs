@@ -89,6 +89,9 @@ pub struct Finding {
     /// The id with which `undrift keep` writes the reverted values back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep: Option<String>,
+    /// This value was `held` earlier, and no longer is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_held: bool,
 }
 
 /// Who caused a drift and when, as far as the journal knows.
@@ -148,6 +151,7 @@ impl Finding {
             repaired_at: None,
             replacement: None,
             keep: None,
+            was_held: false,
         }
     }
 
@@ -165,6 +169,7 @@ impl Finding {
             class: Some(drift.class),
             differences: drift.differences.clone(),
             previous: drift.previous.clone(),
+            was_held: drift.was_held && outcome != Outcome::Held,
             blame,
             ..Self::about_owner(owner, outcome, reason)
         }
@@ -205,6 +210,10 @@ impl Finding {
     /// Whether it reports a write that reverted a change.
     pub fn is_a_revert(&self) -> bool {
         self.outcome == Outcome::Repaired || [Rule::UNCONFIRMED_WRITE, Rule::LATE_EVENT].contains(&self.rule)
+    }
+
+    pub fn is_a_kept_move(&self) -> bool {
+        [Rule::KEPT_MOVE, Rule::KEPT_DEAD_END].contains(&self.rule)
     }
 
     /// With differences of about `bytes` at most.

@@ -54,6 +54,11 @@ impl Rule {
         Self(format!("{list}:{}", shortened(name.unwrap_or(&position.to_string()), 100)).into())
     }
 
+    /// Who ran `undrift repair`.
+    pub fn person(&self) -> Option<&str> {
+        self.0.strip_prefix("person:")
+    }
+
     pub fn is_of_policy(&self) -> bool {
         self.0.starts_with("policy:")
     }

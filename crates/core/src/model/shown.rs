@@ -36,7 +36,8 @@ impl ShownValues {
             let mut own = compare(desired, live);
             if own.is_empty() {
                 // A change that set the declared value still says what it set.
-                own = compare(&Value::Null, live);
+                let earlier = previous.get(field).filter(|it| !is_same_value(it, live));
+                own = compare(earlier.unwrap_or(&Value::Null), live);
                 own.iter_mut().for_each(|it| it.desired = it.live.clone());
             }
             if let Some(previous) = previous.get(field) {

@@ -1,6 +1,7 @@
 //! What is remembered about an owner between checks.
 //! The serde names are the table's format: see `docs/internals/state.md`.
 
+mod changed_values;
 mod held;
 mod in_sync;
 mod notified;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
+    changed_values::ChangedValues,
     held::{HeldValueChanges, HeldValues},
     in_sync::InSyncTimes,
     notified::Notified,

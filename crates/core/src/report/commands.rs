@@ -34,8 +34,7 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
     }
     let keep =
         drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {cli_flags}"));
-    let is_a_kept_move = |it: &Finding| [Rule::KEPT_MOVE, Rule::KEPT_DEAD_END].contains(&it.rule);
-    let needs_a_hold = |it: &Finding| it.keep.is_none() && !is_a_kept_move(it) && it.rule != Rule::KEPT_BY_REQUEST;
+    let needs_a_hold = |it: &Finding| it.keep.is_none() && !it.is_a_kept_move() && it.rule != Rule::KEPT_BY_REQUEST;
     let hold =
         drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {cli_flags}"#));
     let adopt = drift().filter_map(|finding| match (finding.outcome, finding.blame.change.as_ref().filter(is_an_id)) {
@@ -46,7 +45,7 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
         _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
     // At a dead end, a release would send the traffic nowhere.
-    let can_fail_back = drift().any(is_a_kept_move) && drift().all(|it| it.rule != Rule::KEPT_DEAD_END);
+    let can_fail_back = drift().any(Finding::is_a_kept_move) && drift().all(|it| it.rule != Rule::KEPT_DEAD_END);
     let release = can_fail_back.then(|| format!("undrift release {owner} {cli_flags}"));
     Offered { for_now: distinct(keep.chain(hold)), for_good: distinct(adopt), fail_back: Vec::from_iter(release) }
 }

@@ -222,6 +222,12 @@ fn next_step(notification: &Notification, domain: Option<&DomainInfo>, finding: 
         Outcome::Held => {
             "To keep the change, put it in the Kubernetes manifest. To have it reverted, release the hold."
         }
+        Outcome::Repaired if finding.rule.person().is_some() => {
+            "Nothing. The person who is named in the rule ran `undrift repair`, so ask them before you keep the change."
+        }
+        Outcome::Repaired if finding.was_held => {
+            "Nothing. Its hold was released or has expired. `undrift history` says which, so look before you keep it again."
+        }
         Outcome::Repaired => AFTER_A_REVERT,
         Outcome::Replaced => "It is back under a new ARN. Work through the lines marked 'to do'.",
         Outcome::Requested => "Expect a second message once the controller has put it back.",

@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use undrift_core::{
     digest,
-    evidence::ChangedValues,
     failure::{Failure, Result},
     forecast::RecordedCheck,
     model::{Change, Finding, Owner},
     policy::Hold,
+    record::ChangedValues,
     sweep::Gap,
 };
 

@@ -2,7 +2,7 @@
 
 mod timeline;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -74,8 +74,10 @@ pub fn page(
                 h2 { "Timeline" }
                 (timeline::draw(&marks, &spans(&holds), &spans(&gaps), &unrecorded_spans, (from, to)))
                 p.legend {
-                    @for what in ["repaired", "held", "reported", "failed"] { (word(what)) " " }
-                    span.unrecorded { "no record" }
+                    @for what in BTreeSet::from_iter(marks.iter().map(|it| &it.what)) { span class=(what) { "● " (what) } " " }
+                    @for (class, name) in [("hold", "hold"), ("gap", "gap"), ("unrecorded", "no record")] {
+                        span class=(class) { "▬ " (name) } " "
+                    }
                 }
 
                 h2 { "Summary" }
@@ -93,15 +95,17 @@ pub fn page(
                     changes.iter().enumerate().map(|(position, (origin, event))| change(position, event, place(origin)))))
 
                 h2 { "Holds" }
-                p { "Under a hold, undrift leaves a change in place and reports it as held." }
+                p { "Under a hold, undrift leaves a change in place and reports it as held. It keeps a traffic move that looks deliberate in the same way, with no set end." }
                 (table("holds", &["When", "What", "Scope", "By", "Until", "Reason"], holds.iter().map(|(origin, event)| hold(event, place(origin)))))
 
                 h2 { "Gaps in sweep coverage" }
                 p { "A sweep reads every resource. In a gap, undrift may have missed a change whose event did not reach it." }
                 @for (origin, end) in &unrecorded { p.warning { (not_on_record(origin, from, *end)) } }
-                (table("gaps", &["From", "Cause"], gaps.iter().map(|(origin, gap)| html! {
-                    tr { td { (time(gap.at)) (place(origin)) } td { (plain(&gap.reason)) } }
-                })))
+                @if unrecorded.is_empty() || !gaps.is_empty() {
+                    (table("gaps", &["From", "Cause"], gaps.iter().map(|(origin, gap)| html! {
+                        tr { td { (time(gap.at)) (place(origin)) } td { (plain(&gap.reason)) } }
+                    })))
+                }
 
                 h2 { "Other findings" }
                 p { "These are about no single resource, as when undrift could not read an owner." }
@@ -155,10 +159,12 @@ fn not_on_record(origin: &Origin, from: Timestamp, to: Timestamp) -> Markup {
 }
 
 fn repair_times(changes: &[&Event]) -> String {
-    let mut times = Vec::from_iter(changes.iter().filter_map(|event| event.time_to_repair()));
+    let mut times =
+        Vec::from_iter(changes.iter().filter(|event| !event.was_held).filter_map(|event| event.time_to_repair()));
     times.sort_unstable();
     let Some(longest) = times.last() else { return String::new() };
-    format!("The median time to repair was {}, and the longest {}.", seconds(times[times.len() / 2]), seconds(*longest))
+    let (median, longest) = (seconds(times[times.len() / 2]), seconds(*longest));
+    format!("For changes that were never held, the median time to repair was {median}, and the longest {longest}.")
 }
 
 /// CloudTrail gives no fractions.
@@ -199,7 +205,7 @@ fn change(position: usize, event: &Event, place: Markup) -> Markup {
                 @if let (Some(operation), Some(id)) = (&event.operation, &event.change) { small { (plain(&format!("{operation}, event {id}"))) } }
             }
             td { (word(&event.what)) @if let Some(class) = event.class { " (" (class) ")" } small { (plain(&event.reason)) } }
-            td { @if let Some(time) = event.time_to_repair() { (seconds(time)) } }
+            td { @if let Some(time) = event.time_to_repair() { (seconds(time)) @if event.was_held { small { "with its hold" } } } }
         }
     }
 }
