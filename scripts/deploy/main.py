@@ -79,7 +79,8 @@ def deploy(session: Session, variables: Mapping[str, str]) -> None:
     for cluster in watched:
         for arguments in cluster["rbac"]["apply"]:
             kubectl(arguments)
-    sam_deploy(session, BUILT_TEMPLATE, stack, region, parameters, "--resolve-s3")
+    # `sam delete` removes a stack's uploads, and another stack of the same build needs its own to roll back.
+    sam_deploy(session, BUILT_TEMPLATE, stack, region, parameters, "--resolve-s3", "--s3-prefix", stack)
     delete_rbac(plan)
     outputs = outputs_of(find_stack(session, stack, region))
     if not outputs:
@@ -162,7 +163,7 @@ def sam_deploy(
     earlier = find_stack(session, stack, region)
     if earlier and earlier["StackStatus"] in ("ROLLBACK_COMPLETE", "ROLLBACK_FAILED"):
         print(f"Deleting {stack} in {region} first, since its creation failed and it cannot be updated.", flush=True)
-        # `sam delete` would also remove the uploaded code, which other clusters' stacks share.
+        # `sam delete` would also remove the uploaded code, which is about to be needed again.
         cloudformation = session.client("cloudformation", region)
         cloudformation.delete_stack(StackName=stack)
         cloudformation.get_waiter("stack_delete_complete").wait(StackName=stack)

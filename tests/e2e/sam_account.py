@@ -81,6 +81,10 @@ class SamAccount(Account):
                 parts = sorted(name for name in self.objects if name.startswith(f"{path}#"))
                 self.objects[path] = b"".join(map(self.objects.pop, parts))
                 return 200, xml({"CompleteMultipartUploadResult": {"Key": path}})
+            case "GET" if "list-type" in query:
+                names = (it.removeprefix(f"{path}/") for it in self.objects)
+                listed = "".join(xml({"Contents": {"Key": it}}) for it in names if it.startswith(query["prefix"]))
+                return 200, f"<ListBucketResult>{listed}</ListBucketResult>"
             case "DELETE":
                 self.objects.pop(path, None)
                 return 204, ""
@@ -97,6 +101,8 @@ class SamAccount(Account):
                     self.change_sets[key] = self.change_set(key, request)
                 except Invalid as problem:
                     return 400, error("ValidationError", str(problem))
+                if key not in self.stacks:
+                    self.add_event(key, "REVIEW_IN_PROGRESS")
                 members = {"Id": request["ChangeSetName"], "StackId": key[1]}
             case "DescribeChangeSet" if self.change_sets[key] == self.deployed(key):
                 members = {"Status": "FAILED", "StatusReason": NO_CHANGES}
@@ -108,7 +114,8 @@ class SamAccount(Account):
             case "DescribeStackEvents":
                 members = {"StackEvents": self.events.get(key, [])}
             case "GetTemplate" if key in self.stacks:
-                members = {"TemplateBody": self.templates[key]}
+                # SAM made the nested templates' URLs from our address, and can parse only those of AWS.
+                members = {"TemplateBody": self.templates[key].replace(os.environ["AWS_ENDPOINT_URL"], "s3:/")}
             case "GetTemplateSummary" if key in self.stacks:
                 members = {"Parameters": [{"ParameterKey": name} for name in self.stacks[key]]}
             case _:
@@ -136,12 +143,19 @@ class SamAccount(Account):
     def deployed(self, key: Key) -> ChangeSet | None:
         return ChangeSet(self.templates[key], self.stacks[key]) if key in self.stacks else None
 
-    def execute(self, key: Key) -> None:
+    def add_event(self, key: Key, status: str) -> None:
         now = datetime.now(timezone.utc).isoformat()
-        event = {"EventId": now, "Timestamp": now, "ResourceType": "AWS::CloudFormation::Stack"}
+        event = {
+            "EventId": now,
+            "Timestamp": now,
+            "ResourceType": "AWS::CloudFormation::Stack",
+            "ResourceStatus": status,
+        }
         event |= dict.fromkeys(["StackId", "StackName", "LogicalResourceId", "PhysicalResourceId"], key[1])
-        event["ResourceStatus"] = "UPDATE_COMPLETE" if key in self.stacks else "CREATE_COMPLETE"
         self.events.setdefault(key, []).insert(0, event)
+
+    def execute(self, key: Key) -> None:
+        self.add_event(key, "UPDATE_COMPLETE" if key in self.stacks else "CREATE_COMPLETE")
         change_set = self.change_sets.pop(key)
         self.templates[key], self.stacks[key] = change_set.template, change_set.parameters
 
@@ -183,8 +197,9 @@ def state(account: SamAccount) -> dict[str, Any]:
     return {
         "variables": {name: os.environ[name] for name in ["AWS_ENDPOINT_URL", "KUBECONFIG", "KUBECACHEDIR"]},
         "stacks": {"/".join(key): parameters for key, parameters in account.stacks.items()},
-        "updates": sum(map(len, account.events.values())),
+        "stack_events": sum(map(len, account.events.values())),
         "stacks_with_the_build": ["/".join(key) for key in account.stacks if account.bootstrap_digest(key) == built],
+        "upload_folders": sorted({os.path.dirname(name) for name in account.objects}),
         "rbac": {cluster: rbac_objects(cluster) for cluster in SERVERS},
     }
 

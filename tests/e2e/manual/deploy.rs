@@ -102,11 +102,13 @@ async fn install_upgrade_remove_enforce_and_add_clusters() {
         assert_eq!(installed["stacks"][stack]["NotificationEmail"], "platform@example.com", "{installed:#}");
     }
     assert_eq!((&installed["stacks_with_the_build"], &installed["rbac"]["prod"]), (&json!([STACK]), &auditing));
+    assert_eq!(installed["upload_folders"], json!(["/artifacts/undrift-prod"]));
 
     assert_eq!(checkout.run(&guide.next("make deploy"), "No changes to deploy").await, installed);
 
     let removed = checkout.run(&guide.next("make undeploy"), "Kept: the table").await;
     assert_eq!((&removed["stacks"], &removed["rbac"]["prod"]), (&json!({}), &json!([])));
+    assert_eq!(removed["upload_folders"], json!([]));
 
     let enforced = checkout.run(&guide.next("MODE=enforce"), "is running for prod in enforce mode").await;
     assert_eq!((&enforced["stacks"][STACK]["Mode"], &enforced["rbac"]["prod"]), (&json!("enforce"), &enforcing));
