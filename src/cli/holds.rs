@@ -111,7 +111,7 @@ pub async fn list(connection: &Connection, Holds { clusters, output }: &Holds) -
     }
     if matches!(output, TextOrJson::Text) && all.iter().any(|(_, hold)| hold.is_for_kept_moves()) {
         terminal::note(
-            "For a kept move, `undrift history SCOPE` shows who set what and why it stays, and `undrift release SCOPE` fails back.",
+            "For a kept move, `undrift history SCOPE` shows who set what and why it stays, and `undrift release SCOPE` lets the next sweep fail back.",
         );
     }
     Ok(results.finish())
@@ -134,7 +134,7 @@ fn table(holds: &[(&Origin, &policy::Hold)], names_clusters: bool) -> String {
         let (cluster, scope, by) = (label(origin), hold.scope.to_string(), hold.by.clone());
         if hold.is_for_kept_moves() {
             let moves = Vec::from_iter(hold.kept_moves.iter().map(ToString::to_string)).join("; ");
-            let reason = format!("traffic was moved at {moves}");
+            let reason = format!("keeping someone's traffic move at {moves}");
             return [cluster, scope, "kept".to_owned(), "a person decides".to_owned(), by, reason];
         }
         let state = if hold.has_expired(Timestamp::now()) { "expired" } else { "in force" };

@@ -27,7 +27,11 @@ pub async fn run(session: &Session, arguments: arguments::Keep) -> Result<Exit> 
     }
     text += &format!("\n{}\n", plain(preview.message.as_deref().unwrap_or_default()));
     let steps = Vec::from_iter(preview.plans.iter().flat_map(|plan| &plan.steps));
-    text += if steps.is_empty() { "AWS has these values already.\n" } else { "Then undrift would:\n" };
+    text += if steps.is_empty() {
+        "AWS has these values already.\n"
+    } else {
+        "Then undrift would write the + values back:\n"
+    };
     text.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step))));
     terminal::print(&text)?;
     if dry_run {

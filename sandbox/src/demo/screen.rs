@@ -44,7 +44,7 @@ impl Screen {
         println!();
         line(&[(BOLD, "A last sweep"), (PLAIN, &result)]);
         line(&[(FAINT, "Times run from the event to the report. On AWS, CloudTrail's delivery time comes on top.")]);
-        line(&[(FAINT, "To make changes of your own with the AWS CLI: make sandbox")]);
+        line(&[(FAINT, "To make changes of your own with the AWS CLI, see docs/try.md")]);
     }
 
     fn finding(&self, finding: &Finding, took: Duration) {

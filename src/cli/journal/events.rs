@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{
-    model::{Change, Class, Difference, Finding, Outcome, Owner, OwnerKind, Path, Rule, ShownValues},
+    model::{Change, Class, Difference, Finding, Outcome, Owner, OwnerKind, Path, Rule, ShownValues, is_same_value},
     policy::Hold,
     record::ChangedValues,
     sweep::Gap,
@@ -60,6 +60,10 @@ impl Event {
     /// Whether it is about a change or a drift, and not about undrift's own controls.
     pub fn is_a_change(&self) -> bool {
         self.resource.is_some() || self.change.is_some()
+    }
+
+    fn has_only_declared_values(&self) -> bool {
+        !self.differences.is_empty() && self.differences.iter().all(|it| is_same_value(&it.desired, &it.live))
     }
 
     pub fn time_to_repair(&self) -> Option<Duration> {
@@ -155,26 +159,37 @@ pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
         }
     }
     events.extend(begun.iter().map(|(line, finding)| Event::of(finding, "begun", line.at, line)));
-    name_writes_of_repairs(&mut events);
+    let mut events = join_writes_to_repairs(events);
     events.sort_by_key(|event| event.at);
     events
 }
 
-/// `undrift repair` writes with the person's own rights, so CloudTrail has its calls as their changes.
-fn name_writes_of_repairs(events: &mut [Event]) {
-    let repair = |it: &Event| Some((it.owner.clone(), it.rule.as_ref()?.person()?.to_owned(), it.seen_at?, it.at));
-    let repairs = Vec::from_iter(events.iter().filter_map(repair));
-    for change in events.iter_mut().filter(|event| event.what == "change") {
-        // CloudTrail gives no fractions of a second.
-        let during = repairs.iter().find(|(owner, person, began, ended)| {
-            (owner, person) == (&change.owner, &change.actor)
-                && (began.as_second()..=ended.as_second()).contains(&change.at.as_second())
-        });
-        if let Some((_, _, began, _)) = during {
-            change.at = change.at.max(*began);
-            change.reason = format!("made during this person's `undrift repair`; {}", change.reason);
-        }
+/// `undrift repair` writes with the person's own rights, so CloudTrail has its calls as their changes. Those that only
+/// set declared values become a part of the repair's event.
+fn join_writes_to_repairs(events: Vec<Event>) -> Vec<Event> {
+    let (changes, mut events): (Vec<_>, Vec<_>) = events.into_iter().partition(|event| event.what == "change");
+    let person = |event: &Event| Some(event.rule.as_ref()?.person()?.to_owned());
+    let repairs = Vec::from_iter(events.iter().enumerate().filter_map(|(index, it)| Some((index, person(it)?))));
+    for (index, person) in &repairs {
+        events[*index].reason += &format!("; {person} ran `undrift repair`");
     }
+    for mut change in changes {
+        let is_during = |Event { owner, seen_at, at, .. }: &Event| {
+            // CloudTrail gives no fractions of a second.
+            let seconds = seen_at.unwrap_or(*at).as_second()..=at.as_second();
+            *owner == change.owner && seconds.contains(&change.at.as_second())
+        };
+        match repairs.iter().find(|(index, person)| *person == change.actor && is_during(&events[*index])) {
+            Some((index, _)) if change.has_only_declared_values() => {
+                events[*index].reason += &format!(" (change {})", change.change.unwrap_or_default());
+                continue;
+            }
+            Some(_) => change.reason = "made during this person's `undrift repair`".to_owned(),
+            None => {}
+        }
+        events.push(change);
+    }
+    events
 }
 
 /// The start of each kept traffic move, in the form of a hold.

@@ -13,7 +13,7 @@ use undrift_core::{
 };
 use undrift_platform::store::{ControlState, Entry, Line};
 
-use self::{events::Event, period::Kept};
+use self::{events::Event, outcomes::last_outcomes, period::Kept};
 use super::{
     Exit,
     arguments::{Connection, History, HistoryFormat},
@@ -25,7 +25,8 @@ use super::{
 
 /// One cluster's part of the answer.
 pub struct Record {
-    pub events: Vec<Event>,
+    /// `--actor` and `--outcome` have not been applied, since a difference can get another of each.
+    events: Vec<Event>,
     /// These two are in the period, whatever the other filters say.
     pub gaps: Vec<Event>,
     pub holds: Vec<Event>,
@@ -41,25 +42,34 @@ pub async fn run(connection: &Connection, arguments: &History) -> Result<Exit> {
         results.done.iter().flat_map(|(origin, record)| record.events.iter().map(move |event| (origin, event)));
     let mut events: Vec<(&Origin, &Event)> = of_each.collect();
     events.sort_by_key(|(_, event)| event.at);
-    if events.is_empty() && results.is_complete() {
+    let mut outcomes = last_outcomes(&events);
+    outcomes.retain(|it| is_asked_for(arguments, it.actor, it.what));
+    events.retain(|(_, it)| is_asked_for(arguments, &it.actor, &it.what));
+    let is_empty = if arguments.summary { outcomes.is_empty() } else { events.is_empty() };
+    if is_empty && results.is_complete() {
         terminal::note("The journal has nothing that matches.");
     }
     terminal::print(&match (arguments.output, arguments.summary) {
         (HistoryFormat::Html, _) => {
-            html::page(&results, &events, arguments, connection.namespace.as_deref(), Timestamp::now())
+            html::page(&results, &events, &outcomes, arguments, connection.namespace.as_deref(), Timestamp::now())
         }
         (HistoryFormat::Text, false) => history::text(&events, results.is_several),
         (HistoryFormat::Jsonl, false) => plain_json(&history::json_lines(&events)),
         (HistoryFormat::Csv, false) => history::csv(&events),
-        (HistoryFormat::Text, true) => summary::text(&events),
-        (HistoryFormat::Jsonl, true) => plain_json(&summary::json_lines(&events)),
-        (HistoryFormat::Csv, true) => summary::csv(&events),
+        (HistoryFormat::Text, true) => summary::text(&outcomes),
+        (HistoryFormat::Jsonl, true) => plain_json(&summary::json_lines(&outcomes)),
+        (HistoryFormat::Csv, true) => summary::csv(&outcomes),
     })?;
     Ok(results.finish())
 }
 
+fn is_asked_for(arguments: &History, actor: &str, what: &str) -> bool {
+    actor.to_lowercase().contains(&arguments.actor.as_deref().unwrap_or_default().to_lowercase())
+        && (arguments.outcomes.is_empty() || arguments.outcomes.iter().any(|it| it == what))
+}
+
 async fn record_of(session: &Session, arguments: &History) -> Result<Record> {
-    let History { owner, period, actor, outcomes, classes, .. } = arguments;
+    let History { owner, period, classes, .. } = arguments;
     let (owner, store) = (session.optional_owner(owner.as_deref()).await?, &session.runtime.store);
     let cluster = Owner::cluster(&session.settings.cluster);
     let (mut lines, state) = futures::try_join!(store.read_journal(owner.as_ref()), store.control_state())?;
@@ -103,12 +113,7 @@ async fn record_of(session: &Session, arguments: &History) -> Result<Record> {
     let mut events = events::events(lines.iter().filter(|line| is_chosen(&line.owner)));
     events.retain(|event| period.overlaps(event.changed_at.map_or(event.at, |at| at.min(event.at)), event.at));
     events.extend(listed_gaps);
-    let actor = actor.as_deref().unwrap_or_default().to_lowercase();
-    events.retain(|event| {
-        event.actor.to_lowercase().contains(&actor)
-            && (outcomes.is_empty() || outcomes.contains(&event.what))
-            && (classes.is_empty() || event.class.is_some_and(|class| classes.contains(&class)))
-    });
+    events.retain(|event| classes.is_empty() || event.class.is_some_and(|class| classes.contains(&class)));
     Ok(Record { events, gaps: all_gaps, holds, kept })
 }
 

@@ -94,6 +94,7 @@ fn releases(controllers: &[Controller]) -> String {
 fn remarks(status: &ClusterStatus) -> Vec<String> {
     let held = |hold: &Hold| match hold.has_expired(Timestamp::now()) {
         true => format!("{} (expired)", hold.scope),
+        false if hold.kept_change.is_some() => format!("{} until {:.0}, by `undrift keep`", hold.scope, hold.until),
         false if hold.classes.is_empty() => format!("{} until {:.0}", hold.scope, hold.until),
         false => format!("{} ({}) until {:.0}", hold.scope, hold.class_list(), hold.until),
     };

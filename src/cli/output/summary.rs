@@ -5,18 +5,12 @@ use std::{cmp::Reverse, collections::BTreeMap, iter};
 use jiff::{civil::Date, tz::TimeZone};
 use serde::Serialize;
 use undrift_core::{
-    model::{Origin, json},
+    model::json,
     text::{counted, for_csv_cell},
 };
 
 use super::history::csv_of;
-use crate::cli::{
-    journal::{
-        events::Event,
-        outcomes::{LastOutcome, last_outcomes},
-    },
-    terminal,
-};
+use crate::cli::{journal::outcomes::LastOutcome, terminal};
 
 const BAR_WIDTH: usize = 40;
 /// Over a longer time, the chart leaves out the days with nothing.
@@ -36,9 +30,8 @@ impl Group<'_> {
     }
 }
 
-pub fn total(events: &[(&Origin, &Event)]) -> String {
-    let (differences, others): (Vec<_>, Vec<_>) =
-        last_outcomes(events).into_iter().partition(|it| it.is_a_difference());
+pub fn total(outcomes: &[LastOutcome]) -> String {
+    let (differences, others): (Vec<_>, Vec<_>) = outcomes.iter().partition(|it| it.is_a_difference());
     let put_back = differences.iter().filter(|it| it.is_put_back()).count();
     let (all, rest) = (counted(differences.len(), "difference"), differences.len() - put_back);
     let others = (!others.is_empty()).then(|| format!(" {} left no new drift.", counted(others.len(), "other change")));
@@ -46,9 +39,9 @@ pub fn total(events: &[(&Origin, &Event)]) -> String {
 }
 
 /// The largest first.
-pub fn groups<'a>(events: &[(&Origin, &'a Event)]) -> Vec<Group<'a>> {
+pub fn groups<'a>(outcomes: &[LastOutcome<'a>]) -> Vec<Group<'a>> {
     let mut counts = BTreeMap::new();
-    for LastOutcome { actor, class, what, .. } in last_outcomes(events) {
+    for &LastOutcome { actor, class, what, .. } in outcomes {
         *counts.entry((actor, class.map_or("none".to_owned(), |it| it.to_string()), what)).or_insert(0) += 1;
     }
     let mut groups = Vec::from_iter(counts.into_iter().map(|((actor, class, outcome), count)| Group {
@@ -62,9 +55,9 @@ pub fn groups<'a>(events: &[(&Origin, &'a Event)]) -> Vec<Group<'a>> {
 }
 
 /// In UTC.
-fn by_day(events: &[(&Origin, &Event)]) -> BTreeMap<Date, usize> {
+fn by_day(outcomes: &[LastOutcome]) -> BTreeMap<Date, usize> {
     let mut days = BTreeMap::new();
-    for outcome in last_outcomes(events) {
+    for outcome in outcomes {
         *days.entry(outcome.at.to_zoned_datetime(TimeZone::UTC).date()).or_insert(0) += 1;
     }
     if let (Some(first), Some(last)) = (days.keys().next().copied(), days.keys().next_back().copied()) {
@@ -75,8 +68,8 @@ fn by_day(events: &[(&Origin, &Event)]) -> BTreeMap<Date, usize> {
     days
 }
 
-pub fn text(events: &[(&Origin, &Event)]) -> String {
-    let (groups, days) = (groups(events), by_day(events));
+pub fn text(outcomes: &[LastOutcome]) -> String {
+    let (groups, days) = (groups(outcomes), by_day(outcomes));
     let Some(&most) = days.values().max() else { return String::new() };
     let heading = ["COUNT", "OUTCOME", "CLASS", "ACTOR"].map(str::to_owned);
     let table = terminal::table(iter::once(heading).chain(groups.iter().map(Group::cells)));
@@ -84,21 +77,24 @@ pub fn text(events: &[(&Origin, &Event)]) -> String {
         [day.to_string(), count.to_string(), "#".repeat((count * BAR_WIDTH).div_ceil(most.max(BAR_WIDTH / 4)))]
     };
     let chart = terminal::table(iter::once(["DAY (UTC)", "COUNT", ""].map(str::to_owned)).chain(days.iter().map(bar)));
-    format!("{table}\n{chart}\n{}\n", total(events))
+    format!("{table}\n{chart}\n{}\n", total(outcomes))
 }
 
-pub fn json_lines(events: &[(&Origin, &Event)]) -> String {
-    groups(events).iter().map(|group| format!("{}\n", json(group))).collect()
+pub fn json_lines(outcomes: &[LastOutcome]) -> String {
+    groups(outcomes).iter().map(|group| format!("{}\n", json(group))).collect()
 }
 
-pub fn csv(events: &[(&Origin, &Event)]) -> String {
-    let rows = groups(events).into_iter().map(|group| group.cells().map(|cell| for_csv_cell(&cell)));
+pub fn csv(outcomes: &[LastOutcome]) -> String {
+    let rows = groups(outcomes).into_iter().map(|group| group.cells().map(|cell| for_csv_cell(&cell)));
     csv_of(&Vec::from_iter(iter::once(["count", "outcome", "class", "actor"].map(str::to_owned)).chain(rows)))
 }
 
 #[cfg(test)]
 mod tests {
+    use undrift_core::model::Origin;
+
     use super::*;
+    use crate::cli::journal::{events::Event, outcomes::last_outcomes};
 
     #[test]
     fn changes_are_counted_by_group_and_by_day_and_holds_are_not() {
@@ -113,7 +109,7 @@ mod tests {
         let events =
             [(1, "b", "repaired"), (1, "a", "held"), (3, "b", "repaired"), (3, "c", "change"), (9, "a", "hold")];
         let events = events.map(|(day, actor, what)| event(day, actor, what));
-        let text = text(&Vec::from_iter(events.iter().map(|event| (&origin, event))));
+        let text = text(&last_outcomes(&Vec::from_iter(events.iter().map(|event| (&origin, event)))));
         let words =
             Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))).join("|");
         let expected = "COUNT OUTCOME CLASS ACTOR|2 repaired none b|1 held none a|1 change none c||DAY (UTC) COUNT|\

@@ -30,7 +30,7 @@ async fn the_first_command_in_a_reverts_message_makes_the_weights_stay() {
     world.deliver().await.only(ORDERS, "repaired");
     let (command, mark) = (first_offer(&world), world.mark());
 
-    world.shell().run(&format!("{command} --dry-run")).await.exits(0).says("Then undrift would:");
+    world.shell().run(&format!("{command} --dry-run")).await.exits(0).says("Then undrift would write");
     world.shell().run(&format!("{command} </dev/null")).await.exits(2).says("--yes");
     assert_eq!((repairs_since(&world, mark).len(), world.held_scopes().await.len()), (0, 0));
 
@@ -86,6 +86,8 @@ async fn the_hold_from_keep_does_not_shield_auth_that_is_turned_off() {
     world.operator.edit("UpdateService", &world.operator.service("cart-shop"), json!({"authType": "NONE"}));
     assert_eq!(world.deliver().await.verdicts(), ["repaired default", "held hold"]);
     assert_eq!(world.operator.service("cart-shop")["authType"], "AWS_IAM");
+    let message = world.messages("email").pop().unwrap();
+    assert!(message.contains("then make the change again:\nundrift hold httproute/shop/cart"), "{message}");
 }
 
 #[tokio::test]
@@ -143,8 +145,8 @@ async fn a_kept_moves_message_has_the_command_that_fails_back() {
     }
     let message = world.messages("email").pop().unwrap();
     assert!(!message.contains("for now"), "{message}");
-    world.shell().run("undrift holds").await.exits(0).says("traffic was moved at").says("undrift history");
-    let command = message.split_once("To fail back:\n").expect(&message).1.lines().next().unwrap();
+    world.shell().run("undrift holds").await.exits(0).says("traffic move at").says("undrift history");
+    let command = message.split_once("To have the next sweep fail back:\n").expect(&message).1.lines().next().unwrap();
     world.shell().run(command).await.exits(0);
     world.sweep().await.only(OWNER, "repaired");
 }

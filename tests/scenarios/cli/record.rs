@@ -155,12 +155,17 @@ async fn a_fail_back_and_a_value_that_is_set_again_are_recorded_as_what_they_are
     world.deliver().await;
     world.sweep().await;
     assert!(latest_subject().contains("reverted a change on request"), "{}", latest_subject());
-    insta::assert_snapshot!(shell.transcript(&["undrift history --outcome change"]).await);
+    insta::assert_snapshot!(
+        shell
+            .transcript(&["undrift history --outcome change", "undrift history --outcome held --summary -o csv"])
+            .await
+    );
     shell.run("undrift release globalaccelerator/edge/web").await.exits(0);
     assert_eq!(world.sweep().await.findings[0]["was_held"], true);
     assert!(latest_subject().contains("no longer held: dial 0 -> 100"), "{}", latest_subject());
 
-    let page = shell.run("undrift history -o html").await.exits(0).says("4 put back, 0 not. 1 other change").out;
-    let counts = ["with its hold", ">kept</span>"].map(|part| page.matches(part).count());
+    let page = shell.run("undrift history -o html").await.exits(0).says("4 put back, 0 not. For changes").out;
+    assert!(page.contains("on-call ran `undrift repair` (change "), "{page}");
+    let counts = ["including the time held", ">kept</span>"].map(|part| page.matches(part).count());
     assert_eq!(counts, [2, 2], "{page}");
 }

@@ -21,6 +21,8 @@ pub fn cli_flags(cluster: &str, region: &str, stack: Option<&str>) -> String {
 #[derive(Default)]
 pub struct Offered {
     pub for_now: Vec<String>,
+    /// For a revert that `keep` cannot undo.
+    pub before_repeating: Vec<String>,
     pub for_good: Vec<String>,
     pub fail_back: Vec<String>,
 }
@@ -35,6 +37,7 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
     let keep =
         drift().filter_map(|it| it.keep.as_ref().filter(is_an_id)).map(|id| format!("undrift keep {id} {cli_flags}"));
     let needs_a_hold = |it: &Finding| it.keep.is_none() && !it.is_a_kept_move() && it.rule != Rule::KEPT_BY_REQUEST;
+    let is_undone = |it: &Finding| it.is_a_revert() || matches!(it.outcome, Outcome::Replaced | Outcome::Requested);
     let hold =
         drift().any(needs_a_hold).then(|| format!(r#"undrift hold {owner} --for 2h --reason "WHY" {cli_flags}"#));
     let adopt = drift().filter_map(|finding| match (finding.outcome, finding.blame.change.as_ref().filter(is_an_id)) {
@@ -47,7 +50,16 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
     // At a dead end, a release would send the traffic nowhere.
     let can_fail_back = drift().any(Finding::is_a_kept_move) && drift().all(|it| it.rule != Rule::KEPT_DEAD_END);
     let release = can_fail_back.then(|| format!("undrift release {owner} {cli_flags}"));
-    Offered { for_now: distinct(keep.chain(hold)), for_good: distinct(adopt), fail_back: Vec::from_iter(release) }
+    let (hold, before_repeating) = match drift().any(|it| needs_a_hold(it) && is_undone(it)) {
+        true => (None, Vec::from_iter(hold)),
+        false => (hold, Vec::new()),
+    };
+    Offered {
+        for_now: distinct(keep.chain(hold)),
+        before_repeating,
+        for_good: distinct(adopt),
+        fail_back: Vec::from_iter(release),
+    }
 }
 
 fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {

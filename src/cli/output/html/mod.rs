@@ -16,7 +16,7 @@ use super::summary;
 use crate::cli::{
     arguments::History,
     clusters::{Results, label, left_out_label},
-    journal::{Record, events::Event},
+    journal::{Record, events::Event, outcomes::LastOutcome},
 };
 
 type Events<'a> = [(&'a Origin, &'a Event)];
@@ -24,6 +24,7 @@ type Events<'a> = [(&'a Origin, &'a Event)];
 pub fn page(
     results: &Results<Record>,
     events: &Events,
+    outcomes: &[LastOutcome],
     arguments: &History,
     namespace: Option<&str>,
     now: Timestamp,
@@ -81,8 +82,8 @@ pub fn page(
                 }
 
                 h2 { "Summary" }
-                p { (summary::total(events)) " " (repair_times(&marks)) }
-                (table("summary", &["Count", "Outcome", "Class", "Actor"], summary::groups(events).iter().map(|group| html! {
+                p { (summary::total(outcomes)) " " (repair_times(&marks)) }
+                (table("summary", &["Count", "Outcome", "Class", "Actor"], summary::groups(outcomes).iter().map(|group| html! {
                     tr { td { (group.count) } td { (word(group.outcome)) } td { (group.class) } td { (plain(group.actor)) } }
                 })))
 
@@ -154,7 +155,7 @@ fn warnings(results: &Results<Record>, arguments: &History) -> Vec<String> {
 fn not_on_record(origin: &Origin, from: Timestamp, to: Timestamp) -> Markup {
     html! {
         "In " (plain(&origin.cluster)) ", no sweep is on record from " (time(from)) " to " (time(to)) ". "
-        "undrift may not have been running then, so this page does not show that nothing changed."
+        "undrift may not have been running then, so changes from that time may be missing."
     }
 }
 
@@ -174,6 +175,11 @@ fn seconds(time: Duration) -> String {
 
 fn time(at: Timestamp) -> Markup {
     html! { time datetime=(format!("{at:.0}")) { (at.strftime("%F %T")) " UTC" } }
+}
+
+fn actor(arn: &str) -> Markup {
+    let name = arn.split_once('/').map_or(arn, |(_, name)| name);
+    html! { (plain(name)) @if name != arn { small { (plain(arn)) } } }
 }
 
 fn word(what: &str) -> Markup {
@@ -200,12 +206,11 @@ fn change(position: usize, event: &Event, place: Markup) -> Markup {
                 @for line in event.values_before() { code { (plain(&line)) } }
             }
             td {
-                @let name = event.actor.split_once('/').map_or(&*event.actor, |(_, name)| name);
-                (plain(name)) @if name != event.actor { small { (plain(&event.actor)) } }
+                (actor(&event.actor))
                 @if let (Some(operation), Some(id)) = (&event.operation, &event.change) { small { (plain(&format!("{operation}, event {id}"))) } }
             }
             td { (word(&event.what)) @if let Some(class) = event.class { " (" (class) ")" } small { (plain(&event.reason)) } }
-            td { @if let Some(time) = event.time_to_repair() { (seconds(time)) @if event.was_held { small { "with its hold" } } } }
+            td { @if let Some(time) = event.time_to_repair() { (seconds(time)) @if event.was_held { small { "including the time held" } } } }
         }
     }
 }
@@ -217,9 +222,9 @@ fn hold(event: &Event, place: Markup) -> Markup {
                 td { (time(event.at)) }
                 td { (word(&event.what)) }
                 td { (plain(&hold.scope.to_string())) (place) small { (hold.class_list()) } }
-                td { (plain(&event.actor)) }
+                td { (actor(&event.actor)) }
                 td { @if let Some(until) = event.until { (time(until)) } }
-                td { (plain(&hold.reason)) }
+                td { @if event.what == "release" { "It had been set for this reason: " } (plain(&hold.reason)) }
             }
         }
     }
