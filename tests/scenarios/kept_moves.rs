@@ -93,8 +93,6 @@ async fn weights_are_not_put_back_on_a_group_whose_targets_are_all_unhealthy_eve
     world.aws.set_unhealthy(&old, true);
     world.shift_weights(Caller::Operator, 0, 1);
     assert_eq!(world.deliver().await.verdicts(), ["held kept-dead-end"]);
-    let message = world.messages("email").pop().unwrap();
-    assert!(message.contains("kept-dead-end") && !message.contains("sweep fail back:"), "{message}");
     world.aws.set_unhealthy(&old, false);
     world.sweep().await.only(ORDERS, "held");
     assert_eq!(world.writes_since(mark), NO_WRITES);

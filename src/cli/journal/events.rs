@@ -62,6 +62,11 @@ impl Event {
         self.resource.is_some() || self.change.is_some()
     }
 
+    /// Who made the change, and who ran `undrift repair` for it.
+    pub fn people(&self) -> impl Iterator<Item = &str> {
+        [self.actor.as_str()].into_iter().chain(self.rule.as_ref().and_then(Rule::person))
+    }
+
     fn has_only_declared_values(&self) -> bool {
         !self.differences.is_empty() && self.differences.iter().all(|it| is_same_value(&it.desired, &it.live))
     }
@@ -151,9 +156,8 @@ pub fn events<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> Vec<Event> {
                 let (until, hold_event) = (Some(hold.until), Event::by(&hold.by, "hold", reason, line));
                 events.push(Event { until, hold: Some(hold.clone()), ..hold_event });
             }
-            Entry::Release { hold, by } => {
-                events.push(Event { hold: Some(hold.clone()), ..Event::by(by, "release", hold.to_string(), line) })
-            }
+            Entry::Release { hold, by } => events
+                .push(Event { hold: Some(hold.clone()), ..Event::by(by, "release", format!("ended {hold}"), line) }),
             Entry::Resume { cause, by } => events.push(Event::by(by, "resume", cause.clone(), line)),
             Entry::Check(_) | Entry::Gap(_) => {}
         }
@@ -179,9 +183,10 @@ fn join_writes_to_repairs(events: Vec<Event>) -> Vec<Event> {
             let seconds = seen_at.unwrap_or(*at).as_second()..=at.as_second();
             *owner == change.owner && seconds.contains(&change.at.as_second())
         };
-        match repairs.iter().find(|(index, person)| *person == change.actor && is_during(&events[*index])) {
+        let during = repairs.iter().filter(|(index, person)| *person == change.actor && is_during(&events[*index]));
+        match during.min_by_key(|(index, _)| events[*index].resource != change.resource) {
             Some((index, _)) if change.has_only_declared_values() => {
-                events[*index].reason += &format!(" (change {})", change.change.unwrap_or_default());
+                events[*index].reason += &format!(" (CloudTrail event {})", change.change.unwrap_or_default());
                 continue;
             }
             Some(_) => change.reason = "made during this person's `undrift repair`".to_owned(),

@@ -43,8 +43,8 @@ pub async fn run(connection: &Connection, arguments: &History) -> Result<Exit> {
     let mut events: Vec<(&Origin, &Event)> = of_each.collect();
     events.sort_by_key(|(_, event)| event.at);
     let mut outcomes = last_outcomes(&events);
-    outcomes.retain(|it| is_asked_for(arguments, it.actor, it.what));
-    events.retain(|(_, it)| is_asked_for(arguments, &it.actor, &it.what));
+    outcomes.retain(|it| is_asked_for(arguments, it.people.iter().copied(), it.what));
+    events.retain(|(_, it)| is_asked_for(arguments, it.people(), &it.what));
     let is_empty = if arguments.summary { outcomes.is_empty() } else { events.is_empty() };
     if is_empty && results.is_complete() {
         terminal::note("The journal has nothing that matches.");
@@ -63,8 +63,9 @@ pub async fn run(connection: &Connection, arguments: &History) -> Result<Exit> {
     Ok(results.finish())
 }
 
-fn is_asked_for(arguments: &History, actor: &str, what: &str) -> bool {
-    actor.to_lowercase().contains(&arguments.actor.as_deref().unwrap_or_default().to_lowercase())
+fn is_asked_for<'a>(arguments: &History, mut people: impl Iterator<Item = &'a str>, what: &str) -> bool {
+    let actor = arguments.actor.as_deref().unwrap_or_default().to_lowercase();
+    people.any(|it| it.to_lowercase().contains(&actor))
         && (arguments.outcomes.is_empty() || arguments.outcomes.iter().any(|it| it == what))
 }
 

@@ -14,6 +14,8 @@ pub struct LastOutcome<'a> {
     /// Of its first event.
     pub at: Timestamp,
     pub actor: &'a str,
+    /// Of all its events.
+    pub people: Vec<&'a str>,
     pub class: Option<Class>,
     pub what: &'a str,
     change: Option<&'a String>,
@@ -36,7 +38,15 @@ pub fn last_outcomes<'a>(events: &[(&Origin, &'a Event)]) -> Vec<LastOutcome<'a>
 impl<'a> LastOutcome<'a> {
     fn new(event: &'a Event) -> Self {
         let Event { at, actor, class, what, change, .. } = event;
-        Self { at: *at, actor, class: *class, what, change: change.as_ref(), latest: event }
+        Self {
+            at: *at,
+            actor,
+            people: event.people().collect(),
+            class: *class,
+            what,
+            change: change.as_ref(),
+            latest: event,
+        }
     }
 
     /// As opposed to a change that left no drift.
@@ -57,7 +67,8 @@ impl<'a> LastOutcome<'a> {
                 .iter()
                 .any(|it| latest.differences.iter().any(|own| (&own.field, &own.live) == (&it.field, &it.live)));
         // A later call that set the same value again has taken the first one's place in the findings.
-        if shares_a_value && event.was_held && self.what == Outcome::Held.to_string() {
+        let follows_a_hold = event.was_held || has_rule(event, &Rule::EXPIRED_HOLD);
+        if shares_a_value && follows_a_hold && self.what == Outcome::Held.to_string() {
             return true;
         }
         if let Some(own) = self.change {
@@ -74,6 +85,7 @@ impl<'a> LastOutcome<'a> {
         if self.change.is_none() && event.change.is_some() {
             self.actor = &event.actor;
         }
+        self.people.extend(event.people());
         self.change = event.change.as_ref().or(self.change);
         let is_a_failed_keep = has_rule(event, &Rule::KEPT_BY_REQUEST) && event.what == Outcome::Failed.to_string();
         // After either of these, the revert still stands.
@@ -120,6 +132,7 @@ mod tests {
         assert_eq!(outcomes(&["repaired default ? 0", "held keep ? 0", "repaired default ? 0"]), ["repaired ?"]);
         assert_eq!(outcomes(&["repaired default ? 0", "reported late-event a 0"]), ["repaired a"]);
         assert_eq!(outcomes(&["reported mode ? 0", "reported mode a 0", "repaired person:b a 0"]), ["repaired a"]);
+        assert_eq!(outcomes(&["held hold a 0", "held expired-hold b 0", "repaired default b 0"]), ["repaired a"]);
         assert_eq!(outcomes(&["repaired default a 0", "failed keep a 0"]), ["repaired a"]);
     }
 

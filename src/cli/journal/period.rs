@@ -78,10 +78,8 @@ impl Kept {
         // The flag's duration was counted from a moment ago.
         let is_older = period.reaches_before(self.since - Duration::from_hours(1));
         let (day, days) = (self.since.strftime("%F"), self.days);
-        is_older.then(|| match self.was_shorter {
-            true => format!("entries from before {day} may have expired; HistoryDays is {days}, but was shorter then"),
-            false => format!("the journal keeps nothing from before {day}, since HistoryDays is {days}"),
-        })
+        let earlier = if self.was_shorter { ", but they may have been written under a shorter one" } else { "" };
+        is_older.then(|| format!("entries from before {day} may have expired; HistoryDays is {days}{earlier}"))
     }
 
     /// So that an empty export does not read as a clean record.

@@ -10,7 +10,7 @@ use undrift_core::{
 use super::review::{self, BOLD, FAINT};
 use crate::cli::{clusters::label, journal::events::Event};
 
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 20] = [
     "owner",
     "what",
     "actor",
@@ -30,6 +30,7 @@ const COLUMNS: [&str; 19] = [
     "account",
     "region",
     "cluster",
+    "recorded_at",
 ];
 
 #[derive(Serialize)]
@@ -70,7 +71,7 @@ pub fn csv(events: &[(&Origin, &Event)]) -> String {
     for &(origin, event) in events {
         let (mut row, mut differences) = (json(Export { origin, event }), event.shown.differences.clone());
         let times = [("changed_at", event.changed_at), ("seen_at", event.seen_at), ("repaired_at", event.repaired_at)];
-        for (column, at) in times {
+        for (column, at) in times.into_iter().chain([("recorded_at", Some(event.at))]) {
             row[column] = at.map(|at| format!("{at:.0}")).into();
         }
         // Such as a fixed response that came before new weights.

@@ -15,7 +15,7 @@ use crate::cli::{
 };
 
 const COLUMNS: [&str; 10] =
-    ["CLUSTER", "MODE", "FULL SWEEP", "OWNERS", "DRIFT", "HOLDS", "KEPT", "BREAKERS", "STOP", "CONTROLLERS"];
+    ["CLUSTER", "MODE", "FULL SWEEP", "OWNERS", "DRIFT", "HOLDS", "KEPT MOVES", "BREAKERS", "STOP", "CONTROLLERS"];
 const UNKNOWN: &str = "?";
 /// More would not leave room for the other clusters.
 const NAMES_SHOWN: usize = 3;

@@ -137,18 +137,16 @@ async fn an_owner_in_place_of_the_id_gets_the_command_and_no_write() {
 }
 
 #[tokio::test]
-async fn a_kept_moves_message_has_the_command_that_fails_back() {
+async fn a_kept_moves_message_offers_only_to_adopt_it() {
     let world = edge().await;
     for outcome in ["repaired", "held"] {
         turn_dial(&world, 0);
         world.deliver().await.only(OWNER, outcome);
     }
     let message = world.messages("email").pop().unwrap();
-    assert!(!message.contains("for now"), "{message}");
+    let offers = Vec::from_iter(message.lines().filter(|line| line.starts_with("undrift ")));
+    assert!(!message.contains("for now") && matches!(offers[..], [it] if it.starts_with("undrift adopt")), "{message}");
     world.shell().run("undrift holds").await.exits(0).says("traffic move at").says("undrift history");
-    let command = message.split_once("To have the next sweep fail back:\n").expect(&message).1.lines().next().unwrap();
-    world.shell().run(command).await.exits(0);
-    world.sweep().await.only(OWNER, "repaired");
 }
 
 #[tokio::test]
@@ -184,4 +182,20 @@ async fn the_policy_takes_a_kept_value_for_its_actors_however_late_the_event_was
         world.sweep().await.assert_clean();
         assert_eq!(repairs_since(&world, mark), [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn the_same_extra_target_in_another_group_is_still_told() {
+    let world = World::orders().await;
+    let register = |group| {
+        let targets = json!({"targets": [{"id": "10.0.0.9", "port": 80}]});
+        world.operator.edit("RegisterTargets", &world.operator.group(group), targets);
+    };
+    register("shop-orders");
+    world.deliver().await.only(ORDERS, "repaired");
+    register("shop-orders-next");
+    world.shell().run(&format!("{} --yes", first_offer(&world))).await.exits(0);
+    world.deliver().await;
+    let message = world.messages("email").pop().unwrap();
+    assert!(message.contains("orders-next") && message.contains("outcome:  held"), "{message}");
 }

@@ -151,10 +151,10 @@ async fn a_fail_back_and_a_value_that_is_set_again_are_recorded_as_what_they_are
     world.deliver().await;
 
     shell.run("undrift audit").await.exits(1).says("if you run `undrift repair`, it would:");
-    shell.run("undrift repair httproute/shop/orders --yes").await.exits(0);
+    world.shell_of(Caller::Sso).run("undrift repair httproute/shop/orders --yes").await.exits(0);
     world.deliver().await;
     world.sweep().await;
-    assert!(latest_subject().contains("reverted a change on request"), "{}", latest_subject());
+    assert!(latest_subject().contains("reverted on request"), "{}", latest_subject());
     insta::assert_snapshot!(
         shell
             .transcript(&["undrift history --outcome change", "undrift history --outcome held --summary -o csv"])
@@ -164,8 +164,9 @@ async fn a_fail_back_and_a_value_that_is_set_again_are_recorded_as_what_they_are
     assert_eq!(world.sweep().await.findings[0]["was_held"], true);
     assert!(latest_subject().contains("no longer held: dial 0 -> 100"), "{}", latest_subject());
 
-    let page = shell.run("undrift history -o html").await.exits(0).says("4 put back, 0 not. For changes").out;
-    assert!(page.contains("on-call ran `undrift repair` (change "), "{page}");
+    let page = shell.run("undrift history -o html").await.exits(0).says("4 put back, 0 not. For reverts").out;
+    assert!(page.contains("example.com ran `undrift repair` (CloudTrail event "), "{page}");
+    assert_eq!(kinds(&shell, "--actor admin@example.com").await, ["repaired"]);
     let counts = ["including the time held", ">kept</span>"].map(|part| page.matches(part).count());
     assert_eq!(counts, [2, 2], "{page}");
 }

@@ -42,6 +42,7 @@ impl<M: DomainModel> CheckState<'_, M> {
 fn is_written_back<Step>(revert: &Finding, drift: &Drift<Step>) -> bool {
     let (Some(reverted), path) = (&revert.resource, &drift.resource.path) else { return false };
     // An extra resource is made again, under a new id.
-    let is_there = reverted == path || drift.state == State::Extra && reverted.parent() == path.parent();
+    let is_made_again = drift.state == State::Extra && drift.scope == *path && !path.is_root();
+    let is_there = reverted == path || is_made_again && reverted.parent() == path.parent();
     is_there && revert.drift == Some(drift.state) && drift.differences.iter().all(|it| revert.differences.contains(it))
 }

@@ -76,7 +76,7 @@ pub struct Case<'a> {
 /// For how long the event history is asked again about a change that it does not have yet.
 pub const HISTORY_LOOKUP_WINDOW: Duration = MAX_HISTORY_LAG.saturating_mul(2);
 
-const KEPT_EARLIER: &str = "an earlier check kept it (`undrift history` says why)";
+const KEPT_EARLIER: &str = "undrift decided earlier to keep it (`undrift history` says why)";
 
 pub fn decide<Step: Clone>(drift: &Drift<Step>, case: &Case, inputs: &Inputs) -> Decision<Step> {
     let (action, chosen) = match &inputs.controls.policy {

@@ -17,14 +17,13 @@ pub fn cli_flags(cluster: &str, region: &str, stack: Option<&str>) -> String {
     format!("--cluster {cluster} --region {region}{}", stack.unwrap_or_default())
 }
 
-/// What a message offers to do about a change.
+/// What a message offers to do about a change. It has no `release`, which also ends the kept moves that it does not show.
 #[derive(Default)]
 pub struct Offered {
     pub for_now: Vec<String>,
     /// For a revert that `keep` cannot undo.
     pub before_repeating: Vec<String>,
     pub for_good: Vec<String>,
-    pub fail_back: Vec<String>,
 }
 
 /// Includes only names and ids that need no shell quoting, since people paste these unread.
@@ -47,19 +46,11 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
         (Outcome::Repaired | Outcome::Replaced | Outcome::Requested, _) => None,
         _ => Some(format!("undrift adopt {owner} {cli_flags}")),
     });
-    // At a dead end, a release would send the traffic nowhere.
-    let can_fail_back = drift().any(Finding::is_a_kept_move) && drift().all(|it| it.rule != Rule::KEPT_DEAD_END);
-    let release = can_fail_back.then(|| format!("undrift release {owner} {cli_flags}"));
     let (hold, before_repeating) = match drift().any(|it| needs_a_hold(it) && is_undone(it)) {
         true => (None, Vec::from_iter(hold)),
         false => (hold, Vec::new()),
     };
-    Offered {
-        for_now: distinct(keep.chain(hold)),
-        before_repeating,
-        for_good: distinct(adopt),
-        fail_back: Vec::from_iter(release),
-    }
+    Offered { for_now: distinct(keep.chain(hold)), before_repeating, for_good: distinct(adopt) }
 }
 
 fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {

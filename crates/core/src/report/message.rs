@@ -63,8 +63,7 @@ pub fn for_topic(
     let subject = subject(notification, domain, cluster);
     let (body, steps) = (body(notification, domain), next_steps(notification, domain));
     let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
-    let commands::Offered { for_now, before_repeating, for_good, fail_back } =
-        commands::for_notification(notification, cli_flags);
+    let commands::Offered { for_now, before_repeating, for_good } = commands::for_notification(notification, cli_flags);
     let offers = [
         ("To keep such a change for now:", for_now),
         ("To keep such a change for now, set a hold and then make the change again:", before_repeating),
@@ -72,7 +71,6 @@ pub fn for_topic(
             "To keep it for good, make the manifest edit that this prints:",
             if can_adopt { for_good } else { Vec::new() },
         ),
-        ("To have the next sweep fail back:", fail_back),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| -> String {

@@ -48,7 +48,7 @@ fn what_happened(finding: &Finding) -> &'static str {
         return words;
     }
     match finding.outcome {
-        Outcome::Repaired if finding.rule.person().is_some() => "reverted a change on request",
+        Outcome::Repaired if finding.rule.person().is_some() => "reverted on request",
         Outcome::Repaired if finding.was_held => "reverted a change that is no longer held",
         Outcome::Repaired if finding.blame.change.is_some() => "reverted your change",
         Outcome::Repaired => "reverted a change",

@@ -126,8 +126,8 @@ impl Control {
         Ok(match holds.is_empty() {
             true => format!("There is no hold on {scope}. Give the scope of one that is listed here."),
             false => format!(
-                "{scope} is released. Unless another hold covers it, the next sweep reverts its drift, traffic moves \
-                 included. `undrift repair` does that at once."
+                "{scope} is released. Unless another hold covers it or sweeps only audit, the next sweep reverts its \
+                 drift, traffic moves included. `undrift repair` does that at once."
             ),
         })
     }

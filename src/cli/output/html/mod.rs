@@ -165,7 +165,7 @@ fn repair_times(changes: &[&Event]) -> String {
     times.sort_unstable();
     let Some(longest) = times.last() else { return String::new() };
     let (median, longest) = (seconds(times[times.len() / 2]), seconds(*longest));
-    format!("For changes that were never held, the median time to repair was {median}, and the longest {longest}.")
+    format!("For reverts that no hold delayed, the median time to repair was {median}, and the longest {longest}.")
 }
 
 /// CloudTrail gives no fractions.
