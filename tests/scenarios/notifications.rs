@@ -92,6 +92,7 @@ async fn a_repair_is_notified_on_every_channel_with_its_actor_diff_and_outcome()
     for command in account.lines().filter(|line| line.starts_with("undrift ")) {
         assert!(description.contains(&format!(":\n```\n{command}\n```")), "{description}");
     }
+    assert!(description.ends_with(&format!("```\n{}\n```", account.lines().last().unwrap())), "{description}");
     assert_eq!(chat["content"]["nextSteps"].as_array().unwrap().len(), 1);
 
     let event = &world.aws.custom_events()[0];

@@ -31,7 +31,8 @@ async fn every_entry_of_the_journal_is_kept_for_history_days() {
             (expires_at - Timestamp::now().as_second() + 3600) / 86_400
         };
         assert_eq!(Vec::from_iter(journal.map(days_left)), [days; 4]);
-        assert!(!shell.run(&format!("undrift history --since {days}d")).await.exits(0).err.contains("HistoryDays"));
+        let notes = shell.run(&format!("undrift history --since {days}d")).await.exits(0).err;
+        assert!(notes.lines().count() == 1 && notes.starts_with("No sweep is on record before "), "{notes}");
         shell.run("undrift history --since 401d").await.exits(0).says(&format!("HistoryDays is {days}"));
     }
 }
