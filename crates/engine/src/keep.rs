@@ -203,14 +203,13 @@ impl<D: Domain> LockedOwner<'_, D> {
     }
 
     async fn reopen_changes(&self, keeping: &KeepRun<'_, D>) -> Result<Vec<Change>> {
-        let store = &self.engine.store;
-        let journalled = store.read_journal(Some(self.owner)).await?.into_iter().filter_map(|line| match line.entry {
-            Entry::Change { change, .. } => Some(change),
-            _ => None,
-        });
-        let changes = keeping.check.changes_to_reopen(journalled, keeping.reverts);
-        for change in &changes {
-            store.open_change(self.owner, change, self.clock.now()).await?;
+        let (store, mut changes) = (&self.engine.store, Vec::new());
+        let blamed = keeping.reverts.iter().filter_map(|it| it.blame.changed_at.zip(it.blame.change.as_deref()));
+        for (at, id) in BTreeSet::from_iter(blamed) {
+            let journalled = store.journalled_change(self.owner, at, id).await?;
+            let Some(change) = journalled.and_then(|it| keeping.check.to_reopen(it)) else { continue };
+            store.open_change(self.owner, &change, self.clock.now()).await?;
+            changes.push(change);
         }
         Ok(changes)
     }

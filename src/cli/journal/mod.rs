@@ -43,7 +43,7 @@ pub async fn run(connection: &Connection, arguments: &History) -> Result<Exit> {
     let mut events: Vec<(&Origin, &Event)> = of_each.collect();
     events.sort_by_key(|(_, event)| event.at);
     let mut outcomes = last_outcomes(&events);
-    outcomes.retain(|it| is_asked_for(arguments, it.people.iter().copied(), it.what));
+    outcomes.retain(|it| is_asked_for(arguments, it.people.iter().copied(), it.what()));
     events.retain(|(_, it)| is_asked_for(arguments, it.people(), &it.what));
     let is_empty = if arguments.summary { outcomes.is_empty() } else { events.is_empty() };
     if is_empty && results.is_complete() {

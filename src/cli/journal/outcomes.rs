@@ -16,8 +16,6 @@ pub struct LastOutcome<'a> {
     pub actor: &'a str,
     /// Of all its events.
     pub people: Vec<&'a str>,
-    pub class: Option<Class>,
-    pub what: &'a str,
     change: Option<&'a String>,
     latest: &'a Event,
 }
@@ -37,25 +35,25 @@ pub fn last_outcomes<'a>(events: &[(&Origin, &'a Event)]) -> Vec<LastOutcome<'a>
 
 impl<'a> LastOutcome<'a> {
     fn new(event: &'a Event) -> Self {
-        let Event { at, actor, class, what, change, .. } = event;
-        Self {
-            at: *at,
-            actor,
-            people: event.people().collect(),
-            class: *class,
-            what,
-            change: change.as_ref(),
-            latest: event,
-        }
+        let Event { at, actor, change, .. } = event;
+        Self { at: *at, actor, people: event.people().collect(), change: change.as_ref(), latest: event }
+    }
+
+    pub fn what(&self) -> &'a str {
+        &self.latest.what
+    }
+
+    pub fn class(&self) -> Option<Class> {
+        self.latest.class
     }
 
     /// As opposed to a change that left no drift.
     pub fn is_a_difference(&self) -> bool {
-        self.what != "change"
+        self.what() != "change"
     }
 
     pub fn is_put_back(&self) -> bool {
-        [Outcome::Repaired, Outcome::Replaced].iter().any(|it| it.to_string() == self.what)
+        [Outcome::Repaired, Outcome::Replaced].iter().any(|it| it.to_string() == self.what())
     }
 
     fn goes_on_with(&self, event: &Event) -> bool {
@@ -68,7 +66,7 @@ impl<'a> LastOutcome<'a> {
                 .any(|it| latest.differences.iter().any(|own| (&own.field, &own.live) == (&it.field, &it.live)));
         // A later call that set the same value again has taken the first one's place in the findings.
         let follows_a_hold = event.was_held || has_rule(event, &Rule::EXPIRED_HOLD);
-        if shares_a_value && follows_a_hold && self.what == Outcome::Held.to_string() {
+        if shares_a_value && follows_a_hold && self.what() == Outcome::Held.to_string() {
             return true;
         }
         if let Some(own) = self.change {
@@ -90,7 +88,7 @@ impl<'a> LastOutcome<'a> {
         let is_a_failed_keep = has_rule(event, &Rule::KEPT_BY_REQUEST) && event.what == Outcome::Failed.to_string();
         // After either of these, the revert still stands.
         if !has_rule(event, &Rule::LATE_EVENT) && !is_a_failed_keep {
-            (self.what, self.latest) = (&event.what, event);
+            self.latest = event;
         }
     }
 }
@@ -123,7 +121,7 @@ mod tests {
         };
         let events = Vec::from_iter(events.iter().map(event));
         let outcomes = last_outcomes(&Vec::from_iter(events.iter().map(|event| (&origin, event))));
-        outcomes.iter().map(|it| format!("{} {}", it.what, it.actor)).collect()
+        outcomes.iter().map(|it| format!("{} {}", it.what(), it.actor)).collect()
     }
 
     #[test]

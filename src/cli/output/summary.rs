@@ -41,8 +41,9 @@ pub fn total(outcomes: &[LastOutcome]) -> String {
 /// The largest first.
 pub fn groups<'a>(outcomes: &[LastOutcome<'a>]) -> Vec<Group<'a>> {
     let mut counts = BTreeMap::new();
-    for &LastOutcome { actor, class, what, .. } in outcomes {
-        *counts.entry((actor, class.map_or("none".to_owned(), |it| it.to_string()), what)).or_insert(0) += 1;
+    for outcome in outcomes {
+        let class = outcome.class().map_or("none".to_owned(), |it| it.to_string());
+        *counts.entry((outcome.actor, class, outcome.what())).or_insert(0) += 1;
     }
     let mut groups = Vec::from_iter(counts.into_iter().map(|((actor, class, outcome), count)| Group {
         actor,

@@ -9,17 +9,12 @@ use crate::{
 };
 
 impl<M: DomainModel> CheckState<'_, M> {
-    /// The changes behind `reverts`, to be opened again so that later findings name their actor.
-    pub fn changes_to_reopen(&self, journalled: impl Iterator<Item = Change>, reverts: &[Finding]) -> Vec<Change> {
-        let is_kept = |change: &Change| reverts.iter().any(|it| it.blame.change.as_ref() == Some(&change.id));
+    /// A kept change is opened again, so that later findings name its actor. `None` if that would mislead.
+    pub fn to_reopen(&self, change: Change) -> Option<Change> {
         // It would be blamed for a later revert of the same value, whose own event has yet to come.
-        let would_mislead =
-            |change: &Change| self.record.pending_messages.awaiting_actor().any(|it| it.is_explained_by(change));
+        let would_mislead = self.record.pending_messages.awaiting_actor().any(|it| it.is_explained_by(&change));
         // Its event's repair is over, so a sweep that only audits has none to finish.
-        journalled
-            .filter(|it| is_kept(it) && !would_mislead(it))
-            .map(|it| Change { is_enforced: false, ..it })
-            .collect()
+        (!would_mislead).then_some(Change { is_enforced: false, ..change })
     }
 
     /// Notes that the values of `reverts` stand again, whose they are, and that people have been told so. `drifts` are
@@ -41,8 +36,7 @@ impl<M: DomainModel> CheckState<'_, M> {
 
 fn is_written_back<Step>(revert: &Finding, drift: &Drift<Step>) -> bool {
     let (Some(reverted), path) = (&revert.resource, &drift.resource.path) else { return false };
-    // An extra resource is made again, under a new id.
-    let is_made_again = drift.state == State::Extra && drift.scope == *path && !path.is_root();
+    let is_made_again = drift.state == State::Extra && drift.has_id_in_scope();
     let is_there = reverted == path || is_made_again && reverted.parent() == path.parent();
     is_there && revert.drift == Some(drift.state) && drift.differences.iter().all(|it| revert.differences.contains(it))
 }

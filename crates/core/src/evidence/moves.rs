@@ -190,9 +190,11 @@ impl Move {
     }
 
     fn is<Step>(&self, drift: &Drift<Step>) -> bool {
-        // An extra resource has a new id each time that it is made again.
-        let has_its_id = drift.resource.id.as_ref().is_some_and(|id| drift.scope.last_segment().ends_with(id));
-        let is_there = if has_its_id { self.scope.parent() == drift.scope.parent() } else { self.scope == drift.scope };
+        let is_there = if drift.has_id_in_scope() {
+            self.scope.parent() == drift.scope.parent()
+        } else {
+            self.scope == drift.scope
+        };
         is_there && self.value == value_of(drift)
     }
 }

@@ -297,6 +297,11 @@ impl<Step> Drift<Step> {
         self.field_name()?.strip_prefix("tag ")
     }
 
+    /// Whether its scope ends in the resource's id, as an extra rule's does. If that is made again, the scope is new.
+    pub fn has_id_in_scope(&self) -> bool {
+        self.resource.id.as_ref().is_some_and(|id| self.scope.last_segment().ends_with(id))
+    }
+
     /// Whether the resource itself is missing, as opposed to a part of it.
     pub fn is_missing_resource(&self) -> bool {
         self.state == State::Missing && self.scope == self.resource.path

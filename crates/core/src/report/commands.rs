@@ -27,7 +27,7 @@ pub struct Offered {
 }
 
 /// Includes only names and ids that need no shell quoting, since people paste these unread.
-pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered {
+pub fn for_notification(notification: &Notification, can_adopt: bool, cli_flags: &str) -> Offered {
     let owner: &Owner = &notification.owner;
     let drift = || notification.findings.iter().filter(|it| it.resource.is_some() && it.rule != Rule::UNDECLARED);
     if Scope::try_from(owner.to_string()).is_err() || owner.kind.is_report_only() {
@@ -50,7 +50,7 @@ pub fn for_notification(notification: &Notification, cli_flags: &str) -> Offered
         true => (None, Vec::from_iter(hold)),
         false => (hold, Vec::new()),
     };
-    Offered { for_now: distinct(keep.chain(hold)), before_repeating, for_good: distinct(adopt) }
+    Offered { for_now: distinct(keep.chain(hold)), before_repeating, for_good: distinct(adopt.filter(|_| can_adopt)) }
 }
 
 fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {

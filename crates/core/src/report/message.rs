@@ -63,14 +63,12 @@ pub fn for_topic(
     let subject = subject(notification, domain, cluster);
     let (body, steps) = (body(notification, domain), next_steps(notification, domain));
     let can_adopt = domain.is_none_or(|domain| domain.knows_what_specs_build);
-    let commands::Offered { for_now, before_repeating, for_good } = commands::for_notification(notification, cli_flags);
+    let commands::Offered { for_now, before_repeating, for_good } =
+        commands::for_notification(notification, can_adopt, cli_flags);
     let offers = [
         ("To keep such a change for now:", for_now),
         ("To keep such a change for now, set a hold and then make the change again:", before_repeating),
-        (
-            "To keep it for good, make the manifest edit that this prints:",
-            if can_adopt { for_good } else { Vec::new() },
-        ),
+        ("To keep it for good, make the manifest edit that this prints:", for_good),
         ("To put it back:", restoring.unwrap_or_default()),
     ];
     let offer = |before: &str, after: &str| -> String {

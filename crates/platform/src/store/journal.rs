@@ -76,12 +76,19 @@ impl Store {
 
     /// Keeps the first entry for a change, which has the most accurate previous values.
     pub async fn journal_change(&self, owner: &Owner, change: &Change, values: ChangedValues) -> Result<()> {
-        let item = Item::new(change_key(owner, change), &Entry::Change { change: change.clone(), values });
+        let item =
+            Item::new(change_key(owner, change.at, &change.id), &Entry::Change { change: change.clone(), values });
         self.table.swap(None, &item, self.journal_retention()).await.map(drop)
     }
 
     pub async fn is_journalled(&self, owner: &Owner, change: &Change) -> Result<bool> {
-        Ok(self.table.get(&change_key(owner, change)).await?.is_some())
+        Ok(self.table.get(&change_key(owner, change.at, &change.id)).await?.is_some())
+    }
+
+    /// `at` and `id` are the change's own, as a finding's blame has them.
+    pub async fn journalled_change(&self, owner: &Owner, at: Timestamp, id: &str) -> Result<Option<Change>> {
+        let Some(item) = self.table.get(&change_key(owner, at, id)).await? else { return Ok(None) };
+        Ok(if let Entry::Change { change, .. } = item.content()? { Some(change) } else { None })
     }
 
     pub async fn journal_plan(
@@ -113,8 +120,8 @@ impl Store {
     }
 }
 
-fn change_key(owner: &Owner, change: &Change) -> Key {
-    Key::new(format!("{PREFIX}{owner}"), format!("{:.3}#{}", change.at, digest::text(&change.id)))
+fn change_key(owner: &Owner, at: Timestamp, id: &str) -> Key {
+    Key::new(format!("{PREFIX}{owner}"), format!("{at:.3}#{}", digest::text(&id)))
 }
 
 fn line(item: &Item) -> Result<Line> {
